@@ -1,0 +1,3 @@
+from rematviz.cli import main
+
+main()

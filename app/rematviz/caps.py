@@ -1,0 +1,26 @@
+"""Limits that a worker or a compiler puts on its own process, where the system offers them."""
+
+import ctypes
+import os
+import signal
+import sys
+from contextlib import suppress
+
+_PR_SET_PDEATHSIG = 1
+
+if os.name == "posix":
+    import resource
+
+
+def cap_memory(most_bytes: int) -> None:
+    """Sets the soft limit only, so that a worker's compiler can have a cap of its own."""
+    if os.name == "posix":
+        hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_AS, (most_bytes if hard < 0 else min(most_bytes, hard), hard))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

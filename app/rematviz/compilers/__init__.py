@@ -1,0 +1,1 @@
+"""Finding a real LLVM, and running it with no shell and under caps."""

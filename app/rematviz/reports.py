@@ -1,0 +1,140 @@
+"""An analysis as plain text for a terminal, or as Markdown for a review. Text from an upload stays text in both."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rematviz_engine.record.phrases import listed, plural
+from rematviz_engine.record.schema import BANK_NAMES, BANKS, FunctionSummary, RegionInfo
+from rematviz_engine.setup.policies import POLICIES, UNCONFIRMED_SWITCHES
+
+_REGIONS_SHOWN = 8
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+PRESSURE_NOTE = "Pressure counts live virtual registers before allocation, not the final register count."
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could drive a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def markdown_text(text: str) -> str:
+    # An underscore inside a word is no markup, and opcodes are full of them.
+    escaped = re.sub(r"([\\`*\[\]<>|~&!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text).replace("\n", " "))
+    return re.sub(r"(@|#|:(?=//)|\bwww)", "\\1\u200b", escaped)
+
+
+def fenced(lines: Iterable[str], language: str = "") -> str:
+    body = printable("\n".join(lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def policy_phrase(summary: FunctionSummary) -> str:
+    known = POLICIES.get(summary["policy"])
+    own, used = known.switches if known else set(summary["switches"]), set(summary["switches"])
+    return " ".join(
+        [summary["policy"], *(f"+{each}" for each in sorted(used - own)), *(f"-{each}" for each in sorted(own - used))]
+    )
+
+
+def unconfirmed_note(summary: FunctionSummary) -> str:
+    switches = [switch for switch in UNCONFIRMED_SWITCHES if switch in summary["switches"]]
+    if not switches or summary["policy"] == "best":
+        return ""
+    return f"For {listed(switches)} the rules follow the patch's text: no LLVM build could confirm them."
+
+
+def compiler_sentence(summary: FunctionSummary) -> str:
+    compiler = summary["compiler"]
+    if not compiler:
+        return ""
+    moved = f"moved {listed(compiler['moved'])}" if compiler["moved"] else "kept no move"
+    recorded = f" and records {compiler['recorded']} waves/EU" if compiler["recorded"] else ""
+    reached = f"; its final order reaches {compiler['occupancy']}" if compiler["occupancy"] else ""
+    agreement = "The same moves as" if compiler["agrees"] else "These are not the moves of"
+    version = compiler["version"]
+    return f"{version[0].upper()}{version[1:]} {moved}{recorded}{reached}. {agreement} {summary['policy']}."
+
+
+def worst_first(regions: Sequence[RegionInfo]) -> list[RegionInfo]:
+    return sorted(
+        regions,
+        key=lambda each: (-each["excess_before"], each["waves_before"], -each["before"]["arch_vgpr"], each["index"]),
+    )
+
+
+def change(before: object, after: object) -> str:
+    return str(before) if before == after else f"{before} -> {after}"
+
+
+def _table(summary: FunctionSummary) -> list[list[str]]:
+    regions = worst_first(summary["regions"])[:_REGIONS_SHOWN]
+    banks = [
+        bank for bank in (*BANKS[1:], BANKS[0]) if bank != "agpr" or any(each["before"]["agpr"] for each in regions)
+    ]
+    rows = [
+        [
+            f"R{region['index']}",
+            f"bb.{region['block']}",
+            *(change(region["before"][bank], region["after"][bank]) for bank in banks),
+            change(region["waves_before"], region["waves_after"]),
+        ]
+        for region in regions
+    ]
+    return [["Region", "Block", *(BANK_NAMES[bank] for bank in banks), "Waves"], *rows] if rows else []
+
+
+def _notes(summary: FunctionSummary) -> list[str]:
+    rejected = [f"{count:,} {reason}" for reason, count in summary["rejections"].items()]
+    assumed = [
+        f"{setting['name']} {setting['value']}" for setting in summary["settings"] if setting["source"] == "assumed"
+    ]
+    hidden = len(summary["regions"]) - _REGIONS_SHOWN
+    notes = [
+        f"{plural(hidden, 'more region')} not shown." * (hidden > 0),
+        f"Moved: {listed(summary['moved'], most=12)}." * bool(summary["moved"]),
+        f"Rejected: {listed(rejected)}." * bool(rejected),
+        compiler_sentence(summary),
+        *(
+            f"{each['severity'].capitalize()} ({each['code']}): {each['message']}"
+            for each in summary["findings"]
+            if summary["status"] != "failed"
+        ),
+        f"Assumed: {', '.join(assumed)}." * bool(assumed),
+        unconfirmed_note(summary),
+        summary["order_note"],
+        PRESSURE_NOTE * bool(summary["regions"]),
+    ]
+    return list(filter(None, notes))
+
+
+def _heading(summary: FunctionSummary) -> str:
+    return f"{summary['name']} ({', '.join(filter(None, (summary['target'], policy_phrase(summary))))})".replace(
+        "\n", "\\n"
+    )
+
+
+def text_report(summary: FunctionSummary) -> str:
+    table = _table(summary)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in table]
+    parts = [[summary["verdict"], summary["explanation"]], rows, _notes(summary)]
+    body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)
+    return printable(f"{_heading(summary)}\n{body}\n")
+
+
+def markdown_table(rows: list[list[str]]) -> str:
+    cells = [[markdown_text(cell.replace("->", "→")) for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [cells[0], ["---"] * len(cells[0]), *cells[1:]])
+
+
+def markdown_report(summary: FunctionSummary) -> str:
+    table = _table(summary)
+    parts = [
+        f"### {markdown_text(_heading(summary))}",
+        f"**{markdown_text(summary['verdict'])}** {markdown_text(summary['explanation'])}",
+        markdown_table(table) if table else "",
+        "\n".join(f"- {markdown_text(note)}" for note in _notes(summary)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"

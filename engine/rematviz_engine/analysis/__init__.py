@@ -1,0 +1,1 @@
+"""Control flow, block frequency, lane liveness, regions and pressure."""

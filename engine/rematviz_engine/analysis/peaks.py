@@ -1,0 +1,106 @@
+"""The peak pressure of each region, kept exact as live ranges change.
+
+A change that spans a region shifts its peak. One that ends inside it touches one run of at most `_RUN_LENGTH` rows.
+"""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from operator import add
+
+from rematviz_engine.analysis.live_range import Span
+from rematviz_engine.analysis.regions import Region, Regions
+from rematviz_engine.mir.model import Position
+
+_RUN_LENGTH = 256
+
+
+@dataclass(slots=True)
+class _Run:
+    positions: list[Position]
+    before: list[int]
+    defined: list[int]
+    shift: int = 0
+
+
+class _Interior:
+    """The rows of one region, and a last entry for its bottom."""
+
+    def __init__(self, region: Region, before: list[int], defined: list[int]) -> None:
+        self.runs = []
+        for start in range(region.above + 1, region.below + 1, _RUN_LENGTH):
+            stop = min(start + _RUN_LENGTH, region.below + 1)
+            self.runs.append(_Run(list(range(start, stop)), before[start:stop], defined[start:stop]))
+        self.runs[-1].defined[-1] = 0
+        self.lasts = [run.positions[-1] for run in self.runs]
+        self.peaks = [max(map(add, run.before, run.defined)) for run in self.runs]
+
+    def insert(self, position: Position) -> None:
+        run = self.runs[bisect_left(self.lasts, position)]
+        at = bisect_left(run.positions, position)
+        if run.positions[at] != position:
+            run.positions.insert(at, position)
+            run.before.insert(at, run.before[at])
+            run.defined.insert(at, 0)
+
+    def add(self, start: Position, end: Position, count: int) -> None:
+        for place in range(bisect_left(self.lasts, start), min(bisect_left(self.lasts, end) + 1, len(self.runs))):
+            run = self.runs[place]
+            first, stop = bisect_right(run.positions, start), bisect_right(run.positions, end)
+            if start == end:
+                run.defined[first - 1] += count
+            elif stop - first == len(run.positions):
+                run.shift += count
+                self.peaks[place] += count
+                continue
+            else:
+                run.before[first:stop] = [value + count for value in run.before[first:stop]]
+            self.peaks[place] = max(map(add, run.before, run.defined)) + run.shift
+
+
+class Peaks:
+    """For one counter. `before` is what is live before each row, `defined` what the row's defs add to that."""
+
+    def __init__(self, regions: Regions, before: list[int], defined: list[int]) -> None:
+        self._regions = regions
+        self.before = before
+        self.defined = defined
+        self.at = list(map(add, before, defined))
+        self.of_region = [max(self.at[region.above + 1 : region.below]) for region in regions]
+        self._interiors: dict[int, _Interior] = {}
+
+    def _interior(self, region: Region) -> _Interior:
+        if region.place not in self._interiors:
+            self._interiors[region.place] = _Interior(region, self.before, self.defined)
+        return self._interiors[region.place]
+
+    def insert(self, position: Position) -> None:
+        """Make room for a new instruction. Call this before the spans that go with it."""
+        if region := self._regions.holding(position):
+            self._interior(region).insert(position)
+
+    def add(self, span: Span) -> None:
+        start, end, count = span
+        regions = self._regions
+        first, stop = bisect_left(regions.aboves, start), bisect_right(regions.belows, end)
+        if first < stop:
+            self.of_region[first:stop] = [peak + count for peak in self.of_region[first:stop]]
+        for region in {regions.holding(start), regions.holding(end)}:
+            if region:
+                interior = self._interior(region)
+                old = max(interior.peaks)
+                interior.add(start, end, count)
+                self.of_region[region.place] += max(interior.peaks) - old
+
+    def peak_position(self, region: Region) -> Position:
+        """The first instruction at the region's peak."""
+        if region.place not in self._interiors:
+            rows = self.at[region.above + 1 : region.below]
+            return region.above + 1 + rows.index(max(rows))
+        interior = self._interiors[region.place]
+        run = interior.runs[interior.peaks.index(max(interior.peaks))]
+        rows = list(map(add, run.before, run.defined))
+        return run.positions[rows.index(max(rows))]
+
+    def copy(self) -> "Peaks":
+        """Of the function as it was before any change."""
+        return Peaks(self._regions, self.before, self.defined)

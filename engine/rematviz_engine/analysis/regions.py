@@ -1,0 +1,76 @@
+"""Scheduling regions: the runs of instructions between a block's boundaries."""
+
+import re
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+
+from rematviz_engine.analysis.live_range import LiveRange
+from rematviz_engine.mir.model import Function, Position
+
+_ONES = re.compile("1+")
+
+
+@dataclass(slots=True, eq=False)
+class Region:
+    place: int  # in text order
+    block: int
+    above: int  # the position of the label or boundary above it
+    below: int  # and of the boundary or label below it
+    index: int = 0  # LLVM's number: by block, but bottom-up within one
+
+    @property
+    def bit(self) -> int:
+        return 1 << self.place
+
+
+class Regions(list[Region]):
+    """In text order. A set of regions is an integer with one bit for each place."""
+
+    def __init__(self, function: Function) -> None:
+        rows = function.rows
+        for place, block in enumerate(function.blocks):
+            first, above, has_code = len(self), block.start, False
+            for position in range(block.start + 1, block.end + 1):
+                if position == block.end or rows[position].shape.is_boundary:
+                    if has_code:
+                        self.append(Region(len(self), place, above, position))
+                    above, has_code = position, False
+                elif not has_code:
+                    has_code = not rows[position].shape.is_debug
+            for index, region in enumerate(reversed(self[first:]), first):
+                region.index = index
+        self.by_index = sorted(self, key=lambda region: region.index)
+        self.aboves = [region.above for region in self]
+        self.belows = [region.below for region in self]
+
+    def closed_by_or_holding(self, position: Position) -> Region | None:
+        at = bisect_left(self.aboves, position) - 1
+        return self[at] if at >= 0 and position <= self.belows[at] else None
+
+    def holding(self, position: Position) -> Region | None:
+        at = bisect_left(self.aboves, position) - 1
+        return self[at] if at >= 0 and position < self.belows[at] else None
+
+    def live_in(self, live: LiveRange) -> int:
+        regions = 0
+        for start, end, _ in live:
+            regions |= (1 << bisect_left(self.aboves, end)) - (1 << bisect_left(self.aboves, start))
+        return regions
+
+    def live_out(self, live: LiveRange) -> int:
+        regions = 0
+        for start, end, _ in live:
+            regions |= (1 << bisect_right(self.belows, end)) - (1 << bisect_right(self.belows, start))
+        return regions
+
+    def members(self, regions: int) -> list[Region]:
+        return [self[place] for place in set_bits(regions)]
+
+
+def runs_of(bits: int) -> list[tuple[int, int]]:
+    """The set bits, as ranges."""
+    return [run.span() for run in _ONES.finditer(bin(bits)[:1:-1])]
+
+
+def set_bits(bits: int) -> list[int]:
+    return [place for first, stop in runs_of(bits) for place in range(first, stop)]

@@ -1,0 +1,1 @@
+"""MIR text: finding functions in it, parsing them, printing them back."""

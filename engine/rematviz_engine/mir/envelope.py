@@ -1,0 +1,144 @@
+"""The YAML around a function's body.
+
+Loading all of it costs more than LLVM's whole run, so the keys that matter are sliced out and only those reach
+the YAML library. Every other key is ignored.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import yaml
+
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.instruction_parser import MAX_NESTING
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.source import FunctionSource, Module
+
+BODY_KEY = re.compile(r"\nbody *: *(?:\|[-+\d]*)? *(?:#.*)?\n")
+
+_DOCUMENT_START = re.compile(r"\n---(?=[ \n])")
+_BODY_END = re.compile(r"\n(?:\.\.\.|(?!successors|liveins)[A-Za-z]\w*:(?= |\n))")
+_KEY = re.compile(r"\n(\w+) *:")
+_REGISTER_ENTRY = re.compile(
+    r"\n *- \{ id: (\d+), class: (\w+)(?:, preferred-register: '(?:%(\d+)|[^'%\n]*)')?(?:,\s+flags: \[[\w ,]*\])? \}"
+)
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+@dataclass(slots=True)
+class Header:
+    numbered_first: list[str]  # the registers that LLVM numbers before it reads the body, in that order
+    classes: dict[str, str]
+    info: dict[str, str]
+
+
+def split_documents(text: str) -> Module:
+    text = "\n" + text
+    cuts = [0, *(start.start() for start in _DOCUMENT_START.finditer(text)), len(text) - 1]
+    module = Module("mir", "", [])
+    line = 1
+    for start, end in pairwise(cuts):
+        document = text[start : end + 1]  # from the newline before it
+        if document.startswith("\n--- |") and not module.functions:
+            module.ir = IrModule(document)
+        if body := BODY_KEY.search(document):
+            module.functions.append(_function(document, body, line))
+        elif "\nname:" in document and (misplaced := re.search(r"\n *(?:body\b|bb\.\d)", document)):
+            message = "Expected `body: |` alone on a line, unindented, above the blocks."
+            raise InputError(message, "syntax", line + document.count("\n", 0, misplaced.start()))
+        elif not module.functions:
+            module.preamble += _without_prose(document[1:]) if start == 0 else document[1:]
+        line += document.count("\n") - 1
+    return module
+
+
+def _without_prose(text: str) -> str:
+    return text if text.startswith("---") else re.sub(r"(?m)^(?!#).+\n", "", text)
+
+
+def _function(document: str, body: re.Match[str], line: int) -> FunctionSource:
+    found = _BODY_END.search(document, body.end() - 1)
+    end = found.start() + 1 if found else len(document)
+    head, tail = document[1 : body.end()], re.sub(r"(?s)(^|\n)\.\.\..*", r"\1...\n", document[end:])
+    first_line = line + head.count("\n")
+    name = _load(*_sections(head, tail, first_line, 0).get("name", ("name: function", line))).get("name")
+    if not isinstance(name, str) or not name:
+        raise InputError("Expected the function's name after `name:`.", "syntax", line)
+    return FunctionSource(name, head, document[body.end() : end].split("\n")[:-1], first_line, tail)
+
+
+def _sections(head: str, tail: str, body_line: int, body_length: int) -> dict[str, tuple[str, int]]:
+    """Each top-level key's text, and the line where it starts."""
+    sections: dict[str, tuple[str, int]] = {}
+    for text, line in (("\n" + head, body_line - head.count("\n")), ("\n" + tail, body_line + body_length)):
+        keys = list(_KEY.finditer(text))
+        line += text.count("\n", 0, keys[0].start()) if keys else 0
+        for key, end in zip(keys, [*(key.start() for key in keys[1:]), len(text)], strict=False):
+            if key[1] in sections:
+                raise InputError(f"`{key[1]}:` is given twice. Is a `---` missing between functions?", "syntax", line)
+            sections[key[1]] = (text[key.start() + 1 : end].partition("\n...")[0], line)
+            line += text.count("\n", key.start(), end)
+    return sections
+
+
+def _load(text: str, line: int) -> dict[str, Any]:
+    try:
+        depth = 0
+        for event in yaml.parse(text, _LOADER):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.AliasEvent) or depth > MAX_NESTING:
+                raise InputError(f"YAML aliases and nesting past {MAX_NESTING} levels are refused.", "limit", line)
+        loaded = yaml.load(text, _LOADER)
+    except yaml.MarkedYAMLError as error:
+        row, column = (error.problem_mark.line, error.problem_mark.column) if error.problem_mark else (0, 0)
+        raise InputError(f"Invalid YAML: {error.problem}.", "syntax", line + row, column + 1) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise InputError("Invalid YAML: it holds a control character.", "syntax", line) from None
+    if not isinstance(loaded, dict):
+        raise InputError("Invalid YAML: expected a space after the key's colon.", "syntax", line)
+    return loaded
+
+
+def _entries(key: str, text: str, line: int) -> list[dict[str, str]]:
+    entries = _load(text, line).get(key) or []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"Expected a list of {{ ... }} entries under `{key}:`.", "syntax", line)
+    return [{name: value for name, value in entry.items() if isinstance(value, str)} for entry in entries]
+
+
+def _declarations(text: str, line: int) -> list[tuple[str, str, str]]:
+    """(id, class, preferred virtual register) for each entry of `registers:`."""
+    found = _REGISTER_ENTRY.findall(text)
+    if len(found) == text.count("id:") and len(found) == text.count("- "):
+        return found
+    entries = _entries("registers", text, line)
+    if not all("id" in entry and "class" in entry for entry in entries):
+        raise InputError("Each entry of `registers:` needs an id and a class.", "syntax", line)
+    return [(entry["id"], entry["class"], _virtual_name(entry.get("preferred-register", ""))) for entry in entries]
+
+
+def _virtual_name(register: str) -> str:
+    return register[1:] if register.startswith("%") else ""
+
+
+def read_header(source: FunctionSource) -> Header:
+    sections = _sections(source.head, source.tail, source.first_line, len(source.body))
+    declarations = _declarations(*sections["registers"]) if "registers" in sections else []
+    mentions = [name for own, _, preferred in declarations for name in (own, preferred) if name]
+    if "liveins" in sections:
+        live_ins = _entries("liveins", *sections["liveins"])
+        mentions += filter(None, (_virtual_name(entry.get("virtual-reg", "")) for entry in live_ins))
+    info: dict[str, str] = {}
+    if "machineFunctionInfo" in sections:
+        text, line = sections["machineFunctionInfo"]
+        fields = _load(text, line).get("machineFunctionInfo") or {}
+        if not isinstance(fields, dict):
+            raise InputError("Expected `key: value` lines under `machineFunctionInfo:`.", "syntax", line)
+        info = {key: value for key, value in fields.items() if isinstance(value, str)}
+        for key in ("occupancy", "ldsSize", "dynamicVGPRBlockSize"):
+            if not re.fullmatch(r"[0-9]{1,10}|0x[0-9a-fA-F]{1,8}", value := str(fields.get(key, "0"))):
+                at = line + text[: text.find(key)].count("\n")
+                raise InputError(f"Expected a whole number for `{key}:`, found `{value[:40]}`.", "syntax", at)
+    return Header(list(dict.fromkeys(mentions)), {own: name for own, name, _ in declarations}, info)

@@ -1,0 +1,99 @@
+"""A parsed machine function.
+
+The function is one list of rows: each block's label, then its instructions. A row's *position* is its place in
+that list. An instruction inserted later gets a fractional position, so no other row ever changes its own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rematviz_engine.mir.shape import Shape
+from rematviz_engine.target.tables import RegisterClass
+
+Position = float
+Reg = int  # the number that LLVM's parser gives the register
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    """Never changed once the function is built: an edit replaces it."""
+
+    shape: Shape
+    regs: tuple[Reg, ...]  # one for each slot of the shape
+    text: str
+    line: int
+    position: Position
+    block: int  # its place in the layout
+
+    def def_lanes(self, reg: Reg) -> int:
+        lanes = 0
+        for slot in self.shape.defs:
+            if self.regs[slot] == reg:
+                lanes |= self.shape.slots[slot].lanes
+        return lanes
+
+    def read_lanes(self, reg: Reg) -> int:
+        lanes = 0
+        for slot, read in self.shape.reads:
+            if self.regs[slot] == reg:
+                lanes |= read
+        return lanes
+
+    def use_slots(self, reg: Reg) -> list[int]:
+        return [slot for slot in self.shape.uses if self.regs[slot] == reg]
+
+
+def position_of(instruction: Instruction) -> Position:
+    return instruction.position
+
+
+@dataclass(slots=True)
+class Block:
+    number: int
+    start: int  # the position of its label
+    end: int = 0  # the position of the next label
+    successors: list[int] = field(default_factory=list)
+    weights: list[int] = field(default_factory=list)
+    predecessors: list[int] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Registers:
+    """Virtual registers, by `Reg`.
+
+    A name is unique and has no `%`. Registers that share their spelling in the text get a suffix: `5`, `5~1`.
+    """
+
+    names: list[str]
+    classes: list[RegisterClass]
+
+    def add(self, name: str, register_class: RegisterClass) -> Reg:
+        self.names.append(name)
+        self.classes.append(register_class)
+        return len(self.names) - 1
+
+    def copy(self) -> "Registers":
+        return Registers(self.names.copy(), self.classes.copy())
+
+
+def spelling(name: str) -> str:
+    return "%" + name.partition("~")[0]
+
+
+@dataclass(slots=True)
+class Layout:
+    """The text around a function's rows. With them it gives the MIR back, comments included."""
+
+    head: str
+    leads: Sequence[str]  # before each row: blank and comment lines, then its indentation
+    tail: str
+
+
+@dataclass(slots=True)
+class Function:
+    name: str
+    rows: list[Instruction]
+    blocks: list[Block]
+    registers: Registers
+    layout: Layout
+    info: dict[str, str]  # the scalars of machineFunctionInfo

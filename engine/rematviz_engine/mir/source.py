@@ -1,0 +1,51 @@
+"""What was found in an upload, before any instruction is parsed."""
+
+from dataclasses import dataclass, field
+
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.ir import IrModule
+
+
+@dataclass(frozen=True, slots=True)
+class RunLine:
+    """The target of one `llc` command. It is read, never run."""
+
+    processor: str | None
+    triple: str | None
+    features: str | None
+    origin: str
+
+
+@dataclass(slots=True)
+class FunctionSource:
+    name: str
+    head: str  # the YAML above the body
+    body: list[str]
+    first_line: int  # of the body, in the upload
+    tail: str
+    is_yaml: bool = True  # if not, `head` and `tail` are ours and the body is indented on the way out
+    numbered_by_llvm: bool = False  # a dump: register numbers are LLVM's own
+    after: "FunctionSource | None" = None  # the same function in a later dump
+    log: list[str] | None = None  # the scheduler's log for it
+
+    def text(self) -> str:
+        indent = "" if self.is_yaml else "  "
+        return self.head + "".join(f"{indent}{line}\n" for line in self.body) + self.tail
+
+
+@dataclass(slots=True)
+class Module:
+    form: str  # mir, body, dump or log
+    preamble: str  # comments and the IR
+    functions: list[FunctionSource]
+    ir: IrModule = field(default_factory=IrModule)
+    run_lines: list[RunLine] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)  # the upload, for error excerpts
+    margin: int = 0  # columns of quoting or indentation that were removed
+
+    def locate(self, error: InputError) -> InputError:
+        """Add the offending line, and make the column the upload's."""
+        if error.line and error.line <= len(self.lines):
+            error.column = (error.column or 1) + self.margin
+            error.excerpt = self.lines[error.line - 1][: error.column + 300]
+        return error

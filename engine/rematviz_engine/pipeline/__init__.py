@@ -1,0 +1,1 @@
+"""From text and options to an analysis."""

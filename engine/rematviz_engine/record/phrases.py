@@ -1,0 +1,52 @@
+"""Small phrases that verdicts, steps and pages share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rematviz_engine.record.schema import BudgetInfo, RegionInfo
+from rematviz_engine.target.pressure import Budget, Pressure
+
+
+class Amount(NamedTuple):
+    used: int
+    allowed: int
+    unit: str
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], total: int | None = None, most: int = 6) -> str:
+    shown = list(items[:most])
+    more = (total or len(items)) - len(shown)
+    shown += [f"{more:,} more"] if more > 0 else []
+    return " and ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown)
+
+
+def region_list(indexes: Sequence[int], total: int | None = None) -> str:
+    return listed([f"R{index}" for index in indexes], total)
+
+
+def region_phrase(region: RegionInfo) -> str:
+    return f"R{region['index']} (bb.{region['block']}{', in a loop' if region['loop_depth'] else ''})"
+
+
+def budget_of(info: BudgetInfo) -> Budget:
+    return Budget(info["sgpr"], info["arch_vgpr"], info["unified"])
+
+
+def amount(pressure: Pressure, budget: Budget, like: Pressure | None = None) -> Amount:
+    """The figure to quote for a pressure: the one that is over the budget, in `like` if that is given."""
+    sgpr, arch_vgpr, agpr = judged = like or pressure
+    if not budget.vector_excess(judged) and (sgpr > budget.sgpr or not (arch_vgpr or agpr)):
+        return Amount(pressure.sgpr, budget.sgpr, "SGPRs")
+    if agpr and budget.unified and (judged.vector_count(True) > budget.unified or max(arch_vgpr, agpr) <= budget.vgpr):
+        return Amount(pressure.vector_count(True), budget.unified, "VGPRs and AGPRs")
+    if agpr > arch_vgpr:
+        return Amount(pressure.agpr, budget.vgpr, "AGPRs")
+    return Amount(pressure.arch_vgpr, budget.vgpr, "VGPRs")
+
+
+def aim_phrase(goal: int | None, allowed: int) -> str:
+    return f"{goal} waves allow {allowed}" if goal else f"the function may use {allowed}"

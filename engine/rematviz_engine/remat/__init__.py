@@ -1,0 +1,1 @@
+"""The stage: mechanism, rules, policies, trace and checker."""

@@ -1,0 +1,1 @@
+"""Following a real compiler: its instruction order, its log, or its output."""

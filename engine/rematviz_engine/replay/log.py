@@ -1,0 +1,112 @@
+"""Read a `-debug-only=machine-scheduler` log: the order at the stage's entry, and the stage's decisions."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.forms import DUMP_END, LOG_START
+from rematviz_engine.mir.instruction_parser import parse_instruction
+from rematviz_engine.mir.model import Function
+from rematviz_engine.record.schema import Objective
+from rematviz_engine.replay.order import OrderMismatchError, Scheduled, reorder
+
+_STAGE = "[PreRARemat] "
+_SCHEDULE = "*** Final schedule for "
+_KEPT = ("Region: ", "Reverting scheduling", "Starting scheduling stage", "Starting occupancy", "Occupancy lowered")
+_CANDIDATE = re.compile(r"\[PreRARemat\] +\(-?\d+, ")
+_OBJECTIVES: dict[str, Objective] = {"increase": "raise-occupancy", "reduce": "reduce-spilling", "no": "none"}
+
+
+@dataclass(slots=True)
+class LoggedStage:
+    objective: Objective
+    start_waves: int | None
+    targets: dict[int, tuple[int, int, int]] = field(default_factory=dict)
+    budget: tuple[int, int] | None = None  # SGPRs, ArchVGPRs
+    moves: list[str] = field(default_factory=list)
+    achieved: int | None = None
+    rolled_back: bool = False
+
+
+def condense_log(lines: Iterable[str]) -> Iterator[str]:
+    """Keep the few lines in a hundred that matter. `lines` starts at the first "Before MISched:"."""
+    in_dump = in_schedule = False
+    for line in lines:
+        if in_dump or line.startswith(LOG_START):
+            in_dump = not line.startswith(DUMP_END)
+            yield line
+        elif line.startswith("SU("):
+            if in_schedule:
+                yield line
+        elif _STAGE in line:
+            in_schedule = False
+            if not _CANDIDATE.match(line):
+                yield line
+        elif line.startswith((_SCHEDULE, *_KEPT)):
+            in_schedule = line.startswith(_SCHEDULE)
+            yield line
+        elif not line.startswith(" "):
+            in_schedule = False
+
+
+def order_at_entry(program: Program, log: list[str]) -> Function:
+    """Each region as its last schedule left it, leaving out those that LLVM reverted."""
+    kept: dict[int, list[list[str]]] = {}
+    schedule: list[str] = []
+    latest = None
+    for line in condense_log(log):
+        if line.startswith(_STAGE) or "Pre-RA Rematerialize" in line:
+            break
+        if line.startswith(_SCHEDULE):
+            schedule = []
+        elif line.startswith("SU("):
+            schedule.append(line.partition(":")[2].strip())
+        elif region := re.match(r"Region: (\d{1,9})", line):
+            latest = kept.setdefault(int(region[1]), [])
+            latest.append(schedule)
+        elif line.startswith("Reverting scheduling") and latest:
+            latest.pop()
+            latest = None
+    else:
+        if len(program.regions) > 1:
+            raise OrderMismatchError("the log ends before the rematerialization stage")
+    numbers = {name: reg for reg, name in enumerate(program.registers.names)}
+
+    def parse(text: str) -> Scheduled:
+        shape, names = parse_instruction(text.removesuffix("{"))
+        return Scheduled(shape, [numbers.get(name, -1) for name in names], text)
+
+    try:
+        regions = program.regions.by_index
+        return reorder(
+            program.function, {regions[index]: list(map(parse, each[-1])) for index, each in kept.items() if each}
+        )
+    except (IndexError, InputError, OrderMismatchError):
+        raise OrderMismatchError("its schedules do not match the function that it prints") from None
+
+
+def read_decisions(log: list[str]) -> LoggedStage | None:
+    """None unless the log has the lines of LLVM 24's stage."""
+    stage: LoggedStage | None = None
+    in_first_targets = True
+    for entry in (entry for line in log if _STAGE in line for entry in line.split(_STAGE)[1:]):
+        if found := re.match(r"Analyzing @.*: (increase|reduce|no) \D*(\d{1,4})", entry):
+            stage = LoggedStage(_OBJECTIVES[found[1]], int(found[2]) if found[1] == "increase" else None)
+        elif stage is None:
+            continue
+        elif found := re.match(
+            r" +\[(\d{1,9})\] Actual/Target: (\d{1,9})/(\d{1,9}) SGPRs, (\d{1,9})/(\d{1,9}) ArchVGPRs, (\d{1,9})", entry
+        ):
+            index, sgprs, most_sgprs, vgprs, most_vgprs, agprs = map(int, found.groups())
+            if in_first_targets:
+                stage.targets[index], stage.budget = (sgprs, vgprs, agprs), (most_sgprs, most_vgprs)
+        elif entry.startswith("===="):
+            in_first_targets = False
+            stage.rolled_back |= "ROLLBACK" in entry
+        elif found := re.match(r"\*\* REMAT \(\d+/%([\w$-]+)", entry):
+            stage.moves.append(found[1])
+        elif found := re.match(r"Retrying function scheduling with new min. occupancy of (\d{1,4})", entry):
+            stage.achieved = int(found[1])
+    return stage

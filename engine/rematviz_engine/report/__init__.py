@@ -1,0 +1,1 @@
+"""Turning a finished stage into its record: summary, verdict, findings and tables."""

@@ -1,0 +1,254 @@
+"""The figures of a finished stage: occupancy, regions, blocks and what limits them."""
+
+from collections import Counter
+from typing import Literal
+
+from rematviz_engine.analysis.regions import Region
+from rematviz_engine.mir.model import spelling
+from rematviz_engine.record.schema import (
+    BANKS,
+    BlockInfo,
+    BudgetInfo,
+    Ceiling,
+    FunctionSummary,
+    Limiter,
+    RegionInfo,
+    Stair,
+    counts,
+)
+from rematviz_engine.remat.rules import rule_order
+from rematviz_engine.remat.stage import Stage
+from rematviz_engine.remat.trace import fullest_bank
+from rematviz_engine.setup.policies import Policy
+from rematviz_engine.setup.settings import Settings
+from rematviz_engine.target.limits import LDS_SIZE, Limits, integers
+from rematviz_engine.target.pressure import Budget, Pressure
+
+_PROFILE_BUCKETS = 24
+_STEPS_PER_REGION = 6
+
+_Cap = Literal["lds", "work-group-size", "waves-per-eu", "hardware"]
+
+
+def empty_summary(name: str, key: str, policy: Policy, verdict: str) -> FunctionSummary:
+    return {
+        "name": name,
+        "key": key,
+        "status": "analysed",
+        "verdict": verdict,
+        "explanation": "",
+        "order": "as-is",
+        "order_note": "",
+        "decided_by": "engine",
+        "objective": "none",
+        "outcome": "unchanged",
+        "occupancy": {"before": None, "after": None, "recorded": None, "start": None, "goal": None},
+        "compiler": None,
+        "findings": [],
+        "regions": [],
+        "step_count": 0,
+        "target": None,
+        "policy": policy.name,
+        "policy_description": policy.description,
+        "switches": sorted(policy.switches),
+        "rules": [],
+        "settings": [],
+        "budget": None,
+        "spill_budget": None,
+        "spill_excess": [],
+        "limiter": None,
+        "obstacle": None,
+        "staircase": [],
+        "ceilings": [],
+        "blocks": [],
+        "instructions": 0,
+        "moved": [],
+        "rejections": {},
+        "first_change": None,
+        "has_later_dump": False,
+        "unknown_opcodes": [],
+    }
+
+
+def true_occupancy(limits: Limits, pressures: list[Pressure]) -> int:
+    return min([limits.wave_cap, *map(limits.subtarget.occupancy, set(pressures))])
+
+
+def kept_moves(stage: Stage) -> list[str]:
+    names = stage.program.registers.names
+    return [
+        spelling(names[reg])
+        for reg, (fate, _) in sorted(stage.trace.fates.items(), key=lambda item: item[1][1])
+        if fate == "rematerialized"
+    ]
+
+
+def fill_summary(summary: FunctionSummary, stage: Stage) -> None:
+    settings, limits, trace = stage.given.settings, stage.limits, stage.trace
+    before, after = stage.given.program.pressures(), stage.program.pressures()
+    waves = true_occupancy(limits, after)
+    is_llvm = stage.policy.family != "best"
+    summary["objective"], summary["outcome"] = stage.objective, stage.outcome
+    summary["occupancy"] = {
+        "before": true_occupancy(limits, before),
+        "after": waves,
+        "recorded": stage.occupancy.recorded if is_llvm else waves,
+        "start": stage.start_waves,
+        "goal": stage.goal if stage.objective != "none" else None,
+    }
+    summary["step_count"] = len(trace.steps)
+    summary["target"] = stage.subtarget.processor.name
+    summary["rules"] = _rules(stage.policy)
+    summary["settings"] = [
+        {"name": name, "value": value, "source": source} for name, (value, source) in settings.sources.items()
+    ]
+    summary["budget"], summary["spill_budget"] = _budget(stage.budget), _budget(limits.spill_budget)
+    summary["spill_excess"] = [max(map(limits.spill_budget.excess, each), default=0) for each in (before, after)]
+    summary["limiter"] = limiter = _limiter(stage, after, waves)
+    summary["regions"] = _regions(stage, before, after, BANKS.index(limiter["bank"]) if limiter else 1)
+    summary["staircase"] = _staircase(limits)
+    summary["ceilings"] = _ceilings(settings)
+    summary["blocks"] = _blocks(stage)
+    summary["instructions"] = sum(not row.shape.is_debug for row in stage.program.function.rows) - len(
+        summary["blocks"]
+    )
+    summary["moved"] = kept_moves(stage)
+    summary["rejections"] = dict(Counter(step.reason for step in trace.steps if step.reason).most_common())
+    summary["first_change"] = trace.edits[0][0] if trace.edits else None
+
+
+def _rules(policy: Policy) -> list[str]:
+    model, candidate = rule_order(policy)
+    if policy.family == "best":
+        return model
+    return [*model, *(["multi-def-with-input"] if "multi-def" in policy.switches else []), *candidate, "no-benefit"]
+
+
+def _budget(budget: Budget) -> BudgetInfo:
+    return {"sgpr": budget.sgpr, "arch_vgpr": budget.vgpr, "agpr": budget.vgpr, "unified": budget.unified}
+
+
+def bucket_maxima(values: list[int], buckets: int) -> list[int]:
+    """Each bucket keeps its maximum, so no spike is averaged away."""
+    count = min(buckets, len(values))
+    return [max(values[at * len(values) // count : (at + 1) * len(values) // count]) for at in range(count)]
+
+
+def _regions(stage: Stage, before: list[Pressure], after: list[Pressure], bank: int) -> list[RegionInfo]:
+    original, limits = stage.given.program, stage.limits
+    steps: dict[int, list[int]] = {}
+    for number, _ in stage.trace.edits:
+        for change in (stage.trace.steps[number - 1].detail or {}).get("changes", []):
+            steps.setdefault(change["index"], []).append(number)
+
+    def describe(region: Region) -> RegionInfo:
+        lines = [row.line for row in original.function.rows[region.above + 1 : region.below] if not row.shape.is_debug]
+        loop = original.flow.innermost_loop.get(region.block)
+        was, now = before[region.place], after[region.place]
+        sgpr_row, vgpr_row, agpr_row = (int(peaks.peak_position(region)) for peaks in original.peaks[:3])
+        return {
+            "index": region.index,
+            "block": original.function.blocks[region.block].number,
+            "is_target": bool(stage.targets >> region.place & 1),
+            "before": counts(was),
+            "after": counts(now),
+            "seen": counts(stage.seen[region.place]),
+            "waves_before": true_occupancy(limits, [was]),
+            "waves_after": true_occupancy(limits, [now]),
+            "excess_before": stage.budget.excess(was),
+            "excess_after": stage.budget.excess(now),
+            "first_line": min(lines),
+            "last_line": max(lines),
+            "instructions": len(lines),
+            "loop_depth": loop.depth if loop else 0,
+            "frequency": round(original.frequencies[region.block] / original.frequencies[0], 3),
+            "rows": [region.above, region.below],
+            "peak_rows": counts((sgpr_row, vgpr_row, agpr_row)),
+            "profile": bucket_maxima(original.peaks[bank].at[region.above + 1 : region.below], _PROFILE_BUCKETS),
+            "steps": steps.get(region.index, [])[:_STEPS_PER_REGION],
+        }
+
+    return [describe(region) for region in stage.regions.by_index]
+
+
+def _blocks(stage: Stage) -> list[BlockInfo]:
+    blocks, loops = stage.program.function.blocks, stage.program.flow.innermost_loop
+    described: list[BlockInfo] = [
+        {
+            "number": block.number,
+            "row": block.start,
+            "successors": [blocks[successor].number for successor in block.successors],
+            "loop_depth": loops[place].depth if place in loops else 0,
+            "loop_header": blocks[loops[place].header].number if place in loops else None,
+            "regions": [],
+        }
+        for place, block in enumerate(blocks)
+    ]
+    for region in stage.regions:
+        described[region.block]["regions"].append(region.index)
+    return described
+
+
+def _staircase(limits: Limits) -> list[Stair]:
+    subtarget = limits.subtarget
+    budgets = ((waves, subtarget.exact_budget_for_waves(waves)) for waves in range(subtarget.max_waves, 0, -1))
+    return [
+        {"waves": waves, "most_vgprs": budget.unified or budget.vgpr, "most_sgprs": budget.sgpr}
+        for waves, budget in budgets
+    ]
+
+
+def _caps(settings: Settings) -> dict[_Cap, int]:
+    """Each limit that is lower than those before it."""
+    limits, subtarget = settings.limits, settings.subtarget
+    lds_bytes = max([settings.lds_bytes, *integers(settings.attributes.get(LDS_SIZE))[:1]])
+    candidates: dict[_Cap, int] = {
+        "work-group-size": subtarget.occupancy_with_work_groups(0, *limits.work_group_size)[1],
+        "lds": subtarget.occupancy_with_work_groups(lds_bytes, *limits.work_group_size)[1],
+        "waves-per-eu": limits.wave_cap,
+    }
+    caps: dict[_Cap, int] = {"hardware": subtarget.max_waves}
+    for name, waves in candidates.items():
+        if limits.wave_cap <= waves < min(caps.values()):
+            caps[name] = waves
+    return caps
+
+
+def _ceilings(settings: Settings) -> list[Ceiling]:
+    return [{"name": name, "waves": waves} for name, waves in _caps(settings).items()]
+
+
+def _limiter(stage: Stage, after: list[Pressure], waves: int) -> Limiter | None:
+    if not after:
+        return None
+    limits, subtarget, program = stage.limits, stage.subtarget, stage.program
+    is_capped = waves == limits.wave_cap
+    budget = limits.spill_budget if is_capped else subtarget.exact_budget_for_waves(waves + 1)
+    unified = subtarget.processor.unified
+    region = max(
+        stage.regions,
+        key=lambda each: (
+            -subtarget.occupancy(after[each.place]),
+            budget.excess(after[each.place]),
+            after[each.place].vector_count(unified),
+        ),
+    )
+    bank = fullest_bank(after[region.place], budget)
+    peak = program.peaks[bank].peak_position(region)
+    row = next(
+        (row for row in program.between(peak - 1, region.below) if row.position >= peak and not row.shape.is_debug),
+        None,
+    )
+    fitting = Pressure(budget.sgpr, budget.unified or budget.vgpr, 0)
+    return {
+        "resource": [*_caps(stage.given.settings)][-1] if is_capped else "vgpr" if bank else "sgpr",
+        "bank": BANKS[bank],
+        "region": region.index,
+        "row": row.position if row else region.above + 1,
+        "line": row.line if row else 0,
+        "instruction": row.text if row else "",
+        "next_waves": None
+        if is_capped
+        else true_occupancy(limits, [fitting._replace(sgpr=0) if bank else fitting._replace(arch_vgpr=0)]),
+        "to_free": None if is_capped else budget.excess(after[region.place]),
+    }

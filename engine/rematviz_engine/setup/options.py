@@ -1,0 +1,106 @@
+"""What the user chose."""
+
+import re
+from dataclasses import dataclass
+
+from rematviz_engine.errors import InputError, suggest
+from rematviz_engine.setup.policies import DEFAULT_POLICY, Policy, resolve_policy
+from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, integers
+from rematviz_engine.target.processors import PROCESSORS
+
+_TRIPLE = re.compile(r"(amdgcn|amdgpu[0-9a-z.]{0,10})(-[A-Za-z0-9_.]{0,20}){0,3}")
+_FEATURES = re.compile(r"[+-]?[A-Za-z0-9][A-Za-z0-9_.-]{0,60}")
+_MOST_WAVES = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """A setting left at None comes from the file, or is assumed; the result says which."""
+
+    target: str | None = None
+    triple: str | None = None
+    features: str | None = None
+    policy: str = DEFAULT_POLICY
+    enable: tuple[str, ...] = ()
+    disable: tuple[str, ...] = ()
+    wave_size: int | None = None
+    lds: int | None = None
+    work_group_size: int | None = None
+    waves_per_eu: str | None = None
+    goal: int | None = None
+    force: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    function: str | None = None
+    replay: bool = False
+    already_scheduled: bool = False
+
+
+def check_options(options: Options) -> Policy:
+    if options.target:
+        parse_target(options.target)
+    if options.triple:
+        check_triple(options.triple)
+    parse_features(options.features or "")
+    waves = integers(options.waves_per_eu)
+    both = {name.removeprefix("%") for name in options.force} & {name.removeprefix("%") for name in options.forbid}
+    for valid, message in (
+        (options.wave_size in (None, 32, 64), "The wave size must be 32 or 64."),
+        (0 <= (options.lds or 0) < 2**32, "LDS must be a number of bytes."),
+        (_within(options.work_group_size, MAX_WORK_GROUP_SIZE), "The work-group size must be from 1 to 1024."),
+        (_within(options.goal, _MOST_WAVES), f"The goal must be from 1 to {_MOST_WAVES} waves."),
+        (
+            options.waves_per_eu is None or (len(waves) in (1, 2) and 1 <= waves[0] <= waves[-1] <= _MOST_WAVES),
+            "Waves per EU must be MIN or MIN,MAX, such as 2,4.",
+        ),
+        (not both, f"%{min(both, default='')} is both forced and forbidden."),
+    ):
+        if not valid:
+            raise InputError(message, "invalid-option")
+    return resolve_policy(options.policy, options.enable, options.disable)
+
+
+def _within(value: int | None, most: int) -> bool:
+    return value is None or 1 <= value <= most
+
+
+def parse_target(target: str) -> tuple[str, list[str]]:
+    """`GFX90A:xnack+` gives `gfx90a` and `+xnack`."""
+    name, *flags = target.strip().lower().split(":")
+    name = _MARKETING_NAMES.get(name, name)
+    if name not in PROCESSORS:
+        hint = suggest(name, PROCESSORS) or " Name one such as gfx90a."
+        raise InputError(f"Unknown processor {name[:60]}.{hint}", "unknown-target")
+    if not all(re.fullmatch(r"(xnack|sramecc)[+-]", flag) for flag in flags):
+        raise InputError("A target takes only xnack and sramecc, as in gfx90a:xnack+.", "unknown-target")
+    return name, [flag[-1] + flag[:-1] for flag in flags]
+
+
+def check_triple(triple: str) -> str:
+    if not _TRIPLE.fullmatch(triple):
+        message = f"{triple[:60]} is not an AMDGPU triple. Expected one such as amdgcn-amd-amdhsa."
+        raise InputError(message, "unknown-target")
+    return triple
+
+
+def parse_features(features: str) -> list[str]:
+    listed = [feature.strip() for feature in features.split(",") if feature.strip()]
+    if len(listed) > 500 or not all(map(_FEATURES.fullmatch, listed)):
+        raise InputError("Features must be a list such as +wavefrontsize64,-xnack.", "invalid-option")
+    return [feature if feature[0] in "+-" else f"+{feature}" for feature in listed]
+
+
+# What lit tests write after -mcpu=.
+_MARKETING_NAMES = {
+    "tahiti": "gfx600",
+    **dict.fromkeys(("pitcairn", "verde"), "gfx601"),
+    **dict.fromkeys(("hainan", "oland"), "gfx602"),
+    "kaveri": "gfx700",
+    "hawaii": "gfx701",
+    **dict.fromkeys(("kabini", "mullins"), "gfx703"),
+    "bonaire": "gfx704",
+    "carrizo": "gfx801",
+    **dict.fromkeys(("iceland", "tonga"), "gfx802"),
+    **dict.fromkeys(("fiji", "polaris10", "polaris11"), "gfx803"),
+    "tongapro": "gfx805",
+    "stoney": "gfx810",
+}

@@ -1,0 +1,188 @@
+"""Settle a function's target from the options, the IR, the RUN lines and the defaults, noting each source."""
+
+import re
+from dataclasses import dataclass
+
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.ir import IrFunction
+from rematviz_engine.mir.model import Function
+from rematviz_engine.mir.source import Module, RunLine
+from rematviz_engine.setup.options import Options, check_triple, parse_features, parse_target
+from rematviz_engine.target.limits import (
+    DYNAMIC_VGPR_BLOCK,
+    LDS_SIZE,
+    WAVES_PER_EU,
+    WORK_GROUP_SIZE,
+    Limits,
+    compute_limits,
+    integers,
+)
+from rematviz_engine.target.processors import PROCESSORS, Processor, processor_of_triple
+from rematviz_engine.target.subtarget import Formulas, Subtarget
+
+CHOSEN = "chosen"
+ASSUMED = "assumed"
+
+
+@dataclass(slots=True)
+class Settings:
+    limits: Limits
+    triple: str
+    features: list[str]
+    attributes: dict[str, str]  # with the overrides
+    convention: str
+    lds_bytes: int
+    written_occupancy: int  # the file's `occupancy:`, or 0
+    has_latency_hint: bool  # memoryBound or waveLimiter
+    retargeted: list[str]  # the settings that differ from those the code was compiled for
+    sources: dict[str, tuple[str, str]]  # name -> value, source
+
+    @property
+    def subtarget(self) -> Subtarget:
+        return self.limits.subtarget
+
+
+def resolve_settings(module: Module, function: Function, options: Options, formulas: Formulas) -> Settings:
+    ir = module.ir.functions.get(function.name, IrFunction())
+    processor, source, chosen_features, own = _choose_processor(module, ir, options)
+    retargeted = [f"{processor.name} instead of {own}"] if own else []
+    sources = {"target": (processor.name, source)}
+    runs = [run for run in module.run_lines if _named(run.processor) in (processor.name, None)]
+    run = runs[0] if runs else None
+
+    triple, source = _first(
+        (options.triple, CHOSEN),
+        (module.ir.triple, "the IR"),
+        *((each.triple, each.origin) for each in (run, *module.run_lines) if each),
+        ("amdgcn", ASSUMED),
+    )
+    if processor_of_triple(check_triple(triple)) not in (None, processor.name):
+        triple = re.sub(r"^[^-]*", "amdgcn", triple)
+    sources["triple"] = (triple, source)
+
+    features = [] if own else parse_features(ir.attributes.get("target-features", ""))
+    given = (options.features, CHOSEN) if options.features is not None else _run_features(run)
+    added = parse_features(given[0]) + chosen_features
+    if added:
+        sources["features"] = (",".join(added), given[1] if given[0] else CHOSEN)
+    features += added
+    wave_size, source = _wave_size(processor, features, options, "features" in sources and sources["features"][1])
+    if options.wave_size and options.wave_size != _wave_size(processor, features, Options(), False)[0]:
+        retargeted.append(f"wave size {wave_size}")
+        features = [feature for feature in features if "wavefrontsize" not in feature] + [f"+wavefrontsize{wave_size}"]
+    sources["wave size"] = (str(wave_size), source)
+
+    attributes = dict(ir.attributes)
+    lds_bytes = _field(function, "ldsSize")
+    sources["LDS bytes"] = (str(lds_bytes), "machineFunctionInfo" if "ldsSize" in function.info else ASSUMED)
+    if options.lds is not None:
+        retargeted += [f"{options.lds} bytes of LDS"] if options.lds != lds_bytes else []
+        lds_bytes, attributes[LDS_SIZE] = options.lds, str(options.lds)
+        sources["LDS bytes"] = (str(lds_bytes), CHOSEN)
+    if size := options.work_group_size:
+        if integers(attributes.get(WORK_GROUP_SIZE))[1:] != [size]:
+            retargeted.append(f"work-group size {size}")
+        attributes[WORK_GROUP_SIZE] = f"{size},{size}"
+    if options.waves_per_eu:
+        attributes[WAVES_PER_EU] = options.waves_per_eu
+
+    subtarget = Subtarget(
+        processor,
+        formulas,
+        wave_size,
+        trap_handler=_is_on("trap-handler", features, "amdhsa" in triple),
+        cu_mode=_is_on("cumode", features, False),
+        dynamic_vgpr_block=_dynamic_vgpr_block(attributes, function, formulas),
+    )
+    limits = compute_limits(subtarget, attributes, ir.convention, lds_bytes)
+    _note_attributes(sources, limits, attributes, options)
+    occupancy = 0 if retargeted else _field(function, "occupancy")
+    hinted = "true" in (function.info.get("memoryBound"), function.info.get("waveLimiter"))
+    return Settings(
+        limits, triple, features, attributes, ir.convention, lds_bytes, occupancy, hinted, retargeted, sources
+    )
+
+
+def _first(*candidates: tuple[str | None, str]) -> tuple[str, str]:
+    return next((value, source) for value, source in candidates if value)
+
+
+def _field(function: Function, key: str) -> int:
+    text = function.info.get(key, "0")
+    return int(text, 16 if "x" in text else 10)
+
+
+def _named(target: str | None) -> str | None:
+    try:
+        return parse_target(target)[0] if target else None
+    except InputError:
+        return target
+
+
+def offered_targets(module: Module) -> list[str]:
+    """The known processors that the RUN lines name."""
+    named = (_named(run.processor) for run in module.run_lines)
+    return list(dict.fromkeys(name for name in named if name and name in PROCESSORS))
+
+
+def _choose_processor(module: Module, ir: IrFunction, options: Options) -> tuple[Processor, str, list[str], str | None]:
+    """The processor, its source, features given with it, and the file's own processor if this is another."""
+    compiled_for = [
+        (ir.attributes.get("target-cpu"), "the IR's target-cpu"),
+        (processor_of_triple(module.ir.triple or ""), "the triple"),
+    ]
+    own = [(name, source) for name, source in compiled_for if name][:1]
+    own = own or [(run.processor, run.origin) for run in module.run_lines if run.processor]
+    if options.target:
+        name, features = parse_target(options.target)
+        same = [source for each, source in own if _named(each) == name]
+        return PROCESSORS[name], same[0] if same else CHOSEN, features, own[0][0] if own and not same else None
+    if implied := processor_of_triple(options.triple or ""):
+        own = own or [(implied, CHOSEN)]
+    if not own:
+        raise InputError(
+            "The input names no processor. Choose a target, such as gfx90a, and the work-group size if you know it.",
+            "target-needed",
+        )
+    name, features = parse_target(own[0][0])
+    return PROCESSORS[name], own[0][1], features, None
+
+
+def _run_features(run: RunLine | None) -> tuple[str, str]:
+    return (run.features or "", run.origin) if run else ("", ASSUMED)
+
+
+def _is_on(name: str, features: list[str], default: bool) -> bool:
+    return next((feature[0] == "+" for feature in reversed(features) if feature[1:] == name), default)
+
+
+def _wave_size(processor: Processor, features: list[str], options: Options, origin: str | bool) -> tuple[int, str]:
+    asked = [size for size in (64, 32) if _is_on(f"wavefrontsize{size}", features, False)]
+    size = options.wave_size or [*asked, processor.wave_sizes[0]][0]
+    if size not in processor.wave_sizes:
+        raise InputError(f"{processor.name} has no wave size {size}.", "invalid-option")
+    if options.wave_size:
+        return size, CHOSEN
+    return size, (
+        origin if isinstance(origin, str) else "the IR's target-features"
+    ) if asked else "the processor's default"
+
+
+def _dynamic_vgpr_block(attributes: dict[str, str], function: Function, formulas: Formulas) -> int:
+    written = _field(function, "dynamicVGPRBlockSize") if formulas.reads_dynamic_vgpr_field else 0
+    block = written or [*integers(attributes.get(DYNAMIC_VGPR_BLOCK)), 0][0]
+    return block if block in (16, 32) else 0
+
+
+def _note_attributes(
+    sources: dict[str, tuple[str, str]], limits: Limits, attributes: dict[str, str], options: Options
+) -> None:
+    smallest, largest = limits.work_group_size
+    written = integers(attributes.get(WORK_GROUP_SIZE)) == [smallest, largest]
+    source = CHOSEN if options.work_group_size else WORK_GROUP_SIZE if written else ASSUMED
+    sources["work-group size"] = (str(largest) if smallest == largest else f"{smallest} to {largest}", source)
+    asked = integers(attributes.get(WAVES_PER_EU))
+    source = CHOSEN if options.waves_per_eu else WAVES_PER_EU if asked else "the work-group size"
+    if asked and asked[0] != limits.min_waves:
+        source = f"the work-group size; LLVM ignores the request for {attributes[WAVES_PER_EU]}, which does not fit it"
+    sources["waves per EU"] = (f"{limits.min_waves} to {limits.max_waves}", source)

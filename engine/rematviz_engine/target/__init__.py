@@ -1,0 +1,1 @@
+"""Processors, occupancy, and the tables generated from LLVM."""

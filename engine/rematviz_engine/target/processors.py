@@ -1,0 +1,76 @@
+"""The register files, LDS and wave slots of each processor."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, slots=True)
+class Processor:
+    name: str
+    generation: int
+    max_waves: int = 10
+    wave_sizes: tuple[int, ...] = (64,)  # the default first
+    vgpr_file: int = 256
+    vgpr_granule: int = 4
+    arch_vgprs: int = 256
+    unified: bool = False
+    lds_bytes: int = 65536
+    lds_granule: int = 512
+    sgpr_file: int = 800
+    sgpr_granule: int = 16
+    addressable_sgprs: int = 102
+    reserved_sgprs: int = 6
+    has_wgp_mode: bool = False
+    sgpr_init_bug: bool = False
+
+    @property
+    def scalar_offset_unit(self) -> int:
+        """Bytes per unit of a scalar load's immediate offset."""
+        return 4 if self.generation <= 7 else 1
+
+
+_GFX7 = Processor("", 7, sgpr_file=512, sgpr_granule=8, addressable_sgprs=104, reserved_sgprs=4)
+_CDNA = Processor("", 9, max_waves=8, vgpr_file=512, vgpr_granule=8, unified=True)
+_RDNA = Processor(
+    "",
+    10,
+    max_waves=16,
+    wave_sizes=(32, 64),
+    vgpr_file=1024,
+    vgpr_granule=16,
+    lds_bytes=131072,
+    addressable_sgprs=106,
+    reserved_sgprs=2,
+    has_wgp_mode=True,
+)
+_FAMILIES = {
+    "600 601 602": replace(_GFX7, generation=6, lds_bytes=32768, lds_granule=256, reserved_sgprs=2),
+    "700 701 702 703 704 705": _GFX7,
+    "801 803 810": Processor("", 8),
+    "802 805": Processor("", 8, addressable_sgprs=96, sgpr_init_bug=True),
+    "900 902 904 906 908 909 90c 9-generic": Processor("", 9),
+    "90a 942 9-4-generic": _CDNA,
+    "950": replace(_CDNA, lds_bytes=163840, lds_granule=1280),
+    "1010 1011 1012 1013 10-1-generic": replace(_RDNA, max_waves=20, vgpr_granule=8),
+    "1030 1031 1032 1033 1034 1035 1036 10-3-generic": _RDNA,
+    "1100 1101 1151": replace(_RDNA, generation=11, vgpr_file=1536, vgpr_granule=24),
+    "1102 1103 1150 1152 1153 11-generic": replace(_RDNA, generation=11),
+    "1200 1201 12-generic": replace(_RDNA, generation=12, vgpr_file=1536, vgpr_granule=24),
+    "1250 1251": replace(
+        _RDNA, generation=12, wave_sizes=(32,), arch_vgprs=1024, lds_bytes=327680, lds_granule=2048, has_wgp_mode=False
+    ),
+}
+
+PROCESSORS = {
+    processor.name: processor
+    for processor in sorted(
+        (replace(family, name=f"gfx{number}") for numbers, family in _FAMILIES.items() for number in numbers.split()),
+        key=lambda processor: (processor.generation, "generic" in processor.name, processor.name),
+    )
+}
+
+
+def processor_of_triple(triple: str) -> str | None:
+    """LLVM 24 can name the processor in the triple: `amdgpu9.42-amd-amdhsa` is gfx942."""
+    version = triple.partition("-")[0].removeprefix("amdgpu")
+    names = (f"gfx{version.replace('.', '')}", f"gfx{version.replace('.', '-')}-generic")
+    return next((name for name in names if name in PROCESSORS), None)
