@@ -36,7 +36,9 @@ class Edit:
 
 
 class Program:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, *, splits_webs: bool = True) -> None:
+        """LLVM splits webs when it reads MIR, and not again after the scheduler has reordered it."""
+        self._splits_webs = splits_webs
         self.function = function
         self.flow = ControlFlow(function.blocks)
         self.regions = Regions(function)
@@ -87,7 +89,11 @@ class Program:
                 ranges[reg] = solver.plain_range(reg, classes[reg].lanes, found[0], users[reg])
             elif found:
                 live = ranges[reg] = self._compute_range(reg)
-                if len(found) > 1 and not all(lanes_after(live, definition.position) for definition in found):
+                if (
+                    self._splits_webs
+                    and len(found) > 1
+                    and not all(lanes_after(live, definition.position) for definition in found)
+                ):
                     unusual.update(self._split_webs(reg))
 
     def _split_webs(self, reg: Reg) -> list[Reg]:

@@ -18,7 +18,7 @@ from rematviz_engine.mir.source import FunctionSource, Module
 
 BODY_KEY = re.compile(r"\nbody *: *(?:\|[-+\d]*)? *(?:#.*)?\n")
 
-_DOCUMENT_START = re.compile(r"\n---(?=[ \n])")
+_DOCUMENT_EDGE = re.compile(r"\n(?:---(?=[ \n])|\.\.\. *(?=\n))")
 _BODY_END = re.compile(r"\n(?:\.\.\.|(?!successors|liveins)[A-Za-z]\w*:(?= |\n))")
 _KEY = re.compile(r"\n(\w+) *:")
 _REGISTER_ENTRY = re.compile(
@@ -36,7 +36,8 @@ class Header:
 
 def split_documents(text: str) -> Module:
     text = "\n" + text
-    cuts = [0, *(start.start() for start in _DOCUMENT_START.finditer(text)), len(text) - 1]
+    edges = (edge.start() if "-" in edge[0] else edge.end() for edge in _DOCUMENT_EDGE.finditer(text))
+    cuts = [0, *edges, len(text) - 1]
     module = Module("mir", "", [])
     line = 1
     for start, end in pairwise(cuts):
@@ -45,23 +46,29 @@ def split_documents(text: str) -> Module:
             module.ir = IrModule(document)
         if body := BODY_KEY.search(document):
             module.functions.append(_function(document, body, line))
-        elif "\nname:" in document and (misplaced := re.search(r"\n *(?:body\b|bb\.\d)", document)):
+        elif (
+            not document.startswith("\n--- |")
+            and "\nname:" in document
+            and (misplaced := re.search(r"\n *(?:body\b|bb\.\d)", document))
+        ):
             message = "Expected `body: |` alone on a line, unindented, above the blocks."
             raise InputError(message, "syntax", line + document.count("\n", 0, misplaced.start()))
-        elif not module.functions:
-            module.preamble += _without_prose(document[1:]) if start == 0 else document[1:]
+        elif module.functions:
+            module.functions[-1].tail += _comments(document[1:])
+        else:
+            module.preamble += document[1:] if document.startswith("\n--- |") else _comments(document[1:])
         line += document.count("\n") - 1
     return module
 
 
-def _without_prose(text: str) -> str:
-    return text if text.startswith("---") else re.sub(r"(?m)^(?!#).+\n", "", text)
+def _comments(text: str) -> str:
+    return re.sub(r"(?m)^(?!#).+\n", "", text)
 
 
 def _function(document: str, body: re.Match[str], line: int) -> FunctionSource:
     found = _BODY_END.search(document, body.end() - 1)
     end = found.start() + 1 if found else len(document)
-    head, tail = document[1 : body.end()], re.sub(r"(?s)(^|\n)\.\.\..*", r"\1...\n", document[end:])
+    head, tail = document[1 : body.end()], document[end:]
     first_line = line + head.count("\n")
     name = _load(*_sections(head, tail, first_line, 0).get("name", ("name: function", line))).get("name")
     if not isinstance(name, str) or not name:

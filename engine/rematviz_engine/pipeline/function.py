@@ -104,7 +104,7 @@ class FunctionJob:
         return stage
 
     def _from_compiler(self, compiler: Compiler, run: CompilerRun) -> FunctionRecord:
-        entry, output = Program(run.entry), Program(run.output)
+        entry, output = Program(run.entry, splits_webs=False), Program(run.output, splits_webs=False)
         # Another release rates SGPRs and LDS differently, so its occupancy is not this policy's.
         same_formulas = llvm_major(compiler) == self.policy.formulas.llvm_major
         self._given = replace(self._given, program=entry, occupancy=run.occupancy if same_formulas else None)
@@ -128,7 +128,7 @@ class FunctionJob:
     def _from_log(self, log: list[str]) -> FunctionRecord:
         logged = read_decisions(log)
         try:
-            entry = Program(order_at_entry(self.program, log))
+            entry = Program(order_at_entry(self.program, log), splits_webs=False)
         except OrderMismatchError as error:
             message = f"The order before scheduling is used, and the policy decides, because {error}."
             self.summary["findings"].append(warning("log-incomplete", message))
@@ -147,7 +147,7 @@ class FunctionJob:
 
     def _from_difference(self, source: FunctionSource) -> FunctionRecord:
         try:
-            after = Program(parse_function(source, check_indices=False))
+            after = Program(parse_function(source, check_indices=False), splits_webs=False)
         except InputError as error:
             raise InputError(f"In the later version, {error}", error.code) from None
         difference = Difference(self.program, after)

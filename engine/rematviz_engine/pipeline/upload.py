@@ -14,7 +14,7 @@ from rematviz_engine.mir.source import FunctionSource, Module
 from rematviz_engine.pipeline.function import FunctionJob
 from rematviz_engine.pipeline.result import Analysis
 from rematviz_engine.record.schema import Finding, FunctionSummary
-from rematviz_engine.record.tables import FunctionRecord, RegisterIndex, Rejections
+from rematviz_engine.record.tables import FunctionRecord, RegisterIndex
 from rematviz_engine.replay.adapt import Subject
 from rematviz_engine.replay.compiler import Compiler, CompilerError, run_compiler
 from rematviz_engine.report.summary import empty_summary
@@ -23,6 +23,8 @@ from rematviz_engine.setup.policies import Policy
 from rematviz_engine.setup.settings import offered_targets, resolve_settings
 from rematviz_engine.target.processors import processor_of_triple
 
+# Raise this with any change that can alter a result: it is part of an analysis's id.
+MODEL_VERSION = 1
 MAX_INSTRUCTIONS = 1_000_000
 
 Progress = Callable[[str], None]
@@ -100,7 +102,7 @@ def _prepare(
 
 def _verbatim(source: FunctionSource, summary: FunctionSummary) -> FunctionRecord:
     layout = Layout(source.text(), [], "")
-    return FunctionRecord(summary, [], [], [], [], [], [layout], [RegisterIndex([], [], [], [])], [Rejections({}, {})])
+    return FunctionRecord(summary, [], [], [], [], [], [], [], [layout], [RegisterIndex([], [], [], [])])
 
 
 def _allocated(source: FunctionSource, function: Function, summary: FunctionSummary) -> FunctionRecord:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Reason:
     rule: str
     failure: str  # completes "%5 stays: ..."; may name the {opcode} and the {other} register
-    mirrors: str
+    mirrors: str | None  # the LLVM function that has this rule
     switch: str | None = None
     is_about_safety: bool = False
 
@@ -16,7 +16,7 @@ _MODEL = "Rematerializer::analyze"
 _STAGE = "PreRARematStage::initGCNSchedStage"
 
 REASONS = {
-    "forbidden": Reason("not forbidden by hand", "its move was forbidden by hand", "none"),
+    "forbidden": Reason("not forbidden by hand", "its move was forbidden by hand", None),
     "multiple-defs": Reason("has one def", "it has more than one def", _MODEL, "multi-def"),
     "not-rematerializable": Reason(
         "the instruction can be recomputed",
@@ -72,13 +72,7 @@ REASONS = {
         "chains",
     ),
     "scc-live": Reason(
-        "SCC is dead where it would be written", "{opcode} writes $scc, which is live", "none", is_about_safety=True
-    ),
-    "crosses-exec-change": Reason(
-        "no cross-lane user is past a change of EXEC",
-        "a user reads across lanes after EXEC has changed",
-        "none",
-        is_about_safety=True,
+        "SCC is dead where it would be written", "{opcode} writes $scc, which is live", None, is_about_safety=True
     ),
     "no-benefit": Reason(
         "frees a register where one is short",

@@ -8,6 +8,7 @@ from rematviz_engine.target.pressure import Pressure
 
 Objective = Literal["raise-occupancy", "reduce-spilling", "none"]
 Outcome = Literal["unchanged", "kept", "rolled-back"]
+StepKind = Literal["objective", "reject", "round", "rematerialize", "stale", "recount", "give-up", "keep", "rollback"]
 Bank = Literal["sgpr", "arch_vgpr", "agpr"]
 BANKS: tuple[Bank, ...] = ("sgpr", "arch_vgpr", "agpr")
 BANK_NAMES: dict[str, str] = {"sgpr": "SGPR", "arch_vgpr": "VGPR", "agpr": "AGPR"}
@@ -103,7 +104,8 @@ class Limiter(TypedDict):
     row: float
     instruction: str
     next_waves: int | None
-    to_free: int | None
+    vgprs_to_free: int
+    sgprs_to_free: int
 
 
 class Stair(TypedDict):

@@ -86,16 +86,24 @@ class RegisterIndex(NamedTuple):
     segments: Sequence[LiveRange]
 
 
-class Rejections(NamedTuple):
-    """Step numbers by reason, those live at an over-goal peak first."""
+class Rejected(NamedTuple):
+    """Enough of a rejection to list and filter it."""
 
-    by_reason: dict[str, list[int]]
-    at_peak: dict[str, int]
+    step: int
+    name: str
+    opcode: str
+    region: int
+    held_at_peak: int  # registers that it holds at an over-goal peak
+
+
+class RejectionGroup(NamedTuple):
+    reason: str
+    members: Sequence[Rejected]  # those that hold most at a peak first
 
 
 @dataclass(slots=True)
 class FunctionRecord:
-    """A store may fill each table lazily. The last three hold one item each."""
+    """A store may fill each table lazily. The last two hold one item each."""
 
     summary: FunctionSummary
     rows: Sequence[Row]
@@ -103,6 +111,7 @@ class FunctionRecord:
     steps: Sequence[Step]
     edits: Sequence[EditRecord]
     outline: Sequence[OutlineEntry]
+    rejections: Sequence[RejectionGroup]
+    aliases: Sequence[tuple[Reg, str]]  # names that differ from their spelling in the text
     layout: Sequence[Layout]
     index: Sequence[RegisterIndex]
-    rejections: Sequence[Rejections]

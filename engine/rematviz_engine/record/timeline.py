@@ -83,6 +83,18 @@ class Timeline:
         changes = zip(*map(accumulate, steps), strict=True)
         return [Pressure(s + ds, v + dv, a + da) for (s, v, a), (ds, dv, da) in zip(base, changes, strict=False)]
 
+    def steady_change(self, above: Position, below: Position, before: int, after: int) -> list[int] | None:
+        """By how much each bank changes between two states, if that is the same at every row between two positions."""
+        changes = [0, 0, 0]
+        uneven: dict[tuple[int, Position], int] = {}
+        for bank, start, end, change in self._spans[self._span_counts[before] : self._span_counts[after]]:
+            if start <= above < end:
+                changes[bank] += change
+            for edge, step in ((start, change), (end, -change)) if start != end else ((start, change),):
+                if above < edge < below:
+                    uneven[bank, edge] = uneven.get((bank, edge), 0) + step
+        return None if any(uneven.values()) else changes
+
     def register(self, reg: Reg) -> RegisterRecord:
         record = self.record.registers[reg]
         if record is None:
@@ -122,13 +134,11 @@ class Timeline:
         return {reg: live for reg, live in lanes.items() if live}
 
     def instruction_pressures(self) -> list[Pressure]:
-        """Before the stage, at each instruction but the debug ones. The members of a bundle share one."""
+        """Before the stage, at each instruction but the debug ones. A bundle counts as one."""
         return [
             Pressure(*row.at)
             for row in self.record.rows
-            if not row.text.startswith("bb.")
-            for line in map(str.strip, row.text.split("\n"))
-            if line and line[0] not in "};" and line.split()[0] not in DEBUG_OPCODES
+            if not row.text.startswith("bb.") and row.text.split(None, 1)[0] not in DEBUG_OPCODES
         ]
 
     def mir(self, state: int) -> str:

@@ -188,7 +188,7 @@ class Checker:
                 yield self._finding("value-changed", message, original, slot)
         if "convergent" in row.shape.traits and self._now.registers.classes[reg].bank != SGPR:
             for copy in (each for each in defs if each.position != self._by_line[each.line].position):
-                writers = iter(self._before.physical.writers("exec") if "valu" in copy.shape.traits else ())
+                writers = self._before.physical.writers("exec") if copy.shape.opcode != "IMPLICIT_DEF" else ()
                 if writer := find_between(flow, self._by_line[copy.line], copy, writers):
                     message = (
                         f"{name} is recomputed after {_describe(writer)} changed EXEC, and {_describe(original)} reads "

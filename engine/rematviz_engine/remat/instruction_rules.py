@@ -45,6 +45,8 @@ class InstructionRules:
             return f"LLVM {self._policy.formulas.llvm_major} has no such opcode."
         if shape.opcode == "IMPLICIT_DEF" and len(shape.slots) == 1 and not shape.physical:
             return None
+        if shape.opcode == "COPY" and self._policy.family == "best" and len(shape.slots) == 2 and not shape.physical:
+            return None
         is_sop2 = "sop2" in opcode.traits and not shape.is_boundary and "side-effects" not in opcode.traits
         if "rematerializable" not in opcode.traits and not (is_sop2 and "sop2" in self._policy.switches):
             return SOP2_NOT_FLAGGED if is_sop2 else NOT_FLAGGED

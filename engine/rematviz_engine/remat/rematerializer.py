@@ -29,6 +29,7 @@ class Placement:
 class Move:
     reg: Reg
     edit: Edit
+    groups: list[list[Position]] = field(default_factory=list)  # the users of each copy
     copies: list[Reg] = field(default_factory=list)
     chain: list[Reg] = field(default_factory=list)
     narrowed: list[tuple[Instruction, Instruction]] = field(default_factory=list)  # the load and its user, as made
@@ -39,7 +40,7 @@ class Rematerializer:
         self.program = program
         self.origins: dict[Reg, Reg] = {}
         self.moves: list[Move] = []
-        self._narrows_loads = narrows_loads
+        self.narrows_loads = narrows_loads
         self._keeps_numbers = keeps_numbers
         self._first_copy = len(program.registers.names)
 
@@ -66,7 +67,7 @@ class Rematerializer:
             renames: dict[Reg, Reg] = {}
             self._copy(reg, anchor, placement.chain, renames, added)
             copy = renames.pop(reg)
-            index = narrowing(added[-1], anchor, reg) if self._narrows_loads else None
+            index = narrowing(added[-1], anchor, reg) if self.narrows_loads else None
             if index:
                 program.registers.classes[copy] = register_classes()[f"sgpr_{index.bits}"]
                 added[-1] = self.rewrite(added[-1], {0: copy}, text=narrow_text(added[-1].text, index))
@@ -77,6 +78,7 @@ class Rematerializer:
                 added.append(self.rewrite(user, slots, "" if index and user is anchor else None))
                 move.narrowed += [(load, added[-1])] if index and user is anchor else []
             move.copies.append(copy)
+            move.groups.append([user.position for user in placement.users])
             move.chain += (each for each in renames if each not in move.chain)
         removed += self._dead_defs([reg, *reversed(move.chain)], set(removed), added)
         self._drop_stale_kills(removed, added)

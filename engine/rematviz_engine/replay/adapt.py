@@ -93,7 +93,7 @@ def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
 def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str]) -> str:
     function, settings = subject.program.function, subject.settings
     names = function.registers.names
-    head = re.sub(r"(?m)^ *#.*\n", "", function.layout.head + function.layout.tail.rpartition("...")[0])
+    head = re.sub(r"(?m)^ *#.*\n", "", function.layout.head + re.split(r"(?m)^\.\.\.", function.layout.tail)[0])
     head = head[found.start() :] if (found := re.search(r"(?m)^\w+ *:", head)) else ""
     dropped = ["name", "registers", "body", *unknown_keys, *([] if keep_ir else ["machineMetadataNodes", "callSites"])]
     dropped += ["occupancy"] if settings.retargeted else []

@@ -7,16 +7,16 @@ from rematviz_engine.record.phrases import amount, listed
 from rematviz_engine.record.schema import CompilerInfo, Finding, FunctionSummary, counts
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.replay.log import LoggedStage
-from rematviz_engine.replay.outcome import CompilerOutcome
+from rematviz_engine.replay.outcome import CompilerOutcome, stretches
 from rematviz_engine.report.findings import warning
-from rematviz_engine.report.summary import kept_moves, true_occupancy
+from rematviz_engine.report.summary import kept_moves
 
 
 def compare_with_compiler(summary: FunctionSummary, stage: Stage, policy_run: Stage, outcome: CompilerOutcome) -> None:
     """`stage` is the one shown; `policy_run` is the policy's own, which in a replay is another."""
     theirs = [spelling(stage.program.registers.names[reg]) for reg in outcome.moved]
     ours = kept_moves(policy_run)
-    only_theirs, only_ours = set(theirs).difference(ours), set(ours).difference(theirs)
+    only_theirs, only_ours = set(theirs).difference(ours), set(ours).difference(theirs, _invisible_moves(policy_run))
     compiler: CompilerInfo = {
         "version": outcome.version,
         "moved": theirs,
@@ -24,7 +24,7 @@ def compare_with_compiler(summary: FunctionSummary, stage: Stage, policy_run: St
         "agrees": not only_theirs and not only_ours,
         "only_compiler": [name for name in theirs if name in only_theirs],
         "only_engine": [name for name in ours if name in only_ours],
-        "occupancy": true_occupancy(stage.limits, outcome.pressures) if outcome.pressures else None,
+        "occupancy": stage.limits.occupancy(outcome.pressures) if outcome.pressures else None,
         "regions": list(map(counts, outcome.pressures)),
     }
     summary["compiler"] = compiler
@@ -35,6 +35,15 @@ def compare_with_compiler(summary: FunctionSummary, stage: Stage, policy_run: St
         step = stage.trace.steps[index - 1]
         if step.detail and spelling(step.name) in only_ours:
             step.detail["disagreement"] = f"{outcome.version} left this register in place."
+
+
+def _invisible_moves(run: Stage) -> Iterator[str]:
+    """A def that keeps its number and stays between the same boundaries looks merely rescheduled."""
+    places = stretches(run.program.function) if run.policy.copy_keeps_number else []
+    for move in run.rematerializer.moves if places else ():
+        definition, user = run.given.program.defs[move.reg][0], move.edit.removed[0]
+        if places[int(definition.position)] == places[int(user.position)]:
+            yield spelling(run.program.registers.names[move.reg])
 
 
 def _disagreements(compiler: CompilerInfo, policy_run: Stage) -> Iterator[Finding]:
@@ -62,7 +71,7 @@ def _worse_after_rescheduling(summary: FunctionSummary, stage: Stage, outcome: C
         return
     ours = [stage.program.pressure(region) for region in stage.regions.by_index]
     loses_waves = compiler["occupancy"] < (summary["occupancy"]["after"] or 0)
-    if not loses_waves and max(map(spill_budget.excess, outcome.pressures)) <= summary["spill_excess"][1]:
+    if not loses_waves and spill_budget.worst_excess(outcome.pressures) <= summary["spill_excess"][1]:
         return
     budget = stage.subtarget.exact_budget_for_waves(summary["occupancy"]["after"] or 1) if loses_waves else spill_budget
     index = max(range(len(ours)), key=lambda index: budget.excess(outcome.pressures[index]))

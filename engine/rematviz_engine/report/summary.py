@@ -5,6 +5,7 @@ from typing import Literal
 
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.model import spelling
+from rematviz_engine.record.profile import bucket_maxima
 from rematviz_engine.record.schema import (
     BANKS,
     BlockInfo,
@@ -70,10 +71,6 @@ def empty_summary(name: str, key: str, policy: Policy, verdict: str) -> Function
     }
 
 
-def true_occupancy(limits: Limits, pressures: list[Pressure]) -> int:
-    return min([limits.wave_cap, *map(limits.subtarget.occupancy, set(pressures))])
-
-
 def kept_moves(stage: Stage) -> list[str]:
     names = stage.program.registers.names
     return [
@@ -86,11 +83,11 @@ def kept_moves(stage: Stage) -> list[str]:
 def fill_summary(summary: FunctionSummary, stage: Stage) -> None:
     settings, limits, trace = stage.given.settings, stage.limits, stage.trace
     before, after = stage.given.program.pressures(), stage.program.pressures()
-    waves = true_occupancy(limits, after)
+    waves = limits.occupancy(after)
     is_llvm = stage.policy.family != "best"
     summary["objective"], summary["outcome"] = stage.objective, stage.outcome
     summary["occupancy"] = {
-        "before": true_occupancy(limits, before),
+        "before": limits.occupancy(before),
         "after": waves,
         "recorded": stage.occupancy.recorded if is_llvm else waves,
         "start": stage.start_waves,
@@ -103,7 +100,7 @@ def fill_summary(summary: FunctionSummary, stage: Stage) -> None:
         {"name": name, "value": value, "source": source} for name, (value, source) in settings.sources.items()
     ]
     summary["budget"], summary["spill_budget"] = _budget(stage.budget), _budget(limits.spill_budget)
-    summary["spill_excess"] = [max(map(limits.spill_budget.excess, each), default=0) for each in (before, after)]
+    summary["spill_excess"] = [limits.spill_budget.worst_excess(each) for each in (before, after)]
     summary["limiter"] = limiter = _limiter(stage, after, waves)
     summary["regions"] = _regions(stage, before, after, BANKS.index(limiter["bank"]) if limiter else 1)
     summary["staircase"] = _staircase(limits)
@@ -128,12 +125,6 @@ def _budget(budget: Budget) -> BudgetInfo:
     return {"sgpr": budget.sgpr, "arch_vgpr": budget.vgpr, "agpr": budget.vgpr, "unified": budget.unified}
 
 
-def bucket_maxima(values: list[int], buckets: int) -> list[int]:
-    """Each bucket keeps its maximum, so no spike is averaged away."""
-    count = min(buckets, len(values))
-    return [max(values[at * len(values) // count : (at + 1) * len(values) // count]) for at in range(count)]
-
-
 def _regions(stage: Stage, before: list[Pressure], after: list[Pressure], bank: int) -> list[RegionInfo]:
     original, limits = stage.given.program, stage.limits
     steps: dict[int, list[int]] = {}
@@ -153,8 +144,8 @@ def _regions(stage: Stage, before: list[Pressure], after: list[Pressure], bank: 
             "before": counts(was),
             "after": counts(now),
             "seen": counts(stage.seen[region.place]),
-            "waves_before": true_occupancy(limits, [was]),
-            "waves_after": true_occupancy(limits, [now]),
+            "waves_before": limits.occupancy([was]),
+            "waves_after": limits.occupancy([now]),
             "excess_before": stage.budget.excess(was),
             "excess_after": stage.budget.excess(now),
             "first_line": min(lines),
@@ -234,12 +225,15 @@ def _limiter(stage: Stage, after: list[Pressure], waves: int) -> Limiter | None:
         ),
     )
     bank = fullest_bank(after[region.place], budget)
+    if not is_capped and subtarget.occupancy(after[region.place]._replace(sgpr=0)) > waves:
+        bank = 0
     peak = program.peaks[bank].peak_position(region)
     row = next(
         (row for row in program.between(peak - 1, region.below) if row.position >= peak and not row.shape.is_debug),
         None,
     )
-    fitting = Pressure(budget.sgpr, budget.unified or budget.vgpr, 0)
+    most = Pressure(max(each.sgpr for each in after), max(each.vector_count(unified) for each in after), 0)
+    fitting = Pressure(min(most.sgpr, budget.sgpr), min(most.arch_vgpr, budget.unified or budget.vgpr), 0)
     return {
         "resource": [*_caps(stage.given.settings)][-1] if is_capped else "vgpr" if bank else "sgpr",
         "bank": BANKS[bank],
@@ -247,8 +241,7 @@ def _limiter(stage: Stage, after: list[Pressure], waves: int) -> Limiter | None:
         "row": row.position if row else region.above + 1,
         "line": row.line if row else 0,
         "instruction": row.text if row else "",
-        "next_waves": None
-        if is_capped
-        else true_occupancy(limits, [fitting._replace(sgpr=0) if bank else fitting._replace(arch_vgpr=0)]),
-        "to_free": None if is_capped else budget.excess(after[region.place]),
+        "next_waves": None if is_capped else limits.occupancy([fitting]),
+        "vgprs_to_free": 0 if is_capped else max(map(budget.vector_excess, after)),
+        "sgprs_to_free": 0 if is_capped else max(map(budget.sgpr_excess, after)),
     }

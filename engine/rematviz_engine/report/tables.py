@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from itertools import groupby
+from operator import attrgetter
 
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit
@@ -10,13 +11,13 @@ from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.model import Instruction, Position, Reg, spelling
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.record.tables import (
-    NO_REG,
     EditRecord,
     FunctionRecord,
     OutlineEntry,
     RegisterIndex,
     RegisterRecord,
-    Rejections,
+    Rejected,
+    RejectionGroup,
     Row,
     Step,
 )
@@ -49,8 +50,10 @@ def build_record(stage: Stage, summary: FunctionSummary, ir: IrModule, numbered_
     )
     edits = [_edit(number, edit, ir) for number, edit in stage.trace.edits]
     layout = original.function.layout
+    aliases = [(reg, name) for reg, name in enumerate(index.names) if "~" in name]
+    outline = _outline(summary, steps)
     return FunctionRecord(
-        summary, rows, registers, steps, edits, _outline(summary, steps), [layout], [index], [_rejections(stage)]
+        summary, rows, registers, steps, edits, outline, _rejections(stage), aliases, [layout], [index]
     )
 
 
@@ -161,7 +164,7 @@ def _label(summary: FunctionSummary, step: Step) -> str:
     return "gave up"
 
 
-def _rejections(stage: Stage) -> Rejections:
+def _rejections(stage: Stage) -> list[RejectionGroup]:
     original = stage.given.program
     peaks: list[list[Position]] = [[], [], []]
     for region in stage.regions.members(stage.targets):
@@ -174,12 +177,11 @@ def _rejections(stage: Stage) -> Rejections:
                 return count_dwords(lanes)
         return 0
 
-    weighted: dict[str, list[tuple[int, int]]] = {}
+    groups: dict[str, list[Rejected]] = {}
     for index, step in enumerate(stage.trace.steps, 1):
-        if step.kind == "reject" and step.reg != NO_REG:
+        if step.kind == "reject":
             positions = peaks[PRESSURE_FIELD[original.registers.classes[step.reg].bank]]
-            weighted.setdefault(step.reason, []).append((-held_at_a_peak(original.ranges[step.reg], positions), index))
-    return Rejections(
-        {reason: [index for _, index in sorted(found)] for reason, found in weighted.items()},
-        {reason: sum(weight < 0 for weight, _ in found) for reason, found in weighted.items()},
-    )
+            held = held_at_a_peak(original.ranges[step.reg], positions) if positions else 0
+            groups.setdefault(step.reason, []).append(Rejected(index, step.name, step.opcode, step.region, held))
+    by_weight = attrgetter("held_at_peak")
+    return [RejectionGroup(reason, sorted(found, key=by_weight, reverse=True)) for reason, found in groups.items()]

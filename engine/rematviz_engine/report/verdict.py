@@ -110,9 +110,11 @@ def _limit(summary: FunctionSummary) -> str:
     )
     if limiter["resource"] in CAP_NAMES:
         return f"Limited by {CAP_NAMES[limiter['resource']]}, not by registers.{spills}"
+    short = (("VGPR", limiter["vgprs_to_free"]), ("SGPR", limiter["sgprs_to_free"]))
+    fewer = listed([plural(count, f"fewer {bank}") for bank, count in short if count])
     return (
-        f"Limited by {BANK_NAMES[limiter['bank']]}s: {limiter['next_waves']} waves need {limiter['to_free']:,} fewer in "
-        f"R{limiter['region']}, which peaks at line {limiter['line']}.{spills}"
+        f"Limited by {BANK_NAMES[limiter['bank']]}s in R{limiter['region']}, which peaks at line {limiter['line']}: "
+        f"{limiter['next_waves']} waves need {fewer}.{spills}"
     )
 
 

@@ -36,6 +36,9 @@ class Policy:
     counts_stale_live_ins: bool = False
     rolls_back_to_region_end: bool = False
 
+    def can_take(self, switch: str) -> bool:
+        return self.family == "scored" or (self.family == "greedy" and switch not in _NEED_SCORING)
+
     @property
     def narrows_loads(self) -> bool:
         return "whole-load" not in self.switches
@@ -73,6 +76,11 @@ POLICIES = {
 DEFAULT_POLICY = "llvm-24-6bc4aaf6"
 
 
+def switches_needing(switch: str) -> list[str]:
+    """The switch, and those that cannot stay on without it."""
+    return [switch, *(other for other, implied in _IMPLIES.items() if implied == switch)]
+
+
 def resolve_policy(name: str, enable: Collection[str] = (), disable: Collection[str] = ()) -> Policy:
     if name not in POLICIES:
         raise InputError(f"Unknown policy {name[:60]}. Choose one of: {', '.join(POLICIES)}.", "invalid-option")
@@ -87,7 +95,7 @@ def resolve_policy(name: str, enable: Collection[str] = (), disable: Collection[
             )
         if switch in enable and switch in disable:
             raise InputError(f"{switch} is both enabled and disabled.", "invalid-option")
-        if policy.family == "greedy" and switch in _NEED_SCORING and switch in enable:
+        if switch in enable and not policy.can_take(switch):
             message = f"{switch} changes the stage of LLVM 24, which {name} does not have. Choose an llvm-24 policy."
             raise InputError(message, "invalid-option")
     switches = policy.switches.union(enable).difference(disable)

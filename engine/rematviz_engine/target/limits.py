@@ -1,10 +1,10 @@
 """What a function's attributes allow: its range of waves and the registers it may use before it spills."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from rematviz_engine.target.pressure import Budget, round_up
+from rematviz_engine.target.pressure import Budget, Pressure, round_up
 from rematviz_engine.target.subtarget import Subtarget
 
 WORK_GROUP_SIZE = "amdgpu-flat-work-group-size"
@@ -32,6 +32,9 @@ class Limits:
     def wave_cap(self) -> int:
         """The occupancy with no register in use."""
         return min(self.max_waves, self.work_group_waves)
+
+    def occupancy(self, regions: Iterable[Pressure]) -> int:
+        return min([self.wave_cap, *map(self.subtarget.occupancy, set(regions))])
 
 
 def integers(attribute: str | None) -> list[int]:

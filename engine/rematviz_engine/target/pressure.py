@@ -1,5 +1,6 @@
 """Register pressure, and a budget to hold it against."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,3 +47,11 @@ class Budget:
     def excess(self, pressure: Pressure) -> int:
         """How many registers would have to go."""
         return self.sgpr_excess(pressure) + self.vector_excess(pressure)
+
+    def worst_excess(self, regions: Collection[Pressure]) -> int:
+        """A function's excess: that of its worst region in SGPRs, plus that of its worst in vector registers."""
+        return max(map(self.sgpr_excess, regions), default=0) + max(map(self.vector_excess, regions), default=0)
+
+    def tightened(self, other: "Budget") -> "Budget":
+        unified = self.unified and other.unified and min(self.unified, other.unified)
+        return Budget(min(self.sgpr, other.sgpr), min(self.vgpr, other.vgpr), unified)

@@ -1,0 +1,58 @@
+"""What went wrong with a request, as data: it crosses process boundaries, and is stored for failed jobs."""
+
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from rematviz_engine import InputError
+
+
+class Problem(TypedDict):
+    """RFC 9457 problem details. `code` is stable; `line` and `column` count from 1."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    code: str
+    line: NotRequired[int]
+    column: NotRequired[int]
+    excerpt: NotRequired[str]
+
+
+_TITLES = {
+    400: "Bad request",
+    403: "Forbidden",
+    404: "Not found",
+    405: "Method not allowed",
+    413: "Too large",
+    415: "Unsupported media type",
+    422: "The input cannot be analysed",
+    429: "Too many analyses are waiting",
+    500: "rematviz failed",
+    503: "Unavailable",
+}
+
+
+def problem(status: int, code: str, detail: str) -> Problem:
+    title = _TITLES.get(status, "Error")
+    return {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
+
+
+def input_problem(error: InputError) -> Problem:
+    found = problem(413 if error.code == "limit" else 422, error.code, error.message)
+    if error.line:
+        found["line"], found["column"] = error.line, error.column or 1
+    if error.excerpt:
+        found["excerpt"] = error.excerpt
+    return found
+
+
+class ProblemError(Exception):
+    def __init__(self, found: Problem) -> None:
+        super().__init__(found)
+        self.problem = found
+
+
+def not_found(detail: str) -> ProblemError:
+    return ProblemError(problem(404, "not-found", detail))

@@ -1,0 +1,57 @@
+"""A server's settings. Each is also the environment variable REMATVIZ_ plus its name in capitals."""
+
+import os
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from rematviz.uploads import MAX_UNPACKED_BYTES, MAX_UPLOAD_BYTES
+from rematviz_engine.pipeline.upload import MAX_INSTRUCTIONS
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="REMATVIZ_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    database: str = Field(default_factory=lambda: f"sqlite:///{user_data_path('rematviz') / 'rematviz.db'}")
+    llc: str | None = None
+    public_url: str | None = None
+    allowed_hosts: str = ""
+    workers: PositiveInt = Field(default_factory=lambda: min(max(os.cpu_count() or 1, 2), 4))
+    queue_length: NonNegativeInt = 16
+    job_seconds: PositiveFloat = 600
+    job_memory_mib: PositiveInt = 8192
+    compiler_seconds: PositiveFloat = 240
+    compiler_memory_mib: PositiveInt = 8192
+    max_upload_bytes: PositiveInt = MAX_UPLOAD_BYTES
+    max_text_bytes: PositiveInt = 2 * MAX_UPLOAD_BYTES
+    max_unpacked_bytes: PositiveInt = MAX_UNPACKED_BYTES
+    max_instructions: PositiveInt = MAX_INSTRUCTIONS
+
+    @field_validator("public_url")
+    @classmethod
+    def _check_public_url(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "")
+        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment):
+            raise ValueError("expected an address such as https://tools.example.com/rematviz")
+        return url.rstrip("/") if url else None
+
+    @property
+    def path_prefix(self) -> str:
+        return urlsplit(self.public_url or "").path
+
+    @property
+    def is_local(self) -> bool:
+        """Only this machine's users can reach the server; a public URL means that a proxy lets others in."""
+        return is_loopback(self.host) and is_loopback(urlsplit(self.public_url or "//localhost").hostname or "")

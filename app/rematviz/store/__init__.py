@@ -1,0 +1,1 @@
+"""Stored analyses. They are immutable, and each is written in one transaction."""

@@ -1,0 +1,105 @@
+"""Open a SQLite or PostgreSQL database, and bring its tables up to date."""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+
+_MIGRATION_LOCK = 0x72656D6174
+_WAIT_SECONDS = 30
+_POOL = {"pool_size": 8, "max_overflow": 40}
+
+
+class UnusableDatabaseError(Exception):
+    """With a message for whoever starts the server."""
+
+
+def cause_of(error: BaseException) -> str:
+    """The driver's own first line, without the statement and its parameters."""
+    return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+
+
+def open_database(location: str) -> Engine:
+    """`location` is a URL, or the path of a SQLite file."""
+    try:
+        engine = _engine(make_url(location) if "://" in location else URL.create("sqlite", database=location))
+        try:
+            _migrate(engine)
+        except BaseException:
+            engine.dispose()
+            raise
+    except ModuleNotFoundError:
+        raise UnusableDatabaseError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'.") from None
+    except (SQLAlchemyError, OSError, ValueError) as error:
+        raise UnusableDatabaseError(f"The database cannot be opened: {cause_of(error)}") from None
+    return engine
+
+
+def _engine(url: URL) -> Engine:
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5}, **_POOL)
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise UnusableDatabaseError("The database must be sqlite:///PATH or postgresql://HOST/NAME.")
+    path = Path(url.database or "").expanduser().absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        os.close(os.open(path, os.O_CREAT, 0o600))  # Kernels are often private.
+
+    def connect() -> sqlite3.Connection:
+        # mode=rw: a lost file must be an error, not a new and empty database.
+        connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", _WAIT_SECONDS, check_same_thread=False, uri=True)
+        connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
+        return connection
+
+    engine = create_engine(url.set(database=str(path)), creator=connect, **_POOL)
+    identity = path.stat().st_ino
+
+    @event.listens_for(engine, "checkout")
+    def refuse_lost_file(*_: Any) -> None:
+        """An open connection would go on writing to a deleted file, and acknowledge what nobody can read again."""
+        if not path.exists() or path.stat().st_ino != identity:
+            raise OperationalError(None, None, OSError("its file was removed or replaced; restart the server"))
+
+    return engine
+
+
+def _migrate(engine: Engine) -> None:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    scripts = ScriptDirectory.from_config(config)
+    with engine.connect() as connection:
+        current = MigrationContext.configure(connection).get_current_revision()
+        if current not in (None, *(script.revision for script in scripts.walk_revisions())):
+            message = f"The database was written by a newer rematviz (revision {current}) and is left untouched. Upgrade rematviz."
+            raise UnusableDatabaseError(message)
+        if current != scripts.get_current_head():
+            _lock(connection)
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+            connection.commit()
+
+
+def _lock(connection: Connection) -> None:
+    """Servers that start at the same moment take turns."""
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        return
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # This one does not wait for a lock by itself.
+            break
+        except OperationalError as error:
+            if "locked" not in cause_of(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+    connection.exec_driver_sql("BEGIN IMMEDIATE")

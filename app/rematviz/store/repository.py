@@ -1,0 +1,130 @@
+"""Reading and writing analyses and jobs."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import orjson
+from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
+from sqlalchemy.exc import IntegrityError, SQLAlchemyError
+
+from rematviz.problems import Problem, ProblemError, problem
+from rematviz.store.database import cause_of
+from rematviz.store.format import FORMAT, Parts
+from rematviz.store.schema import analyses, jobs, parts
+
+STALE_SECONDS = 10
+
+_ID = re.compile(r"[0-9a-f]{32}")
+_KEEP_FAILED_SECONDS = 24 * 3600
+_FORMAT_OF = select(analyses.c.format).where(analyses.c.id == bindparam("id"))
+_PART = select(parts.c.data).where(parts.c.analysis_id == bindparam("id"), parts.c.name == bindparam("name"))
+
+
+@dataclass(frozen=True, slots=True)
+class JobState:
+    phase: str
+    problem: Problem | None
+
+
+class Store:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except IntegrityError:
+            raise
+        except SQLAlchemyError as error:
+            cause = cause_of(error)
+            if "full" in cause or "No space" in cause or "disk I/O" in cause:
+                detail = "The database cannot be written: its disk is full or failing. Nothing was stored."
+                raise ProblemError(problem(503, "disk-full", detail)) from error
+            detail = "The database cannot be reached. Try again, or tell whoever runs this server."
+            raise ProblemError(problem(503, "database-unavailable", detail)) from error
+
+    def ping(self) -> None:
+        with self._transaction() as connection:
+            connection.execute(_FORMAT_OF, {"id": ""})
+
+    def exists(self, analysis_id: str) -> bool:
+        if not _ID.fullmatch(analysis_id):
+            return False
+        with self._transaction() as connection:
+            stored_format = connection.scalar(_FORMAT_OF, {"id": analysis_id})
+        if stored_format is not None and stored_format > FORMAT:
+            raise ProblemError(
+                problem(503, "newer-format", "A newer rematviz stored this analysis. Upgrade this server.")
+            )
+        return stored_format is not None
+
+    def part(self, analysis_id: str, name: str) -> bytes | None:
+        with self._transaction() as connection:
+            data: bytes | None = connection.scalar(_PART, {"id": analysis_id, "name": name})
+        return data
+
+    def save(self, job_id: str, analysis_id: str, new_parts: Parts) -> None:
+        """A job whose id is not the analysis's adds to an existing one. Losing a race to an equal result is fine."""
+        with suppress(IntegrityError), self._transaction() as connection:
+            if job_id == analysis_id:
+                connection.execute(insert(analyses), {"id": analysis_id, "format": FORMAT, "created": time.time()})
+            rows = [{"analysis_id": analysis_id, "name": name, "data": data} for name, data in new_parts.items()]
+            connection.execute(insert(parts), rows)
+            connection.execute(delete(jobs).where(jobs.c.id == job_id))
+
+    def delete(self, analysis_id: str) -> bool:
+        with self._transaction() as connection:
+            connection.execute(delete(parts).where(parts.c.analysis_id == analysis_id))
+            removed = [
+                connection.execute(delete(table).where(table.c.id == analysis_id)).rowcount
+                for table in (analyses, jobs)
+            ]
+        if self._engine.dialect.name == "sqlite":
+            with self._transaction() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # The log would still hold the text.
+        return any(removed)
+
+    def publish_job(self, job_id: str, phase: str, request: bytes | None) -> None:
+        now = time.time()
+        with suppress(IntegrityError), self._transaction() as connection:
+            connection.execute(
+                delete(jobs).where((jobs.c.id == job_id) | (jobs.c.heartbeat < now - _KEEP_FAILED_SECONDS))
+            )
+            connection.execute(insert(jobs), {"id": job_id, "phase": phase, "heartbeat": now, "request": request})
+
+    def update_job(self, job_id: str, phase: str, failure: Problem | None = None) -> None:
+        values = {"phase": phase, "heartbeat": time.time(), "problem": failure and orjson.dumps(failure).decode()}
+        with self._transaction() as connection:
+            connection.execute(update(jobs).where(jobs.c.id == job_id).values(values))
+
+    def job(self, job_id: str) -> JobState | None:
+        """A job that has stopped beating belonged to a server that is gone."""
+        if not _ID.fullmatch(job_id):
+            return None
+        with self._transaction() as connection:
+            row = connection.execute(
+                select(jobs.c.phase, jobs.c.heartbeat, jobs.c.problem).where(jobs.c.id == job_id)
+            ).first()
+        if row is None:
+            return None
+        if row.problem is None and row.heartbeat < time.time() - STALE_SECONDS:
+            return JobState(row.phase, INTERRUPTED)
+        return JobState(row.phase, row.problem and orjson.loads(row.problem))
+
+    def job_request(self, job_id: str) -> bytes | None:
+        if not _ID.fullmatch(job_id):
+            return None
+        with self._transaction() as connection:
+            request: bytes | None = connection.scalar(select(jobs.c.request).where(jobs.c.id == job_id))
+        return request
+
+
+INTERRUPTED = problem(503, "interrupted", "The server stopped before this analysis was done. Submit it again.")

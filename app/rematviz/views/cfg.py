@@ -1,0 +1,103 @@
+"""The control-flow graph, top down in layout order: loop bodies indented, skips on the left, back edges on the right."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from rematviz_engine.record.schema import Bank, BlockInfo, FunctionSummary
+
+MOST_BOXES = 60
+WIDTH = 320
+BOX_HEIGHT = 20
+
+_PITCH = 30
+_LANE = 6
+_LANES = 6
+_INDENT = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    x: int
+    y: int
+    width: int
+    name: str
+    figure: str
+    region: int | None
+    is_over: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    height: int
+    boxes: list[Box]
+    forward: list[str]
+    backward: list[str]
+    is_collapsed: bool
+
+
+def _collapse(blocks: list[BlockInfo]) -> list[list[BlockInfo]]:
+    """Loops first; if that is not enough, stretches of blocks."""
+    groups = [[block] for block in blocks]
+    if len(groups) > MOST_BOXES:
+        runs = ((in_loop, list(run)) for in_loop, run in groupby(blocks, key=lambda block: bool(block["loop_depth"])))
+        groups = [group for in_loop, run in runs for group in ([run] if in_loop else [[block] for block in run])]
+    if len(groups) > MOST_BOXES:
+        size = -(-len(groups) // (MOST_BOXES // 3))
+        groups = [[block for group in groups[at : at + size] for block in group] for at in range(0, len(groups), size)]
+    return groups
+
+
+def _lanes(edges: set[tuple[int, int]]) -> dict[tuple[int, int], int]:
+    """Short edges lie nearest the boxes, and overlapping ones side by side."""
+    lanes: dict[tuple[int, int], int] = {}
+    for edge in sorted(edges, key=lambda edge: (abs(edge[0] - edge[1]), edge)):
+        taken = {lane for other, lane in lanes.items() if min(other) <= max(edge) and min(edge) <= max(other)}
+        lanes[edge] = next((lane for lane in range(_LANES) if lane not in taken), _LANES - 1)
+    return lanes
+
+
+def build_graph(summary: FunctionSummary, bank: Bank) -> Graph:
+    groups = _collapse(summary["blocks"])
+    place = {block["number"]: at for at, group in enumerate(groups) for block in group}
+    margin = _LANE * _LANES + 12
+    boxes = []
+    for at, group in enumerate(groups):
+        regions = [summary["regions"][index] for block in group for index in block["regions"]]
+        fullest = max(regions, key=lambda region: region["before"][bank], default=None)
+        name = f"bb.{group[0]['number']}" + (f"–{group[-1]['number']}" if len(group) > 1 else "")
+        indent = _INDENT * min(3, *(block["loop_depth"] for block in group))
+        figure = f"R{fullest['index']}  {fullest['after'][bank]}" if fullest else ""
+        is_over = any(region["excess_after"] for region in regions)
+        boxes.append(
+            Box(
+                margin + indent,
+                4 + at * _PITCH,
+                WIDTH - 2 * margin - indent,
+                name,
+                figure,
+                fullest["index"] if fullest else None,
+                is_over,
+            )
+        )
+    edges = {
+        (place[block["number"]], place[successor])
+        for block in summary["blocks"]
+        for successor in block["successors"]
+        if place[block["number"]] != place[successor]
+        or successor == block["loop_header"] == groups[place[successor]][0]["number"]
+    }
+    right = WIDTH - margin
+    forward = [
+        f"M{WIDTH // 2} {boxes[source].y + BOX_HEIGHT}V{boxes[target].y - 1}"
+        for source, target in sorted(edges)
+        if target == source + 1
+    ]
+    for (source, target), lane in _lanes({edge for edge in edges if edge[1] > edge[0] + 1}).items():
+        forward.append(
+            f"M{boxes[source].x} {boxes[source].y + 15}H{margin - 10 - lane * _LANE}V{boxes[target].y + 6}H{boxes[target].x - 1}"
+        )
+    backward = [
+        f"M{right} {boxes[source].y + 15}H{right + 10 + lane * _LANE}V{boxes[target].y + 5}H{right + 1}"
+        for (source, target), lane in _lanes({edge for edge in edges if edge[1] <= edge[0]}).items()
+    ]
+    return Graph(len(groups) * _PITCH, boxes, forward, backward, len(groups) < len(summary["blocks"]))

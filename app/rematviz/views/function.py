@@ -1,0 +1,98 @@
+"""One stored function, and the look-ups that its views share."""
+
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from rematviz.problems import not_found
+from rematviz.store.reader import StoredAnalysis
+from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.record.schema import BANKS, Bank, BlockInfo, RegionInfo, counts
+from rematviz_engine.record.tables import FunctionRecord, OutlineEntry, Step
+from rematviz_engine.record.timeline import Timeline
+
+
+class _Indexes:
+    """Built on first use, and kept as long as the function's timeline is."""
+
+    def __init__(self, record: FunctionRecord) -> None:
+        self._record = record
+        self.regions = sorted(record.summary["regions"], key=lambda region: region["rows"])
+        self.aboves = [region["rows"][0] for region in self.regions]
+        self.block_rows = [block["row"] for block in record.summary["blocks"]]
+        self.aliases = dict(record.aliases)
+        self.outline = list(record.outline)
+        self.outline_firsts = [entry.first for entry in self.outline]
+        self.changes = [edit.step for edit in record.edits]
+        self.map_outline = ""
+        sgpr, arch_vgpr, agpr = (max((each["before"][bank] for each in self.regions), default=0) for bank in BANKS)
+        self.peak_pressure = counts((sgpr, arch_vgpr, agpr))
+
+    @cached_property
+    def numbers(self) -> dict[str, Reg]:
+        return {name: reg for reg, name in enumerate(self._record.index[0].names) if name}
+
+    @cached_property
+    def rejection_places(self) -> dict[int, int]:
+        """Where each rejection stands in the list for its reason."""
+        return {member[0]: place for group in self._record.rejections for place, member in enumerate(group.members)}
+
+
+_indexes: WeakKeyDictionary[Timeline, _Indexes] = WeakKeyDictionary()
+
+
+class StoredFunction:
+    def __init__(self, analysis: StoredAnalysis, key: str) -> None:
+        self.analysis = analysis
+        self.number = analysis.number_of(key)
+        self.timeline = analysis.timeline(self.number)
+        self.record = self.timeline.record
+        self.summary = self.record.summary
+        self.indexes = _indexes.get(self.timeline) or _indexes.setdefault(self.timeline, _Indexes(self.record))
+        self.path = f"/a/{analysis.id}/f/{key}"
+
+    @property
+    def banks(self) -> list[Bank]:
+        return ["arch_vgpr", "agpr", "sgpr"] if self.indexes.peak_pressure["agpr"] else ["arch_vgpr", "sgpr"]
+
+    @property
+    def limiting_bank(self) -> Bank:
+        return self.summary["limiter"]["bank"] if self.summary["limiter"] else BANKS[1]
+
+    def step(self, index: int) -> Step:
+        if not 1 <= index <= len(self.record.steps):
+            raise not_found(f"There is no step {index}: this function has {len(self.record.steps):,}.")
+        return self.record.steps[index - 1]
+
+    def outline_place(self, index: int) -> int:
+        return bisect_right(self.indexes.outline_firsts, index) - 1
+
+    def outline_entry(self, index: int) -> OutlineEntry:
+        return self.indexes.outline[self.outline_place(index)]
+
+    def region(self, index: int) -> RegionInfo:
+        if not 0 <= index < len(self.summary["regions"]):
+            raise not_found(f"There is no region R{index}: this function has {len(self.summary['regions']):,}.")
+        return self.summary["regions"][index]
+
+    def region_at(self, position: Position) -> RegionInfo | None:
+        """The region that holds a row, or that the row closes."""
+        at = bisect_left(self.indexes.aboves, position) - 1
+        region = self.indexes.regions[at] if at >= 0 else None
+        is_label = position == self.block_at(position)["row"]
+        return region if region and position <= region["rows"][1] and not is_label else None
+
+    def block_at(self, position: Position) -> BlockInfo:
+        return self.summary["blocks"][bisect_right(self.indexes.block_rows, position) - 1]
+
+    def find_register(self, name: str) -> Reg | None:
+        return self.indexes.numbers.get(name.removeprefix("%"))
+
+    def position_of_line(self, line: int, region: RegionInfo | None = None) -> int | None:
+        """The row at a line of the upload, or the nearest one. Reordering keeps a row within its region."""
+        regions = [region] if region else self.indexes.regions
+        if not regions:
+            return None
+        above, below = min(regions, key=lambda each: max(each["first_line"] - line, line - each["last_line"]))["rows"]
+        rows = range(above + (region is not None), min(below + (region is None), len(self.record.rows)))
+        return min(rows, key=lambda position: abs(self.record.rows[position].line - line))

@@ -1,0 +1,229 @@
+"""A window of rows in two states, aligned on instruction identity, with live ranges and pressure."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from rematviz.views.function import StoredFunction
+from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before
+from rematviz_engine.mir.lexing import find_operands
+from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.record.schema import Bank, Counts, counts
+from rematviz_engine.record.tables import Row
+from rematviz_engine.target.tables import count_dwords
+
+MOST_TRACKS = 6
+MORE_ROWS = 20
+
+_SHOWN_WHOLE = 40
+_SMALLEST_FOLD = 3
+
+
+class Liveness(TypedDict):
+    """One track at one row: its live 32-bit registers above and below the row, and what the row does with it."""
+
+    above: int
+    below: int
+    defined: bool
+    used: bool
+
+
+class Side(TypedDict):
+    """A row in one state. `text` is null where that state has no such instruction."""
+
+    text: str | None
+    registers: list[str]
+    pressure: Counts
+    liveness: list[Liveness]
+
+
+class Fold(TypedDict):
+    """Rows left out above a row. `change` is null unless their pressure all changes alike."""
+
+    first_row: int
+    count: int
+    change: Counts | None
+    before: list[int]
+    after: list[int]
+
+
+class ListingRow(TypedDict):
+    row: float
+    line: int
+    source_line: int
+    block: int
+    region: int | None
+    change: Literal["added", "removed", "changed"] | None
+    is_peak: bool
+    is_evidence: bool
+    fold: Fold | None
+    before: Side
+    after: Side
+
+
+class Track(TypedDict):
+    register: str
+    register_class: str
+    size: int
+    copies: list[str]
+
+
+class Listing(TypedDict):
+    tracks: list[Track]
+    banks: list[Bank]
+    bank: Bank
+    two_sided: bool
+    rows: list[ListingRow]
+    last_fold: Fold | None
+    total_rows: int
+
+
+@dataclass(slots=True)
+class Window:
+    before: int
+    after: int
+    bank: Bank
+    tracks: list[list[Reg]] = field(default_factory=list)  # a register, then its copies
+    peaks: Collection[Position] = ()
+    evidence: Collection[Position] = ()
+    has_folds: bool = True
+
+    def track(self, regs: Iterable[Reg]) -> None:
+        for reg in regs:
+            if reg >= 0 and len(self.tracks) < MOST_TRACKS and not any(reg in track for track in self.tracks):
+                self.tracks.append([reg])
+
+
+def rows_around(
+    function: StoredFunction, window: Window, foci: Sequence[Position], opened: Sequence[int]
+) -> list[Position]:
+    """A few rows around each focus, and `MORE_ROWS` from each opened place."""
+    timeline, total, states = function.timeline, len(function.record.rows), (window.before, window.after)
+    if total <= _SHOWN_WHOLE:
+        return timeline.positions(0, total, states)
+    context = 12 if len(foci) == 1 else 3 if len(foci) <= 8 else 1
+    shown = set(foci)
+    for focus in foci:
+        near = timeline.positions(focus - context, focus + context, states)
+        at = min(range(len(near)), key=lambda at: abs(near[at] - focus), default=0)
+        shown.update(near[max(at - context, 0) : at + context + 1])
+    for first in opened:
+        shown.update(timeline.positions(first - 1, first + MORE_ROWS, states)[: 3 * MORE_ROWS])
+    ordered = sorted(at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states))
+    for above, below in zip([-1, *ordered], [*ordered, total], strict=True):
+        if 0 < timeline.count(above, below, states) < _SMALLEST_FOLD:
+            shown.update(timeline.positions(above, below, states))
+    return sorted(at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states))
+
+
+def build_listing(function: StoredFunction, window: Window, positions: Sequence[Position]) -> Listing:
+    return _Builder(function, window).build(positions)
+
+
+class _Builder:
+    def __init__(self, function: StoredFunction, window: Window) -> None:
+        self.function = function
+        self.timeline = function.timeline
+        self.window = window
+        self.states = (window.before, window.after)
+        self.ranges: dict[int, list[list[LiveRange]]] = {
+            state: [[self.timeline.live_range(reg, state) for reg in track] for track in window.tracks]
+            for state in set(self.states)
+        }
+
+    def build(self, positions: Sequence[Position]) -> Listing:
+        function, window, timeline = self.function, self.window, self.timeline
+        pressures = {state: timeline.pressures(positions, state) for state in set(self.states)}
+        rows: list[ListingRow] = []
+        previous: Position = -1
+        for at, position in enumerate(positions):
+            old, new = (timeline.row(position, state) for state in self.states)
+            row = new or old
+            assert row is not None
+            before = self._side(old, position, window.before, counts(pressures[window.before][at]))
+            is_same = window.before == window.after
+            after = before if is_same else self._side(new, position, window.after, counts(pressures[window.after][at]))
+            region = function.region_at(position)
+            rows.append(
+                {
+                    "row": position,
+                    "line": row.line,
+                    "source_line": row.source_line,
+                    "block": function.block_at(position)["number"],
+                    "region": region["index"] if region else None,
+                    "change": "added"
+                    if not old
+                    else "removed"
+                    if not new
+                    else "changed"
+                    if old.text != new.text
+                    else None,
+                    "is_peak": position in window.peaks,
+                    "is_evidence": position in window.evidence,
+                    "fold": self._fold(previous, position),
+                    "before": before,
+                    "after": after,
+                }
+            )
+            previous = position
+        total = len(function.record.rows)
+        return {
+            "tracks": list(map(self._track, window.tracks)),
+            "banks": function.banks,
+            "bank": window.bank,
+            "two_sided": window.before != window.after,
+            "rows": rows,
+            "last_fold": self._fold(previous, total),
+            "total_rows": total,
+        }
+
+    def _track(self, regs: list[Reg]) -> Track:
+        record, *copies = map(self.timeline.register, regs)
+        return {
+            "register": record.name,
+            "register_class": record.register_class,
+            "size": count_dwords(record.lanes),
+            "copies": [copy.name for copy in copies],
+        }
+
+    def _live_below(self, position: Position, state: int) -> list[int]:
+        return [max(count_dwords(lanes_after(live, position)) for live in track) for track in self.ranges[state]]
+
+    def _side(self, row: Row | None, position: Position, state: int, pressure: Counts) -> Side:
+        aliases = self.function.indexes.aliases
+        regs = row.regs if row else ()
+        spelled = (operand["name"][1:] for operand in find_operands(row.text)) if row and regs else ()
+        defined = {regs[slot] for slot, _ in row.defs} if row else set()
+        used = {reg for slot, reg in enumerate(regs) if row and not row.defines(slot) and "DBG_" not in row.text[:8]}
+        return {
+            "text": row.text if row else None,
+            "registers": [aliases.get(reg, name) for reg, name in zip(regs, spelled, strict=False)],
+            "pressure": pressure,
+            "liveness": [
+                {
+                    "above": max(count_dwords(lanes_before(live, position)) for live in ranges),
+                    "below": below,
+                    "defined": not defined.isdisjoint(track),
+                    "used": not used.isdisjoint(track),
+                }
+                for track, ranges, below in zip(
+                    self.window.tracks, self.ranges[state], self._live_below(position, state), strict=True
+                )
+            ],
+        }
+
+    def _fold(self, above: Position, below: Position) -> Fold | None:
+        if not self.window.has_folds or not (count := self.timeline.count(above, below, self.states)):
+            return None
+        change = self.timeline.steady_change(above, below, *self.states)
+        before, after = (self._live_below((above + below) / 2, state) for state in self.states)
+        return {
+            "first_row": max(ceil(above + 0.5), 0),
+            "count": count,
+            "change": change and counts((change[0], change[1], change[2])) or None,
+            "before": before,
+            "after": after,
+        }

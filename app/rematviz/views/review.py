@@ -1,0 +1,70 @@
+"""Markdown to paste into a review. It stands without its link, which a local server cannot share."""
+
+from rematviz.reports import fenced, markdown_report, markdown_table, markdown_text, policy_phrase
+from rematviz.views.comparison import Comparison
+from rematviz.views.listing import Listing, Side
+from rematviz_engine.record.schema import BANK_NAMES, FunctionSummary
+
+_MOST_LINES = 14
+_LONGEST_LINE = 160
+
+
+def _link(url: str | None) -> str:
+    return f"\n[Open in rematviz]({url})\n" if url else ""
+
+
+def overview_markdown(summary: FunctionSummary, url: str | None) -> str:
+    return markdown_report(summary) + _link(url)
+
+
+def listing_markdown(summary: FunctionSummary, sentences: list[str], listing: Listing | None, url: str | None) -> str:
+    context = f"{summary['name']} on {summary['target']}, policy {policy_phrase(summary)}. {summary['order_note']}"
+    paragraphs = [f"**{markdown_text(sentences[0])}** {markdown_text(' '.join(sentences[1:]))}".strip()]
+    if listing and (lines := _diff(listing)):
+        paragraphs.append(fenced(lines, "diff"))
+    return "\n\n".join([*paragraphs, markdown_text(context)]) + "\n" + _link(url)
+
+
+def _diff(listing: Listing) -> list[str]:
+    bank, lines, region = listing["bank"], [], -1
+
+    def line(sign: str, side: Side, figure: str) -> str:
+        text = (side["text"] or "").partition(" :: ")[0].replace("\n", " ")[:_LONGEST_LINE]
+        return f"{sign} {figure:>9} | {text}"
+
+    rows = [row for row in listing["rows"] if row["change"] or row["is_evidence"] or row["is_peak"]]
+    for row in rows[:_MOST_LINES]:
+        if row["region"] != region:
+            region = -1 if row["region"] is None else row["region"]
+            lines.append(
+                f"@@ bb.{row['block']}{f', R{region}' * (region >= 0)}; {BANK_NAMES[bank]}s at each instruction @@"
+            )
+        before, after = row["before"]["pressure"][bank], row["after"]["pressure"][bank]
+        if row["change"] in ("removed", "changed"):
+            lines.append(line("-", row["before"], str(before)))
+        if row["change"] in ("added", "changed"):
+            lines.append(line("+", row["after"], str(after)))
+        if not row["change"]:
+            lines.append(line(" ", row["after"], str(before) if before == after else f"{before}->{after}"))
+    return lines + [f"  ... and {len(rows) - _MOST_LINES} more"] * (len(rows) > _MOST_LINES)
+
+
+def comparison_markdown(comparison: Comparison, url: str | None) -> str:
+    paragraphs = [
+        f"**{markdown_text(comparison['message'])}**",
+        f"- A: {markdown_text(comparison['label_a'])}\n- B: {markdown_text(comparison['label_b'])}",
+    ]
+    if comparison["function"]:
+        head = ["Register", "A", "B"]
+        rows = [
+            [f"%{next(filter(None, sides))['register']}", *(side["text"] if side else "no match" for side in sides)]
+            for sides in ((pair["a"], pair["b"]) for pair in comparison["function"]["registers"][:_MOST_LINES])
+        ]
+    else:
+        head = ["Function", "A", "B"]
+        differing = [pair for pair in comparison["functions"] if pair["differs"]][:_MOST_LINES]
+        rows = [
+            [pair["name"], *(side["verdict"] if side else "absent" for side in (pair["a"], pair["b"]))]
+            for pair in differing
+        ]
+    return "\n\n".join(paragraphs + [markdown_table([head, *rows])] * bool(rows)) + "\n" + _link(url)

@@ -1,0 +1,282 @@
+"""The REST API. Each page's view model has its twin here."""
+
+import asyncio
+from itertools import chain, islice
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from rematviz.jobs.request import AnalysisRequest
+from rematviz.jobs.runner import Job
+from rematviz.jobs.worker import TargetRow
+from rematviz.problems import Problem, not_found
+from rematviz.views.comparison import Comparison, build_comparison
+from rematviz.views.region import RegionQuery, RegionView, build_region
+from rematviz.views.register import RegisterView, build_register
+from rematviz.views.source import SourceView, build_source
+from rematviz.views.step import StepView, build_step
+from rematviz.web.parameters import Count, Opened, Pins, RowPosition
+from rematviz.web.responses import PROBLEM_TYPE, download, json_response
+from rematviz.web.services import PendingError, Server, Services
+from rematviz.web.submissions import Choices, Submission, inherited_choices, new_request, receive, rerun_request
+from rematviz_engine.record.reasons import REASONS
+from rematviz_engine.record.schema import Bank, FunctionSummary, StepInfo, StepKind
+from rematviz_engine.record.wording import describe_step
+from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES
+from rematviz_engine.target.processors import PROCESSORS
+
+
+class AnalysisBody(TypedDict):
+    id: str
+    permalink: str
+    filename: str
+    form: str
+    options: dict[str, Any]
+    offered_targets: list[str]
+    functions: list[FunctionSummary]
+
+
+class Progress(TypedDict):
+    """The work is not done. Ask again at the `Location` header."""
+
+    id: str
+    permalink: str
+    phase: str
+
+
+class StepPage(TypedDict):
+    """`next` is null on the last page."""
+
+    items: list[StepInfo]
+    total: int
+    next: str | None
+
+
+class TargetTable(TypedDict):
+    items: list[TargetRow]
+
+
+class Catalog(TypedDict):
+    targets: list[str]
+    policies: dict[str, list[str]]
+    default_policy: str
+    switches: dict[str, str]
+    reasons: dict[str, str]
+    compiler: str | None
+
+
+_RESPONSES: dict[int | str, dict[str, Any]] = {
+    202: {"model": Progress, "description": "Still being computed"},
+    "default": {
+        "description": "A problem (RFC 9457)",
+        "content": {PROBLEM_TYPE: {"schema": TypeAdapter(Problem).json_schema()}},
+    },
+}
+_CREATED: dict[int | str, dict[str, Any]] = {200: {"model": AnalysisBody, "description": "It was there already"}}
+_TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+_FUNCTION = "/analyses/{id}/functions/{key}"
+
+router = APIRouter(prefix="/api/v1", responses=_RESPONSES)
+
+
+def _request_body(model: type[Choices], *, with_files: bool) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    content = {"application/json": {"schema": schema}}
+    if with_files:
+        upload = {"type": "string", "format": "binary"}
+        properties = {**Choices.model_json_schema()["properties"], "file": upload, "after": upload}
+        content["multipart/form-data"] = {"schema": {"type": "object", "properties": properties, "required": ["file"]}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _analysis_body(request: Request, services: Services, analysis_id: str, status: int = 200) -> Response:
+    analysis, base = services.analysis(analysis_id), services.base_url(request)
+    header = analysis.header
+    body = {
+        "id": analysis_id,
+        "permalink": f"{base}/a/{analysis_id}",
+        "filename": header["filename"],
+        "form": header["form"],
+        "options": {**header["options"], "order": header["order"]},
+        "offered_targets": header["offered_targets"],
+        "functions": [orjson.Fragment(analysis.raw(f"{number}/summary")) for number in range(len(header["functions"]))],
+    }
+    return json_response(body, status, {"Location": f"{base}/api/v1/analyses/{analysis_id}"} if status == 201 else None)
+
+
+def pending_json(request: Request, services: Services, pending: PendingError) -> Response:
+    base, path = services.base_url(request), request.url.path
+    is_table = path.endswith("/targets")
+    location = base + (path if is_table else f"/api/v1/analyses/{pending.job_id}")
+    analysis_id = request.path_params["id"] if is_table else pending.job_id
+    body: Progress = {"id": analysis_id, "permalink": f"{base}/a/{analysis_id}", "phase": pending.phase}
+    return json_response(body, 202, {"Location": location, "Retry-After": "1"})
+
+
+async def _finish(request: Request, services: Services, job: Job | None) -> None:
+    if job and "respond-async" in request.headers.get("prefer", "").lower():
+        await services.runner.publish(job)
+        raise PendingError(job.request.id, job.phase)
+    if job:
+        await job.wait(None)
+
+
+async def _answer(request: Request, services: Services, asked: AnalysisRequest) -> Response:
+    job = await services.start(asked)
+    await _finish(request, services, job)
+    return await asyncio.to_thread(_analysis_body, request, services, asked.id, 201 if job else 200)
+
+
+@router.post(
+    "/analyses",
+    status_code=201,
+    response_model=AnalysisBody,
+    responses=_CREATED,
+    openapi_extra=_request_body(Submission, with_files=True),
+)
+async def create_analysis(request: Request, services: Server) -> Response:
+    """Analyse an upload, and wait for the result. With `Prefer: respond-async`, answer 202 and a `Location` to poll."""
+    return await _answer(request, services, new_request(await receive(request, services), services))
+
+
+@router.get("/analyses/{id}", response_model=AnalysisBody)
+def get_analysis(request: Request, services: Server, id: str) -> Response:
+    """An analysis, with each function's summary."""
+    return _analysis_body(request, services, id)
+
+
+@router.post(
+    "/analyses/{id}/reruns",
+    status_code=201,
+    response_model=AnalysisBody,
+    responses=_CREATED,
+    openapi_extra=_request_body(Choices, with_files=False),
+)
+async def rerun_analysis(request: Request, services: Server, id: str) -> Response:
+    """Analyse the same upload with some settings changed. A null resets a setting."""
+    changes = (await receive(request, services)).fields
+    analysis = await asyncio.to_thread(services.analysis, id)
+    return await _answer(
+        request, services, await rerun_request(analysis, inherited_choices(analysis, changes) | changes, services)
+    )
+
+
+@router.get("/analyses/{id}/upload", response_class=Response, responses=_TEXT)
+def get_upload(services: Server, id: str) -> Response:
+    """The upload as text. Of a scheduler log, only the lines that were used."""
+    analysis = services.analysis(id)
+    return download(analysis.raw("source"), analysis.header["filename"].partition(".")[0] + ".txt")
+
+
+@router.get(_FUNCTION, response_model=FunctionSummary)
+def get_function(services: Server, id: str, key: str) -> Response:
+    """One function's verdict, occupancy, regions and findings."""
+    return json_response(services.function(id, key).summary)
+
+
+@router.get(f"{_FUNCTION}/steps", response_model=StepPage)
+def list_steps(
+    request: Request,
+    services: Server,
+    id: str,
+    key: str,
+    kind: StepKind | None = None,
+    offset: Count = 0,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+) -> Response:
+    """The steps in order, a page at a time."""
+    function = services.function(id, key)
+    runs = [range(entry.first, entry.last + 1) for entry in function.indexes.outline if kind in (None, entry.kind)]
+    total, following = sum(map(len, runs)), request.url.include_query_params(offset=offset + limit)
+    page: StepPage = {
+        "items": [describe_step(function.timeline, index) for index in islice(chain(*runs), offset, offset + limit)],
+        "total": total,
+        "next": f"{services.base_url(request)}{following.path}?{following.query}" if offset + limit < total else None,
+    }
+    return json_response(page)
+
+
+@router.get(f"{_FUNCTION}/steps/{{index}}", response_model=StepView)
+def get_step(services: Server, id: str, key: str, index: int, pin: Pins = (), open: Opened = ()) -> Response:
+    """One step, with liveness and pressure before and after it."""
+    return json_response(build_step(services.function(id, key), index, pin, open))
+
+
+@router.get(f"{_FUNCTION}/mir", response_class=Response, responses=_TEXT)
+def get_mir(services: Server, id: str, key: str, step: Annotated[int | None, Query(ge=0)] = None) -> Response:
+    """The function's MIR after a step: 0 for the stage's entry, by default the last."""
+    function = services.function(id, key)
+    state = function.timeline.final if step is None else function.step(step).edits if step else 0
+    name = f"{key}.mir" if step is None else f"{key}.step{step}.mir"
+    return download(function.analysis.load("preamble") + function.timeline.mir(state), name)
+
+
+@router.get(f"{_FUNCTION}/regions/{{index}}", response_model=RegionView)
+def get_region(
+    services: Server,
+    id: str,
+    key: str,
+    index: int,
+    bank: Bank | None = None,
+    at: Annotated[int | None, Query(ge=1, description="A line of the upload. Default: the peak.")] = None,
+    row: RowPosition = None,
+    step: Count = 0,
+    opcode: str | None = None,
+    offset: Count = 0,
+    pin: Pins = (),
+) -> Response:
+    """A region's pressure, and who is live at one of its instructions, at the stage's entry or after `step`."""
+    return json_response(
+        build_region(services.function(id, key), index, RegionQuery(bank, at, row, step, opcode, offset, pin))
+    )
+
+
+@router.get(f"{_FUNCTION}/regs/{{reg}}", response_model=RegisterView)
+def get_register(services: Server, id: str, key: str, reg: str, open: Opened = ()) -> Response:
+    """A register's fate, and the rule that decided it. `reg` is its name without `%`."""
+    return json_response(build_register(services.function(id, key), reg, open))
+
+
+@router.get(f"{_FUNCTION}/source", response_model=SourceView)
+def get_source(services: Server, id: str, key: str, row: Count = 0) -> Response:
+    """A page of the function's instructions, with pressure before and after the stage."""
+    return json_response(build_source(services.function(id, key), row))
+
+
+@router.get(f"{_FUNCTION}/targets", response_model=TargetTable)
+def get_targets(services: Server, id: str, key: str) -> Response:
+    """The function on every processor, once that has been asked for."""
+    function = services.function(id, key)
+    if not services.has_targets(function):
+        raise not_found("This table is computed on request: POST to this address.")
+    return json_response({"items": function.analysis.load(f"{function.number}/targets")})
+
+
+@router.post(f"{_FUNCTION}/targets", response_model=TargetTable)
+async def compute_targets(request: Request, services: Server, id: str, key: str) -> Response:
+    """Analyse the function, in its present order, on every processor. Takes `Prefer: respond-async` too."""
+    await _finish(request, services, await services.start_targets(id, key))
+    return await asyncio.to_thread(get_targets, services, id, key)
+
+
+@router.get("/compare/{a}/{b}", response_model=Comparison)
+def compare(services: Server, a: str, b: str, function: str | None = None, offset: Count = 0) -> Response:
+    """Which functions of two analyses differ and, for the one whose key is `function`, in which decisions."""
+    return json_response(build_comparison(services.analysis(a), services.analysis(b), function, offset))
+
+
+@router.get("/catalog", response_model=Catalog)
+def get_catalog(services: Server) -> Response:
+    """The targets, policies, switches and reasons that this server knows, and its compiler."""
+    catalog: Catalog = {
+        "targets": list(PROCESSORS),
+        "policies": {name: sorted(policy.switches) for name, policy in POLICIES.items()},
+        "default_policy": DEFAULT_POLICY,
+        "switches": SWITCHES,
+        "reasons": {code: reason.rule for code, reason in REASONS.items()},
+        "compiler": services.compiler.version if services.compiler else None,
+    }
+    return json_response(catalog)

@@ -1,0 +1,122 @@
+"""The ASGI application: its parts, its life cycle, and how each kind of failure is answered."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from rematviz.compilers.discovery import find_compiler
+from rematviz.jobs.runner import Runner
+from rematviz.problems import Problem, ProblemError, problem
+from rematviz.settings import Settings
+from rematviz.store.reader import Library
+from rematviz.store.repository import Store
+from rematviz.uploads import MIB
+from rematviz.web import api, forms, manual, pages
+from rematviz.web.guard import Guard
+from rematviz.web.rendering import STATIC, environment, is_partial, render
+from rematviz.web.responses import json_response, problem_json, retry_header
+from rematviz.web.services import FailedJobError, PendingError, Server, Services
+
+_DESCRIPTION = (
+    "What LLVM's AMDGPU rematerialization stage does to a kernel, and why. Errors are application/problem+json, "
+    "with `line` and `column` where the input is at fault."
+)
+
+
+def create_app(settings: Settings, store: Store) -> FastAPI:
+    # A compiler is a large program to hand strangers' input to, so a shared server must be given one.
+    compiler = find_compiler(settings.llc) if settings.llc or settings.is_local else None
+    if compiler:
+        compiler = replace(compiler, seconds=settings.compiler_seconds, memory_bytes=settings.compiler_memory_mib * MIB)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        runner = Runner(settings, store)
+        app.state.services = Services(settings, store, Library(store), runner, compiler)
+        await asyncio.gather(runner.ping(), asyncio.to_thread(_compile_templates))
+        gc.freeze()
+        try:
+            yield
+        finally:
+            await runner.stop()
+            store.close()
+
+    app = FastAPI(
+        title="rematviz",
+        version=version("rematviz"),
+        description=_DESCRIPTION,
+        servers=[{"url": settings.public_url}] if settings.public_url else None,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+    )
+    for router in (pages.router, api.router, forms.router, manual.router):
+        app.include_router(router)
+    app.add_api_route("/healthz", health, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    for kind in (ProblemError, PendingError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _answer_failure)
+    app.add_middleware(GZipMiddleware, minimum_size=2048, compresslevel=1)
+    app.add_middleware(Guard, settings=settings)
+    return app
+
+
+def _compile_templates() -> None:
+    for name in environment.list_templates():
+        environment.get_template(name)
+
+
+async def health(services: Server) -> Response:
+    await asyncio.to_thread(services.store.ping)
+    if not await services.runner.ping():
+        raise ProblemError(problem(503, "workers-unavailable", "The workers do not answer."))
+    return json_response({"status": "ok"})
+
+
+def _as_problem(error: Exception) -> Problem:
+    match error:
+        case ProblemError():
+            return error.problem
+        case HTTPException(status_code=404):
+            return problem(404, "not-found", "There is nothing at this address.")
+        case HTTPException():
+            return problem(error.status_code, "bad-request", str(error.detail))
+        case RequestValidationError():
+            faults = (f"{each['loc'][1]}: {each['msg']}" for each in error.errors()[:5])
+            return problem(422, "invalid-parameter", "; ".join(faults) + ".")
+        case ClientDisconnect():
+            return problem(400, "bad-request", "The upload was cut short.")
+    return problem(500, "internal-error", "This is a fault in rematviz. The server's log has the details.")
+
+
+def _answer_failure(request: Request, error: Exception) -> Response:
+    services: Services = request.app.state.services
+    wants_json = request.url.path.startswith(("/api/", "/healthz"))
+    if isinstance(error, PendingError):
+        return (
+            api.pending_json(request, services, error)
+            if wants_json
+            else render(request, "waiting.html", 202, phase=error.phase)
+        )
+    found = _as_problem(error)
+    if wants_json:
+        response = problem_json(found)
+    elif isinstance(error, FailedJobError) and is_partial(request):
+        response = Response(headers={"HX-Refresh": "true"})
+    elif isinstance(error, FailedJobError):
+        response = forms.failed_job_page(request, services, error.job_id, found)
+    else:
+        response = render(request, "problem.html", found["status"], problem=found)
+    response.headers.update(retry_header(found) | dict(getattr(error, "headers", None) or {}))
+    return response

@@ -1,0 +1,106 @@
+"""Checks on every request and headers on every response: Host, Origin, size, path prefix and CSP."""
+
+import socket
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rematviz.problems import Problem, ProblemError, problem
+from rematviz.settings import Settings, is_loopback
+from rematviz.uploads import size_phrase
+from rematviz.web.responses import problem_json
+
+_FORM_OVERHEAD = 65_536
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex, nofollow",
+}
+
+
+def too_large(settings: Settings) -> Problem:
+    limit = size_phrase(settings.max_upload_bytes)
+    return problem(
+        413, "limit", f"The upload is larger than {limit}, which is the limit. Compress it as .xz, .zst or .gz."
+    )
+
+
+def _host_name(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+        self._public = urlsplit(settings.public_url or "")
+        names = [settings.host, self._public.hostname or "", *settings.allowed_hosts.split(",")]
+        names += [] if is_loopback(settings.host) else [socket.gethostname()]
+        self._hosts = {name.strip().lower() for name in names if name.strip()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        prefix = self._settings.path_prefix
+        if prefix and f"{scope['path']}/".startswith(f"{prefix}/"):  # The proxy may or may not have removed it.
+            scope = {**scope, "path": scope["path"].removeprefix(prefix) or "/"}
+        received, most = 0, self._settings.max_upload_bytes + _FORM_OVERHEAD
+
+        async def limited_receive() -> Message:
+            nonlocal received
+            announced = Headers(scope=scope).get("content-length", "")
+            if announced.isdecimal() and (len(announced) > 18 or int(announced) > most):
+                raise ProblemError(too_large(self._settings))
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > most:
+                raise ProblemError(too_large(self._settings))
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = self._refusal(Request(scope))
+        await (problem_json(refusal) if refusal else self._app)(scope, limited_receive, send_with_headers)
+
+    def _refusal(self, request: Request) -> Problem | None:
+        host = request.headers.get("host", "")
+        if not self._knows(_host_name(host)):
+            detail = "This server does not answer to that host name. Set --public-url, or REMATVIZ_ALLOWED_HOSTS."
+            return problem(400, "unknown-host", detail)
+        if request.method in ("GET", "HEAD"):
+            return None
+        origin = request.headers.get("origin")
+        own = (f"http://{host}", f"https://{host}", f"{self._public.scheme}://{self._public.netloc}")
+        is_foreign = (
+            origin.lower() not in map(str.lower, own)
+            if origin
+            else request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        )
+        return (
+            problem(403, "foreign-origin", "Another site may not send requests to this server.") if is_foreign else None
+        )
+
+    def _knows(self, name: str) -> bool:
+        """Rebinding an attacker's name to us needs a name, so a server on the network answers to any bare address."""
+        if name in self._hosts or is_loopback(name):
+            return True
+        try:
+            ip_address(name)
+        except ValueError:
+            return False
+        return not is_loopback(self._settings.host)

@@ -1,0 +1,115 @@
+"""Templates and static files: a whole page, or for htmx only the pane."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from rematviz import reports
+from rematviz.views import charts
+from rematviz.web import markup
+from rematviz.web.services import Services
+from rematviz_engine.pipeline.upload import MODEL_VERSION
+from rematviz_engine.record.phrases import plural, region_list
+from rematviz_engine.record.reasons import FATES, REASONS
+from rematviz_engine.record.schema import BANK_NAMES
+from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES, UNCONFIRMED_SWITCHES, switches_needing
+from rematviz_engine.target.processors import PROCESSORS
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds these inside the package; a checkout has them at its top.
+_ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1]
+STATIC = _ROOT / "static"
+
+
+@cache
+def _asset(name: str) -> str:
+    return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:10]}"
+
+
+environment = Environment(
+    loader=FileSystemLoader(_ROOT / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+environment.filters.update(
+    number=lambda value: f"{value:,}",
+    short=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
+    position=lambda value: f"{value:.17g}",
+    plural=plural,
+    linked=markup.link_mentions,
+)
+environment.globals.update(
+    asset=_asset,
+    charts=charts,
+    markup=markup,
+    region_list=region_list,
+    reports=reports,
+    switches_needing=switches_needing,
+    UNCONFIRMED_SWITCHES=UNCONFIRMED_SWITCHES,
+    BANK_NAMES=BANK_NAMES,
+    DEFAULT_POLICY=DEFAULT_POLICY,
+    FATES=FATES,
+    MODEL_VERSION=MODEL_VERSION,
+    POLICIES=POLICIES,
+    PROCESSORS=PROCESSORS,
+    REASONS=REASONS,
+    SWITCHES=SWITCHES,
+)
+
+
+class Address:
+    """The page's own address, and others that keep its query."""
+
+    def __init__(self, request: Request, services: Services) -> None:
+        self.root = services.settings.path_prefix
+        self.path = request.url.path
+        self._query = request.query_params.multi_items()
+        self.origin = services.base_url(request)
+        self.permalink = self.origin + self.path + self._encoded(self._query)
+        self.shared = None if services.settings.is_local else self.permalink
+
+    @staticmethod
+    def _encoded(query: list[tuple[str, Any]]) -> str:
+        return f"?{urlencode(query)}" if query else ""
+
+    def query(self, *kept: str, **changes: Any) -> str:
+        """Only the parameters in `kept`, with `changes`. A false value is a default, and is left out."""
+        query = [(name, value) for name, value in self._query if name in kept and name not in changes]
+        for name, value in changes.items():
+            query += ((name, each) for each in (value if isinstance(value, list | tuple) else [value] if value else []))
+        return self._encoded(query)
+
+    def changed(self, **changes: Any) -> str:
+        return self.root + self.path + self.query(*(name for name, _ in self._query), **changes)
+
+    def values(self, name: str) -> list[str]:
+        return [value for each, value in self._query if each == name]
+
+
+def is_partial(request: Request) -> bool:
+    return request.headers.get("hx-request-type") == "partial"
+
+
+def render(
+    request: Request, template: str, status: int = 200, *, twin: str | None = None, **context: Any
+) -> HTMLResponse:
+    """`twin` is the path of the same view in the API."""
+    services: Services = request.app.state.services
+    address = Address(request, services)
+    twin = twin and f"{address.root}/api/v1{twin}"
+    html = environment.get_template(template).render(
+        context, address=address, root=address.root, services=services, partial=is_partial(request), twin=twin
+    )
+    headers = {"Vary": "HX-Request-Type", "Cache-Control": "private, no-cache"}
+    if twin:
+        headers["Link"] = f'<{twin}>; rel="alternate"; type="application/json"'
+    return HTMLResponse(html.encode(errors="replace"), status, headers)

@@ -1,0 +1,31 @@
+"""JSON, problem details and downloads."""
+
+import re
+
+import orjson
+from starlette.responses import Response
+
+from rematviz.problems import Problem
+
+PROBLEM_TYPE = "application/problem+json"
+
+_RETRY_SECONDS = {429: "5", 503: "10"}
+
+
+def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """View models are already plain data of their declared types, so they skip FastAPI's validation."""
+    return Response(orjson.dumps(body), status, headers, "application/json")
+
+
+def retry_header(found: Problem) -> dict[str, str]:
+    return {"Retry-After": _RETRY_SECONDS[found["status"]]} if found["status"] in _RETRY_SECONDS else {}
+
+
+def problem_json(found: Problem) -> Response:
+    found = {**found, "detail": found["detail"].encode(errors="replace").decode()}
+    return Response(orjson.dumps(found), found["status"], retry_header(found), PROBLEM_TYPE)
+
+
+def download(text: str | bytes, name: str) -> Response:
+    safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-100:].lstrip(".-") or "upload"
+    return Response(text, headers={"Content-Disposition": f'attachment; filename="{safe}"'}, media_type="text/plain")

@@ -1,0 +1,106 @@
+"""What a running server holds, and how routes reach it."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from rematviz.compilers.process import Llc
+from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id
+from rematviz.jobs.runner import Job, Runner
+from rematviz.problems import Problem, ProblemError, not_found, problem
+from rematviz.settings import Settings
+from rematviz.store.reader import Library, StoredAnalysis
+from rematviz.store.repository import Store
+from rematviz.views.function import StoredFunction
+
+
+class PendingError(Exception):
+    """What was asked for is still being computed."""
+
+    def __init__(self, job_id: str, phase: str) -> None:
+        super().__init__(job_id, phase)
+        self.job_id = job_id
+        self.phase = phase
+
+
+class FailedJobError(ProblemError):
+    def __init__(self, job_id: str, found: Problem) -> None:
+        super().__init__(found)
+        self.job_id = job_id
+
+
+@dataclass(slots=True)
+class Services:
+    settings: Settings
+    store: Store
+    library: Library
+    runner: Runner
+    compiler: Llc | None
+
+    def base_url(self, request: Request) -> str:
+        return self.settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
+
+    def compiler_for(self, order: str) -> Llc | None:
+        if order == "llc" and not self.compiler:
+            why = (
+                "none was found" if self.settings.is_local else "a shared server runs one only when started with --llc"
+            )
+            raise ProblemError(problem(422, "no-compiler", f"This server has no compiler: {why}. Use the order as-is."))
+        return None if order == "as-is" else self.compiler
+
+    def analysis(self, analysis_id: str) -> StoredAnalysis:
+        if found := self.library.find(analysis_id):
+            return found
+        state = self.runner.state(analysis_id)
+        if found := self.library.find(analysis_id):  # It may have ended between the two questions.
+            return found
+        if state is None:
+            raise not_found("There is no analysis at this address. It may have been deleted, or be on another server.")
+        raise FailedJobError(analysis_id, state.problem) if state.problem else PendingError(analysis_id, state.phase)
+
+    def function(self, analysis_id: str, key: str) -> StoredFunction:
+        return StoredFunction(self.analysis(analysis_id), key)
+
+    async def start(self, request: AnalysisRequest) -> Job | None:
+        """None if the analysis is there already."""
+        is_stored = await asyncio.to_thread(lambda: self.store.exists(request.id))
+        return None if is_stored else self.runner.submit(request)
+
+    def has_targets(self, function: StoredFunction) -> bool:
+        """Raises while the table of all targets is being computed, or if that failed."""
+        job_id = targets_job_id(function.analysis.id, function.number)
+        state = self.runner.state(job_id)
+        if self.store.part(function.analysis.id, f"{function.number}/targets"):
+            return True
+        if state:
+            raise ProblemError(state.problem) if state.problem else PendingError(job_id, state.phase)
+        return False
+
+    async def start_targets(self, analysis_id: str, key: str) -> Job | None:
+        request = await asyncio.to_thread(self._targets_request, analysis_id, key)
+        return request and self.runner.submit(request)
+
+    def _targets_request(self, analysis_id: str, key: str) -> TargetsRequest | None:
+        function = self.function(analysis_id, key)
+        if function.summary["status"] != "analysed":
+            raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
+        if self.store.part(analysis_id, f"{function.number}/targets"):
+            return None
+        triple = next(setting["value"] for setting in function.summary["settings"] if setting["name"] == "triple")
+        options = options_from_json(function.analysis.header["options"])
+        options = replace(
+            options, triple=triple, features=None, wave_size=None, goal=None, force=(), forbid=(), replay=False
+        )
+        return TargetsRequest(
+            analysis_id, function.number, function.analysis.load("preamble") + function.timeline.mir(0), options
+        )
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Server = Annotated[Services, Depends(_services)]

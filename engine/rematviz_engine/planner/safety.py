@@ -1,0 +1,62 @@
+"""Where a register's defs may run again and give the same value."""
+
+from rematviz_engine.analysis.paths import find_between, precedes_on_every_path
+from rematviz_engine.mir.model import Instruction, Reg
+from rematviz_engine.remat.instruction_rules import writes_scc
+from rematviz_engine.remat.rules import Rules
+from rematviz_engine.target.tables import SGPR
+
+
+class Safety:
+    """`rules` has built its model on the unedited program."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._program = rules.program
+        self._answers: dict[tuple[Reg, Reg], bool] = {}
+
+    def can_serve(self, reg: Reg, root: Reg) -> bool:
+        """Whether `reg` can be recomputed in front of every user of `root`, if its own inputs are kept alive."""
+        if (reg, root) not in self._answers:
+            defs, users = self._program.defs[reg], self._rules.users(root)
+            self._answers[reg, root] = all(self._can_run_before(reg, row, user) for row in defs for user in users)
+        return self._answers[reg, root]
+
+    def _can_run_before(self, reg: Reg, row: Instruction, user: Instruction) -> bool:
+        program, flow = self._program, self._program.flow
+        if not precedes_on_every_path(flow, row, user) or (writes_scc(row) and self._rules.scc_conflict(reg, user)):
+            return False
+        is_per_lane = program.registers.classes[reg].bank != SGPR
+        if (
+            is_per_lane
+            and "convergent" in user.shape.traits
+            and find_between(flow, row, user, program.physical.writers("exec"))
+        ):
+            return False
+        for slot, lanes in row.shape.reads:
+            other = row.regs[slot]
+            defs = program.defs[other]
+            if other == reg or not defs:
+                continue
+            if (
+                is_per_lane
+                and program.registers.classes[other].bank == SGPR
+                and self._varies_in_a_loop_left(defs, user)
+            ):
+                return False
+            is_settled = defs[0].block == defs[-1].block and precedes_on_every_path(flow, defs[-1], row)
+            if not is_settled and find_between(
+                flow, row, user, (each for each in defs if _changes(each, other, lanes))
+            ):
+                return False
+        return True
+
+    def _varies_in_a_loop_left(self, defs: list[Instruction], user: Instruction) -> bool:
+        """Lanes leave a loop on different trips, and a scalar keeps only the value of the last."""
+        flow = self._program.flow
+        loops = filter(None, (flow.innermost_loop.get(row.block) for row in defs))
+        return any(not flow.is_in_loop(user.block, loop) for loop in loops)
+
+
+def _changes(row: Instruction, reg: Reg, lanes: int) -> bool:
+    return bool(row.def_lanes(reg) & lanes) or any(row.shape.slots[slot].is_undef for slot in row.shape.defs)

@@ -1,0 +1,222 @@
+// Keys, highlighting, copying and failed swaps. Every page works without this file.
+"use strict";
+
+const root = document.documentElement;
+const $ = (selector) => document.querySelector(selector);
+const all = (selector, scope = document) => [...scope.querySelectorAll(selector)];
+const isVisible = (element) => element.checkVisibility();
+
+// A browser may refuse storage; the choice then lasts for this page only.
+function remembered(name, value) {
+  try {
+    if (value !== undefined) localStorage.setItem(name, value);
+    return localStorage.getItem(name);
+  } catch {
+    return value;
+  }
+}
+
+root.classList.add("js");
+if (remembered("theme")) root.dataset.theme = remembered("theme");
+
+let selectedRegister = null;
+let failedAddress = null;
+let busyTimer;
+let beforeSwap = {};
+
+function announce(text) {
+  $("#announcer").textContent = text;
+}
+
+async function copy(button) {
+  const text = button.dataset.text ?? new URL(location.pathname + location.search, $('meta[property="og:url"]').content).href;
+  const label = (button.dataset.label ??= button.textContent);
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // The clipboard API needs HTTPS or localhost.
+    const area = Object.assign(document.createElement("textarea"), { value: text, className: "unseen" });
+    button.after(area);
+    area.select();
+    document.execCommand("copy");
+    area.remove();
+  }
+  button.textContent = "Copied";
+  announce("Copied");
+  setTimeout(() => (button.textContent = label), 1200);
+}
+
+function visit(address) {
+  htmx.ajax("GET", address, { source: "#pane", target: "#pane", swap: "innerHTML", push: address });
+}
+
+const actions = {
+  copy,
+  help: () => $("#help").showModal(),
+  dismiss: () => ($("#failure").hidden = true),
+  retry: () => visit(failedAddress),
+  theme() {
+    const current = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+    root.dataset.theme = remembered("theme", current === "dark" ? "light" : "dark");
+  },
+};
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("[data-action]");
+  if (button) actions[button.dataset.action](button);
+});
+
+// The same register, or region, is marked wherever it appears.
+function highlight(event) {
+  const register = event.target.closest?.("a.reg");
+  const region = event.target.closest?.("[data-region]");
+  if (!register && !region) return;
+  all(".same").forEach((element) => element.classList.remove("same"));
+  if (register) selectedRegister = register;
+  const twins = register ? all("a.reg").filter((each) => each.href === register.href) : all(`[data-region="${region.dataset.region}"]`);
+  twins.forEach((element) => element.classList.add("same"));
+}
+document.addEventListener("mouseover", highlight);
+document.addEventListener("focusin", highlight);
+
+function moveInList(direction) {
+  const rows = all("#step-list a.step, #step-list a.group, #step-list a.more");
+  const focused = rows.indexOf(document.activeElement);
+  const row = rows[(focused >= 0 ? focused : rows.indexOf($("#step-list [aria-current]"))) + direction];
+  row?.focus();
+  if (row?.matches(".step")) row.click();
+}
+
+function moveInDifferences(direction) {
+  const rows = all("#differences tbody tr");
+  const at = rows.findIndex((row) => row.contains(document.activeElement));
+  rows[at < 0 ? 0 : at + direction]?.querySelector("a")?.focus();
+}
+
+const currentRegister = () => (selectedRegister?.isConnected ? selectedRegister : $('[data-key="w"]'));
+
+function togglePin() {
+  const link = currentRegister();
+  if (!link || !/\/(steps|regions)\/\d+$/.test(location.pathname)) return;
+  const name = decodeURIComponent(link.pathname.split("/").pop());
+  const address = new URL(location.href);
+  address.searchParams.has("pin", name) ? address.searchParams.delete("pin", name) : address.searchParams.append("pin", name);
+  visit(address.pathname + address.search);
+}
+
+const keys = {
+  j: () => moveInList(1),
+  k: () => moveInList(-1),
+  n: () => moveInDifferences(1),
+  p: () => moveInDifferences(-1),
+  w: () => currentRegister()?.click(),
+  x: togglePin,
+  "/": () => all("#filter, #find").filter(isVisible).pop()?.select(),
+};
+
+document.addEventListener("keydown", (event) => {
+  const inField = event.target.closest("input, textarea, select");
+  if (event.key === "Escape") {
+    inField?.blur();
+    actions.dismiss();
+  }
+  if (inField || event.ctrlKey || event.altKey || event.metaKey || $("#help").open || !$("#keys-on").checked) return;
+  const link = event.key !== "w" && all("[data-key]").find((each) => each.dataset.key === event.key && isVisible(each));
+  if (!link && !Object.hasOwn(keys, event.key)) return;
+  event.preventDefault();
+  link ? link.click() : keys[event.key]();
+});
+
+// The server settles the target; this only shows what it is likely to find.
+async function showTarget() {
+  const file = $('#upload [name="file"]').files[0];
+  const text = file ? await file.slice(0, 8 << 20).text() : $("#source").value;
+  const named = /"target-cpu"="(gfx[\w-]+)"/.exec(text) ?? /-mcpu[= ](gfx[\w-]+)/.exec(text);
+  const inTriple = /target triple = "amdgpu(\d+)\.(\w\w)-/.exec(text);
+  const target = inTriple ? `gfx${inTriple[1]}${inTriple[2]}` : named?.[1];
+  $('#upload [name="target"] option').textContent = target ? `${target}, from the file` : "from the file";
+}
+
+document.addEventListener("change", (event) => {
+  if (event.target.id === "keys-on") remembered("keys", event.target.checked ? "on" : "off");
+  if (event.target.closest("#upload")) showTarget();
+  event.target.closest("[data-submit-on-change]")?.requestSubmit();
+});
+document.addEventListener("paste", (event) => event.target.id === "source" && setTimeout(showTarget));
+document.addEventListener("dragover", (event) => $("#upload") && event.preventDefault());
+document.addEventListener("drop", (event) => {
+  if (!$("#upload") || !event.dataTransfer.files.length) return;
+  event.preventDefault();
+  $('#upload [name="file"]').files = event.dataTransfer.files;
+  showTarget();
+});
+
+function setBusy(isBusy) {
+  clearTimeout(busyTimer);
+  $("#busy").hidden = true;
+  if (isBusy) busyTimer = setTimeout(() => ($("#busy").hidden = false), 300);
+}
+
+function fail(context, message) {
+  failedAddress = context.request.action;
+  $("#failure span").textContent = message;
+  $("#failure").hidden = false;
+}
+
+document.addEventListener("submit", (event) => event.defaultPrevented || setBusy(true));
+addEventListener("pageshow", () => {
+  setBusy(false);
+  all("[data-submit-on-change]").forEach((form) => form.reset());
+});
+document.addEventListener("htmx:before:request", () => setBusy(true));
+document.addEventListener("htmx:finally:request", () => setBusy(false));
+document.addEventListener("htmx:error", (event) => fail(event.detail.ctx, "The server did not answer. Is it still running?"));
+document.addEventListener("htmx:after:request", (event) => {
+  const context = event.detail.ctx;
+  if (context.response.status < 400) return;
+  event.preventDefault(); // Keep the pane and the address as they are.
+  const page = new DOMParser().parseFromString(context.text, "text/html");
+  fail(context, page.querySelector("#problem, h1")?.textContent ?? `The server answered ${context.response.status}.`);
+});
+
+document.addEventListener("htmx:before:swap", () => {
+  const openPanels = all("[data-narrow-closed][open]").map((panel) => panel.className);
+  beforeSwap = { focus: document.activeElement.id, scroll: $("#step-list")?.scrollTop, heading: $("h1")?.textContent, openPanels };
+});
+
+function arrange() {
+  const width = root.clientWidth;
+  for (const panel of all("[data-narrow-closed]")) panel.open = width >= 1100 || !!beforeSwap.openPanels?.includes(panel.className);
+  const list = $("#step-list");
+  const current = $("#step-list [aria-current]");
+  if (list) list.scrollTop = beforeSwap.scroll ?? 0;
+  const offset = current && current.offsetTop - list.scrollTop;
+  const isBrowsing = beforeSwap.focus?.startsWith("group-");
+  if (current && !isBrowsing && (offset < 0 || offset > list.clientHeight - 24)) list.scrollTop += offset - list.clientHeight / 2;
+  for (const listing of width < 700 ? all(".listing") : []) {
+    const offsets = all("thead th", listing).slice(0, -1).map((cell) => cell.offsetLeft);
+    for (const row of all("tr:not(.region, .fold)", listing)) {
+      offsets.forEach((left, column) => {
+        row.cells[column].classList.add("pinned");
+        row.cells[column].style.left = `${left}px`;
+      });
+    }
+  }
+}
+
+function afterSwap() {
+  actions.dismiss();
+  const staysInStepper = beforeSwap.scroll !== undefined && $("#step-list");
+  if (!staysInStepper && $("h1")?.textContent !== beforeSwap.heading) scrollTo(0, 0);
+  arrange();
+  document.getElementById(beforeSwap.focus)?.focus({ preventScroll: true });
+  announce($("h1")?.textContent ?? "");
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  $("#keys-on").checked = remembered("keys") !== "off";
+  arrange();
+  document.addEventListener("htmx:after:settle", afterSwap);
+  const source = $("#source");
+  if (source?.dataset.errorLine) source.scrollTop = (source.dataset.errorLine - 4) * parseFloat(getComputedStyle(source).lineHeight);
+});

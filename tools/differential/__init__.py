@@ -1,0 +1,1 @@
+"""Generated MIR, and campaigns that hold the engine against a real llc on it."""

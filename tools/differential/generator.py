@@ -1,0 +1,279 @@
+"""Seeded MIR that is valid by construction: every read has a def on every path.
+
+Functions have loops, diamonds, fall-throughs, tuples and sub-registers, boundaries, debug values and attributes.
+Ballast brings the pressure near a step of occupancy, so that the stage has something to do.
+"""
+
+import random
+import re
+from dataclasses import dataclass, field
+
+from rematviz_engine.target.processors import PROCESSORS
+
+_TUPLE_SIZES = (32, 16, 8, 4, 2, 1)
+_DEBUG_METADATA = """\
+  !llvm.dbg.cu = !{!0}
+  !llvm.module.flags = !{!2}
+  !0 = distinct !DICompileUnit(language: DW_LANG_C99, file: !1, emissionKind: FullDebug)
+  !1 = !DIFile(filename: "k.c", directory: ".")
+  !2 = !{i32 2, !"Debug Info Version", i32 3}
+  !3 = distinct !DISubprogram(name: "k", scope: !1, file: !1, line: 1, type: !4, spFlags: DISPFlagDefinition, unit: !0)
+  !4 = !DISubroutineType(types: !{null})
+  !5 = !DILocalVariable(name: "x", scope: !3, file: !1, line: 2)
+  !7 = !DILocation(line: 2, column: 1, scope: !3)
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    debug_values: bool = True
+    wide_loads: bool = False  # these bring LLVM's narrowing bugs into play
+    size: int = 6  # about how many statements a block has
+    depth: int = 2
+
+
+@dataclass(slots=True)
+class _Value:
+    name: str
+    bank: str
+    dwords: int
+    uses: int = 0
+
+
+@dataclass
+class _Writer:
+    random: random.Random
+    processor: str
+    features: Features
+    lines: list[str] = field(default_factory=list)
+    registers: int = 0
+    blocks: int = 1
+
+    def register_class(self, bank: str, dwords: int) -> str:
+        if dwords == 1:
+            return {"v": "vgpr_32", "s": "sreg_32", "a": "agpr_32", "av": "av_32"}[bank]
+        aligned = PROCESSORS[self.processor].unified or self.processor.startswith("gfx125")
+        stem = {"v": "vreg", "s": "sgpr", "a": "areg", "av": "av"}[bank]
+        return f"{stem}_{dwords * 32}{'_align2' * (aligned and bank != 's')}"
+
+    def new(self, bank: str, dwords: int = 1) -> tuple[_Value, str]:
+        self.registers += 1
+        # Out of order on purpose: LLVM renumbers by first mention.
+        value = _Value(f"%{self.registers ^ 5}", bank, dwords)
+        return value, f"{value.name}:{self.register_class(bank, dwords)}"
+
+    def emit(self, text: str) -> None:
+        self.lines.append(f"    {text}")
+
+    def vector_bank(self) -> str:
+        has_agprs = PROCESSORS[self.processor].unified or self.processor == "gfx908"
+        return self.random.choice(["v", "v", "v", "a", "av"]) if has_agprs else "v"
+
+    def opaque(self, bank: str, dwords: int) -> list[_Value]:
+        values = []
+        while dwords:
+            size = next(size for size in _TUPLE_SIZES if size <= dwords)
+            value, defined = self.new(bank, size)
+            self.emit(f"S_NOP {self.registers}, implicit-def {defined}")
+            values.append(value)
+            dwords -= size
+        return values
+
+    def pick(self, live: list[_Value], bank: str | None = None, dwords: int | None = None) -> _Value | None:
+        fitting = [value for value in live if bank in (None, value.bank) and dwords in (None, value.dwords)]
+        if not fitting:
+            return None
+        value = self.random.choices(fitting, [0.15 if each.uses else 1 for each in fitting])[0]
+        value.uses += 1
+        return value
+
+    def dword_of(self, value: _Value) -> str:
+        return value.name + (f".sub{self.random.randrange(value.dwords)}" if value.dwords > 1 else "")
+
+    def constant(self, live: list[_Value]) -> None:
+        number, bank = self.random.randrange(65, 999), self.random.choice([self.vector_bank(), "v", "s"])
+        value, defined = self.new(bank)
+        if bank == "av":
+            self.emit(f"{defined} = IMPLICIT_DEF")
+        elif bank == "a":
+            self.emit(f"{defined} = V_ACCVGPR_WRITE_B32_e64 {number % 64}, implicit $exec")
+        else:
+            self.emit(
+                f"{defined} = {f'S_MOV_B32 {number}' if bank == 's' else f'V_MOV_B32_e32 {number}, implicit $exec'}"
+            )
+        live.append(value)
+
+    def computed(self, live: list[_Value]) -> None:
+        bank = self.random.choice("vvs")
+        if source := self.pick(live, bank):
+            value, defined = self.new(bank)
+            operand = self.dword_of(source)
+            scalar = [f"S_BREV_B32 {operand}", f"S_ADD_I32 {operand}, 7, implicit-def dead $scc"]
+            vector = [
+                f"V_XOR_B32_e32 {self.random.randrange(64)}, {operand}, implicit $exec",
+                f"nofpexcept V_CVT_F32_I32_e32 {operand}, implicit $mode, implicit $exec",
+                f"COPY {operand}",
+            ]
+            self.emit(
+                f"{defined} = {self.random.choices(scalar if bank == 's' else vector, [5, 2, 1][: 2 + (bank == 'v')])[0]}"
+            )
+            live.append(value)
+
+    def pair(self, live: list[_Value]) -> None:
+        value, defined = self.new("v", 2)
+        first, second = self.random.sample(["sub0", "sub1"], 2)
+        self.emit(f"undef {defined.replace(':', f'.{first}:')} = V_MOV_B32_e32 {self.registers}, implicit $exec")
+        if self.random.random() < 0.7:
+            self.emit(f"{defined.replace(':', f'.{second}:')} = V_MOV_B32_e32 {self.registers + 100}, implicit $exec")
+        else:
+            value.name, value.dwords = f"{value.name}.{first}", 1
+        live.append(value)
+
+    def wide_load(self, live: list[_Value]) -> None:
+        base = self.opaque("s", 2)[0]
+        value, defined = self.new("s", 8)
+        self.emit(f"{defined} = S_LOAD_DWORDX8_IMM {base.name}, 16, 0 :: (invariant load (s256), addrspace 4)")
+        half = self.random.choice(["sub0_sub1_sub2_sub3", "sub4_sub5_sub6_sub7"])
+        live += [base, _Value(f"{value.name}.{half}", "half", 1) if self.features.wide_loads else value]
+
+    def use(self, live: list[_Value]) -> None:
+        values = filter(None, (self.pick(live) for _ in range(self.random.randint(1, 3))))
+        operands = [self.dword_of(value) if self.random.random() < 0.3 else value.name for value in values]
+        self.emit(", ".join([f"S_NOP {len(self.lines)}", *(f"implicit {operand}" for operand in operands)]))
+
+    def overwrite(self, live: list[_Value]) -> None:
+        if (value := self.pick(live, "v")) and "." not in value.name:
+            part = self.dword_of(value)
+            source = part if self.random.random() < 0.6 else "3"
+            undef = "undef " if "." in part and source == "3" and self.random.random() < 0.2 else ""
+            if undef:  # the other lanes may now be undefined, so later reads take the register whole
+                value.bank, value.dwords = "partial", 1
+            self.emit(f"{undef}{part} = V_NOT_B32_e32 {source}, implicit $exec")
+
+    def boundary(self, live: list[_Value]) -> None:
+        value = self.pick(live) if self.random.random() < 0.5 else None
+        text = self.random.choice(
+            ["SCHED_BARRIER 0", "SCHED_BARRIER 0", "S_SETPRIO 1", "$exec_lo = S_MOV_B32 -1", "SCHED_BARRIER 1"]
+        )
+        self.emit(text + (f", implicit {value.name}" if value else ""))
+
+    def spike(self, live: list[_Value]) -> None:
+        values = self.opaque(self.random.choice([self.vector_bank(), "v", "s"]), self.random.randint(1, 6))
+        if self.random.random() < 0.9:
+            self.emit("S_NOP 0, " + ", ".join(f"implicit {value.name}" for value in values))
+
+    def statements(self, live: list[_Value], defines: bool = False) -> None:
+        kinds = [
+            self.constant,
+            self.computed,
+            self.pair,
+            self.wide_load,
+            self.use,
+            self.overwrite,
+            self.boundary,
+            self.spike,
+        ]
+        weights = [9, 4, 2, 0.4, 1, 0.3, 0.7, 0.5] if defines else [2, 2, 0.5, 0.1, 5, 0.7, 1.2, 2]
+        for _ in range(self.random.randint(defines * 2, self.features.size * (1 + defines))):
+            self.random.choices(kinds, weights)[0](live)
+            named = self.random.choice(live).name if self.random.random() < 0.15 and live else None
+            if named and self.features.debug_values:
+                self.emit(f"DBG_VALUE {named}, $noreg, !5, !DIExpression(), debug-location !7")
+
+    def reserve(self) -> int:
+        self.blocks += 1
+        return self.blocks - 1
+
+    def label(self, block: int) -> None:
+        self.lines.append(f"  bb.{block}:")
+
+    def branch(self, taken: int, other: int) -> None:
+        top = max(at for at, line in enumerate(self.lines) if line.startswith("  bb."))
+        if self.random.random() < 0.6:
+            weight = self.random.choice([0x04000000, 0x7C000000, 0x30000000, 0x7FFFF800])
+            self.lines.insert(top + 1, f"    successors: %bb.{taken}({weight:#x}), %bb.{other}({2**31 - weight:#x})")
+        self.emit(f"S_CBRANCH_SCC1 %bb.{taken}, implicit undef $scc")
+        self.leave_for(other)
+
+    def leave_for(self, block: int) -> None:
+        if self.random.random() < 0.6:
+            self.emit(f"S_BRANCH %bb.{block}")
+        self.label(block)
+
+    def structure(self, live: list[_Value], depth: int) -> None:
+        kind = self.random.choice(["next", "loop", "diamond", "skip", "two-entries"] if depth else ["next"])
+        first, last = self.reserve(), self.reserve() if kind != "next" else 0
+        if kind == "next":
+            self.leave_for(first)
+        elif kind == "loop":
+            self.leave_for(first)
+            self.body(live, depth - 1)
+            self.branch(first, last)
+        elif kind == "skip":
+            self.branch(last, first)
+            self.body(live.copy(), depth - 1)
+            self.leave_for(last)
+        else:
+            second = self.reserve()
+            self.branch(second, first)
+            self.body(live.copy(), depth - 1)
+            self.emit(f"S_BRANCH %bb.{last if kind == 'diamond' else second}")
+            self.label(second)
+            self.body(live.copy(), depth - 1)
+            self.leave_for(last) if kind == "diamond" else self.branch(first, last)
+        self.statements(live)
+
+    def body(self, live: list[_Value], depth: int) -> None:
+        self.statements(live)
+        if self.random.random() < 0.4:
+            self.structure(live, depth)
+
+
+def _attributes(chance: random.Random) -> str:
+    choices = {
+        "amdgpu-flat-work-group-size": ["1,64", "64,256", "1,1024", "128,128"],
+        "amdgpu-waves-per-eu": ["4", "8", "4,6", "1,2", "7,7"],
+        "amdgpu-num-vgpr": ["24", "28", "40"],
+        "amdgpu-num-sgpr": ["40", "64"],
+    }
+    return " ".join(f'"{name}"="{chance.choice(values)}"' for name, values in choices.items() if chance.random() < 0.2)
+
+
+def generate(seed: int, processor: str | None = None, features: Features | None = None) -> str:
+    """One function. Without a processor, seeds take them all in turn."""
+    chance = random.Random(seed)
+    processor = processor or list(PROCESSORS)[seed % len(PROCESSORS)]
+    writer = _Writer(chance, processor, features or Features())
+    described = PROCESSORS[processor]
+    triple = chance.choice(["amdgcn", "amdgcn-amd-amdhsa"])
+    attributes = _attributes(chance)
+    lds = f"  ldsSize: {chance.choice([1600, 8192, 20000])}\n" if chance.random() < 0.1 else ""
+
+    writer.label(0)
+    waves = chance.choice([described.max_waves] * 3 + list(range(3, described.max_waves)))
+    step = min(described.vgpr_file // waves // described.vgpr_granule * described.vgpr_granule, 256)
+    ballast = writer.opaque("v", max(step - chance.randint(4, 14), 1))
+    ballast += writer.opaque("s", chance.choice([0, 0, 2, 40, 58, 74, 96]))
+    live = [*ballast[-2:]] if chance.random() < 0.3 else []
+    live += writer.opaque("v", chance.randint(1, 3))
+    ballast.append(live[-1])
+    writer.statements(live, defines=True)
+    for _ in range(chance.randint(1, 3)):
+        writer.structure(live, writer.features.depth)
+    writer.emit("S_NOP 0, " + ", ".join(f"implicit {value.name}" for value in ballast))
+    for value in live:
+        if not value.uses and chance.random() < 0.85:
+            writer.emit(f"S_NOP 1, implicit {value.name}")
+    writer.emit("S_ENDPGM 0")
+    return (
+        f"# RUN: llc -mtriple={triple} -mcpu={processor} -run-pass=machine-scheduler -o - %s\n"
+        f"--- |\n  define amdgpu_kernel void @f{seed}() {attributes} !dbg !3 {{ ret void }}\n{_DEBUG_METADATA}...\n"
+        f"---\nname: f{seed}\ntracksRegLiveness: true\nmachineFunctionInfo:\n  isEntryFunction: true\n{lds}"
+        "body: |\n" + "\n".join(_in_layout_order(writer.lines)) + "\n...\n"
+    )
+
+
+def _in_layout_order(lines: list[str]) -> list[str]:
+    labels = [line.strip(" b.:") for line in lines if line.startswith("  bb.")]
+    numbers = {old: str(new) for new, old in enumerate(labels)}
+    return [re.sub(r"(?<=bb\.)\d+", lambda found: numbers[found[0]], line) for line in lines]
