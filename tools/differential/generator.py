@@ -114,9 +114,8 @@ class _Writer:
                 f"nofpexcept V_CVT_F32_I32_e32 {operand}, implicit $mode, implicit $exec",
                 f"COPY {operand}",
             ]
-            self.emit(
-                f"{defined} = {self.random.choices(scalar if bank == 's' else vector, [5, 2, 1][: 2 + (bank == 'v')])[0]}"
-            )
+            choices = scalar if bank == "s" else vector
+            self.emit(f"{defined} = {self.random.choices(choices, [5, 2, 1][: len(choices)])[0]}")
             live.append(value)
 
     def pair(self, live: list[_Value]) -> None:

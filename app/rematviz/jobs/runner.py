@@ -143,7 +143,7 @@ class Runner:
                         await asyncio.to_thread(self._store.update_job, job.request.id, job.phase)
             finished: Finished = future.result()
         except TimeoutError:
-            detail = f"The analysis was stopped after {seconds:g} seconds, which is the limit. Try one function, or the order as-is."
+            detail = f"The analysis was stopped after {seconds:g} seconds, which is the limit. Try a smaller input."
             return Finished(problem=problem(413, "time-limit", detail))
         except (ProcessExpired, MemoryError, OSError, RuntimeError) as error:
             logging.getLogger(__name__).warning("the worker of %s ended: %r", job.request.id, error)

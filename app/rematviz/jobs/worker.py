@@ -91,7 +91,7 @@ def run_job(request: Request, limits: Limits, progress_file: Path) -> Finished:
         )
         return Finished(problem=problem(500, "internal-error", detail))
     gc.collect()
-    detail = f"The analysis needed more than {limits.memory_mib:,} MiB of memory, which is the limit. Upload one function at a time."
+    detail = f"The analysis needed more than {limits.memory_mib:,} MiB, which is the memory limit. Try a smaller input."
     return Finished(problem=problem(413, "memory-limit", detail))
 
 

@@ -79,7 +79,7 @@ def _migrate(engine: Engine) -> None:
     with engine.connect() as connection:
         current = MigrationContext.configure(connection).get_current_revision()
         if current not in (None, *(script.revision for script in scripts.walk_revisions())):
-            message = f"The database was written by a newer rematviz (revision {current}) and is left untouched. Upgrade rematviz."
+            message = f"A newer rematviz wrote this database (revision {current}), so it is left untouched. Upgrade."
             raise UnusableDatabaseError(message)
         if current != scripts.get_current_head():
             _lock(connection)

@@ -1,4 +1,4 @@
-"""The control-flow graph, top down in layout order: loop bodies indented, skips on the left, back edges on the right."""
+"""The control-flow graph, top down in layout order: loops indented, skips on the left, back edges on the right."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -93,9 +93,8 @@ def build_graph(summary: FunctionSummary, bank: Bank) -> Graph:
         if target == source + 1
     ]
     for (source, target), lane in _lanes({edge for edge in edges if edge[1] > edge[0] + 1}).items():
-        forward.append(
-            f"M{boxes[source].x} {boxes[source].y + 15}H{margin - 10 - lane * _LANE}V{boxes[target].y + 6}H{boxes[target].x - 1}"
-        )
+        start, end = boxes[source], boxes[target]
+        forward.append(f"M{start.x} {start.y + 15}H{margin - 10 - lane * _LANE}V{end.y + 6}H{end.x - 1}")
     backward = [
         f"M{right} {boxes[source].y + 15}H{right + 10 + lane * _LANE}V{boxes[target].y + 5}H{right + 1}"
         for (source, target), lane in _lanes({edge for edge in edges if edge[1] <= edge[0]}).items()

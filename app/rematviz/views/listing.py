@@ -114,8 +114,11 @@ def rows_around(
         shown.update(timeline.positions(first - 1, first + MORE_ROWS, states)[: 3 * MORE_ROWS])
     ordered = sorted(at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states))
     for above, below in zip([-1, *ordered], [*ordered, total], strict=True):
-        if 0 < timeline.count(above, below, states) < _SMALLEST_FOLD:
-            shown.update(timeline.positions(above, below, states))
+        if (
+            below - above <= _SMALLEST_FOLD
+            and len(between := timeline.positions(above, below, states)) <= 2 * _SMALLEST_FOLD
+        ):
+            shown.update(between)
     return sorted(at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states))
 
 
@@ -129,6 +132,7 @@ class _Builder:
         self.timeline = function.timeline
         self.window = window
         self.states = (window.before, window.after)
+        self._count = self.timeline.counter(self.states)
         self.ranges: dict[int, list[list[LiveRange]]] = {
             state: [[self.timeline.live_range(reg, state) for reg in track] for track in window.tracks]
             for state in set(self.states)
@@ -216,14 +220,14 @@ class _Builder:
         }
 
     def _fold(self, above: Position, below: Position) -> Fold | None:
-        if not self.window.has_folds or not (count := self.timeline.count(above, below, self.states)):
+        if not self.window.has_folds or not (count := self._count(above, below)):
             return None
         change = self.timeline.steady_change(above, below, *self.states)
         before, after = (self._live_below((above + below) / 2, state) for state in self.states)
         return {
             "first_row": max(ceil(above + 0.5), 0),
             "count": count,
-            "change": change and counts((change[0], change[1], change[2])) or None,
+            "change": (change and counts((change[0], change[1], change[2]))) or None,
             "before": before,
             "after": after,
         }

@@ -9,14 +9,15 @@ from typing_extensions import TypedDict
 from rematviz.views.function import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
 from rematviz_engine.mir.model import Position, Reg
-from rematviz_engine.record.phrases import region_phrase
+from rematviz_engine.record.phrases import plural, region_phrase
 from rematviz_engine.record.profile import bucket_maxima
 from rematviz_engine.record.schema import BANK_NAMES, BANKS, Bank, OpcodeShare, RegionInfo
 from rematviz_engine.target.tables import count_dwords
 
-WINDOW_ROWS = 80
+WINDOW_ROWS = 60
 PAGE = 40
 
+_ROWS_ABOVE = 8
 _BUCKETS = 600
 _MOST_PEAKS = 40
 _USES_SHOWN = 4
@@ -96,9 +97,7 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     selected = min(present, key=lambda at: abs(positions[at] - (peaks[0] if wanted is None else wanted)))
     position = positions[selected]
 
-    first = (
-        max(min(selected - 8, len(positions) - WINDOW_ROWS), 0) if len(positions) > WINDOW_ROWS or selected > 30 else 0
-    )
+    first = selected - _ROWS_ABOVE if selected > 2 * _ROWS_ABOVE else 0
     window = Window(0, other, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
     window.track(reg for reg in map(function.find_register, query.pins) if reg is not None)
     columns = function.record.index[0]
@@ -123,8 +122,8 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
         "peaks": peaks,
         "profile_before": bucket_maxima(profiles[0], _BUCKETS),
         "profile_after": bucket_maxima(profiles[other], _BUCKETS),
-        "earlier_row": positions[max(first - WINDOW_ROWS + 8, 0)] if first else None,
-        "later_row": positions[min(first + WINDOW_ROWS + 8, len(positions) - 1)]
+        "earlier_row": positions[max(first - WINDOW_ROWS + _ROWS_ABOVE, 0)] if first else None,
+        "later_row": positions[min(first + WINDOW_ROWS + _ROWS_ABOVE, len(positions) - 1)]
         if first + WINDOW_ROWS < len(positions)
         else None,
         "listing": build_listing(function, window, positions[first : first + WINDOW_ROWS]),
@@ -141,8 +140,8 @@ def _message(region: RegionInfo, bank: Bank) -> str:
     counted = f" (LLVM counts {seen})" * (seen != before)
     then = f", and at {after} after the stage" * (after != before)
     over = f", {region['excess_after']} over the goal" * bool(region["excess_after"])
-    waves = region["waves_after"]
-    return f"{region_phrase(region)} peaks at {before} {BANK_NAMES[bank]}s{counted}{then}: {waves} wave{'s' * (waves != 1)}/EU{over}."
+    waves = plural(region["waves_after"], "wave")
+    return f"{region_phrase(region)} peaks at {before} {BANK_NAMES[bank]}s{counted}{then}: {waves}/EU{over}."
 
 
 def _live(function: StoredFunction, reg: Reg, lanes: int, state: int) -> LiveRegister:

@@ -144,7 +144,7 @@ def _copies(function: StoredFunction, reg: Reg, step: Step) -> list[Reg]:
 
 
 def _rules(function: StoredFunction, record: RegisterRecord, step: Step | None) -> list[RuleResult]:
-    summary, detail = function.summary, step and step.detail or {}
+    summary, detail = function.summary, (step and step.detail) or {}
     passed = record.fate in ("rematerialized", "rolled-back", "outranked", "plan-dropped")
     passed |= record.fate == "not-needed" and summary["policy"] != "llvm-22"
     passed |= record.fate == "not-chosen" and summary["policy"] == "best"
@@ -194,7 +194,7 @@ def _fate(function: StoredFunction, record: RegisterRecord, step: Step | None) -
             return f"is a copy of %{function.timeline.register(record.origin).name}, made {at}."
         case "outranked":
             movers = _movers_before(function, record.step)
-            return f"was outranked{f' by {movers}' * bool(movers)}: the regions that it would help were met before its turn."
+            return f"was outranked{f' by {movers}' * bool(movers)}: the regions that it would help were met first."
         case "not-needed":
             movers = _movers_before(function, record.step)
             return f"stayed because the goal was already met{f' by moving {movers}' * bool(movers)} before its turn."
@@ -211,6 +211,9 @@ def _fate(function: StoredFunction, record: RegisterRecord, step: Step | None) -
 
 def _explanation(function: StoredFunction, record: RegisterRecord, step: Step | None, worst: Passage | None) -> str:
     sentences = [(step.detail or {}).get("note", "")] if step and step.reason else []
+    if step and step.reason.endswith("in-several-regions") and step.reason != "defs-in-several-regions":
+        using = sorted({region["index"] for region in map(function.region_at, record.uses) if region})
+        sentences.append(f"Its users are in {region_list(using)}.")
     if worst and worst["over_goal"]:
         held = plural(worst["at_peak"], BANK_NAMES[BANKS[record.bank]])
         sentences.append(

@@ -1,5 +1,6 @@
 """The pieces of HTML that every listing row needs, built in Python because a macro per token is too slow."""
 
+import html
 import re
 from collections.abc import Collection, Sequence
 from urllib.parse import quote
@@ -20,7 +21,8 @@ _FOLDED = re.compile(r"(?:,? implicit \$(?:exec|mode))*(?:,? (?:debug-location|m
 
 def register_link(base: str, name: str, text: str | None = None, marked: bool = False) -> str:
     kind = "reg marked" if marked else "reg"
-    return f'<a class="{kind}" href="{base}/regs/{quote(name, safe="~")}">{escape(text or f"%{name}")}</a>'
+    path = name if name.isdigit() else quote(name, safe="~")
+    return f'<a class="{kind}" href="{base}/regs/{path}">{html.escape(text or f"%{name}")}</a>'
 
 
 def link_mentions(text: str, base: str | None) -> Markup:
@@ -30,13 +32,9 @@ def link_mentions(text: str, base: str | None) -> Markup:
     pieces, done = [], 0
     for found in _MENTION.finditer(text):
         link = register_link(base, found[1]) if found[1] else f'<a href="{base}/regions/{found[2]}">{found[0]}</a>'
-        pieces += [str(escape(text[done : found.start()])), link]
+        pieces += [html.escape(text[done : found.start()]), link]
         done = found.end()
-    return Markup("".join(pieces) + str(escape(text[done:])))
-
-
-def _plain(text: str) -> str:
-    return str(escape(text))
+    return Markup("".join(pieces) + html.escape(text[done:]))
 
 
 def instruction_html(
@@ -63,13 +61,13 @@ def instruction_html(
         before = f"<del>{escape(old['name'] + (old['index'] or ''))}</del>→" if old else ""
         spans.append((operand.start("name"), operand.end("name"), before + link))
     pieces, done = [], 0
-    for start, stop, html in sorted(spans):
+    for start, stop, element in sorted(spans):
         if start >= done:
-            pieces += [_plain(text[done:start]), html]
+            pieces += [html.escape(text[done:start]), element]
             done = stop
     folded = text[max(end, done) :].strip()
     ending = f'<i title="{escape(folded)}"> …</i>' if folded else ""
-    return Markup("".join(pieces) + _plain(text[done:end]) + ending)
+    return Markup("".join(pieces) + html.escape(text[done:end]) + ending)
 
 
 def gutter(tracks: Sequence[Track], cells: Sequence[Liveness]) -> Markup:

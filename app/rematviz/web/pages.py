@@ -41,13 +41,13 @@ def _render(
     request: Request, function: StoredFunction, template: str, twin: str, status: int = 200, **context: Any
 ) -> Response:
     root = request.app.state.services.settings.path_prefix
-    query = f"?{request.url.query}" if request.url.query and twin else ""
+    twin += quote(f"?{request.url.query}", safe="?&=%+") if request.url.query and twin else ""
     is_analysed = function.summary["status"] == "analysed"
     return render(
         request,
         template if is_analysed else "unanalysed.html",
         status,
-        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin * is_analysed}{quote(query, safe='?&=%+')}",
+        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin * is_analysed}",
         function=function,
         analysis=function.analysis,
         summary=function.summary,

@@ -80,7 +80,7 @@ class Services:
 
     async def start_targets(self, analysis_id: str, key: str) -> Job | None:
         request = await asyncio.to_thread(self._targets_request, analysis_id, key)
-        return request and self.runner.submit(request)
+        return self.runner.submit(request) if request else None
 
     def _targets_request(self, analysis_id: str, key: str) -> TargetsRequest | None:
         function = self.function(analysis_id, key)

@@ -63,13 +63,28 @@ class LivenessSolver:
         self, reg: Reg, full: int, defs: Sequence[Instruction], users: Sequence[Instruction]
     ) -> list[Segment]:
         events = self.events(reg, full, defs, users)
-        written = 0
-        for event in events:
-            written |= event[3]
+        written, masks = 0, set()
+        for _, _, read, defined, _ in events:
+            written |= defined
+            masks.add(read)
+            masks.add(defined)
         groups = [written] if written else []
-        for mask in {mask for event in events for mask in event[2:4]} - {0, full}:
+        for mask in masks - {0, full}:
             groups = [part for group in groups for part in (group & mask, group & ~mask) if part]
-        return merge_lanes([segment for lanes in groups for segment in self._segments(reg, events, lanes)])
+        if len(groups) == 1:
+            segments = self._segments(reg, events, written)
+            return segments if len(segments) == 1 else merge_lanes(segments)
+        own_events: dict[int, list[Event]] = {lanes: [] for lanes in groups}
+        receivers: dict[int, list[list[Event]]] = {}
+        for event in events:
+            touched = event[2] | event[3] | event[4]
+            if touched not in receivers:
+                receivers[touched] = [found for lanes, found in own_events.items() if lanes & touched]
+            for found in receivers[touched]:
+                found.append(event)
+        return merge_lanes(
+            [segment for lanes, found in own_events.items() for segment in self._segments(reg, found, lanes)]
+        )
 
     def plain_range(self, reg: Reg, full: int, definition: Instruction, users: Sequence[Instruction]) -> list[Segment]:
         """A quicker `live_range` for a register with one def that is only ever written and read whole."""

@@ -1,17 +1,18 @@
 """The peak pressure of each region, kept exact as live ranges change.
 
-A change that spans a region shifts its peak. One that ends inside it touches one run of at most `_RUN_LENGTH` rows.
+A change that spans a region shifts its peak. One that ends inside it touches one short run of rows at each end.
 """
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from itertools import repeat
 from operator import add
 
 from rematviz_engine.analysis.live_range import Span
 from rematviz_engine.analysis.regions import Region, Regions
 from rematviz_engine.mir.model import Position
 
-_RUN_LENGTH = 256
+_RUN_LENGTH = 96
 
 
 @dataclass(slots=True)
@@ -19,7 +20,6 @@ class _Run:
     positions: list[Position]
     before: list[int]
     defined: list[int]
-    shift: int = 0
 
 
 class _Interior:
@@ -31,7 +31,8 @@ class _Interior:
             stop = min(start + _RUN_LENGTH, region.below + 1)
             self.runs.append(_Run(list(range(start, stop)), before[start:stop], defined[start:stop]))
         self.runs[-1].defined[-1] = 0
-        self.lasts = [run.positions[-1] for run in self.runs]
+        self.shifts = [0] * len(self.runs)
+        self.lasts: list[Position] = [run.positions[-1] for run in self.runs]
         self.peaks = [max(map(add, run.before, run.defined)) for run in self.runs]
 
     def insert(self, position: Position) -> None:
@@ -41,20 +42,32 @@ class _Interior:
             run.positions.insert(at, position)
             run.before.insert(at, run.before[at])
             run.defined.insert(at, 0)
+        if len(run.positions) > 2 * _RUN_LENGTH:
+            self._split(bisect_left(self.lasts, position))
+
+    def _split(self, place: int) -> None:
+        whole, shift = self.runs[place], self.shifts[place]
+        halves = [
+            _Run(whole.positions[half], whole.before[half], whole.defined[half])
+            for half in (slice(_RUN_LENGTH), slice(_RUN_LENGTH, None))
+        ]
+        self.runs[place : place + 1] = halves
+        self.shifts.insert(place, shift)
+        self.lasts.insert(place, halves[0].positions[-1])
+        self.peaks[place : place + 1] = [max(map(add, run.before, run.defined)) + shift for run in halves]
 
     def add(self, start: Position, end: Position, count: int) -> None:
-        for place in range(bisect_left(self.lasts, start), min(bisect_left(self.lasts, end) + 1, len(self.runs))):
+        first, last = bisect_left(self.lasts, start), min(bisect_left(self.lasts, end), len(self.runs) - 1)
+        for values in (self.shifts, self.peaks):
+            values[first + 1 : last] = map(add, values[first + 1 : last], repeat(count))
+        for place in {first, last}:
             run = self.runs[place]
-            first, stop = bisect_right(run.positions, start), bisect_right(run.positions, end)
+            low, high = bisect_right(run.positions, start), bisect_right(run.positions, end)
             if start == end:
-                run.defined[first - 1] += count
-            elif stop - first == len(run.positions):
-                run.shift += count
-                self.peaks[place] += count
-                continue
+                run.defined[low - 1] += count
             else:
-                run.before[first:stop] = [value + count for value in run.before[first:stop]]
-            self.peaks[place] = max(map(add, run.before, run.defined)) + run.shift
+                run.before[low:high] = map(add, run.before[low:high], repeat(count))
+            self.peaks[place] = max(map(add, run.before, run.defined)) + self.shifts[place]
 
 
 class Peaks:
@@ -83,7 +96,7 @@ class Peaks:
         regions = self._regions
         first, stop = bisect_left(regions.aboves, start), bisect_right(regions.belows, end)
         if first < stop:
-            self.of_region[first:stop] = [peak + count for peak in self.of_region[first:stop]]
+            self.of_region[first:stop] = map(add, self.of_region[first:stop], repeat(count))
         for region in {regions.holding(start), regions.holding(end)}:
             if region:
                 interior = self._interior(region)

@@ -20,7 +20,7 @@ from rematviz_engine.analysis.webs import find_webs
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.model import Function, Instruction, Position, Reg, position_of
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.tables import AGPR, AV, SGPR, VGPR, count_dwords
+from rematviz_engine.target.tables import AGPR, AV, SGPR, VGPR
 
 PRESSURE_FIELD = {SGPR: 0, VGPR: 1, AV: 1, AGPR: 2}
 
@@ -54,6 +54,7 @@ class Program:
     def fork(self) -> "Program":
         """An independent program to edit. This one must be unedited."""
         fork = copy(self)
+        fork.frequencies = self.frequencies
         fork.registers = self.registers.copy()
         fork.defs, fork.users, fork.ranges = self.defs.copy(), self.users.copy(), self.ranges.copy()
         fork.changes, fork._inserted, fork._owned = {}, [], set()
@@ -66,19 +67,18 @@ class Program:
 
     def _index_mentions(self) -> None:
         classes = self.registers.classes
-        defs: list[list[Instruction]] = [[] for _ in classes]
-        users: list[list[Instruction]] = [[] for _ in classes]
+        nobody: list[Instruction] = []  # shared: half of a compiled kernel's registers are never mentioned
+        defs, users = [nobody] * len(classes), [nobody] * len(classes)
         unusual = set()
         for row in self.function.rows:
             shape, regs = row.shape, row.regs
-            for slot in shape.defs:
-                found = defs[regs[slot]]
-                if not found or found[-1] is not row:
-                    found.append(row)
-            for slot in shape.uses:
-                found = users[regs[slot]]
-                if not found or found[-1] is not row:
-                    found.append(row)
+            for mentions, slots in ((defs, shape.defs), (users, shape.uses)):
+                for slot in slots:
+                    found = mentions[regs[slot]]
+                    if found is nobody:
+                        mentions[regs[slot]] = [row]
+                    elif found[-1] is not row:
+                        found.append(row)
             for slot in shape.unusual:
                 unusual.add(regs[slot])
         self.defs, self.users = defs, users
@@ -97,7 +97,7 @@ class Program:
                     unusual.update(self._split_webs(reg))
 
     def _split_webs(self, reg: Reg) -> list[Reg]:
-        webs = find_webs(self.flow, reg, self.defs[reg], self.users[reg])[1:]
+        webs = find_webs(self.flow, reg, self.registers.classes[reg].lanes, self.defs[reg], self.users[reg])[1:]
         if any(row.shape.is_phi for row in self.users[reg]):
             return []
         split = []
@@ -130,16 +130,17 @@ class Program:
             register_class, live = classes[reg], self.ranges[reg]
             bank = register_class.bank
             if len(defs) == len(live) == 1 and live[0][0] == defs[0].position and live[0][2] == register_class.lanes:
-                start, end, lanes = live[0]
-                spans = [(start, end, count := count_dwords(lanes)), (start, start, count)]
-            else:
-                spans = self._spans(reg)
-            for start, end, count in spans:
-                if start == end:
-                    defined[bank][int(start)] += count
+                start, end, count = int(live[0][0]), int(live[0][1]), register_class.dwords
+                defined[bank][start] += count
+                steps[bank][start + 1] += count
+                steps[bank][end + 1] -= count
+                continue
+            for above, below, count in self._spans(reg):
+                if above == below:
+                    defined[bank][int(above)] += count
                 else:
-                    steps[bank][int(start) + 1] += count
-                    steps[bank][int(end) + 1] -= count
+                    steps[bank][int(above) + 1] += count
+                    steps[bank][int(below) + 1] -= count
         before = [list(accumulate(bank)) for bank in steps]
         arch = [list(map(add, counts[VGPR], counts[AV])) for counts in (before, defined)]
         counters = [(before[SGPR], defined[SGPR]), (arch[0], arch[1]), (before[AGPR], defined[AGPR])]

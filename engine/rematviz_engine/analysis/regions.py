@@ -2,7 +2,10 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, starmap
+from math import ceil
 
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.mir.model import Function, Position
@@ -42,14 +45,16 @@ class Regions(list[Region]):
         self.by_index = sorted(self, key=lambda region: region.index)
         self.aboves = [region.above for region in self]
         self.belows = [region.below for region in self]
+        self._of_rows: list[Region | None] = [None] * (len(rows) + 1)
+        for region in self:
+            self._of_rows[region.above + 1 : region.below + 1] = [region] * (region.below - region.above)
 
     def closed_by_or_holding(self, position: Position) -> Region | None:
-        at = bisect_left(self.aboves, position) - 1
-        return self[at] if at >= 0 and position <= self.belows[at] else None
+        return self._of_rows[ceil(position)]
 
     def holding(self, position: Position) -> Region | None:
-        at = bisect_left(self.aboves, position) - 1
-        return self[at] if at >= 0 and position < self.belows[at] else None
+        region = self._of_rows[ceil(position)]
+        return region if region and position < region.below else None
 
     def live_in(self, live: LiveRange) -> int:
         regions = 0
@@ -72,5 +77,5 @@ def runs_of(bits: int) -> list[tuple[int, int]]:
     return [run.span() for run in _ONES.finditer(bin(bits)[:1:-1])]
 
 
-def set_bits(bits: int) -> list[int]:
-    return [place for first, stop in runs_of(bits) for place in range(first, stop)]
+def set_bits(bits: int) -> Iterator[int]:
+    return chain.from_iterable(starmap(range, runs_of(bits)))

@@ -11,7 +11,7 @@ from rematviz_engine.mir.model import Instruction, Reg, position_of
 
 
 def find_webs(
-    flow: ControlFlow, reg: Reg, defs: Sequence[Instruction], users: Sequence[Instruction]
+    flow: ControlFlow, reg: Reg, full: int, defs: Sequence[Instruction], users: Sequence[Instruction]
 ) -> list[list[Instruction]]:
     """The instructions of each web, the one that keeps the register first. None if no def is dead."""
     mentions = sorted({*defs, *users}, key=position_of)
@@ -43,10 +43,30 @@ def find_webs(
             latest = seen_by[instruction] = instruction
     if len(read) == len(defs):
         return []
-    webs: dict[Instruction, list[Instruction]] = {find(definition): [] for definition in reversed(defs)}
+    webs: dict[Instruction, list[Instruction]] = {
+        find(definition): [] for definition in _numbering_order(reg, full, defs, users)
+    }
     for instruction, definition in seen_by.items():
         webs[find(definition)].append(instruction)
     return list(webs.values())
+
+
+def _numbering_order(
+    reg: Reg, full: int, defs: Sequence[Instruction], users: Sequence[Instruction]
+) -> list[Instruction]:
+    """LLVM meets the defs last to first, one group of lanes after another, the group last told apart first."""
+    groups: list[int] = []
+    for lanes in [
+        *(row.def_lanes(reg) & full for row in reversed(defs)),
+        *(row.read_lanes(reg) & full for row in users),
+    ]:
+        split_off = [group & lanes for group in groups if group & lanes and group & ~lanes]
+        groups = [
+            *filter(None, [lanes & ~sum(groups)]),
+            *reversed(split_off),
+            *(group & ~lanes or group for group in groups),
+        ]
+    return [row for group in groups for row in reversed(defs) if row.def_lanes(reg) & group]
 
 
 def _reads(instruction: Instruction, reg: Reg) -> bool:

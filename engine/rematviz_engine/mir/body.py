@@ -1,6 +1,7 @@
 """Parse a function's body into rows, blocks and registers."""
 
 import re
+from itertools import count
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.envelope import read_header
@@ -34,7 +35,7 @@ class _BodyParser:
         self.check_indices = check_indices
         self.source = source
         self.header = read_header(source)
-        self.numbering = _Numbering((name, reg) for reg, name in enumerate(self.header.numbered_first))
+        self.numbering = _Numbering(zip(self.header.numbered_first, count()))
         self.classes: dict[Reg, RegisterClass] = {}
         self.rows: list[Instruction] = []
         self.leads: list[str] = []
@@ -46,9 +47,8 @@ class _BodyParser:
     def parse(self) -> Function:
         source = self.source
         known = register_classes()
-        for name, class_name in self.header.classes.items():
-            if class_name in known:
-                self.classes[self.numbering[name]] = known[class_name]
+        numbering, declared = self.numbering, self.header.classes.items()
+        self.classes = {numbering[name]: known[class_name] for name, class_name in declared if class_name in known}
         trailing = self._read_lines()
         if not self.bundle_closed:
             raise InputError("Expected `}` to close this bundle.", "syntax", self.rows[-1].line)

@@ -14,6 +14,7 @@ import yaml
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.instruction_parser import MAX_NESTING
 from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.lexing import VIRTUAL_REGISTER
 from rematviz_engine.mir.source import FunctionSource, Module
 
 BODY_KEY = re.compile(r"\nbody *: *(?:\|[-+\d]*)? *(?:#.*)?\n")
@@ -21,8 +22,10 @@ BODY_KEY = re.compile(r"\nbody *: *(?:\|[-+\d]*)? *(?:#.*)?\n")
 _DOCUMENT_EDGE = re.compile(r"\n(?:---(?=[ \n])|\.\.\. *(?=\n))")
 _BODY_END = re.compile(r"\n(?:\.\.\.|(?!successors|liveins)[A-Za-z]\w*:(?= |\n))")
 _KEY = re.compile(r"\n(\w+) *:")
+_NAME = re.compile(r"\n(name *:.*(?:\n +\S.*)*)")
 _REGISTER_ENTRY = re.compile(
-    r"\n *- \{ id: (\d+), class: (\w+)(?:, preferred-register: '(?:%(\d+)|[^'%\n]*)')?(?:,\s+flags: \[[\w ,]*\])? \}"
+    r"\n *- \{ id: ([0-9]{1,10}), class: (\w+)"
+    r"(?:, preferred-register: '(?:%([0-9]{1,10})|[^'%\n]*)')?(?:,\s+flags: \[[\w ,]*\])? \}"
 )
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -70,7 +73,8 @@ def _function(document: str, body: re.Match[str], line: int) -> FunctionSource:
     end = found.start() + 1 if found else len(document)
     head, tail = document[1 : body.end()], document[end:]
     first_line = line + head.count("\n")
-    name = _load(*_sections(head, tail, first_line, 0).get("name", ("name: function", line))).get("name")
+    named = _NAME.search(document, 0, body.start() + 1) or _NAME.search(document, end - 1)
+    name = _load(named[1], line + document.count("\n", 0, named.start())).get("name") if named else "function"
     if not isinstance(name, str) or not name:
         raise InputError("Expected the function's name after `name:`.", "syntax", line)
     return FunctionSource(name, head, document[body.end() : end].split("\n")[:-1], first_line, tail)
@@ -118,16 +122,16 @@ def _entries(key: str, text: str, line: int) -> list[dict[str, str]]:
 def _declarations(text: str, line: int) -> list[tuple[str, str, str]]:
     """(id, class, preferred virtual register) for each entry of `registers:`."""
     found = _REGISTER_ENTRY.findall(text)
-    if len(found) == text.count("id:") and len(found) == text.count("- "):
+    if len(found) == text.count("id:"):
         return found
     entries = _entries("registers", text, line)
-    if not all("id" in entry and "class" in entry for entry in entries):
+    if not all(re.fullmatch("[0-9]{1,10}", entry.get("id", "")) and "class" in entry for entry in entries):
         raise InputError("Each entry of `registers:` needs an id and a class.", "syntax", line)
     return [(entry["id"], entry["class"], _virtual_name(entry.get("preferred-register", ""))) for entry in entries]
 
 
 def _virtual_name(register: str) -> str:
-    return register[1:] if register.startswith("%") else ""
+    return register[1:] if VIRTUAL_REGISTER.fullmatch(register) else ""
 
 
 def read_header(source: FunctionSource) -> Header:

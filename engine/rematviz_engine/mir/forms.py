@@ -33,18 +33,25 @@ _SCHEDULER_BANNER = "Machine Instruction Scheduler"
 
 def read_module(upload: str) -> Module:
     text = _normalize(upload)
-    lines = text.split("\n")
-    if max(map(len, lines)) > MAX_LINE_LENGTH:
-        line = next(number for number, line in enumerate(lines, 1) if len(line) > MAX_LINE_LENGTH)
-        raise InputError(f"The line is longer than {MAX_LINE_LENGTH:,} characters.", "limit", line)
-    code, margin = _remove_margin(_inside_fences(lines) if "```" in text or "~~~" in text else text)
+    _check_line_length(text)
+    code, margin = _remove_margin(_inside_fences(text.split("\n")) if "```" in text or "~~~" in text else text)
     try:
         module = _read_form(code)
     except InputError as error:
-        raise Module("mir", "", [], lines=lines, margin=margin).locate(error) from None
-    module.lines, module.margin = lines, margin
+        raise Module("mir", "", [], upload=text, margin=margin).locate(error) from None
+    module.upload, module.margin = text, margin
     module.run_lines = find_run_lines(text)
     return module
+
+
+def _check_line_length(text: str) -> None:
+    start = 0
+    while start + MAX_LINE_LENGTH < len(text):
+        end = text.rfind("\n", start, start + MAX_LINE_LENGTH + 1)
+        if end < 0:
+            message = f"The line is longer than {MAX_LINE_LENGTH:,} characters, which is the limit."
+            raise InputError(message, "limit", text.count("\n", 0, start) + 1)
+        start = end + 1
 
 
 def is_llvm_ir(upload: str) -> bool:
@@ -62,7 +69,8 @@ def _normalize(text: str) -> str:
     text = text.replace("\x1a", "")
     if "\0" in text:
         raise InputError("The file holds NUL bytes, so it is not text. Save it as UTF-8.", "not-text")
-    return (text.expandtabs(8) if "\t" in text else text).removesuffix("\n") + "\n"
+    text = text.expandtabs(8) if "\t" in text else text
+    return text if text.endswith("\n") else text + "\n"
 
 
 def _inside_fences(lines: list[str]) -> str:
@@ -77,6 +85,8 @@ def _inside_fences(lines: list[str]) -> str:
 
 def _remove_margin(text: str) -> tuple[str, int]:
     """Undo "> " quoting and uniform indentation."""
+    if "\nbody:" in text:
+        return text, 0
     anchor = _MARGIN.search("\n" + text) or _FIRST_LABEL.search("\n" + text)
     if not anchor or not anchor[1]:
         return text, 0
@@ -89,7 +99,7 @@ def _remove_margin(text: str) -> tuple[str, int]:
 
 
 def _read_form(text: str) -> Module:
-    if BODY_KEY.search("\n" + text):
+    if BODY_KEY.search(text) or BODY_KEY.match("\n" + text[:200]):
         return split_documents(text)
     if DUMP_START in text:
         return _read_dumps(text.split("\n"))
@@ -173,7 +183,7 @@ def _explain_missing_function(text: str) -> InputError:
 
 def find_run_lines(text: str) -> list[RunLine]:
     """The targets of the `llc` commands in RUN lines or, with none such, in the text around the code."""
-    if "llc" not in text:
+    if "llc" not in text or not any(flag in text for flag in ("-mcpu", "-mtriple", "-march")):
         return []
     commands = [line for line in re.sub(r"\\ *\n[ >#;]*(?:RUN:)?", " ", text).split("\n") if "llc" in line]
     commands = [command for command in commands if re.search(r"\bllc\b.* --?(?:mcpu|mtriple|march)\b", command[:2000])]

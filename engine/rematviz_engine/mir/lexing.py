@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 VIRTUAL_REGISTER = re.compile(
-    r"%(\d+|(?!(?:bb|stack|fixed-stack|const|jump-table|subreg|ir-block|ir)\.)[A-Za-z_][\w$-]*)"
+    r"%([0-9]{1,10}(?![0-9])|(?!(?:bb|stack|fixed-stack|const|jump-table|subreg|ir-block|ir)\.)[A-Za-z_][\w$-]*)"
 )
 BLOCK_REFERENCE = re.compile(r"%bb\.(\d{1,9})")
 

@@ -4,8 +4,9 @@ The function is one list of rows: each block's label, then its instructions. A r
 that list. An instruction inserted later gets a fractional position, so no other row ever changes its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from rematviz_engine.mir.shape import Shape
 from rematviz_engine.target.tables import RegisterClass
@@ -43,8 +44,7 @@ class Instruction:
         return [slot for slot in self.shape.uses if self.regs[slot] == reg]
 
 
-def position_of(instruction: Instruction) -> Position:
-    return instruction.position
+position_of: Callable[[Instruction], Position] = attrgetter("position")
 
 
 @dataclass(slots=True)

@@ -63,7 +63,7 @@ class Shape:
         self.opcode = opcode
         self.flags = flags
         self.members = members
-        self.traits = opcode_traits(opcode).union(*(member.traits for member in members))
+        self.traits: frozenset[str] = opcode_traits(opcode).union(*(member.traits for member in members))
         self.is_debug = opcode in DEBUG_OPCODES
         self.is_phi = opcode == "PHI"
         self.slots = [operand for operand in operands if not operand.physical]

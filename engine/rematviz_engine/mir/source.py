@@ -40,12 +40,12 @@ class Module:
     functions: list[FunctionSource]
     ir: IrModule = field(default_factory=IrModule)
     run_lines: list[RunLine] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)  # the upload, for error excerpts
+    upload: str = ""  # for error excerpts
     margin: int = 0  # columns of quoting or indentation that were removed
 
     def locate(self, error: InputError) -> InputError:
         """Add the offending line, and make the column the upload's."""
-        if error.line and error.line <= len(self.lines):
+        if error.line and error.line <= self.upload.count("\n"):
             error.column = (error.column or 1) + self.margin
-            error.excerpt = self.lines[error.line - 1][: error.column + 300]
+            error.excerpt = self.upload.split("\n", error.line)[error.line - 1][: error.column + 300]
         return error

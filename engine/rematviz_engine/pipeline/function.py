@@ -159,9 +159,10 @@ class FunctionJob:
         moved = replay_difference(stage, policy_run, difference)
         if difference.unmatched or difference.lost:
             first = (difference.unmatched or difference.lost)[0]
+            later, earlier = plural(len(difference.unmatched), "instruction"), len(difference.lost)
             message = (
-                f"{plural(len(difference.unmatched), 'instruction')} of the later version and {len(difference.lost):,} of the "
-                f"earlier could not be matched, and are not checked. The first is at line {first.line}: {first.text[:120]}"
+                f"{later} of the later version and {earlier:,} of the earlier could not be matched, and are not "
+                f"checked. The first is at line {first.line}: {first.text[:120]}"
             )
             self.summary["findings"].append(warning("unmatched-instructions", message))
         recorded = recorded_occupancy(after.function)

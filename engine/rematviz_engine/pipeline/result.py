@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from rematviz_engine.record.schema import FunctionAnalysis, counts
 from rematviz_engine.record.tables import FunctionRecord
@@ -27,7 +28,7 @@ class Analysis:
         functions: list[FunctionAnalysis] = []
         for timeline in self.timelines:
             steps = [describe_step(timeline, index + 1) for index in range(len(timeline.record.steps))]
-            functions.append({**timeline.record.summary, "steps": steps})
+            functions.append(cast(FunctionAnalysis, {**timeline.record.summary, "steps": steps}))
             if pressure:
                 functions[-1]["pressure"] = list(map(counts, timeline.instruction_pressures()))
         return functions

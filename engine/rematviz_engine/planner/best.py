@@ -4,7 +4,7 @@ Plans come from the search, from trying every subset where there are few candida
 the result is never worse than theirs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
@@ -12,12 +12,12 @@ from rematviz_engine.mir.model import Reg
 from rematviz_engine.planner.cut import CutSolver
 from rematviz_engine.planner.estimate import Probes
 from rematviz_engine.planner.obstacle import find_obstacle
-from rematviz_engine.planner.plan import Plan, PlannedMove, Result, carry_out, measure, plan_of
+from rematviz_engine.planner.plan import Plan, PlannedMove, Result, carry_out, measure, plan_of, result_of
 from rematviz_engine.planner.safety import Safety
 from rematviz_engine.planner.search import Effort, Search
 from rematviz_engine.record.schema import Obstacle
 from rematviz_engine.remat.model import build_model
-from rematviz_engine.remat.rules import Proof, Rules
+from rematviz_engine.remat.rules import Rejection, Rules
 from rematviz_engine.remat.run import run_stage
 from rematviz_engine.remat.stage import Stage, StageInput
 from rematviz_engine.setup.policies import POLICIES, Policy
@@ -28,7 +28,7 @@ _LARGE_FUNCTION = 5000  # rows
 _CUT_WORK = 40_000  # nodes handed to the solver
 _PROBES = 600
 _TRIALS = 12_000
-_RECOUNT_WORK = 4000  # moves applied to find the needless ones
+_RECOUNT_WORK = 6000  # instructions edited to find the needless ones
 
 
 def run_best(given: StageInput, policy: Policy) -> tuple[Stage, Obstacle | None]:
@@ -42,7 +42,7 @@ def run_best(given: StageInput, policy: Policy) -> tuple[Stage, Obstacle | None]
         stage.force_moves()
         return stage, None
 
-    planner = _Planner(given, policy, most_waves)
+    planner = _Planner(given, policy, most_waves, stage.by_hand)
     plan, result = planner.choose()
     if not spills:
         stage.goal = max(most_waves - result.missing_waves, stage.start_waves + 1)
@@ -51,7 +51,7 @@ def run_best(given: StageInput, policy: Policy) -> tuple[Stage, Obstacle | None]
     for reg, rejection in planner.rejections:
         stage.trace.reject(reg, rejection)
     stage.rematerializer.narrows_loads = plan.narrows_loads
-    note = "It is one of the cheapest set of moves found that gets this far."
+    note = "It belongs to the cheapest set of moves found that gets this far."
     if carry_out(plan, stage.program, lambda reg, placements: stage.move(reg, placements, {"note": note})):
         stage.keep(most_waves - result.missing_waves)
     elif stage.targets:
@@ -62,28 +62,28 @@ def run_best(given: StageInput, policy: Policy) -> tuple[Stage, Obstacle | None]
 
 
 class _Planner:
-    def __init__(self, given: StageInput, policy: Policy, most_waves: int) -> None:
+    def __init__(
+        self, given: StageInput, policy: Policy, most_waves: int, by_hand: Callable[[Reg], Rejection | None]
+    ) -> None:
         self.given = given
         self.program = given.program
         self.limits = given.settings.limits
         self.most_waves = most_waves
         self.rules = Rules(self.program, policy)
-        self.rules.model_rules.insert(0, ("forbidden", self._forbidden))
-        self.rejections: list[tuple[Reg, tuple[str, Proof]]] = []
-        self.order = build_model(self.rules, lambda reg, rejection: self.rejections.append((reg, rejection)))
+        self.rejections: list[tuple[Reg, Rejection]] = []
+        self.order = build_model(self.rules, lambda reg, rejection: self.rejections.append((reg, rejection)), by_hand)
         self.safety = Safety(self.rules)
         self.is_large = len(self.program.function.rows) > _LARGE_FUNCTION
-
-    def _forbidden(self, reg: Reg) -> Proof | None:
-        return Proof(self.program.defs[reg]) if reg in self.given.what_if.forbid else None
+        self._probes = _PROBES // 8 if self.is_large else _PROBES
 
     def _measure(self, plan: Plan) -> Result:
         return measure(plan, self.program, self.limits, self.most_waves)
 
     def choose(self) -> tuple[Plan, Result]:
         few = len(self.order) <= MOST_FOR_EXHAUSTIVE_SEARCH
-        plans = [Plan(), *self._searched(), *self._of_llvm(), *(self._every_subset() if few else ())]
-        plan, result = min(((plan, self._measure(plan)) for plan in plans), key=lambda pair: pair[1])
+        plans = [Plan(), *self._searched(), *(self._every_subset() if few else ())]
+        measured = [*((plan, self._measure(plan)) for plan in plans), *self._of_llvm()]
+        plan, result = min(measured, key=lambda pair: pair[1])
         return self._without_needless_moves(plan, result)
 
     def _searched(self) -> Iterator[Plan]:
@@ -92,8 +92,7 @@ class _Planner:
         pressures = self.program.pressures()
         for cautious in (True,) if self.is_large else (True, False):
             waves, reached = self.limits.occupancy(pressures), []
-            effort = Effort(solver, _PROBES, _TRIALS)
-            # The last search aims at no further wave, only at less spilling.
+            effort = Effort(solver, self._probes, _TRIALS)
             while True:
                 search = Search(probes, self.safety, effort, cautious)
                 if waves >= self.most_waves or self._is_hopeless(waves + 1):
@@ -103,7 +102,8 @@ class _Planner:
                     break
                 waves += 1
                 reached.append((search, waves))
-            fallback = Search(probes, self.safety, Effort(solver, _PROBES, _TRIALS), cautious)
+            # This one aims at no further wave, only at less spilling.
+            fallback = Search(probes, self.safety, Effort(solver, self._probes, _TRIALS), cautious)
             for search, goal in [*reached[-3:], (fallback, 0)]:
                 yield from self._finish(search, goal)
 
@@ -124,13 +124,14 @@ class _Planner:
                 yield plan_of(search, shares_copies=False)
             yield plan_of(search, shares_copies=True)
 
-    def _of_llvm(self) -> Iterator[Plan]:
+    def _of_llvm(self) -> Iterator[tuple[Plan, Result]]:
         given = replace(self.given, what_if=replace(self.given.what_if, force=()))
         for policy in POLICIES.values():
             run = run_stage(given, policy) if policy.family != "best" else None
             if run and run.outcome == "kept" and not any(each["severity"] == "error" for each in run.trace.findings):
-                moves = [PlannedMove(move.reg, move.groups) for move in run.rematerializer.moves]
-                yield Plan(moves, narrows_loads=policy.narrows_loads)
+                moves = run.rematerializer.moves
+                plan = Plan([PlannedMove(move.reg, move.groups) for move in moves], narrows_loads=policy.narrows_loads)
+                yield plan, result_of(run.program, moves, self.limits, self.most_waves)
 
     def _every_subset(self) -> Iterator[Plan]:
         movable = [reg for reg in reversed(self.order) if self.safety.can_serve(reg, reg)]
@@ -149,7 +150,7 @@ class _Planner:
         return chain
 
     def _without_needless_moves(self, plan: Plan, result: Result) -> tuple[Plan, Result]:
-        cost = len(plan.moves) + len(self.program.function.rows) // 200
+        cost = result.instructions + len(self.program.function.rows) // 50
         for planned in list(reversed(plan.moves))[: _RECOUNT_WORK // max(cost, 1)]:
             fewer = replace(plan, moves=[each for each in plan.moves if each is not planned])
             if (measured := self._measure(fewer))[:2] <= result[:2]:

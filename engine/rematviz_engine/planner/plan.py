@@ -34,7 +34,7 @@ class Result(NamedTuple):
     missing_waves: int
     excess: int
     added_work: int
-    moves: int
+    instructions: int  # added or rewritten
 
 
 def carry_out(plan: Plan, program: Program, move: Callable[[Reg, list[Placement]], Move]) -> list[Move]:
@@ -68,13 +68,16 @@ def _chain(
 def measure(plan: Plan, original: Program, limits: Limits, most_waves: int) -> Result:
     program = original.fork()
     rematerializer = Rematerializer(program, narrows_loads=plan.narrows_loads, keeps_numbers=False)
-    moves = carry_out(plan, program, rematerializer.rematerialize)
+    return result_of(program, carry_out(plan, program, rematerializer.rematerialize), limits, most_waves)
+
+
+def result_of(program: Program, moves: list[Move], limits: Limits, most_waves: int) -> Result:
     pressures = program.pressures()
     return Result(
         most_waves - min(limits.occupancy(pressures), most_waves),
         limits.spill_budget.worst_excess(pressures),
-        sum(max(_added_work(move, original.frequencies), 0) for move in moves),
-        len(moves),
+        sum(max(_added_work(move, program.frequencies), 0) for move in moves),
+        sum(len(move.edit.added) for move in moves),
     )
 
 

@@ -11,7 +11,7 @@ from rematviz_engine.planner.safety import Safety
 from rematviz_engine.target.pressure import Budget, round_up
 
 MOST_CHAINED = 40  # instructions recomputed for one use
-MOST_ROOTS = 1500
+MOST_COPIES = 10_000
 
 _DEEPEST_INPUT = 10
 _WEIGHT = 64  # of a dword in the bank that is short; one in a bank with room weighs 1
@@ -34,6 +34,7 @@ class Search:
         self.limits: list[list[int]] = []  # for each bank and probe
         self._safety = safety
         self._effort = effort
+        self._copies = 0  # roughly
         self._never: set[tuple[Reg, int]] = set()  # roles that proved unsafe
         program = probes.program
         spread = ((live[0][0], live[-1][1], reg) for reg in probes.rank if (live := program.ranges[reg]))
@@ -78,10 +79,7 @@ class Search:
         probe, known = excesses.index(worst), len(self._never)
         ceilings = [max(0, *self._excesses(each)) for each in range(3)]
         for roles in self._options(bank, probe):
-            if (
-                self.estimate.pressure[bank][probe] <= self.limits[bank][probe]
-                or len(self.estimate.roots) >= MOST_ROOTS
-            ):
+            if self.estimate.pressure[bank][probe] <= self.limits[bank][probe] or self._copies >= MOST_COPIES:
                 break
             self._try(roles, bank, probe, ceilings)
         return self.estimate.pressure[bank][probe] - self.limits[bank][probe] < worst or len(self._never) > known
@@ -92,10 +90,10 @@ class Search:
         if reg not in probes.rank or union(probes.at_users(reg)) & bit:
             return _HELD
         role = _ROOT if union(probes.own(reg)) & bit else _CHAINED
-        is_unsafe = (
-            (reg, role) in self._never or (reg, _CHAINED) in self._never and bool(self.estimate.readers.get(reg))
+        is_unsafe = (reg, role) in self._never or (
+            (reg, _CHAINED) in self._never and bool(self.estimate.readers.get(reg))
         )
-        return _HELD if is_unsafe or role == _ROOT and not self._safety.can_serve(reg, reg) else role
+        return _HELD if is_unsafe or (role == _ROOT and not self._safety.can_serve(reg, reg)) else role
 
     def _graph(self, bank: int, probe: int) -> InputGraph:
         probes, estimate, bit = self.probes, self.estimate, 1 << probe
@@ -136,20 +134,15 @@ class Search:
         """Groups of registers that pay only together, the cheapest for what it frees first."""
         graph = self._graph(bank, probe)
         recomputed, live = self._effort.solver.recomputed(graph), set(graph.live)
-        free = [node for node in graph.live if not graph.inputs[node]]
-        freed = [
-            node
-            for node in graph.live
-            if node in recomputed or not graph.inputs[node] or live.issuperset(graph.inputs[node])
-        ]
+        freed = [node for node in graph.live if node in recomputed or live.issuperset(graph.inputs[node])]
         chains: dict[Node, list[Node]] = {}
         newly_held: dict[Node, list[Node]] = {}
-        for node in dict.fromkeys(free + freed):
+        for node in freed:
             chain = chains[node] = [node]
             newly_held[node] = []
             for member in chain:
                 for each in graph.inputs[member]:
-                    if each not in live and each not in chain:
+                    if each not in live and each not in chain and len(chain) <= MOST_CHAINED:
                         (chain if each in recomputed else newly_held[node]).append(each)
             newly_held[node] = [each for each in newly_held[node] if self.probes.bank(each[0]) == bank]
         options = []
@@ -192,6 +185,8 @@ class Search:
         freed = -sum(sign for each, mask, sign in changes if each == bank and mask >> probe & 1)
         if freed > 0 and self._is_safe(roles) and self._fits(shifted := estimate.shifted(changes), ceilings):
             estimate.commit(shifted)
+            new_roots = estimate.roots.intersection(roles)
+            self._copies += sum(len(estimate.chain_of(root)) * len(self.probes.rules.users(root)) for root in new_roots)
         else:
             estimate.set_roles(old)
 

@@ -5,7 +5,7 @@ never the size of the function.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from math import ceil
 from operator import itemgetter
@@ -46,7 +46,8 @@ class Timeline:
                 self._ranges.setdefault(reg, []).append((state, live))
             self._spans += edit.spans
             self._span_counts.append(len(self._spans))
-        self._inserted = sorted(position for position in self._rows if position != int(position))
+        self._changed = sorted(self._rows)
+        self._inserted = sorted(position for position in self._changed if position != int(position))
 
     def row(self, position: Position, state: int) -> Row | None:
         if version := _as_of(self._rows.get(position, ()), state):
@@ -61,12 +62,21 @@ class Timeline:
             at for at in (*original, *inserted) if at not in self._rows or any(self.row(at, each) for each in states)
         )
 
-    def count(self, above: Position, below: Position, states: Sequence[int]) -> int:
-        """How many `positions` lie strictly between two, without reading any row."""
-        changed = sum(
-            any(self.row(at, state) for state in states) - (at == int(at)) for at in self._rows if above < at < below
-        )
-        return max(ceil(below) - int(above // 1) - 1, 0) + changed
+    def counter(self, states: Sequence[int]) -> Callable[[Position, Position], int]:
+        """Counts the `positions` strictly between two, without reading any row."""
+
+        def surplus(at: Position) -> int:
+            versions, is_original = self._rows[at], at == int(at)
+            shown = ((found[1] is not None) if (found := _as_of(versions, state)) else is_original for state in states)
+            return any(shown) - is_original
+
+        totals = [0, *accumulate(map(surplus, self._changed))]
+
+        def count(above: Position, below: Position) -> int:
+            changed = totals[bisect_left(self._changed, below)] - totals[bisect_right(self._changed, above)]
+            return max(ceil(below) - int(above // 1) - 1, 0) + changed
+
+        return count
 
     def pressures(self, positions: Sequence[Position], state: int) -> list[Pressure]:
         """At sorted positions. Where the state has no row, it is the pressure in the gap."""

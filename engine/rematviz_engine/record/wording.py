@@ -107,7 +107,8 @@ def _recount(summary: FunctionSummary, step: Step, detail: StepDetail) -> str:
     if not corrected:
         return sentence
     index, estimate, recount = corrected[0]["index"], corrected[0]["before"], corrected[0]["after"]
-    bank = max(BANKS, key=lambda bank: abs(estimate[bank] - recount[bank]))
+    errors = [abs(estimate[bank] - recount[bank]) for bank in BANKS]
+    bank = BANKS[errors.index(max(errors))]
     return f"{sentence} R{index} was estimated at {estimate[bank]} {BANK_NAMES[bank]}s and has {recount[bank]}."
 
 
@@ -131,7 +132,8 @@ def rollback_cause(summary: FunctionSummary, detail: StepDetail) -> str:
     used, allowed, unit = _amount(summary, change["before"])
     if used > allowed:
         return f"R{change['index']} stopped at {used} {unit} and {aim_phrase(goal, allowed)}"
-    return f"LLVM's count gave {detail['achieved']} waves, not {goal}, although R{change['index']} was down to {used} {unit}"
+    truth = f"R{change['index']} was down to {used} {unit}"
+    return f"LLVM's count gave {detail['achieved']} waves, not {goal}, although {truth}"
 
 
 def _rollback(summary: FunctionSummary, step: Step, detail: StepDetail) -> str:

@@ -121,10 +121,11 @@ class Checker:
                 yield self._finding(
                     "scc-clobbered" if name == "scc" else "physical-register-clobbered", message, original
                 )
-            elif operand.reads and not (name in EXEC_REGISTERS and operand.is_implicit and is_per_lane):
-                if writer := find_between(flow, original, copy, physical.writers(name)):
-                    message = f"{what} reads ${name}, which {_describe(writer)} has changed."
-                    yield self._finding("physical-input-changed", message, original)
+            follows_exec = name in EXEC_REGISTERS and operand.is_implicit and is_per_lane
+            writers = physical.writers(name) if operand.reads and not follows_exec else ()
+            if writer := find_between(flow, original, copy, writers):
+                message = f"{what} reads ${name}, which {_describe(writer)} has changed."
+                yield self._finding("physical-input-changed", message, original)
 
     def _check_deletion(self, row: Instruction) -> Iterator[Finding]:
         for name in (operand.physical or "" for operand in row.shape.physical if operand.is_def):
@@ -135,7 +136,8 @@ class Checker:
     def _check_load_fits(self, row: Instruction, original: Instruction) -> Iterator[Finding]:
         load, register_class = SCALAR_LOAD.search(row.text), self._now.registers.classes[row.regs[0]]
         if load and int(load["dwords"]) * 32 != register_class.bits:
-            message = f"{row.shape.opcode} writes {load['dwords']} dwords into {self._spelled(row)[0]}, a {register_class.name}."
+            target = f"{self._spelled(row)[0]}, a {register_class.name}"
+            message = f"{row.shape.opcode} writes {load['dwords']} dwords into {target}."
             yield self._finding("class-mismatch", message, original)
 
     def _load_shift(self, row: Instruction, original: Instruction) -> int | None:
@@ -157,8 +159,19 @@ class Checker:
                     f"but the copy {self._spelled(row)[slot]} is a {register_class.name} and lacks those lanes."
                 )
                 yield self._finding("missing-lanes", message, original, slot)
-            elif operand.reads:
+            elif operand.reads and not self._is_untouched(row, original, slot):
                 yield from self._check_read(row, original, slot)
+
+    def _is_untouched(self, row: Instruction, original: Instruction, slot: int) -> bool:
+        """The same operand in the same place, of a register whose defs no edit has changed."""
+        reg = original.regs[slot]
+        if (row.position, row.regs[slot], row.shape.slots[slot]) != (
+            original.position,
+            reg,
+            original.shape.slots[slot],
+        ):
+            return False
+        return self._now.defs[reg] == self._before.defs[reg]
 
     def _check_read(self, row: Instruction, original: Instruction, slot: int) -> Iterator[Finding]:
         reg, name = original.regs[slot], self._spelled(original)[slot]
@@ -188,8 +201,8 @@ class Checker:
                 yield self._finding("value-changed", message, original, slot)
         if "convergent" in row.shape.traits and self._now.registers.classes[reg].bank != SGPR:
             for copy in (each for each in defs if each.position != self._by_line[each.line].position):
-                writers = self._before.physical.writers("exec") if copy.shape.opcode != "IMPLICIT_DEF" else ()
-                if writer := find_between(flow, self._by_line[copy.line], copy, writers):
+                exec_writers = self._before.physical.writers("exec") if copy.shape.opcode != "IMPLICIT_DEF" else ()
+                if writer := find_between(flow, self._by_line[copy.line], copy, exec_writers):
                     message = (
                         f"{name} is recomputed after {_describe(writer)} changed EXEC, and {_describe(original)} reads "
                         "across lanes. It may see lanes that the copy did not write."
@@ -209,7 +222,8 @@ class Checker:
             source = (0, 0)
             if definition is not UNDEFINED:
                 written = next(definition.shape.slots[at] for at in definition.shape.defs if definition.regs[at] == reg)
-                shift = self._load_shift(definition, self._by_line[definition.line]) or 0
+                origin = self._by_line[definition.line]
+                shift = 0 if definition is origin else self._load_shift(definition, origin) or 0
                 source = (definition.line, first - _first_lane(written) + shift * 8 // _LANE_BITS)
             value[source] = value.get(source, 0) | reaching >> first
         return value

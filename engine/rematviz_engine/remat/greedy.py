@@ -44,7 +44,7 @@ class _Greedy:
         if self.estimates and (stage.goal or not plan):
             worst = max(self.estimates, key=lambda region: stage.budget.excess(self.estimates[region]))
             detail = stage.listing(list(self.estimates))
-            detail.update(candidates=len(plan), to_go=stage.budget.excess(self.estimates[worst]))
+            detail["candidates"], detail["to_go"] = len(plan), stage.budget.excess(self.estimates[worst])
             stage.trace.note("give-up", detail, region=worst)
             for choice in plan:
                 stage.trace.settle(choice.reg, "plan-dropped")
@@ -109,7 +109,7 @@ class _Greedy:
             reg = choice.reg
             user, bank = program.users[reg][0], PRESSURE_FIELD[program.registers.classes[reg].bank]
             stale = [(region, program.lanes_after(reg, region.above)) for region in choice.unnoted]
-            note = f"It is the next def, in region order, that helps a region over the goal; R{choice.home.index} holds it."
+            note = "It is the next def, in region order, that helps a region over the goal."
             copy = stage.move(reg, [Placement([user])], {"note": note}).copies[0]
             for region, lanes in stale:
                 stage.tracker.live_ins[region.place] = {**stage.tracker.live_ins[region.place], copy: lanes}

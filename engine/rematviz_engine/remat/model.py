@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from rematviz_engine.mir.model import Reg
-from rematviz_engine.remat.rules import Rejection, Rules, first_failure
+from rematviz_engine.remat.rules import Rejection, Rules
 
 
-def build_model(rules: Rules, reject: Callable[[Reg, Rejection], None]) -> list[Reg]:
+def build_model(
+    rules: Rules, reject: Callable[[Reg, Rejection], None], forbidden: Callable[[Reg], Rejection | None] | None = None
+) -> list[Reg]:
     """Registers are visited by number, inputs first, so an entry comes after all the entries that it reads."""
     order: list[Reg] = []
     visited = bytearray(len(rules.defs))
@@ -16,7 +18,7 @@ def build_model(rules: Rules, reject: Callable[[Reg, Rejection], None]) -> list[
         for reg in stack[-1][1]:
             if not visited[reg] and rules.defs[reg]:
                 visited[reg] = 1
-                if rejection := first_failure(rules.model_rules, reg):
+                if rejection := (forbidden(reg) if forbidden else None) or rules.model_failure(reg):
                     reject(reg, rejection)
                 else:
                     stack.append((reg, iter(rules.inputs(reg))))

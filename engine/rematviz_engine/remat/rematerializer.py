@@ -47,7 +47,7 @@ class Rematerializer:
     @cached_property
     def _first_free_number(self) -> int:
         names = self.program.function.registers.names
-        return max((int(name) for name in names if name.isdigit() and len(name) < 12), default=-1) + 1
+        return max(map(int, filter(str.isdigit, names)), default=-1) + 1
 
     def new_register(self, original: Reg, name: str | None = None) -> Reg:
         names = self.program.registers.names
@@ -106,7 +106,7 @@ class Rematerializer:
     def rewrite(
         self, row: Instruction, slots: Mapping[int, Reg], index: str | None = None, text: str | None = None
     ) -> Instruction:
-        """The same instruction with other registers in some slots. An `index` such as ".sub0", or "", replaces theirs."""
+        """The instruction with other registers in some slots. An `index` such as ".sub0", or "", replaces theirs."""
         registers = self.program.registers
 
         def rename(slot: int, operand: re.Match[str]) -> str:

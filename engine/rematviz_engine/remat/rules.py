@@ -13,6 +13,8 @@ from rematviz_engine.setup.policies import Policy
 
 MAX_CHAIN = 16
 
+_ABOUT_SEVERAL_DEFS = ("defs-in-several-regions", "later-def-undef")
+
 
 class Proof(NamedTuple):
     rows: Sequence[Instruction]
@@ -58,7 +60,7 @@ class Rules:
     def __init__(self, program: Program, policy: Policy) -> None:
         self.program = program
         self.policy = policy
-        self.defs = program.defs
+        self.defs, self._users = program.defs, program.users
         self.instructions = InstructionRules(program, policy)
         self.entries: set[Reg] = set()  # in the model
         self.marked: set[Reg] = set()
@@ -67,9 +69,13 @@ class Rules:
         self.model_rules, self.candidate_rules = (
             [(reason, getattr(self, reason.replace("-", "_"))) for reason in order] for order in rule_order(policy)
         )
+        self._one_def_rules = [rule for rule in self.model_rules if rule[0] not in _ABOUT_SEVERAL_DEFS]
+
+    def model_failure(self, reg: Reg) -> Rejection | None:
+        return first_failure(self.model_rules if len(self.defs[reg]) > 1 else self._one_def_rules, reg)
 
     def users(self, reg: Reg) -> list[Instruction]:
-        users = self.program.users[reg]
+        users = self._users[reg]
         if self._multi_def and users and users[0].position <= self.defs[reg][-1].position:
             return [row for row in users if not row.def_lanes(reg)]  # a def that reads its own register is no user
         return users
@@ -84,8 +90,9 @@ class Rules:
         return self._region_of(self.defs[reg][0].position)
 
     def inputs(self, reg: Reg) -> list[Reg]:
-        read = (row.regs[slot] for row in self.defs[reg] for slot, _ in row.shape.reads)
-        return [each for each in dict.fromkeys(read) if each != reg]
+        read = {row.regs[slot]: None for row in self.defs[reg] for slot, _ in row.shape.reads}
+        read.pop(reg, None)
+        return list(read)
 
     def multiple_defs(self, reg: Reg) -> Proof | None:
         defs = self.defs[reg]
@@ -137,10 +144,10 @@ class Rules:
 
     def read_between_defs(self, reg: Reg) -> Proof | None:
         last = self.defs[reg][-1]
-        for row in self.users(reg):
+        for row in self.program.users[reg]:
             if row.position > last.position:
                 break
-            if self._region_of(row.position) is self.def_region(reg):
+            if not row.def_lanes(reg) and self._region_of(row.position) is self.def_region(reg):
                 return Proof([row, last])
         return None
 
@@ -164,11 +171,7 @@ class Rules:
         users = self.users(reg)
         if len(users) == 1 or self._region_of(users[0].position) is self._region_of(users[-1].position):
             return None
-        groups = self.users_by_region(reg)
-        named = ", ".join(f"R{region.index}" for region in list(groups)[:8] if region)
-        return Proof(
-            [group[0] for group in groups.values()], note=f"Its users are in {named}{', ...' * (len(groups) > 8)}."
-        )
+        return Proof([group[0] for group in self.users_by_region(reg).values()])
 
     def user_in_same_region(self, reg: Reg) -> Proof | None:
         users, home = self.users(reg), self.def_region(reg)
@@ -203,7 +206,8 @@ class Rules:
         return None
 
     def input_unavailable(self, reg: Reg) -> Proof | None:
-        for group in self.users_by_region(reg).values():
+        users = self.users(reg)
+        for group in self.users_by_region(reg).values() if len(users) > 1 else (users,):
             if proof := self.gather_chain(reg, group[0], []):
                 return proof
         return None
@@ -235,9 +239,8 @@ class Rules:
             return Proof([last, user], other, "It is dead there.")
         if len(other_defs) > 1 and (redefinition := find_between(program.flow, last, user, other_defs)):
             return Proof([last, redefinition, user], other, "It is written in between.")
-        if other in self.entries:
-            lanes = self.mask(other)
-        if lanes & ~live & self._written_lanes(other):
+        dead = program.registers.classes[other].lanes & ~live
+        if dead and dead & self._written_lanes(other) & (self.mask(other) if other in self.entries else lanes):
             return Proof([last, user], other, "Some of its lanes are dead there.")
         return None
 

@@ -1,6 +1,8 @@
 """LLVM 24's stage: score the candidates, move the best in rounds, recount, then keep or roll back."""
 
 from collections import deque
+from itertools import repeat
+from operator import sub
 
 from rematviz_engine.analysis.program import PRESSURE_FIELD
 from rematviz_engine.analysis.regions import runs_of, set_bits
@@ -167,12 +169,13 @@ class _Scored:
         for place in set_bits(stage.stale_registers.get(moved.reg, 0)):
             held = stage.tracker.live_ins[place]
             stage.tracker.live_ins[place] = {reg: lanes for reg, lanes in held.items() if reg != moved.reg}
-        for first, stop in runs_of(moved.live):
-            estimates[first:stop] = [count - moved.saved for count in estimates[first:stop]]
         most = stage.budget.vgpr if moved.bank else stage.budget.sgpr
-        for place in set_bits(moved.live & self.targets):
-            if estimates[place] <= most and stage.budget.allows(self._estimate(place)):
-                self.targets &= ~(1 << place)
+        for first, stop in runs_of(moved.live):
+            estimates[first:stop] = map(sub, estimates[first:stop], repeat(moved.saved))
+        for first, stop in runs_of(moved.live & self.targets):
+            for place in range(first, stop) if min(estimates[first:stop]) <= most else ():
+                if estimates[place] <= most and stage.budget.allows(self._estimate(place)):
+                    self.targets &= ~(1 << place)
         self.impacted |= moved.live
 
     def _verify(self, unsure: int) -> None:

@@ -1,6 +1,7 @@
 """The only account of what ran: steps, edits, each register's fate, and what the checker found."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit, Program
 from rematviz_engine.analysis.regions import Region, set_bits
@@ -42,26 +43,21 @@ class Trace:
         program, steps = self._program, self.steps
         names, first = program.registers.names, program.defs[reg][0]
         region = program.regions.holding(first.position)
-        opcode = (
-            rows[0].shape.opcode
-            if rows[0].regs and rows[0].regs[0] == reg and rows[0].shape.defs
-            else first.shape.opcode
+        opcode = (rows[0] if rows[0] in program.defs[reg] else first).shape.opcode
+        fields = (
+            "reject",
+            len(self.edits),
+            reg,
+            names[reg],
+            opcode,
+            region.index if region else NO_REGION,
+            reason,
+            [row.position for row in rows[:MAX_LISTED]],
+            other,
+            names[other] if other != NO_REG else "",
+            {"note": note} if note else None,
         )
-        steps.append(
-            Step(
-                "reject",
-                len(self.edits),
-                reg,
-                names[reg],
-                opcode,
-                region.index if region else NO_REGION,
-                reason,
-                [row.position for row in rows[:MAX_LISTED]],
-                other,
-                names[other] if other != NO_REG else "",
-                {"note": note} if note else None,
-            )
-        )
+        steps.append(Step._make(fields))
         self.fates[reg] = ("rejected", len(steps))
 
     def snapshot(self) -> _Snapshot:
@@ -83,7 +79,7 @@ class Trace:
             "bank": BANKS[bank],
             "copies": [names[copy] for copy in move.copies[:MAX_LISTED]],
             "into": [region.index for region in into[:MAX_LISTED]],
-            "live_in_lost": [regions[place].index for place in set_bits(lost)[:MAX_LISTED]],
+            "live_in_lost": [regions[place].index for place in islice(set_bits(lost), MAX_LISTED)],
             "live_in_lost_count": lost.bit_count(),
             "original_deleted": not program.defs[reg],
             "original_frequency": round(program.frequencies[defs[0].block] / entry_frequency, 3),

@@ -82,9 +82,8 @@ def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
     for subject in subjects:
         settings, name = subject.settings, _quoted(subject.program.function.name)
         defined.add(name)
-        lines.append(
-            f"define {settings.convention} void @{name}() {_attributes(settings, settings.attributes)} {{ unreachable }}"
-        )
+        attributes = _attributes(settings, settings.attributes)
+        lines.append(f"define {settings.convention} void @{name}() {attributes} {{ unreachable }}")
     symbols = {f'"{name}"' for body in bodies for name in re.findall(r" @([\w.$]+)", body.partition("\nbody:")[2])}
     lines += (f"@{symbol} = external global i8" for symbol in sorted(symbols - defined))
     return "--- |\n" + "".join(f"  {line}\n" for line in lines) + "...\n"

@@ -198,17 +198,16 @@ class _Replay:
             for row in filter(difference.matches.__contains__, difference.after.users[reg]):
                 position = difference.matches[row].position
                 user = rewritten.get(position) or program.at(position)
-                for slot in row.use_slots(reg) if user else ():
+                assert user is not None
+                for slot in row.use_slots(reg):
                     index = row.shape.slots[slot].index
-                    assert user is not None
-                    user = rewritten[position] = self.rematerializer.rewrite(
-                        user, {slot: copy}, f".{index.name}" if index else ""
-                    )
-        removed = [row for position in rewritten if (row := program.at(position))]
+                    user = self.rematerializer.rewrite(user, {slot: copy}, f".{index.name}" if index else "")
+                rewritten[position] = user
+        removed = list(filter(None, map(program.at, rewritten)))
         added += rewritten.values()
         for reg in dict.fromkeys([origin, *made]):
             is_needed = any(user not in removed and user not in difference.gone for user in program.users[reg])
             if reg == origin or not is_needed:
                 removed += (row for row in program.defs[reg] if row in difference.gone)
         chain = [reg for reg in dict.fromkeys(made) if reg != origin]
-        return Move(origin, program.apply(removed, added), [self.ours[reg] for reg in copies], chain)
+        return Move(origin, program.apply(removed, added), copies=[self.ours[reg] for reg in copies], chain=chain)

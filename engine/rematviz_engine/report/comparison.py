@@ -56,7 +56,8 @@ def _disagreements(compiler: CompilerInfo, policy_run: Stage) -> Iterator[Findin
         ]
         yield warning("compiler-disagrees", f"The compiler and the policy differ: {'; '.join(parts)}.")
     if compiler["recorded"] not in (None, policy_run.occupancy.recorded):
-        message = f"{version} records {compiler['recorded']} waves/EU after rescheduling, where {policy} alone gives {policy_run.occupancy.recorded}."
+        theirs, ours = compiler["recorded"], policy_run.occupancy.recorded
+        message = f"{version} records {theirs} waves/EU after rescheduling, where {policy} alone gives {ours}."
         yield warning("compiler-records-other", message)
 
 
@@ -65,8 +66,7 @@ def _worse_after_rescheduling(summary: FunctionSummary, stage: Stage, outcome: C
     if (
         not compiler
         or not compiler["occupancy"]
-        or (stage.policy.family == "best" or not compiler["agrees"])
-        and summary["decided_by"] == "engine"
+        or ((stage.policy.family == "best" or not compiler["agrees"]) and summary["decided_by"] == "engine")
     ):
         return
     ours = [stage.program.pressure(region) for region in stage.regions.by_index]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
 from rematviz_engine.mir.model import spelling
 from rematviz_engine.record.phrases import listed, plural, region_list
@@ -56,7 +57,9 @@ def _about_the_input(stage: Stage, summary: FunctionSummary) -> Iterator[Finding
 
 def _about_llvms_counts(stage: Stage, summary: FunctionSummary) -> Iterator[Finding]:
     program = stage.given.program
-    stale, separate, bundled = [], [], []
+    stale: list[Region] = []
+    separate: list[Region] = []
+    bundled: list[Region] = []
     for region in stage.regions.by_index:
         true, seen = program.pressure(region), stage.seen[region.place]
         if seen != true:
@@ -81,7 +84,8 @@ def _about_llvms_counts(stage: Stage, summary: FunctionSummary) -> Iterator[Find
             yield warning(code, message)
     reached = min([stage.limits.work_group_waves, *map(stage.subtarget.occupancy, set(stage.program.pressures()))])
     if stage.occupancy.recorded > reached and summary["decided_by"] != "diff":
-        message = f"LLVM records {stage.occupancy.recorded} waves/EU, but the code reaches only {summary['occupancy']['after']}."
+        after = summary["occupancy"]["after"]
+        message = f"LLVM records {stage.occupancy.recorded} waves/EU, but the code reaches only {after}."
         yield warning("occupancy-not-reached", message)
 
 
@@ -93,8 +97,9 @@ def _about_physical_registers(stage: Stage, summary: FunctionSummary) -> Iterato
             name for name in stage.program.physical.general_registers_live(position) if name.startswith(kind.lower())
         ]
         if live:
+            count = f"{plural(len(live), f'physical {kind}')} {'is' if len(live) == 1 else 'are'}"
             message = (
-                f"{plural(len(live), f'physical {kind}')} are live at the peak of R{limiter['region']} too. Pressure counts "
-                "only virtual registers, as LLVM's does, so the allocated code needs more."
+                f"{count} live at the peak of R{limiter['region']} too. Pressure counts only virtual registers, "
+                "as LLVM's does, so the allocated code needs more."
             )
-            yield warning("physical-registers", message.replace(" are live", " is live") if len(live) == 1 else message)
+            yield warning("physical-registers", message)

@@ -2,15 +2,16 @@
 
 from bisect import bisect_right
 from collections import Counter
-from itertools import groupby
+from itertools import count, groupby
 from operator import attrgetter
 
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit
 from rematviz_engine.mir.ir import IrModule
-from rematviz_engine.mir.model import Instruction, Position, Reg, spelling
+from rematviz_engine.mir.model import Instruction, Position, Reg, position_of, spelling
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.record.tables import (
+    NO_REG,
     EditRecord,
     FunctionRecord,
     OutlineEntry,
@@ -30,17 +31,10 @@ def build_record(stage: Stage, summary: FunctionSummary, ir: IrModule, numbered_
     original, steps = stage.given.program, stage.trace.steps
     at = zip(*(peaks.at for peaks in original.peaks[:3]), strict=True)
     above = zip(*(peaks.before for peaks in original.peaks[:3]), strict=True)
-    rows = [
-        Row(
-            row.text,
-            row.line,
-            row.regs,
-            row.shape.def_lanes,
-            ir.source_line(row.text) if "debug-loc" in row.text else 0,
-            *pair,
-        )
-        for row, *pair in zip(original.function.rows, at, above, strict=False)
-    ]
+    code = original.function.rows
+    source_lines = [ir.source_line(row.text) if "debug-location" in row.text else 0 for row in code]
+    columns = (map(attrgetter(name), code) for name in ("text", "line", "regs", "shape.def_lanes"))
+    rows = list(map(Row._make, zip(*columns, source_lines, at, above, strict=False)))
     registers = _registers(stage, numbered_by_llvm)
     index = RegisterIndex(
         [each.name if each else "" for each in registers],
@@ -73,30 +67,30 @@ def _edit(step: int, edit: Edit, ir: IrModule) -> EditRecord:
 def _registers(stage: Stage, numbered_by_llvm: bool) -> list[RegisterRecord | None]:
     original, registers, fates = stage.given.program, stage.program.registers, stage.trace.fates
     unsettled = ("not-considered" if stage.objective == "none" else "not-chosen", 0)
-    records: list[RegisterRecord | None] = []
+    records: list[RegisterRecord | None] = [None] * len(original.defs)
 
     def llvm_name(reg: Reg, name: str) -> str:
         return spelling(name) if numbered_by_llvm or not name[0].isdigit() else f"%{reg}"
 
-    for reg, (defs, users) in enumerate(zip(original.defs, original.users, strict=True)):
-        if not defs and not users:
-            records.append(None)
-            continue
-        name, register_class = registers.names[reg], registers.classes[reg]
-        records.append(
-            RegisterRecord(
+    columns = zip(count(), original.defs, original.users, original.ranges, registers.names, registers.classes)
+    for reg, defs, users, live, name, register_class in columns:
+        if defs or users:
+            fate, step = fates.get(reg, unsettled) if defs else ("undefined", 0)
+            fields = (
                 name,
                 llvm_name(reg, name),
                 register_class.name,
                 PRESSURE_FIELD[register_class.bank],
                 register_class.lanes,
-                defs[0].shape.opcode if defs else "",
-                original.ranges[reg],
-                [row.position for row in defs],
-                [row.position for row in users],
-                *(fates.get(reg, unsettled) if defs else ("undefined", 0)),
+                defs[-1].shape.opcode if defs else "",
+                live,
+                tuple(map(position_of, defs)),
+                tuple(map(position_of, users)),
+                fate,
+                step,
+                NO_REG,
             )
-        )
+            records[reg] = RegisterRecord._make(fields)
     births: dict[Reg, tuple[int, Instruction]] = {}
     for step, edit in reversed(stage.trace.edits):
         births.update((row.regs[slot], (step, row)) for row in edit.added for slot in row.shape.defs)
@@ -182,6 +176,8 @@ def _rejections(stage: Stage) -> list[RejectionGroup]:
         if step.kind == "reject":
             positions = peaks[PRESSURE_FIELD[original.registers.classes[step.reg].bank]]
             held = held_at_a_peak(original.ranges[step.reg], positions) if positions else 0
-            groups.setdefault(step.reason, []).append(Rejected(index, step.name, step.opcode, step.region, held))
+            groups.setdefault(step.reason, []).append(
+                Rejected._make((index, step.name, step.opcode, step.region, held))
+            )
     by_weight = attrgetter("held_at_peak")
     return [RejectionGroup(reason, sorted(found, key=by_weight, reverse=True)) for reason, found in groups.items()]

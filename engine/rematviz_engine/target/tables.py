@@ -39,6 +39,7 @@ class RegisterClass:
     bits: int
     bank: int
     lanes: int
+    dwords: int
     index_set: int
 
     def has_index(self, index: SubRegIndex) -> bool:
@@ -80,7 +81,7 @@ def sub_register_indices() -> dict[str, SubRegIndex]:
 @cache
 def register_classes() -> dict[str, RegisterClass]:
     return {
-        name: RegisterClass(name, bits, _BANKS[bank], lanes, int(indices, 16))
+        name: RegisterClass(name, bits, _BANKS[bank], lanes, count_dwords(lanes), int(indices, 16))
         for name, (bits, bank, lanes, indices) in _load("classes")["classes"].items()
     }
 

@@ -1,0 +1,98 @@
+"""Regenerate the screenshots in docs/images.
+
+    python -m tools.screenshots [--review FOLDER]
+
+With --review: every page of three kernels instead, wide and narrow, light and dark.
+"""
+
+import argparse
+import tempfile
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+from playwright.sync_api import Browser
+
+from tools.browser import open_browser
+from tools.server import Server, api_path, running_server
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT / "tests" / "data"
+REVIEWED = ("cases/01-occupancy-gain.mir", "corpus/attn_fwd.gfx942.mir.xz", "corpus/mechanism_20k.gfx900.mir.xz")
+
+Theme = Literal["light", "dark"]
+THEMES: tuple[Theme, ...] = ("light", "dark")
+
+
+def pages_of(server: Server, file: Path) -> dict[str, str]:
+    """One address for each kind of page about a function."""
+    source = file.read_bytes()
+    page, other = (server.function_path(source, file.name, enable=switches) for switches in ([], ["multi-region"]))
+    api = api_path(page)
+    summary = server.client.get(api).json()
+    region = server.client.get(f"{api}/regions/{summary['limiter']['region']}").json()
+    rejected = next(
+        (each for each in region["live"] if each["reason"] == "users-in-several-regions"), region["live"][0]
+    )
+    server.client.post(f"{api}/targets", headers={"Prefer": "respond-async"} if summary["instructions"] > 5000 else {})
+    return {
+        "overview": page,
+        "step": f"{page}/steps/{summary['first_change']}",
+        "split": f"{page}/steps/{summary['first_change']}?view=split",
+        "rejection": f"{page}/steps/2",
+        "last-step": f"{page}/steps/{summary['step_count']}",
+        "region": f"{page}/regions/{region['region']['index']}",
+        "register": f"{page}/regs/{rejected['register']}",
+        "source": f"{page}/source",
+        "choose": f"{page}/compare",
+        "compare": f"/compare/{page.split('/')[2]}/{other.split('/')[2]}",
+        "targets": f"{page}/targets",
+    }
+
+
+def shoot(browser: Browser, url: str, file: Path, width: int = 1440, theme: Theme = "light") -> None:
+    page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=theme)
+    page.goto(url)
+    page.screenshot(path=file)
+    page.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--review", type=Path, metavar="FOLDER")
+    review = parser.parse_args().review
+    folder = review or ROOT / "docs" / "images"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running_server(Path(scratch, "tour.db")) as server,
+        open_browser() as browser,
+    ):
+        if not review:
+            pages = pages_of(server, DATA / "corpus" / "attn_fwd_d64.gfx942.mir.xz")
+            for name in ("overview", "step", "region", "register", "compare"):
+                shoot(
+                    browser,
+                    server.url + pages[name],
+                    folder / f"{name}.png",
+                    theme="dark" if name == "region" else "light",
+                )
+            return
+        lit_test = server.function_path((DATA / "forms" / "03-lit-test.mir").read_bytes(), "03-lit-test.mir")
+        groups = {
+            "site": {
+                "landing": "/",
+                "help": "/help",
+                "api": "/docs",
+                "functions": lit_test.partition("/f/")[0],
+                "missing": "/a/0",
+            }
+        }
+        groups |= {Path(name).name.split(".")[0]: pages_of(server, DATA / name) for name in REVIEWED}
+        for group, pages in groups.items():
+            for (name, path), width, theme in product(pages.items(), (1440, 390), THEMES):
+                shoot(browser, server.url + path, folder / f"{group}.{name}.{width}.{theme}.png", width, theme)
+
+
+if __name__ == "__main__":
+    main()
