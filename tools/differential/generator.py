@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, field
 
 from rematviz_engine.target.processors import PROCESSORS
+from rematviz_engine.target.subtarget import LLVM_24, Subtarget
 
 _TUPLE_SIZES = (32, 16, 8, 4, 2, 1)
 _DEBUG_METADATA = """\
@@ -45,6 +46,7 @@ class _Writer:
     random: random.Random
     processor: str
     features: Features
+    wave_size: int
     lines: list[str] = field(default_factory=list)
     registers: int = 0
     blocks: int = 1
@@ -149,6 +151,35 @@ class _Writer:
                 value.bank, value.dwords = "partial", 1
             self.emit(f"{undef}{part} = V_NOT_B32_e32 {source}, implicit $exec")
 
+    def oddity(self, live: list[_Value]) -> None:
+        """Operands and opcodes at the edges of the rules."""
+        source = self.pick(live, "v")
+        if source is None:
+            return
+        operand, whole = self.dword_of(source), source.name.partition(".")[0]
+        value, defined = self.new("v")
+        mask, mask_class = self.new("s", self.wave_size // 32)
+        compare = f"{mask.name}:{'sreg_64' if mask.dwords == 2 else 'sreg_32'} = V_CMP_EQ_U32_e64 {operand}, 3, implicit $exec"
+        text = self.random.choice(
+            [
+                f"{defined} = V_NOT_B32_e32 undef {operand}, implicit $exec",
+                f"{defined} = V_MOV_B32_e32 5, implicit $exec, implicit {whole}",
+                f"{defined} = V_CVT_F32_I32_e32 {operand}, implicit $mode, implicit $exec",
+                f"{defined} = V_AND_B32_e32 {operand}, {operand}, implicit $exec",
+                f"early-clobber {defined} = V_NOT_B32_e32 {operand}, implicit $exec",
+                f'INLINEASM &"; $0 %1", 0, 10, implicit-def {defined}, 9, implicit {operand}',
+                f"BUNDLE implicit-def {defined}, implicit {operand} {{\n      S_NOP 0, implicit-def {value.name}, "
+                f"implicit {operand}\n    }}",
+                compare,
+                f"{mask_class} = {'S_MOV_B64' if mask.dwords == 2 else 'S_MOV_B32'} 7",
+                f"S_NOP 7, implicit undef {whole}",
+                f"KILL {operand}, implicit {(self.pick(live) or source).name}",
+                "S_SETREG_IMM32_B32 1, 2177, implicit-def $mode, implicit $mode",
+            ]
+        )
+        self.emit(text)
+        live += [value] if defined in text else [mask] if text.startswith(f"{mask.name}:") else []
+
     def boundary(self, live: list[_Value]) -> None:
         value = self.pick(live) if self.random.random() < 0.5 else None
         text = self.random.choice(
@@ -171,8 +202,9 @@ class _Writer:
             self.overwrite,
             self.boundary,
             self.spike,
+            self.oddity,
         ]
-        weights = [9, 4, 2, 0.4, 1, 0.3, 0.7, 0.5] if defines else [2, 2, 0.5, 0.1, 5, 0.7, 1.2, 2]
+        weights = [9, 4, 2, 0.4, 1, 0.3, 0.7, 0.5, 2] if defines else [2, 2, 0.5, 0.1, 5, 0.7, 1.2, 2, 1]
         for _ in range(self.random.randint(defines * 2, self.features.size * (1 + defines))):
             self.random.choices(kinds, weights)[0](live)
             named = self.random.choice(live).name if self.random.random() < 0.15 and live else None
@@ -234,6 +266,8 @@ def _attributes(chance: random.Random) -> str:
         "amdgpu-waves-per-eu": ["4", "8", "4,6", "1,2", "7,7"],
         "amdgpu-num-vgpr": ["24", "28", "40"],
         "amdgpu-num-sgpr": ["40", "64"],
+        "amdgpu-agpr-alloc": ["0", "16,32"],
+        "amdgpu-lds-size": ["4096", "30000"],
     }
     return " ".join(f'"{name}"="{chance.choice(values)}"' for name, values in choices.items() if chance.random() < 0.2)
 
@@ -242,15 +276,20 @@ def generate(seed: int, processor: str | None = None, features: Features | None 
     """One function. Without a processor, seeds take them all in turn."""
     chance = random.Random(seed)
     processor = processor or list(PROCESSORS)[seed % len(PROCESSORS)]
-    writer = _Writer(chance, processor, features or Features())
     described = PROCESSORS[processor]
+    wave_size = chance.choice([described.wave_sizes[0], *described.wave_sizes])
+    writer = _Writer(chance, processor, features or Features(), wave_size)
+    modes = [f"+wavefrontsize{wave_size}", *["+cumode"] * (described.has_wgp_mode and chance.random() < 0.3)]
     triple = chance.choice(["amdgcn", "amdgcn-amd-amdhsa"])
-    attributes = _attributes(chance)
-    lds = f"  ldsSize: {chance.choice([1600, 8192, 20000])}\n" if chance.random() < 0.1 else ""
+    attributes = f'{_attributes(chance)} "target-features"="{",".join(modes)}"'
+    if described.generation == 12 and described.has_wgp_mode and wave_size == 32 and chance.random() < 0.3:
+        attributes += f' "amdgpu-dynamic-vgpr-block-size"="{chance.choice([16, 32])}"'
+    fields = {"ldsSize": [1600, 8192, 20000], "occupancy": [4, 7, 8], "memoryBound": ["true"]}
+    info = "".join(f"  {name}: {chance.choice(values)}\n" for name, values in fields.items() if chance.random() < 0.1)
 
     writer.label(0)
     waves = chance.choice([described.max_waves] * 3 + list(range(3, described.max_waves)))
-    step = min(described.vgpr_file // waves // described.vgpr_granule * described.vgpr_granule, 256)
+    step = min(Subtarget(described, LLVM_24, wave_size).max_vgprs(waves), 256)
     ballast = writer.opaque("v", max(step - chance.randint(4, 14), 1))
     ballast += writer.opaque("s", chance.choice([0, 0, 2, 40, 58, 74, 96]))
     live = [*ballast[-2:]] if chance.random() < 0.3 else []
@@ -267,7 +306,7 @@ def generate(seed: int, processor: str | None = None, features: Features | None 
     return (
         f"# RUN: llc -mtriple={triple} -mcpu={processor} -run-pass=machine-scheduler -o - %s\n"
         f"--- |\n  define amdgpu_kernel void @f{seed}() {attributes} !dbg !3 {{ ret void }}\n{_DEBUG_METADATA}...\n"
-        f"---\nname: f{seed}\ntracksRegLiveness: true\nmachineFunctionInfo:\n  isEntryFunction: true\n{lds}"
+        f"---\nname: f{seed}\ntracksRegLiveness: true\nmachineFunctionInfo:\n  isEntryFunction: true\n{info}"
         "body: |\n" + "\n".join(_in_layout_order(writer.lines)) + "\n...\n"
     )
 

@@ -17,10 +17,11 @@ from rematviz_engine.record.schema import Finding, FunctionSummary
 from rematviz_engine.record.tables import FunctionRecord, RegisterIndex
 from rematviz_engine.replay.adapt import Subject
 from rematviz_engine.replay.compiler import Compiler, CompilerError, run_compiler
+from rematviz_engine.replay.log import explains_budget
 from rematviz_engine.report.summary import empty_summary
 from rematviz_engine.setup.options import Options, check_options, check_triple, parse_features, parse_target
 from rematviz_engine.setup.policies import Policy
-from rematviz_engine.setup.settings import offered_targets, resolve_settings
+from rematviz_engine.setup.settings import ASSUMED, offered_targets, resolve_settings
 from rematviz_engine.target.processors import processor_of_triple
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
@@ -97,6 +98,11 @@ def _prepare(
     if not any(row.regs for row in function.rows if not row.shape.is_debug):
         return _allocated(source, function, summary)
     settings = resolve_settings(module, function, options, policy.formulas)
+    if source.log and settings.sources["triple"][1] == ASSUMED:
+        with_hsa = resolve_settings(module, function, replace(options, triple="amdgcn-amd-amdhsa"), policy.formulas)
+        if explains_budget(source.log, with_hsa.limits) and not explains_budget(source.log, settings.limits):
+            settings = with_hsa
+            settings.sources["triple"] = (settings.triple, "the log's SGPR target")
     return FunctionJob(module, source, Program(function), settings, options, policy, summary)
 
 

@@ -201,7 +201,8 @@ class Rules:
     def input_is_marked(self, reg: Reg) -> Proof | None:
         for row in self.defs[reg]:
             for slot in row.shape.uses:
-                if row.regs[slot] in self.marked:
+                # LLVM 24 goes by dependencies, and an `undef` input is none.
+                if row.regs[slot] in self.marked and (row.shape.slots[slot].reads or self.policy.family == "greedy"):
                     return Proof([row, *self.defs[row.regs[slot]]], row.regs[slot])
         return None
 

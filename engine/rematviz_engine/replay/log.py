@@ -11,6 +11,7 @@ from rematviz_engine.mir.instruction_parser import parse_instruction
 from rematviz_engine.mir.model import Function
 from rematviz_engine.record.schema import Objective
 from rematviz_engine.replay.order import OrderMismatchError, Scheduled, reorder
+from rematviz_engine.target.limits import Limits
 
 _STAGE = "[PreRARemat] "
 _SCHEDULE = "*** Final schedule for "
@@ -110,3 +111,12 @@ def read_decisions(log: list[str]) -> LoggedStage | None:
         elif found := re.match(r"Retrying function scheduling with new min. occupancy of (\d{1,4})", entry):
             stage.achieved = int(found[1])
     return stage
+
+
+def explains_budget(log: list[str], limits: Limits) -> bool:
+    """Whether these limits give the SGPR target that the log prints, which is all that it shows of the triple."""
+    logged = read_decisions(log)
+    if logged is None or logged.budget is None:
+        return False
+    budget = limits.subtarget.budget_for_waves(logged.start_waves + 1) if logged.start_waves else limits.spill_budget
+    return budget.sgpr == logged.budget[0]

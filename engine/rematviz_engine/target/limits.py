@@ -26,6 +26,7 @@ class Limits:
     max_waves: int
     work_group_waves: int  # the most that LDS and the work-group size allow
     spill_budget: Budget
+    allocatable: Budget  # the earlier stages' form of it, which reserves fewer SGPRs
     allocatable_arch_vgprs: int
 
     @property
@@ -48,13 +49,19 @@ def compute_limits(subtarget: Subtarget, attributes: Mapping[str, str], conventi
     sizes = _work_group_size(subtarget, attributes, convention)
     min_waves, max_waves = _wave_range(subtarget, attributes, sizes)
     vgprs = _vgpr_limit(subtarget, attributes, min_waves, max_waves)
+    processor = subtarget.processor
+    spill_budget, allocatable = (
+        subtarget.budget(_sgpr_limit(subtarget, attributes, min_waves, max_waves, reserved), vgprs)
+        for reserved in (processor.reserved_sgprs, processor.always_reserved_sgprs)
+    )
     return Limits(
         subtarget,
         sizes,
         min_waves,
         max_waves,
         subtarget.occupancy_with_work_groups(lds_bytes, *sizes)[1],
-        subtarget.budget(_sgpr_limit(subtarget, attributes, min_waves, max_waves), vgprs),
+        spill_budget,
+        allocatable,
         _arch_vgpr_share(subtarget, attributes, vgprs),
     )
 
@@ -88,8 +95,9 @@ def _vgpr_limit(subtarget: Subtarget, attributes: Mapping[str, str], min_waves: 
     return min(max(requested, subtarget.min_vgprs(max_waves)), most)
 
 
-def _sgpr_limit(subtarget: Subtarget, attributes: Mapping[str, str], min_waves: int, max_waves: int) -> int:
-    reserved = subtarget.processor.reserved_sgprs
+def _sgpr_limit(
+    subtarget: Subtarget, attributes: Mapping[str, str], min_waves: int, max_waves: int, reserved: int
+) -> int:
     most = subtarget.max_sgprs(min_waves)
     requested = [*integers(attributes.get("amdgpu-num-sgpr")), 0][0]
     if requested > reserved and subtarget.min_sgprs(max_waves) <= max(requested, _INPUT_SGPRS) <= most:

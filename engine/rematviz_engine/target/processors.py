@@ -19,6 +19,7 @@ class Processor:
     sgpr_granule: int = 16
     addressable_sgprs: int = 102
     reserved_sgprs: int = 6
+    always_reserved_sgprs: int = 2  # in a function that does not set up flat scratch
     has_wgp_mode: bool = False
     sgpr_init_bug: bool = False
 
@@ -29,7 +30,7 @@ class Processor:
 
 
 _GFX7 = Processor("", 7, sgpr_file=512, sgpr_granule=8, addressable_sgprs=104, reserved_sgprs=4)
-_CDNA = Processor("", 9, max_waves=8, vgpr_file=512, vgpr_granule=8, unified=True)
+_CDNA = Processor("", 9, max_waves=8, vgpr_file=512, vgpr_granule=8, unified=True, always_reserved_sgprs=6)
 _RDNA = Processor(
     "",
     10,
@@ -45,10 +46,12 @@ _RDNA = Processor(
 _FAMILIES = {
     "600 601 602": replace(_GFX7, generation=6, lds_bytes=32768, lds_granule=256, reserved_sgprs=2),
     "700 701 702 703 704 705": _GFX7,
-    "801 803 810": Processor("", 8),
+    "801 810": Processor("", 8, always_reserved_sgprs=4),
+    "803": Processor("", 8),
     "802 805": Processor("", 8, addressable_sgprs=96, sgpr_init_bug=True),
-    "900 902 904 906 908 909 90c 9-generic": Processor("", 9),
-    "90a 942 9-4-generic": _CDNA,
+    "900 902 904 906 908 909 90c 9-generic": Processor("", 9, always_reserved_sgprs=4),
+    "90a": replace(_CDNA, always_reserved_sgprs=4),
+    "942 9-4-generic": _CDNA,
     "950": replace(_CDNA, lds_bytes=163840, lds_granule=1280),
     "1010 1011 1012 1013 10-1-generic": replace(_RDNA, max_waves=20, vgpr_granule=8),
     "1030 1031 1032 1033 1034 1035 1036 10-3-generic": _RDNA,
