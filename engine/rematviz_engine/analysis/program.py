@@ -49,6 +49,7 @@ class Program:
         self._inserted: list[Position] = []
         self._owned: set[Reg] = set()  # registers whose def and user lists no fork shares
         self._index_mentions()
+        self.irregular = frozenset(self.solver.irregular)
         self._count_pressure()
 
     def fork(self) -> "Program":

@@ -104,7 +104,8 @@ def _load(text: str, line: int) -> dict[str, Any]:
         loaded = yaml.load(text, _LOADER)
     except yaml.MarkedYAMLError as error:
         row, column = (error.problem_mark.line, error.problem_mark.column) if error.problem_mark else (0, 0)
-        raise InputError(f"Invalid YAML: {error.problem}.", "syntax", line + row, column + 1) from None
+        code = "limit" if "nest" in (error.problem or "") else "syntax"
+        raise InputError(f"Invalid YAML: {error.problem}.", code, line + row, column + 1) from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError("Invalid YAML: it holds a control character.", "syntax", line) from None
     if not isinstance(loaded, dict):

@@ -164,11 +164,7 @@ class Rematerializer:
         deleted = positions.difference(row.position for row in added)
         steady = set()
         for reg in {row.regs[slot] for row in copies for slot, _ in row.shape.reads}:
-            if (
-                len(program.defs[reg]) != 1
-                or program.defs[reg][0].position in deleted
-                or reg in program.solver.irregular
-            ):
+            if len(program.defs[reg]) != 1 or program.defs[reg][0].position in deleted or reg in program.irregular:
                 continue
             full = program.registers.classes[reg].lanes
             readers = [(row, row.read_lanes(reg) & full) for row in copies if reg in row.regs]

@@ -67,7 +67,7 @@ class Tracker:
         if len(block.successors) == 1:
             successor = program.function.blocks[block.successors[0]]
             if successor.start > block.start and len(successor.predecessors) == 1:
-                at_end = {reg: program.lanes_before(reg, block.end) for reg in program.solver.irregular}
+                at_end = {reg: program.lanes_before(reg, block.end) for reg in program.irregular}
                 handed[block.successors[0]] = _differing(program, at_end | advance(block.end - 1)[1], successor.start)
 
     def _follow(

@@ -1,0 +1,161 @@
+"""Workers, servers, disks and databases that fail. A stand-in compiler holds a job still for as long as a test needs."""
+
+import os
+import resource
+import signal
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.app.test_api import poll
+from tests.support import case, path_of
+from tools.server import children_of, running_server
+
+
+class Gate:
+    def __init__(self, folder):
+        self.runs, self._open, self.program = folder / "runs", folder / "open", folder / "llc"
+        self.program.write_text(
+            '#!/bin/sh\n[ "$1" = --version ] && echo LLVM version 22.1 amdgcn && exit\n'
+            f"echo $PPID >> {self.runs}\nwhile [ ! -e {self._open} ]; do sleep 0.05; done\ncat input.mir\n"
+        )
+        self.program.chmod(0o755)
+
+    def held_worker(self, count=1):
+        wait_until(lambda: self.runs.exists() and len(self.runs.read_text().split()) >= count)
+        return int(self.runs.read_text().split()[count - 1])
+
+    def open(self):
+        self._open.touch()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)
+
+
+def hold(server, number):
+    return server.post(case(number), wait=False, order="llc")
+
+
+def test_a_killed_worker_fails_its_own_job_only(tmp_path, gate):
+    with running_server(tmp_path / "db", llc=gate.program, workers=2) as server:
+        doomed = hold(server, 1)
+        worker = gate.held_worker()
+        spared = hold(server, 2)
+        gate.held_worker(2)
+        assert server.client.get(spared.headers["location"]).json()["phase"] == "scheduling with LLVM 22.1"
+        assert "Analysing: scheduling" in server.client.get(spared.json()["permalink"]).text
+        os.kill(worker, signal.SIGKILL)
+        failure = poll(server, doomed.headers["location"])
+        assert (failure.status_code, failure.json()["code"]) == (503, "worker-died")
+        gate.open()
+        assert poll(server, spared.headers["location"]).status_code == 200
+        assert "%2:vgpr_32 = V_MOV_B32_e32 10" in server.client.get(doomed.json()["permalink"]).text
+        server.client.post(f"/a/{doomed.json()['id']}/retry")
+        assert poll(server, doomed.headers["location"]).status_code == 200
+
+
+def test_identical_requests_run_once_and_a_full_queue_says_when_to_return(tmp_path, gate):
+    with running_server(tmp_path / "db", llc=gate.program, workers=1, queue_length=1) as server:
+        first, twin = hold(server, 1), hold(server, 1)
+        queued, refused = server.post(case(2), wait=False), server.post(case(3), wait=False)
+        assert [each.status_code for each in (first, twin, queued, refused)] == [202, 202, 202, 429]
+        assert int(refused.headers["retry-after"]) > 0
+        gate.open()
+        assert poll(server, twin.headers["location"]).status_code == 200
+        assert len(gate.runs.read_text().split()) == 2  # one blocked run and one real
+
+
+def test_a_job_past_its_time_or_its_memory_is_stopped(tmp_path, gate):
+    with running_server(tmp_path / "db", llc=gate.program, job_seconds=2) as server:
+        assert server.post(case(1), order="llc").json()["code"] == "time-limit"
+        assert server.post(case(1)).status_code == 201
+    with running_server(tmp_path / "db", job_memory_mib=300) as server:
+        assert server.post(path_of("corpus", "kinetics").read_bytes()).json()["code"] == "memory-limit"
+        assert server.post(case(2)).status_code == 201
+
+
+def test_kill_9_keeps_what_was_acknowledged_and_leaves_nobody_polling(tmp_path, gate):
+    with running_server(tmp_path / "db", llc=gate.program) as server:
+        acknowledged, cut_short = server.post(case(2)).json(), hold(server, 1).json()
+        worker = gate.held_worker()
+        leftovers = [*server.workers(), *children_of(worker)]
+        server.process.kill()
+    wait_until(lambda: not any(map(is_running, leftovers)))
+    with running_server(tmp_path / "db") as server:
+        assert (
+            server.client.get(f"/api/v1/analyses/{acknowledged['id']}").json()["functions"] == acknowledged["functions"]
+        )
+        assert poll(server, f"/api/v1/analyses/{cut_short['id']}").json()["code"] == "interrupted"
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        assert database.execute("SELECT DISTINCT analysis_id FROM parts").fetchall() == [(acknowledged["id"],)]
+
+
+def is_running(pid):
+    try:
+        return "(zombie)" not in Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return False
+
+
+def test_a_full_disk_is_a_503_and_what_is_stored_stays_readable(tmp_path):
+    def small_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+
+    with running_server(tmp_path / "db", prepare=small_disk) as server:
+        page = server.function_path(case(1))
+        refused = server.post(path_of("corpus", "mechanism").read_bytes())
+        assert (refused.status_code, refused.json()["code"]) == (503, "disk-full")
+        assert server.client.get(page).status_code == 200
+
+
+def test_a_lost_database_is_a_503(tmp_path):
+    with running_server(tmp_path / "db") as server:
+        page = server.function_path(case(1))
+        (tmp_path / "db").unlink()
+        responses = [server.client.get(page), server.client.get("/healthz"), server.post(case(2))]
+        assert [response.status_code for response in responses] == [503] * 3
+        assert all("database" in response.text for response in responses)
+
+
+def start_together(database):
+    servers = [running_server(database) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        return servers, list(pool.map(lambda server: server.__enter__(), servers))
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_two_servers_start_at_once_and_serve_each_others_permalinks(kind, tmp_path, request):
+    database = tmp_path / "db" if kind == "sqlite" else request.getfixturevalue("postgres_database")
+    managers, (first, second) = start_together(database)
+    try:
+        page = first.function_path(case(1))
+        assert "is rematerialized" in second.client.get(f"{page}/steps/5").text
+        with ThreadPoolExecutor(2) as pool:
+            racing = list(pool.map(lambda server: server.post(case(5)), (first, second)))
+        assert racing[0].json()["functions"] == racing[1].json()["functions"]
+        accepted = second.post(path_of("corpus", "attn_bwd").read_bytes(), wait=False)
+        assert poll(first, f"/api/v1/analyses/{accepted.json()['id']}").status_code == 200
+    finally:
+        for manager in managers:
+            manager.__exit__(None, None, None)
+
+
+def test_a_dropped_postgresql_database_is_a_503(postgres_database, postgres_admin):
+    with running_server(postgres_database) as server:
+        page = server.function_path(case(1))
+        postgres_admin.execute("DROP DATABASE rematviz_test WITH (FORCE)")
+        assert [server.client.get(path).status_code for path in (page, "/healthz")] == [503, 503]

@@ -1,0 +1,135 @@
+import html
+import re
+
+import pytest
+
+from rematviz.examples import EXAMPLES
+from tests.support import case, kernel, read
+
+PARTIAL = {"HX-Request-Type": "partial"}
+
+
+def heading(response):
+    return html.unescape(re.sub("<[^>]*>", "", re.search(r"<h1.*?</h1>", response.text, re.S)[0]))
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("wave", "rises from 9 to 10"),
+        ("spill", "Spilling is reduced"),
+        ("rollback", "rolled back"),
+        ("regions", "rises from 9 to 10"),
+        ("multi-def", "rises from 9 to 10"),
+        ("scc", "stays at 8"),
+        ("wide-load", "Broken rewrite"),
+        ("attention", "rolled back"),
+    ],
+)
+def test_each_example_tells_its_story(name, words, server):
+    assert name in EXAMPLES
+    assert words in heading(server.client.get(f"/examples/{name}", follow_redirects=True))
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (case(3), {"policy": "llvm-22"}),
+        (case(17), {}),
+        (case(7), {"policy": "best"}),
+        (case(19), {"policy": "llvm-22"}),
+        (case(18) + read("forms", "11").partition("\n...\n")[2] + case(1).replace("S_BRANCH", "S_BRANCH ="), {}),
+        (read("reported", "physical-registers"), {}),
+        (read("reported", "same-result"), {"force": "1"}),
+        ("bb.0:\n  S_ENDPGM 0, implicit undef %0:vgpr_32", {"target": "gfx900"}),
+    ],
+    ids=["rollback", "broken", "best", "gives up", "mixed file", "one region", "forced", "no region"],
+)
+def test_every_link_leads_somewhere(source, options, server):
+    pending, shapes = [server.function_path(source, **options)], set()
+    for path in pending:
+        response = server.client.get(path, follow_redirects=True)
+        assert response.status_code == 200, path
+        for link in map(html.unescape, re.findall(r'href="(/a(?:pi)?/[^"#]*)', response.text)):
+            shape = re.sub(r"=[^&]*", "", link)
+            if shape not in shapes:
+                shapes.add(shape)
+                pending.append(link)
+    assert len(pending) > 4
+
+
+def test_the_verdict_is_the_same_in_html_json_and_the_title(server):
+    page = server.client.get(server.function_path(case(3)))
+    verdict = server.client.get(re.match("<(.*?)>", page.headers["link"])[1]).json()["verdict"]
+    assert heading(page) == verdict
+    assert f'property="og:title" content="{verdict}' in page.text
+
+
+def test_htmx_gets_the_pane_alone(server):
+    path = f"{server.function_path(case(1))}/steps/5"
+    whole, pane = server.client.get(path), server.client.get(path, headers=PARTIAL)
+    assert ("<html" in whole.text, "<html" in pane.text) == (True, False)
+    assert heading(whole) == heading(pane)
+    assert "HX-Request-Type" in pane.headers["vary"]
+
+
+def test_a_step_of_a_large_function_is_a_small_window(server):
+    page = server.function_path(kernel("attn_bwd"))
+    pane = server.client.get(f"{page}/steps", headers=PARTIAL, follow_redirects=True).text
+    assert len(re.findall(r"<\w", pane)) < 1500
+
+
+@pytest.mark.parametrize(
+    ("query", "path"),
+    [
+        ("%2", "/regs/2"),
+        ("3", "/regs/3"),
+        ("bb.1", "/regions/1"),
+        ("r0", "/regions/0"),
+        ("line 14", "/regions/0?row=3"),
+        ("mov", "q=mov"),
+    ],
+)
+def test_go_to(query, path, server):
+    assert (
+        server.client.get(f"{server.function_path(case(1))}/find", params={"q": query})
+        .headers["location"]
+        .endswith(path)
+    )
+
+
+def test_refused_text_comes_back_in_its_form(server):
+    broken = case(1).replace("11, implicit", "11 implicit")
+    for sent in ({"data": {"source": broken, "policy": "proposed"}}, {"files": {"file": ("k.mir", broken)}}):
+        page = server.client.post("/analyses", **sent, follow_redirects=True)
+        assert (page.status_code, "Line 14, column 35" in page.text) == (422, True)
+        assert broken in html.unescape(page.text)
+
+
+def test_pasting_several_megabytes_works(server):
+    pasted = case(1) + "# padding\n" * 400_000
+    for sent in (
+        {"data": {"source": pasted, "order": "as-is"}},
+        {"files": {"source": (None, pasted), "order": (None, "as-is")}},
+    ):
+        assert server.client.post("/analyses", **sent).status_code == 303
+
+
+def test_names_comments_and_file_names_stay_text(server):
+    attack = "<img src=x onerror=alert(1)>"
+    source = (
+        case(1)
+        .replace("name: occupancy_gain", f"name: '\"{attack}'")
+        .replace("10, implicit $exec", f"10, implicit $exec ; {attack}")
+    )
+    page = server.function_path(source, f"{attack}.mir")
+    analysis = page.split("/")[2]
+    for path in (
+        page,
+        *(f"{page}/{tail}" for tail in ("steps/5", "regions/0", "regs/2", "source", "compare")),
+        f"/compare/{analysis}/{analysis}",
+    ):
+        response = server.client.get(path)
+        assert (response.status_code, "<img" in response.text, "&lt;img" in response.text) == (200, False, True)
+    disposition = server.client.get(f"/api/v1/analyses/{analysis}/upload").headers["content-disposition"]
+    assert re.fullmatch(r'attachment; filename="[\w.-]+"', disposition)

@@ -1,0 +1,72 @@
+import lzma
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from click.testing import CliRunner
+
+from rematviz.cli import main
+from rematviz.store.database import UnusableDatabaseError, open_database
+from rematviz.store.schema import metadata
+from tests.support import DATA, case
+from tools.server import api_path, running_server
+
+
+def test_the_migrations_build_the_declared_tables(tmp_path):
+    engine = open_database(str(tmp_path / "db"))
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+    engine.dispose()
+
+
+def test_a_database_from_a_newer_release_is_refused_untouched(tmp_path):
+    open_database(str(tmp_path / "db")).dispose()
+    with closing(sqlite3.connect(tmp_path / "db")) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = '9999'")
+    before = (tmp_path / "db").read_bytes()
+    with pytest.raises(UnusableDatabaseError, match="newer rematviz"):
+        open_database(str(tmp_path / "db"))
+    assert (tmp_path / "db").read_bytes() == before
+
+
+def test_a_file_that_is_no_database_is_refused_with_a_message(tmp_path):
+    (tmp_path / "db").write_text("notes\n" * 100)
+    result = CliRunner().invoke(main, ["serve", "--database", str(tmp_path / "db")])
+    assert (result.exit_code, "cannot be opened" in result.stderr) == (2, True)
+
+
+def test_delete_takes_effect_on_a_running_server(tmp_path):
+    with running_server(tmp_path / "db") as server:
+        gone, kept = server.function_path(case(1)), server.function_path(case(2))
+        server.client.get(gone)
+        delete = ["delete", server.url + gone, "--database", str(tmp_path / "db")]
+        assert [CliRunner().invoke(main, delete).exit_code for _ in range(2)] == [0, 2]
+        assert [server.client.get(page).status_code for page in (gone, kept)] == [404, 200]
+
+
+@pytest.mark.parametrize("fixture", sorted((DATA / "databases").glob("*.xz")), ids=lambda path: path.name)
+def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
+    """Each fixture holds cases 3, 5 and 16, in one file, on gfx600. Never regenerate one."""
+    (tmp_path / "db").write_bytes(lzma.decompress(fixture.read_bytes()))
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        (analysis,) = database.execute("SELECT id FROM analyses").fetchone()
+    with running_server(tmp_path / "db") as server:
+        functions = server.client.get(f"/api/v1/analyses/{analysis}").json()["functions"]
+        assert [(each["outcome"], each["moved"]) for each in functions] == [
+            ("rolled-back", []),
+            ("kept", ["%0", "%4"]),
+            ("kept", ["%2"]),
+        ]
+        assert server.client.get(f"/api/v1/analyses/{analysis}/upload").text == case(3) + case(5) + case(16)
+        for function in functions:
+            page = f"/a/{analysis}/f/{function['key']}"
+            tails = ["", "/source", "/regs/0", *(f"/steps/{index + 1}" for index in range(function["step_count"]))]
+            for path in (
+                page + tail for tail in [*tails, *(f"/regions/{each['index']}" for each in function["regions"])]
+            ):
+                assert server.client.get(path).status_code == server.client.get(api_path(path)).status_code == 200
+            assert "S_ENDPGM" in server.client.get(f"{api_path(page)}/mir").text
+        assert "gfx1201" in server.client.get(f"/a/{analysis}/f/rollback/targets").text
+        assert server.client.post(f"/api/v1/analyses/{analysis}/reruns", json={"policy": "proposed"}).status_code == 201

@@ -1,0 +1,41 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tools.browser import find_chromium, open_browser
+from tools.server import running_server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def require(found, what):
+    """Skip where a program is missing; in CI that is a failure."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found
+
+
+@pytest.fixture(scope="session")
+def llc():
+    return require(shutil.which("llc-22"), "llc-22 (Debian: llvm-22)")
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    return require(os.environ.get("TEST_POSTGRES_URL"), "a PostgreSQL server, named by TEST_POSTGRES_URL")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    require(find_chromium(), "Chromium")
+    with open_browser() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with running_server(tmp_path_factory.mktemp("shared") / "test.db") as running:
+        yield running

@@ -1,0 +1,99 @@
+import csv
+
+import pytest
+
+from rematviz_engine.target.limits import compute_limits
+from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.processors import PROCESSORS, processor_of_triple
+from rematviz_engine.target.subtarget import LLVM_22, LLVM_24, Subtarget
+from rematviz_engine.target.tables import AV, SGPR, opcodes, register_classes, sub_register_indices
+from tests.support import DATA
+
+
+def subtarget(name, formulas=LLVM_24, **modes):
+    return Subtarget(PROCESSORS[name], formulas, PROCESSORS[name].wave_sizes[0], **modes)
+
+
+def test_every_occupancy_that_llvm_22_gave_is_reproduced():
+    with (DATA / "occupancy.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 2124
+    assert {row["processor"] for row in rows} == set(PROCESSORS)
+    for row in rows:
+        target = Subtarget(PROCESSORS[row["processor"]], LLVM_22, int(row["wave_size"]))
+        occupancy = target.occupancy_with_vgprs if row["resource"] == "vgpr" else target.occupancy_with_sgprs
+        assert occupancy(int(row["count"])) == int(row["waves"]), row
+
+
+@pytest.mark.parametrize(
+    ("name", "trap_handler", "most_sgprs"),
+    [
+        ("gfx600", False, {10: 48, 9: 56, 8: 64, 7: 72, 6: 80, 5: 96}),
+        ("gfx600", True, {10: 32, 9: 40, 8: 48, 7: 56, 6: 64, 5: 80}),
+        ("gfx900", False, {10: 80, 8: 96, 7: 112}),
+        ("gfx900", True, {10: 64, 8: 80, 7: 96}),
+    ],
+)
+def test_llvm_24_rates_sgprs_by_formula(name, trap_handler, most_sgprs):
+    target = subtarget(name, trap_handler=trap_handler)
+    for waves, count in most_sgprs.items():
+        assert target.occupancy_with_sgprs(count) == waves > target.occupancy_with_sgprs(count + 1)
+
+
+def test_only_llvm_24_rounds_lds_to_its_granule():
+    waves = [subtarget("gfx900", each).occupancy_with_work_groups(1600, 64, 64)[1] for each in (LLVM_22, LLVM_24)]
+    assert waves == [10, 8]
+
+
+def test_a_unified_file_rounds_arch_vgprs_up_to_four():
+    assert subtarget("gfx90a").occupancy(Pressure(0, 58, 5)) == 7
+    assert subtarget("gfx90a").occupancy(Pressure(0, 58, 4)) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "sgprs", "vgprs"),
+    [("gfx700", 100, 64), ("gfx802", 90, 64), ("gfx900", 102, 64), ("gfx90a", 102, 128), ("gfx1100", 106, 192)],
+)
+def test_default_spill_limits(name, sgprs, vgprs):
+    budget = compute_limits(subtarget(name), {}, "", 0).spill_budget
+    assert (budget.sgpr, budget.vgpr) == (sgprs, vgprs)
+
+
+def test_waves_per_eu_is_ignored_unless_the_work_group_allows_it():
+    asked = {"amdgpu-waves-per-eu": "1,2"}
+    ignored = compute_limits(subtarget("gfx900"), asked, "", 0)
+    obeyed = compute_limits(subtarget("gfx900"), {**asked, "amdgpu-flat-work-group-size": "1,64"}, "", 0)
+    assert (ignored.min_waves, ignored.max_waves, obeyed.min_waves, obeyed.max_waves) == (4, 10, 1, 2)
+
+
+def test_the_triple_of_llvm_24_can_name_the_processor():
+    triples = ("amdgpu9.42-amd-amdhsa", "amdgpu9.0a", "amdgpu10.3", "amdgcn-amd-amdhsa")
+    assert list(map(processor_of_triple, triples)) == ["gfx942", "gfx90a", "gfx10-3-generic", None]
+
+
+@pytest.mark.parametrize(
+    ("opcode", "traits"),
+    [
+        ("V_MOV_B32_e32", {"rematerializable", "valu", "vop1"}),
+        ("V_ADD_U32_e32", {"rematerializable", "valu", "vop2"}),
+        ("V_FMA_F32_e64", {"rematerializable", "valu", "vop3", "fp-exception"}),
+        ("V_MOV_B32_sdwa", {"rematerializable", "valu", "sdwa"}),
+        ("S_ADD_I32", {"salu", "sop2"}),
+        ("S_LOAD_DWORDX8_IMM", {"rematerializable", "load", "smrd"}),
+        ("S_BRANCH", {"salu", "terminator", "barrier"}),
+    ],
+)
+def test_the_flag_bits_mean_what_the_table_generator_assumes(opcode, traits):
+    assert opcodes(22)[opcode].traits == opcodes(24)[opcode].traits == traits
+
+
+def test_compares_become_rematerializable_in_llvm_24():
+    assert ["rematerializable" in opcodes(major)["V_CMP_EQ_U32_e64"].traits for major in (22, 24)] == [False, True]
+
+
+def test_classes_and_indices():
+    classes, indices = register_classes(), sub_register_indices()
+    assert (classes["vreg_128"].lanes, classes["av_64"].bank, classes["sreg_64_xexec"].bank) == (0xFF, AV, SGPR)
+    assert (indices["hi16"].lanes, indices["sub1_sub2"].lanes) == (0x1, 0x3C)
+    assert classes["vreg_128"].has_index(indices["sub1_sub2"])
+    assert not classes["vreg_64"].has_index(indices["sub2"])

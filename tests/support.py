@@ -1,0 +1,72 @@
+"""Inputs, and short ways to analyse them."""
+
+import textwrap
+from pathlib import Path
+
+from rematviz.uploads import read_upload
+from rematviz_engine import Options, analyze
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.mir.body import parse_function
+from rematviz_engine.mir.forms import read_module
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+CORPUS = sorted(path.name.split(".")[0] for path in (DATA / "corpus").iterdir())
+LARGE = ("mechanism_20k", "kinetics_100k")
+SMALL_CORPUS = [name for name in CORPUS if name not in LARGE]
+LLVM_22, LLVM_24A, LLVM_24B = "llvm-22", "llvm-24-b010a18d", "llvm-24-6bc4aaf6"
+LLVM_POLICIES = (LLVM_22, LLVM_24A, LLVM_24B, "proposed")
+
+# 24 VGPRs, which is all that gfx900 allows at 10 waves.
+BALLAST = "S_NOP 0, implicit-def %90:vreg_512, implicit-def %91:vreg_256"
+USE_BALLAST = "S_NOP 0, implicit %90, implicit %91"
+
+
+def path_of(folder, prefix):
+    return min((DATA / folder).glob(f"{prefix}*"))
+
+
+def read(folder, prefix):
+    with path_of(folder, prefix).open("rb") as file:
+        return read_upload(file)
+
+
+def case(number):
+    return read("cases", f"{number:02}-")
+
+
+def kernel(name):
+    return read("corpus", f"{name}.")
+
+
+def mir(body, cpu="gfx900", name="f"):
+    return (
+        f"# RUN: llc -mtriple=amdgcn -mcpu={cpu} %s\n---\nname: {name}\ntracksRegLiveness: true\n"
+        "machineFunctionInfo:\n  isEntryFunction: true\nbody: |\n"
+        f"{textwrap.indent(textwrap.dedent(body).strip(), '  ')}\n...\n"
+    )
+
+
+def program_of(source):
+    return Program(parse_function(read_module(source).functions[0]))
+
+
+def run(source, after=None, **options):
+    return analyze(source, Options(**options), after=after).functions(pressure=True)[0]
+
+
+def codes(function, severity=None):
+    return [finding["code"] for finding in function["findings"] if severity in (None, finding["severity"])]
+
+
+def reasons(function):
+    return {step["register"]: step["reason"] for step in function["steps"] if step["kind"] == "reject"}
+
+
+def moves(function):
+    return [step["register"] for step in function["steps"] if step["kind"] == "rematerialize"]
+
+
+def instructions(text):
+    body = text.partition("body:")[2].partition("\n...")[0]
+    return [line.strip() for line in body.splitlines()[1:] if line.strip()]
