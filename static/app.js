@@ -194,7 +194,7 @@ function arrange() {
   const isBrowsing = beforeSwap.focus?.startsWith("group-");
   if (current && !isBrowsing && (offset < 0 || offset > list.clientHeight - 24)) list.scrollTop += offset - list.clientHeight / 2;
   for (const listing of width < 700 ? all(".listing") : []) {
-    const offsets = all("thead th", listing).slice(0, -1).map((cell) => cell.offsetLeft);
+    const offsets = all("thead th:not(.t)", listing).map((cell) => cell.offsetLeft);
     for (const row of all("tr:not(.region, .fold)", listing)) {
       offsets.forEach((left, column) => {
         row.cells[column].classList.add("pinned");

@@ -34,7 +34,8 @@ def pages_of(server: Server, file: Path) -> dict[str, str]:
     rejected = next(
         (each for each in region["live"] if each["reason"] == "users-in-several-regions"), region["live"][0]
     )
-    server.client.post(f"{api}/targets", headers={"Prefer": "respond-async"} if summary["instructions"] > 5000 else {})
+    if summary["instructions"] < 5000:  # a larger function takes minutes, so its page shows the offer instead
+        server.client.post(f"{api}/targets")
     return {
         "overview": page,
         "step": f"{page}/steps/{summary['first_change']}",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from rematviz_engine.record.phrases import listed, plural
+from rematviz_engine.record.phrases import listed, plural, waves_phrase
 from rematviz_engine.record.schema import BANK_NAMES, BANKS, FunctionSummary, RegionInfo
 from rematviz_engine.setup.policies import POLICIES, UNCONFIRMED_SWITCHES
 
@@ -50,7 +50,7 @@ def compiler_sentence(summary: FunctionSummary) -> str:
     if not compiler:
         return ""
     moved = f"moved {listed(compiler['moved'])}" if compiler["moved"] else "kept no move"
-    recorded = f" and records {compiler['recorded']} waves/EU" if compiler["recorded"] else ""
+    recorded = f" and records {waves_phrase(compiler['recorded'])}" if compiler["recorded"] else ""
     reached = f"; its final order reaches {compiler['occupancy']}" if compiler["occupancy"] else ""
     agreement = "The same moves as" if compiler["agrees"] else "These are not the moves of"
     version = compiler["version"]

@@ -1,4 +1,4 @@
-"""Workers, servers, disks and databases that fail. A stand-in compiler holds a job still for as long as a test needs."""
+"""Workers, servers, disks and databases that fail. A stand-in compiler holds a job still."""
 
 import os
 import resource

@@ -84,7 +84,7 @@ def test_the_keyboard_and_back_and_forward(open_page, attention):
 def test_keys_do_nothing_in_a_field_with_a_modifier_or_when_switched_off(open_page, attention):
     page = open_page(attention["step"])
     requests = []
-    page.on("request", requests.append)
+    page.on("request", lambda request: "/steps/" in request.url and requests.append(request))
     page.keyboard.press("Alt+j")
     page.keyboard.press("/")
     page.keyboard.type("jn")

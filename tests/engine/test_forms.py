@@ -1,4 +1,4 @@
-"""All forms but 06 hold poly4. Both LLVMs sink %50, %56 and %61 from 31 VGPRs; in the file's order one move is enough."""
+"""All forms but 06 hold poly4. Both LLVMs sink %50, %56 and %61 from 31 VGPRs; in the file's order, one is enough."""
 
 import gzip
 import io

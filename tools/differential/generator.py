@@ -159,7 +159,8 @@ class _Writer:
         operand, whole = self.dword_of(source), source.name.partition(".")[0]
         value, defined = self.new("v")
         mask, mask_class = self.new("s", self.wave_size // 32)
-        compare = f"{mask.name}:{'sreg_64' if mask.dwords == 2 else 'sreg_32'} = V_CMP_EQ_U32_e64 {operand}, 3, implicit $exec"
+        written = f"{mask.name}:{'sreg_64' if mask.dwords == 2 else 'sreg_32'}"
+        compare = f"{written} = V_CMP_EQ_U32_e64 {operand}, 3, implicit $exec"
         text = self.random.choice(
             [
                 f"{defined} = V_NOT_B32_e32 undef {operand}, implicit $exec",

@@ -14,7 +14,7 @@ from rematviz.store.format import FunctionBrief
 from rematviz.store.reader import StoredAnalysis
 from rematviz.views.function import StoredFunction
 from rematviz_engine.mir.lexing import fingerprint
-from rematviz_engine.record.phrases import plural, region_list
+from rematviz_engine.record.phrases import plural, region_list, waves_phrase
 from rematviz_engine.record.reasons import FATES
 from rematviz_engine.record.schema import Counts
 from rematviz_engine.record.tables import NO_REG
@@ -230,9 +230,9 @@ def _compare_functions(a: StoredFunction, b: StoredFunction, is_same_upload: boo
 def _message(a: StoredFunction, b: StoredFunction, detail: FunctionComparison) -> str:
     waves_a, waves_b = (side.summary["occupancy"]["after"] for side in (a, b))
     reach = (
-        f"Both reach {waves_a} waves/EU."
+        f"Both reach {waves_phrase(waves_a)}."
         if waves_a == waves_b
-        else f"A reaches {waves_a} waves/EU, B reaches {waves_b}."
+        else f"A reaches {waves_phrase(waves_a)}, B reaches {waves_b}."
     )
     sentences = [reach]
     for name, side in (("A", a), ("B", b)):

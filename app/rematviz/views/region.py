@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from rematviz.views.function import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
 from rematviz_engine.mir.model import Position, Reg
-from rematviz_engine.record.phrases import plural, region_phrase
+from rematviz_engine.record.phrases import region_phrase, waves_phrase
 from rematviz_engine.record.profile import bucket_maxima
 from rematviz_engine.record.schema import BANK_NAMES, BANKS, Bank, OpcodeShare, RegionInfo
 from rematviz_engine.target.tables import count_dwords
@@ -140,8 +140,8 @@ def _message(region: RegionInfo, bank: Bank) -> str:
     counted = f" (LLVM counts {seen})" * (seen != before)
     then = f", and at {after} after the stage" * (after != before)
     over = f", {region['excess_after']} over the goal" * bool(region["excess_after"])
-    waves = plural(region["waves_after"], "wave")
-    return f"{region_phrase(region)} peaks at {before} {BANK_NAMES[bank]}s{counted}{then}: {waves}/EU{over}."
+    waves = waves_phrase(region["waves_after"])
+    return f"{region_phrase(region)} peaks at {before} {BANK_NAMES[bank]}s{counted}{then}: {waves}{over}."
 
 
 def _live(function: StoredFunction, reg: Reg, lanes: int, state: int) -> LiveRegister:

@@ -155,13 +155,9 @@ def _why(step: Step) -> str:
     detail = step.detail or {}
     if step.reason:
         reason = REASONS[step.reason]
-        if step.reason in ("no-benefit", "forbidden", "no-users"):
-            return ""
-        return (
-            "This rule keeps the code correct."
-            if reason.is_about_safety
-            else "This rule is a limit of the policy, not of correctness."
-        )
+        if reason.switch:
+            return f"This rule is a limit of the policy, not of correctness: {reason.switch} relaxes it."
+        return "This rule keeps the code correct." if reason.is_about_safety else ""
     if step.kind != "rematerialize":
         return ""
     if detail.get("forced"):

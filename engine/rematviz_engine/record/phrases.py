@@ -17,6 +17,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def waves_phrase(count: int | None) -> str:
+    return f"{plural(count or 0, 'wave')}/EU"
+
+
 def listed(items: Sequence[str], total: int | None = None, most: int = 6) -> str:
     shown = list(items[:most])
     more = (total or len(items)) - len(shown)
@@ -49,4 +53,6 @@ def amount(pressure: Pressure, budget: Budget, like: Pressure | None = None) -> 
 
 
 def aim_phrase(goal: int | None, allowed: int) -> str:
-    return f"{goal} waves allow {allowed}" if goal else f"the function may use {allowed}"
+    if not goal:
+        return f"the function may use {allowed}"
+    return f"1 wave allows {allowed}" if goal == 1 else f"{goal} waves allow {allowed}"

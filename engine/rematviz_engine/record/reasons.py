@@ -22,7 +22,6 @@ REASONS = {
         "the instruction can be recomputed",
         "{opcode} cannot be recomputed",
         "SIInstrInfo::isReMaterializableImpl",
-        is_about_safety=True,
     ),
     "reads-physical-register": Reason(
         "reads no physical register that changes",

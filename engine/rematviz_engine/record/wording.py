@@ -3,7 +3,16 @@
 from collections.abc import Callable
 
 from rematviz_engine.mir.model import spelling
-from rematviz_engine.record.phrases import Amount, aim_phrase, amount, budget_of, listed, plural, region_list
+from rematviz_engine.record.phrases import (
+    Amount,
+    aim_phrase,
+    amount,
+    budget_of,
+    listed,
+    plural,
+    region_list,
+    waves_phrase,
+)
 from rematviz_engine.record.reasons import REASONS
 from rematviz_engine.record.schema import (
     BANK_NAMES,
@@ -63,7 +72,7 @@ def _objective(summary: FunctionSummary, step: Step, detail: StepDetail) -> str:
     if summary["objective"] == "none":
         return detail.get("note") or "No region is over its target, so there is nothing to do."
     goal, start = summary["occupancy"]["goal"], summary["occupancy"]["start"]
-    aim = f"The goal is {goal} waves/EU, up from {start}" if goal else "The goal is to spill less"
+    aim = f"The goal is {waves_phrase(goal)}, up from {start}" if goal else "The goal is to spill less"
     if step.region == NO_REGION:
         return f"{aim}."
     used, allowed, unit = _amount(summary, summary["regions"][step.region]["seen"])
@@ -92,7 +101,7 @@ def _rematerialize(summary: FunctionSummary, step: Step, detail: StepDetail) -> 
     before, after = change["before"][detail["bank"]], change["after"][detail["bank"]]
     moves = "falls" if after < before else "rises"
     effect = f"stays at {after} {unit}" if before == after else f"{moves} from {before} to {after} {unit}"
-    left = f"{detail['to_go']} to go" if detail["to_go"] else "it is within the goal"
+    left = f"{detail['to_go']:,} to go" if detail["to_go"] else "they are within the goal"
     return f"{sentence} R{change['index']} {effect}; {left}."
 
 
@@ -122,9 +131,9 @@ def _give_up(summary: FunctionSummary, step: Step, detail: StepDetail) -> str:
 def _keep(summary: FunctionSummary, step: Step, detail: StepDetail) -> str:
     recorded = summary["occupancy"]["recorded"]
     if summary["policy"] == "best" or summary["decided_by"] == "diff":
-        return f"The moves stay, for {summary['occupancy']['after']} waves/EU. {detail['note']}".strip()
+        return f"The moves stay, for {waves_phrase(summary['occupancy']['after'])}. {detail['note']}".strip()
     why = "moves against spilling always do" if summary["objective"] == "reduce-spilling" else "the goal counts as met"
-    return f"The moves stay, as {why}. LLVM records {recorded} waves/EU. {detail['note']}".strip()
+    return f"The moves stay, as {why}. LLVM records {waves_phrase(recorded)}. {detail['note']}".strip()
 
 
 def rollback_cause(summary: FunctionSummary, detail: StepDetail) -> str:

@@ -118,7 +118,8 @@ class Trace:
         detail["peak_before"] = counts(Pressure(*(max(peaks, default=0) for peaks in before)))
         detail["peak_after"] = counts(Pressure(*(max(peaks.of_region, default=0) for peaks in program.peaks[:3])))
         if shown:
-            detail["to_go"] = budget.excess(program.pressure(shown[0]))
+            excess = budget.sgpr_excess if detail["bank"] == "sgpr" else budget.vector_excess
+            detail["to_go"] = excess(program.pressure(shown[0]))
             detail["peak_row"] = program.peaks[BANKS.index(detail["bank"])].peak_position(shown[0])
 
     def rolled_back(self, edit: Edit, before: _Snapshot, budget: Budget, holdout: Region, detail: StepDetail) -> None:

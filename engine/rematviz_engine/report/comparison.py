@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rematviz_engine.mir.model import spelling
-from rematviz_engine.record.phrases import amount, listed
+from rematviz_engine.record.phrases import amount, listed, waves_phrase
 from rematviz_engine.record.schema import CompilerInfo, Finding, FunctionSummary, counts
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.replay.log import LoggedStage
@@ -57,7 +57,7 @@ def _disagreements(compiler: CompilerInfo, policy_run: Stage) -> Iterator[Findin
         yield warning("compiler-disagrees", f"The compiler and the policy differ: {'; '.join(parts)}.")
     if compiler["recorded"] not in (None, policy_run.occupancy.recorded):
         theirs, ours = compiler["recorded"], policy_run.occupancy.recorded
-        message = f"{version} records {theirs} waves/EU after rescheduling, where {policy} alone gives {ours}."
+        message = f"{version} records {waves_phrase(theirs)} after rescheduling, where {policy} alone gives {ours}."
         yield warning("compiler-records-other", message)
 
 
@@ -79,7 +79,7 @@ def _worse_after_rescheduling(summary: FunctionSummary, stage: Stage, outcome: C
     before = amount(ours[index], budget, like=outcome.pressures[index]).used
     message = (
         f"Rescheduling made things worse: {compiler['version']} keeps an order that takes R{index} from {before} to "
-        f"{after} {unit}, for {compiler['occupancy']} waves/EU."
+        f"{after} {unit}, for {waves_phrase(compiler['occupancy'])}."
     )
     yield warning("reschedule-worse", message)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
 from rematviz_engine.mir.model import spelling
-from rematviz_engine.record.phrases import listed, plural, region_list
+from rematviz_engine.record.phrases import listed, plural, region_list, waves_phrase
 from rematviz_engine.record.schema import BANK_NAMES, BANKS, Finding, FunctionSummary
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.target.tables import opcodes
@@ -85,7 +85,7 @@ def _about_llvms_counts(stage: Stage, summary: FunctionSummary) -> Iterator[Find
     reached = min([stage.limits.work_group_waves, *map(stage.subtarget.occupancy, set(stage.program.pressures()))])
     if stage.occupancy.recorded > reached and summary["decided_by"] != "diff":
         after = summary["occupancy"]["after"]
-        message = f"LLVM records {stage.occupancy.recorded} waves/EU, but the code reaches only {after}."
+        message = f"LLVM records {waves_phrase(stage.occupancy.recorded)}, but the code reaches only {after}."
         yield warning("occupancy-not-reached", message)
 
 

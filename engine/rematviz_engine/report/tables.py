@@ -9,6 +9,7 @@ from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.model import Instruction, Position, Reg, position_of, spelling
+from rematviz_engine.record.phrases import waves_phrase
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.record.tables import (
     NO_REG,
@@ -139,7 +140,7 @@ def _label(summary: FunctionSummary, step: Step) -> str:
         case "objective" if summary["objective"] == "none":
             return "nothing to do"
         case "objective":
-            return f"goal: {occupancy['goal']} waves/EU" if occupancy["goal"] else "goal: spill less"
+            return f"goal: {waves_phrase(occupancy['goal'])}" if occupancy["goal"] else "goal: spill less"
         case "round":
             return f"round {detail['round']}: {detail['candidates']:,} scored"
         case "rematerialize":
@@ -154,7 +155,7 @@ def _label(summary: FunctionSummary, step: Step) -> str:
         case "rollback":
             return f"rolled back {len(detail['undone']):,}"
         case "keep":
-            return f"kept: {occupancy['after']} waves/EU"
+            return f"kept: {waves_phrase(occupancy['after'])}"
     return "gave up"
 
 

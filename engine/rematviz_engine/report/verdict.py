@@ -1,6 +1,6 @@
 """The verdict: what happened to occupancy, in one sentence, and a second line on what holds it there."""
 
-from rematviz_engine.record.phrases import aim_phrase, amount, budget_of, listed, plural, region_phrase
+from rematviz_engine.record.phrases import aim_phrase, amount, budget_of, listed, plural, region_phrase, waves_phrase
 from rematviz_engine.record.schema import BANK_NAMES, FunctionSummary, Obstacle, RegionInfo, pressure_of
 from rematviz_engine.record.tables import Step
 from rematviz_engine.record.wording import rollback_cause
@@ -24,7 +24,7 @@ def _verdict(summary: FunctionSummary, steps: list[Step], skipped: str | None) -
     if error := next((finding for finding in summary["findings"] if finding["severity"] == "error"), None):
         return f"Broken rewrite at step {error.get('step', 0):,}: {error['message']}"
     before, after = summary["occupancy"]["before"] or 0, summary["occupancy"]["after"] or 0
-    waves = f"{after} wave{'s' * (after != 1)}/EU"
+    waves = waves_phrase(after)
     moves = "rises" if after > before else "falls"
     occupancy = f"Occupancy stays at {waves}" if before == after else f"Occupancy {moves} from {before} to {waves}"
     assert summary["budget"] is not None
@@ -81,6 +81,8 @@ def _kept(summary: FunctionSummary, occupancy: str, count: int, budget: Budget) 
     region, figures = _worst(summary, budget), summary["occupancy"]
     was = pressure_of(region["before"])
     (before, allowed, unit), after = amount(was, budget), amount(pressure_of(region["after"]), budget, like=was).used
+    if before == after and was.sgpr != region["after"]["sgpr"]:
+        before, after, allowed, unit = was.sgpr, region["after"]["sgpr"], budget.sgpr, "SGPRs"
     verb = "cut" if after < before else "take" if after > before else "leave"
     change = f"at {after}" if before == after else f"from {before} to {after}"
     effect = f"{moves} {verb}{'s' * (count == 1)} {region_phrase(region)} {change} {unit}"
