@@ -203,7 +203,7 @@ def load() -> Rows:
 
 
 def print_policies() -> None:
-    """Waves, then +excess where the function spills. Times are the engine's, in this process."""
+    """Waves, then +excess where the function spills. Times are the engine's CPU time."""
     print(
         "| Kernel | Before | "
         + " | ".join(POLICIES)
@@ -216,9 +216,9 @@ def print_policies() -> None:
         source, cells, times = kernel(name).decode(), [], {}
         for policy in POLICIES:
             gc.collect()
-            start = time.perf_counter()
+            start = time.process_time()
             summary = analyze(source, Options(policy=policy)).records[0].summary
-            times[policy] = time.perf_counter() - start
+            times[policy] = time.process_time() - start
             waves, excess = (summary["occupancy"]["before"], summary["occupancy"]["after"]), summary["spill_excess"]
             before, after = (f"{each}{f' +{over}' * bool(over)}" for each, over in zip(waves, excess, strict=True))
             cells.append(after + " (broken)" * any(finding["severity"] == "error" for finding in summary["findings"]))

@@ -8,7 +8,7 @@ from rematviz.problems import not_found
 from rematviz.store.reader import StoredAnalysis
 from rematviz_engine.mir.model import Position, Reg
 from rematviz_engine.record.schema import BANKS, Bank, BlockInfo, RegionInfo, counts
-from rematviz_engine.record.tables import FunctionRecord, OutlineEntry, Step
+from rematviz_engine.record.tables import FunctionRecord, Step
 from rematviz_engine.record.timeline import Timeline
 
 
@@ -66,9 +66,6 @@ class StoredFunction:
 
     def outline_place(self, index: int) -> int:
         return bisect_right(self.indexes.outline_firsts, index) - 1
-
-    def outline_entry(self, index: int) -> OutlineEntry:
-        return self.indexes.outline[self.outline_place(index)]
 
     def region(self, index: int) -> RegionInfo:
         if not 0 <= index < len(self.summary["regions"]):

@@ -57,6 +57,8 @@ def first_failure(rules: Iterable[Rule], reg: Reg) -> Rejection | None:
 
 
 class Rules:
+    """Each reason code is tested by the method of the same name."""
+
     def __init__(self, program: Program, policy: Policy) -> None:
         self.program = program
         self.policy = policy
