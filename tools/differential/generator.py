@@ -285,7 +285,7 @@ def generate(seed: int, processor: str | None = None, features: Features | None 
     attributes = f'{_attributes(chance)} "target-features"="{",".join(modes)}"'
     if described.generation == 12 and described.has_wgp_mode and wave_size == 32 and chance.random() < 0.3:
         attributes += f' "amdgpu-dynamic-vgpr-block-size"="{chance.choice([16, 32])}"'
-    fields = {"ldsSize": [1600, 8192, 20000], "occupancy": [4, 7, 8], "memoryBound": ["true"]}
+    fields: dict[str, list[object]] = {"ldsSize": [1600, 8192, 20000], "occupancy": [4, 7, 8], "memoryBound": ["true"]}
     info = "".join(f"  {name}: {chance.choice(values)}\n" for name, values in fields.items() if chance.random() < 0.1)
 
     writer.label(0)
