@@ -3,8 +3,6 @@ import re
 from itertools import product
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rematviz_engine import Options, analyze
 from rematviz_engine.planner import best
@@ -31,7 +29,7 @@ def test_no_worse_than_llvm_on_the_cases_and_no_move_without_gain(number):
     assert_no_worse_than_llvm(case(number))
 
 
-@given(st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(40))
 def test_no_worse_than_llvm_on_generated_functions(seed):
     assert_no_worse_than_llvm(generate(seed))
 

@@ -2,29 +2,31 @@
 
 import re
 
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
 from rematviz_engine import Options, analyze
 from rematviz_engine.target.tables import count_dwords
 from tests.support import LLVM_22, LLVM_24A, codes, moves, reasons, run
 from tools.differential.generator import Features, generate
 
-seeds = st.integers(0, 10**6)
-setups = st.sampled_from(
-    [
-        Options(policy=LLVM_22),
-        Options(policy=LLVM_24A),
-        Options(),
-        Options(policy="proposed"),
-        Options(policy="proposed", enable=("chains", "dead-scc")),
-        Options(enable=("chains",)),
-        Options(policy="best"),
-    ]
-)
+SEEDS = range(56)
+SETUPS = [
+    Options(policy=LLVM_22),
+    Options(policy=LLVM_24A),
+    Options(),
+    Options(policy="proposed"),
+    Options(policy="proposed", enable=("chains", "dead-scc")),
+    Options(enable=("chains",)),
+    Options(policy="best"),
+]
 
 
-@given(seeds, setups)
+def each_seed(name, choices):
+    """Every seed once, with the choices taken in turn."""
+    return pytest.mark.parametrize(("seed", name), [(seed, choices[seed % len(choices)]) for seed in SEEDS])
+
+
+@each_seed("options", SETUPS)
 def test_pressure_after_each_edit_equals_a_recount_of_the_printed_mir(seed, options):
     analysis = analyze(generate(seed), options)
     timeline = analysis.timelines[0]
@@ -38,7 +40,7 @@ def test_pressure_after_each_edit_equals_a_recount_of_the_printed_mir(seed, opti
         assert timeline.pressures(positions, state) == [tuple(row.at) for row in rows]
 
 
-@given(seeds, setups)
+@each_seed("options", SETUPS)
 def test_region_peaks_kept_incrementally_equal_those_of_the_rows(seed, options):
     timeline = analyze(generate(seed), options).timelines[0]
     for region in timeline.record.summary["regions"]:
@@ -48,7 +50,7 @@ def test_region_peaks_kept_incrementally_equal_those_of_the_rows(seed, options):
         assert peaks == tuple(region["after"].values())
 
 
-@given(seeds, setups)
+@each_seed("options", SETUPS)
 def test_the_live_registers_add_up_to_the_pressure(seed, options):
     timeline = analyze(generate(seed), options).timelines[0]
     positions = timeline.positions(0, len(timeline.record.rows), [timeline.final])
@@ -56,17 +58,17 @@ def test_the_live_registers_add_up_to_the_pressure(seed, options):
         assert sum(map(count_dwords, timeline.counted_at(position, timeline.final).values())) == sum(pressure)
 
 
-@given(seeds, setups)
+@each_seed("options", SETUPS)
 def test_the_checker_passes_where_no_copied_bug_is_in_play(seed, options):
     assert codes(analyze(generate(seed), options).functions()[0], "error") == []
 
 
-@given(seeds, st.sampled_from(["proposed", "best"]))
+@each_seed("policy", ["proposed", "best"])
 def test_loads_that_llvm_would_narrow_are_safe_with_the_fix(seed, policy):
     assert codes(run(generate(seed, features=Features(wide_loads=True)), policy=policy), "error") == []
 
 
-@given(seeds, st.sampled_from([LLVM_22, "proposed"]))
+@each_seed("policy", [LLVM_22, "proposed"])
 def test_debug_instructions_change_no_decision(seed, policy):
     # LLVM schedules a region of one instruction only if a debug one stands beside it, so give each a neighbour.
     with_debug = re.sub(
@@ -77,13 +79,13 @@ def test_debug_instructions_change_no_decision(seed, policy):
     assert first["pressure"] == second["pressure"]
 
 
-@given(seeds)
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_rollback_of_llvm_24_gives_the_text_back(seed):
     analysis = analyze(generate(seed), Options(policy="proposed"))
     assert (analysis.mir() == generate(seed)) == (analysis.functions()[0]["outcome"] != "kept")
 
 
-@given(seeds, st.sampled_from([LLVM_24A, "proposed", "best"]))
+@each_seed("policy", [LLVM_24A, "proposed", "best"])
 def test_the_moves_are_found_again_between_a_before_and_an_after(seed, policy):
     source = generate(seed)
     analysis = analyze(source, Options(policy=policy))

@@ -146,8 +146,9 @@ class FunctionJob:
         return self._finish(stage, policy_run, CompilerOutcome("the logged LLVM", moved, None))
 
     def _from_difference(self, source: FunctionSource) -> FunctionRecord:
+        has_webs = any("~" in name for name in self.program.registers.names)  # Then both must be split alike.
         try:
-            after = Program(parse_function(source, check_indices=False), splits_webs=False)
+            after = Program(parse_function(source, check_indices=False), splits_webs=has_webs)
         except InputError as error:
             raise InputError(f"In the later version, {error}", error.code) from None
         difference = Difference(self.program, after)

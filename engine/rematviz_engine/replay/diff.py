@@ -135,6 +135,7 @@ class _Replay:
         self.rematerializer = stage.rematerializer
         self.difference = difference
         self.ours = dict(difference.same)
+        self.moved = set(difference.origins.values())
         self.positions = self._place_copies()
 
     def copies_by_origin(self) -> dict[Reg, list[Reg]]:
@@ -188,6 +189,12 @@ class _Replay:
                     added.append(new)
         return self.ours[reg]
 
+    def _is_moved_later(self, row: Instruction) -> bool:
+        return any(row.regs[slot] in self.moved for slot in row.shape.defs) and self._is_deleted(row)
+
+    def _is_deleted(self, row: Instruction) -> bool:
+        return self.program.function.rows[int(row.position)] in self.difference.gone
+
     def apply(self, origin: Reg, copies: list[Reg]) -> Move:
         difference, program = self.difference, self.program
         added: list[Instruction] = []
@@ -205,9 +212,14 @@ class _Replay:
                 rewritten[position] = user
         removed = list(filter(None, map(program.at, rewritten)))
         added += rewritten.values()
-        for reg in dict.fromkeys([origin, *made]):
-            is_needed = any(user not in removed and user not in difference.gone for user in program.users[reg])
-            if reg == origin or not is_needed:
-                removed += (row for row in program.defs[reg] if row in difference.gone)
+        pending = [origin]
+        for reg in pending:
+            readers = [user for user in program.users[reg] if user not in removed and not user.def_lanes(reg)]
+            # A def waits for readers that a later step moves. One that loses a reader that stays is the checker's case.
+            if any(self._is_moved_later(user) or (reg != origin and user not in difference.gone) for user in readers):
+                continue
+            deleted = [row for row in program.defs[reg] if row in difference.gone and row not in removed]
+            removed += deleted
+            pending += (each for row in deleted for each in row.regs if each != reg and each in self.moved)
         chain = [reg for reg in dict.fromkeys(made) if reg != origin]
         return Move(origin, program.apply(removed, added), copies=[self.ours[reg] for reg in copies], chain=chain)
