@@ -1,5 +1,6 @@
 """What went wrong with a request, as data: it crosses process boundaries, and is stored for failed jobs."""
 
+import errno
 from typing import NotRequired
 
 from typing_extensions import TypedDict
@@ -37,6 +38,14 @@ _TITLES = {
 def problem(status: int, code: str, detail: str) -> Problem:
     title = _TITLES.get(status, "Error")
     return {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
+
+
+INTERRUPTED = problem(503, "interrupted", "The server stopped before this analysis was done. Submit it again.")
+DISK_FULL = problem(503, "disk-full", "The server's disk is full or failing, so nothing was stored.")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def input_problem(error: InputError) -> Problem:

@@ -13,11 +13,12 @@ from typing import Any
 from pebble import ProcessExpired, ProcessPool
 
 from rematviz.jobs.request import Request
-from rematviz.jobs.worker import Finished, Limits, run_job, start_worker
-from rematviz.problems import Problem, ProblemError, problem
+from rematviz.jobs.work import JobLimits
+from rematviz.jobs.worker import Finished, run_job, start_worker
+from rematviz.problems import INTERRUPTED, Problem, ProblemError, problem
 from rematviz.settings import Settings
 from rematviz.store.database import cause_of
-from rematviz.store.repository import INTERRUPTED, JobState, Store
+from rematviz.store.repository import JobState, Store
 
 _HEARTBEAT_SECONDS = 1
 _REMEMBERED_FAILURES = 256
@@ -53,7 +54,7 @@ class Runner:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
-        self._limits = Limits(
+        self._limits = JobLimits(
             settings.job_memory_mib, settings.max_text_bytes, settings.max_unpacked_bytes, settings.max_instructions
         )
         self._scratch = tempfile.TemporaryDirectory(prefix="rematviz-", ignore_cleanup_errors=True)

@@ -25,6 +25,7 @@ from rematviz_engine.record.tables import (
 )
 
 FORMAT = 1
+_LEVEL = 1
 
 # Each table's items per part, and how an item is rebuilt from its JSON.
 _TABLES: dict[str, tuple[int, Callable[[Any], Any]]] = {
@@ -70,12 +71,25 @@ class Header(TypedDict):
     functions: list[FunctionBrief]
 
 
-def compress(data: bytes) -> bytes:
-    return zstandard.compress(data, 1)
+class TargetRow(TypedDict):
+    target: str
+    verdict: str
+    outcome: Outcome
+    occupancy: Occupancy
+    moved: int
 
 
-def pack(value: object) -> bytes:
-    return compress(orjson.dumps(value, default=tuple))
+def targets_part(function_number: int) -> str:
+    return f"{function_number}/targets"
+
+
+def compress(data: bytes, compressor: zstandard.ZstdCompressor | None = None) -> bytes:
+    packed = (compressor or zstandard.ZstdCompressor(_LEVEL)).compress(data)
+    return bytes(memoryview(packed))  # The copy drops the spare capacity, which is that of the input.
+
+
+def pack(value: object, compressor: zstandard.ZstdCompressor | None = None) -> bytes:
+    return compress(orjson.dumps(value, default=tuple), compressor)
 
 
 def unpack(data: bytes) -> Any:
@@ -101,15 +115,14 @@ def brief_of(record: FunctionRecord) -> FunctionBrief:
 
 
 def pack_analysis(analysis: Analysis) -> Parts:
-    compressor = zstandard.ZstdCompressor(1)
+    compressor = zstandard.ZstdCompressor(_LEVEL)
     parts = {"preamble": pack(analysis.preamble)}
     for number, record in enumerate(analysis.records):
-        parts[f"{number}/summary"] = pack(record.summary)
+        parts[f"{number}/summary"] = pack(record.summary, compressor)
         for name, (size, _) in _TABLES.items():
             items = getattr(record, name)
             for start in range(0, len(items), size):
-                packed = compressor.compress(orjson.dumps(items[start : start + size], default=tuple))
-                parts[f"{number}/{name}/{start // size}"] = bytes(memoryview(packed))  # drops the spare capacity
+                parts[f"{number}/{name}/{start // size}"] = pack(items[start : start + size], compressor)
     return parts
 
 

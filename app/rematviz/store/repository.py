@@ -10,7 +10,7 @@ import orjson
 from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
-from rematviz.problems import Problem, ProblemError, problem
+from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, problem
 from rematviz.store.database import cause_of
 from rematviz.store.format import FORMAT, Parts
 from rematviz.store.schema import analyses, jobs, parts
@@ -46,8 +46,7 @@ class Store:
         except SQLAlchemyError as error:
             cause = cause_of(error)
             if "full" in cause or "No space" in cause or "disk I/O" in cause:
-                detail = "The database cannot be written: its disk is full or failing. Nothing was stored."
-                raise ProblemError(problem(503, "disk-full", detail)) from error
+                raise ProblemError(DISK_FULL) from error
             detail = "The database cannot be reached. Try again, or tell whoever runs this server."
             raise ProblemError(problem(503, "database-unavailable", detail)) from error
 
@@ -125,6 +124,3 @@ class Store:
         with self._transaction() as connection:
             request: bytes | None = connection.scalar(select(jobs.c.request).where(jobs.c.id == job_id))
         return request
-
-
-INTERRUPTED = problem(503, "interrupted", "The server stopped before this analysis was done. Submit it again.")

@@ -11,8 +11,8 @@ from typing_extensions import TypedDict
 
 from rematviz.jobs.request import AnalysisRequest
 from rematviz.jobs.runner import Job
-from rematviz.jobs.worker import TargetRow
 from rematviz.problems import Problem, not_found
+from rematviz.store.format import TargetRow
 from rematviz.views.comparison import Comparison, build_comparison
 from rematviz.views.region import RegionQuery, RegionView, build_region
 from rematviz.views.register import RegisterView, build_register

@@ -12,13 +12,25 @@ from rematviz_engine.analysis.cfg import ControlFlow
 from rematviz_engine.analysis.live_range import Segment, merge_lanes
 from rematviz_engine.analysis.partial_lanes import UNDEFINED, resolve_partial_lane
 from rematviz_engine.mir.lexing import block_references
-from rematviz_engine.mir.model import Instruction, Position, Reg
+from rematviz_engine.mir.model import Instruction, Position, Reg, position_of
 
 _RUN = re.compile(b"\1+")
 _MEMO_SIZE = 20_000
+_LONGEST_PATTERN = 32
 
 Event = tuple[Position, int, int, int, int]  # position, block, lanes read, defined, made undefined
 _Reach = tuple[list[tuple[int, int]], list[int], bool]
+_Solved = tuple[list[Position], list[Segment], bool]  # a register's mentions, its live range, whether it is irregular
+
+
+def unbroken_range(full: int, defs: Sequence[Instruction], users: Sequence[Instruction]) -> list[Segment] | None:
+    """Nine registers in ten are read and written whole, in one block, and any def but the first is a user too.
+
+    The caller knows that the users follow the first def in its block. None if the range may have a gap.
+    """
+    if len(defs) > 1 and (defs[-1].position >= users[-1].position or not set(users).issuperset(defs[1:])):
+        return None
+    return [(defs[0].position, users[-1].position, full)]
 
 
 class LivenessSolver:
@@ -28,11 +40,32 @@ class LivenessSolver:
         self._roots = [place for place, predecessors in enumerate(flow.predecessors) if not predecessors]
         self._places = {block.number: place for place, block in enumerate(flow.blocks)}
         self._memo: dict[tuple[tuple[int, ...], tuple[int, ...]], _Reach] = {}
+        self._patterns: dict[tuple[object, ...], _Solved] = {}
         self.irregular: set[Reg] = set()  # read where some path has not defined them
 
-    def events(self, reg: Reg, full: int, defs: Sequence[Instruction], users: Sequence[Instruction]) -> list[Event]:
+    def live_range(
+        self, reg: Reg, full: int, defs: Sequence[Instruction], users: Sequence[Instruction]
+    ) -> list[Segment]:
+        """Registers that are mentioned alike in the same blocks have the same range but for its ends: solve one."""
+        mentions = sorted({*defs, *users}, key=position_of)
+        if len(mentions) > _LONGEST_PATTERN:
+            return self._solve(reg, full, mentions)
+        is_it = reg.__eq__
+        pattern = (full, *[(row.block, row.shape, *map(is_it, row.regs)) for row in mentions])
+        if solved := self._patterns.get(pattern):
+            positions, segments, is_irregular = solved
+            if is_irregular:
+                self.irregular.add(reg)
+            moved = dict(zip(positions, map(position_of, mentions), strict=True)).get
+            return [(moved(start, start), moved(end, end), lanes) for start, end, lanes in segments]
+        was_irregular, segments = reg in self.irregular, self._solve(reg, full, mentions)
+        if len(self._patterns) < _MEMO_SIZE and not was_irregular and not any(row.shape.is_phi for row in mentions):
+            self._patterns[pattern] = (list(map(position_of, mentions)), segments, reg in self.irregular)
+        return segments
+
+    def _events(self, reg: Reg, full: int, mentions: list[Instruction]) -> list[Event]:
         events: list[Event] = []
-        for instruction in {*defs, *users}:
+        for instruction in mentions:
             shape, regs = instruction.shape, instruction.regs
             read = defined = undefined = 0
             if shape.is_phi:
@@ -59,10 +92,8 @@ class LivenessSolver:
         ]
         return [(self.blocks[place].end, place, lanes & full, 0, 0) for place, lanes in read]
 
-    def live_range(
-        self, reg: Reg, full: int, defs: Sequence[Instruction], users: Sequence[Instruction]
-    ) -> list[Segment]:
-        events = self.events(reg, full, defs, users)
+    def _solve(self, reg: Reg, full: int, mentions: list[Instruction]) -> list[Segment]:
+        events = self._events(reg, full, mentions)
         written, masks = 0, set()
         for _, _, read, defined, _ in events:
             written |= defined
@@ -85,15 +116,6 @@ class LivenessSolver:
         return merge_lanes(
             [segment for lanes, found in own_events.items() for segment in self._segments(reg, found, lanes)]
         )
-
-    def plain_range(self, reg: Reg, full: int, definition: Instruction, users: Sequence[Instruction]) -> list[Segment]:
-        """A quicker `live_range` for a register with one def that is only ever written and read whole."""
-        if not users:
-            return []
-        last = users[-1]
-        if last.block == definition.block and users[0].position > definition.position:
-            return [(definition.position, last.position, full)]
-        return self.live_range(reg, full, (definition,), users)
 
     def _segments(self, reg: Reg, events: list[Event], lanes: int) -> list[Segment]:
         """For lanes that every operand treats alike."""

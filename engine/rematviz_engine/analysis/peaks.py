@@ -4,6 +4,7 @@ A change that spans a region shifts its peak. One that ends inside it touches on
 """
 
 from bisect import bisect_left, bisect_right
+from copy import copy
 from dataclasses import dataclass
 from itertools import repeat
 from operator import add
@@ -115,5 +116,7 @@ class Peaks:
         return run.positions[rows.index(max(rows))]
 
     def copy(self) -> "Peaks":
-        """Of the function as it was before any change."""
-        return Peaks(self._regions, self.before, self.defined)
+        """Nothing may have been added to this one that was not taken back."""
+        peaks = copy(self)
+        peaks.of_region, peaks._interiors = self.of_region.copy(), {}
+        return peaks

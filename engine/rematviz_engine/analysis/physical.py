@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from functools import cached_property
 
 from rematviz_engine.mir.model import Function, Instruction, Position, position_of
 from rematviz_engine.mir.shape import Shape
@@ -26,13 +25,9 @@ class PhysicalRegisters:
         self._rows: dict[tuple[str, bool], list[Instruction]] = {}
         self._first_readers: dict[tuple[str, int], Instruction | None] = {}
 
-    @cached_property
-    def _shapes(self) -> set[Shape]:
-        return {row.shape for row in self._function.rows}
-
     def _touching(self, name: str, as_def: bool) -> list[Instruction]:
         if (name, as_def) not in self._rows:
-            shapes = {shape for shape in self._shapes if _touches(shape, name, as_def)}
+            shapes = {shape for shape in self._function.shapes if _touches(shape, name, as_def)}
             self._rows[name, as_def] = [row for row in self._function.rows if row.shape in shapes] if shapes else []
         return self._rows[name, as_def]
 

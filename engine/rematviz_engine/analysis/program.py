@@ -6,13 +6,14 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from math import ceil
 from operator import add
 
 from rematviz_engine.analysis.cfg import ControlFlow
+from rematviz_engine.analysis.first_pass import count_rows, index_mentions
 from rematviz_engine.analysis.frequency import block_frequencies
 from rematviz_engine.analysis.live_range import LiveRange, Span, lanes_after, lanes_before, pressure_spans
-from rematviz_engine.analysis.liveness import LivenessSolver
+from rematviz_engine.analysis.liveness import LivenessSolver, unbroken_range
 from rematviz_engine.analysis.peaks import Peaks
 from rematviz_engine.analysis.physical import PhysicalRegisters
 from rematviz_engine.analysis.regions import Region, Regions
@@ -48,7 +49,9 @@ class Program:
         self.changes: dict[Position, Instruction | None] = {}
         self._inserted: list[Position] = []
         self._owned: set[Reg] = set()  # registers whose def and user lists no fork shares
-        self._index_mentions()
+        self.defs, self.users, unusual = index_mentions(function)
+        self.ranges: list[LiveRange] = [()] * len(self.defs)
+        self._compute_ranges(unusual)
         self.irregular = frozenset(self.solver.irregular)
         self._count_pressure()
 
@@ -66,36 +69,19 @@ class Program:
     def frequencies(self) -> list[int]:
         return block_frequencies(self.flow)
 
-    def _index_mentions(self) -> None:
-        classes = self.registers.classes
-        nobody: list[Instruction] = []  # shared: half of a compiled kernel's registers are never mentioned
-        defs, users = [nobody] * len(classes), [nobody] * len(classes)
-        unusual = set()
-        for row in self.function.rows:
-            shape, regs = row.shape, row.regs
-            for mentions, slots in ((defs, shape.defs), (users, shape.uses)):
-                for slot in slots:
-                    found = mentions[regs[slot]]
-                    if found is nobody:
-                        mentions[regs[slot]] = [row]
-                    elif found[-1] is not row:
-                        found.append(row)
-            for slot in shape.unusual:
-                unusual.add(regs[slot])
-        self.defs, self.users = defs, users
-        self.ranges: list[LiveRange] = [()] * len(classes)
-        ranges, solver = self.ranges, self.solver
-        for reg, found in enumerate(defs):  # Splitting appends to `defs` as we go.
-            if len(found) == 1 and reg not in unusual:
-                ranges[reg] = solver.plain_range(reg, classes[reg].lanes, found[0], users[reg])
-            elif found:
-                live = ranges[reg] = self._compute_range(reg)
-                if (
-                    self._splits_webs
-                    and len(found) > 1
-                    and not all(lanes_after(live, definition.position) for definition in found)
-                ):
-                    unusual.update(self._split_webs(reg))
+    def _compute_ranges(self, unusual: set[Reg]) -> None:
+        classes, ranges, all_users = self.registers.classes, self.ranges, self.users
+        for reg, defs in enumerate(self.defs):  # Splitting appends to `self.defs` as we go.
+            if not defs:
+                continue
+            first, users = defs[0], all_users[reg]
+            is_local = users and users[-1].block == first.block and users[0].position > first.position
+            if is_local and reg not in unusual and (unbroken := unbroken_range(classes[reg].lanes, defs, users)):
+                ranges[reg] = unbroken
+                continue
+            live = ranges[reg] = self._compute_range(reg)
+            if self._splits_webs and len(defs) > 1 and not all(lanes_after(live, row.position) for row in defs):
+                unusual.update(self._split_webs(reg))
 
     def _split_webs(self, reg: Reg) -> list[Reg]:
         webs = find_webs(self.flow, reg, self.registers.classes[reg].lanes, self.defs[reg], self.users[reg])[1:]
@@ -122,27 +108,7 @@ class Program:
         return pressure_spans(self.ranges[reg], [(row.position, row.def_lanes(reg) & full) for row in self.defs[reg]])
 
     def _count_pressure(self) -> None:
-        size = len(self.function.rows) + 2
-        steps, defined = ([[0] * size for _ in range(4)] for _ in range(2))
-        classes = self.registers.classes
-        for reg, defs in enumerate(self.defs):
-            if not defs:
-                continue
-            register_class, live = classes[reg], self.ranges[reg]
-            bank = register_class.bank
-            if len(defs) == len(live) == 1 and live[0][0] == defs[0].position and live[0][2] == register_class.lanes:
-                start, end, count = int(live[0][0]), int(live[0][1]), register_class.dwords
-                defined[bank][start] += count
-                steps[bank][start + 1] += count
-                steps[bank][end + 1] -= count
-                continue
-            for above, below, count in self._spans(reg):
-                if above == below:
-                    defined[bank][int(above)] += count
-                else:
-                    steps[bank][int(above) + 1] += count
-                    steps[bank][int(below) + 1] -= count
-        before = [list(accumulate(bank)) for bank in steps]
+        before, defined = count_rows(len(self.function.rows), self.registers.classes, self.defs, self.ranges)
         arch = [list(map(add, counts[VGPR], counts[AV])) for counts in (before, defined)]
         counters = [(before[SGPR], defined[SGPR]), (arch[0], arch[1]), (before[AGPR], defined[AGPR])]
         self._counters_of_bank: dict[int, list[int]] = {bank: [field] for bank, field in PRESSURE_FIELD.items()}
@@ -185,12 +151,12 @@ class Program:
     def between(self, above: Position, below: Position) -> list[Instruction]:
         """The instructions and labels strictly between two positions, as the program is now."""
         inserted = self._inserted[bisect_left(self._inserted, above) : bisect_left(self._inserted, below)]
-        positions = sorted([*range(int(above) + 1, -int(-below // 1)), *(each for each in inserted if each != above)])
+        positions = sorted([*range(int(above) + 1, ceil(below)), *(each for each in inserted if each != above)])
         return [row for position in positions if (row := self.at(position))]
 
     def reserve_position_before(self, anchor: Position) -> Position:
         at = bisect_left(self._inserted, anchor)
-        previous = max(-int(-anchor // 1) - 1, self._inserted[at - 1] if at else 0)
+        previous = max(ceil(anchor) - 1, self._inserted[at - 1] if at else 0)
         # Copies mostly queue up in front of an original row, so leave that side nearly all of the gap.
         position = previous + (anchor - previous) / (4096 if anchor == int(anchor) else 2)
         if not previous < position < anchor:

@@ -1,10 +1,9 @@
 """Parse a function's body into rows, blocks and registers."""
 
 import re
-from itertools import count
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.envelope import read_header
+from rematviz_engine.mir.envelope import Header, read_header
 from rematviz_engine.mir.instruction_parser import find_class, parse_instruction
 from rematviz_engine.mir.lexing import block_references, find_operands, mask_literals
 from rematviz_engine.mir.model import Block, Function, Instruction, Layout, Reg, Registers
@@ -20,7 +19,23 @@ _STRUCTURE = ("bb.", "successors:", "liveins:", "}")
 class _Numbering(dict[str, Reg]):
     """Registers are numbered in order of first mention, as LLVM's parser does."""
 
+    def __init__(self, header: Header) -> None:
+        self.classes: list[RegisterClass | None] = []
+        classes = map(register_classes().get, header.classes)
+        for name, register_class, preferred in zip(header.listed, classes, header.preferred, strict=True):
+            if name in self:
+                self.classes[self[name]] = register_class
+            else:
+                self[name] = len(self.classes)
+                self.classes.append(register_class)
+            if preferred and preferred not in self:
+                self.__missing__(preferred)
+        for name in header.live_ins:
+            if name not in self:
+                self.__missing__(name)
+
     def __missing__(self, name: str) -> Reg:
+        self.classes.append(None)
         self[name] = len(self)
         return len(self) - 1
 
@@ -30,13 +45,17 @@ def parse_function(source: FunctionSource, *, check_indices: bool = True) -> Fun
     return _BodyParser(source, check_indices).parse()
 
 
+def _usual_indent(text: str) -> str:
+    return "  " if text.startswith("bb.") else "    "
+
+
 class _BodyParser:
     def __init__(self, source: FunctionSource, check_indices: bool) -> None:
         self.check_indices = check_indices
         self.source = source
         self.header = read_header(source)
-        self.numbering = _Numbering(zip(self.header.numbered_first, count()))
-        self.classes: dict[Reg, RegisterClass] = {}
+        self.numbering = _Numbering(self.header)
+        self.classes = self.numbering.classes
         self.rows: list[Instruction] = []
         self.leads: list[str] = []
         self.blocks: list[Block] = []
@@ -46,9 +65,6 @@ class _BodyParser:
 
     def parse(self) -> Function:
         source = self.source
-        known = register_classes()
-        numbering, declared = self.numbering, self.header.classes.items()
-        self.classes = {numbering[name]: known[class_name] for name, class_name in declared if class_name in known}
         trailing = self._read_lines()
         if not self.bundle_closed:
             raise InputError("Expected `}` to close this bundle.", "syntax", self.rows[-1].line)
@@ -60,39 +76,42 @@ class _BodyParser:
         return Function(source.name, self.rows, self.blocks, self._registers(), layout, self.header.info)
 
     def _read_lines(self) -> str:
+        """Returns the blank and comment lines below the last row. A plain instruction is read here, for speed."""
         rows, leads, classes, number = self.rows, self.leads, self.classes, self.numbering.__getitem__
         is_yaml = self.source.is_yaml
-        trivia, block = "", -1
+        trivia, block, takes_plain = "", -1, False
         for line, raw in enumerate(self.source.body, self.source.first_line):
             text = raw.strip()
-            if not text or text[0] in ";#":
+            if not text or (first := text[0]) in ";#":
                 trivia += raw + "\n" if is_yaml else f"  {text.replace('#', ';', 1)}\n"
                 continue
-            indent = raw[: raw.index(text[0])]
-            lead = indent if is_yaml else "  " if text.startswith("bb.") else "    "
+            lead = raw[: raw.index(first)] if is_yaml else _usual_indent(text)
             if trivia:
                 lead, trivia = trivia + lead, ""
             try:
-                if text.startswith(_STRUCTURE) or not self.bundle_closed or "{" in text or block < 0:
+                if not takes_plain or "{" in text or (first != "%" and text.startswith(_STRUCTURE)):
                     self._read_structure(text, lead, line)
-                    block = len(self.blocks) - 1
+                    block, takes_plain = len(self.blocks) - 1, self.bundle_closed
                     continue
                 shape, names = parse_instruction(text)
                 regs = tuple(map(number, names))
                 for slot, declared in shape.declared:
-                    if classes.setdefault(regs[slot], declared) is not declared:
-                        raise self._class_conflict(text, slot, regs[slot])
+                    if classes[regs[slot]] is not declared:
+                        self._declare(regs[slot], declared, text, slot)
             except InputError as error:
-                error.line, error.column = line, (error.column or 1) + len(indent)
+                error.line, error.column = line, (error.column or 1) + raw.index(first)
                 raise
             rows.append(Instruction(shape, regs, text, line, len(rows), block))
             leads.append(lead)
         return trivia
 
-    def _class_conflict(self, text: str, slot: int, reg: Reg) -> InputError:
-        operand = find_operands(text)[slot]
-        message = f"{operand['name']} already has the class {self.classes[reg].name}."
-        return InputError(message, "syntax", column=operand.start("name") + 1)
+    def _declare(self, reg: Reg, declared: RegisterClass, text: str, slot: int) -> None:
+        known = self.classes[reg]
+        if known and known is not declared:
+            operand = find_operands(text)[slot]
+            message = f"{operand['name']} already has the class {known.name}."
+            raise InputError(message, "syntax", column=operand.start("name") + 1)
+        self.classes[reg] = declared
 
     def _read_structure(self, text: str, lead: str, line: int) -> None:
         """Any line but a plain instruction."""
@@ -142,8 +161,7 @@ class _BodyParser:
         shape, names = parse_instruction(code[:-1] if opens else code)
         regs = tuple(self.numbering[name] for name in names)
         for slot, declared in shape.declared:
-            if self.classes.setdefault(regs[slot], declared) is not declared:
-                raise self._class_conflict(text, slot, regs[slot])
+            self._declare(regs[slot], declared, text, slot)
         if self.bundle_closed:
             self.bundle, self.bundle_closed = [shape], not opens
             self._add_row(shape, () if opens and shape.is_debug else regs, text, lead, line)
@@ -168,15 +186,17 @@ class _BodyParser:
             return places[number]
 
         for place, block in enumerate(self.blocks):
-            code = [row for row in self.rows[block.start + 1 : block.end] if not row.shape.is_debug]
-            named = [(row, find(n, row.line)) for row in code if "%bb." in row.text for n in block_references(row.text)]
+            code = self.rows[block.start + 1 : block.end]
+            naming = [row for row in code if "%bb." in row.text and not row.shape.is_debug]
+            named = [(row, find(number, row.line)) for row in naming for number in block_references(row.text)]
             if place in self.listed_successors:
                 listed, line = self.listed_successors[place]
                 block.successors = [find(number, line) for number, _ in listed]
                 block.weights = [weight for _, weight in listed]
             else:
                 successors = [successor for row, successor in named if not row.shape.is_phi]
-                if place + 1 < len(self.blocks) and not (code and "barrier" in code[-1].shape.traits):
+                last = next((row for row in reversed(code) if not row.shape.is_debug), None)
+                if place + 1 < len(self.blocks) and not (last and "barrier" in last.shape.traits):
                     successors.append(place + 1)
                 block.successors = list(dict.fromkeys(successors))
                 block.weights = [0] * len(block.successors)
@@ -184,8 +204,9 @@ class _BodyParser:
                 self.blocks[successor].predecessors.append(place)
 
     def _registers(self) -> Registers:
-        classes = self.classes
-        unknown = set(range(len(self.numbering))).difference(classes)
+        unused = register_classes()["vgpr_32"]  # for one that is listed under a bank, and never mentioned
+        classes = [known or unused for known in self.classes]
+        unknown = {reg for reg, known in enumerate(self.classes) if not known} if None in self.classes else set()
         for row in self.rows:
             if unknown and not unknown.isdisjoint(row.regs):
                 raise self._missing_class(row, next(slot for slot, reg in enumerate(row.regs) if reg in unknown))
@@ -193,14 +214,13 @@ class _BodyParser:
                 if index.lanes & ~classes[row.regs[slot]].lanes and self.check_indices:
                     message = f"{classes[row.regs[slot]].name} has no sub-register {index.name}."
                     raise self._error_at(row, slot, InputError(message, "syntax"))
-        unused = register_classes()["vgpr_32"]  # listed under a bank or not at all, and never mentioned
-        return Registers(list(self.numbering), [classes.get(reg, unused) for reg in range(len(self.numbering))])
+        return Registers(list(self.numbering), classes)
 
     def _missing_class(self, row: Instruction, slot: int) -> InputError:
         name = find_operands(row.text)[slot]["name"]
         try:
-            if name[1:] in self.header.classes:
-                find_class(self.header.classes[name[1:]])
+            if name[1:] in self.header.listed:
+                find_class(self.header.classes[self.header.listed.index(name[1:])])
         except InputError as error:
             return self._error_at(row, slot, error)
         message = f"{name} has no register class. Write one at its def, as in `{name}:vgpr_32`, or under `registers:`."

@@ -32,8 +32,12 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 @dataclass(slots=True)
 class Header:
-    numbered_first: list[str]  # the registers that LLVM numbers before it reads the body, in that order
-    classes: dict[str, str]
+    """LLVM numbers the registers that these name, in this order, before it reads the body."""
+
+    listed: list[str]  # the ids under `registers:`
+    classes: list[str]  # of each of those
+    preferred: list[str]  # likewise, where that is a virtual register
+    live_ins: list[str]
     info: dict[str, str]
 
 
@@ -120,15 +124,16 @@ def _entries(key: str, text: str, line: int) -> list[dict[str, str]]:
     return [{name: value for name, value in entry.items() if isinstance(value, str)} for entry in entries]
 
 
-def _declarations(text: str, line: int) -> list[tuple[str, str, str]]:
-    """(id, class, preferred virtual register) for each entry of `registers:`."""
-    found = _REGISTER_ENTRY.findall(text)
-    if len(found) == text.count("id:"):
-        return found
+def _declarations(text: str, line: int) -> tuple[list[str], list[str], list[str]]:
+    """Three columns for the entries of `registers:`: id, class, and preferred virtual register if any."""
+    pieces = _REGISTER_ENTRY.split(text)
+    if "id:" not in "".join(pieces[::4]):
+        return pieces[1::4], pieces[2::4], pieces[3::4]
     entries = _entries("registers", text, line)
     if not all(re.fullmatch("[0-9]{1,10}", entry.get("id", "")) and "class" in entry for entry in entries):
         raise InputError("Each entry of `registers:` needs an id and a class.", "syntax", line)
-    return [(entry["id"], entry["class"], _virtual_name(entry.get("preferred-register", ""))) for entry in entries]
+    preferred = [_virtual_name(entry.get("preferred-register", "")) for entry in entries]
+    return [entry["id"] for entry in entries], [entry["class"] for entry in entries], preferred
 
 
 def _virtual_name(register: str) -> str:
@@ -137,20 +142,19 @@ def _virtual_name(register: str) -> str:
 
 def read_header(source: FunctionSource) -> Header:
     sections = _sections(source.head, source.tail, source.first_line, len(source.body))
-    declarations = _declarations(*sections["registers"]) if "registers" in sections else []
-    mentions = [name for own, _, preferred in declarations for name in (own, preferred) if name]
-    if "liveins" in sections:
-        live_ins = _entries("liveins", *sections["liveins"])
-        mentions += filter(None, (_virtual_name(entry.get("virtual-reg", "")) for entry in live_ins))
-    info: dict[str, str] = {}
-    if "machineFunctionInfo" in sections:
-        text, line = sections["machineFunctionInfo"]
-        fields = _load(text, line).get("machineFunctionInfo") or {}
-        if not isinstance(fields, dict):
-            raise InputError("Expected `key: value` lines under `machineFunctionInfo:`.", "syntax", line)
-        info = {key: value for key, value in fields.items() if isinstance(value, str)}
-        for key in ("occupancy", "ldsSize", "dynamicVGPRBlockSize"):
-            if not re.fullmatch(r"[0-9]{1,10}|0x[0-9a-fA-F]{1,8}", value := str(fields.get(key, "0"))):
-                at = line + text[: text.find(key)].count("\n")
-                raise InputError(f"Expected a whole number for `{key}:`, found `{value[:40]}`.", "syntax", at)
-    return Header(list(dict.fromkeys(mentions)), {own: name for own, name, _ in declarations}, info)
+    listed, classes, preferred = _declarations(*sections["registers"]) if "registers" in sections else ([], [], [])
+    entries = _entries("liveins", *sections["liveins"]) if "liveins" in sections else []
+    live_ins = [name for entry in entries if (name := _virtual_name(entry.get("virtual-reg", "")))]
+    info = _function_info(*sections["machineFunctionInfo"]) if "machineFunctionInfo" in sections else {}
+    return Header(listed, classes, preferred, live_ins, info)
+
+
+def _function_info(text: str, line: int) -> dict[str, str]:
+    fields = _load(text, line).get("machineFunctionInfo") or {}
+    if not isinstance(fields, dict):
+        raise InputError("Expected `key: value` lines under `machineFunctionInfo:`.", "syntax", line)
+    for key in ("occupancy", "ldsSize", "dynamicVGPRBlockSize"):
+        if not re.fullmatch(r"[0-9]{1,10}|0x[0-9a-fA-F]{1,8}", value := str(fields.get(key, "0"))):
+            at = line + text[: text.find(key)].count("\n")
+            raise InputError(f"Expected a whole number for `{key}:`, found `{value[:40]}`.", "syntax", at)
+    return {key: value for key, value in fields.items() if isinstance(value, str)}

@@ -40,9 +40,7 @@ def parse_instruction(text: str) -> tuple[Shape, list[str]]:
     """Errors carry a column within `text`, and no line."""
     if '"' in text or ";" in text or "/*" in text:
         text = mask_literals(text)
-    head, has_memory_operands, tail = text.partition("::")
-    if has_memory_operands and tail.count("(") != tail.count(")"):
-        raise InputError("Expected `)` to close the memory operand.", "syntax", column=len(text) + 1)
+    head = _without_memory_operands(text) if "::" in text else text
     parts = VIRTUAL_REGISTER.split(head)
     key = "%\n".join(parts[::2])
     shape = _shapes.get(key)
@@ -54,6 +52,13 @@ def parse_instruction(text: str) -> tuple[Shape, list[str]]:
         if len(key) <= _LONGEST_CACHED:
             _shapes[key] = _shapes[coarse_key] = shape
     return shape, parts[1::2]
+
+
+def _without_memory_operands(text: str) -> str:
+    head, _, tail = text.partition("::")
+    if tail.count("(") != tail.count(")"):
+        raise InputError("Expected `)` to close the memory operand.", "syntax", column=len(text) + 1)
+    return head
 
 
 def parse_shape(head: str) -> Shape:

@@ -4,8 +4,10 @@ The function is one list of rows: each block's label, then its instructions. A r
 that list. An instruction inserted later gets a fractional position, so no other row ever changes its own.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 
 from rematviz_engine.mir.shape import Shape
@@ -89,7 +91,7 @@ class Layout:
     tail: str
 
 
-@dataclass(slots=True)
+@dataclass
 class Function:
     name: str
     rows: list[Instruction]
@@ -97,3 +99,13 @@ class Function:
     registers: Registers
     layout: Layout
     info: dict[str, str]  # the scalars of machineFunctionInfo
+
+    @cached_property
+    def shapes(self) -> Counter[Shape]:
+        """How many rows have each."""
+        return Counter(map(attrgetter("shape"), self.rows))
+
+    @property
+    def instruction_count(self) -> int:
+        """Without the debug ones."""
+        return sum(count for shape, count in self.shapes.items() if not shape.is_debug) - len(self.blocks)

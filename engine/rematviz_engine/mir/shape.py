@@ -69,6 +69,7 @@ class Shape:
         self.slots = [operand for operand in operands if not operand.physical]
         self.physical = [operand for operand in operands if operand.physical]
         counted = [] if self.is_debug else list(enumerate(self.slots))
+        self.mentions = tuple((slot, operand.is_def) for slot, operand in counted)
         self.defs = tuple(slot for slot, operand in counted if operand.is_def)
         self.def_lanes = tuple((slot, self.slots[slot].lanes) for slot in self.defs)
         self.uses = tuple(slot for slot, operand in counted if not operand.is_def)

@@ -77,7 +77,7 @@ class FunctionJob:
         """No compiler reads a log's order better than the log, and none schedules PHIs."""
         if self.source.log or self.replays_difference or self.options.already_scheduled:
             return False
-        return not any(row.shape.is_phi for row in self.program.function.rows)
+        return not any(shape.is_phi for shape in self.program.function.shapes)
 
     def analyze(self, compiler: Compiler | None, run: CompilerRun | str | None) -> FunctionRecord:
         if self.source.log:

@@ -4,7 +4,7 @@ Plans come from the search, from trying every subset where there are few candida
 the result is never worse than theirs.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
@@ -42,13 +42,13 @@ def run_best(given: StageInput, policy: Policy) -> tuple[Stage, Obstacle | None]
         stage.force_moves()
         return stage, None
 
-    planner = _Planner(given, policy, most_waves, stage.by_hand)
+    planner = _Planner(given, policy, most_waves)
     plan, result = planner.choose()
     if not spills:
         stage.goal = max(most_waves - result.missing_waves, stage.start_waves + 1)
         stage.budget = stage.subtarget.exact_budget_for_waves(stage.goal)
     stage.announce(stage.over(stage.budget))
-    for reg, rejection in planner.rejections:
+    for reg, rejection in planner.rejections.items():
         stage.trace.reject(reg, rejection)
     stage.rematerializer.narrows_loads = plan.narrows_loads
     note = "It belongs to the cheapest set of moves found that gets this far."
@@ -62,16 +62,14 @@ def run_best(given: StageInput, policy: Policy) -> tuple[Stage, Obstacle | None]
 
 
 class _Planner:
-    def __init__(
-        self, given: StageInput, policy: Policy, most_waves: int, by_hand: Callable[[Reg], Rejection | None]
-    ) -> None:
+    def __init__(self, given: StageInput, policy: Policy, most_waves: int) -> None:
         self.given = given
         self.program = given.program
         self.limits = given.settings.limits
         self.most_waves = most_waves
         self.rules = Rules(self.program, policy)
-        self.rejections: list[tuple[Reg, Rejection]] = []
-        self.order = build_model(self.rules, lambda reg, rejection: self.rejections.append((reg, rejection)), by_hand)
+        self.rejections: dict[Reg, Rejection] = {}
+        self.order = build_model(self.rules, self.rejections.__setitem__, given.what_if.forbid)
         self.safety = Safety(self.rules)
         self.is_large = len(self.program.function.rows) > _LARGE_FUNCTION
         self._probes = _PROBES // 8 if self.is_large else _PROBES

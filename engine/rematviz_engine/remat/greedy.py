@@ -55,19 +55,20 @@ class _Greedy:
 
     def _plan(self) -> tuple[list[_Choice], list[Reg]]:
         stage, rows = self.stage, self.program.function.rows
+        rules, forbidden = stage.rules, stage.given.what_if.forbid
         walked = (row for region in stage.regions.by_index for row in rows[region.above + 1 : region.below])
         order = dict.fromkeys(row.regs[slot] for row in walked for slot in row.shape.defs)
         order.update((reg, None) for reg, defs in enumerate(self.program.defs) if defs)
         plan: list[_Choice] = []
         remaining = iter(order)
         for reg in remaining:
-            rejection = stage.by_hand(reg) or first_failure(stage.rules.candidate_rules, reg)
+            rejection = rules.forbidden(reg) if reg in forbidden else first_failure(rules.candidate_rules, reg)
             choice = None if rejection else self._consider(reg)
             if choice is None:
                 stage.trace.reject(reg, rejection or ("no-benefit", Proof(self.program.defs[reg])))
                 continue
             plan.append(choice)
-            stage.rules.marked.add(reg)
+            rules.marked.add(reg)
             if not self.estimates:
                 break
         return plan, list(remaining)

@@ -33,7 +33,7 @@ class InstructionRules:
         if shape in self._by_shape:
             return self._by_shape[shape]
         why = self._judge(row)
-        if "load" not in shape.traits and not (shape.slots and shape.slots[0].index):
+        if is_judged_by_shape(shape):
             self._by_shape[shape] = why
         return why
 
@@ -103,6 +103,11 @@ class InstructionRules:
             is_constant = self._program.physical.is_constant
             self._unsteady_reads[shape, is_scalar] = next((name for name in names if not is_constant(name)), None)
         return self._unsteady_reads[shape, is_scalar]
+
+
+def is_judged_by_shape(shape: Shape) -> bool:
+    """A load also depends on its memory operands, and a partial def on which registers it reads."""
+    return "load" not in shape.traits and not (shape.slots and shape.slots[0].index)
 
 
 def writes_scc(row: Instruction) -> bool:

@@ -1,19 +1,20 @@
 """The rules that keep a register in its place. Each returns the instructions that prove it, or None."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from rematviz_engine.analysis.live_range import lanes_before
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.model import Instruction, Reg
+from rematviz_engine.mir.shape import Shape
 from rematviz_engine.record.tables import NO_REG
-from rematviz_engine.remat.instruction_rules import InstructionRules, writes_scc
+from rematviz_engine.remat.instruction_rules import InstructionRules, is_judged_by_shape, writes_scc
 from rematviz_engine.setup.policies import Policy
 
 MAX_CHAIN = 16
-
-_ABOUT_SEVERAL_DEFS = ("defs-in-several-regions", "later-def-undef")
 
 
 class Proof(NamedTuple):
@@ -71,10 +72,28 @@ class Rules:
         self.model_rules, self.candidate_rules = (
             [(reason, getattr(self, reason.replace("-", "_"))) for reason in order] for order in rule_order(policy)
         )
-        self._one_def_rules = [rule for rule in self.model_rules if rule[0] not in _ABOUT_SEVERAL_DEFS]
+        self._shapes_in_model: set[tuple[Shape, int]] = set()  # with the bank of the result
+
+    @cached_property
+    def _oddly_placed(self) -> set[Reg]:
+        """The registers of bundles, of PHIs and of boundaries, which may lie outside the regions."""
+        rows = self.program.function.rows
+        odd = {shape for shape in self.program.function.shapes if shape.members or shape.is_phi or shape.is_boundary}
+        return {reg for row in rows if row.shape in odd for reg in row.regs}
 
     def model_failure(self, reg: Reg) -> Rejection | None:
-        return first_failure(self.model_rules if len(self.defs[reg]) > 1 else self._one_def_rules, reg)
+        """Ask before any edit. Most registers have one def above their users, and then its shape alone decides."""
+        defs, users = self.defs[reg], self._users[reg]
+        first = defs[0]
+        if len(defs) > 1 or not users or users[0].position <= first.position or reg in self._oddly_placed:
+            return first_failure(self.model_rules, reg)
+        kind = (first.shape, self.program.registers.classes[reg].bank)
+        if kind in self._shapes_in_model:
+            return None
+        rejection = first_failure(self.model_rules, reg)
+        if not rejection and is_judged_by_shape(first.shape):
+            self._shapes_in_model.add(kind)
+        return rejection
 
     def users(self, reg: Reg) -> list[Instruction]:
         users = self._users[reg]
@@ -95,6 +114,9 @@ class Rules:
         read = {row.regs[slot]: None for row in self.defs[reg] for slot, _ in row.shape.reads}
         read.pop(reg, None)
         return list(read)
+
+    def forbidden(self, reg: Reg) -> Rejection:
+        return "forbidden", Proof(self.defs[reg])
 
     def multiple_defs(self, reg: Reg) -> Proof | None:
         defs = self.defs[reg]
@@ -157,10 +179,9 @@ class Rules:
         return None if self.users(reg) else Proof(self.defs[reg])
 
     def multi_def_with_input(self, reg: Reg) -> Proof | None:
-        if len(self.defs[reg]) > 1:
-            for other in self.inputs(reg):
-                if other not in self.entries:
-                    return Proof([*self.defs[reg], *self.defs[other][:1]], other)
+        for other in self.inputs(reg):
+            if other not in self.entries:
+                return Proof([*self.defs[reg], *self.defs[other][:1]], other)
         return None
 
     def several_users(self, reg: Reg) -> Proof | None:
@@ -237,7 +258,7 @@ class Rules:
         program, last, other_defs = self.program, self.defs[reg][-1], self.defs[other]
         if not other_defs:
             return None
-        live = program.lanes_before(other, user.position)
+        live = lanes_before(program.ranges[other], user.position)
         if not live:
             return Proof([last, user], other, "It is dead there.")
         if len(other_defs) > 1 and (redefinition := find_between(program.flow, last, user, other_defs)):

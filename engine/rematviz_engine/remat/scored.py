@@ -89,10 +89,10 @@ class _Scored:
 
     def _find_candidates(self) -> list[Candidate]:
         stage, rules = self.stage, self.stage.rules
-        scorer = self._scorer()
+        scorer, forbidden = self._scorer(), stage.given.what_if.forbid
         candidates = []
         for rank, reg in enumerate(build_model(rules, stage.trace.reject)):
-            if rejection := stage.by_hand(reg) or first_failure(rules.candidate_rules, reg):
+            if rejection := rules.forbidden(reg) if reg in forbidden else first_failure(rules.candidate_rules, reg):
                 stage.trace.reject(reg, rejection)
                 continue
             rules.marked.add(reg)

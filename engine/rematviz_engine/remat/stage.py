@@ -10,7 +10,7 @@ from rematviz_engine.record.schema import Objective, Outcome, StepDetail, counts
 from rematviz_engine.remat.checker import Checker
 from rematviz_engine.remat.occupancy import SchedulerOccupancy, run_earlier_stages
 from rematviz_engine.remat.rematerializer import Move, Placement, Rematerializer
-from rematviz_engine.remat.rules import Proof, Rejection, Rules
+from rematviz_engine.remat.rules import Rules
 from rematviz_engine.remat.trace import MAX_LISTED, Trace
 from rematviz_engine.remat.tracker import Tracker
 from rematviz_engine.setup.policies import Policy
@@ -95,9 +95,6 @@ class Stage:
     @staticmethod
     def listing(regions: Sequence[Region]) -> StepDetail:
         return {"regions": sorted(region.index for region in regions)[:MAX_LISTED], "region_count": len(regions)}
-
-    def by_hand(self, reg: Reg) -> Rejection | None:
-        return ("forbidden", Proof(self.program.defs[reg])) if reg in self.given.what_if.forbid else None
 
     def move(self, reg: Reg, placements: Sequence[Placement], detail: StepDetail) -> Move:
         before = self.trace.snapshot()

@@ -5,9 +5,9 @@ from itertools import islice
 
 from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit, Program
 from rematviz_engine.analysis.regions import Region, set_bits
-from rematviz_engine.mir.model import Instruction, Reg
+from rematviz_engine.mir.model import Instruction, Reg, position_of
 from rematviz_engine.record.schema import BANKS, Finding, RegionChange, StepDetail, counts
-from rematviz_engine.record.tables import NO_REG, NO_REGION, Step
+from rematviz_engine.record.tables import NO_REG, NO_REGION, Step, maker
 from rematviz_engine.remat.checker import Checker
 from rematviz_engine.remat.rematerializer import Move
 from rematviz_engine.remat.rules import Rejection
@@ -16,6 +16,7 @@ from rematviz_engine.target.pressure import Budget, Pressure
 MAX_LISTED = 24
 
 _Snapshot = list[list[int]]
+_make_step = maker(Step)
 
 
 class Trace:
@@ -41,9 +42,9 @@ class Trace:
     def reject(self, reg: Reg, rejection: Rejection) -> None:
         reason, (rows, other, note) = rejection
         program, steps = self._program, self.steps
-        names, first = program.registers.names, program.defs[reg][0]
-        region = program.regions.holding(first.position)
-        opcode = (rows[0] if rows[0] in program.defs[reg] else first).shape.opcode
+        names, defs = program.registers.names, program.defs[reg]
+        region = program.regions.holding(defs[0].position)
+        opcode = (rows[0] if rows[0] in defs else defs[0]).shape.opcode
         fields = (
             "reject",
             len(self.edits),
@@ -52,12 +53,12 @@ class Trace:
             opcode,
             region.index if region else NO_REGION,
             reason,
-            [row.position for row in rows[:MAX_LISTED]],
+            tuple(map(position_of, rows[:MAX_LISTED])),
             other,
             names[other] if other != NO_REG else "",
             {"note": note} if note else None,
         )
-        steps.append(Step._make(fields))
+        steps.append(_make_step(fields))
         self.fates[reg] = ("rejected", len(steps))
 
     def snapshot(self) -> _Snapshot:

@@ -22,9 +22,10 @@ class Tracker:
     def __init__(self, uploaded: Program, counts_stale_live_ins: bool) -> None:
         self._stale = counts_stale_live_ins
         self._in_bundles: dict[int, set[Reg]] = {}
-        for row in uploaded.function.rows:
-            if row.shape.members:
-                self._in_bundles.setdefault(row.block, set()).update(row.regs)
+        if any(shape.members for shape in uploaded.function.shapes):
+            for row in uploaded.function.rows:
+                if row.shape.members:
+                    self._in_bundles.setdefault(row.block, set()).update(row.regs)
         self.live_ins: list[Held] = []
         self.first_counts: list[Pressure] = []
         by_block: dict[int, list[Region]] = {}

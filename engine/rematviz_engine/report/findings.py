@@ -29,12 +29,11 @@ def find_warnings(stage: Stage, summary: FunctionSummary) -> Iterator[Finding]:
 
 def _about_the_input(stage: Stage, summary: FunctionSummary) -> Iterator[Finding]:
     program, major = stage.given.program, stage.policy.formulas.llvm_major
-    shapes = {row.shape for row in program.function.rows}
     known = opcodes(major)
-    names = {member.opcode for shape in shapes for member in shape.members or [shape]}
+    names = {member.opcode for shape in program.function.shapes for member in shape.members or [shape]}
     summary["unknown_opcodes"] = unknown = sorted(name for name in names if name and name not in known)
     if unknown:
-        count = sum(row.shape.opcode in unknown for row in program.function.rows)
+        count = sum(rows for shape, rows in program.function.shapes.items() if shape.opcode in unknown)
         message = (
             f"LLVM {major} has no opcode {listed(unknown)} ({plural(count, 'instruction')}). "
             "An unknown opcode is treated as not rematerializable."

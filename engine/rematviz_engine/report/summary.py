@@ -1,6 +1,7 @@
 """The figures of a finished stage: occupancy, regions, blocks and what limits them."""
 
 from collections import Counter
+from operator import attrgetter
 from typing import Literal
 
 from rematviz_engine.analysis.regions import Region
@@ -106,11 +107,9 @@ def fill_summary(summary: FunctionSummary, stage: Stage) -> None:
     summary["staircase"] = _staircase(limits)
     summary["ceilings"] = _ceilings(settings)
     summary["blocks"] = _blocks(stage)
-    summary["instructions"] = sum(not row.shape.is_debug for row in stage.program.function.rows) - len(
-        summary["blocks"]
-    )
+    summary["instructions"] = stage.program.function.instruction_count
     summary["moved"] = kept_moves(stage)
-    summary["rejections"] = dict(Counter(step.reason for step in trace.steps if step.reason).most_common())
+    summary["rejections"] = dict(Counter(filter(None, map(attrgetter("reason"), trace.steps))).most_common())
     summary["first_change"] = trace.edits[0][0] if trace.edits else None
 
 

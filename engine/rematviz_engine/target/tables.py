@@ -3,7 +3,7 @@
 import gzip
 import json
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -12,6 +12,7 @@ _BANKS = {"sgpr": SGPR, "vgpr": VGPR, "agpr": AGPR, "av": AV}
 _LOW_HALVES = 0x5555_5555_5555_5555
 
 
+@lru_cache(maxsize=4096)
 def count_dwords(lanes: int) -> int:
     """A dword owns two lane bits, and counts whole when either is set."""
     return ((lanes | lanes >> 1) & _LOW_HALVES).bit_count()
