@@ -115,7 +115,7 @@ def test_it_says_what_stands_in_the_way():
         "recomputable": 0,
         "others": others,
     }
-    assert "the other 24 are 24 from S_NOP" in function["explanation"]
+    assert "the other 24 come from S_NOP (24)" in function["explanation"]
 
 
 def test_a_goal_stops_it_early():

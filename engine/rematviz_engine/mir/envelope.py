@@ -21,6 +21,7 @@ BODY_KEY = re.compile(r"\nbody *: *(?:\|[-+\d]*)? *(?:#.*)?\n")
 
 _DOCUMENT_EDGE = re.compile(r"\n(?:---(?=[ \n])|\.\.\. *(?=\n))")
 _BODY_END = re.compile(r"\n(?:\.\.\.|(?!successors|liveins)[A-Za-z]\w*:(?= |\n))")
+_MISPLACED_BODY = re.compile(r"\n *(?:body\b|bb\.\d)")
 _KEY = re.compile(r"\n(\w+) *:")
 _NAME = re.compile(r"\n(name *:.*(?:\n +\S.*)*)")
 _REGISTER_ENTRY = re.compile(
@@ -49,21 +50,18 @@ def split_documents(text: str) -> Module:
     line = 1
     for start, end in pairwise(cuts):
         document = text[start : end + 1]  # from the newline before it
-        if document.startswith("\n--- |") and not module.functions:
+        is_ir = document.startswith("\n--- |")
+        if is_ir and not module.functions:
             module.ir = IrModule(document)
         if body := BODY_KEY.search(document):
             module.functions.append(_function(document, body, line))
-        elif (
-            not document.startswith("\n--- |")
-            and "\nname:" in document
-            and (misplaced := re.search(r"\n *(?:body\b|bb\.\d)", document))
-        ):
+        elif not is_ir and "\nname:" in document and (misplaced := _MISPLACED_BODY.search(document)):
             message = "Expected `body: |` alone on a line, unindented, above the blocks."
             raise InputError(message, "syntax", line + document.count("\n", 0, misplaced.start()))
         elif module.functions:
             module.functions[-1].tail += _comments(document[1:])
         else:
-            module.preamble += document[1:] if document.startswith("\n--- |") else _comments(document[1:])
+            module.preamble += document[1:] if is_ir else _comments(document[1:])
         line += document.count("\n") - 1
     return module
 

@@ -24,6 +24,7 @@ _LOOKALIKES = {
 }
 _MARGIN = re.compile(r"\n([ >]*)(?:body *:|# Machine code for function )")
 _FIRST_LABEL = re.compile(r"\n([ >]*)(?:\d+B +)?bb\.\d+[^\n]*:")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _FENCE = re.compile(r"[ >]*(?:```|~~~)")
 _SLOT_INDEX = re.compile(r"\d+B(?= )")
 _DUMP_REGISTER = re.compile(r"%(\d{1,9})(?:\.\w+)?:(\w+)")
@@ -67,6 +68,8 @@ def _normalize(text: str) -> str:
     if "\r" in text:
         text = re.sub(r"\r\r?\n?", lambda ending: "\n\n" if ending[0] == "\r\r" else "\n", text)
     text = text.replace("\x1a", "")
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     if "\0" in text:
         raise InputError("The file holds NUL bytes, so it is not text. Save it as UTF-8.", "not-text")
     text = text.expandtabs(8) if "\t" in text else text
@@ -146,7 +149,7 @@ def _read_dumps(lines: list[str]) -> Module:
         dumps.setdefault(name, []).append((banner, source))
     functions = [_dump_before_scheduler(found) for found in dumps.values()]
     if not functions:
-        raise _explain_missing_function("")
+        raise _explain_missing_function("\n".join(lines))
     return Module("log" if any(source.log for source in functions) else "dump", "", functions)
 
 

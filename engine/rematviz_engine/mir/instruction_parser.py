@@ -18,8 +18,7 @@ STOP_BEFORE_SCHEDULER = "llc -mcpu=CPU -stop-before=machine-scheduler kernel.ll 
 
 _CACHE_SIZE = 50_000
 _LONGEST_CACHED = 1_000
-# A barrier's mask decides whether it is a boundary, so it is part of the shape.
-_NUMBER = re.compile(r"(?<!SCHED_BARRIER )(?:(?<=[ !])-?|(?<=%bb\.)|(?<=%stack\.))\d+(?=[, ]|$)")
+_NUMBER = re.compile(r"(?:(?<=[ !])-?|(?<=%bb\.)|(?<=%stack\.))\d+(?=[, ]|$)")
 _EXPECTED = {
     "COMMA": "a comma",
     "EQUAL": "`=`",
@@ -45,7 +44,8 @@ def parse_instruction(text: str) -> tuple[Shape, list[str]]:
     key = "%\n".join(parts[::2])
     shape = _shapes.get(key)
     if shape is None:
-        coarse_key = _NUMBER.sub("0", key)
+        # A barrier's mask decides whether it is a boundary, so it is part of the shape.
+        coarse_key = key if "SCHED_BARRIER" in key else _NUMBER.sub("0", key)
         shape = _shapes.get(coarse_key) or parse_shape(head)
         if len(_shapes) > _CACHE_SIZE:
             _shapes.clear()

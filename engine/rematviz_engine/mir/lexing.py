@@ -48,8 +48,8 @@ def edit_operands(text: str, edits: Mapping[int, Callable[[re.Match[str]], str]]
 
 
 def with_flag(operand: re.Match[str], flag: str, present: bool) -> str:
-    flags = [word for word in operand["flags"].split() if word != flag] + [flag] * present
-    return " ".join([*flags, operand[0][len(operand["flags"]) :]])
+    others = [word for word in operand["flags"].split() if word != flag]
+    return " ".join([*others, *([flag] if present else []), operand[0][len(operand["flags"]) :]])
 
 
 def block_references(text: str) -> list[int]:

@@ -18,15 +18,15 @@ def print_function(layout: Layout, rows: Sequence[str], changes: Mapping[Positio
         before = _classes(rows[int(position)] for position in changes if position == int(position))
         after = _classes(filter(None, changes.values()))
         declared = {f"%{number}" for number, _ in _DECLARATION.findall(head)}
-        _keep_classes(
-            texts, {name: written for name, written in before.items() if name not in after and name not in declared}
-        )
+        if lost := {name: before[name] for name in before.keys() - after.keys() - declared}:
+            _keep_classes(texts, lost)
         head = _with_classes(head, after)
     pieces, commented = [head], -1
     for position in sorted(texts):
         # A copy goes below the comments of the row that it precedes, unless that row starts another block.
         row = ceil(position)
-        row -= row != position and (row == len(rows) or rows[row].startswith("bb."))
+        if row != position and (row == len(rows) or rows[row].startswith("bb.")):
+            row -= 1
         comments, newline, indent = layout.leads[row].rpartition("\n")
         if row > commented:
             pieces.append(comments + newline)
@@ -53,7 +53,7 @@ def _keep_classes(texts: dict[Position, str | None], lost: dict[str, str]) -> No
     def with_class(operand: re.Match[str]) -> str:
         return operand[0] + ("" if operand["class"] else lost[operand["name"]])
 
-    for position, text in texts.items() if lost else ():
+    for position, text in texts.items():
         if text and any(f"%{name}" in lost for name in VIRTUAL_REGISTER.findall(text)):
             slots = [slot for slot, operand in enumerate(find_operands(text)) if operand["name"] in lost]
             texts[position] = edit_operands(text, dict.fromkeys(slots, with_class))

@@ -14,8 +14,9 @@ from rematviz_engine.record.tables import FunctionRecord
 from rematviz_engine.remat.run import run_stage
 from rematviz_engine.remat.stage import Stage, StageInput, WhatIf
 from rematviz_engine.replay.compiler import Compiler, CompilerRun, llvm_major, recorded_occupancy
-from rematviz_engine.replay.diff import Difference, replay_difference
+from rematviz_engine.replay.diff import replay_difference
 from rematviz_engine.replay.log import order_at_entry, read_decisions
+from rematviz_engine.replay.matching import Difference
 from rematviz_engine.replay.order import OrderMismatchError
 from rematviz_engine.replay.outcome import CompilerOutcome, moved_registers, region_pressures
 from rematviz_engine.replay.stepping import replay_log
@@ -34,7 +35,7 @@ _AS_IS = (
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class FunctionJob:
     module: Module
     source: FunctionSource
@@ -56,11 +57,10 @@ class FunctionJob:
         self.summary["has_later_dump"] = self.source.after is not None
 
     def _find(self, names: tuple[str, ...]) -> list[Reg]:
-        known = (
-            {name: reg for reg, name in enumerate(self.program.registers.names) if self.program.defs[reg]}
-            if names
-            else {}
-        )
+        """A name that this function lacks may belong to another of the upload."""
+        if not names:
+            return []
+        known = {name: reg for reg, name in enumerate(self.program.registers.names) if self.program.defs[reg]}
         return [known[name] for name in dict.fromkeys(name.removeprefix("%") for name in names) if name in known]
 
     @property
@@ -136,8 +136,7 @@ class FunctionJob:
         self._given = replace(self._given, program=entry, occupancy=logged.start_waves if logged else None)
         self.summary["order"] = "log"
         self.summary["order_note"] = "This uses the order that the log shows at the stage's entry."
-        what_if = self._given.what_if
-        if logged is None or self.policy.family == "best" or what_if != WhatIf(None, [], frozenset()):
+        if logged is None or self.policy.family == "best" or self._given.what_if.is_asked:
             return self._finish(self._decide())
         self.summary["decided_by"] = "log"
         policy_run, stage = run_stage(self._given, self.policy), Stage(self._given, self.policy)
@@ -166,12 +165,8 @@ class FunctionJob:
                 f"checked. The first is at line {first.line}: {first.text[:120]}"
             )
             self.summary["findings"].append(warning("unmatched-instructions", message))
-        recorded = recorded_occupancy(after.function)
-        return self._finish(
-            stage,
-            policy_run,
-            CompilerOutcome("the later version", moved, recorded, region_pressures(self.program, after)),
-        )
+        recorded, pressures = recorded_occupancy(after.function), region_pressures(self.program, after)
+        return self._finish(stage, policy_run, CompilerOutcome("the later version", moved, recorded, pressures))
 
     def _finish(
         self, stage: Stage, policy_run: Stage | None = None, outcome: CompilerOutcome | None = None

@@ -138,7 +138,7 @@ class _Planner:
                 users = [self.rules.users_by_region(reg).values() for reg in subset]
                 per_region = [[[user.position for user in group] for group in groups] for groups in users]
                 per_user = [[[position] for group in groups for position in group] for groups in per_region]
-                for groups in [per_region] + [per_user] * (per_user != per_region):
+                for groups in [per_region] if per_user == per_region else [per_region, per_user]:
                     yield Plan(list(map(PlannedMove, subset, groups)), frozenset(subset))
 
     def _chain(self, root: Reg, chained: tuple[Reg, ...]) -> list[Reg]:

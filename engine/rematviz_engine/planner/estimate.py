@@ -20,6 +20,7 @@ from rematviz_engine.remat.rules import Rules
 from rematviz_engine.target.pressure import Pressure
 
 _MOST_PROBES = 2400
+HELD, CHAINED, ROOT = range(3)  # the roles
 
 
 def dwords_of(lanes: int) -> list[int]:
@@ -40,10 +41,9 @@ class Probes:
             chosen = set()
             for bank, peaks in enumerate(program.peaks[:3]):
                 step = stride if bank == 1 or stride == 1 else 8 * stride
-                for start in (
-                    range(region.above + 1, region.below, step) if peaks.of_region[region.place] or bank == 1 else ()
-                ):
-                    chosen.add(max(range(start, min(start + step, region.below)), key=peaks.at.__getitem__))
+                if peaks.of_region[region.place] or bank == 1:
+                    for start in range(region.above + 1, region.below, step):
+                        chosen.add(max(range(start, min(start + step, region.below)), key=peaks.at.__getitem__))
             self.regions.append((len(self.positions), len(self.positions) + len(chosen)))
             self.positions += sorted(chosen)
         self._own: dict[Reg, dict[int, int]] = {}
@@ -121,11 +121,16 @@ class Estimate:
     def peaks(self) -> list[Pressure]:
         return [Pressure(*(max(bank[first:stop]) for bank in self.pressure)) for first, stop in self.probes.regions]
 
+    def role(self, reg: Reg) -> int:
+        if reg in self.roots:
+            return ROOT
+        return CHAINED if reg in self.chained else HELD
+
     def set_roles(self, roles: dict[Reg, int]) -> tuple[dict[Reg, int], list[tuple[int, int, int]]]:
-        """A role is 0 for held, 1 for chained and 2 for a root. Returns the old roles, and what `shifted` takes."""
-        old = {reg: (reg in self.chained) + (reg in self.roots) for reg in roles}
+        """Returns the old roles, and the changes for `shifted`."""
+        old = {reg: self.role(reg) for reg in roles}
         for reg, role in roles.items():
-            (self.roots.add if role == 2 else self.roots.discard)(reg)
+            (self.roots.add if role == ROOT else self.roots.discard)(reg)
             (self.chained.add if role else self.chained.discard)(reg)
             for each in self.probes.reads(reg):
                 readers = self.readers.setdefault(each, set())
@@ -186,13 +191,12 @@ class Estimate:
             self.pressure[bank][start : start + len(values)] = values
 
     def chain_of(self, root: Reg) -> list[Reg]:
-        chain = {root: None}
-        pending = [root]
-        for reg in pending:
-            new = [each for each in self.probes.reads(reg) if each in self.chained and each not in chain]
-            chain.update(dict.fromkeys(new))
-            pending += new
-        return pending
+        chain, seen = [root], {root}
+        for reg in chain:
+            new = [each for each in self.probes.reads(reg) if each in self.chained and each not in seen]
+            seen.update(new)
+            chain += new
+        return chain
 
     def roots_served_by(self, regs: Iterable[Reg]) -> set[Reg]:
         pending = list(regs)

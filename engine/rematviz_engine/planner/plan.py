@@ -58,10 +58,9 @@ def _chain(
             for slot, lanes in row.shape.reads:
                 other = row.regs[slot]
                 if other in chained and other not in chain:
-                    missing = (
-                        lanes & program.registers.classes[other].lanes & ~program.lanes_before(other, user.position)
-                    )
-                    chain += [other] if missing or other in roots else []
+                    needed = lanes & program.registers.classes[other].lanes
+                    if other in roots or needed & ~program.lanes_before(other, user.position):
+                        chain.append(other)
     return chain[1:]
 
 
@@ -82,9 +81,8 @@ def result_of(program: Program, moves: list[Move], limits: Limits, most_waves: i
 
 
 def _added_work(move: Move, frequencies: list[int]) -> int:
-    return sum(frequencies[row.block] for row in move.edit.added) - sum(
-        frequencies[row.block] for row in move.edit.removed
-    )
+    added, removed = (sum(frequencies[row.block] for row in rows) for rows in (move.edit.added, move.edit.removed))
+    return added - removed
 
 
 def plan_of(search: Search, *, shares_copies: bool) -> Plan:
@@ -113,8 +111,7 @@ def _share(search: Search, reg: Reg, users: list[Instruction]) -> list[list[Inst
     # Keeping the original would also keep its inputs where the estimate has given them up.
     if len(groups) > 1 and search.estimate.roots.isdisjoint(probes.reads(reg)):
         for group in sorted(groups, key=lambda group: -program.frequencies[group[0].block])[:_MOST_USERS_SPARED]:
-            if search.claim_room(
-                reg, probes.counted(reg, program.solver.live_range(reg, full, program.defs[reg], group))
-            ):
+            live = program.solver.live_range(reg, full, program.defs[reg], group)
+            if search.claim_room(reg, probes.counted(reg, live)):
                 groups.remove(group)
     return groups

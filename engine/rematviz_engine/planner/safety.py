@@ -27,29 +27,22 @@ class Safety:
         if not precedes_on_every_path(flow, row, user) or (writes_scc(row) and self._rules.scc_conflict(reg, user)):
             return False
         is_per_lane = program.registers.classes[reg].bank != SGPR
-        if (
-            is_per_lane
-            and "convergent" in user.shape.traits
-            and find_between(flow, row, user, program.physical.writers("exec"))
-        ):
+        reads_across_lanes = is_per_lane and "convergent" in user.shape.traits
+        if reads_across_lanes and find_between(flow, row, user, program.physical.writers("exec")):
             return False
-        for slot, lanes in row.shape.reads:
-            other = row.regs[slot]
-            defs = program.defs[other]
-            if other == reg or not defs:
-                continue
-            if (
-                is_per_lane
-                and program.registers.classes[other].bank == SGPR
-                and self._varies_in_a_loop_left(defs, user)
-            ):
-                return False
-            is_settled = defs[0].block == defs[-1].block and precedes_on_every_path(flow, defs[-1], row)
-            if not is_settled and find_between(
-                flow, row, user, (each for each in defs if _changes(each, other, lanes))
-            ):
-                return False
-        return True
+        inputs = ((row.regs[slot], lanes) for slot, lanes in row.shape.reads if row.regs[slot] != reg)
+        return all(self._input_holds(other, lanes, row, user, is_per_lane) for other, lanes in inputs)
+
+    def _input_holds(self, reg: Reg, lanes: int, row: Instruction, user: Instruction, is_per_lane: bool) -> bool:
+        """Whether an input of `row` has the same value at `user`."""
+        program, defs = self._program, self._program.defs[reg]
+        if not defs:
+            return True
+        if is_per_lane and program.registers.classes[reg].bank == SGPR and self._varies_in_a_loop_left(defs, user):
+            return False
+        if defs[0].block == defs[-1].block and precedes_on_every_path(program.flow, defs[-1], row):
+            return True
+        return not find_between(program.flow, row, user, (each for each in defs if _changes(each, reg, lanes)))
 
     def _varies_in_a_loop_left(self, defs: list[Instruction], user: Instruction) -> bool:
         """Lanes leave a loop on different trips, and a scalar keeps only the value of the last."""

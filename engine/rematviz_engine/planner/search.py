@@ -6,7 +6,7 @@ from operator import gt, sub
 
 from rematviz_engine.mir.model import Reg
 from rematviz_engine.planner.cut import WHOLE, CutSolver, InputGraph, Node, connected_parts
-from rematviz_engine.planner.estimate import Estimate, Probes, union
+from rematviz_engine.planner.estimate import CHAINED, HELD, ROOT, Estimate, Probes, union
 from rematviz_engine.planner.safety import Safety
 from rematviz_engine.target.pressure import Budget, round_up
 
@@ -15,7 +15,6 @@ MOST_COPIES = 10_000
 
 _DEEPEST_INPUT = 10
 _WEIGHT = 64  # of a dword in the bank that is short; one in a bank with room weighs 1
-_HELD, _CHAINED, _ROOT = range(3)
 
 
 @dataclass(slots=True)
@@ -85,15 +84,15 @@ class Search:
         return self.estimate.pressure[bank][probe] - self.limits[bank][probe] < worst or len(self._never) > known
 
     def _role_at(self, reg: Reg, bit: int) -> int:
-        """The role that frees a register at a probe, or _HELD if none can."""
+        """The role that frees a register at a probe, or HELD if none can."""
         probes = self.probes
         if reg not in probes.rank or union(probes.at_users(reg)) & bit:
-            return _HELD
-        role = _ROOT if union(probes.own(reg)) & bit else _CHAINED
+            return HELD
+        role = ROOT if union(probes.own(reg)) & bit else CHAINED
         is_unsafe = (reg, role) in self._never or (
-            (reg, _CHAINED) in self._never and bool(self.estimate.readers.get(reg))
+            (reg, CHAINED) in self._never and bool(self.estimate.readers.get(reg))
         )
-        return _HELD if is_unsafe or (role == _ROOT and not self._safety.can_serve(reg, reg)) else role
+        return HELD if is_unsafe or (role == ROOT and not self._safety.can_serve(reg, reg)) else role
 
     def _graph(self, bank: int, probe: int) -> InputGraph:
         probes, estimate, bit = self.probes, self.estimate, 1 << probe
@@ -114,7 +113,7 @@ class Search:
             for reg, dwords in probes.reads(node[0]).items():
                 held, whole = estimate.held_at(reg), (reg, WHOLE)
                 missing = [dword for dword in dwords if not held.get(dword, 0) & bit]
-                can_chain = reg in probes.rank and (reg, _CHAINED) not in self._never
+                can_chain = reg in probes.rank and (reg, CHAINED) not in self._never
                 if whole not in depths and missing and can_chain and depths[node] < _DEEPEST_INPUT:
                     depths[whole] = depths[node] + 1
                     pending.append(whole)
@@ -130,25 +129,30 @@ class Search:
 
         return InputGraph(live, inputs, weight)
 
-    def _options(self, bank: int, probe: int) -> list[dict[Reg, int]]:
-        """Groups of registers that pay only together, the cheapest for what it frees first."""
-        graph = self._graph(bank, probe)
+    def _chains(self, graph: InputGraph, bank: int) -> tuple[dict[Node, list[Node]], dict[Node, list[Node]]]:
+        """For each live node that the cut frees: what is recomputed for it, and what is newly held in its bank."""
         recomputed, live = self._effort.solver.recomputed(graph), set(graph.live)
-        freed = [node for node in graph.live if node in recomputed or live.issuperset(graph.inputs[node])]
         chains: dict[Node, list[Node]] = {}
         newly_held: dict[Node, list[Node]] = {}
-        for node in freed:
-            chain = chains[node] = [node]
-            newly_held[node] = []
+        for node in graph.live:
+            if node not in recomputed and not live.issuperset(graph.inputs[node]):
+                continue
+            chain, held = [node], list[Node]()
             for member in chain:
                 for each in graph.inputs[member]:
                     if each not in live and each not in chain and len(chain) <= MOST_CHAINED:
-                        (chain if each in recomputed else newly_held[node]).append(each)
-            newly_held[node] = [each for each in newly_held[node] if self.probes.bank(each[0]) == bank]
+                        (chain if each in recomputed else held).append(each)
+            chains[node], newly_held[node] = chain, [each for each in held if self.probes.bank(each[0]) == bank]
+        return chains, newly_held
+
+    def _options(self, bank: int, probe: int) -> list[dict[Reg, int]]:
+        """Groups of registers that pay only together, the cheapest for what it frees first."""
+        graph = self._graph(bank, probe)
+        chains, newly_held = self._chains(graph, bank)
         options = []
         for part in connected_parts(list(chains), newly_held):
             group = [node for node in part if node in chains]
-            roles = {reg: _CHAINED for node in group for reg, _ in chains[node] if reg not in self.estimate.chained}
+            roles = {reg: CHAINED for node in group for reg, _ in chains[node] if reg not in self.estimate.chained}
             roles |= {reg: self._role_at(reg, 1 << probe) for reg, _ in group}
             gain = sum(graph.weight(node) * (1 if node in chains else -1) for node in part)
             cost = sum(self._work(node[0], len(chains[node])) for node in group)
@@ -165,8 +169,8 @@ class Search:
             if sum(len(self.probes.program.defs[reg]) for reg in chain) > MOST_CHAINED:
                 return False
             if unsafe := [reg for reg in chain if not self._safety.can_serve(reg, root)]:
-                self._never.update((reg, _CHAINED) for reg in unsafe)
-                self._never.update((root, _ROOT) for reg in unsafe if reg in self.estimate.roots and reg not in roles)
+                self._never.update((reg, CHAINED) for reg in unsafe)
+                self._never.update((root, ROOT) for reg in unsafe if reg in self.estimate.roots and reg not in roles)
                 return False
         return True
 
@@ -200,11 +204,9 @@ class Search:
         estimate = self.estimate
         by_work = sorted(estimate.roots, key=lambda root: (-self._work(root, len(estimate.chain_of(root))), -root))
         # Giving up a root can make room for another to go, so look twice.
-        attempts = [(root, role) for root in by_work * 2 for role in (_HELD, _CHAINED)]
-        for reg, role in attempts + [(reg, _HELD) for reg in sorted(estimate.chained, reverse=True)]:
-            if (reg in estimate.chained) + (reg in estimate.roots) > role and (
-                role == _HELD or estimate.readers.get(reg)
-            ):
+        attempts = [(root, role) for root in by_work * 2 for role in (HELD, CHAINED)]
+        for reg, role in attempts + [(reg, HELD) for reg in sorted(estimate.chained, reverse=True)]:
+            if estimate.role(reg) > role and (role == HELD or estimate.readers.get(reg)):
                 old, changes = estimate.set_roles({reg: role})
                 if self._fits(shifted := estimate.shifted(changes), [0, 0, 0]):
                     estimate.commit(shifted)

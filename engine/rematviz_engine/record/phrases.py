@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rematviz_engine.record.schema import BudgetInfo, RegionInfo
+from rematviz_engine.record.schema import BudgetInfo, RegionInfo, StepDetail
 from rematviz_engine.target.pressure import Budget, Pressure
 
 
@@ -30,6 +30,11 @@ def listed(items: Sequence[str], total: int | None = None, most: int = 6) -> str
 
 def region_list(indexes: Sequence[int], total: int | None = None) -> str:
     return listed([f"R{index}" for index in indexes], total)
+
+
+def into_phrase(detail: StepDetail) -> str:
+    """The regions that a move put its copies in."""
+    return region_list(detail.get("into", ()), detail.get("into_count"))
 
 
 def region_phrase(region: RegionInfo) -> str:

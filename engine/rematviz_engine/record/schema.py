@@ -202,6 +202,8 @@ class RegionChange(TypedDict):
 
 
 class StepDetail(TypedDict, total=False):
+    """Lists of regions and copies are cut at 24. Each has a count of the whole, which older analyses may lack."""
+
     note: str
     regions: list[int]
     region_count: int
@@ -214,6 +216,8 @@ class StepDetail(TypedDict, total=False):
     copies: list[str]
     chain: list[str]
     into: list[int]
+    copy_count: int
+    into_count: int
     live_in_lost: list[int]
     live_in_lost_count: int
     original_deleted: bool

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.mir.model import Layout, Position, Reg
+from rematviz_engine.mir.shape import DEBUG_OPCODES
 from rematviz_engine.record.schema import FunctionSummary, StepDetail
 
 NO_REG = -1
@@ -30,6 +31,14 @@ class Row(NamedTuple):
     source_line: int = 0
     at: Sequence[int] = ()  # pressure at it, before the stage
     above: Sequence[int] = ()  # and in the gap above it
+
+    @property
+    def is_label(self) -> bool:
+        return self.text.startswith("bb.")
+
+    @property
+    def is_debug(self) -> bool:
+        return self.text.partition(" ")[0] in DEBUG_OPCODES
 
     def defines(self, slot: int) -> bool:
         return any(defined == slot for defined, _ in self.defs)

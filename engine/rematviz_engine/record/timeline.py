@@ -14,7 +14,6 @@ from typing import TypeVar
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
 from rematviz_engine.mir.model import Position, Reg
 from rematviz_engine.mir.printer import print_function
-from rematviz_engine.mir.shape import DEBUG_OPCODES
 from rematviz_engine.record.tables import FunctionRecord, RegisterRecord, Row
 from rematviz_engine.target.pressure import Pressure
 
@@ -145,11 +144,7 @@ class Timeline:
 
     def instruction_pressures(self) -> list[Pressure]:
         """Before the stage, at each instruction but the debug ones. A bundle counts as one."""
-        return [
-            Pressure(*row.at)
-            for row in self.record.rows
-            if not row.text.startswith("bb.") and row.text.split(None, 1)[0] not in DEBUG_OPCODES
-        ]
+        return [Pressure(*row.at) for row in self.record.rows if not row.is_label and not row.is_debug]
 
     def mir(self, state: int) -> str:
         versions = {position: _as_of(versions, state) for position, versions in self._rows.items()}

@@ -8,6 +8,7 @@ from rematviz_engine.record.phrases import (
     aim_phrase,
     amount,
     budget_of,
+    into_phrase,
     listed,
     plural,
     region_list,
@@ -92,7 +93,7 @@ def _round(summary: FunctionSummary, step: Step, detail: StepDetail) -> str:
 
 def _rematerialize(summary: FunctionSummary, step: Step, detail: StepDetail) -> str:
     origin = f" from R{step.region}" if step.region != NO_REGION else ""
-    into = region_list(detail["into"]) or "the place before its user"
+    into = into_phrase(detail) or "the place before its user"
     along = f", with {listed([f'%{name}' for name in detail['chain']])}" if "chain" in detail else ""
     sentence = f"%{step.name} is rematerialized{origin} into {into}{along}."
     if not detail["changes"]:

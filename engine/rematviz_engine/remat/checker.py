@@ -22,6 +22,7 @@ from rematviz_engine.target.tables import SGPR
 _LANE_BITS = 16
 _UNREPEATABLE = {"store", "side-effects", "not-duplicable", "call", "terminator"}
 
+_PURE_PSEUDOS = {"COPY", "IMPLICIT_DEF", "REG_SEQUENCE"}
 _Value = dict[tuple[int, int], int]  # (a def's line, which of its lanes the operand starts at) -> the operand's lanes
 
 
@@ -79,10 +80,10 @@ class Checker:
     def _spelled(self, row: Instruction) -> list[str]:
         return [spelling(self._now.registers.names[reg]) for reg in row.regs]
 
-    def _passed(self, original: Instruction, row: Instruction) -> Iterator[Instruction]:
-        for other in self._now.between(original.position, row.position) if row.position > original.position else ():
-            if not other.shape.is_debug:
-                yield other
+    def _passed(self, original: Instruction, row: Instruction) -> list[Instruction]:
+        """The instructions that now lie between a row's old place and its new one below."""
+        between = self._now.between(original.position, row.position) if row.position > original.position else []
+        return [other for other in between if not other.shape.is_debug]
 
     def _finding(self, code: str, message: str, about: Instruction, slot: int = 0, is_error: bool = True) -> Finding:
         finding: Finding = {"severity": "error" if is_error else "warning", "code": code, "message": message}
@@ -93,45 +94,42 @@ class Checker:
         return finding
 
     def _check_copy(self, copy: Instruction, original: Instruction) -> Iterator[Finding]:
-        shape, physical, flow = copy.shape, self._before.physical, self._now.flow
-        what = f"The copy of {self._spelled(original)[0] if original.regs else shape.opcode}"
+        name = self._spelled(original)[0] if original.regs else copy.shape.opcode
+        for code, fault in (*self._faults_of_operation(copy, original), *self._faults_of_place(copy, original)):
+            yield self._finding(code, f"The copy of {name} {fault}.", original)
+
+    def _faults_of_operation(self, copy: Instruction, original: Instruction) -> Iterator[tuple[str, str]]:
+        shape = copy.shape
         if fingerprint(copy.text) != fingerprint(original.text) and self._load_shift(copy, original) is None:
-            yield self._finding(
-                "different-instruction", f"{what} is not the instruction of line {copy.line}.", original
-            )
-        accesses = memory_operands(copy.text) if "load" in shape.traits else [{"invariant"}]
-        unchanging = accesses and all({"invariant", "constant-pool"} & words for words in accesses)
+            yield "different-instruction", f"is not the instruction of line {copy.line}"
         if not shape.traits.isdisjoint(_UNREPEATABLE) or not shape.traits or shape.is_phi or shape.members:
-            if shape.opcode not in ("COPY", "IMPLICIT_DEF", "REG_SEQUENCE"):
-                yield self._finding(
-                    "unsafe-copy", f"{what} repeats {shape.opcode}, which is not a pure operation.", original
-                )
-        elif not unchanging:
-            yield self._finding("unsafe-copy", f"{what} loads memory again that may have changed.", original)
+            if shape.opcode not in _PURE_PSEUDOS:
+                yield "unsafe-copy", f"repeats {shape.opcode}, which is not a pure operation"
+        elif "load" in shape.traits:
+            accesses = memory_operands(copy.text)
+            if not accesses or not all({"invariant", "constant-pool"} & words for words in accesses):
+                yield "unsafe-copy", "loads memory again that may have changed"
+
+    def _faults_of_place(self, copy: Instruction, original: Instruction) -> Iterator[tuple[str, str]]:
+        shape, physical = copy.shape, self._before.physical
         previous = self._before.function.rows[int(copy.position)]
         if "terminator" in previous.shape.traits:
-            yield self._finding(
-                "copy-after-terminator", f"{what} follows the terminator of line {previous.line}.", original
-            )
+            yield "copy-after-terminator", f"follows the terminator of line {previous.line}"
         is_per_lane = "convergent" not in shape.traits and self._now.registers.classes[copy.regs[0]].bank != SGPR
         for operand in shape.physical:
             name = operand.physical or ""
             if operand.is_def and (reader := physical.next_reader(name, copy.block, copy.position)):
-                message = f"{what} overwrites ${name}, which {_describe(reader)} still reads."
-                yield self._finding(
-                    "scc-clobbered" if name == "scc" else "physical-register-clobbered", message, original
-                )
+                yield _clobber_code(name), f"overwrites ${name}, which {_describe(reader)} still reads"
             follows_exec = name in EXEC_REGISTERS and operand.is_implicit and is_per_lane
             writers = physical.writers(name) if operand.reads and not follows_exec else ()
-            if writer := find_between(flow, original, copy, writers):
-                message = f"{what} reads ${name}, which {_describe(writer)} has changed."
-                yield self._finding("physical-input-changed", message, original)
+            if writer := find_between(self._now.flow, original, copy, writers):
+                yield "physical-input-changed", f"reads ${name}, which {_describe(writer)} has changed"
 
     def _check_deletion(self, row: Instruction) -> Iterator[Finding]:
         for name in (operand.physical or "" for operand in row.shape.physical if operand.is_def):
             if reader := self._before.physical.next_reader(name, row.block, row.position + 1):
                 message = f"Line {row.line} is gone, but {_describe(reader)} reads the ${name} that it wrote."
-                yield self._finding("scc-clobbered" if name == "scc" else "physical-register-clobbered", message, row)
+                yield self._finding(_clobber_code(name), message, row)
 
     def _check_load_fits(self, row: Instruction, original: Instruction) -> Iterator[Finding]:
         load, register_class = SCALAR_LOAD.search(row.text), self._now.registers.classes[row.regs[0]]
@@ -165,49 +163,50 @@ class Checker:
     def _is_untouched(self, row: Instruction, original: Instruction, slot: int) -> bool:
         """The same operand in the same place, of a register whose defs no edit has changed."""
         reg = original.regs[slot]
-        if (row.position, row.regs[slot], row.shape.slots[slot]) != (
-            original.position,
-            reg,
-            original.shape.slots[slot],
-        ):
-            return False
-        return self._now.defs[reg] == self._before.defs[reg]
+        is_same = row.regs[slot] == reg and row.shape.slots[slot] == original.shape.slots[slot]
+        return is_same and row.position == original.position and self._now.defs[reg] == self._before.defs[reg]
 
     def _check_read(self, row: Instruction, original: Instruction, slot: int) -> Iterator[Finding]:
         reg, name = original.regs[slot], self._spelled(original)[slot]
         expected = self._value(self._before, original, reg, original.shape.slots[slot])
         found = self._value(self._now, row, row.regs[slot], row.shape.slots[slot])
         reader = _describe(original) if row.position == original.position else f"The copy of {_describe(original)}"
-        defs = self._now.defs[row.regs[slot]]
-        if found != expected:
-            if (
-                len(found) == len(expected) == 1
-                and defs
-                and defs[0].shape.opcode != self._by_line[defs[0].line].shape.opcode
-            ):
-                want, got = (self._bytes(*next(iter(value.items()))) for value in (expected, found))
-                message = f"{reader} needs bytes {want} of the memory that {name} loads, but gets bytes {got}."
-                yield self._finding("wrong-bytes", message, original, slot)
-            else:
-                yield self._finding(
-                    "value-changed", f"{reader} no longer reads the same value of {name}.", original, slot
-                )
-            return
-        flow, lanes = self._now.flow, original.shape.slots[slot].lanes
-        if row.position != original.position and len(self._before.defs[reg]) > 1 and not original.def_lanes(reg):
-            writers = (each for each in self._before.defs[reg] if each.def_lanes(reg) & lanes)
-            if writer := find_between(flow, original, row, writers):
+        if found == expected:
+            if writer := self._redefinition_passed(row, original, slot):
                 message = f"{reader} reads {name} after {_describe(writer)} has changed it."
                 yield self._finding("value-changed", message, original, slot)
-        if "convergent" in row.shape.traits and self._now.registers.classes[reg].bank != SGPR:
-            for copy in (each for each in defs if each.position != self._by_line[each.line].position):
-                exec_writers = self._before.physical.writers("exec") if copy.shape.opcode != "IMPLICIT_DEF" else ()
-                if writer := find_between(flow, self._by_line[copy.line], copy, exec_writers):
-                    message = (
-                        f"{name} is recomputed after {_describe(writer)} changed EXEC, and {_describe(original)} reads "
-                        "across lanes. It may see lanes that the copy did not write."
-                    )
-                    yield self._finding("exec-changed", message, original, slot, is_error=False)
+            yield from self._check_cross_lane_read(row, original, slot)
+        elif len(found) == len(expected) == 1 and self._is_narrowed(row.regs[slot]):
+            want, got = (self._bytes(*next(iter(value.items()))) for value in (expected, found))
+            message = f"{reader} needs bytes {want} of the memory that {name} loads, but gets bytes {got}."
+            yield self._finding("wrong-bytes", message, original, slot)
+        else:
+            yield self._finding("value-changed", f"{reader} no longer reads the same value of {name}.", original, slot)
+
+    def _is_narrowed(self, reg: Reg) -> bool:
+        return any(row.shape.opcode != self._by_line[row.line].shape.opcode for row in self._now.defs[reg][:1])
+
+    def _redefinition_passed(self, row: Instruction, original: Instruction, slot: int) -> Instruction | None:
+        """Around a loop the same defs can reach a copy as its original, and yet one of them has run in between."""
+        reg, lanes = original.regs[slot], original.shape.slots[slot].lanes
+        defs = self._before.defs[reg]
+        if row.position == original.position or len(defs) < 2 or original.def_lanes(reg):
+            return None
+        return find_between(self._now.flow, original, row, (each for each in defs if each.def_lanes(reg) & lanes))
+
+    def _check_cross_lane_read(self, row: Instruction, original: Instruction, slot: int) -> Iterator[Finding]:
+        if "convergent" not in row.shape.traits or self._now.registers.classes[original.regs[slot]].bank == SGPR:
+            return
+        for copy in self._now.defs[row.regs[slot]]:
+            source = self._by_line[copy.line]
+            if copy.position == source.position or copy.shape.opcode == "IMPLICIT_DEF":
+                continue
+            if writer := find_between(self._now.flow, source, copy, self._before.physical.writers("exec")):
+                message = (
+                    f"{self._spelled(original)[slot]} is recomputed after {_describe(writer)} changed EXEC, and "
+                    f"{_describe(original)} reads across lanes. It may see lanes that the copy did not write."
+                )
+                yield self._finding("exec-changed", message, original, slot, is_error=False)
 
     def _bytes(self, source: tuple[int, int], lanes: int) -> str:
         load = SCALAR_LOAD.search(self._by_line[source[0]].text) if source[0] in self._by_line else None
@@ -231,6 +230,10 @@ class Checker:
 
 def _first_lane(operand: Operand) -> int:
     return operand.index.offset_bits // 32 * 2 if operand.index else 0
+
+
+def _clobber_code(name: str) -> str:
+    return "scc-clobbered" if name == "scc" else "physical-register-clobbered"
 
 
 def _describe(row: Instruction) -> str:

@@ -43,11 +43,8 @@ class SchedulerOccupancy:
 
 def is_scheduled(program: Program, region: Region) -> bool:
     """A region of one instruction, debug ones included, is left alone."""
-    if not program.changes:
-        return region.below - region.above > 2
-    return (
-        region.below - region.above > len(program.changes) + 2 or len(program.between(region.above, region.below)) > 1
-    )
+    fewest = region.below - region.above - 1 - len(program.changes)
+    return fewest > 1 or len(program.between(region.above, region.below)) > 1
 
 
 def run_earlier_stages(
@@ -75,8 +72,9 @@ def run_earlier_stages(
         for place in recounts:
             if place in spilling or occupancy.waves > initial == waves_of(seen[place]):
                 schedule(place)
-    for place in spilling if occupancy.waves < start else ():
-        schedule(place)
+    if occupancy.waves < start:
+        for place in spilling:
+            schedule(place)
     return seen
 
 

@@ -5,7 +5,7 @@ It has no opinion on what is safe or useful. A copy keeps the line number of the
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from rematviz_engine.analysis.paths import precedes_on_every_path
@@ -76,7 +76,8 @@ class Rematerializer:
                 slots = dict.fromkeys(user.use_slots(reg), copy)
                 removed.append(user)
                 added.append(self.rewrite(user, slots, "" if index and user is anchor else None))
-                move.narrowed += [(load, added[-1])] if index and user is anchor else []
+                if index and user is anchor:
+                    move.narrowed.append((load, added[-1]))
             move.copies.append(copy)
             move.groups.append([user.position for user in placement.users])
             move.chain += (each for each in renames if each not in move.chain)
@@ -157,29 +158,27 @@ class Rematerializer:
                 added[at] = self.rewrite(row, {}, text=text)
 
     def _steady_inputs(self, removed: list[Instruction], added: list[Instruction]) -> set[Reg]:
-        """Inputs with one def that were live at each copy anyway, below each deleted reader."""
-        program = self.program
-        positions = {row.position for row in removed}
-        copies = [row for row in added if row.position not in positions]
-        deleted = positions.difference(row.position for row in added)
-        steady = set()
-        for reg in {row.regs[slot] for row in copies for slot, _ in row.shape.reads}:
-            if len(program.defs[reg]) != 1 or program.defs[reg][0].position in deleted or reg in program.irregular:
-                continue
-            full = program.registers.classes[reg].lanes
-            readers = [(row, row.read_lanes(reg) & full) for row in copies if reg in row.regs]
-            if any(lanes & ~program.lanes_before(reg, row.position) for row, lanes in readers):
-                continue
-            if all(
-                any(
-                    precedes_on_every_path(program.flow, gone, row) and not gone.read_lanes(reg) & full & ~lanes
-                    for row, lanes in readers
-                )
-                for gone in removed
-                if gone.position in deleted and reg in gone.regs
-            ):
-                steady.add(reg)
-        return steady
+        """The inputs of the copies whose live ranges the edit leaves as they are."""
+        old_places, new_places = ({row.position for row in rows} for rows in (removed, added))
+        copies = [row for row in added if row.position not in old_places]
+        deleted = [row for row in removed if row.position not in new_places]
+        inputs = {row.regs[slot] for row in copies for slot, _ in row.shape.reads}
+        return {reg for reg in inputs if self._is_steady(reg, copies, deleted)}
+
+    def _is_steady(self, reg: Reg, copies: list[Instruction], deleted: list[Instruction]) -> bool:
+        """It has one def, was live at each copy anyway, and each deleted reader has a copy below that reads as much."""
+        program, full = self.program, self.program.registers.classes[reg].lanes
+        if len(program.defs[reg]) != 1 or program.defs[reg][0] in deleted or reg in program.irregular:
+            return False
+        readers = [(row, row.read_lanes(reg) & full) for row in copies if reg in row.regs]
+        if any(lanes & ~program.lanes_before(reg, row.position) for row, lanes in readers):
+            return False
+
+        def is_replaced(gone: Instruction) -> bool:
+            below = (lanes for row, lanes in readers if precedes_on_every_path(program.flow, gone, row))
+            return any(not gone.read_lanes(reg) & full & ~lanes for lanes in below)
+
+        return all(is_replaced(gone) for gone in deleted if reg in gone.regs)
 
     def roll_back(self, *, to_region_end: bool) -> Edit:
         """Undo every move. LLVM's way back clones a copy, so a narrowed load stays narrow."""
@@ -188,19 +187,25 @@ class Rematerializer:
         originals = (program.function.rows[int(position)] for position in program.changes if position == int(position))
         restored: dict[Position, Instruction] = {row.position: row for row in originals}
         for move in self.moves:
-            defs = [row.position for row in restored.values() if row.def_lanes(move.reg)] if move.narrowed else []
-            for load, user in move.narrowed[: len(defs)]:
-                reg = move.copies[0] if self._keeps_numbers else move.reg
-                slots = dict.fromkeys(restored[user.position].use_slots(move.reg), reg)
-                restored[user.position] = self.rewrite(restored[user.position], slots, index="")
-                clone = self.rewrite(load, {0: reg})
-                clone.position, clone.block = defs[0], restored[defs[0]].block
-                restored[defs[0]] = clone
+            if move.narrowed:
+                self._restore_narrowed(move, restored)
         if to_region_end:
-            for move in self.moves:
-                for gone in move.edit.removed:
-                    if gone.def_lanes(move.reg) and (region := program.regions.holding(gone.position)):
-                        row = restored.pop(gone.position)
-                        position = program.reserve_position_before(region.below)
-                        restored[position] = Instruction(row.shape, row.regs, row.text, row.line, position, row.block)
+            self._sink_restored_defs(restored)
         return program.apply(removed, list(restored.values()))
+
+    def _restore_narrowed(self, move: Move, restored: dict[Position, Instruction]) -> None:
+        defs = [row for row in restored.values() if row.def_lanes(move.reg)]
+        reg = move.copies[0] if self._keeps_numbers else move.reg
+        for load, user in move.narrowed[: len(defs)]:
+            slots = dict.fromkeys(restored[user.position].use_slots(move.reg), reg)
+            restored[user.position] = self.rewrite(restored[user.position], slots, index="")
+            clone = self.rewrite(load, {0: reg})
+            clone.position, clone.block = defs[0].position, defs[0].block
+            restored[clone.position] = clone
+
+    def _sink_restored_defs(self, restored: dict[Position, Instruction]) -> None:
+        for move in self.moves:
+            for gone in move.edit.removed:
+                if gone.def_lanes(move.reg) and (region := self.program.regions.holding(gone.position)):
+                    position = self.program.reserve_position_before(region.below)
+                    restored[position] = replace(restored.pop(gone.position), position=position)

@@ -10,7 +10,7 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.model import Instruction, Reg
 from rematviz_engine.mir.shape import Shape
-from rematviz_engine.record.tables import NO_REG
+from rematviz_engine.record.tables import NO_REG, maker
 from rematviz_engine.remat.instruction_rules import InstructionRules, is_judged_by_shape, writes_scc
 from rematviz_engine.setup.policies import Policy
 
@@ -21,6 +21,9 @@ class Proof(NamedTuple):
     rows: Sequence[Instruction]
     other: Reg = NO_REG
     note: str = ""
+
+
+_make_proof = maker(Proof)  # for the two rules that reject nearly every register of a large function
 
 
 Rejection = tuple[str, Proof]
@@ -55,6 +58,10 @@ def first_failure(rules: Iterable[Rule], reg: Reg) -> Rejection | None:
         if proof := rule(reg):
             return reason, proof
     return None
+
+
+def _is_inside_bundle(user: Instruction, reg: Reg) -> bool:
+    return bool(user.shape.members) and any(user.shape.slots[slot].member for slot in user.use_slots(reg))
 
 
 class Rules:
@@ -121,16 +128,13 @@ class Rules:
     def multiple_defs(self, reg: Reg) -> Proof | None:
         defs = self.defs[reg]
         first = defs[0]
-        if len(defs) > 1 or (
-            len(first.shape.defs) > 1 and [first.regs[slot] for slot in first.shape.defs].count(reg) > 1
-        ):
-            return Proof(defs)
-        return None
+        twice_in_one = len(first.shape.defs) > 1 and [first.regs[slot] for slot in first.shape.defs].count(reg) > 1
+        return Proof(defs) if len(defs) > 1 or twice_in_one else None
 
     def not_rematerializable(self, reg: Reg) -> Proof | None:
         for row in self.defs[reg]:
             if why := self.instructions.why_not_rematerializable(row):
-                return Proof([row], note=why)
+                return _make_proof(((row,), NO_REG, why))
         return None
 
     def reads_physical_register(self, reg: Reg) -> Proof | None:
@@ -160,9 +164,7 @@ class Rules:
 
     def user_outside_regions(self, reg: Reg) -> Proof | None:
         for row in self.program.users[reg]:
-            shape = row.shape
-            inside_bundle = shape.members and any(shape.slots[slot].member for slot in row.use_slots(reg))
-            if inside_bundle or shape.is_phi or not self._region_of(row.position):
+            if _is_inside_bundle(row, reg) or row.shape.is_phi or not self._region_of(row.position):
                 return Proof([row])
         return None
 
@@ -186,9 +188,7 @@ class Rules:
 
     def several_users(self, reg: Reg) -> Proof | None:
         users = self.users(reg)
-        first = users[0]
-        bundled = first.shape.members and any(first.shape.slots[slot].member for slot in first.use_slots(reg))
-        return Proof(users) if len(users) > 1 or bundled else None
+        return Proof(users) if len(users) > 1 or _is_inside_bundle(users[0], reg) else None
 
     def users_in_several_regions(self, reg: Reg) -> Proof | None:
         users = self.users(reg)
@@ -246,11 +246,8 @@ class Rules:
                 if "chains" not in self.policy.switches or other not in self.entries or len(chain) >= MAX_CHAIN:
                     return proof
                 chain.append(other)
-                if (
-                    self.convergent_def(other)
-                    or self.scc_conflict(other, user)
-                    or self.gather_chain(other, user, chain)
-                ):
+                is_pinned = self.convergent_def(other) or self.scc_conflict(other, user)
+                if is_pinned or self.gather_chain(other, user, chain):
                     return proof
         return None
 
@@ -260,7 +257,7 @@ class Rules:
             return None
         live = lanes_before(program.ranges[other], user.position)
         if not live:
-            return Proof([last, user], other, "It is dead there.")
+            return _make_proof(((last, user), other, "It is dead there."))
         if len(other_defs) > 1 and (redefinition := find_between(program.flow, last, user, other_defs)):
             return Proof([last, redefinition, user], other, "It is written in between.")
         dead = program.registers.classes[other].lanes & ~live

@@ -173,7 +173,9 @@ class _Scored:
         for first, stop in runs_of(moved.live):
             estimates[first:stop] = map(sub, estimates[first:stop], repeat(moved.saved))
         for first, stop in runs_of(moved.live & self.targets):
-            for place in range(first, stop) if min(estimates[first:stop]) <= most else ():
+            if min(estimates[first:stop]) > most:
+                continue
+            for place in range(first, stop):
                 if estimates[place] <= most and stage.budget.allows(self._estimate(place)):
                     self.targets &= ~(1 << place)
         self.impacted |= moved.live

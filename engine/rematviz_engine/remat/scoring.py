@@ -65,10 +65,9 @@ class Scorer:
     def score(self, candidate: Candidate) -> None:
         candidate.impact = helped = 0
         for benefit, regions in self._regions_by_benefit(candidate.bank, candidate.saved).items():
-            helped |= regions & candidate.live
-            candidate.impact += benefit * (
-                (regions & candidate.live).bit_count() + (regions & candidate.sure).bit_count()
-            )
+            live = regions & candidate.live
+            helped |= live
+            candidate.impact += benefit * (live.bit_count() + (regions & candidate.sure).bit_count())
         sure, unsure = helped & candidate.sure, helped & ~candidate.sure
         candidate.max_frequency = max(self._max_frequency(sure), self._max_frequency(unsure) // 2)
 

@@ -24,6 +24,10 @@ class WhatIf:
     force: Sequence[Reg] = ()
     forbid: frozenset[Reg] = frozenset()
 
+    @property
+    def is_asked(self) -> bool:
+        return bool(self.goal or self.force or self.forbid)
+
 
 @dataclass(frozen=True, slots=True)
 class StageInput:

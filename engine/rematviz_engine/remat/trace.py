@@ -31,9 +31,8 @@ class Trace:
 
     def note(self, kind: str, detail: StepDetail, reg: Reg = NO_REG, region: Region | None = None) -> None:
         name = self._program.registers.names[reg] if reg != NO_REG else ""
-        self.steps.append(
-            Step(kind, len(self.edits), reg, name, "", region.index if region else NO_REGION, detail=detail)
-        )
+        index = region.index if region else NO_REGION
+        self.steps.append(Step(kind, len(self.edits), reg, name, region=index, detail=detail))
 
     def settle(self, reg: Reg, fate: str) -> None:
         """The latest step is the one that settled it."""
@@ -80,6 +79,8 @@ class Trace:
             "bank": BANKS[bank],
             "copies": [names[copy] for copy in move.copies[:MAX_LISTED]],
             "into": [region.index for region in into[:MAX_LISTED]],
+            "copy_count": len(move.copies),
+            "into_count": len(into),
             "live_in_lost": [regions[place].index for place in islice(set_bits(lost), MAX_LISTED)],
             "live_in_lost_count": lost.bit_count(),
             "original_deleted": not program.defs[reg],
@@ -136,7 +137,7 @@ class Trace:
         self._add_changes(detail, before, [holdout], budget)
         detail["to_go"] = budget.excess(at_its_best)
         self._record(Step("rollback", 0, region=holdout.index), edit, detail, [])
-        self.findings += ({**finding, "step": len(self.steps)} for finding in _first_of_each_warning(findings))
+        self.findings += ({**finding, "step": len(self.steps)} for finding in _with_displacements_summed(findings))
         for reg, (fate, step) in self.fates.items():
             if fate == "rematerialized":
                 self.fates[reg] = ("rolled-back", step)
@@ -155,7 +156,7 @@ def fullest_bank(pressure: Pressure, budget: Budget) -> int:
     return 2 if pressure.agpr > pressure.arch_vgpr else 1
 
 
-def _first_of_each_warning(findings: list[Finding]) -> list[Finding]:
+def _with_displacements_summed(findings: list[Finding]) -> list[Finding]:
     """One warning stands for all the instructions that a rollback displaced."""
     moved = [finding for finding in findings if finding["code"] == "rollback-moved"]
     if len(moved) > 1:

@@ -9,13 +9,16 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.ir import IrFunction, IrModule
+from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.lexing import edit_operands, mask_literals
-from rematviz_engine.mir.model import Instruction
+from rematviz_engine.mir.model import Instruction, Layout
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.setup.settings import Settings
 
 _FIRST_FREE_GROUP = 900_000
+_OWN_KEYS = ("name", "registers", "body")
+_LIVE_IN = re.compile(r"(virtual-reg: *['\"]?%)([\w$-]+)")
+_IR_NAMES = re.compile(r"\bname: *[^,\s]+,|(debug-info-\w+:)\s*'[^']*'")
 _WAVE32_VCC = re.compile(r"(\bimplicit(?:-def)?(?: [a-z]+)* \$vcc)_lo\b")
 _TRAILER = re.compile(r",? (?:debug-location|debug-instr-number|mmra|pcsections) | ::| *$")
 _IR_REFERENCES = re.compile(
@@ -45,11 +48,8 @@ def adapt(
 
 
 def _quoted(text: str) -> str:
-    return (
-        '"'
-        + "".join(chr(byte) if 31 < byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in text.encode())
-        + '"'
-    )
+    escaped = (chr(byte) if 31 < byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in text.encode())
+    return f'"{"".join(escaped)}"'
 
 
 def _attributes(settings: Settings, names: Collection[str]) -> str:
@@ -58,18 +58,15 @@ def _attributes(settings: Settings, names: Collection[str]) -> str:
     pairs = (
         _quoted(name) + (f"={_quoted(value)}" if value else "") for name, value in chosen.items() if name != "optnone"
     )
-    return " ".join(pairs) + " noinline optnone" * ("optnone" in chosen)
+    return " ".join([*pairs, "noinline optnone"] if "optnone" in chosen else pairs)
 
 
 def _patched_ir(ir: IrModule, subjects: Sequence[Subject], triple: str) -> str:
     """The upload's IR, with one more attribute group on each function for the chosen settings."""
     text, groups = ir.text, ""
-    described = [
-        (ir.functions.get(subject.program.function.name, IrFunction()), subject.settings) for subject in subjects
-    ]
-    for number, (written, settings) in enumerate(
-        sorted(described, key=lambda pair: -pair[0].attributes_end), _FIRST_FREE_GROUP
-    ):
+    described = [(ir.functions[subject.program.function.name], subject.settings) for subject in subjects]
+    described.sort(key=lambda pair: -pair[0].attributes_end)  # Last first, so that the other offsets hold.
+    for number, (written, settings) in enumerate(described, _FIRST_FREE_GROUP):
         changed = [name for name, value in settings.attributes.items() if written.attributes.get(name) != value]
         text = f"{text[: written.attributes_end]} #{number} {text[written.attributes_end :]}"
         groups += f"{' ' * written.indent}attributes #{number} = {{ {_attributes(settings, changed)} }}\n"
@@ -91,32 +88,38 @@ def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
 
 def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str]) -> str:
     function, settings = subject.program.function, subject.settings
-    names = function.registers.names
-    head = re.sub(r"(?m)^ *#.*\n", "", function.layout.head + re.split(r"(?m)^\.\.\.", function.layout.tail)[0])
-    head = head[found.start() :] if (found := re.search(r"(?m)^\w+ *:", head)) else ""
-    dropped = ["name", "registers", "body", *unknown_keys, *([] if keep_ir else ["machineMetadataNodes", "callSites"])]
+    dropped = [*unknown_keys]
+    dropped += [] if keep_ir else ["machineMetadataNodes", "callSites"]
     dropped += ["occupancy"] if settings.retargeted else []
-    for key in dropped:
-        indent = "" if key in ("name", "registers", "body") else " *"
-        head = re.sub(rf"(?m)^({indent}){re.escape(key)} *:.*\n(?:(?:\1(?: .*|- .*))?\n)*", "", head)
-    numbers = {name: reg for reg, name in enumerate(names)} if "%" in head else {}
-    head = re.sub(
-        r"(virtual-reg: *['\"]?%)([\w$-]+)", lambda found: f"{found[1]}{numbers.get(found[2], found[2])}", head
-    )
+    head = _with_lds(_without_keys(function.layout, dropped), settings.lds_bytes)
+    if "virtual-reg" in head:
+        numbers = {name: reg for reg, name in enumerate(function.registers.names)}
+        head = _LIVE_IN.sub(lambda found: f"{found[1]}{numbers.get(found[2], found[2])}", head)
     if not keep_ir:
-        head = re.sub(
-            r"\bname: *[^,\s]+,|(debug-info-\w+:)\s*'[^']*'", lambda found: f"{found[1]} ''" if found[1] else "", head
-        )
-    if "ldsSize" in head:
-        head = re.sub(r"(ldsSize: *)\w+", rf"\g<1>{settings.lds_bytes}", head)
-    elif settings.lds_bytes and "machineFunctionInfo:" not in head:
-        head += f"machineFunctionInfo:\n  ldsSize: {settings.lds_bytes}\n"
-    elif settings.lds_bytes:
-        head = re.sub(r"(machineFunctionInfo: *\n)( +)", rf"\1\2ldsSize: {settings.lds_bytes}\n\2", head)
-    listed = "".join(
-        f"  - {{ id: {reg}, class: {each.name} }}\n" for reg, each in enumerate(function.registers.classes)
-    )
+        head = _IR_NAMES.sub(lambda found: f"{found[1]} ''" if found[1] else "", head)
+    classes = enumerate(function.registers.classes)
+    listed = "".join(f"  - {{ id: {reg}, class: {each.name} }}\n" for reg, each in classes)
     return f"---\nname: {json.dumps(function.name, ensure_ascii=False)}\n{head}registers:\n{listed}body: |\n"
+
+
+def _without_keys(layout: Layout, dropped: Collection[str]) -> str:
+    """The function's YAML less its comments, the keys that we write ourselves, and `dropped` at any depth."""
+    head = re.sub(r"(?m)^ *#.*\n", "", layout.head + re.split(r"(?m)^\.\.\.", layout.tail)[0])
+    head = head[found.start() :] if (found := re.search(r"(?m)^\w+ *:", head)) else ""
+    for key in (*_OWN_KEYS, *dropped):
+        indent = "" if key in _OWN_KEYS else " *"
+        head = re.sub(rf"(?m)^({indent}){re.escape(key)} *:.*\n(?:(?:\1(?: .*|- .*))?\n)*", "", head)
+    return head
+
+
+def _with_lds(head: str, lds_bytes: int) -> str:
+    if "ldsSize" in head:
+        return re.sub(r"(ldsSize: *)\w+", rf"\g<1>{lds_bytes}", head)
+    if not lds_bytes:
+        return head
+    if "machineFunctionInfo:" not in head:
+        return f"{head}machineFunctionInfo:\n  ldsSize: {lds_bytes}\n"
+    return re.sub(r"(machineFunctionInfo: *\n)( +)", rf"\1\2ldsSize: {lds_bytes}\n\2", head)
 
 
 def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Collection[str]) -> str:
@@ -134,9 +137,9 @@ def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Coll
         for number, line in enumerate(text.split("\n")):
             code = line[: len(mask_literals(line).rstrip())].strip() if ";" in line else line.strip()
             code = _WAVE32_VCC.sub(r"\1", code) if "$vcc_lo" in code else code
-            if not keep_ir:
-                code = _without_ir(code, is_label=row.shape is LABEL and not number)
-            lines.append(f"{'  ' if row.shape is LABEL and not number else '    '}{code}\n")
+            is_label = row.shape is LABEL and not number
+            code = code if keep_ir else _without_ir(code, is_label)
+            lines.append(f"{'  ' if is_label else '    '}{code}\n")
     return _header(subject, keep_ir, unknown_keys) + "".join(lines) + "...\n"
 
 

@@ -31,16 +31,18 @@ def compare_with_compiler(summary: FunctionSummary, stage: Stage, policy_run: St
     if stage.policy.family != "best":
         summary["findings"] += _disagreements(compiler, policy_run)
     summary["findings"] += _worse_after_rescheduling(summary, stage, outcome)
-    for index, _ in stage.trace.edits if stage is policy_run else ():
-        step = stage.trace.steps[index - 1]
-        if step.detail and spelling(step.name) in only_ours:
-            step.detail["disagreement"] = f"{outcome.version} left this register in place."
+    if stage is policy_run:
+        for step in (stage.trace.steps[index - 1] for index, _ in stage.trace.edits):
+            if step.detail and spelling(step.name) in only_ours:
+                step.detail["disagreement"] = f"{outcome.version} left this register in place."
 
 
 def _invisible_moves(run: Stage) -> Iterator[str]:
     """A def that keeps its number and stays between the same boundaries looks merely rescheduled."""
-    places = stretches(run.program.function) if run.policy.copy_keeps_number else []
-    for move in run.rematerializer.moves if places else ():
+    if not run.policy.copy_keeps_number:
+        return
+    places = stretches(run.program.function)
+    for move in run.rematerializer.moves:
         definition, user = run.given.program.defs[move.reg][0], move.edit.removed[0]
         if places[int(definition.position)] == places[int(user.position)]:
             yield spelling(run.program.registers.names[move.reg])
@@ -63,12 +65,10 @@ def _disagreements(compiler: CompilerInfo, policy_run: Stage) -> Iterator[Findin
 
 def _worse_after_rescheduling(summary: FunctionSummary, stage: Stage, outcome: CompilerOutcome) -> Iterator[Finding]:
     compiler, spill_budget = summary["compiler"], stage.limits.spill_budget
-    if (
-        not compiler
-        or not compiler["occupancy"]
-        or ((stage.policy.family == "best" or not compiler["agrees"]) and summary["decided_by"] == "engine")
-    ):
+    if not compiler or not compiler["occupancy"]:
         return
+    if summary["decided_by"] == "engine" and (stage.policy.family == "best" or not compiler["agrees"]):
+        return  # The two differ in their moves, so the order need not be to blame.
     ours = [stage.program.pressure(region) for region in stage.regions.by_index]
     loses_waves = compiler["occupancy"] < (summary["occupancy"]["after"] or 0)
     if not loses_waves and spill_budget.worst_excess(outcome.pressures) <= summary["spill_excess"][1]:

@@ -1,6 +1,7 @@
 """Warnings about a result as a whole: wherever a figure may not mean what a reader takes it to mean."""
 
 from collections.abc import Iterator
+from itertools import compress, count
 
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
@@ -33,9 +34,9 @@ def _about_the_input(stage: Stage, summary: FunctionSummary) -> Iterator[Finding
     names = {member.opcode for shape in program.function.shapes for member in shape.members or [shape]}
     summary["unknown_opcodes"] = unknown = sorted(name for name in names if name and name not in known)
     if unknown:
-        count = sum(rows for shape, rows in program.function.shapes.items() if shape.opcode in unknown)
+        affected = sum(rows for shape, rows in program.function.shapes.items() if shape.opcode in unknown)
         message = (
-            f"LLVM {major} has no opcode {listed(unknown)} ({plural(count, 'instruction')}). "
+            f"LLVM {major} has no opcode {listed(unknown)} ({plural(affected, 'instruction')}). "
             "An unknown opcode is treated as not rematerializable."
         )
         yield warning("unknown-opcode", message)
@@ -47,8 +48,8 @@ def _about_the_input(stage: Stage, summary: FunctionSummary) -> Iterator[Finding
         yield warning("ssa-form", message)
     undefined = [
         spelling(program.registers.names[reg])
-        for reg, (defs, users) in enumerate(zip(program.defs, program.users, strict=True))
-        if users and not defs and any(row.read_lanes(reg) for row in users)
+        for reg in compress(count(), program.users)
+        if not program.defs[reg] and any(row.read_lanes(reg) for row in program.users[reg])
     ]
     if undefined:
         yield warning("undefined-register", f"Read but never defined, and so not counted: {listed(undefined)}.")
@@ -75,10 +76,11 @@ def _about_llvms_counts(stage: Stage, summary: FunctionSummary) -> Iterator[Find
             true, seen = program.pressure(first), stage.seen[first.place]
             bank = max(range(3), key=lambda bank: abs(seen[bank] - true[bank]))
             names = [spelling(program.registers.names[reg]) for reg in sorted(stage.stale_live_ins[first.place])]
+            which = f" (stale: {listed(names)})" if regions is stale else ""
             message = (
                 f"In {region_list([region.index for region in regions])} LLVM {cause}: it sees {seen[bank]} "
-                f"{BANK_NAMES[BANKS[bank]]}s in R{first.index}, where {true[bank]} are live"
-                f"{f' (stale: {listed(names)})' * (regions is stale)}. Its decisions follow its own count."
+                f"{BANK_NAMES[BANKS[bank]]}s in R{first.index}, where {true[bank]} are live{which}. "
+                "Its decisions follow its own count."
             )
             yield warning(code, message)
     reached = min([stage.limits.work_group_waves, *map(stage.subtarget.occupancy, set(stage.program.pressures()))])
@@ -96,9 +98,9 @@ def _about_physical_registers(stage: Stage, summary: FunctionSummary) -> Iterato
             name for name in stage.program.physical.general_registers_live(position) if name.startswith(kind.lower())
         ]
         if live:
-            count = f"{plural(len(live), f'physical {kind}')} {'is' if len(live) == 1 else 'are'}"
+            subject = f"{plural(len(live), f'physical {kind}')} {'is' if len(live) == 1 else 'are'}"
             message = (
-                f"{count} live at the peak of R{limiter['region']} too. Pressure counts only virtual registers, "
+                f"{subject} live at the peak of R{limiter['region']} too. Pressure counts only virtual registers, "
                 "as LLVM's does, so the allocated code needs more."
             )
             yield warning("physical-registers", message)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from operator import attrgetter
-from typing import Literal
 
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.model import spelling
@@ -11,33 +10,26 @@ from rematviz_engine.record.schema import (
     BANKS,
     BlockInfo,
     BudgetInfo,
-    Ceiling,
     FunctionSummary,
-    Limiter,
     RegionInfo,
-    Stair,
     counts,
 )
 from rematviz_engine.remat.rules import rule_order
 from rematviz_engine.remat.stage import Stage
-from rematviz_engine.remat.trace import fullest_bank
+from rematviz_engine.report.limiter import ceilings, find_limiter, staircase
 from rematviz_engine.setup.policies import Policy
-from rematviz_engine.setup.settings import Settings
-from rematviz_engine.target.limits import LDS_SIZE, Limits, integers
 from rematviz_engine.target.pressure import Budget, Pressure
 
 _PROFILE_BUCKETS = 24
 _STEPS_PER_REGION = 6
 
-_Cap = Literal["lds", "work-group-size", "waves-per-eu", "hardware"]
 
-
-def empty_summary(name: str, key: str, policy: Policy, verdict: str) -> FunctionSummary:
+def empty_summary(name: str, key: str, policy: Policy) -> FunctionSummary:
     return {
         "name": name,
         "key": key,
         "status": "analysed",
-        "verdict": verdict,
+        "verdict": "",
         "explanation": "",
         "order": "as-is",
         "order_note": "",
@@ -74,11 +66,8 @@ def empty_summary(name: str, key: str, policy: Policy, verdict: str) -> Function
 
 def kept_moves(stage: Stage) -> list[str]:
     names = stage.program.registers.names
-    return [
-        spelling(names[reg])
-        for reg, (fate, _) in sorted(stage.trace.fates.items(), key=lambda item: item[1][1])
-        if fate == "rematerialized"
-    ]
+    steps = {reg: step for reg, (fate, step) in stage.trace.fates.items() if fate == "rematerialized"}
+    return [spelling(names[reg]) for reg in sorted(steps, key=steps.__getitem__)]
 
 
 def fill_summary(summary: FunctionSummary, stage: Stage) -> None:
@@ -102,10 +91,10 @@ def fill_summary(summary: FunctionSummary, stage: Stage) -> None:
     ]
     summary["budget"], summary["spill_budget"] = _budget(stage.budget), _budget(limits.spill_budget)
     summary["spill_excess"] = [limits.spill_budget.worst_excess(each) for each in (before, after)]
-    summary["limiter"] = limiter = _limiter(stage, after, waves)
+    summary["limiter"] = limiter = find_limiter(stage, after, waves)
     summary["regions"] = _regions(stage, before, after, BANKS.index(limiter["bank"]) if limiter else 1)
-    summary["staircase"] = _staircase(limits)
-    summary["ceilings"] = _ceilings(settings)
+    summary["staircase"] = staircase(limits)
+    summary["ceilings"] = ceilings(settings)
     summary["blocks"] = _blocks(stage)
     summary["instructions"] = stage.program.function.instruction_count
     summary["moved"] = kept_moves(stage)
@@ -177,70 +166,3 @@ def _blocks(stage: Stage) -> list[BlockInfo]:
     for region in stage.regions:
         described[region.block]["regions"].append(region.index)
     return described
-
-
-def _staircase(limits: Limits) -> list[Stair]:
-    subtarget = limits.subtarget
-    budgets = ((waves, subtarget.exact_budget_for_waves(waves)) for waves in range(subtarget.max_waves, 0, -1))
-    return [
-        {"waves": waves, "most_vgprs": budget.unified or budget.vgpr, "most_sgprs": budget.sgpr}
-        for waves, budget in budgets
-    ]
-
-
-def _caps(settings: Settings) -> dict[_Cap, int]:
-    """Each limit that is lower than those before it."""
-    limits, subtarget = settings.limits, settings.subtarget
-    lds_bytes = max([settings.lds_bytes, *integers(settings.attributes.get(LDS_SIZE))[:1]])
-    candidates: dict[_Cap, int] = {
-        "work-group-size": subtarget.occupancy_with_work_groups(0, *limits.work_group_size)[1],
-        "lds": subtarget.occupancy_with_work_groups(lds_bytes, *limits.work_group_size)[1],
-        "waves-per-eu": limits.wave_cap,
-    }
-    caps: dict[_Cap, int] = {"hardware": subtarget.max_waves}
-    for name, waves in candidates.items():
-        if limits.wave_cap <= waves < min(caps.values()):
-            caps[name] = waves
-    return caps
-
-
-def _ceilings(settings: Settings) -> list[Ceiling]:
-    return [{"name": name, "waves": waves} for name, waves in _caps(settings).items()]
-
-
-def _limiter(stage: Stage, after: list[Pressure], waves: int) -> Limiter | None:
-    if not after:
-        return None
-    limits, subtarget, program = stage.limits, stage.subtarget, stage.program
-    is_capped = waves == limits.wave_cap
-    budget = limits.spill_budget if is_capped else subtarget.exact_budget_for_waves(waves + 1)
-    unified = subtarget.processor.unified
-    region = max(
-        stage.regions,
-        key=lambda each: (
-            -subtarget.occupancy(after[each.place]),
-            budget.excess(after[each.place]),
-            after[each.place].vector_count(unified),
-        ),
-    )
-    bank = fullest_bank(after[region.place], budget)
-    if not is_capped and subtarget.occupancy(after[region.place]._replace(sgpr=0)) > waves:
-        bank = 0
-    peak = program.peaks[bank].peak_position(region)
-    row = next(
-        (row for row in program.between(peak - 1, region.below) if row.position >= peak and not row.shape.is_debug),
-        None,
-    )
-    most = Pressure(max(each.sgpr for each in after), max(each.vector_count(unified) for each in after), 0)
-    fitting = Pressure(min(most.sgpr, budget.sgpr), min(most.arch_vgpr, budget.unified or budget.vgpr), 0)
-    return {
-        "resource": [*_caps(stage.given.settings)][-1] if is_capped else "vgpr" if bank else "sgpr",
-        "bank": BANKS[bank],
-        "region": region.index,
-        "row": row.position if row else region.above + 1,
-        "line": row.line if row else 0,
-        "instruction": row.text if row else "",
-        "next_waves": None if is_capped else limits.occupancy([fitting]),
-        "vgprs_to_free": 0 if is_capped else max(map(budget.vector_excess, after)),
-        "sgprs_to_free": 0 if is_capped else max(map(budget.sgpr_excess, after)),
-    }

@@ -63,7 +63,7 @@ def _unchanged(summary: FunctionSummary, occupancy: str, last: Step, budget: Bud
     region = _worst(summary, budget)
     seen, allowed, unit = amount(pressure_of(region["seen"]), budget)
     used = amount(pressure_of(region["before"]), budget, like=pressure_of(region["seen"])).used
-    needs = f"{region_phrase(region)} needs {used} {unit}{f' (LLVM counts {seen})' * (seen != used)}"
+    needs = f"{region_phrase(region)} needs {used} {unit}" + ("" if seen == used else f" (LLVM counts {seen})")
     planned = (last.detail or {}).get("candidates")
     if summary["decided_by"] != "engine":
         why = "the compiler moved nothing"
@@ -85,31 +85,30 @@ def _kept(summary: FunctionSummary, occupancy: str, count: int, budget: Budget) 
         before, after, allowed, unit = was.sgpr, region["after"]["sgpr"], budget.sgpr, "SGPRs"
     verb = "cut" if after < before else "take" if after > before else "leave"
     change = f"at {after}" if before == after else f"from {before} to {after}"
-    effect = f"{moves} {verb}{'s' * (count == 1)} {region_phrase(region)} {change} {unit}"
+    effect = f"{moves} {verb}{'s' if count == 1 else ''} {region_phrase(region)} {change} {unit}"
     if summary["policy"] == "best":
         effect += " (the best found)"
     excess_before, excess_after = summary["spill_excess"]
     if summary["objective"] == "reduce-spilling" and excess_before:
-        state = (
-            "Spilling ends"
-            if not excess_after
-            else "Spilling is reduced"
-            if excess_after < excess_before
-            else "Spilling remains"
-        )
+        state = _spilling(excess_before, excess_after)
         return f"{state}: {effect}, where {aim_phrase(None, allowed)}; {occupancy[0].lower()}{occupancy[1:]}."
     if (figures["recorded"] or 0) > (figures["after"] or 0) == figures["before"] and summary["decided_by"] != "diff":
         return f"{occupancy}, although LLVM records {figures['recorded']}: {effect}."
     return f"{occupancy}: {effect}."
 
 
+def _spilling(excess_before: int, excess_after: int) -> str:
+    if not excess_after:
+        return "Spilling ends"
+    return "Spilling is reduced" if excess_after < excess_before else "Spilling remains"
+
+
 def _limit(summary: FunctionSummary) -> str:
     limiter, excess = summary["limiter"], summary["spill_excess"][1]
     if limiter is None:
         return ""
-    spills = f" The worst region is {plural(excess, 'register')} over what the function may use, so it spills." * bool(
-        excess
-    )
+    over = f" The worst region is {plural(excess, 'register')} over what the function may use, so it spills."
+    spills = over if excess else ""
     if limiter["resource"] in CAP_NAMES:
         return f"Limited by {CAP_NAMES[limiter['resource']]}, not by registers.{spills}"
     short = (("VGPR", limiter["vgprs_to_free"]), ("SGPR", limiter["sgprs_to_free"]))
@@ -123,9 +122,10 @@ def _limit(summary: FunctionSummary) -> str:
 def _obstacle(summary: FunctionSummary, obstacle: Obstacle) -> str:
     region, others = summary["regions"][obstacle["region"]], obstacle["others"]
     rest = obstacle["live"] - obstacle["recomputable"]
-    sources = listed([f"{share['registers']} from {share['opcode']}" for share in others], most=4)
+    sources = listed([f"{share['opcode']} ({share['registers']})" for share in others], most=4)
+    remainder = f"; the other {rest} come from {sources}" if rest else ""
     return (
         f"To do better, {region_phrase(region)} needs {obstacle['allowed']}; of the {obstacle['live']} "
         f"{BANK_NAMES[obstacle['bank']]}s at its peak, {obstacle['recomputable']} can be recomputed, at the price of "
-        f"keeping their inputs alive{f'; the other {rest} are {sources}' * bool(rest)}."
+        f"keeping their inputs alive{remainder}."
     )

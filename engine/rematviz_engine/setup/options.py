@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.setup.policies import DEFAULT_POLICY, Policy, resolve_policy
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, integers
-from rematviz_engine.target.processors import PROCESSORS
+from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
 
 _TRIPLE = re.compile(r"(amdgcn|amdgpu[0-9a-z.]{0,10})(-[A-Za-z0-9_.]{0,20}){0,3}")
 _FEATURES = re.compile(r"[+-]?[A-Za-z0-9][A-Za-z0-9_.-]{0,60}")
-_MOST_WAVES = 20
+_MOST_WAVES = max(processor.max_waves for processor in PROCESSORS.values())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,7 +66,7 @@ def _within(value: int | None, most: int) -> bool:
 def parse_target(target: str) -> tuple[str, list[str]]:
     """`GFX90A:xnack+` gives `gfx90a` and `+xnack`."""
     name, *flags = target.strip().lower().split(":")
-    name = _MARKETING_NAMES.get(name, name)
+    name = CODE_NAMES.get(name, name)
     if name not in PROCESSORS:
         hint = suggest(name, PROCESSORS) or " Name one such as gfx90a."
         raise InputError(f"Unknown processor {name[:60]}.{hint}", "unknown-target")
@@ -87,20 +87,3 @@ def parse_features(features: str) -> list[str]:
     if len(listed) > 500 or not all(map(_FEATURES.fullmatch, listed)):
         raise InputError("Features must be a list such as +wavefrontsize64,-xnack.", "invalid-option")
     return [feature if feature[0] in "+-" else f"+{feature}" for feature in listed]
-
-
-# What lit tests write after -mcpu=.
-_MARKETING_NAMES = {
-    "tahiti": "gfx600",
-    **dict.fromkeys(("pitcairn", "verde"), "gfx601"),
-    **dict.fromkeys(("hainan", "oland"), "gfx602"),
-    "kaveri": "gfx700",
-    "hawaii": "gfx701",
-    **dict.fromkeys(("kabini", "mullins"), "gfx703"),
-    "bonaire": "gfx704",
-    "carrizo": "gfx801",
-    **dict.fromkeys(("iceland", "tonga"), "gfx802"),
-    **dict.fromkeys(("fiji", "polaris10", "polaris11"), "gfx803"),
-    "tongapro": "gfx805",
-    "stoney": "gfx810",
-}

@@ -90,9 +90,8 @@ def resolve_policy(name: str, enable: Collection[str] = (), disable: Collection[
             hint = suggest(switch, SWITCHES) or f" Choose from: {', '.join(SWITCHES)}."
             raise InputError(f"Unknown switch {switch[:60]}.{hint}", "invalid-option")
         if policy.family == "best":
-            raise InputError(
-                f"The policy best allows every safe move, so it takes no switch ({switch}).", "invalid-option"
-            )
+            message = f"The policy best allows every safe move, so it takes no switch ({switch})."
+            raise InputError(message, "invalid-option")
         if switch in enable and switch in disable:
             raise InputError(f"{switch} is both enabled and disabled.", "invalid-option")
         if switch in enable and not policy.can_take(switch):
@@ -102,5 +101,6 @@ def resolve_policy(name: str, enable: Collection[str] = (), disable: Collection[
     for switch, implied in _IMPLIES.items():
         if switch in switches and implied in disable:
             raise InputError(f"{switch} needs {implied}. Disable both or neither.", "invalid-option")
-        switches |= {implied} if switch in switches else set()
+        if switch in switches:
+            switches |= {implied}
     return replace(policy, switches=switches)

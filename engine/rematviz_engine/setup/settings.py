@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrFunction
 from rematviz_engine.mir.model import Function
-from rematviz_engine.mir.source import Module, RunLine
+from rematviz_engine.mir.source import Module
 from rematviz_engine.setup.options import Options, check_triple, parse_features, parse_target
 from rematviz_engine.target.limits import (
     DYNAMIC_VGPR_BLOCK,
@@ -43,64 +43,109 @@ class Settings:
 
 
 def resolve_settings(module: Module, function: Function, options: Options, formulas: Formulas) -> Settings:
-    ir = module.ir.functions.get(function.name, IrFunction())
-    processor, source, chosen_features, own = _choose_processor(module, ir, options)
-    retargeted = [f"{processor.name} instead of {own}"] if own else []
-    sources = {"target": (processor.name, source)}
-    runs = [run for run in module.run_lines if _named(run.processor) in (processor.name, None)]
-    run = runs[0] if runs else None
+    return _Resolver(module, function, options).resolve(formulas)
 
-    triple, source = _first(
-        (options.triple, CHOSEN),
-        (module.ir.triple, "the IR"),
-        *((each.triple, each.origin) for each in (run, *module.run_lines) if each),
-        ("amdgcn", ASSUMED),
-    )
-    if processor_of_triple(check_triple(triple)) not in (None, processor.name):
-        triple = re.sub(r"^[^-]*", "amdgcn", triple)
-    sources["triple"] = (triple, source)
 
-    features = [] if own else parse_features(ir.attributes.get("target-features", ""))
-    given = (options.features, CHOSEN) if options.features is not None else _run_features(run)
-    added = parse_features(given[0]) + chosen_features
-    if added:
-        sources["features"] = (",".join(added), given[1] if given[0] else CHOSEN)
-    features += added
-    wave_size, source = _wave_size(processor, features, options, "features" in sources and sources["features"][1])
-    if options.wave_size and options.wave_size != _wave_size(processor, features, Options(), False)[0]:
-        retargeted.append(f"wave size {wave_size}")
-        features = [feature for feature in features if "wavefrontsize" not in feature] + [f"+wavefrontsize{wave_size}"]
-    sources["wave size"] = (str(wave_size), source)
+class _Resolver:
+    """Each method settles some settings, and adds to `sources` and `retargeted`."""
 
-    attributes = dict(ir.attributes)
-    lds_bytes = _field(function, "ldsSize")
-    sources["LDS bytes"] = (str(lds_bytes), "machineFunctionInfo" if "ldsSize" in function.info else ASSUMED)
-    if options.lds is not None:
-        retargeted += [f"{options.lds} bytes of LDS"] if options.lds != lds_bytes else []
-        lds_bytes, attributes[LDS_SIZE] = options.lds, str(options.lds)
-        sources["LDS bytes"] = (str(lds_bytes), CHOSEN)
-    if size := options.work_group_size:
-        if integers(attributes.get(WORK_GROUP_SIZE))[1:] != [size]:
-            retargeted.append(f"work-group size {size}")
-        attributes[WORK_GROUP_SIZE] = f"{size},{size}"
-    if options.waves_per_eu:
-        attributes[WAVES_PER_EU] = options.waves_per_eu
+    def __init__(self, module: Module, function: Function, options: Options) -> None:
+        self.module = module
+        self.function = function
+        self.options = options
+        self.ir = module.ir.functions.get(function.name, IrFunction())
+        self.processor, source, self.target_features, self.replaced = _choose_processor(module, self.ir, options)
+        self.sources = {"target": (self.processor.name, source)}
+        self.retargeted = [f"{self.processor.name} instead of {self.replaced}"] if self.replaced else []
+        self.runs = [run for run in module.run_lines if _named(run.processor) in (self.processor.name, None)]
 
-    subtarget = Subtarget(
-        processor,
-        formulas,
-        wave_size,
-        trap_handler=_is_on("trap-handler", features, "amdhsa" in triple),
-        cu_mode=_is_on("cumode", features, False),
-        dynamic_vgpr_block=_dynamic_vgpr_block(attributes, function, formulas),
-    )
-    limits = compute_limits(subtarget, attributes, ir.convention, lds_bytes)
-    _note_attributes(sources, limits, attributes, options)
-    occupancy = 0 if retargeted else _field(function, "occupancy")
-    hinted = "true" in (function.info.get("memoryBound"), function.info.get("waveLimiter"))
-    return Settings(
-        limits, triple, features, attributes, ir.convention, lds_bytes, occupancy, hinted, retargeted, sources
-    )
+    def resolve(self, formulas: Formulas) -> Settings:
+        function, triple = self.function, self._triple()
+        wave_size, features = self._wave_size(self._features())
+        lds_bytes, attributes = self._lds_bytes(), self._attributes()
+        subtarget = Subtarget(
+            self.processor,
+            formulas,
+            wave_size,
+            trap_handler=_is_on("trap-handler", features, "amdhsa" in triple),
+            cu_mode=_is_on("cumode", features, False),
+            dynamic_vgpr_block=_dynamic_vgpr_block(attributes, function, formulas),
+        )
+        limits = compute_limits(subtarget, attributes, self.ir.convention, lds_bytes)
+        _note_attributes(self.sources, limits, attributes, self.options)
+        return Settings(
+            limits,
+            triple,
+            features,
+            attributes,
+            self.ir.convention,
+            lds_bytes,
+            written_occupancy=0 if self.retargeted else _field(function, "occupancy"),
+            has_latency_hint="true" in (function.info.get("memoryBound"), function.info.get("waveLimiter")),
+            retargeted=self.retargeted,
+            sources=self.sources,
+        )
+
+    def _triple(self) -> str:
+        triple, source = _first(
+            (self.options.triple, CHOSEN),
+            (self.module.ir.triple, "the IR"),
+            *((run.triple, run.origin) for run in (*self.runs[:1], *self.module.run_lines)),
+            ("amdgcn", ASSUMED),
+        )
+        if processor_of_triple(check_triple(triple)) not in (None, self.processor.name):
+            triple = re.sub(r"^[^-]*", "amdgcn", triple)
+        self.sources["triple"] = (triple, source)
+        return triple
+
+    def _features(self) -> list[str]:
+        own = [] if self.replaced else parse_features(self.ir.attributes.get("target-features", ""))
+        given, source = self.options.features, CHOSEN
+        if given is None and self.runs and self.runs[0].features:
+            given, source = self.runs[0].features, self.runs[0].origin
+        if added := parse_features(given or "") + self.target_features:
+            self.sources["features"] = (",".join(added), source)
+        return own + added
+
+    def _wave_size(self, features: list[str]) -> tuple[int, list[str]]:
+        """The size, and features that agree with it."""
+        processor, chosen = self.processor, self.options.wave_size
+        asked = next((size for size in (64, 32) if _is_on(f"wavefrontsize{size}", features, False)), None)
+        own = asked or processor.wave_sizes[0]
+        size, source = chosen or own, CHOSEN if chosen else "the processor's default"
+        if size not in processor.wave_sizes:
+            raise InputError(f"{processor.name} has no wave size {size}.", "invalid-option")
+        if asked and not chosen:
+            added, source = self.sources.get("features", ("", ""))
+            source = source if f"+wavefrontsize{size}" in added else "the IR's target-features"
+        if size != own:
+            self.retargeted.append(f"wave size {size}")
+            features = [feature for feature in features if "wavefrontsize" not in feature] + [f"+wavefrontsize{size}"]
+        self.sources["wave size"] = (str(size), source)
+        return size, features
+
+    def _lds_bytes(self) -> int:
+        written, chosen = _field(self.function, "ldsSize"), self.options.lds
+        if chosen is None:
+            source = "machineFunctionInfo" if "ldsSize" in self.function.info else ASSUMED
+            self.sources["LDS bytes"] = (str(written), source)
+            return written
+        if chosen != written:
+            self.retargeted.append(f"{chosen} bytes of LDS")
+        self.sources["LDS bytes"] = (str(chosen), CHOSEN)
+        return chosen
+
+    def _attributes(self) -> dict[str, str]:
+        attributes, options = dict(self.ir.attributes), self.options
+        if options.lds is not None:
+            attributes[LDS_SIZE] = str(options.lds)
+        if size := options.work_group_size:
+            if integers(attributes.get(WORK_GROUP_SIZE))[1:] != [size]:
+                self.retargeted.append(f"work-group size {size}")
+            attributes[WORK_GROUP_SIZE] = f"{size},{size}"
+        if options.waves_per_eu:
+            attributes[WAVES_PER_EU] = options.waves_per_eu
+        return attributes
 
 
 def _first(*candidates: tuple[str | None, str]) -> tuple[str, str]:
@@ -148,24 +193,8 @@ def _choose_processor(module: Module, ir: IrFunction, options: Options) -> tuple
     return PROCESSORS[name], own[0][1], features, None
 
 
-def _run_features(run: RunLine | None) -> tuple[str, str]:
-    return (run.features or "", run.origin) if run else ("", ASSUMED)
-
-
 def _is_on(name: str, features: list[str], default: bool) -> bool:
     return next((feature[0] == "+" for feature in reversed(features) if feature[1:] == name), default)
-
-
-def _wave_size(processor: Processor, features: list[str], options: Options, origin: str | bool) -> tuple[int, str]:
-    asked = [size for size in (64, 32) if _is_on(f"wavefrontsize{size}", features, False)]
-    size = options.wave_size or [*asked, processor.wave_sizes[0]][0]
-    if size not in processor.wave_sizes:
-        raise InputError(f"{processor.name} has no wave size {size}.", "invalid-option")
-    if options.wave_size:
-        return size, CHOSEN
-    return size, (
-        origin if isinstance(origin, str) else "the IR's target-features"
-    ) if asked else "the processor's default"
 
 
 def _dynamic_vgpr_block(attributes: dict[str, str], function: Function, formulas: Formulas) -> int:

@@ -71,6 +71,22 @@ PROCESSORS = {
     )
 }
 
+# What lit tests write after -mcpu=.
+CODE_NAMES = {
+    "tahiti": "gfx600",
+    **dict.fromkeys(("pitcairn", "verde"), "gfx601"),
+    **dict.fromkeys(("hainan", "oland"), "gfx602"),
+    "kaveri": "gfx700",
+    "hawaii": "gfx701",
+    **dict.fromkeys(("kabini", "mullins"), "gfx703"),
+    "bonaire": "gfx704",
+    "carrizo": "gfx801",
+    **dict.fromkeys(("iceland", "tonga"), "gfx802"),
+    **dict.fromkeys(("fiji", "polaris10", "polaris11"), "gfx803"),
+    "tongapro": "gfx805",
+    "stoney": "gfx810",
+}
+
 
 def processor_of_triple(triple: str) -> str | None:
     """LLVM 24 can name the processor in the triple: `amdgpu9.42-amd-amdhsa` is gfx942."""
