@@ -8,6 +8,7 @@ from rematviz_engine.record.schema import BANK_NAMES, BANKS, FunctionSummary, Re
 from rematviz_engine.setup.policies import POLICIES, UNCONFIRMED_SWITCHES
 
 _REGIONS_SHOWN = 8
+_EXCERPT_MARGIN = 50
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 PRESSURE_NOTE = "Pressure counts live virtual registers before allocation, not the final register count."
@@ -16,6 +17,12 @@ PRESSURE_NOTE = "Pressure counts live virtual registers before allocation, not t
 def printable(text: str) -> str:
     """Spell out control characters, which could drive a terminal."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def with_caret(line: str, column: int) -> str:
+    """The part of a line around a column, and below it a caret."""
+    start = max(column - 1 - _EXCERPT_MARGIN, 0)
+    return f"{line[start : start + 2 * _EXCERPT_MARGIN]}\n{' ' * (column - 1 - start)}^"
 
 
 def markdown_text(text: str) -> str:
@@ -64,7 +71,7 @@ def worst_first(regions: Sequence[RegionInfo]) -> list[RegionInfo]:
     )
 
 
-def change(before: object, after: object) -> str:
+def _change(before: object, after: object) -> str:
     return str(before) if before == after else f"{before} -> {after}"
 
 
@@ -77,8 +84,8 @@ def _table(summary: FunctionSummary) -> list[list[str]]:
         [
             f"R{region['index']}",
             f"bb.{region['block']}",
-            *(change(region["before"][bank], region["after"][bank]) for bank in banks),
-            change(region["waves_before"], region["waves_after"]),
+            *(_change(region["before"][bank], region["after"][bank]) for bank in banks),
+            _change(region["waves_before"], region["waves_after"]),
         ]
         for region in regions
     ]
@@ -92,27 +99,26 @@ def _notes(summary: FunctionSummary) -> list[str]:
     ]
     hidden = len(summary["regions"]) - _REGIONS_SHOWN
     notes = [
-        f"{plural(hidden, 'more region')} not shown." * (hidden > 0),
-        f"Moved: {listed(summary['moved'], most=12)}." * bool(summary["moved"]),
-        f"Rejected: {listed(rejected)}." * bool(rejected),
+        f"{plural(hidden, 'more region')} not shown." if hidden > 0 else "",
+        f"Moved: {listed(summary['moved'], most=12)}." if summary["moved"] else "",
+        f"Rejected: {listed(rejected)}." if rejected else "",
         compiler_sentence(summary),
         *(
             f"{each['severity'].capitalize()} ({each['code']}): {each['message']}"
             for each in summary["findings"]
             if summary["status"] != "failed"
         ),
-        f"Assumed: {', '.join(assumed)}." * bool(assumed),
+        f"Assumed: {', '.join(assumed)}." if assumed else "",
         unconfirmed_note(summary),
         summary["order_note"],
-        PRESSURE_NOTE * bool(summary["regions"]),
+        PRESSURE_NOTE if summary["regions"] else "",
     ]
     return list(filter(None, notes))
 
 
 def _heading(summary: FunctionSummary) -> str:
-    return f"{summary['name']} ({', '.join(filter(None, (summary['target'], policy_phrase(summary))))})".replace(
-        "\n", "\\n"
-    )
+    name, settings = summary["name"].replace("\n", "\\n"), filter(None, (summary["target"], policy_phrase(summary)))
+    return f"{name} ({', '.join(settings)})"
 
 
 def text_report(summary: FunctionSummary) -> str:

@@ -8,7 +8,8 @@ from platformdirs import user_data_path
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from rematviz.uploads import MAX_UNPACKED_BYTES, MAX_UPLOAD_BYTES
+from rematviz.compilers.process import COMPILER_MEMORY_MIB, COMPILER_SECONDS
+from rematviz.uploads import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB
 from rematviz_engine.pipeline.upload import MAX_INSTRUCTIONS
 
 
@@ -32,10 +33,10 @@ class Settings(BaseSettings):
     queue_length: NonNegativeInt = 16
     job_seconds: PositiveFloat = 600
     job_memory_mib: PositiveInt = 8192
-    compiler_seconds: PositiveFloat = 240
-    compiler_memory_mib: PositiveInt = 8192
-    max_upload_bytes: PositiveInt = MAX_UPLOAD_BYTES
-    max_text_bytes: PositiveInt = 2 * MAX_UPLOAD_BYTES
+    compiler_seconds: PositiveFloat = COMPILER_SECONDS
+    compiler_memory_mib: PositiveInt = COMPILER_MEMORY_MIB
+    max_upload_bytes: PositiveInt = 64 * MIB
+    max_text_bytes: PositiveInt = MAX_TEXT_BYTES
     max_unpacked_bytes: PositiveInt = MAX_UNPACKED_BYTES
     max_instructions: PositiveInt = MAX_INSTRUCTIONS
 

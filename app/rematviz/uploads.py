@@ -16,7 +16,7 @@ from rematviz_engine.mir.forms import LOG_START, MAX_LINE_LENGTH
 from rematviz_engine.replay.log import condense_log
 
 MIB = 2**20
-MAX_UPLOAD_BYTES = 64 * MIB
+MAX_TEXT_BYTES = 128 * MIB
 MAX_UNPACKED_BYTES = 1024 * MIB
 
 _BLOCK = 4 * MIB
@@ -28,7 +28,7 @@ def size_phrase(count: int) -> str:
     return f"{count // MIB:,} MiB" if count >= MIB and not count % MIB else f"{count:,} bytes"
 
 
-def read_upload(upload: BinaryIO, max_text: int = 2 * MAX_UPLOAD_BYTES, max_unpacked: int = MAX_UNPACKED_BYTES) -> str:
+def read_upload(upload: BinaryIO, max_text: int = MAX_TEXT_BYTES, max_unpacked: int = MAX_UNPACKED_BYTES) -> str:
     """`max_text` bounds what is kept in memory, `max_unpacked` what is read through."""
     kept: list[str] = []
     size = 0
@@ -100,9 +100,8 @@ def _blocks(upload: BinaryIO, max_unpacked: int) -> Iterator[str]:
         while data:
             size += len(data)
             if size > max_unpacked:
-                raise InputError(
-                    f"The upload is larger than {size_phrase(max_unpacked)} once unpacked, which is the limit.", "limit"
-                )
+                message = f"The upload is larger than {size_phrase(max_unpacked)} once unpacked, which is the limit."
+                raise InputError(message, "limit")
             text = partial + decoder.decode(data)
             end = (text.rfind("\n") + 1) or (text.rfind("\r") + 1)
             lines, partial = text[:end], text[end:]

@@ -77,7 +77,7 @@ def test_llvm_ir_is_compiled(compiler):
     ("compiler", "words"),
     [
         (stand_in("import time; time.sleep(60)", seconds=0.3), "stopped after 0.3 seconds"),
-        (stand_in("bytearray(2**31)", memory_bytes=2**30), "could not schedule"),
+        (stand_in("bytearray(2**31)", memory_mib=1024), "could not schedule"),
         (stand_in("import os; os.abort()"), "status -6"),
         (stand_in("print('no MIR')"), "left the function out"),
         # It hands back its input less one instruction, as a build would that moves code in spite of the block.

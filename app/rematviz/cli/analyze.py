@@ -11,7 +11,7 @@ import click
 import orjson
 
 from rematviz.compilers.discovery import find_compiler
-from rematviz.reports import markdown_report, printable, text_report
+from rematviz.reports import markdown_report, printable, text_report, with_caret
 from rematviz.uploads import read_upload
 from rematviz_engine import Analysis, InputError, Options
 from rematviz_engine.pipeline.upload import analyze_upload
@@ -19,8 +19,6 @@ from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES
 
 EXIT_FAILED_CHECK = 1
 EXIT_REFUSED = 2
-
-_EXCERPT_MARGIN = 60
 
 
 @click.command()
@@ -120,11 +118,8 @@ def _progress() -> Iterator[Callable[[str], None]]:
 def _refusal(name: object, error: InputError) -> str:
     place = f"{name}:{error.line}:{error.column or 1}" if error.line else name
     hint = " Use --target." if error.code == "target-needed" else ""
-    lines = [f"{place}: error: {error.message}{hint}"]
-    if error.excerpt:
-        start = max((error.column or 1) - 1 - _EXCERPT_MARGIN, 0)
-        lines += [error.excerpt[start : start + 2 * _EXCERPT_MARGIN], " " * ((error.column or 1) - 1 - start) + "^"]
-    return printable("\n".join(lines))
+    excerpt = f"\n{with_caret(error.excerpt, error.column or 1)}" if error.excerpt else ""
+    return printable(f"{place}: error: {error.message}{hint}{excerpt}")
 
 
 def _complain(analysis: Analysis, fail_under: int | None, is_quiet: bool) -> int:

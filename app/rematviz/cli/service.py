@@ -1,9 +1,14 @@
 """`rematviz serve` and `rematviz delete`."""
 
-import re
+import signal
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from rematviz.ids import find_id
+from rematviz.problems import ProblemError
+from rematviz_engine import InputError
 
 if TYPE_CHECKING:
     from rematviz.settings import Settings
@@ -46,13 +51,14 @@ def serve(**flags: Any) -> None:
     import uvicorn
 
     from rematviz.web.app import create_app
-    from rematviz_engine import InputError
 
     settings, store = _open(flags)
     try:
         app = create_app(settings, store)
     except InputError as error:
         raise _Refusal(error.message) from None
+    # uvicorn raises the signal again once it has stopped, which by default would skip the removal of scratch files.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     # No access log: an address is all that it takes to read an analysis.
     uvicorn.run(
         app, host=settings.host, port=settings.port, access_log=False, server_header=False, timeout_graceful_shutdown=5
@@ -62,20 +68,26 @@ def serve(**flags: Any) -> None:
 @click.command()
 @click.argument("analysis", metavar="ID")
 @click.option("--database", metavar="URL", help=_DATABASE_HELP)
-def delete(analysis: str, **flags: Any) -> None:
+@click.option("--same-upload", is_flag=True, help="Also delete every other analysis of the same text.")
+def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
     """Delete a stored analysis and its upload, by id or permalink.
 
-    A re-run with other settings is an analysis of its own, with its own copy of the upload.
+    A re-run with another target, policy or setting is an analysis of its own, with its own copy of the upload.
     """
-    from rematviz.problems import ProblemError
-
     _, store = _open(flags)
-    found = re.search(r"\b[0-9a-f]{32}\b", analysis)
+    analysis_id = find_id(analysis) or ""
     try:
-        if not found or not store.delete(found[0]):
+        others = store.of_same_upload(analysis_id)
+        if not store.delete(analysis_id):
             raise _Refusal(f"There is no analysis {analysis!r} in this database.")
+        click.echo(f"Deleted {analysis_id}.")
+        if same_upload:
+            for other in filter(store.delete, others):
+                click.echo(f"Deleted {other}.")
+        elif others:
+            holders = "1 other analysis holds" if len(others) == 1 else f"{len(others):,} other analyses hold"
+            click.echo(f"{holders} the same text. To delete that too: rematviz delete --same-upload {others[0]}")
     except ProblemError as error:
         raise _Refusal(error.problem["detail"]) from None
     finally:
         store.close()
-    click.echo(f"Deleted {found[0]}.")

@@ -12,6 +12,8 @@ from pathlib import Path
 from rematviz.caps import cap_memory, die_with_parent
 from rematviz_engine.replay.compiler import CompilerError, CompilerLimitError
 
+COMPILER_SECONDS = 240  # It runs twice within one job's time.
+COMPILER_MEMORY_MIB = 8192
 _MESSAGE_BYTES = 65_536
 _MESSAGE_LENGTH = 400
 
@@ -20,8 +22,8 @@ _MESSAGE_LENGTH = 400
 class Llc:
     command: tuple[str, ...]
     version: str
-    seconds: float = 300
-    memory_bytes: int = 8 * 2**30
+    seconds: float = COMPILER_SECONDS
+    memory_mib: int = COMPILER_MEMORY_MIB
 
     def schedule(self, mir: str, triple: str, processor: str, features: str) -> str:
         return self._run(mir, "input.mir", "-run-pass=machine-scheduler", triple, processor, features)
@@ -30,7 +32,7 @@ class Llc:
         return self._run(ir, "input.ll", "-stop-before=machine-scheduler", triple, processor, features)
 
     def _confine(self) -> None:
-        cap_memory(self.memory_bytes)
+        cap_memory(self.memory_mib)
         die_with_parent()
 
     def _run(self, text: str, name: str, action: str, triple: str, processor: str, features: str) -> str:
@@ -61,7 +63,7 @@ class Llc:
             log.seek(0)
             message = log.read(_MESSAGE_BYTES).decode(errors="replace")
         if "out of memory" in message or "bad_alloc" in message:
-            raise CompilerLimitError(f"it needed more than {self.memory_bytes // 2**20:,} MiB")
+            raise CompilerLimitError(f"it needed more than {self.memory_mib:,} MiB")
         if process.returncode:
             raise CompilerError(_gist(message.replace(scratch, "")) or f"it ended with status {process.returncode}")
         return output.decode(errors="replace")
@@ -70,7 +72,10 @@ class Llc:
 def _kill_group(process: "subprocess.Popen[bytes]") -> None:
     if process.poll() is None:
         with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+            if os.name == "posix":
+                os.killpg(process.pid, signal.SIGKILL)
+            else:
+                process.kill()
 
 
 def _gist(message: str) -> str:

@@ -1,6 +1,5 @@
 """What a job is asked to do. Equal requests have equal ids."""
 
-import hashlib
 import struct
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any
 import orjson
 
 from rematviz.compilers.process import Llc
+from rematviz.ids import make_id
 from rematviz_engine import Options
 from rematviz_engine.pipeline.upload import MODEL_VERSION
 
@@ -18,11 +18,6 @@ _LENGTHS = struct.Struct("<QQ")
 def options_from_json(stored: dict[str, Any]) -> Options:
     lists: dict[str, Any] = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
     return Options(**stored | lists)
-
-
-def _digest(*pieces: bytes) -> str:
-    """128 bits: the id is the only thing that keeps an analysis private."""
-    return hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in pieces)).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class AnalysisRequest:
             if value not in (None, ()) and value is not False
         }
         settings = [MODEL_VERSION, chosen, self.compiler and self.compiler.version, self.after is not None]
-        return _digest(self.source, self.after or b"", orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
+        return make_id(self.source, self.after or b"", orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
 
     @property
     def analysis_id(self) -> str:
@@ -64,7 +59,7 @@ class AnalysisRequest:
 
 
 def targets_job_id(analysis_id: str, function_number: int) -> str:
-    return _digest(analysis_id.encode(), b"targets", str(function_number).encode())
+    return make_id(analysis_id.encode(), b"targets", str(function_number).encode())
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from rematviz.jobs.request import Request, TargetsRequest
 from rematviz.jobs.work import JobLimits, analysis_parts, target_table_parts
 from rematviz.problems import DISK_FULL, Problem, input_problem, is_disk_full, problem
 from rematviz.store.format import Parts
-from rematviz.uploads import MIB
 from rematviz_engine import InputError, analyze
 from rematviz_engine.target.tables import opcodes
 
@@ -47,7 +46,7 @@ def start_worker(memory_mib: int) -> None:
     analyze(_WARM_UP)
     gc.freeze()
     gc.disable()  # A job builds millions of objects, and is collected as a whole afterwards.
-    cap_memory(memory_mib * MIB)
+    cap_memory(memory_mib)
 
 
 def _exit_with_server() -> None:

@@ -48,12 +48,14 @@ class Library:
 
     def find(self, analysis_id: str) -> "StoredAnalysis | None":
         """The database is asked every time, so a deleted analysis is gone at once on every server."""
-        return StoredAnalysis(self, analysis_id) if self.store.exists(analysis_id) else None
+        created = self.store.created(analysis_id)
+        return None if created is None else StoredAnalysis(self, analysis_id, created)
 
 
 class StoredAnalysis:
-    def __init__(self, library: Library, analysis_id: str) -> None:
+    def __init__(self, library: Library, analysis_id: str, created: float) -> None:
         self.id = analysis_id
+        self._cache_key = (analysis_id, created)  # What was deleted and uploaded again may have another file name.
         self.library = library
 
     def raw(self, name: str) -> bytes:
@@ -67,7 +69,7 @@ class StoredAnalysis:
             data = self.raw(name)
             return orjson.loads(data), len(data)
 
-        return self.library.cache.get((self.id, name), fetch)
+        return self.library.cache.get((self._cache_key, name), fetch)
 
     @cached_property
     def header(self) -> Header:
@@ -87,4 +89,4 @@ class StoredAnalysis:
             timeline = Timeline(lazy_record(number, brief, self.load))
             return timeline, 1000 * (1 + timeline.final + len(timeline.record.summary["regions"]))
 
-        return self.library.cache.get((self.id, number), build)
+        return self.library.cache.get((self._cache_key, number), build)

@@ -1,6 +1,5 @@
 """Reading and writing analyses and jobs."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,16 +9,16 @@ import orjson
 from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
+from rematviz.ids import is_id
 from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, problem
 from rematviz.store.database import cause_of
-from rematviz.store.format import FORMAT, Parts
+from rematviz.store.format import FORMAT, Parts, unpack
 from rematviz.store.schema import analyses, jobs, parts
 
 STALE_SECONDS = 10
 
-_ID = re.compile(r"[0-9a-f]{32}")
 _KEEP_FAILED_SECONDS = 24 * 3600
-_FORMAT_OF = select(analyses.c.format).where(analyses.c.id == bindparam("id"))
+_ANALYSIS = select(analyses.c.format, analyses.c.created).where(analyses.c.id == bindparam("id"))
 _PART = select(parts.c.data).where(parts.c.analysis_id == bindparam("id"), parts.c.name == bindparam("name"))
 
 
@@ -52,18 +51,18 @@ class Store:
 
     def ping(self) -> None:
         with self._transaction() as connection:
-            connection.execute(_FORMAT_OF, {"id": ""})
+            connection.execute(_ANALYSIS, {"id": ""})
 
-    def exists(self, analysis_id: str) -> bool:
-        if not _ID.fullmatch(analysis_id):
-            return False
+    def created(self, analysis_id: str) -> float | None:
+        """When an analysis was stored; None if it is not."""
+        if not is_id(analysis_id):
+            return None
         with self._transaction() as connection:
-            stored_format = connection.scalar(_FORMAT_OF, {"id": analysis_id})
-        if stored_format is not None and stored_format > FORMAT:
-            raise ProblemError(
-                problem(503, "newer-format", "A newer rematviz stored this analysis. Upgrade this server.")
-            )
-        return stored_format is not None
+            row = connection.execute(_ANALYSIS, {"id": analysis_id}).first()
+        if row and row.format > FORMAT:
+            detail = "A newer rematviz stored this analysis. Upgrade this server."
+            raise ProblemError(problem(503, "newer-format", detail))
+        return row.created if row else None
 
     def part(self, analysis_id: str, name: str) -> bytes | None:
         with self._transaction() as connection:
@@ -78,6 +77,15 @@ class Store:
             rows = [{"analysis_id": analysis_id, "name": name, "data": data} for name, data in new_parts.items()]
             connection.execute(insert(parts), rows)
             connection.execute(delete(jobs).where(jobs.c.id == job_id))
+
+    def of_same_upload(self, analysis_id: str) -> list[str]:
+        """The other analyses that hold this one's text. It reads every header, so it is no query for a page."""
+        headers = select(parts.c.analysis_id, parts.c.data).where(parts.c.name == "header")
+        with self._transaction() as connection:
+            rows = connection.execute(headers.execution_options(yield_per=100))
+            digests = {row.analysis_id: unpack(row.data)["source_digest"] for row in rows}
+        own = digests.pop(analysis_id, None)
+        return [other for other, digest in digests.items() if digest == own]
 
     def delete(self, analysis_id: str) -> bool:
         with self._transaction() as connection:
@@ -106,7 +114,7 @@ class Store:
 
     def job(self, job_id: str) -> JobState | None:
         """A job that has stopped beating belonged to a server that is gone."""
-        if not _ID.fullmatch(job_id):
+        if not is_id(job_id):
             return None
         with self._transaction() as connection:
             row = connection.execute(
@@ -119,7 +127,7 @@ class Store:
         return JobState(row.phase, row.problem and orjson.loads(row.problem))
 
     def job_request(self, job_id: str) -> bytes | None:
-        if not _ID.fullmatch(job_id):
+        if not is_id(job_id):
             return None
         with self._transaction() as connection:
             request: bytes | None = connection.scalar(select(jobs.c.request).where(jobs.c.id == job_id))

@@ -13,6 +13,7 @@ _PITCH = 30
 _LANE = 6
 _LANES = 6
 _INDENT = 10
+_MARGIN = _LANE * _LANES + 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,35 +59,8 @@ def _lanes(edges: set[tuple[int, int]]) -> dict[tuple[int, int], int]:
 
 def build_graph(summary: FunctionSummary, bank: Bank) -> Graph:
     groups = _collapse(summary["blocks"])
-    place = {block["number"]: at for at, group in enumerate(groups) for block in group}
-    margin = _LANE * _LANES + 12
-    boxes = []
-    for at, group in enumerate(groups):
-        regions = [summary["regions"][index] for block in group for index in block["regions"]]
-        fullest = max(regions, key=lambda region: region["before"][bank], default=None)
-        name = f"bb.{group[0]['number']}" + (f"–{group[-1]['number']}" if len(group) > 1 else "")
-        indent = _INDENT * min(3, *(block["loop_depth"] for block in group))
-        figure = f"R{fullest['index']}  {fullest['after'][bank]}" if fullest else ""
-        is_over = any(region["excess_after"] for region in regions)
-        boxes.append(
-            Box(
-                margin + indent,
-                4 + at * _PITCH,
-                WIDTH - 2 * margin - indent,
-                name,
-                figure,
-                fullest["index"] if fullest else None,
-                is_over,
-            )
-        )
-    edges = {
-        (place[block["number"]], place[successor])
-        for block in summary["blocks"]
-        for successor in block["successors"]
-        if place[block["number"]] != place[successor]
-        or successor == block["loop_header"] == groups[place[successor]][0]["number"]
-    }
-    right = WIDTH - margin
+    boxes = [_box(summary, bank, group, 4 + at * _PITCH) for at, group in enumerate(groups)]
+    edges, right = _edges(groups), WIDTH - _MARGIN
     forward = [
         f"M{WIDTH // 2} {boxes[source].y + BOX_HEIGHT}V{boxes[target].y - 1}"
         for source, target in sorted(edges)
@@ -94,9 +68,36 @@ def build_graph(summary: FunctionSummary, bank: Bank) -> Graph:
     ]
     for (source, target), lane in _lanes({edge for edge in edges if edge[1] > edge[0] + 1}).items():
         start, end = boxes[source], boxes[target]
-        forward.append(f"M{start.x} {start.y + 15}H{margin - 10 - lane * _LANE}V{end.y + 6}H{end.x - 1}")
+        forward.append(f"M{start.x} {start.y + 15}H{_MARGIN - 10 - lane * _LANE}V{end.y + 6}H{end.x - 1}")
     backward = [
         f"M{right} {boxes[source].y + 15}H{right + 10 + lane * _LANE}V{boxes[target].y + 5}H{right + 1}"
         for (source, target), lane in _lanes({edge for edge in edges if edge[1] <= edge[0]}).items()
     ]
     return Graph(len(groups) * _PITCH, boxes, forward, backward, len(groups) < len(summary["blocks"]))
+
+
+def _box(summary: FunctionSummary, bank: Bank, group: list[BlockInfo], y: int) -> Box:
+    regions = [summary["regions"][index] for block in group for index in block["regions"]]
+    fullest = max(regions, key=lambda region: region["after"][bank], default=None)
+    indent = _INDENT * min(3, *(block["loop_depth"] for block in group))
+    return Box(
+        _MARGIN + indent,
+        y,
+        WIDTH - 2 * _MARGIN - indent,
+        name=f"bb.{group[0]['number']}" + (f"–{group[-1]['number']}" if len(group) > 1 else ""),
+        figure=f"R{fullest['index']}  {fullest['after'][bank]}" if fullest else "",
+        region=fullest["index"] if fullest else None,
+        is_over=any(region["excess_after"] for region in regions),
+    )
+
+
+def _edges(groups: list[list[BlockInfo]]) -> set[tuple[int, int]]:
+    """Between boxes. Of the edges within a box, only a loop's way back to its first block is drawn."""
+    place = {block["number"]: at for at, group in enumerate(groups) for block in group}
+    return {
+        (at, place[successor])
+        for at, group in enumerate(groups)
+        for block in group
+        for successor in block["successors"]
+        if at != place[successor] or successor == block["loop_header"] == group[0]["number"]
+    }

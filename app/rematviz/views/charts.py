@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from typing import Literal
 
 from rematviz.views.function import StoredFunction
 from rematviz_engine.record.profile import bucket_maxima
@@ -122,22 +122,13 @@ def region_chart(function: StoredFunction, bank: Bank) -> Chart:
         middle, figure = chart.x((at + 0.5) / len(regions)), str(old) if old == new else f"{old}→{new}"
         area = Bar(round(middle - slot / 2, 1), 4, round(slot, 1), chart.height - 6)
         excess = bar(middle, new, limit) if limit is not None and new > limit else None
-        chart.bars.append(
-            RegionBars(
-                region["index"],
-                f"R{region['index']}: {figure}",
-                area,
-                bar(middle - width, old),
-                bar(middle, new),
-                excess,
-            )
-        )
+        title = f"R{region['index']}: {figure}"
+        chart.bars.append(RegionBars(region["index"], title, area, bar(middle - width, old), bar(middle, new), excess))
         if at % every == 0:
             chart.labels.append(Label(middle, chart.height - 6, f"R{region['index']}"))
         if len(regions) <= 10 or at == before.index(max(before)):
-            chart.labels.append(
-                Label(min(max(middle, 64), chart.right - 28), chart.y(max(old, new) / most) - 5, figure)
-            )
+            within_chart = min(max(middle, 64), chart.right - 28)
+            chart.labels.append(Label(within_chart, chart.y(max(old, new) / most) - 5, figure))
     return chart
 
 
@@ -146,10 +137,8 @@ def staircase(summary: FunctionSummary, bank: Bank) -> Chart:
     chart, stairs = Chart(400, 230, left=28), summary["staircase"]
     unified = bool(summary["budget"] and summary["budget"]["unified"])
 
-    def used(side: str) -> int:
-        pressures = (
-            pressure_of(region["before"] if side == "before" else region["after"]) for region in summary["regions"]
-        )
+    def used(side: Literal["before", "after"]) -> int:
+        pressures = (pressure_of(region[side]) for region in summary["regions"])
         return max(each.sgpr if bank == "sgpr" else each.vector_count(unified) for each in pressures)
 
     edges: dict[int, int] = {}  # the most registers -> the most waves
@@ -200,10 +189,5 @@ def profile_chart(
 
 def sparkline(values: Sequence[int], most: int) -> str:
     """A path in a box of 96 by 16."""
-    edges = [round(96 * at / len(values), 1) for at in range(len(values) + 1)]
-    heights = (round(16 - 15 * value / max(most, 1), 1) for value in values)
-    return (
-        "M0 16"
-        + "".join(f"V{height}H{right}" for height, (_, right) in zip(heights, pairwise(edges), strict=True))
-        + "V16Z"
-    )
+    corners = ((16 - 15 * value / max(most, 1), 96 * at / len(values)) for at, value in enumerate(values, 1))
+    return "M0 16" + "".join(f"V{round(top, 1)}H{round(right, 1)}" for top, right in corners) + "V16Z"

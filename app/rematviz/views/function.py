@@ -1,8 +1,11 @@
 """One stored function, and the look-ups that its views share."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from functools import cached_property
 from weakref import WeakKeyDictionary
+
+from typing_extensions import TypedDict
 
 from rematviz.problems import not_found
 from rematviz.store.reader import StoredAnalysis
@@ -10,6 +13,12 @@ from rematviz_engine.mir.model import Position, Reg
 from rematviz_engine.record.schema import BANKS, Bank, BlockInfo, RegionInfo, counts
 from rematviz_engine.record.tables import FunctionRecord, Step
 from rematviz_engine.record.timeline import Timeline
+
+
+class Place(TypedDict):
+    row: float
+    line: int
+    region: int | None
 
 
 class _Indexes:
@@ -24,7 +33,7 @@ class _Indexes:
         self.outline = list(record.outline)
         self.outline_firsts = [entry.first for entry in self.outline]
         self.changes = [edit.step for edit in record.edits]
-        self.map_outline = ""
+        self.map_outline = ""  # `maps` draws it on first use
         sgpr, arch_vgpr, agpr = (max((each["before"][bank] for each in self.regions), default=0) for bank in BANKS)
         self.peak_pressure = counts((sgpr, arch_vgpr, agpr))
 
@@ -64,6 +73,14 @@ class StoredFunction:
             raise not_found(f"There is no step {index}: this function has {len(self.record.steps):,}.")
         return self.record.steps[index - 1]
 
+    def state_after(self, index: int) -> int:
+        """Step 0 stands for the stage's entry."""
+        return self.step(index).edits if index else 0
+
+    def mir(self, state: int) -> str:
+        preamble: str = self.analysis.load("preamble")
+        return preamble + self.timeline.mir(state)
+
     def outline_place(self, index: int) -> int:
         return bisect_right(self.indexes.outline_firsts, index) - 1
 
@@ -84,6 +101,16 @@ class StoredFunction:
 
     def find_register(self, name: str) -> Reg | None:
         return self.indexes.numbers.get(name.removeprefix("%"))
+
+    def find_registers(self, names: Iterable[str]) -> list[Reg]:
+        return [reg for reg in map(self.find_register, names) if reg is not None]
+
+    def place(self, position: Position, state: int) -> Place:
+        row, region = self.timeline.row(position, state), self.region_at(position)
+        return {"row": position, "line": row.line if row else 0, "region": region["index"] if region else None}
+
+    def regions_of(self, positions: Iterable[Position]) -> set[int]:
+        return {region["index"] for region in map(self.region_at, positions) if region}
 
     def position_of_line(self, line: int, region: RegionInfo | None = None) -> int | None:
         """The row at a line of the upload, or the nearest one. Reordering keeps a row within its region."""

@@ -1,14 +1,15 @@
 """A window of rows in two states, aligned on instruction identity, with live ranges and pressure."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import ceil
 from typing import Literal
 
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before
+from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before, lanes_between
 from rematviz_engine.mir.lexing import find_operands
 from rematviz_engine.mir.model import Position, Reg
 from rematviz_engine.record.schema import Bank, Counts, counts
@@ -41,7 +42,11 @@ class Side(TypedDict):
 
 
 class Fold(TypedDict):
-    """Rows left out above a row. `change` is null unless their pressure all changes alike."""
+    """Rows left out above a row.
+
+    `change` is null unless their pressure all changes alike. `before` and `after` give, for each track, the 32-bit
+    registers that are live anywhere in these rows.
+    """
 
     first_row: int
     count: int
@@ -50,13 +55,16 @@ class Fold(TypedDict):
     after: list[int]
 
 
+Change = Literal["added", "removed", "changed"] | None
+
+
 class ListingRow(TypedDict):
     row: float
     line: int
     source_line: int
     block: int
     region: int | None
-    change: Literal["added", "removed", "changed"] | None
+    change: Change
     is_peak: bool
     is_evidence: bool
     fold: Fold | None
@@ -112,18 +120,22 @@ def rows_around(
         shown.update(near[max(at - context, 0) : at + context + 1])
     for first in opened:
         shown.update(timeline.positions(first - 1, first + MORE_ROWS, states)[: 3 * MORE_ROWS])
-    ordered = sorted(at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states))
-    for above, below in zip([-1, *ordered], [*ordered, total], strict=True):
-        if (
-            below - above <= _SMALLEST_FOLD
-            and len(between := timeline.positions(above, below, states)) <= 2 * _SMALLEST_FOLD
-        ):
+    shown = {at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states)}
+    for above, below in pairwise([-1, *sorted(shown), total]):
+        between = timeline.positions(above, below, states) if below - above <= _SMALLEST_FOLD else []
+        if len(between) <= 2 * _SMALLEST_FOLD:
             shown.update(between)
-    return sorted(at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states))
+    return sorted(shown)
 
 
 def build_listing(function: StoredFunction, window: Window, positions: Sequence[Position]) -> Listing:
     return _Builder(function, window).build(positions)
+
+
+def _change(old: Row | None, new: Row | None) -> Change:
+    if old and new:
+        return "changed" if old.text != new.text else None
+    return "added" if new else "removed"
 
 
 class _Builder:
@@ -132,7 +144,7 @@ class _Builder:
         self.timeline = function.timeline
         self.window = window
         self.states = (window.before, window.after)
-        self._count = self.timeline.counter(self.states)
+        self._count = self.timeline.counter(*self.states)
         self.ranges: dict[int, list[list[LiveRange]]] = {
             state: [[self.timeline.live_range(reg, state) for reg in track] for track in window.tracks]
             for state in set(self.states)
@@ -158,13 +170,7 @@ class _Builder:
                     "source_line": row.source_line,
                     "block": function.block_at(position)["number"],
                     "region": region["index"] if region else None,
-                    "change": "added"
-                    if not old
-                    else "removed"
-                    if not new
-                    else "changed"
-                    if old.text != new.text
-                    else None,
+                    "change": _change(old, new),
                     "is_peak": position in window.peaks,
                     "is_evidence": position in window.evidence,
                     "fold": self._fold(previous, position),
@@ -193,41 +199,39 @@ class _Builder:
             "copies": [copy.name for copy in copies],
         }
 
-    def _live_below(self, position: Position, state: int) -> list[int]:
-        return [max(count_dwords(lanes_after(live, position)) for live in track) for track in self.ranges[state]]
+    def _live(self, state: int, lanes_of: Callable[[LiveRange], int]) -> list[int]:
+        """For each track, the most that its register or one of its copies holds."""
+        return [max(count_dwords(lanes_of(live)) for live in track) for track in self.ranges[state]]
 
     def _side(self, row: Row | None, position: Position, state: int, pressure: Counts) -> Side:
-        aliases = self.function.indexes.aliases
-        regs = row.regs if row else ()
-        spelled = (operand["name"][1:] for operand in find_operands(row.text)) if row and regs else ()
-        defined = {regs[slot] for slot, _ in row.defs} if row else set()
-        used = {reg for slot, reg in enumerate(regs) if row and not row.defines(slot) and "DBG_" not in row.text[:8]}
-        return {
-            "text": row.text if row else None,
-            "registers": [aliases.get(reg, name) for reg, name in zip(regs, spelled, strict=False)],
-            "pressure": pressure,
-            "liveness": [
-                {
-                    "above": max(count_dwords(lanes_before(live, position)) for live in ranges),
-                    "below": below,
-                    "defined": not defined.isdisjoint(track),
-                    "used": not used.isdisjoint(track),
-                }
-                for track, ranges, below in zip(
-                    self.window.tracks, self.ranges[state], self._live_below(position, state), strict=True
-                )
-            ],
-        }
+        names, defined, used = [], set(), set()
+        if row and row.regs:
+            aliases, operands = self.function.indexes.aliases, zip(row.regs, find_operands(row.text), strict=False)
+            names = [aliases.get(reg, operand["name"][1:]) for reg, operand in operands]
+            defined = {row.regs[slot] for slot, _ in row.defs}
+            used = {reg for slot, reg in enumerate(row.regs) if not row.defines(slot) and not row.is_debug}
+        aboves = self._live(state, lambda live: lanes_before(live, position))
+        belows = self._live(state, lambda live: lanes_after(live, position))
+        liveness: list[Liveness] = [
+            {
+                "above": above,
+                "below": below,
+                "defined": not defined.isdisjoint(track),
+                "used": not used.isdisjoint(track),
+            }
+            for track, above, below in zip(self.window.tracks, aboves, belows, strict=True)
+        ]
+        return {"text": row.text if row else None, "registers": names, "pressure": pressure, "liveness": liveness}
 
     def _fold(self, above: Position, below: Position) -> Fold | None:
         if not self.window.has_folds or not (count := self._count(above, below)):
             return None
-        change = self.timeline.steady_change(above, below, *self.states)
-        before, after = (self._live_below((above + below) / 2, state) for state in self.states)
+        change = self.timeline.even_change(above, below, *self.states)
+        before, after = (self._live(state, lambda live: lanes_between(live, above, below)) for state in self.states)
         return {
             "first_row": max(ceil(above + 0.5), 0),
             "count": count,
-            "change": (change and counts((change[0], change[1], change[2]))) or None,
+            "change": counts(change) if change else None,
             "before": before,
             "after": after,
         }

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
-from rematviz.views.function import StoredFunction
+from rematviz.views.function import Place, StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
 from rematviz_engine.mir.model import Position, Reg
-from rematviz_engine.record.phrases import region_phrase, waves_phrase
+from rematviz_engine.record.phrases import bank_excess, region_phrase, waves_phrase
 from rematviz_engine.record.profile import bucket_maxima
-from rematviz_engine.record.schema import BANK_NAMES, BANKS, Bank, OpcodeShare, RegionInfo
+from rematviz_engine.record.schema import BANK_NAMES, BANKS, Bank, FunctionSummary, OpcodeShare, RegionInfo
 from rematviz_engine.target.tables import count_dwords
 
 WINDOW_ROWS = 60
@@ -21,12 +21,6 @@ _ROWS_ABOVE = 8
 _BUCKETS = 600
 _MOST_PEAKS = 40
 _USES_SHOWN = 4
-
-
-class Place(TypedDict):
-    row: float
-    line: int
-    region: int | None
 
 
 class LiveRegister(TypedDict):
@@ -76,70 +70,85 @@ class RegionQuery:
     pins: Sequence[str] = ()
 
 
-def place(function: StoredFunction, position: Position, state: int) -> Place:
-    row, region = function.timeline.row(position, state), function.region_at(position)
-    return {"row": position, "line": row.line if row else 0, "region": region["index"] if region else None}
-
-
 def build_region(function: StoredFunction, index: int, query: RegionQuery) -> RegionView:
     region, timeline = function.region(index), function.timeline
-    bank = query.bank or function.limiting_bank
-    field, state = BANKS.index(bank), function.step(query.step).edits if query.step else 0
-    other = state or (timeline.final if function.summary["outcome"] == "kept" else 0)
+    bank, state = query.bank or function.limiting_bank, function.state_after(query.step)
+    after = state or (timeline.final if function.summary["outcome"] == "kept" else 0)
     above, below = region["rows"]
-    positions = [at for at in timeline.positions(above, below, (0, other)) if above < at < below]
-    profiles = {each: [pressure[field] for pressure in timeline.pressures(positions, each)] for each in {0, other}}
+    positions = [at for at in timeline.positions(above, below, (0, after)) if above < at < below]
+    profiles = {each: _profile(function, positions, each, bank) for each in {0, after}}
+
     present = [at for at, position in enumerate(positions) if _is_code(function, position, state)] or [0]
     highest = max(profiles[state][at] for at in present)
     at_peak = {at for at in present if profiles[state][at] == highest}
     peaks = [positions[at] for at in sorted(at_peak) if at - 1 not in at_peak][:_MOST_PEAKS]
     wanted = function.position_of_line(query.at, region) if query.at else query.row
     selected = min(present, key=lambda at: abs(positions[at] - (peaks[0] if wanted is None else wanted)))
-    position = positions[selected]
+    shown, earlier, later = _page_of_rows(positions, selected)
 
-    first = selected - _ROWS_ABOVE if selected > 2 * _ROWS_ABOVE else 0
-    window = Window(0, other, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
-    window.track(reg for reg in map(function.find_register, query.pins) if reg is not None)
-    columns = function.record.index[0]
-    counted = {reg: lanes for reg, lanes in timeline.counted_at(position, state).items() if columns.banks[reg] == field}
-    shares = Counter[str]()
-    for reg, lanes in counted.items():
-        shares[columns.opcodes[reg]] += count_dwords(lanes)
-    listed = [reg for reg in counted if query.opcode in (None, columns.opcodes[reg])]
-    listed.sort(key=lambda reg: (-count_dwords(counted[reg]), reg))
+    window = Window(0, after, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
+    window.track(function.find_registers(query.pins))
+    shares, listed = _who_is_live(function, positions[selected], state, bank, query.opcode)
     return {
         "region": region,
-        "message": _message(region, bank),
+        "message": _message(function.summary, region, bank),
         "bank": bank,
         "step": query.step,
-        "row": position,
-        "line": place(function, position, state)["line"],
+        "row": positions[selected],
+        "line": function.place(positions[selected], state)["line"],
         "total": shares.total(),
-        "live": [_live(function, reg, counted[reg], state) for reg in listed[query.offset : query.offset + PAGE]],
+        "live": [_live(function, reg, lanes, state) for reg, lanes in listed[query.offset : query.offset + PAGE]],
         "live_count": len(listed),
         "offset": query.offset,
         "by_opcode": [{"opcode": opcode, "registers": count} for opcode, count in shares.most_common()],
         "peaks": peaks,
         "profile_before": bucket_maxima(profiles[0], _BUCKETS),
-        "profile_after": bucket_maxima(profiles[other], _BUCKETS),
-        "earlier_row": positions[max(first - WINDOW_ROWS + _ROWS_ABOVE, 0)] if first else None,
-        "later_row": positions[min(first + WINDOW_ROWS + _ROWS_ABOVE, len(positions) - 1)]
-        if first + WINDOW_ROWS < len(positions)
-        else None,
-        "listing": build_listing(function, window, positions[first : first + WINDOW_ROWS]),
+        "profile_after": bucket_maxima(profiles[after], _BUCKETS),
+        "earlier_row": earlier,
+        "later_row": later,
+        "listing": build_listing(function, window, shown),
     }
+
+
+def _profile(function: StoredFunction, positions: list[Position], state: int, bank: Bank) -> list[int]:
+    field = BANKS.index(bank)
+    return [pressure[field] for pressure in function.timeline.pressures(positions, state)]
 
 
 def _is_code(function: StoredFunction, position: Position, state: int) -> bool:
     row = function.timeline.row(position, state)
-    return row is not None and not row.text.startswith("DBG_")
+    return row is not None and not row.is_debug
 
 
-def _message(region: RegionInfo, bank: Bank) -> str:
+def _page_of_rows(positions: list[Position], selected: int) -> tuple[list[Position], Position | None, Position | None]:
+    """The rows to show, and the row to select for the page before and for the page after."""
+    first = selected - _ROWS_ABOVE if selected > 2 * _ROWS_ABOVE else 0
+    stop = first + WINDOW_ROWS
+    earlier = positions[max(first - WINDOW_ROWS + _ROWS_ABOVE, 0)] if first else None
+    later = positions[min(stop + _ROWS_ABOVE, len(positions) - 1)] if stop < len(positions) else None
+    return positions[first:stop], earlier, later
+
+
+def _who_is_live(
+    function: StoredFunction, position: Position, state: int, bank: Bank, opcode: str | None
+) -> tuple[Counter[str], list[tuple[Reg, int]]]:
+    """How many registers each opcode defines; and the live lanes, largest first, of all or of `opcode`'s."""
+    columns, field = function.record.index[0], BANKS.index(bank)
+    shares, listed = Counter[str](), []
+    for reg, lanes in function.timeline.counted_at(position, state).items():
+        if columns.banks[reg] == field:
+            shares[columns.opcodes[reg]] += count_dwords(lanes)
+            if opcode in (None, columns.opcodes[reg]):
+                listed.append((reg, lanes))
+    return shares, sorted(listed, key=lambda each: (-count_dwords(each[1]), each[0]))
+
+
+def _message(summary: FunctionSummary, region: RegionInfo, bank: Bank) -> str:
     before, after, seen = region["before"][bank], region["after"][bank], region["seen"][bank]
-    counted = f" (LLVM counts {seen})" * (seen != before)
-    then = f", and at {after} after the stage" * (after != before)
-    over = f", {region['excess_after']} over the goal" * bool(region["excess_after"])
+    counted = f" (LLVM counts {seen})" if seen != before else ""
+    then = f", and at {after} after the stage" if after != before else ""
+    excess = bank_excess(summary, region["after"], bank)
+    over = f", {excess} over the goal" if excess else ""
     waves = waves_phrase(region["waves_after"])
     return f"{region_phrase(region)} peaks at {before} {BANK_NAMES[bank]}s{counted}{then}: {waves}{over}."
 
@@ -154,9 +163,9 @@ def _live(function: StoredFunction, reg: Reg, lanes: int, state: int) -> LiveReg
         "size": count_dwords(record.lanes),
         "lanes": f"{lanes:#x}",
         "opcode": record.opcode,
-        "definition": place(function, defs[0], state) if defs else None,
-        "uses": [place(function, position, state) for position in uses[:_USES_SHOWN]],
+        "definition": function.place(defs[0], state) if defs else None,
+        "uses": [function.place(position, state) for position in uses[:_USES_SHOWN]],
         "use_count": len(uses),
         "fate": record.fate,
-        "reason": function.step(record.step).reason or None if record.step else None,
+        "reason": function.step(record.step).reason if record.fate == "rejected" else None,
     }

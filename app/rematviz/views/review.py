@@ -36,9 +36,8 @@ def _diff(listing: Listing) -> list[str]:
     for row in rows[:_MOST_LINES]:
         if row["region"] != region:
             region = -1 if row["region"] is None else row["region"]
-            lines.append(
-                f"@@ bb.{row['block']}{f', R{region}' * (region >= 0)}; {BANK_NAMES[bank]}s at each instruction @@"
-            )
+            where = f"bb.{row['block']}" if region < 0 else f"bb.{row['block']}, R{region}"
+            lines.append(f"@@ {where}; {BANK_NAMES[bank]}s at each instruction @@")
         before, after = row["before"]["pressure"][bank], row["after"]["pressure"][bank]
         if row["change"] in ("removed", "changed"):
             lines.append(line("-", row["before"], str(before)))
@@ -46,7 +45,9 @@ def _diff(listing: Listing) -> list[str]:
             lines.append(line("+", row["after"], str(after)))
         if not row["change"]:
             lines.append(line(" ", row["after"], str(before) if before == after else f"{before}->{after}"))
-    return lines + [f"  ... and {len(rows) - _MOST_LINES} more"] * (len(rows) > _MOST_LINES)
+    if len(rows) > _MOST_LINES:
+        lines.append(f"  ... and {len(rows) - _MOST_LINES} more")
+    return lines
 
 
 def comparison_markdown(comparison: Comparison, url: str | None) -> str:
@@ -67,4 +68,6 @@ def comparison_markdown(comparison: Comparison, url: str | None) -> str:
             [pair["name"], *(side["verdict"] if side else "absent" for side in (pair["a"], pair["b"]))]
             for pair in differing
         ]
-    return "\n\n".join(paragraphs + [markdown_table([head, *rows])] * bool(rows)) + "\n" + _link(url)
+    if rows:
+        paragraphs.append(markdown_table([head, *rows]))
+    return "\n\n".join(paragraphs) + "\n" + _link(url)

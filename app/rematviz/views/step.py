@@ -2,12 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import Literal
 
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
+from rematviz.views.rules import RuleResult, lifting_switch, rule_results, was_moved_by_the_rules
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.mir.model import Position, Reg
 from rematviz_engine.record.reasons import REASONS
@@ -17,13 +17,6 @@ from rematviz_engine.record.wording import changes_code, deciding_component, des
 from rematviz_engine.target.tables import count_dwords
 
 _MOST_FOCI = 20
-
-
-class RuleResult(TypedDict):
-    code: str
-    rule: str
-    mirrors: str | None
-    result: Literal["pass", "fail", "not-run"]
 
 
 class LiveSegment(TypedDict):
@@ -62,27 +55,12 @@ def segments(live: LiveRange) -> list[LiveSegment]:
     ]
 
 
-def rule_results(order: Sequence[str], failed: str) -> list[RuleResult]:
-    codes = list(order) if not failed or failed in order else [failed, *order]
-    at = codes.index(failed) if failed else len(codes)
-    return [
-        {
-            "code": code,
-            "rule": REASONS[code].rule,
-            "mirrors": REASONS[code].mirrors,
-            "result": "pass" if place < at else "fail" if place == at else "not-run",
-        }
-        for place, code in enumerate(codes)
-    ]
-
-
 def build_step(function: StoredFunction, index: int, pins: Sequence[str] = (), opened: Sequence[int] = ()) -> StepView:
     step, timeline, summary = function.step(index), function.timeline, function.summary
-    detail = step.detail or {}
     window, foci = _window(function, step, pins)
     changes = function.indexes.changes
     earlier, later = bisect_left(changes, index), bisect_right(changes, index)
-    by_rules = step.kind == "rematerialize" and not detail.get("forced") and "disagreement" not in detail
+    by_rules = step.kind == "rematerialize" and was_moved_by_the_rules(step)
 
     def state(number: int) -> State:
         ranges = {
@@ -100,7 +78,7 @@ def build_step(function: StoredFunction, index: int, pins: Sequence[str] = (), o
         "of": len(function.record.steps),
         "before": state(window.before),
         "after": state(window.after),
-        "why": _why(step),
+        "why": _why(function, step),
         "cost": _cost(step),
         "rules": rule_results(summary["rules"], step.reason) if step.reason or by_rules else [],
         "findings": [finding for finding in summary["findings"] if finding.get("step") == index],
@@ -135,9 +113,9 @@ def _window(function: StoredFunction, step: Step, pins: Sequence[str]) -> tuple[
     elif function.summary["limiter"]:
         region = function.region(step.region if step.region != NO_REGION else function.summary["limiter"]["region"])
         window.peaks = [region["peak_rows"][window.bank]]
-    window.track(reg for reg in map(function.find_register, pins) if reg is not None)
-    for position in step.evidence[:1] if step.kind == "rematerialize" else ():
-        window.track(function.record.rows[int(position)].regs)
+    window.track(function.find_registers(pins))
+    if step.kind == "rematerialize":
+        window.track(function.record.rows[int(step.evidence[0])].regs)
     return window, [*foci, *window.peaks]
 
 
@@ -151,13 +129,12 @@ def _with_copies(function: StoredFunction, step: Step, changed: list[Reg]) -> li
     return list(tracks.values())
 
 
-def _why(step: Step) -> str:
+def _why(function: StoredFunction, step: Step) -> str:
     detail = step.detail or {}
     if step.reason:
-        reason = REASONS[step.reason]
-        if reason.switch:
-            return f"This rule is a limit of the policy, not of correctness: {reason.switch} relaxes it."
-        return "This rule keeps the code correct." if reason.is_about_safety else ""
+        if switch := lifting_switch(function, step):
+            return f"This rule is a limit of the policy, not of correctness: {switch} relaxes it."
+        return "This rule keeps the code correct." if REASONS[step.reason].is_about_safety else ""
     if step.kind != "rematerialize":
         return ""
     if detail.get("forced"):
@@ -171,10 +148,10 @@ def _cost(step: Step) -> str:
     detail = step.detail or {}
     if step.kind != "rematerialize":
         return ""
-    count = len(detail["copies"])
+    count = detail.get("copy_count", len(detail["copies"]))
     original = "is deleted" if detail["original_deleted"] else "stays for its other users"
-    narrowed = " The load is narrowed to what its first user reads." * detail.get("narrowed", False)
+    narrowed = " The load is narrowed to what its first user reads." if detail.get("narrowed") else ""
     return (
-        f"{count} {'copy' if count == 1 else 'copies'} at frequency {detail['copy_frequency']:g}; "
+        f"{count:,} {'copy' if count == 1 else 'copies'} at frequency {detail['copy_frequency']:g}; "
         f"the original, at frequency {detail['original_frequency']:g}, {original}.{narrowed}"
     )

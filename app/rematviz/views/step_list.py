@@ -11,6 +11,7 @@ from rematviz_engine.record.tables import OutlineEntry, Rejected
 PAGE = 50
 
 _NEIGHBOURS = 20
+_SYNONYMS = {**dict.fromkeys(("move", "moved", "rematerialized"), "rematerialize"), "rolled-back": "rollback"}
 
 
 @dataclass(slots=True)
@@ -68,11 +69,11 @@ def build_step_list(function: StoredFunction, index: int, reason: str | None, st
 
 
 def filter_steps(function: StoredFunction, query: str, start: int) -> StepList:
-    found = list(islice(matching_steps(function, query), start, start + PAGE + 1))
+    found = list(islice(_matching_steps(function, query), start, start + PAGE + 1))
     return StepList(matches=found[:PAGE], start=start, has_more=len(found) > PAGE)
 
 
-def matching_steps(function: StoredFunction, query: str) -> Iterator[Item]:
+def _matching_steps(function: StoredFunction, query: str) -> Iterator[Item]:
     """Each word must match: a register or a region exactly, or part of an opcode, a reason or a kind."""
     words = query.lower().split()
     exact = {word for word in words if re.fullmatch(r"%\S+|r\d+", word)}
@@ -91,11 +92,3 @@ def matching_steps(function: StoredFunction, query: str) -> Iterator[Item]:
         for step_index, name, opcode, region, held in group.members:
             if matches((f"%{name.lower()}", f"r{region}"), f"rejected {group.reason} {opcode.lower()}"):
                 yield _item(Rejected(step_index, name, opcode, region, held), group.reason)
-
-
-_SYNONYMS = {
-    "moved": "rematerialize",
-    "move": "rematerialize",
-    "rematerialized": "rematerialize",
-    "rolled-back": "rollback",
-}

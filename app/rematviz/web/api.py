@@ -14,16 +14,16 @@ from rematviz.jobs.runner import Job
 from rematviz.problems import Problem, not_found
 from rematviz.store.format import TargetRow
 from rematviz.views.comparison import Comparison, build_comparison
-from rematviz.views.region import RegionQuery, RegionView, build_region
+from rematviz.views.region import RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
 from rematviz.views.source import SourceView, build_source
 from rematviz.views.step import StepView, build_step
-from rematviz.web.parameters import Count, Opened, Pins, RowPosition
+from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.responses import PROBLEM_TYPE, download, json_response
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import Choices, Submission, inherited_choices, new_request, receive, rerun_request
 from rematviz_engine.record.reasons import REASONS
-from rematviz_engine.record.schema import Bank, FunctionSummary, StepInfo, StepKind
+from rematviz_engine.record.schema import FunctionSummary, StepInfo, StepKind
 from rematviz_engine.record.wording import describe_step
 from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES
 from rematviz_engine.target.processors import PROCESSORS
@@ -159,9 +159,8 @@ async def rerun_analysis(request: Request, services: Server, id: str) -> Respons
     """Analyse the same upload with some settings changed. A null resets a setting."""
     changes = (await receive(request, services)).fields
     analysis = await asyncio.to_thread(services.analysis, id)
-    return await _answer(
-        request, services, await rerun_request(analysis, inherited_choices(analysis, changes) | changes, services)
-    )
+    asked = await rerun_request(analysis, inherited_choices(analysis, changes) | changes, services)
+    return await _answer(request, services, asked)
 
 
 @router.get("/analyses/{id}/upload", response_class=Response, responses=_TEXT)
@@ -209,29 +208,15 @@ def get_step(services: Server, id: str, key: str, index: int, pin: Pins = (), op
 def get_mir(services: Server, id: str, key: str, step: Annotated[int | None, Query(ge=0)] = None) -> Response:
     """The function's MIR after a step: 0 for the stage's entry, by default the last."""
     function = services.function(id, key)
-    state = function.timeline.final if step is None else function.step(step).edits if step else 0
+    state = function.timeline.final if step is None else function.state_after(step)
     name = f"{key}.mir" if step is None else f"{key}.step{step}.mir"
-    return download(function.analysis.load("preamble") + function.timeline.mir(state), name)
+    return download(function.mir(state), name)
 
 
 @router.get(f"{_FUNCTION}/regions/{{index}}", response_model=RegionView)
-def get_region(
-    services: Server,
-    id: str,
-    key: str,
-    index: int,
-    bank: Bank | None = None,
-    at: Annotated[int | None, Query(ge=1, description="A line of the upload. Default: the peak.")] = None,
-    row: RowPosition = None,
-    step: Count = 0,
-    opcode: str | None = None,
-    offset: Count = 0,
-    pin: Pins = (),
-) -> Response:
+def get_region(services: Server, id: str, key: str, index: int, query: InRegion) -> Response:
     """A region's pressure, and who is live at one of its instructions, at the stage's entry or after `step`."""
-    return json_response(
-        build_region(services.function(id, key), index, RegionQuery(bank, at, row, step, opcode, offset, pin))
-    )
+    return json_response(build_region(services.function(id, key), index, query))
 
 
 @router.get(f"{_FUNCTION}/regs/{{reg}}", response_model=RegisterView)
@@ -249,10 +234,10 @@ def get_source(services: Server, id: str, key: str, row: Count = 0) -> Response:
 @router.get(f"{_FUNCTION}/targets", response_model=TargetTable)
 def get_targets(services: Server, id: str, key: str) -> Response:
     """The function on every processor, once that has been asked for."""
-    function = services.function(id, key)
-    if not services.has_targets(function):
+    rows = services.target_table(services.function(id, key))
+    if rows is None:
         raise not_found("This table is computed on request: POST to this address.")
-    return json_response({"items": function.analysis.load(f"{function.number}/targets")})
+    return json_response({"items": rows})
 
 
 @router.post(f"{_FUNCTION}/targets", response_model=TargetTable)

@@ -20,12 +20,11 @@ from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
 from rematviz.store.repository import Store
-from rematviz.uploads import MIB
 from rematviz.web import api, forms, manual, pages
 from rematviz.web.guard import Guard
 from rematviz.web.rendering import STATIC, environment, is_partial, render
 from rematviz.web.responses import json_response, problem_json, retry_header
-from rematviz.web.services import FailedJobError, PendingError, Server, Services
+from rematviz.web.services import FailedJobError, PendingError, Server, Services, services_of
 
 _DESCRIPTION = (
     "What LLVM's AMDGPU rematerialization stage does to a kernel, and why. Errors are application/problem+json, "
@@ -37,7 +36,7 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     # A compiler is a large program to hand strangers' input to, so a shared server must be given one.
     compiler = find_compiler(settings.llc) if settings.llc or settings.is_local else None
     if compiler:
-        compiler = replace(compiler, seconds=settings.compiler_seconds, memory_bytes=settings.compiler_memory_mib * MIB)
+        compiler = replace(compiler, seconds=settings.compiler_seconds, memory_mib=settings.compiler_memory_mib)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -101,14 +100,12 @@ def _as_problem(error: Exception) -> Problem:
 
 
 def _answer_failure(request: Request, error: Exception) -> Response:
-    services: Services = request.app.state.services
+    services = services_of(request)
     wants_json = request.url.path.startswith(("/api/", "/healthz"))
     if isinstance(error, PendingError):
-        return (
-            api.pending_json(request, services, error)
-            if wants_json
-            else render(request, "waiting.html", 202, phase=error.phase)
-        )
+        if wants_json:
+            return api.pending_json(request, services, error)
+        return render(request, "waiting.html", 202, phase=error.phase)
     found = _as_problem(error)
     if wants_json:
         response = problem_json(found)

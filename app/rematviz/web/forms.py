@@ -6,12 +6,13 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import RedirectResponse
 
 from rematviz.examples import EXAMPLES
+from rematviz.ids import find_id, is_id
 from rematviz.jobs.request import AnalysisRequest
 from rematviz.jobs.runner import Job
 from rematviz.problems import Problem, ProblemError, not_found, problem
+from rematviz.reports import with_caret
 from rematviz.uploads import MIB
 from rematviz.web.rendering import STATIC, render
 from rematviz.web.responses import retry_header
@@ -20,7 +21,6 @@ from rematviz.web.submissions import Choices, inherited_choices, new_request, re
 
 _PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
 _LARGEST_ECHO = 16 * MIB
-_EXCERPT_MARGIN = 50
 _PAGE_UNDER_ANALYSIS = re.compile(r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare))?)?", re.ASCII)
 _HINTS = {
     "syntax": "Correct the line, or upload the file as llc wrote it.",
@@ -33,12 +33,7 @@ router = APIRouter(include_in_schema=False)
 def landing(
     request: Request, fields: dict[str, Any], found: Problem | None = None, retry: str | None = None
 ) -> Response:
-    excerpt = None
-    if found and "excerpt" in found:
-        start = max(found.get("column", 1) - 1 - _EXCERPT_MARGIN, 0)
-        excerpt = (
-            f"{found['excerpt'][start : start + 2 * _EXCERPT_MARGIN]}\n{' ' * (found.get('column', 1) - 1 - start)}^"
-        )
+    excerpt = with_caret(found["excerpt"], found.get("column", 1)) if found and "excerpt" in found else None
     response = render(
         request,
         "landing.html",
@@ -74,7 +69,7 @@ def failed_job_page(request: Request, services: Services, job_id: str, found: Pr
 async def _go(services: Services, job: Job | None, path: str) -> Response:
     if job and not await job.wait(_PATIENCE_SECONDS):
         await services.runner.publish(job)
-    return RedirectResponse(services.settings.path_prefix + path, 303)
+    return services.redirect(path)
 
 
 @router.get("/")
@@ -94,7 +89,7 @@ async def submit(request: Request, services: Server) -> Response:
         against = str(received.fields.pop("against", ""))
         asked = new_request(received, services)
         fields["filename"] = asked.filename if "file" in received.files else fields.get("filename")
-        path = f"/compare/{against}/{asked.id}" if re.fullmatch("[0-9a-f]{32}", against) else f"/a/{asked.id}"
+        path = f"/compare/{against}/{asked.id}" if is_id(against) else f"/a/{asked.id}"
         return await _go(services, await services.start(asked), path)
     except ProblemError as error:
         return await asyncio.to_thread(landing, request, fields, error.problem)
@@ -105,9 +100,8 @@ async def open_example(services: Server, name: str) -> Response:
     if name not in EXAMPLES:
         raise not_found("There is no such example.")
     example = EXAMPLES[name]
-    asked = AnalysisRequest(
-        (STATIC / "examples" / example.file).read_bytes(), None, example.file, example.options, "as-is", None
-    )
+    source = (STATIC / "examples" / example.file).read_bytes()
+    asked = AnalysisRequest(source, None, example.file, example.options, "as-is", None)
     return await _go(services, await services.start(asked), f"/a/{asked.id}")
 
 
@@ -136,7 +130,7 @@ def _function_query(page: str) -> str:
 async def retry(services: Server, id: str) -> Response:
     stored = await asyncio.to_thread(services.store.job_request, id)
     if stored is None:
-        return await _go(services, None, f"/a/{id}" if id.isalnum() else "/")
+        return services.redirect(f"/a/{id}" if is_id(id) else "/")
     asked = AnalysisRequest.from_bytes(stored)
     asked = replace(asked, compiler=services.compiler_for(asked.order))
     return await _go(services, await services.start(asked), f"/a/{asked.id}")
@@ -149,9 +143,8 @@ async def request_targets(services: Server, id: str, key: str) -> Response:
 
 @router.get("/compare")
 async def compare_by_link(services: Server, a: str = "", b: str = "") -> Response:
-    first, second = (re.search(r"\b[0-9a-f]{32}\b", text) for text in (a, b))
+    first, second = find_id(a), find_id(b)
     if not first or not second:
-        raise ProblemError(
-            problem(422, "invalid-option", "Give the link of another analysis on this server, or its id.")
-        )
-    return await _go(services, None, f"/compare/{first[0]}/{second[0]}")
+        detail = "Give the link of another analysis on this server, or its id."
+        raise ProblemError(problem(422, "invalid-option", detail))
+    return services.redirect(f"/compare/{first}/{second}")

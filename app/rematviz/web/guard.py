@@ -14,6 +14,7 @@ from rematviz.uploads import size_phrase
 from rematviz.web.responses import problem_json
 
 _FORM_OVERHEAD = 65_536
+_FOREIGN = problem(403, "foreign-origin", "Another site may not send requests to this server.")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -56,6 +57,8 @@ class Guard:
         prefix = self._settings.path_prefix
         if prefix and f"{scope['path']}/".startswith(f"{prefix}/"):  # The proxy may or may not have removed it.
             scope = {**scope, "path": scope["path"].removeprefix(prefix) or "/"}
+        if scope["method"] == "HEAD":  # Load balancers and link checkers use it. The server drops the body.
+            scope = {**scope, "method": "GET"}
         received, most = 0, self._settings.max_upload_bytes + _FORM_OVERHEAD
 
         async def limited_receive() -> Message:
@@ -82,18 +85,15 @@ class Guard:
         if not self._knows(_host_name(host)):
             detail = "This server does not answer to that host name. Set --public-url, or REMATVIZ_ALLOWED_HOSTS."
             return problem(400, "unknown-host", detail)
-        if request.method in ("GET", "HEAD"):
+        if request.method == "GET":
             return None
         origin = request.headers.get("origin")
         own = (f"http://{host}", f"https://{host}", f"{self._public.scheme}://{self._public.netloc}")
-        is_foreign = (
-            origin.lower() not in map(str.lower, own)
-            if origin
-            else request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        )
-        return (
-            problem(403, "foreign-origin", "Another site may not send requests to this server.") if is_foreign else None
-        )
+        if origin:
+            is_foreign = origin.lower() not in map(str.lower, own)
+        else:
+            is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        return _FOREIGN if is_foreign else None
 
     def _knows(self, name: str) -> bool:
         """Rebinding an attacker's name to us needs a name, so a server on the network answers to any bare address."""

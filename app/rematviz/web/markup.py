@@ -52,11 +52,8 @@ def instruction_html(
     spans = [(opcode.start(), opcode.end(), f"<b>{opcode[0]}</b>")] if opcode else []
     was = find_operands(other["text"]) if other and other["text"] else []
     for slot, (operand, name) in enumerate(zip(find_operands(text), side["registers"], strict=False)):
-        old = (
-            was[slot]
-            if slot < len(was) and was[slot].group("name", "index") != operand.group("name", "index")
-            else None
-        )
+        differs = slot < len(was) and was[slot].group("name", "index") != operand.group("name", "index")
+        old = was[slot] if differs else None
         link = register_link(base, name, operand["name"], bool(old) or name in marked)
         before = f"<del>{escape(old['name'] + (old['index'] or ''))}</del>→" if old else ""
         spans.append((operand.start("name"), operand.end("name"), before + link))
@@ -105,4 +102,4 @@ def lane_note(tracks: Sequence[Track], cells: Sequence[Liveness]) -> str:
 
 
 def pressure_class(value: int, goal: int) -> str:
-    return f"p p{min(round(_GOAL_STEP * value / max(goal, 1)), 20)}{' over' * (value > goal)}"
+    return f"p p{min(round(_GOAL_STEP * value / max(goal, 1)), 20)}{' over' if value > goal else ''}"

@@ -1,30 +1,29 @@
 """The pages that show an analysis."""
 
-import re
 from typing import Annotated, Any, Literal
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import RedirectResponse
 
 from rematviz.problems import ProblemError
 from rematviz.reports import worst_first
 from rematviz.views import review
 from rematviz.views.cfg import build_graph
-from rematviz.views.comparison import PAGE as COMPARISON_PAGE
 from rematviz.views.comparison import build_comparison
+from rematviz.views.find import destination
 from rematviz.views.function import StoredFunction
+from rematviz.views.function_comparison import PAGE as COMPARISON_PAGE
 from rematviz.views.maps import function_map, region_map
 from rematviz.views.region import PAGE as LIVE_PAGE
-from rematviz.views.region import RegionQuery, build_region
+from rematviz.views.region import build_region
 from rematviz.views.register import build_register
 from rematviz.views.source import build_source
 from rematviz.views.step import build_step
 from rematviz.views.step_list import PAGE as STEP_PAGE
 from rematviz.views.step_list import build_step_list, filter_steps
-from rematviz.web.parameters import Count, Opened, Pins, RowPosition
+from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.rendering import Address, render
-from rematviz.web.services import Server
+from rematviz.web.services import Server, services_of
 from rematviz_engine.record.schema import Bank
 
 _FUNCTION = "/a/{id}/f/{key}"
@@ -40,14 +39,14 @@ router = APIRouter(include_in_schema=False)
 def _render(
     request: Request, function: StoredFunction, template: str, twin: str, status: int = 200, **context: Any
 ) -> Response:
-    root = request.app.state.services.settings.path_prefix
+    root = services_of(request).settings.path_prefix
     twin += quote(f"?{request.url.query}", safe="?&=%+") if request.url.query and twin else ""
     is_analysed = function.summary["status"] == "analysed"
     return render(
         request,
         template if is_analysed else "unanalysed.html",
         status,
-        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin * is_analysed}",
+        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin if is_analysed else ''}",
         function=function,
         analysis=function.analysis,
         summary=function.summary,
@@ -94,7 +93,7 @@ def overview_page(
         offset=offset,
         page=_REGIONS_PER_PAGE,
         graph=build_graph(summary, bank),
-        markdown=review.overview_markdown(summary, Address(request, services).shared),
+        markdown=review.overview_markdown(summary, Address(request).shared),
     )
 
 
@@ -102,7 +101,7 @@ def overview_page(
 def first_step(services: Server, id: str, key: str) -> Response:
     function = services.function(id, key)
     step = f"/steps/{function.summary['first_change'] or 1}" if function.summary["step_count"] else ""
-    return RedirectResponse(services.settings.path_prefix + function.path + step, 303)
+    return services.redirect(function.path + step)
 
 
 @router.get(f"{_FUNCTION}/steps/{{index}}")
@@ -135,9 +134,7 @@ def step_page(
         q=q.strip(),
         view=view,
         map=function_map(function, step["listing"]),
-        markdown=review.listing_markdown(
-            function.summary, sentences, step["listing"], Address(request, services).shared
-        ),
+        markdown=review.listing_markdown(function.summary, sentences, step["listing"], Address(request).shared),
     )
 
 
@@ -148,17 +145,11 @@ def region_page(
     id: str,
     key: str,
     index: int,
-    bank: Bank | None = None,
-    at: Annotated[int | None, Query(ge=1)] = None,
-    row: RowPosition = None,
-    step: Count = 0,
-    opcode: str | None = None,
+    query: InRegion,
     group: Literal["opcode"] | None = None,
-    offset: Count = 0,
-    pin: Pins = (),
 ) -> Response:
     function = services.function(id, key)
-    view = build_region(function, index, RegionQuery(bank, at, row, step, opcode, offset, pin))
+    view = build_region(function, index, query)
     shares = ", ".join(f"{share['registers']} from {share['opcode']}" for share in view["by_opcode"][:6])
     sentences = [view["message"], f"Live at line {view['line']}: {shares or 'nothing'}."]
     return _render(
@@ -168,12 +159,10 @@ def region_page(
         f"/regions/{index}",
         view=view,
         grouped=bool(group),
-        opcode=opcode,
+        opcode=query.opcode,
         page=LIVE_PAGE,
         chart=region_map(function, view),
-        markdown=review.listing_markdown(
-            function.summary, sentences, view["listing"], Address(request, services).shared
-        ),
+        markdown=review.listing_markdown(function.summary, sentences, view["listing"], Address(request).shared),
     )
 
 
@@ -194,9 +183,7 @@ def register_page(request: Request, services: Server, id: str, key: str, reg: st
         f"/regs/{quote(reg, safe='~')}",
         view=view,
         marked=[track["register"] for track in view["listing"]["tracks"][-1:]] if view["listing"] else [],
-        markdown=review.listing_markdown(
-            function.summary, sentences, view["listing"], Address(request, services).shared
-        ),
+        markdown=review.listing_markdown(function.summary, sentences, view["listing"], Address(request).shared),
     )
 
 
@@ -208,26 +195,8 @@ def source_page(request: Request, services: Server, id: str, key: str, row: Coun
 
 @router.get(f"{_FUNCTION}/find")
 def find(services: Server, id: str, key: str, q: Text = "") -> Response:
-    """Go to a register, a region, a block or a line; search the steps for anything else."""
-    function, query = services.function(id, key), q.strip()
-    blocks = {f"bb.{block['number']}": block for block in function.summary["blocks"]}
-    line = re.fullmatch(r"(?:line *|:)([0-9]{1,9})", query, re.I)
-    if query.isdecimal() and len(query) < 10 and function.find_register(query) is None:
-        line = re.fullmatch("(.*)", query)
-    if not query or not function.summary["step_count"]:
-        path = ""
-    elif block := blocks.get(query.removeprefix("%")):
-        path = f"/regions/{block['regions'][0]}" if len(block["regions"]) == 1 else f"/source?row={block['row']}"
-    elif re.fullmatch(r"[rR][0-9]{1,9}", query):
-        path = f"/regions/{query[1:]}"
-    elif line and (position := function.position_of_line(int(line[1]))) is not None:
-        region = function.region_at(position)
-        path = f"/regions/{region['index']}?row={position}" if region else f"/source?row={position}"
-    elif register := re.fullmatch(r"%([\w$~-]+)(?:[.:]\S*)?|(\$\w+|[0-9]+)", query):
-        path = f"/regs/{quote(register[1] or register[2], safe='~')}"
-    else:
-        path = f"/steps/{function.summary['first_change'] or 1}?{urlencode({'q': query})}"
-    return RedirectResponse(services.settings.path_prefix + function.path + path, 303)
+    function = services.function(id, key)
+    return services.redirect(function.path + destination(function, q.strip()))
 
 
 @router.get(f"{_FUNCTION}/compare")
@@ -239,7 +208,7 @@ def choose_comparison(request: Request, services: Server, id: str, key: str) -> 
 def targets_page(request: Request, services: Server, id: str, key: str) -> Response:
     function, failure = services.function(id, key), None
     try:
-        rows = function.analysis.load(f"{function.number}/targets") if services.has_targets(function) else None
+        rows = services.target_table(function)
     except ProblemError as error:
         rows, failure = None, error.problem["detail"]
     return _render(request, function, "targets.html", "/targets" if rows else "", rows=rows, failure=failure)
@@ -250,7 +219,7 @@ def comparison_page(
     request: Request, services: Server, a: str, b: str, function: str | None = None, offset: Count = 0
 ) -> Response:
     view = build_comparison(services.analysis(a), services.analysis(b), function, offset)
-    address = Address(request, services)
+    address = Address(request)
     return render(
         request,
         "comparison.html",

@@ -13,9 +13,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from rematviz import reports
 from rematviz.views import charts
 from rematviz.web import markup
-from rematviz.web.services import Services
+from rematviz.web.services import services_of
 from rematviz_engine.pipeline.upload import MODEL_VERSION
-from rematviz_engine.record.phrases import plural, region_list
+from rematviz_engine.record.phrases import listed, plural, region_list
 from rematviz_engine.record.reasons import FATES, REASONS
 from rematviz_engine.record.schema import BANK_NAMES
 from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES, UNCONFIRMED_SWITCHES, switches_needing
@@ -50,6 +50,7 @@ environment.filters.update(
 environment.globals.update(
     asset=_asset,
     charts=charts,
+    listed=listed,
     markup=markup,
     region_list=region_list,
     reports=reports,
@@ -69,7 +70,8 @@ environment.globals.update(
 class Address:
     """The page's own address, and others that keep its query."""
 
-    def __init__(self, request: Request, services: Services) -> None:
+    def __init__(self, request: Request) -> None:
+        services = services_of(request)
         self.root = services.settings.path_prefix
         self.path = request.url.path
         self._query = request.query_params.multi_items()
@@ -85,7 +87,8 @@ class Address:
         """Only the parameters in `kept`, with `changes`. A false value is a default, and is left out."""
         query = [(name, value) for name, value in self._query if name in kept and name not in changes]
         for name, value in changes.items():
-            query += ((name, each) for each in (value if isinstance(value, list | tuple) else [value] if value else []))
+            values = value if isinstance(value, list | tuple) else [value]
+            query += ((name, each) for each in values if each)
         return self._encoded(query)
 
     def changed(self, **changes: Any) -> str:
@@ -103,8 +106,7 @@ def render(
     request: Request, template: str, status: int = 200, *, twin: str | None = None, **context: Any
 ) -> HTMLResponse:
     """`twin` is the path of the same view in the API."""
-    services: Services = request.app.state.services
-    address = Address(request, services)
+    services, address = services_of(request), Address(request)
     twin = twin and f"{address.root}/api/v1{twin}"
     html = environment.get_template(template).render(
         context, address=address, root=address.root, services=services, partial=is_partial(request), twin=twin

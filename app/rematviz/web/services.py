@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import Depends, Request
+from fastapi.responses import RedirectResponse
 
 from rematviz.compilers.process import Llc
 from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id
 from rematviz.jobs.runner import Job, Runner
 from rematviz.problems import Problem, ProblemError, not_found, problem
 from rematviz.settings import Settings
+from rematviz.store.format import TargetRow, targets_part, unpack
 from rematviz.store.reader import Library, StoredAnalysis
 from rematviz.store.repository import Store
 from rematviz.views.function import StoredFunction
@@ -42,6 +44,9 @@ class Services:
     def base_url(self, request: Request) -> str:
         return self.settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
 
+    def redirect(self, path: str) -> RedirectResponse:
+        return RedirectResponse(self.settings.path_prefix + path, 303)
+
     def compiler_for(self, order: str) -> Llc | None:
         if order == "llc" and not self.compiler:
             why = (
@@ -65,18 +70,19 @@ class Services:
 
     async def start(self, request: AnalysisRequest) -> Job | None:
         """None if the analysis is there already."""
-        is_stored = await asyncio.to_thread(lambda: self.store.exists(request.id))
-        return None if is_stored else self.runner.submit(request)
+        stored = await asyncio.to_thread(lambda: self.library.find(request.id))  # The id hashes the whole upload.
+        return None if stored else self.runner.submit(request)
 
-    def has_targets(self, function: StoredFunction) -> bool:
-        """Raises while the table of all targets is being computed, or if that failed."""
+    def target_table(self, function: StoredFunction) -> list[TargetRow] | None:
+        """None until it is asked for. Raises while it is being computed, or if that failed."""
         job_id = targets_job_id(function.analysis.id, function.number)
         state = self.runner.state(job_id)
-        if self.store.part(function.analysis.id, f"{function.number}/targets"):
-            return True
+        if packed := self.store.part(function.analysis.id, targets_part(function.number)):
+            rows: list[TargetRow] = unpack(packed)
+            return rows
         if state:
             raise ProblemError(state.problem) if state.problem else PendingError(job_id, state.phase)
-        return False
+        return None
 
     async def start_targets(self, analysis_id: str, key: str) -> Job | None:
         request = await asyncio.to_thread(self._targets_request, analysis_id, key)
@@ -86,21 +92,24 @@ class Services:
         function = self.function(analysis_id, key)
         if function.summary["status"] != "analysed":
             raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
-        if self.store.part(analysis_id, f"{function.number}/targets"):
+        if self.store.part(analysis_id, targets_part(function.number)):
             return None
         triple = next(setting["value"] for setting in function.summary["settings"] if setting["name"] == "triple")
         options = options_from_json(function.analysis.header["options"])
         options = replace(
             options, triple=triple, features=None, wave_size=None, goal=None, force=(), forbid=(), replay=False
         )
-        return TargetsRequest(
-            analysis_id, function.number, function.analysis.load("preamble") + function.timeline.mir(0), options
-        )
+        return TargetsRequest(analysis_id, function.number, function.mir(0), options)
 
 
-async def _services(request: Request) -> Services:
+def services_of(request: Request) -> Services:
     services: Services = request.app.state.services
     return services
 
 
-Server = Annotated[Services, Depends(_services)]
+async def _dependency(request: Request) -> Services:
+    """FastAPI would run a plain function in a thread."""
+    return services_of(request)
+
+
+Server = Annotated[Services, Depends(_dependency)]

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import UploadFile
 
 from rematviz.jobs.request import AnalysisRequest
-from rematviz.problems import ProblemError, input_problem, problem
+from rematviz.problems import DISK_FULL, ProblemError, input_problem, is_disk_full, problem
 from rematviz.store.reader import StoredAnalysis
 from rematviz.web.guard import too_large
 from rematviz.web.services import Services
@@ -76,6 +76,15 @@ async def receive(request: Request, services: Services) -> Received:
     if media_type not in ("multipart/form-data", "application/x-www-form-urlencoded"):
         detail = "Send application/json with `source`, or multipart/form-data with `file`."
         raise ProblemError(problem(415, "unsupported-media-type", detail))
+    try:
+        return await _receive_form(request, services)
+    except OSError as error:  # A large file goes through the disk.
+        if is_disk_full(error):
+            raise ProblemError(DISK_FULL) from None
+        raise
+
+
+async def _receive_form(request: Request, services: Services) -> Received:
     received = Received()
     most = 2 * services.settings.max_upload_bytes  # The guard's limit comes first, with a clearer message.
     async with request.form(max_files=2, max_fields=_MOST_FIELDS, max_part_size=most) as form:
@@ -116,7 +125,7 @@ def _text(received: Received, fields: dict[str, Any], *names: str) -> tuple[str,
     if not all(isinstance(value, str) for value in pasted):
         raise ProblemError(problem(422, "invalid-option", f"{names[0]}: Input should be text."))
     files = [received.files[name] for name in names if name in received.files]
-    return files[0] if files else ("", pasted[0].encode(errors="replace")) if pasted else None
+    return next(iter(files + [("", text.encode(errors="replace")) for text in pasted[:1]]), None)
 
 
 def new_request(received: Received, services: Services) -> AnalysisRequest:
@@ -124,9 +133,8 @@ def new_request(received: Received, services: Services) -> AnalysisRequest:
     source, after = _text(received, fields, "source", "file"), _text(received, fields, "after")
     named = fields.pop("filename", None)
     if source is None:
-        raise ProblemError(
-            problem(422, "empty", "There is nothing to analyse. Paste MIR (`source`) or choose a file (`file`).")
-        )
+        detail = "There is nothing to analyse. Paste MIR (`source`) or choose a file (`file`)."
+        raise ProblemError(problem(422, "empty", detail))
     if len(source[1]) + len(after[1] if after else b"") > services.settings.max_upload_bytes:
         raise ProblemError(too_large(services.settings))
     options, order = _choices(fields)
@@ -141,10 +149,8 @@ def inherited_choices(analysis: StoredAnalysis, changes: dict[str, Any]) -> dict
     chosen = {**asdict(Options()), **header["options"], "order": header["order"]}
     if changes.get("policy", chosen["policy"]) != chosen["policy"]:
         chosen |= {"enable": [], "disable": []}
-    if changes.get("target", chosen["target"]) not in (
-        chosen["target"],
-        *(each["target"] for each in header["functions"]),
-    ):
+    present = (chosen["target"], *(each["target"] for each in header["functions"]))
+    if changes.get("target", chosen["target"]) not in present:
         chosen |= {"features": None, "wave_size": None}
     return chosen
 

@@ -26,6 +26,14 @@ def lanes_after(live: LiveRange, position: Position) -> int:
     return live[at - 1][2] if at and position < live[at - 1][1] else 0
 
 
+def lanes_between(live: LiveRange, above: Position, below: Position) -> int:
+    """Those that are live anywhere between two positions."""
+    lanes = 0
+    for _, end, some in live[max(bisect_left(live, (above,)) - 1, 0) : bisect_left(live, (below,))]:
+        lanes |= some if end > above else 0
+    return lanes
+
+
 def merge_lanes(segments: list[Segment]) -> list[Segment]:
     """Combine segments, of which no two overlap in both position and lanes, into one live range."""
     toggles: dict[Position, int] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rematviz_engine.record.schema import BudgetInfo, RegionInfo, StepDetail
+from rematviz_engine.record.schema import Bank, BudgetInfo, Counts, FunctionSummary, RegionInfo, StepDetail, pressure_of
 from rematviz_engine.target.pressure import Budget, Pressure
 
 
@@ -43,6 +43,16 @@ def region_phrase(region: RegionInfo) -> str:
 
 def budget_of(info: BudgetInfo) -> Budget:
     return Budget(info["sgpr"], info["arch_vgpr"], info["unified"])
+
+
+def bank_excess(summary: FunctionSummary, counted: Counts, bank: Bank) -> int:
+    """How far over the goal a pressure is, in the registers that freeing one of `bank` can help."""
+    assert summary["budget"] is not None
+    budget, pressure = budget_of(summary["budget"]), pressure_of(counted)
+    if bank == "sgpr":
+        return budget.sgpr_excess(pressure)
+    shared = pressure.vector_count(True) - budget.unified if budget.unified else 0
+    return max(counted[bank] - budget.vgpr, shared, 0)
 
 
 def amount(pressure: Pressure, budget: Budget, like: Pressure | None = None) -> Amount:

@@ -1,23 +1,30 @@
 """The function at any step: its rows with the edits so far laid over them.
 
-A *state* is a number of edits applied. The cost of a question follows the rows asked about and the number of edits,
-never the size of the function.
+A *state* is a number of edits applied. The cost of a question follows the rows asked about, hardly the number of edits,
+and never the size of the function.
 """
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import accumulate
-from math import ceil
+from math import ceil, floor
 from operator import itemgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
 from rematviz_engine.mir.model import Position, Reg
 from rematviz_engine.mir.printer import print_function
-from rematviz_engine.record.tables import FunctionRecord, RegisterRecord, Row
+from rematviz_engine.record.pressure_changes import BankSpan, PressureChanges
+from rematviz_engine.record.tables import EditRecord, FunctionRecord, RegisterRecord, Row
 from rematviz_engine.target.pressure import Pressure
 
 _Value = TypeVar("_Value")
+
+
+class _Lengths(NamedTuple):
+    filled: int
+    emptied: int
+    spans: int
 
 
 def _as_of(versions: Sequence[tuple[int, _Value]], state: int) -> tuple[int, _Value] | None:
@@ -32,21 +39,29 @@ class Timeline:
         self._rows: dict[Position, list[tuple[int, Row | None]]] = {}
         self._ranges: dict[Reg, list[tuple[int, LiveRange]]] = {}
         self._added_mentions: dict[Reg, set[Position]] = {}
-        self._spans: list[tuple[int, Position, Position, int]] = []
-        self._span_counts = [0]
+        # These three grow with each edit, and `_lengths` has their lengths in each state.
+        self._filled: list[Position] = []
+        self._emptied: list[Position] = []
+        spans: list[BankSpan] = []
+        self._lengths = [_Lengths(0, 0, 0)]
         for state, edit in enumerate(record.edits, 1):
-            added = {position: Row(*row) for position, row in edit.added}
-            for position in {*edit.removed, *added}:
-                self._rows.setdefault(position, []).append((state, added.get(position)))
-            for position, row in added.items():
-                for reg in row.regs:
-                    self._added_mentions.setdefault(reg, set()).add(position)
-            for reg, live in edit.ranges:
-                self._ranges.setdefault(reg, []).append((state, live))
-            self._spans += edit.spans
-            self._span_counts.append(len(self._spans))
-        self._changed = sorted(self._rows)
-        self._inserted = sorted(position for position in self._changed if position != int(position))
+            self._index(state, edit)
+            spans += edit.spans
+            self._lengths.append(_Lengths(len(self._filled), len(self._emptied), len(spans)))
+        self._changes = PressureChanges(spans)
+        self._inserted = sorted(position for position in self._rows if position != int(position))
+
+    def _index(self, state: int, edit: EditRecord) -> None:
+        added, removed = {position: Row(*row) for position, row in edit.added}, set(edit.removed)
+        self._filled += added.keys() - removed
+        self._emptied += removed - added.keys()
+        for position in removed.union(added):
+            self._rows.setdefault(position, []).append((state, added.get(position)))
+        for position, row in added.items():
+            for reg in row.regs:
+                self._added_mentions.setdefault(reg, set()).add(position)
+        for reg, live in edit.ranges:
+            self._ranges.setdefault(reg, []).append((state, live))
 
     def row(self, position: Position, state: int) -> Row | None:
         if version := _as_of(self._rows.get(position, ()), state):
@@ -61,48 +76,34 @@ class Timeline:
             at for at in (*original, *inserted) if at not in self._rows or any(self.row(at, each) for each in states)
         )
 
-    def counter(self, states: Sequence[int]) -> Callable[[Position, Position], int]:
-        """Counts the `positions` strictly between two, without reading any row."""
-
-        def surplus(at: Position) -> int:
-            versions, is_original = self._rows[at], at == int(at)
-            shown = ((found[1] is not None) if (found := _as_of(versions, state)) else is_original for state in states)
-            return any(shown) - is_original
-
-        totals = [0, *accumulate(map(surplus, self._changed))]
+    def counter(self, before: int, after: int) -> Callable[[Position, Position], int]:
+        """Counts the `positions` of two states strictly between two positions, without reading any row."""
+        first, last = self._lengths[before], self._lengths[after]
+        new = Counter(self._filled[first.filled : last.filled]) - Counter(self._emptied[first.emptied : last.emptied])
+        filled, emptied = sorted([*self._filled[: first.filled], *new]), sorted(self._emptied[: first.emptied])
 
         def count(above: Position, below: Position) -> int:
-            changed = totals[bisect_left(self._changed, below)] - totals[bisect_right(self._changed, above)]
-            return max(ceil(below) - int(above // 1) - 1, 0) + changed
+            gained, lost = (bisect_left(each, below) - bisect_right(each, above) for each in (filled, emptied))
+            return max(ceil(below) - floor(above) - 1, 0) + gained - lost
 
         return count
 
     def pressures(self, positions: Sequence[Position], state: int) -> list[Pressure]:
         """At sorted positions. Where the state has no row, it is the pressure in the gap."""
         rows = self.record.rows
-        steps = [[0] * (len(positions) + 1) for _ in range(3)]
-        for bank, start, end, change in self._spans[: self._span_counts[state]]:
-            first = bisect_left(positions, start) if start == end else bisect_right(positions, start)
-            steps[bank][first] += change
-            steps[bank][bisect_right(positions, end)] -= change
-        base = (
-            rows[int(at)].at if at == int(at) else rows[ceil(at)].above if ceil(at) < len(rows) else (0, 0, 0)
-            for at in positions
-        )
-        changes = zip(*map(accumulate, steps), strict=True)
-        return [Pressure(s + ds, v + dv, a + da) for (s, v, a), (ds, dv, da) in zip(base, changes, strict=False)]
 
-    def steady_change(self, above: Position, below: Position, before: int, after: int) -> list[int] | None:
+        def at_entry(at: Position) -> Sequence[int]:
+            if at == int(at):
+                return rows[int(at)].at
+            return rows[ceil(at)].above if ceil(at) < len(rows) else (0, 0, 0)
+
+        changes = zip(*self._changes.at(positions, self._lengths[state].spans), strict=True)
+        pairs = zip(map(at_entry, positions), changes, strict=True)
+        return [Pressure(s + ds, v + dv, a + da) for (s, v, a), (ds, dv, da) in pairs]
+
+    def even_change(self, above: Position, below: Position, before: int, after: int) -> tuple[int, int, int] | None:
         """By how much each bank changes between two states, if that is the same at every row between two positions."""
-        changes = [0, 0, 0]
-        uneven: dict[tuple[int, Position], int] = {}
-        for bank, start, end, change in self._spans[self._span_counts[before] : self._span_counts[after]]:
-            if start <= above < end:
-                changes[bank] += change
-            for edge, step in ((start, change), (end, -change)) if start != end else ((start, change),):
-                if above < edge < below:
-                    uneven[bank, edge] = uneven.get((bank, edge), 0) + step
-        return None if any(uneven.values()) else changes
+        return self._changes.if_even(above, below, self._lengths[before].spans, self._lengths[after].spans)
 
     def register(self, reg: Reg) -> RegisterRecord:
         record = self.record.registers[reg]
@@ -136,11 +137,17 @@ class Timeline:
         }
         for reg in self._ranges:
             lanes[reg] = lanes_before(self.live_range(reg, state), position)
+        for reg, defined in self.defined_at(position, state).items():
+            lanes[reg] = lanes.get(reg, 0) | defined
+        return {reg: live for reg, live in lanes.items() if live}
+
+    def defined_at(self, position: Position, state: int) -> dict[Reg, int]:
+        lanes: dict[Reg, int] = {}
         if row := self.row(position, state):
             for slot, defined in row.defs:
                 reg = row.regs[slot]
                 lanes[reg] = lanes.get(reg, 0) | (defined & self.register(reg).lanes)
-        return {reg: live for reg, live in lanes.items() if live}
+        return lanes
 
     def instruction_pressures(self) -> list[Pressure]:
         """Before the stage, at each instruction but the debug ones. A bundle counts as one."""

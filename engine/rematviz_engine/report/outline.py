@@ -1,6 +1,6 @@
 """The steps as the step list shows them: an outline, and the rejections grouped by reason."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from itertools import groupby
 from operator import attrgetter
@@ -71,7 +71,7 @@ def group_rejections(stage: Stage) -> list[RejectionGroup]:
         if reason:
             held, positions = 0, peaks_of_bank[classes[reg].bank]
             for start, end, lanes in ranges[reg]:
-                following = bisect_right(positions, start)
+                following = bisect_left(positions, start)
                 if following < len(positions) and positions[following] <= end:
                     held = count_dwords(lanes)
                     break

@@ -1,0 +1,19 @@
+"""An id is 128 bits of a hash. It is the only thing that keeps an analysis private."""
+
+import hashlib
+import re
+
+_ID = re.compile(r"\b[0-9a-f]{32}\b")
+
+
+def make_id(*pieces: bytes) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in pieces)).hexdigest()[:32]
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text))
+
+
+def find_id(link: str) -> str | None:
+    found = _ID.search(link)
+    return found[0] if found else None

@@ -1,0 +1,25 @@
+"""Where the search box leads: to a register, a region, a block or a line, and for anything else to the step filter."""
+
+import re
+from urllib.parse import quote, urlencode
+
+from rematviz.views.function import StoredFunction
+
+
+def destination(function: StoredFunction, query: str) -> str:
+    """A path under the function's own."""
+    if not query or not function.summary["step_count"]:
+        return ""
+    blocks = {f"bb.{block['number']}": block for block in function.summary["blocks"]}
+    if block := blocks.get(query.removeprefix("%")):
+        return f"/regions/{block['regions'][0]}" if len(block["regions"]) == 1 else f"/source?row={block['row']}"
+    if re.fullmatch(r"[rR][0-9]{1,9}", query):
+        return f"/regions/{query[1:]}"
+    line = re.fullmatch(r"(?:line *|:)?([0-9]{1,9})", query, re.I)
+    # A bare number is a register if there is one of that name.
+    if line and function.find_register(query) is None and (row := function.position_of_line(int(line[1]))) is not None:
+        region = function.region_at(row)
+        return f"/regions/{region['index']}?row={row}" if region else f"/source?row={row}"
+    if register := re.fullmatch(r"%([\w$~-]+)(?:[.:]\S*)?|(\$\w+|[0-9]+)", query):
+        return f"/regs/{quote(register[1] or register[2], safe='~')}"
+    return f"/steps/{function.summary['first_change'] or 1}?{urlencode({'q': query})}"
