@@ -2,13 +2,9 @@ import os
 import shutil
 
 import pytest
-from hypothesis import settings
 
 from tools.browser import find_chromium, open_browser
 from tools.server import running_server
-
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.load_profile("seeded")
 
 
 def require(found, what):

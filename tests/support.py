@@ -1,6 +1,7 @@
-"""Inputs, and short ways to analyse them."""
+"""Inputs, and short ways to analyse them or wait for them."""
 
 import textwrap
+import time
 from pathlib import Path
 
 from rematviz.uploads import read_upload
@@ -12,11 +13,13 @@ from rematviz_engine.mir.forms import read_module
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 CORPUS = sorted(path.name.split(".")[0] for path in (DATA / "corpus").iterdir())
-LARGE = ("mechanism_20k", "kinetics_100k")
-SMALL_CORPUS = [name for name in CORPUS if name not in LARGE]
+SMALL_CORPUS = [name for name in CORPUS if name not in ("mechanism_20k", "kinetics_100k")]
 LLVM_22, LLVM_24A, LLVM_24B = "llvm-22", "llvm-24-b010a18d", "llvm-24-6bc4aaf6"
 LLVM_POLICIES = (LLVM_22, LLVM_24A, LLVM_24B, "proposed")
 
+# The forms that hold poly4 in its first order, with what each needs to be told.
+UNNAMED = {"target": "gfx900", "work_group_size": 64}
+POLY4_FORMS = [("01", {}), ("02", {}), ("04", UNNAMED), ("07", {}), ("08", UNNAMED)]
 # 24 VGPRs, which is all that gfx900 allows at 10 waves.
 BALLAST = "S_NOP 0, implicit-def %90:vreg_512, implicit-def %91:vreg_256"
 USE_BALLAST = "S_NOP 0, implicit %90, implicit %91"
@@ -70,3 +73,15 @@ def moves(function):
 def instructions(text):
     body = text.partition("body:")[2].partition("\n...")[0]
     return [line.strip() for line in body.splitlines()[1:] if line.strip()]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def poll(server, location):
+    wait_until(lambda: server.client.get(location).status_code != 202)
+    return server.client.get(location)

@@ -72,12 +72,8 @@ def main() -> None:
         if not review:
             pages = pages_of(server, DATA / "corpus" / "attn_fwd_d64.gfx942.mir.xz")
             for name in ("overview", "step", "region", "register", "compare"):
-                shoot(
-                    browser,
-                    server.url + pages[name],
-                    folder / f"{name}.png",
-                    theme="dark" if name == "region" else "light",
-                )
+                theme: Theme = "dark" if name == "region" else "light"
+                shoot(browser, server.url + pages[name], folder / f"{name}.png", theme=theme)
             return
         lit_test = server.function_path((DATA / "forms" / "03-lit-test.mir").read_bytes(), "03-lit-test.mir")
         groups = {

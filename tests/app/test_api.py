@@ -1,11 +1,9 @@
-import time
-
 import pytest
 from pydantic import TypeAdapter
 
 from rematviz.web.api import AnalysisBody
 from rematviz_engine import analyze
-from tests.support import CORPUS, case, path_of, read
+from tests.support import CORPUS, case, mir, path_of, poll, read
 from tools.server import api_path
 
 
@@ -79,9 +77,8 @@ def test_the_register_that_the_comment_asks_about_was_not_needed(server):
     ("number", "register", "switch"), [(11, "2", "multi-region"), (13, "5", "dead-scc"), (9, "3", None)]
 )
 def test_a_rejection_names_the_switch_that_lifts_it(number, register, switch, server):
-    assert (
-        server.client.get(f"{api_path(server.function_path(case(number)))}/regs/{register}").json()["switch"] == switch
-    )
+    function = api_path(server.function_path(case(number)))
+    assert server.client.get(f"{function}/regs/{register}").json()["switch"] == switch
 
 
 def test_who_is_live_at_the_peak_adds_up(server):
@@ -94,6 +91,41 @@ def test_who_is_live_at_the_peak_adds_up(server):
         ("4", 1),
     ]
     assert region["by_opcode"] == [{"opcode": "S_NOP", "registers": 23}, {"opcode": "V_MOV_B32_e32", "registers": 3}]
+
+
+def test_an_excess_is_quoted_in_the_registers_own_bank(server):
+    # 10 waves allow 24 VGPRs. The 26 here are 2 too many, and the SGPR has nothing to do with that.
+    source = mir("""
+        bb.0:
+          S_NOP 0, implicit-def %0:vreg_512, implicit-def %1:sreg_32
+          S_NOP 0, implicit-def %2:vreg_320, implicit %1
+        bb.1:
+          S_NOP 0, implicit %0""")
+    function = api_path(server.function_path(source))
+    scalar, defined_at_peak = (server.client.get(f"{function}/regs/{name}").json() for name in "12")
+    assert [(each["at_peak"], each["over_goal"]) for each in scalar["passages"]] == [(1, 0)]
+    assert "It holds 10 VGPRs at the peak of R0, which began 2 over" in defined_at_peak["explanation"]
+    messages = [
+        server.client.get(f"{function}/regions/0?bank={bank}").json()["message"] for bank in ("sgpr", "arch_vgpr")
+    ]
+    assert ["2 over the goal" in message for message in messages] == [False, True]
+
+
+def test_a_fold_shows_a_register_that_is_live_in_a_part_of_it(server):
+    early, filler = "S_NOP 0\n" * 20, "S_NOP 0\n" * 80
+    source = mir(f"bb.0:\n%0:vreg_64 = IMPLICIT_DEF\n{early}%1:vgpr_32 = IMPLICIT_DEF\nS_NOP 0, implicit %1\n{filler}")
+    listing = server.client.get(f"{api_path(server.function_path(source))}/steps/1?pin=1").json()["listing"]
+    assert (listing["rows"][-1]["row"] < 20, listing["last_fold"]["before"]) == (True, [1])
+
+
+def test_a_step_does_not_offer_a_switch_that_is_on(server):
+    def why(**options):
+        function = api_path(server.function_path(case(6), **options))
+        return server.client.get(f"{function}/steps/{server.client.get(f'{function}/regs/2').json()['step']}").json()[
+            "why"
+        ]
+
+    assert ("chains relaxes it" in why(), why(enable="chains")) == (True, "")
 
 
 def rerun(server, analysis, **changes):
@@ -115,9 +147,8 @@ def test_two_uploads_are_matched_whatever_their_register_numbers(server):
 
 def test_which_functions_a_switch_changes(server):
     first = server.post(case(1) + case(11) + case(3)).json()["id"]
-    pairs = server.client.get(f"/api/v1/compare/{first}/{rerun(server, first, enable=['multi-region'])}").json()[
-        "functions"
-    ]
+    second = rerun(server, first, enable=["multi-region"])
+    pairs = server.client.get(f"/api/v1/compare/{first}/{second}").json()["functions"]
     assert [pair["name"] for pair in pairs if pair["differs"]] == ["users_two_regions"]
 
 
@@ -128,21 +159,11 @@ def test_the_table_of_all_targets_is_computed_on_request(server):
     assert (len(waves), waves["gfx900"], waves["gfx90a"], waves["gfx1010"]) == (53, 10, 8, 20)
 
 
-def poll(server, location):
-    for _ in range(600):
-        response = server.client.get(location)
-        if response.status_code != 202:
-            return response
-        time.sleep(0.1)
-    pytest.fail("the job never ended")
-
-
 @pytest.mark.parametrize(("source", "status"), [(case(1) + "# async\n", 200), ("not MIR at all", 422)])
 def test_an_asynchronous_request_gets_an_address_to_poll(source, status, server):
     accepted = server.post(source, wait=False)
-    assert (
-        poll(server, accepted.headers["location"]) if accepted.status_code == 202 else accepted
-    ).status_code == status
+    answer = poll(server, accepted.headers["location"]) if accepted.status_code == 202 else accepted
+    assert answer.status_code == status
 
 
 def test_an_input_error_is_a_problem_with_line_and_column(server):

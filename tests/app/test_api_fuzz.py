@@ -10,7 +10,9 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 
 from tests.support import case
 
-_SETTINGS = settings(max_examples=12, suppress_health_check=list(HealthCheck))
+_SETTINGS = settings(
+    max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 
 
 @pytest.mark.parametrize("mode", [GenerationMode.POSITIVE, GenerationMode.NEGATIVE])

@@ -1,4 +1,9 @@
 import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
@@ -61,3 +66,19 @@ def test_a_name_from_the_upload_stays_text():
     assert "\x1b" not in analyze("-", source=source).stdout
     heading = analyze("-", "--markdown", source=source).stdout.splitlines()[0]
     assert heading.startswith("### \\\\x1b\\[2J \\[x\\](http:\u200b//x) \\<img\\> @\u200bme")
+
+
+def test_progress_is_shown_on_a_terminal_and_kept_out_of_the_output():
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "rematviz", "analyze", path_of("corpus", "attn_fwd_d64"), "--order", "as-is"]
+    environment = {**os.environ, "TERM": "xterm", "TTY_INTERACTIVE": "1"}
+    with subprocess.Popen(
+        [*command, "--policy", "best"], stdout=subprocess.PIPE, stderr=terminal, env=environment
+    ) as run:
+        os.close(terminal)
+        shown = b""
+        with open(screen, "rb", buffering=0) as reader, suppress(OSError):  # Reading fails once the program has ended.
+            while piece := reader.read(4096):
+                shown += piece
+        assert b"function 1 of 1" in shown
+        assert run.stdout.read().startswith(b"attn_fwd (gfx942, best)")

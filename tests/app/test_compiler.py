@@ -1,15 +1,15 @@
 import os
 import sys
+from importlib.util import find_spec
 
 import pytest
 
+from rematviz.compilers import discovery
 from rematviz.compilers.discovery import find_compiler
 from rematviz.compilers.process import Llc
 from rematviz_engine import Options
 from rematviz_engine.pipeline.upload import analyze_upload
-from tests.support import LLVM_22, SMALL_CORPUS, case, codes, kernel, read
-
-UNNAMED = {"target": "gfx900", "work_group_size": 64}
+from tests.support import LLVM_22, LLVM_24A, POLY4_FORMS, SMALL_CORPUS, case, codes, kernel, read
 
 
 def scheduled(source, compiler, **options):
@@ -25,7 +25,7 @@ def stand_in(program, **caps):
     return Llc((sys.executable, "-c", program), "LLVM 99.0", **caps)
 
 
-@pytest.mark.parametrize(("number", "given"), [("01", {}), ("02", {}), ("04", UNNAMED), ("07", {}), ("08", UNNAMED)])
+@pytest.mark.parametrize(("number", "given"), POLY4_FORMS)
 def test_in_the_compilers_order_three_moves_are_needed(number, given, compiler):
     function = scheduled(read("forms", number), compiler, **given)[0]
     assert (function["order"], function["regions"][3]["before"]["arch_vgpr"]) == ("llc", 31)
@@ -42,10 +42,8 @@ def test_the_engines_moves_are_the_compilers(name, compiler):
 def test_what_the_compiler_cannot_read_falls_back_with_its_message(compiler):
     function = scheduled(kernel("attn_fwd_2waves"), compiler)[0]
     assert (function["order"], function["compiler"]) == ("as-is", None)
-    assert (
-        "unknown machine instruction"
-        in next(each for each in function["findings"] if each["code"] == "compiler-failed")["message"]
-    )
+    (failure,) = (each for each in function["findings"] if each["code"] == "compiler-failed")
+    assert "unknown machine instruction" in failure["message"]
 
 
 def test_one_function_that_the_compiler_rejects_does_not_cost_the_others(compiler):
@@ -109,3 +107,12 @@ def test_the_newest_llc_with_an_amdgpu_target_is_chosen(tmp_path, monkeypatch):
         os.chmod(tmp_path / name, 0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert find_compiler(None).version == "LLVM 21.1.0"
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="needs the extra `triton`")
+def test_with_no_llc_the_llvm_in_triton_gives_the_order(monkeypatch):
+    monkeypatch.setattr(discovery, "_programs", list)
+    compiler = find_compiler(None)
+    function = analyze_upload(read("forms", "01"), Options(policy=LLVM_24A), compiler=compiler).functions()[0]
+    assert "Triton" in function["compiler"]["version"]
+    assert (function["order"], sorted(function["compiler"]["moved"])) == ("llc", ["%50", "%56", "%61"])

@@ -4,15 +4,13 @@ import os
 import resource
 import signal
 import sqlite3
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.app.test_api import poll
-from tests.support import case, path_of
+from tests.support import case, path_of, poll, wait_until
 from tools.server import children_of, running_server
 
 
@@ -31,13 +29,6 @@ class Gate:
 
     def open(self):
         self._open.touch()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture
@@ -110,16 +101,31 @@ def is_running(pid):
         return False
 
 
-def test_a_full_disk_is_a_503_and_what_is_stored_stays_readable(tmp_path):
+def test_a_full_disk_is_a_503_and_what_is_stored_stays_readable(tmp_path, gate):
     def small_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
 
-    with running_server(tmp_path / "db", prepare=small_disk) as server:
+    long_function = case(1).replace("    S_ENDPGM", "    S_NOP 0\n" * 50_000 + "    S_ENDPGM")
+    with running_server(tmp_path / "db", prepare=small_disk, llc=gate.program) as server:
         page = server.function_path(case(1))
-        refused = server.post(path_of("corpus", "mechanism").read_bytes())
-        assert (refused.status_code, refused.json()["code"]) == (503, "disk-full")
+        refusals = {
+            "the database": server.post(path_of("corpus", "mechanism").read_bytes()),
+            "the upload's scratch file": server.post(case(1) + "# padding\n" * 200_000),
+            "the compiler's input": server.post(long_function, order="llc"),
+        }
+        for what, refused in refusals.items():
+            assert (refused.status_code, refused.json()["code"]) == (503, "disk-full"), what
         assert server.client.get(page).status_code == 200
+
+
+def test_a_server_that_is_told_to_stop_leaves_no_scratch_files(tmp_path_factory, monkeypatch):
+    database, scratch = tmp_path_factory.mktemp("db") / "db", tmp_path_factory.mktemp("t")
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    with running_server(database) as server:
+        server.post(case(1))
+        assert list(scratch.iterdir())
+    assert (server.process.returncode, list(scratch.iterdir())) == (0, [])
 
 
 def test_a_lost_database_is_a_503(tmp_path):

@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import pytest
 
@@ -17,6 +18,19 @@ def test_responses_carry_a_strict_policy_and_forbid_indexing(server):
     assert "default-src 'none'" in headers["content-security-policy"]
     assert "unsafe" not in headers["content-security-policy"]
     assert "noindex" in headers["x-robots-tag"]
+
+
+def test_by_default_a_server_is_local_and_its_limits_are_above_real_use(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    settings = Settings()
+    assert (settings.host, settings.is_local) == ("127.0.0.1", True)
+    assert (settings.max_upload_bytes, settings.max_unpacked_bytes, settings.max_instructions) == (2**26, 2**30, 10**6)
+
+
+def test_head_is_answered_as_get_without_the_body(server):
+    for path in ("/healthz", server.function_path(case(1))):
+        response = server.client.head(path)
+        assert (response.status_code, response.content) == (200, b"")
 
 
 def test_analyses_cannot_be_listed(server):
@@ -100,9 +114,5 @@ def test_past_a_limit_the_refusal_names_it(upload, words, proxied):
 
 def test_a_body_of_unannounced_size_is_cut_off_too(proxied):
     chunks = iter([b'{"source": "', *[b"#" * 10_000] * 10, b'"}'])
-    assert (
-        proxied.client.post(
-            "/api/v1/analyses", content=chunks, headers={"content-type": "application/json"}
-        ).status_code
-        == 413
-    )
+    response = proxied.client.post("/api/v1/analyses", content=chunks, headers={"content-type": "application/json"})
+    assert response.status_code == 413

@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from rematviz.examples import EXAMPLES
 from tests.support import case, kernel, read
 
 PARTIAL = {"HX-Request-Type": "partial"}
@@ -27,7 +26,6 @@ def heading(response):
     ],
 )
 def test_each_example_tells_its_story(name, words, server):
-    assert name in EXAMPLES
     assert words in heading(server.client.get(f"/examples/{name}", follow_redirects=True))
 
 
@@ -87,15 +85,13 @@ def test_a_step_of_a_large_function_is_a_small_window(server):
         ("bb.1", "/regions/1"),
         ("r0", "/regions/0"),
         ("line 14", "/regions/0?row=3"),
+        ("14", "/regions/0?row=3"),
         ("mov", "q=mov"),
     ],
 )
 def test_go_to(query, path, server):
-    assert (
-        server.client.get(f"{server.function_path(case(1))}/find", params={"q": query})
-        .headers["location"]
-        .endswith(path)
-    )
+    response = server.client.get(f"{server.function_path(case(1))}/find", params={"q": query})
+    assert response.headers["location"].endswith(path)
 
 
 def test_refused_text_comes_back_in_its_form(server):

@@ -44,6 +44,29 @@ def test_delete_takes_effect_on_a_running_server(tmp_path):
         delete = ["delete", server.url + gone, "--database", str(tmp_path / "db")]
         assert [CliRunner().invoke(main, delete).exit_code for _ in range(2)] == [0, 2]
         assert [server.client.get(page).status_code for page in (gone, kept)] == [404, 200]
+        assert server.post(case(1), "renamed.mir").json()["filename"] == "renamed.mir"
+
+
+def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(tmp_path):
+    def delete(*arguments):
+        return CliRunner().invoke(main, ["delete", *arguments, "--database", str(tmp_path / "db")]).stdout
+
+    with running_server(tmp_path / "db") as server:
+        copies = [server.function_path(case(1), target=target) for target in ("gfx900", "gfx906", "gfx90a")]
+        unrelated = server.function_path(case(2))
+        advice = delete(copies[0]).splitlines()[1]
+        assert advice.startswith("2 other analyses hold the same text")
+        assert delete(*advice.partition("rematviz delete ")[2].split()).count("Deleted") == 2
+        assert [server.client.get(page).status_code for page in (*copies, unrelated)] == [404, 404, 404, 200]
+
+
+def test_an_analysis_in_a_newer_format_is_refused_and_the_others_are_served(tmp_path):
+    with running_server(tmp_path / "db") as server:
+        newer, current = (server.post(case(number)).json()["id"] for number in (1, 2))
+        with closing(sqlite3.connect(tmp_path / "db")) as database, database:
+            database.execute("UPDATE analyses SET format = 99 WHERE id = ?", (newer,))
+        assert server.client.get(f"/api/v1/analyses/{newer}").json()["code"] == "newer-format"
+        assert server.client.get(f"/api/v1/analyses/{current}").status_code == 200
 
 
 @pytest.mark.parametrize("fixture", sorted((DATA / "databases").glob("*.xz")), ids=lambda path: path.name)
@@ -68,5 +91,6 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
             ):
                 assert server.client.get(path).status_code == server.client.get(api_path(path)).status_code == 200
             assert "S_ENDPGM" in server.client.get(f"{api_path(page)}/mir").text
+        assert "Re-run and compare" in server.client.get(f"/a/{analysis}/f/rollback").text
         assert "gfx1201" in server.client.get(f"/a/{analysis}/f/rollback/targets").text
         assert server.client.post(f"/api/v1/analyses/{analysis}/reruns", json={"policy": "proposed"}).status_code == 201

@@ -106,9 +106,8 @@ def test_reported_pressure_shapes():
     loop = run(read("reported", "read-and-redefine"))
     assert {(row["sgpr"], row["arch_vgpr"]) for row in loop["pressure"][4:9]} == {(1, 2)}
     debug = program_of(read("reported", "debug-value-opens"))
-    assert debug.pressure(debug.regions.by_index[0]) == Pressure(
-        0, 5, 0
-    )  # at the XOR: the address, two inputs, one result
+    # At the XOR: the address, two inputs and one result.
+    assert debug.pressure(debug.regions.by_index[0]) == Pressure(0, 5, 0)
     physical = run(read("reported", "physical-registers"))
     assert physical["regions"][0]["before"]["arch_vgpr"] == 16
     assert "16 physical VGPRs" in physical["findings"][0]["message"]

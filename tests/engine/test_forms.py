@@ -10,16 +10,27 @@ import zstandard
 
 from rematviz.uploads import read_upload
 from rematviz_engine import InputError, Options, analyze
-from tests.support import LLVM_22, case, codes, kernel, moves, read, run
-
-UNNAMED = {"target": "gfx900", "work_group_size": 64}
+from tests.support import (
+    BALLAST,
+    LLVM_22,
+    POLY4_FORMS,
+    UNNAMED,
+    USE_BALLAST,
+    case,
+    codes,
+    kernel,
+    mir,
+    moves,
+    read,
+    run,
+)
 
 
 def form(number):
     return read("forms", number)
 
 
-@pytest.mark.parametrize(("number", "given"), [("01", {}), ("02", {}), ("04", UNNAMED), ("07", {}), ("08", UNNAMED)])
+@pytest.mark.parametrize(("number", "given"), POLY4_FORMS)
 def test_in_the_uploaded_order_one_move_is_enough(number, given):
     function = run(form(number), policy=LLVM_22, **given)
     assert (function["moved"], function["regions"][3]["before"]["arch_vgpr"]) == (["%50"], 29)
@@ -130,6 +141,21 @@ def test_a_compilers_broken_output_is_caught():
     assert (function["decided_by"], codes(function, "error")) == ("diff", ["missing-lanes"])
 
 
+def test_a_web_is_matched_although_another_of_its_register_has_moved():
+    source = mir(f"""
+        bb.0:
+          %0:vgpr_32 = V_MOV_B32_e32 1, implicit $exec
+          %0 = V_MOV_B32_e32 2, implicit $exec
+          S_BRANCH %bb.1
+        bb.1:
+          {BALLAST}
+          {USE_BALLAST}
+          S_NOP 0, implicit %0
+          S_ENDPGM 0""")
+    function = run(source, after=analyze(source).mir())
+    assert (function["moved"], function["occupancy"]["after"], function["findings"]) == (["%0"], 10, [])
+
+
 def test_two_unrelated_functions_are_not_matched():
     with pytest.raises(InputError, match="differ in more than"):
         run(case(1), after=case(5))
@@ -153,6 +179,7 @@ SAVED_AS = {
     "indented": lambda text: textwrap.indent(text, "    ").encode(),
     "fenced": lambda text: f"See:\n```yaml\n{text}```\nWhy?".encode(),
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
+    "coloured by grep": lambda text: text.replace("COPY", "\x1b[01;31m\x1b[KCOPY\x1b[m\x1b[K").encode(),
     "no final newline": lambda text: text.rstrip().encode(),
 }
 

@@ -12,35 +12,16 @@ from tools.differential.generator import generate
 
 RUNS = int(os.environ.get("FUZZ_RUNS", "150"))
 SPLICES = [
-    *(
-        "",
-        "\n",
-        "{",
-        "}",
-        "(",
-        '"',
-        ":",
-        "::",
-        ",",
-        "=",
-        ";",
-        "\t",
-        "> ",
-        "```",
-        "---",
-        "...",
-        "é",
-        "\x1b",
-        "-1",
-        "9" * 30,
-    ),
-    *("%0", "%1.sub1", "%bb.0", "bb.0:", "undef ", "implicit-def ", "$exec", "PHI", "DBG_VALUE", "body: |", "٣"),
+    *'\n{}(":,=;\té\x1b٣',
+    *("", "::", "> ", "```", "---", "...", "-1", "9" * 30),
+    *("%0", "%1.sub1", "%bb.0", "bb.0:", "undef ", "implicit-def ", "$exec", "PHI", "DBG_VALUE", "body: |"),
 ]
+LOG = read("forms", "05-debug-only.log")
 SOURCES = {
     "generated": lambda chance: generate(chance.randrange(10**6)),
     "case": lambda chance: case(chance.randint(1, 20)),
     "form": lambda chance: read("forms", chance.choice(["02", "04", "07", "08", "09"])),
-    "log": lambda chance, log=read("forms", "05-debug-only.log"): log,  # noqa: B008
+    "log": lambda chance: LOG,
 }
 
 

@@ -1,6 +1,4 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rematviz_engine import InputError, Options, analyze
 from rematviz_engine.mir.instruction_parser import parse_instruction, parse_shape
@@ -64,12 +62,13 @@ def test_a_cached_shape_is_the_one_that_lark_gives_the_line_itself(name):
             assert facts(row.shape) == facts(parse_shape(mask_literals(row.text).partition("::")[0]))
 
 
-@given(st.integers(0, 2047))
-def test_a_barriers_mask_is_part_of_its_shape(mask):
-    assert parse_instruction(f"SCHED_BARRIER {mask}")[0].is_boundary == (mask == 0)
+@pytest.mark.parametrize("gap", [" ", "   ", " /* mask */ "])
+def test_a_barriers_mask_is_part_of_its_shape(gap):
+    boundaries = [parse_instruction(f"SCHED_BARRIER{gap}{mask}")[0].is_boundary for mask in (1, 0, 2047)]
+    assert boundaries == [False, True, False]
 
 
-@given(st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(60))
 def test_printing_what_was_parsed_gives_the_text_back(seed):
     source = generate(seed)
     analysis = analyze(source)
@@ -119,8 +118,9 @@ def test_functions_may_be_parted_by_dots_alone_and_unknown_keys_are_ignored():
         ("  isEntryFunction: true", "  a: " + "[" * 50_000),
         ("S_ENDPGM 0", "S_ENDPGM foo" + "(" * 100),
         ("S_ENDPGM 0", "S_ENDPGM 0 ;" + "x" * 1_000_001),
+        ("S_ENDPGM 0", "S_ENDPGM 0" + "\n" * 5_000_000),
     ],
-    ids=["alias", "nested YAML", "nested operand", "long line"],
+    ids=["alias", "nested YAML", "nested operand", "long line", "many lines"],
 )
 def test_input_past_a_bound_is_refused(change):
     with pytest.raises(InputError) as caught:

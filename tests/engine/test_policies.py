@@ -20,7 +20,7 @@ from tests.support import (
     run,
 )
 
-# For llvm-22, 24a, 24b and proposed: the registers that move, ! if they are rolled back, and the recorded occupancy.
+# For each of LLVM_POLICIES: the registers that move, ! if they are rolled back, and the recorded occupancy.
 OUTCOMES = {
     1: ["%2 %3 10"] * 4,
     2: ["%2 %3 10", *["%2 %3 4"] * 3],
@@ -202,3 +202,18 @@ def test_lds_caps_occupancy_and_is_named():
     assert (function["occupancy"]["after"], function["limiter"]["resource"]) == (2, "lds")
     assert "capped by LDS" in function["verdict"]
     assert {"name": "LDS bytes", "value": "32768", "source": "chosen"} in function["settings"]
+
+
+def test_a_move_into_many_regions_counts_them_all():
+    uses = "S_NOP 0, implicit %0\nSCHED_BARRIER 0\n" * 30
+    source = mir(f"bb.0:\n%0:vgpr_32 = V_MOV_B32_e32 7, implicit $exec\nbb.1:\n{BALLAST}\n{USE_BALLAST}\nbb.2:\n{uses}")
+    (move,) = (step for step in run(source, policy="proposed")["steps"] if step["kind"] == "rematerialize")
+    assert (move["detail"]["copy_count"], move["detail"]["into_count"]) == (30, 30)
+    assert "and 24 more" in move["message"]
+
+
+def test_a_wave_size_from_the_ir_is_not_credited_to_other_features():
+    ir = '--- |\n  define amdgpu_kernel void @f() "target-features"="+wavefrontsize64" { ret void }\n...\n'
+    source = ir + mir("bb.0:\n  %0:vgpr_32 = IMPLICIT_DEF", "gfx1030")
+    wave_size = {"name": "wave size", "value": "64", "source": "the IR's target-features"}
+    assert wave_size in run(source, features="+cumode")["settings"]

@@ -7,7 +7,7 @@ import pytest
 from rematviz_engine import Options, analyze
 from rematviz_engine.target.tables import count_dwords
 from tests.support import LLVM_22, LLVM_24A, codes, moves, reasons, run
-from tools.differential.generator import Features, generate
+from tools.differential.generator import generate
 
 SEEDS = range(56)
 SETUPS = [
@@ -65,7 +65,7 @@ def test_the_checker_passes_where_no_copied_bug_is_in_play(seed, options):
 
 @each_seed("policy", ["proposed", "best"])
 def test_loads_that_llvm_would_narrow_are_safe_with_the_fix(seed, policy):
-    assert codes(run(generate(seed, features=Features(wide_loads=True)), policy=policy), "error") == []
+    assert codes(run(generate(seed, narrows_loads=True), policy=policy), "error") == []
 
 
 @each_seed("policy", [LLVM_22, "proposed"])

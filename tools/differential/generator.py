@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from rematviz_engine.target.processors import PROCESSORS
 from rematviz_engine.target.subtarget import LLVM_24, Subtarget
 
+_STATEMENTS = 6  # about how many a block has
+_DEPTH = 2  # of nested control flow
 _TUPLE_SIZES = (32, 16, 8, 4, 2, 1)
 _DEBUG_METADATA = """\
   !llvm.dbg.cu = !{!0}
@@ -25,14 +27,6 @@ _DEBUG_METADATA = """\
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Features:
-    debug_values: bool = True
-    wide_loads: bool = False  # these bring LLVM's narrowing bugs into play
-    size: int = 6  # about how many statements a block has
-    depth: int = 2
-
-
 @dataclass(slots=True)
 class _Value:
     name: str
@@ -45,7 +39,7 @@ class _Value:
 class _Writer:
     random: random.Random
     processor: str
-    features: Features
+    narrows_loads: bool
     wave_size: int
     lines: list[str] = field(default_factory=list)
     registers: int = 0
@@ -56,7 +50,7 @@ class _Writer:
             return {"v": "vgpr_32", "s": "sreg_32", "a": "agpr_32", "av": "av_32"}[bank]
         aligned = PROCESSORS[self.processor].unified or self.processor.startswith("gfx125")
         stem = {"v": "vreg", "s": "sgpr", "a": "areg", "av": "av"}[bank]
-        return f"{stem}_{dwords * 32}{'_align2' * (aligned and bank != 's')}"
+        return f"{stem}_{dwords * 32}{'_align2' if aligned and bank != 's' else ''}"
 
     def new(self, bank: str, dwords: int = 1) -> tuple[_Value, str]:
         self.registers += 1
@@ -99,10 +93,10 @@ class _Writer:
             self.emit(f"{defined} = IMPLICIT_DEF")
         elif bank == "a":
             self.emit(f"{defined} = V_ACCVGPR_WRITE_B32_e64 {number % 64}, implicit $exec")
+        elif bank == "s":
+            self.emit(f"{defined} = S_MOV_B32 {number}")
         else:
-            self.emit(
-                f"{defined} = {f'S_MOV_B32 {number}' if bank == 's' else f'V_MOV_B32_e32 {number}, implicit $exec'}"
-            )
+            self.emit(f"{defined} = V_MOV_B32_e32 {number}, implicit $exec")
         live.append(value)
 
     def computed(self, live: list[_Value]) -> None:
@@ -135,7 +129,7 @@ class _Writer:
         value, defined = self.new("s", 8)
         self.emit(f"{defined} = S_LOAD_DWORDX8_IMM {base.name}, 16, 0 :: (invariant load (s256), addrspace 4)")
         half = self.random.choice(["sub0_sub1_sub2_sub3", "sub4_sub5_sub6_sub7"])
-        live += [base, _Value(f"{value.name}.{half}", "half", 1) if self.features.wide_loads else value]
+        live += [base, _Value(f"{value.name}.{half}", "half", 1) if self.narrows_loads else value]
 
     def use(self, live: list[_Value]) -> None:
         values = filter(None, (self.pick(live) for _ in range(self.random.randint(1, 3))))
@@ -179,7 +173,10 @@ class _Writer:
             ]
         )
         self.emit(text)
-        live += [value] if defined in text else [mask] if text.startswith(f"{mask.name}:") else []
+        if defined in text:
+            live.append(value)
+        elif text.startswith(f"{mask.name}:"):
+            live.append(mask)
 
     def boundary(self, live: list[_Value]) -> None:
         value = self.pick(live) if self.random.random() < 0.5 else None
@@ -206,10 +203,10 @@ class _Writer:
             self.oddity,
         ]
         weights = [9, 4, 2, 0.4, 1, 0.3, 0.7, 0.5, 2] if defines else [2, 2, 0.5, 0.1, 5, 0.7, 1.2, 2, 1]
-        for _ in range(self.random.randint(defines * 2, self.features.size * (1 + defines))):
+        for _ in range(self.random.randint(defines * 2, _STATEMENTS * (1 + defines))):
             self.random.choices(kinds, weights)[0](live)
-            named = self.random.choice(live).name if self.random.random() < 0.15 and live else None
-            if named and self.features.debug_values:
+            if self.random.random() < 0.15 and live:
+                named = self.random.choice(live).name
                 self.emit(f"DBG_VALUE {named}, $noreg, !5, !DIExpression(), debug-location !7")
 
     def reserve(self) -> int:
@@ -252,7 +249,10 @@ class _Writer:
             self.emit(f"S_BRANCH %bb.{last if kind == 'diamond' else second}")
             self.label(second)
             self.body(live.copy(), depth - 1)
-            self.leave_for(last) if kind == "diamond" else self.branch(first, last)
+            if kind == "diamond":
+                self.leave_for(last)
+            else:
+                self.branch(first, last)
         self.statements(live)
 
     def body(self, live: list[_Value], depth: int) -> None:
@@ -273,14 +273,16 @@ def _attributes(chance: random.Random) -> str:
     return " ".join(f'"{name}"="{chance.choice(values)}"' for name, values in choices.items() if chance.random() < 0.2)
 
 
-def generate(seed: int, processor: str | None = None, features: Features | None = None) -> str:
-    """One function. Without a processor, seeds take them all in turn."""
+def generate(seed: int, *, narrows_loads: bool = False) -> str:
+    """One function; seeds take the processors in turn. `narrows_loads` brings LLVM's narrowing bugs into play."""
     chance = random.Random(seed)
-    processor = processor or list(PROCESSORS)[seed % len(PROCESSORS)]
+    processor = list(PROCESSORS)[seed % len(PROCESSORS)]
     described = PROCESSORS[processor]
     wave_size = chance.choice([described.wave_sizes[0], *described.wave_sizes])
-    writer = _Writer(chance, processor, features or Features(), wave_size)
-    modes = [f"+wavefrontsize{wave_size}", *["+cumode"] * (described.has_wgp_mode and chance.random() < 0.3)]
+    writer = _Writer(chance, processor, narrows_loads, wave_size)
+    modes = [f"+wavefrontsize{wave_size}"]
+    if described.has_wgp_mode and chance.random() < 0.3:
+        modes.append("+cumode")
     triple = chance.choice(["amdgcn", "amdgcn-amd-amdhsa"])
     attributes = f'{_attributes(chance)} "target-features"="{",".join(modes)}"'
     if described.generation == 12 and described.has_wgp_mode and wave_size == 32 and chance.random() < 0.3:
@@ -298,7 +300,7 @@ def generate(seed: int, processor: str | None = None, features: Features | None 
     ballast.append(live[-1])
     writer.statements(live, defines=True)
     for _ in range(chance.randint(1, 3)):
-        writer.structure(live, writer.features.depth)
+        writer.structure(live, _DEPTH)
     writer.emit("S_NOP 0, " + ", ".join(f"implicit {value.name}" for value in ballast))
     for value in live:
         if not value.uses and chance.random() < 0.85:

@@ -25,7 +25,7 @@ from rematviz_engine.setup.policies import Policy
 from rematviz_engine.setup.settings import ASSUMED, offered_targets, resolve_settings
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 MAX_INSTRUCTIONS = 1_000_000
 _LINES_PER_INSTRUCTION = 5  # A compiled kernel, with its IR and its list of registers, has three or four.
 Progress = Callable[[str], None]

@@ -6,7 +6,7 @@ from collections import Counter
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.lexing import fingerprint
-from rematviz_engine.mir.model import Instruction, Reg, position_of
+from rematviz_engine.mir.model import Instruction, Reg, position_of, spelling
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.replay.outcome import Stretch, stretches
 
@@ -35,26 +35,29 @@ class Difference:
 
     def _same_registers(self) -> dict[Reg, Reg]:
         """The later function has either the same names, or the numbers that LLVM gave them."""
-        before, after = self.before, self.after
-        by_name = {name: reg for reg, name in enumerate(before.registers.names)}
-        by_number = by_name | {str(reg): reg for reg in range(len(by_name))}
+        by_name: dict[str, list[Reg]] = {}
+        for reg, name in enumerate(self.before.registers.names):
+            by_name.setdefault(spelling(name), []).append(reg)
+        by_number = by_name | {f"%{reg}": [reg] for reg in range(len(self.before.registers.names))}
+        return max(self._defined_alike(by_name), self._defined_alike(by_number), key=len)
+
+    def _defined_alike(self, namesakes: dict[str, list[Reg]]) -> dict[Reg, Reg]:
+        """Several registers share a name where it was split into webs, and their order changes when one moves."""
+        before, after, same = self.before, self.after, dict[Reg, Reg]()
         was, now = stretches(before.function), stretches(after.function)
-
-        def signature(row: Instruction, places: list[Stretch]) -> tuple[object, ...]:
-            return places[int(row.position)], _operation(row)
-
-        def in_place(numbers: dict[str, Reg]) -> dict[Reg, Reg]:
-            pairs = ((reg, numbers.get(name)) for reg, name in enumerate(after.registers.names))
-            return {
-                reg: ours
-                for reg, ours in pairs
-                if ours is not None
-                and (after.defs[reg] or after.users[reg])
-                and Counter(signature(row, now) for row in after.defs[reg])
-                == Counter(signature(row, was) for row in before.defs[ours])
-            }
-
-        return max(in_place(by_name), in_place(by_number), key=len)
+        taken: set[Reg] = set()
+        for reg, name in enumerate(after.registers.names):
+            if not (after.defs[reg] or after.users[reg]):
+                continue
+            defs, free = _signature(after.defs[reg], now), set(namesakes.get(spelling(name), ())) - taken
+            alike = [ours for ours in sorted(free) if _signature(before.defs[ours], was) == defs]
+            if len(alike) > 1:
+                users = _signature(after.users[reg], now)
+                alike.sort(key=lambda ours: _signature(before.users[ours], was) != users)
+            if alike:
+                same[reg] = alike[0]
+                taken.add(alike[0])
+        return same
 
     def _match_rows(self) -> None:
         waiting: dict[tuple[object, ...], list[Instruction]] = {}
@@ -99,6 +102,10 @@ class Difference:
                         each for each in dict.fromkeys(row.regs) if each not in self.same and each not in self.origins
                     )
                     self._note_origins(row, source)
+
+
+def _signature(rows: list[Instruction], places: list[Stretch]) -> Counter[tuple[Stretch, str]]:
+    return Counter((places[int(row.position)], _operation(row)) for row in rows)
 
 
 def _operation(row: Instruction) -> str:

@@ -1,0 +1,30 @@
+"""Time and memory for ten times the input."""
+
+import statistics
+import tracemalloc
+from collections.abc import Iterator
+
+from rematviz.store.format import pack_analysis
+from rematviz_engine import analyze
+from tools.benchmark.measuring import Figure, fresh_server, post_seconds
+from tools.benchmark.synthetic import DIMENSIONS
+
+
+def allocated_bytes(source: str) -> int:
+    """The most that analysing and packing hold at once. A worker's size would hide this under its own."""
+    tracemalloc.start()
+    pack_analysis(analyze(source))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def scaling() -> Iterator[Figure]:
+    analyze(DIMENSIONS["blocks"][0](10))  # loads the tables
+    with fresh_server() as server:
+        for name, (make, size) in DIMENSIONS.items():
+            small, large = make(size), make(10 * size)
+            runs = [[post_seconds(server, f"{source}# {run}\n") for source in (small, large)] for run in range(3)]
+            seconds, memory = statistics.median(b / a for a, b in runs), allocated_bytes(large) / allocated_bytes(small)
+            measured = f"{seconds:.1f} times the time, {memory:.1f} times the memory"
+            yield Figure(f"{size:,} to {10 * size:,} {name}", measured, "at most 13", max(seconds, memory) <= 13)
