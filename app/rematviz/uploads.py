@@ -121,6 +121,4 @@ def _without_log_noise(blocks: Iterator[str]) -> Iterator[str]:
             yield block
             continue
         yield block[:start]
-        yield from condense_log(
-            line for text in chain([block[start:]], blocks) for line in text.splitlines(keepends=True)
-        )
+        yield from condense_log(chain([block[start:]], blocks))

@@ -10,6 +10,7 @@ import zstandard
 
 from rematviz.uploads import read_upload
 from rematviz_engine import InputError, Options, analyze
+from rematviz_engine.replay.log import condense_log
 from tests.support import (
     BALLAST,
     LLVM_22,
@@ -21,6 +22,7 @@ from tests.support import (
     kernel,
     mir,
     moves,
+    path_of,
     read,
     run,
 )
@@ -74,6 +76,14 @@ def test_a_log_is_replayed_in_the_order_at_the_stages_entry():
         [],
     )
     assert function["regions"][3]["seen"] == {"sgpr": 30, "arch_vgpr": 28, "agpr": 0}
+
+
+def test_a_log_is_condensed_alike_wherever_its_blocks_end():
+    lines = lzma.decompress(path_of("forms", "05-debug-only.log").read_bytes()).decode().splitlines(keepends=True)
+    kept = list(condense_log(["".join(lines)]))
+    assert list(condense_log(lines)) == kept
+    assert sum("** REMAT" in line for line in kept) == 4
+    assert len(kept) < len(lines) / 5
 
 
 def test_where_a_log_leaves_the_policy_the_step_is_marked():

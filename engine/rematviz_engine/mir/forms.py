@@ -16,6 +16,7 @@ LOG_START = "Before MISched:"
 DUMP_START = "# Machine code for function "
 DUMP_END = "# End machine code for function "
 
+_LONGEST_COMMAND = 20_000
 _LOOKALIKES = {
     **dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " "),
     **dict.fromkeys("\ufeff\u200b", ""),
@@ -186,7 +187,8 @@ def _explain_missing_function(text: str) -> InputError:
 
 def find_run_lines(text: str) -> list[RunLine]:
     """The targets of the `llc` commands in RUN lines or, with none such, in the text around the code."""
-    if "llc" not in text or not any(flag in text for flag in ("-mcpu", "-mtriple", "-march")):
+    text = text[: text.rfind("llc") + _LONGEST_COMMAND]
+    if not any(flag in text for flag in ("-mcpu", "-mtriple", "-march")):
         return []
     commands = [line for line in re.sub(r"\\ *\n[ >#;]*(?:RUN:)?", " ", text).split("\n") if "llc" in line]
     commands = [command for command in commands if re.search(r"\bllc\b.* --?(?:mcpu|mtriple|march)\b", command[:2000])]

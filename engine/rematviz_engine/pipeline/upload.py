@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError, suggest
@@ -132,7 +133,8 @@ def _read(text: str, max_instructions: int) -> Module:
     module = read_module(text)
     if sum(len(function.body) for function in module.functions) > max_instructions:
         lines = (line for function in module.functions for line in function.body)
-        if sum(line.lstrip()[:1] not in ("", ";", "#") for line in lines) > max_instructions:
+        code = (line for line in lines if line.lstrip()[:1] not in ("", ";", "#"))
+        if next(islice(code, max_instructions, None), None):
             raise InputError(f"The input has more than {max_instructions:,} instructions, which is the limit.", "limit")
     return module
 

@@ -1,6 +1,7 @@
 """Read a `-debug-only=machine-scheduler` log: the order at the stage's entry, and the stage's decisions."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from rematviz_engine.target.limits import Limits
 _STAGE = "[PreRARemat] "
 _SCHEDULE = "*** Final schedule for "
 _KEPT = ("Region: ", "Reverting scheduling", "Starting scheduling stage", "Starting occupancy", "Occupancy lowered")
+_LANDMARK = re.compile(rf"\n(?:{'|'.join(map(re.escape, (LOG_START, _SCHEDULE, *_KEPT)))})")
 _CANDIDATE = re.compile(r"\[PreRARemat\] +\(-?\d+, ")
 _OBJECTIVES: dict[str, Objective] = {"increase": "raise-occupancy", "reduce": "reduce-spilling", "no": "none"}
 
@@ -31,25 +33,38 @@ class LoggedStage:
     rolled_back: bool = False
 
 
-def condense_log(lines: Iterable[str]) -> Iterator[str]:
-    """Keep the few lines in a hundred that matter. `lines` starts at the first "Before MISched:"."""
+def condense_log(blocks: Iterable[str]) -> Iterator[str]:
+    """Keep the few lines in a hundred that matter. Each block of the log ends with a whole line."""
     in_dump = in_schedule = False
-    for line in lines:
-        if in_dump or line.startswith(LOG_START):
-            in_dump = not line.startswith(DUMP_END)
-            yield line
-        elif line.startswith("SU("):
-            if in_schedule:
+    for block in blocks:
+        landmarks, start = _landmarks(block), 0
+        while start < len(block):
+            if not (in_dump or in_schedule):
+                start = landmarks[bisect_left(landmarks, start)]
+            line = block[start : block.find("\n", start) + 1 or None]
+            start += len(line)
+            if in_dump or line.startswith(LOG_START):
+                in_dump = not line.startswith(DUMP_END)
                 yield line
-        elif _STAGE in line:
-            in_schedule = False
-            if not _CANDIDATE.match(line):
+            elif line.startswith("SU("):
+                if in_schedule:
+                    yield line
+            elif _STAGE in line:
+                in_schedule = False
+                if not _CANDIDATE.match(line):
+                    yield line
+            elif line.startswith((_SCHEDULE, *_KEPT)):
+                in_schedule = line.startswith(_SCHEDULE)
                 yield line
-        elif line.startswith((_SCHEDULE, *_KEPT)):
-            in_schedule = line.startswith(_SCHEDULE)
-            yield line
-        elif not line.startswith(" "):
-            in_schedule = False
+            elif not line.startswith(" "):
+                in_schedule = False
+
+
+def _landmarks(block: str) -> list[int]:
+    """The starts of the lines that matter wherever they stand, and the block's end."""
+    starts = [found.start() for found in _LANDMARK.finditer("\n" + block)]
+    starts += (block.rfind("\n", 0, found.start()) + 1 for found in re.finditer(re.escape(_STAGE), block))
+    return [*sorted(starts), len(block)]
 
 
 def order_at_entry(program: Program, log: list[str]) -> Function:
@@ -57,7 +72,7 @@ def order_at_entry(program: Program, log: list[str]) -> Function:
     kept: dict[int, list[list[str]]] = {}
     schedule: list[str] = []
     latest = None
-    for line in condense_log(log):
+    for line in condense_log(["\n".join(log)]):
         if line.startswith(_STAGE) or "Pre-RA Rematerialize" in line:
             break
         if line.startswith(_SCHEDULE):
