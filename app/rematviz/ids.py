@@ -7,7 +7,8 @@ _ID = re.compile(r"\b[0-9a-f]{32}\b")
 
 
 def make_id(*pieces: bytes) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in pieces)).hexdigest()[:32]
+    digests = b"".join(hashlib.blake2b(piece).digest() for piece in pieces)
+    return hashlib.blake2b(digests, digest_size=16).hexdigest()
 
 
 def is_id(text: str) -> bool:

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 
 from rematviz_engine import Analysis
 from rematviz_engine.mir.model import Layout
+from rematviz_engine.record.columns import plain_slice
 from rematviz_engine.record.schema import Occupancy, Outcome
 from rematviz_engine.record.tables import (
     EditRecord,
@@ -122,7 +123,7 @@ def pack_analysis(analysis: Analysis) -> Parts:
         for name, (size, _) in _TABLES.items():
             items = getattr(record, name)
             for start in range(0, len(items), size):
-                parts[f"{number}/{name}/{start // size}"] = pack(items[start : start + size], compressor)
+                parts[f"{number}/{name}/{start // size}"] = pack(plain_slice(items, start, start + size), compressor)
     return parts
 
 

@@ -36,9 +36,11 @@ _SCHEDULER_BANNER = "Machine Instruction Scheduler"
 def read_module(upload: str) -> Module:
     text = _normalize(upload)
     _check_line_length(text)
-    code, margin = _remove_margin(_inside_fences(text.split("\n")) if "```" in text or "~~~" in text else text)
+    code = _inside_fences(text.split("\n")) if "```" in text or "~~~" in text else text
+    is_plain_mir = bool(BODY_KEY.search(code))
+    code, margin = (code, 0) if is_plain_mir else _remove_margin(code)
     try:
-        module = _read_form(code)
+        module = split_documents(code) if is_plain_mir else _read_form(code)
     except InputError as error:
         raise Module("mir", "", [], upload=text, margin=margin).locate(error) from None
     module.upload, module.margin = text, margin

@@ -6,10 +6,13 @@ from operator import attrgetter
 from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit, Program
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.model import Instruction, Reg, position_of, spelling
+from rematviz_engine.record.columns import Columns
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.record.tables import NO_REG, EditRecord, FunctionRecord, RegisterIndex, RegisterRecord, Row, maker
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.report.outline import build_outline, group_rejections
+
+_ROW_FIELDS = ("text", "line", "regs", "shape.def_lanes")
 
 
 def build_record(stage: Stage, summary: FunctionSummary, ir: IrModule, numbered_by_llvm: bool) -> FunctionRecord:
@@ -36,13 +39,12 @@ def build_record(stage: Stage, summary: FunctionSummary, ir: IrModule, numbered_
     )
 
 
-def _rows(program: Program, ir: IrModule) -> list[Row]:
-    code = program.function.rows
-    columns = (map(attrgetter(name), code) for name in ("text", "line", "regs", "shape.def_lanes"))
-    source_lines = [ir.source_line(row.text) if "debug-location" in row.text else 0 for row in code]
-    at = zip(*(peaks.at for peaks in program.peaks[:3]), strict=True)
-    above = zip(*(peaks.before for peaks in program.peaks[:3]), strict=True)
-    return list(map(maker(Row), zip(*columns, source_lines, at, above, strict=False)))
+def _rows(program: Program, ir: IrModule) -> Columns[Row]:
+    texts, *columns = (list(map(attrgetter(name), program.function.rows)) for name in _ROW_FIELDS)
+    source_lines = [ir.source_line(text) if "debug-location" in text else 0 for text in texts]
+    at = Columns(tuple, [peaks.at for peaks in program.peaks[:3]])
+    above = Columns(tuple, [peaks.before for peaks in program.peaks[:3]])
+    return Columns(maker(Row), [texts, *columns, source_lines, at, above])
 
 
 def _edit(step: int, edit: Edit, ir: IrModule) -> EditRecord:
