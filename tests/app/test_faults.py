@@ -143,10 +143,8 @@ def start_together(database):
         return servers, list(pool.map(lambda server: server.__enter__(), servers))
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
-def test_two_servers_start_at_once_and_serve_each_others_permalinks(kind, tmp_path, request):
-    database = tmp_path / "db" if kind == "sqlite" else request.getfixturevalue("postgres_database")
-    managers, (first, second) = start_together(database)
+def test_two_servers_start_at_once_and_serve_each_others_permalinks(any_database):
+    managers, (first, second) = start_together(any_database)
     try:
         page = first.function_path(case(1))
         assert "is rematerialized" in second.client.get(f"{page}/steps/5").text

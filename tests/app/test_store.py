@@ -47,11 +47,11 @@ def test_delete_takes_effect_on_a_running_server(tmp_path):
         assert server.post(case(1), "renamed.mir").json()["filename"] == "renamed.mir"
 
 
-def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(tmp_path):
+def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(any_database):
     def delete(*arguments):
-        return CliRunner().invoke(main, ["delete", *arguments, "--database", str(tmp_path / "db")]).stdout
+        return CliRunner().invoke(main, ["delete", *arguments, "--database", any_database]).stdout
 
-    with running_server(tmp_path / "db") as server:
+    with running_server(any_database) as server:
         copies = [server.function_path(case(1), target=target) for target in ("gfx900", "gfx906", "gfx90a")]
         unrelated = server.function_path(case(2))
         advice = delete(copies[0]).splitlines()[1]

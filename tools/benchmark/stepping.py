@@ -63,6 +63,8 @@ def load() -> Iterator[Figure]:
     with fresh_server() as server:
         source = kernel("kinetics_100k")
         paths = sample_steps(server, server.function_path(source))
+        for path in paths:  # A cold cache would raise the idle figure, and so flatter the comparison.
+            step_seconds(server.client, path)
 
         def step_for(seed: int, end: float) -> list[float]:
             chance, times = random.Random(seed), []

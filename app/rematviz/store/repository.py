@@ -80,7 +80,8 @@ class Store:
 
     def of_same_upload(self, analysis_id: str) -> list[str]:
         """The other analyses that hold this one's text. It reads every header, so it is no query for a page."""
-        headers = select(parts.c.analysis_id, parts.c.data).where(parts.c.name == "header")
+        readable = select(parts.c.analysis_id, parts.c.data).join(analyses).where(analyses.c.format <= FORMAT)
+        headers = readable.where(parts.c.name == "header")
         with self._transaction() as connection:
             rows = connection.execute(headers.execution_options(yield_per=100))
             digests = {row.analysis_id: unpack(row.data)["source_digest"] for row in rows}

@@ -24,7 +24,7 @@ _Solved = tuple[list[Position], list[Segment], bool]  # a register's mentions, i
 
 
 def unbroken_range(full: int, defs: Sequence[Instruction], users: Sequence[Instruction]) -> list[Segment] | None:
-    """Nine registers in ten are read and written whole, in one block, and any def but the first is a user too.
+    """Most registers are read and written whole, in one block, and any def but the first is a user too.
 
     The caller knows that the users follow the first def in its block. None if the range may have a gap.
     """
