@@ -1,6 +1,7 @@
 """Time and memory for ten times the input."""
 
 import statistics
+import time
 import tracemalloc
 from collections.abc import Iterator
 
@@ -8,6 +9,15 @@ from rematviz.store.format import pack_analysis
 from rematviz_engine import analyze
 from tools.benchmark.measuring import Figure, fresh_server, post_seconds
 from tools.benchmark.synthetic import DIMENSIONS
+from tools.server import Server
+
+_PAIRS = 5
+_REST_SECONDS = 1.5
+
+
+def rested_post_seconds(server: Server, source: str) -> float:
+    time.sleep(_REST_SECONDS)  # A small job must not pay for collecting the large one before it.
+    return post_seconds(server, source)
 
 
 def allocated_bytes(source: str) -> int:
@@ -24,7 +34,10 @@ def scaling() -> Iterator[Figure]:
     with fresh_server() as server:
         for name, (make, size) in DIMENSIONS.items():
             small, large = make(size), make(10 * size)
-            runs = [[post_seconds(server, f"{source}# {run}\n") for source in (small, large)] for run in range(3)]
-            seconds, memory = statistics.median(b / a for a, b in runs), allocated_bytes(large) / allocated_bytes(small)
+            pairs = (
+                [rested_post_seconds(server, f"{each}# {run}\n") for each in (small, large)] for run in range(_PAIRS)
+            )
+            seconds = statistics.median(long / short for short, long in pairs)
+            memory = allocated_bytes(large) / allocated_bytes(small)
             measured = f"{seconds:.1f} times the time, {memory:.1f} times the memory"
             yield Figure(f"{size:,} to {10 * size:,} {name}", measured, "at most 13", max(seconds, memory) <= 13)

@@ -29,11 +29,15 @@ def instructions(count: int) -> str:
 
 
 def blocks(count: int) -> str:
-    def block(number: int) -> list[str]:
-        loop = [f"  S_CBRANCH_SCC1 %bb.{number}, implicit undef $scc"] if number % 4 == 1 else []
-        return [f"bb.{number}:", *_chain(4 * (number - 1), 4), *loop]
-
-    return _RUN + _function("blocks", 20, (line for number in range(1, count // 4 * 4 + 1) for line in block(number)))
+    """In fours: a loop, a branch round a block that writes the other half of a tuple, and an early exit."""
+    branch = "  S_CBRANCH_SCC1 %bb.{}, implicit undef $scc".format
+    lines, last = [], count // 4 * 4 + 1
+    for first in range(1, last, 4):
+        lines += [f"bb.{first}:", *_chain(3 * (first - 1), 6), branch(first)]
+        lines += [f"bb.{first + 1}:", f"  undef %t{first}.sub0:vreg_64 = IMPLICIT_DEF", branch(first + 3)]
+        lines += [f"bb.{first + 2}:", f"  %t{first}.sub1 = IMPLICIT_DEF"]
+        lines += [f"bb.{first + 3}:", f"  S_NOP 0, implicit %t{first}", *_chain(3 * (first + 1), 6), branch(last)]
+    return _RUN + _function("blocks", 20, [*lines, f"bb.{last}:"])
 
 
 def candidates(count: int) -> str:

@@ -27,11 +27,13 @@ class ControlFlow:
     def immediate_dominators(self) -> dict[int, int]:
         """Of each reachable block; the entry is its own."""
         rank, parent = self.rank, {0: 0}
+        # Taken last to first, the many predecessors of a common exit share one climb of the tree.
+        predecessors = [sorted(rank.keys() & each, key=rank.__getitem__, reverse=True) for each in self.predecessors]
         changed = True
         while changed:
             changed = False
             for block in self.order[1:]:
-                common, *others = (each for each in self.predecessors[block] if each in parent)
+                common, *others = (each for each in predecessors[block] if each in parent)
                 for other in others:
                     while other != common:
                         if rank[other] < rank[common]:

@@ -162,5 +162,6 @@ class LivenessSolver:
             if len(self._memo) > _MEMO_SIZE:
                 self._memo.clear()
             reaches_top = any(marks[root] or root in exposed for root in self._roots)
-            self._memo[key] = [run.span() for run in _RUN.finditer(marks)], sources, reaches_top
+            marked = _RUN.finditer(marks, marks.find(1), marks.rfind(1) + 1)  # Most ranges are short.
+            self._memo[key] = [run.span() for run in marked], sources, reaches_top
         return self._memo[key]

@@ -26,6 +26,10 @@ class Tracker:
             for row in uploaded.function.rows:
                 if row.shape.members:
                     self._in_bundles.setdefault(row.block, set()).update(row.regs)
+        # Only an irregular register can be live otherwise at a block's top than at the end of its one predecessor.
+        self._irregular_ends = sorted(
+            (end, reg) for reg in uploaded.irregular for segment in uploaded.ranges[reg] for end in segment[:2]
+        )
         self.live_ins: list[Held] = []
         self.first_counts: list[Pressure] = []
         by_block: dict[int, list[Region]] = {}
@@ -68,7 +72,8 @@ class Tracker:
         if len(block.successors) == 1:
             successor = program.function.blocks[block.successors[0]]
             if successor.start > block.start and len(successor.predecessors) == 1:
-                at_end = {reg: program.lanes_before(reg, block.end) for reg in program.irregular}
+                first, stop = (bisect_left(self._irregular_ends, (at,)) for at in (block.end, successor.start + 1))
+                at_end = {reg: program.lanes_before(reg, block.end) for _, reg in self._irregular_ends[first:stop]}
                 handed[block.successors[0]] = _differing(program, at_end | advance(block.end - 1)[1], successor.start)
 
     def _follow(
