@@ -166,6 +166,12 @@ def test_a_web_is_matched_although_another_of_its_register_has_moved():
     assert (function["moved"], function["occupancy"]["after"], function["findings"]) == (["%0"], 10, [])
 
 
+def test_a_copy_that_the_compiler_uses_but_never_defines_is_caught():
+    broken = analyze(case(1)).mir().replace("    %5:vgpr_32 = V_MOV_B32_e32 10, implicit $exec\n", "")
+    function = run(case(1), after=broken.replace("implicit %5", "implicit %5:vgpr_32"))
+    assert codes(function, "error") == ["value-changed"]
+
+
 def test_two_unrelated_functions_are_not_matched():
     with pytest.raises(InputError, match="differ in more than"):
         run(case(1), after=case(5))

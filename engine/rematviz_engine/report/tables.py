@@ -93,25 +93,27 @@ def _own_registers(stage: Stage, numbered_by_llvm: bool) -> list[RegisterRecord 
 
 
 def _copies(stage: Stage, numbered_by_llvm: bool) -> list[RegisterRecord]:
-    births: dict[Reg, tuple[int, Instruction]] = {}
+    births: dict[Reg, int] = {}
+    opcodes: dict[Reg, str] = {}  # A compiler's broken output may use a copy that it never defines.
     for step, edit in reversed(stage.trace.edits):
-        births.update((row.regs[slot], (step, row)) for row in edit.added for slot in row.shape.defs)
+        births.update((reg, step) for row in edit.added for reg in row.regs)
+        opcodes.update((row.regs[slot], row.shape.opcode) for row in edit.added for slot in row.shape.defs)
     registers = stage.program.registers
 
     def record(reg: Reg, origin: Reg) -> RegisterRecord:
-        name, register_class, (step, definition) = registers.names[reg], registers.classes[reg], births[reg]
+        name, register_class = registers.names[reg], registers.classes[reg]
         return RegisterRecord(
             name,
             _llvm_name(origin if "~" in name else reg, name, numbered_by_llvm),
             register_class.name,
             PRESSURE_FIELD[register_class.bank],
             register_class.lanes,
-            definition.shape.opcode,
+            opcodes.get(reg, ""),
             segments=(),
             defs=(),
             uses=(),
             fate="copy",
-            step=step,
+            step=births[reg],
             origin=origin,
         )
 
