@@ -3,8 +3,8 @@
 Whatever was stored under a released `FORMAT` must stay readable.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, overload
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import orjson
 import zstandard
@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from rematviz_engine import Analysis
 from rematviz_engine.mir.model import Layout
 from rematviz_engine.record.columns import plain_slice
+from rematviz_engine.record.lazy_table import LazyTable
 from rematviz_engine.record.schema import Occupancy, Outcome
 from rematviz_engine.record.tables import (
     EditRecord,
@@ -127,7 +128,7 @@ def pack_analysis(analysis: Analysis) -> Parts:
     return parts
 
 
-class _Table(Sequence[_Item]):
+class _Table(LazyTable[_Item]):
     """A table whose parts are fetched when an item is asked for."""
 
     def __init__(
@@ -138,14 +139,8 @@ class _Table(Sequence[_Item]):
     def __len__(self) -> int:
         return self._length
 
-    @overload
-    def __getitem__(self, index: int) -> _Item: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[_Item]: ...
-    def __getitem__(self, index: int | slice) -> _Item | list[_Item]:
-        if isinstance(index, slice):
-            return [self[at] for at in range(self._length)[index]]
-        part, offset = divmod(range(self._length)[index], self._size)
+    def item(self, index: int) -> _Item:
+        part, offset = divmod(index, self._size)
         return self._rebuild(self._part(part)[offset])
 
     def __iter__(self) -> Iterator[_Item]:

@@ -1,12 +1,14 @@
 """A table kept as its columns. Of a large function, most items are only ever stored, and need no object each."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
+
+from rematviz_engine.record.lazy_table import LazyTable
 
 _Item = TypeVar("_Item")
 
 
-class Columns(Sequence[_Item]):
+class Columns(LazyTable[_Item]):
     """The first column gives the length; others may be longer. A column may be `Columns` itself."""
 
     def __init__(self, make: Callable[[Iterable[Any]], _Item], columns: Sequence[Sequence[Any]]) -> None:
@@ -19,15 +21,8 @@ class Columns(Sequence[_Item]):
     def __len__(self) -> int:
         return len(self._columns[0])
 
-    @overload
-    def __getitem__(self, index: int) -> _Item: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[_Item]: ...
-    def __getitem__(self, index: int | slice) -> _Item | list[_Item]:
-        if isinstance(index, slice):
-            return [self[at] for at in range(len(self))[index]]
-        at = range(len(self))[index]
-        return self._make([column[at] for column in self._columns])
+    def item(self, index: int) -> _Item:
+        return self._make([column[index] for column in self._columns])
 
     def __iter__(self) -> Iterator[_Item]:
         return map(self._make, zip(*self._columns, strict=False))
