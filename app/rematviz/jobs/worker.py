@@ -20,7 +20,8 @@ from rematviz.jobs.work import JobLimits, analysis_parts, target_table_parts
 from rematviz.problems import DISK_FULL, Problem, input_problem, is_disk_full, problem
 from rematviz.store.format import Parts
 from rematviz_engine import InputError, analyze
-from rematviz_engine.target.tables import opcodes
+from rematviz_engine.target.opcodes import opcodes
+from rematviz_engine.target.releases import LLVM_22
 
 _NICENESS = 10  # Pages must stay quick beside a large analysis.
 _PROGRESS_SECONDS = 0.2
@@ -42,7 +43,7 @@ def start_worker(memory_mib: int) -> None:
     if os.name == "posix":
         os.nice(_NICENESS)
     threading.Thread(target=_exit_with_server, daemon=True).start()
-    _helper.submit(opcodes, 22).result()  # Its thread must exist before memory is short.
+    _helper.submit(opcodes, LLVM_22).result()  # Its thread must exist before memory is short.
     analyze(_WARM_UP)
     gc.freeze()
     gc.disable()  # A job builds millions of objects, and is collected as a whole afterwards.

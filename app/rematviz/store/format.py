@@ -11,7 +11,7 @@ import zstandard
 from typing_extensions import TypedDict
 
 from rematviz_engine import Analysis
-from rematviz_engine.mir.model import Layout
+from rematviz_engine.mir.machine_function import Layout
 from rematviz_engine.record.columns import plain_slice
 from rematviz_engine.record.lazy_table import LazyTable
 from rematviz_engine.record.schema import Occupancy, Outcome

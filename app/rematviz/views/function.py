@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from rematviz.problems import not_found
 from rematviz.store.reader import StoredAnalysis
-from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.schema import BANKS, Bank, BlockInfo, RegionInfo, counts
 from rematviz_engine.record.tables import FunctionRecord, Step
 from rematviz_engine.record.timeline import Timeline

@@ -11,10 +11,10 @@ from typing_extensions import TypedDict
 from rematviz.views.function import StoredFunction
 from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before, lanes_between
 from rematviz_engine.mir.lexing import find_operands
-from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.schema import Bank, Counts, counts
 from rematviz_engine.record.tables import Row
-from rematviz_engine.target.tables import count_dwords
+from rematviz_engine.target.lanes import count_dwords
 
 MOST_TRACKS = 6
 MORE_ROWS = 20

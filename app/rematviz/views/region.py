@@ -8,11 +8,11 @@ from typing_extensions import TypedDict
 
 from rematviz.views.function import Place, StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
-from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.phrases import bank_excess, region_phrase, waves_phrase
 from rematviz_engine.record.profile import bucket_maxima
 from rematviz_engine.record.schema import BANK_NAMES, BANKS, Bank, FunctionSummary, OpcodeShare, RegionInfo
-from rematviz_engine.target.tables import count_dwords
+from rematviz_engine.target.lanes import count_dwords
 
 WINDOW_ROWS = 60
 PAGE = 40

@@ -11,12 +11,13 @@ from rematviz.views.listing import Listing, Window, build_listing, rows_around
 from rematviz.views.rules import RuleResult, lifting_switch, rule_results, was_moved_by_the_rules
 from rematviz.views.step import LiveSegment, segments
 from rematviz_engine.analysis.live_range import lanes_before
-from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.phrases import bank_excess, into_phrase, listed, plural, region_list
 from rematviz_engine.record.schema import BANK_NAMES, BANKS, Finding, RegionInfo
 from rematviz_engine.record.tables import NO_REG, RegisterRecord, Step
 from rematviz_engine.record.wording import failure_phrase
-from rematviz_engine.target.tables import count_dwords, physical_register
+from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.target.registers import physical_register
 
 _MOST_USES = 20
 _MOST_REGIONS = 16

@@ -9,12 +9,12 @@ from rematviz.views.function import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
 from rematviz.views.rules import RuleResult, lifting_switch, rule_results, was_moved_by_the_rules
 from rematviz_engine.analysis.live_range import LiveRange
-from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.reasons import REASONS
 from rematviz_engine.record.schema import BANKS, Counts, Finding, StepInfo
 from rematviz_engine.record.tables import NO_REG, NO_REGION, Step
 from rematviz_engine.record.wording import changes_code, deciding_component, describe_step, state_before
-from rematviz_engine.target.tables import count_dwords
+from rematviz_engine.target.lanes import count_dwords
 
 _MOST_FOCI = 20
 

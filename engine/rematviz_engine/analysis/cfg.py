@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rematviz_engine.mir.model import Block
+from rematviz_engine.mir.machine_function import Block
 
 
 @dataclass(eq=False, slots=True)

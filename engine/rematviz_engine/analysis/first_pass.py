@@ -5,8 +5,12 @@ from itertools import accumulate
 from typing import cast
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
-from rematviz_engine.mir.model import Function, Instruction, Reg
-from rematviz_engine.target.tables import RegisterClass, count_dwords
+from rematviz_engine.mir.machine_function import Function, Instruction, Reg
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.target.registers import RegisterClass
+
+AV_COUNTER = len(Bank)  # `av_*` classes are counted apart, after the banks
 
 Mentions = list[list[Instruction]]  # by register, in text order
 _WholeRanges = Sequence[Sequence[tuple[int, int, int]]]
@@ -41,7 +45,7 @@ def count_rows(
         if not defs:
             continue
         register_class, live = classes[reg], whole_ranges[reg]
-        bank, full = register_class.bank, register_class.lanes
+        bank, full = AV_COUNTER if register_class.is_av else register_class.bank, register_class.lanes
         for start, end, lanes in live:
             count = count_dwords(lanes)
             steps[bank][start + 1] += count

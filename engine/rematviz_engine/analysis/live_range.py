@@ -8,8 +8,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from math import inf
 
-from rematviz_engine.mir.model import Position
-from rematviz_engine.target.tables import count_dwords
+from rematviz_engine.mir.machine_function import Position
+from rematviz_engine.target.lanes import count_dwords
 
 Segment = tuple[Position, Position, int]
 LiveRange = Sequence[Segment]

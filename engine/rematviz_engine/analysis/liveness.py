@@ -12,7 +12,7 @@ from rematviz_engine.analysis.cfg import ControlFlow
 from rematviz_engine.analysis.live_range import Segment, merge_lanes
 from rematviz_engine.analysis.partial_lanes import UNDEFINED, resolve_partial_lane
 from rematviz_engine.mir.lexing import block_references
-from rematviz_engine.mir.model import Instruction, Position, Reg, position_of
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
 
 _RUN = re.compile(b"\1+")
 _MEMO_SIZE = 20_000

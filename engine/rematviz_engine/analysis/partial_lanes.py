@@ -6,7 +6,7 @@ so this module follows that order.
 """
 
 from rematviz_engine.analysis.cfg import ControlFlow
-from rematviz_engine.mir.model import Position
+from rematviz_engine.mir.machine_function import Position
 
 UNDEFINED = -1
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rematviz_engine.analysis.cfg import ControlFlow
-from rematviz_engine.mir.model import Instruction
+from rematviz_engine.mir.machine_function import Instruction
 
 
 def precedes_on_every_path(flow: ControlFlow, first: Instruction, second: Instruction) -> bool:

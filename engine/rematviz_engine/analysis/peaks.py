@@ -11,7 +11,7 @@ from operator import add
 
 from rematviz_engine.analysis.live_range import Span
 from rematviz_engine.analysis.regions import Region, Regions
-from rematviz_engine.mir.model import Position
+from rematviz_engine.mir.machine_function import Position
 
 _RUN_LENGTH = 96
 

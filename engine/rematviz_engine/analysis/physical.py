@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 
-from rematviz_engine.mir.model import Function, Instruction, Position, position_of
+from rematviz_engine.mir.machine_function import Function, Instruction, Position, position_of
 from rematviz_engine.mir.shape import Shape
-from rematviz_engine.target.tables import physical_register, register_units
+from rematviz_engine.target.registers import physical_register, register_units
 
 _RESERVED_BY_FIELD = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg")
 _GENERAL_PURPOSE = re.compile(r"([sva]gpr)\d+")

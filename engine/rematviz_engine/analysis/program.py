@@ -10,7 +10,7 @@ from math import ceil
 from operator import add
 
 from rematviz_engine.analysis.cfg import ControlFlow
-from rematviz_engine.analysis.first_pass import count_rows, index_mentions
+from rematviz_engine.analysis.first_pass import AV_COUNTER, count_rows, index_mentions
 from rematviz_engine.analysis.frequency import block_frequencies
 from rematviz_engine.analysis.live_range import LiveRange, Span, lanes_after, lanes_before, pressure_spans
 from rematviz_engine.analysis.liveness import LivenessSolver, unbroken_range
@@ -19,11 +19,9 @@ from rematviz_engine.analysis.physical import PhysicalRegisters
 from rematviz_engine.analysis.regions import Region, Regions
 from rematviz_engine.analysis.webs import find_webs
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.model import Function, Instruction, Position, Reg, position_of
+from rematviz_engine.mir.machine_function import Function, Instruction, Position, Reg, position_of
+from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.tables import AGPR, AV, SGPR, VGPR
-
-PRESSURE_FIELD = {SGPR: 0, VGPR: 1, AV: 1, AGPR: 2}
 
 
 @dataclass(slots=True)
@@ -33,7 +31,7 @@ class Edit:
     removed: list[Instruction]
     added: list[Instruction]
     ranges: dict[Reg, LiveRange]  # those that changed, as they are now
-    spans: list[tuple[int, Span]]  # what pressure changed by, with the field of `Pressure`
+    spans: list[tuple[Bank, Span]]  # what pressure changed by
 
 
 class Program:
@@ -63,6 +61,7 @@ class Program:
         fork.defs, fork.users, fork.ranges = self.defs.copy(), self.users.copy(), self.ranges.copy()
         fork.changes, fork._inserted, fork._owned = {}, [], set()
         fork.peaks = [peaks.copy() for peaks in self.peaks]
+        fork._separate_peaks = [peaks.copy() for peaks in self._separate_peaks]
         return fork
 
     @cached_property
@@ -109,14 +108,13 @@ class Program:
 
     def _count_pressure(self) -> None:
         before, defined = count_rows(len(self.function.rows), self.registers.classes, self.defs, self.ranges)
-        arch = [list(map(add, counts[VGPR], counts[AV])) for counts in (before, defined)]
-        counters = [(before[SGPR], defined[SGPR]), (arch[0], arch[1]), (before[AGPR], defined[AGPR])]
-        self._counters_of_bank: dict[int, list[int]] = {bank: [field] for bank, field in PRESSURE_FIELD.items()}
-        if any(defined[AV]):
-            for bank in (VGPR, AV):
-                self._counters_of_bank[bank].append(len(counters))
-                counters.append((before[bank], defined[bank]))
-        self.peaks = [Peaks(self.regions, *counter) for counter in counters]
+        self._separate_peaks: list[Peaks] = []  # of VGPR classes and of `av_*` classes, where there are both
+        if any(defined[AV_COUNTER]):
+            for counter in (Bank.ARCH_VGPR, AV_COUNTER):
+                self._separate_peaks.append(Peaks(self.regions, before[counter], defined[counter]))
+        for counts in (before, defined):
+            counts[Bank.ARCH_VGPR] = list(map(add, counts[Bank.ARCH_VGPR], counts[AV_COUNTER]))
+        self.peaks = [Peaks(self.regions, before[bank], defined[bank]) for bank in Bank]
 
     def pressure(self, region: Region) -> Pressure:
         """Each bank's peak in the region."""
@@ -124,20 +122,24 @@ class Program:
         return Pressure(peaks[0].of_region[place], peaks[1].of_region[place], peaks[2].of_region[place])
 
     def pressures(self) -> list[Pressure]:
-        return list(map(Pressure, *(peaks.of_region for peaks in self.peaks[:3])))
+        return list(map(Pressure, *(peaks.of_region for peaks in self.peaks)))
 
     def tracked_pressure(self, region: Region, drift: Sequence[tuple[Reg, Span]] = ()) -> Pressure:
         """As LLVM's tracker counts it: with `drift` added, and VGPR and `av_*` classes peaking separately."""
         for reg, span in drift:
             self._add_span(reg, span)
-        sgpr, arch_vgpr, agpr, *separate = (peaks.of_region[region.place] for peaks in self.peaks)
+        sgpr, arch_vgpr, agpr, *separate = (
+            peaks.of_region[region.place] for peaks in self.peaks + self._separate_peaks
+        )
         for reg, (start, end, count) in drift:
             self._add_span(reg, (start, end, -count))
         return Pressure(sgpr, sum(separate) if separate else arch_vgpr, agpr)
 
     def _add_span(self, reg: Reg, span: Span) -> None:
-        for counter in self._counters_of_bank[self.registers.classes[reg].bank]:
-            self.peaks[counter].add(span)
+        register_class = self.registers.classes[reg]
+        self.peaks[register_class.bank].add(span)
+        if self._separate_peaks and register_class.bank is Bank.ARCH_VGPR:
+            self._separate_peaks[register_class.is_av].add(span)
 
     def lanes_before(self, reg: Reg, position: Position) -> int:
         return lanes_before(self.ranges[reg], position)
@@ -163,7 +165,7 @@ class Program:
             raise InputError("Too many copies are nested in front of one instruction.", "limit")
         self._inserted.insert(at, position)
         self.changes[position] = None
-        for peaks in self.peaks:
+        for peaks in self.peaks + self._separate_peaks:
             peaks.insert(position)
         return position
 
@@ -195,7 +197,7 @@ class Program:
             gone = [(start, end, -count) for start, end, count in old_spans if (start, end, count) not in kept]
             for span in gone + [span for span in new_spans if span not in kept]:
                 self._add_span(reg, span)
-                edit.spans.append((PRESSURE_FIELD[self.registers.classes[reg].bank], span))
+                edit.spans.append((self.registers.classes[reg].bank, span))
         return edit
 
     @staticmethod

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from typing import Final
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.model import Instruction, Position, Reg, position_of
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
 
 UNDEFINED: Final = None
 

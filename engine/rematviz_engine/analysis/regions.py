@@ -1,16 +1,12 @@
 """Scheduling regions: the runs of instructions between a block's boundaries."""
 
-import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, starmap
 from math import ceil
 
 from rematviz_engine.analysis.live_range import LiveRange
-from rematviz_engine.mir.model import Function, Position
-
-_ONES = re.compile("1+")
+from rematviz_engine.analysis.region_set import NO_REGIONS, RegionSet, region_range, set_bits
+from rematviz_engine.mir.machine_function import Function, Position
 
 
 @dataclass(slots=True, eq=False)
@@ -22,12 +18,12 @@ class Region:
     index: int = 0  # LLVM's number: by block, but bottom-up within one
 
     @property
-    def bit(self) -> int:
-        return 1 << self.place
+    def bit(self) -> RegionSet:
+        return RegionSet(1 << self.place)
 
 
 class Regions(list[Region]):
-    """In text order. A set of regions is an integer with one bit for each place."""
+    """In text order."""
 
     def __init__(self, function: Function) -> None:
         rows = function.rows
@@ -56,26 +52,17 @@ class Regions(list[Region]):
         region = self._of_rows[ceil(position)]
         return region if region and position < region.below else None
 
-    def live_in(self, live: LiveRange) -> int:
-        regions = 0
+    def live_in(self, live: LiveRange) -> RegionSet:
+        regions = NO_REGIONS
         for start, end, _ in live:
-            regions |= (1 << bisect_left(self.aboves, end)) - (1 << bisect_left(self.aboves, start))
+            regions |= region_range(bisect_left(self.aboves, start), bisect_left(self.aboves, end))
         return regions
 
-    def live_out(self, live: LiveRange) -> int:
-        regions = 0
+    def live_out(self, live: LiveRange) -> RegionSet:
+        regions = NO_REGIONS
         for start, end, _ in live:
-            regions |= (1 << bisect_right(self.belows, end)) - (1 << bisect_right(self.belows, start))
+            regions |= region_range(bisect_right(self.belows, start), bisect_right(self.belows, end))
         return regions
 
-    def members(self, regions: int) -> list[Region]:
+    def members(self, regions: RegionSet) -> list[Region]:
         return [self[place] for place in set_bits(regions)]
-
-
-def runs_of(bits: int) -> list[tuple[int, int]]:
-    """The set bits, as ranges."""
-    return [run.span() for run in _ONES.finditer(bin(bits)[:1:-1])]
-
-
-def set_bits(bits: int) -> Iterator[int]:
-    return chain.from_iterable(starmap(range, runs_of(bits)))

@@ -7,7 +7,7 @@ not change, but "has one def" does.
 from collections.abc import Sequence
 
 from rematviz_engine.analysis.cfg import ControlFlow
-from rematviz_engine.mir.model import Instruction, Reg, position_of
+from rematviz_engine.mir.machine_function import Instruction, Reg, position_of
 
 
 def find_webs(

@@ -6,10 +6,10 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.mir.envelope import Header, read_header
 from rematviz_engine.mir.instruction_parser import find_class, parse_instruction
 from rematviz_engine.mir.lexing import block_references, find_operands, mask_literals
-from rematviz_engine.mir.model import Block, Function, Instruction, Layout, Reg, Registers
+from rematviz_engine.mir.machine_function import Block, Function, Instruction, Layout, Reg, Registers
 from rematviz_engine.mir.shape import LABEL, Shape, bundle_shape
 from rematviz_engine.mir.source import FunctionSource
-from rematviz_engine.target.tables import RegisterClass, register_classes
+from rematviz_engine.target.registers import RegisterClass, register_classes
 
 _LABEL = re.compile(r"bb\.(\d{1,9})(?:\.[\w.$-]*|\.\"[^\"]*\")? *(?:\(.*\))? *: *$")
 _SUCCESSOR = re.compile(r" *%bb\.(\d{1,9})(?:\.[\w.$-]*)?(?: *\((0x[0-9a-fA-F]{1,8}|\d{1,10})\))? *")

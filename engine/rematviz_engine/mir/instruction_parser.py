@@ -10,7 +10,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, mask_literals
 from rematviz_engine.mir.shape import Operand, Shape
-from rematviz_engine.target.tables import RegisterClass, physical_register, register_classes, sub_register_indices
+from rematviz_engine.target.registers import RegisterClass, physical_register, register_classes, sub_register_indices
 
 MAX_NESTING = 64
 GENERIC_CLASSES = {"_", "sgpr", "vgpr", "agpr", "vcc"}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
 
 from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, edit_operands, find_operands
-from rematviz_engine.mir.model import Layout, Position
+from rematviz_engine.mir.machine_function import Layout, Position
 
 _DECLARATION = re.compile(r"\bid: *(\d+), *class: *(\w+)")
 

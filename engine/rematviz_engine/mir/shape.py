@@ -6,9 +6,10 @@ A function of 100,000 instructions has a few hundred shapes, so each is parsed o
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rematviz_engine.target.tables import RegisterClass, SubRegIndex, opcode_traits
+from rematviz_engine.target.lanes import ALL_LANES
+from rematviz_engine.target.opcodes import opcode_traits
+from rematviz_engine.target.registers import RegisterClass, SubRegIndex
 
-ALL_LANES = -1
 EXEC_REGISTERS = frozenset({"exec", "exec_lo", "exec_hi"})
 
 DEBUG_OPCODES = {"DBG_VALUE", "DBG_VALUE_LIST", "DBG_INSTR_REF", "DBG_PHI", "DBG_LABEL", "PSEUDO_PROBE"}

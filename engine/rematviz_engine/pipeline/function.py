@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.body import parse_function
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.mir.source import FunctionSource, Module
 from rematviz_engine.planner.best import run_best
 from rematviz_engine.record.phrases import plural
@@ -25,9 +25,9 @@ from rematviz_engine.report.findings import find_warnings, warning
 from rematviz_engine.report.summary import fill_summary
 from rematviz_engine.report.tables import build_record
 from rematviz_engine.report.verdict import write_verdict
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.setup.options import Options
 from rematviz_engine.setup.policies import Policy
-from rematviz_engine.setup.settings import Settings
 
 _AS_IS = (
     "This uses the uploaded instruction order. LLVM's scheduler reorders the code before this stage, "
@@ -106,8 +106,8 @@ class FunctionJob:
     def _from_compiler(self, compiler: Compiler, run: CompilerRun) -> FunctionRecord:
         entry, output = Program(run.entry, splits_webs=False), Program(run.output, splits_webs=False)
         # Another release rates SGPRs and LDS differently, so its occupancy is not this policy's.
-        same_formulas = llvm_major(compiler) == self.policy.formulas.llvm_major
-        self._given = replace(self._given, program=entry, occupancy=run.occupancy if same_formulas else None)
+        same_release = llvm_major(compiler) == self.policy.release.major
+        self._given = replace(self._given, program=entry, occupancy=run.occupancy if same_release else None)
         self.summary["order"] = "llc"
         self.summary["order_note"] = (
             f"This uses the order in which {compiler.version}'s scheduler hands the code to the stage."

@@ -21,9 +21,9 @@ from rematviz_engine.replay.compiler import Compiler, CompilerRun, run_compiler
 from rematviz_engine.replay.log import explains_budget
 from rematviz_engine.report.summary import empty_summary
 from rematviz_engine.report.unanalysed import allocated_record, failed_record
+from rematviz_engine.setup.function_settings import ASSUMED, offered_targets, resolve_settings
 from rematviz_engine.setup.options import Options, check_options
 from rematviz_engine.setup.policies import Policy
-from rematviz_engine.setup.settings import ASSUMED, offered_targets, resolve_settings
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
 MODEL_VERSION = 2
@@ -106,9 +106,9 @@ def _prepare(entry: _Entry, module: Module, options: Options, policy: Policy) ->
     if not any(shape.mentions for shape in function.shapes):
         entry.record = allocated_record(source, function, entry.summary)
         return
-    settings = resolve_settings(module, function, options, policy.formulas)
+    settings = resolve_settings(module, function, options, policy.release)
     if source.log and settings.sources["triple"][1] == ASSUMED:
-        with_hsa = resolve_settings(module, function, replace(options, triple="amdgcn-amd-amdhsa"), policy.formulas)
+        with_hsa = resolve_settings(module, function, replace(options, triple="amdgcn-amd-amdhsa"), policy.release)
         if explains_budget(source.log, with_hsa.limits) and not explains_budget(source.log, settings.limits):
             settings = with_hsa
             settings.sources["triple"] = (settings.triple, "the log's SGPR target")

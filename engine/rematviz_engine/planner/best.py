@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.planner.cut import CutSolver
 from rematviz_engine.planner.estimate import Probes
 from rematviz_engine.planner.obstacle import find_obstacle

@@ -7,7 +7,7 @@ many values computed from it.
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 
 Node = tuple[Reg, int]  # a dword of a register that cannot be recomputed, or WHOLE for one that can
 WHOLE = -1

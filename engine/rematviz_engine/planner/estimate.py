@@ -13,9 +13,8 @@ from itertools import accumulate
 from operator import add, or_
 
 from rematviz_engine.analysis.live_range import LiveRange
-from rematviz_engine.analysis.program import PRESSURE_FIELD
-from rematviz_engine.analysis.regions import runs_of
-from rematviz_engine.mir.model import Instruction, Reg
+from rematviz_engine.analysis.region_set import runs_of
+from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.remat.rules import Rules
 from rematviz_engine.target.pressure import Pressure
 
@@ -39,7 +38,7 @@ class Probes:
         self.regions: list[tuple[int, int]] = []
         for region in program.regions:
             chosen = set()
-            for bank, peaks in enumerate(program.peaks[:3]):
+            for bank, peaks in enumerate(program.peaks):
                 step = stride if bank == 1 or stride == 1 else 8 * stride
                 if peaks.of_region[region.place] or bank == 1:
                     for start in range(region.above + 1, region.below, step):
@@ -51,7 +50,7 @@ class Probes:
         self._reads: dict[Reg, dict[Reg, list[int]]] = {}
 
     def bank(self, reg: Reg) -> int:
-        return PRESSURE_FIELD[self.program.registers.classes[reg].bank]
+        return self.program.registers.classes[reg].bank
 
     def between(self, start: float, end: float) -> int:
         return (1 << bisect_right(self.positions, end)) - (1 << bisect_right(self.positions, start))
@@ -109,7 +108,7 @@ class Estimate:
         self.probes = probes
         self.roots: set[Reg] = set()
         self.chained: set[Reg] = set()  # the roots among them
-        self.pressure = [[peaks.at[position] for position in probes.positions] for peaks in probes.program.peaks[:3]]
+        self.pressure = [[peaks.at[position] for position in probes.positions] for peaks in probes.program.peaks]
         self.readers: dict[Reg, set[Reg]] = {}  # the chained registers that read each register
         self.held: dict[Reg, dict[int, int]] = {}  # where it is not `probes.own`
         self._passed: dict[Reg, int] = {}

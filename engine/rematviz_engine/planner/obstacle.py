@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Container
 
-from rematviz_engine.analysis.program import PRESSURE_FIELD
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.record.schema import BANKS, Obstacle
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.remat.trace import fullest_bank
-from rematviz_engine.target.tables import count_dwords
+from rematviz_engine.target.lanes import count_dwords
 
 
 def find_obstacle(stage: Stage, recomputable: Container[Reg]) -> Obstacle | None:
@@ -26,7 +25,7 @@ def find_obstacle(stage: Stage, recomputable: Container[Reg]) -> Obstacle | None
     position = program.peaks[bank].peak_position(region)
     row, free, others = program.at(position), 0, Counter[str]()
     for reg, register_class in enumerate(program.registers.classes):
-        if program.defs[reg] and PRESSURE_FIELD[register_class.bank] == bank:
+        if program.defs[reg] and register_class.bank == bank:
             defined = row.def_lanes(reg) & register_class.lanes if row else 0
             count = count_dwords(program.lanes_before(reg, position) | defined)
             if stage.rematerializer.origins.get(reg, reg) in recomputable:

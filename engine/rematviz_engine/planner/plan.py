@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.model import Instruction, Position, Reg
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg
 from rematviz_engine.planner.search import Search
 from rematviz_engine.remat.rematerializer import Move, Placement, Rematerializer
 from rematviz_engine.target.limits import Limits

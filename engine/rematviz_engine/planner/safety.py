@@ -1,10 +1,10 @@
 """Where a register's defs may run again and give the same value."""
 
 from rematviz_engine.analysis.paths import find_between, precedes_on_every_path
-from rematviz_engine.mir.model import Instruction, Reg
+from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.remat.instruction_rules import writes_scc
 from rematviz_engine.remat.rules import Rules
-from rematviz_engine.target.tables import SGPR
+from rematviz_engine.target.banks import Bank
 
 
 class Safety:
@@ -26,7 +26,7 @@ class Safety:
         program, flow = self._program, self._program.flow
         if not precedes_on_every_path(flow, row, user) or (writes_scc(row) and self._rules.scc_conflict(reg, user)):
             return False
-        is_per_lane = program.registers.classes[reg].bank != SGPR
+        is_per_lane = program.registers.classes[reg].bank != Bank.SGPR
         reads_across_lanes = is_per_lane and "convergent" in user.shape.traits
         if reads_across_lanes and find_between(flow, row, user, program.physical.writers("exec")):
             return False
@@ -38,7 +38,7 @@ class Safety:
         program, defs = self._program, self._program.defs[reg]
         if not defs:
             return True
-        if is_per_lane and program.registers.classes[reg].bank == SGPR and self._varies_in_a_loop_left(defs, user):
+        if is_per_lane and program.registers.classes[reg].bank == Bank.SGPR and self._varies_in_a_loop_left(defs, user):
             return False
         if defs[0].block == defs[-1].block and precedes_on_every_path(program.flow, defs[-1], row):
             return True

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from operator import gt, sub
 
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.planner.cut import WHOLE, CutSolver, InputGraph, Node, connected_parts
 from rematviz_engine.planner.estimate import CHAINED, HELD, ROOT, Estimate, Probes, union
 from rematviz_engine.planner.safety import Safety

@@ -6,7 +6,7 @@ from itertools import accumulate
 from math import inf, nextafter
 from operator import add
 
-from rematviz_engine.mir.model import Position
+from rematviz_engine.mir.machine_function import Position
 
 BankSpan = tuple[int, Position, Position, int]  # bank, start, end, change
 _Profile = list[tuple[list[Position], list[int]]]  # for each bank: sorted edges, and the change below each

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from rematviz_engine.analysis.live_range import LiveRange
-from rematviz_engine.mir.model import Layout, Position, Reg
+from rematviz_engine.mir.machine_function import Layout, Position, Reg
 from rematviz_engine.mir.shape import DEBUG_OPCODES
 from rematviz_engine.record.schema import FunctionSummary, StepDetail
 

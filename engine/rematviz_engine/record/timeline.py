@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
-from rematviz_engine.mir.model import Position, Reg
+from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.mir.printer import print_function
 from rematviz_engine.record.pressure_changes import BankSpan, PressureChanges
 from rematviz_engine.record.tables import EditRecord, FunctionRecord, RegisterRecord, Row

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rematviz_engine.mir.model import spelling
+from rematviz_engine.mir.machine_function import spelling
 from rematviz_engine.record.phrases import (
     Amount,
     aim_phrase,

@@ -12,12 +12,12 @@ from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.analysis.reaching import UNDEFINED, reaching_defs
 from rematviz_engine.mir.lexing import find_operands, fingerprint, memory_operands
-from rematviz_engine.mir.model import Instruction, Reg, spelling
+from rematviz_engine.mir.machine_function import Instruction, Reg, spelling
 from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand
 from rematviz_engine.record.schema import Finding
 from rematviz_engine.remat.wide_loads import SCALAR_LOAD
+from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.processors import Processor
-from rematviz_engine.target.tables import SGPR
 
 _LANE_BITS = 16
 _UNREPEATABLE = {"store", "side-effects", "not-duplicable", "call", "terminator"}
@@ -115,7 +115,7 @@ class Checker:
         previous = self._before.function.rows[int(copy.position)]
         if "terminator" in previous.shape.traits:
             yield "copy-after-terminator", f"follows the terminator of line {previous.line}"
-        is_per_lane = "convergent" not in shape.traits and self._now.registers.classes[copy.regs[0]].bank != SGPR
+        is_per_lane = "convergent" not in shape.traits and self._now.registers.classes[copy.regs[0]].bank != Bank.SGPR
         for operand in shape.physical:
             name = operand.physical or ""
             if operand.is_def and (reader := physical.next_reader(name, copy.block, copy.position)):
@@ -195,7 +195,7 @@ class Checker:
         return find_between(self._now.flow, original, row, (each for each in defs if each.def_lanes(reg) & lanes))
 
     def _check_cross_lane_read(self, row: Instruction, original: Instruction, slot: int) -> Iterator[Finding]:
-        if "convergent" not in row.shape.traits or self._now.registers.classes[original.regs[slot]].bank == SGPR:
+        if "convergent" not in row.shape.traits or self._now.registers.classes[original.regs[slot]].bank == Bank.SGPR:
             return
         for copy in self._now.defs[row.regs[slot]]:
             source = self._by_line[copy.line]

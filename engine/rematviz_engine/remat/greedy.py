@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from rematviz_engine.analysis.program import PRESSURE_FIELD
 from rematviz_engine.analysis.regions import Region
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.remat.occupancy import is_scheduled
 from rematviz_engine.remat.rematerializer import Placement
 from rematviz_engine.remat.rules import Proof, first_failure
 from rematviz_engine.remat.stage import Stage
+from rematviz_engine.target.lanes import count_dwords
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.tables import count_dwords
 
 
 @dataclass(slots=True)
@@ -78,7 +77,7 @@ class _Greedy:
         home = self.stage.rules.def_region(reg)
         assert home is not None
         choice = _Choice(reg, home)
-        bank = PRESSURE_FIELD[program.registers.classes[reg].bank]
+        bank = program.registers.classes[reg].bank
         helps = self._save(home, bank, count_dwords(program.lanes_before(reg, home.below)))
         for region in sorted(regions.members(regions.live_in(program.ranges[reg])), key=lambda region: region.index):
             if not self.estimates:
@@ -108,7 +107,7 @@ class _Greedy:
         recounted: set[Region] = set()
         for choice in plan:
             reg = choice.reg
-            user, bank = program.users[reg][0], PRESSURE_FIELD[program.registers.classes[reg].bank]
+            user, bank = program.users[reg][0], program.registers.classes[reg].bank
             stale = [(region, program.lanes_after(reg, region.above)) for region in choice.unnoted]
             note = "It is the next def, in region order, that helps a region over the goal."
             copy = stage.move(reg, [Placement([user])], {"note": note}).copies[0]

@@ -2,10 +2,11 @@
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.lexing import memory_operands
-from rematviz_engine.mir.model import Instruction
+from rematviz_engine.mir.machine_function import Instruction
 from rematviz_engine.mir.shape import Shape
 from rematviz_engine.setup.policies import Policy
-from rematviz_engine.target.tables import SGPR, Opcode, opcodes
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.opcodes import Opcode, opcodes
 
 NOT_FLAGGED = "The opcode lacks LLVM's rematerializable flag."
 SOP2_NOT_FLAGGED = "The opcode lacks LLVM's rematerializable flag, which the switch sop2 gives it."
@@ -24,7 +25,7 @@ class InstructionRules:
     def __init__(self, program: Program, policy: Policy) -> None:
         self._program = program
         self._policy = policy
-        self._opcodes = opcodes(policy.formulas.llvm_major)
+        self._opcodes = opcodes(policy.release)
         self._by_shape: dict[Shape, str | None] = {}
         self._unsteady_reads: dict[tuple[Shape, bool], str | None] = {}
 
@@ -42,7 +43,7 @@ class InstructionRules:
         if shape.members:
             return "It is in a bundle."
         if opcode is None:
-            return f"LLVM {self._policy.formulas.llvm_major} has no such opcode."
+            return f"LLVM {self._policy.release.major} has no such opcode."
         if shape.opcode == "IMPLICIT_DEF" and len(shape.slots) == 1 and not shape.physical:
             return None
         if shape.opcode == "COPY" and self._policy.family == "best" and len(shape.slots) == 2 and not shape.physical:
@@ -91,7 +92,7 @@ class InstructionRules:
     def changing_physical_input(self, row: Instruction) -> str | None:
         """The name of a physical register that it reads, and that may differ elsewhere."""
         shape = row.shape
-        is_scalar = self._program.registers.classes[row.regs[0]].bank == SGPR
+        is_scalar = self._program.registers.classes[row.regs[0]].bank == Bank.SGPR
         if (shape, is_scalar) not in self._unsteady_reads:
             needs_exec = self._policy.exec_pins_scalar_results and (is_scalar or "convergent" in shape.traits)
             ignores_exec = "valu" in shape.traits and not needs_exec

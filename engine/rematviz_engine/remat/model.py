@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator
 from itertools import compress, count
 
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.remat.rules import Rejection, Rules
 
 

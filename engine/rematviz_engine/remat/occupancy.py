@@ -3,7 +3,7 @@
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.remat.tracker import Tracker
-from rematviz_engine.setup.settings import Settings
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.target.pressure import Pressure
 
 _SAFETY_MARGIN = 3

@@ -12,9 +12,9 @@ from rematviz_engine.analysis.paths import precedes_on_every_path
 from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.mir.instruction_parser import parse_instruction
 from rematviz_engine.mir.lexing import edit_operands, with_flag
-from rematviz_engine.mir.model import Instruction, Position, Reg, spelling
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, spelling
 from rematviz_engine.remat.wide_loads import narrow_text, narrowing
-from rematviz_engine.target.tables import register_classes
+from rematviz_engine.target.registers import register_classes
 
 
 @dataclass(frozen=True, slots=True)

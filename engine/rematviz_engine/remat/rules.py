@@ -8,7 +8,7 @@ from rematviz_engine.analysis.live_range import lanes_before
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
-from rematviz_engine.mir.model import Instruction, Reg
+from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.mir.shape import Shape
 from rematviz_engine.record.tables import NO_REG, maker
 from rematviz_engine.remat.instruction_rules import InstructionRules, is_judged_by_shape, writes_scc

@@ -4,9 +4,8 @@ from collections import deque
 from itertools import repeat
 from operator import sub
 
-from rematviz_engine.analysis.program import PRESSURE_FIELD
-from rematviz_engine.analysis.regions import runs_of, set_bits
-from rematviz_engine.mir.model import Reg, spelling
+from rematviz_engine.analysis.region_set import runs_of, set_bits
+from rematviz_engine.mir.machine_function import Reg, spelling
 from rematviz_engine.record.schema import Score, StepDetail, counts
 from rematviz_engine.remat.model import build_model
 from rematviz_engine.remat.occupancy import is_scheduled
@@ -22,8 +21,8 @@ from rematviz_engine.remat.scoring import (
 )
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.remat.trace import MAX_LISTED
+from rematviz_engine.target.lanes import count_dwords
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.tables import count_dwords
 
 _RANKED = 5
 
@@ -115,7 +114,7 @@ class _Scored:
         sure = live_in & live_out & ~sum(region.bit for region in using)
         # Where the original stays for users beside it, its own frequency cancels out of the sum.
         difference = self.frequencies[home.place] - sum(self.frequencies[region.place] for region in using)
-        bank = PRESSURE_FIELD[program.registers.classes[reg].bank]
+        bank = program.registers.classes[reg].bank
         return Candidate(reg, rank, bank, count_dwords(rules.mask(reg)), live_in | live_out, sure, difference)
 
     def _describe(self, candidate: Candidate) -> Score:

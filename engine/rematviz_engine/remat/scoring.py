@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.target.pressure import Budget, Pressure
 
 _BANK_SIZE_IN_UNIFIED_FILE = 256

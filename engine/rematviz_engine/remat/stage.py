@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.record.schema import Objective, Outcome, StepDetail, counts
 from rematviz_engine.remat.checker import Checker
 from rematviz_engine.remat.occupancy import SchedulerOccupancy, run_earlier_stages
@@ -13,8 +13,8 @@ from rematviz_engine.remat.rematerializer import Move, Placement, Rematerializer
 from rematviz_engine.remat.rules import Rules
 from rematviz_engine.remat.trace import MAX_LISTED, Trace
 from rematviz_engine.remat.tracker import Tracker
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.setup.policies import Policy
-from rematviz_engine.setup.settings import Settings
 from rematviz_engine.target.pressure import Budget
 
 

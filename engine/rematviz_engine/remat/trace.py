@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit, Program
-from rematviz_engine.analysis.regions import Region, set_bits
-from rematviz_engine.mir.model import Instruction, Reg, position_of
+from rematviz_engine.analysis.program import Edit, Program
+from rematviz_engine.analysis.region_set import set_bits
+from rematviz_engine.analysis.regions import Region
+from rematviz_engine.mir.machine_function import Instruction, Reg, position_of
 from rematviz_engine.record.schema import BANKS, Finding, RegionChange, StepDetail, counts
 from rematviz_engine.record.tables import NO_REG, NO_REGION, Step, maker
 from rematviz_engine.remat.checker import Checker
@@ -61,7 +62,7 @@ class Trace:
         self.fates[reg] = ("rejected", len(steps))
 
     def snapshot(self) -> _Snapshot:
-        return [peaks.of_region.copy() for peaks in self._program.peaks[:3]]
+        return [peaks.of_region.copy() for peaks in self._program.peaks]
 
     def moved(self, move: Move, before: _Snapshot, budget: Budget, detail: StepDetail) -> None:
         program, original, regions = self._program, self._original, self._program.regions
@@ -72,7 +73,7 @@ class Trace:
         home = regions.closed_by_or_holding(defs[0].position)
         into = list(dict.fromkeys(filter(None, (regions.holding(row.position) for row in copies))))
         lost = regions.live_in(original.ranges[reg]) & ~regions.live_in(program.ranges[reg])
-        bank = PRESSURE_FIELD[program.registers.classes[reg].bank]
+        bank = program.registers.classes[reg].bank
         entry_frequency = program.frequencies[0]
         detail = {
             **detail,
@@ -118,7 +119,7 @@ class Trace:
         ]
         detail["changes"] = changes
         detail["peak_before"] = counts(Pressure(*(max(peaks, default=0) for peaks in before)))
-        detail["peak_after"] = counts(Pressure(*(max(peaks.of_region, default=0) for peaks in program.peaks[:3])))
+        detail["peak_after"] = counts(Pressure(*(max(peaks.of_region, default=0) for peaks in program.peaks)))
         if shown:
             excess = budget.sgpr_excess if detail["bank"] == "sgpr" else budget.vector_excess
             detail["to_go"] = excess(program.pressure(shown[0]))

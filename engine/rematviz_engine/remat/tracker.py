@@ -9,9 +9,9 @@ from bisect import bisect_left, bisect_right
 from rematviz_engine.analysis.live_range import Span
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
-from rematviz_engine.mir.model import Instruction, Position, Reg, position_of
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
+from rematviz_engine.target.lanes import count_dwords
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.tables import count_dwords
 
 Held = dict[Reg, int]  # the lanes that the tracker holds, for registers where they are not the live ones
 

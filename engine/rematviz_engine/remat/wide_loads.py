@@ -2,8 +2,8 @@
 
 import re
 
-from rematviz_engine.mir.model import Instruction, Reg
-from rematviz_engine.target.tables import SubRegIndex
+from rematviz_engine.mir.machine_function import Instruction, Reg
+from rematviz_engine.target.registers import SubRegIndex
 
 SCALAR_LOAD = re.compile(r"\bS_LOAD_DWORDX(?P<dwords>16|8|4)_IMM [^,]+, *(?P<offset>-?\d{1,12})\b")
 

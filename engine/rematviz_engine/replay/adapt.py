@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.lexing import edit_operands, mask_literals
-from rematviz_engine.mir.model import Instruction, Layout
+from rematviz_engine.mir.machine_function import Instruction, Layout
 from rematviz_engine.mir.shape import LABEL
-from rematviz_engine.setup.settings import Settings
+from rematviz_engine.setup.function_settings import Settings
 
 _FIRST_FREE_GROUP = 900_000
 _OWN_KEYS = ("name", "registers", "body")

@@ -13,7 +13,7 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.envelope import split_documents
 from rematviz_engine.mir.ir import IrModule
-from rematviz_engine.mir.model import Function, Reg
+from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.replay.adapt import Subject, adapt
 from rematviz_engine.replay.order import OrderMismatchError, Scheduled, reorder
 

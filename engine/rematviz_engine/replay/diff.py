@@ -4,7 +4,7 @@ Each copy and each changed operand is taken from the later function as it stands
 compiler's rewrite and not ours.
 """
 
-from rematviz_engine.mir.model import Instruction, Position, Reg, spelling
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, spelling
 from rematviz_engine.remat.rematerializer import Move
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.replay.matching import Difference

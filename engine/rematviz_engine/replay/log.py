@@ -9,7 +9,7 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.forms import DUMP_END, LOG_START
 from rematviz_engine.mir.instruction_parser import parse_instruction
-from rematviz_engine.mir.model import Function
+from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.record.schema import Objective
 from rematviz_engine.replay.order import OrderMismatchError, Scheduled, reorder
 from rematviz_engine.target.limits import Limits

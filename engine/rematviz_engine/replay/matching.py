@@ -6,7 +6,7 @@ from collections import Counter
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.lexing import fingerprint
-from rematviz_engine.mir.model import Instruction, Reg, position_of, spelling
+from rematviz_engine.mir.machine_function import Instruction, Reg, position_of, spelling
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.replay.outcome import Stretch, stretches
 

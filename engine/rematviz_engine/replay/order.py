@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.instruction_parser import parse_instruction
 from rematviz_engine.mir.lexing import edit_operands, fingerprint, with_flag
-from rematviz_engine.mir.model import Function, Instruction, Reg
+from rematviz_engine.mir.machine_function import Function, Instruction, Reg
 from rematviz_engine.mir.shape import Shape
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.model import Function, Reg
+from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.target.pressure import Pressure
 
 Stretch = tuple[int, int]  # a block, and how many boundaries lie above in it

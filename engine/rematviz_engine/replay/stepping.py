@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.model import Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.record.schema import StepDetail
 from rematviz_engine.record.wording import failure_phrase
 from rematviz_engine.remat.stage import Stage

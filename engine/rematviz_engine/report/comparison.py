@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rematviz_engine.mir.model import spelling
+from rematviz_engine.mir.machine_function import spelling
 from rematviz_engine.record.phrases import amount, listed, waves_phrase
 from rematviz_engine.record.schema import CompilerInfo, Finding, FunctionSummary, counts
 from rematviz_engine.remat.stage import Stage

@@ -5,11 +5,11 @@ from itertools import compress, count
 
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
-from rematviz_engine.mir.model import spelling
+from rematviz_engine.mir.machine_function import spelling
 from rematviz_engine.record.phrases import listed, plural, region_list, waves_phrase
 from rematviz_engine.record.schema import BANK_NAMES, BANKS, Finding, FunctionSummary
 from rematviz_engine.remat.stage import Stage
-from rematviz_engine.target.tables import opcodes
+from rematviz_engine.target.opcodes import opcodes
 
 
 def warning(code: str, message: str) -> Finding:
@@ -29,8 +29,8 @@ def find_warnings(stage: Stage, summary: FunctionSummary) -> Iterator[Finding]:
 
 
 def _about_the_input(stage: Stage, summary: FunctionSummary) -> Iterator[Finding]:
-    program, major = stage.given.program, stage.policy.formulas.llvm_major
-    known = opcodes(major)
+    program, major = stage.given.program, stage.policy.release.major
+    known = opcodes(stage.policy.release)
     names = {member.opcode for shape in program.function.shapes for member in shape.members or [shape]}
     summary["unknown_opcodes"] = unknown = sorted(name for name in names if name and name not in known)
     if unknown:

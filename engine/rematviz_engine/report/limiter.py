@@ -6,7 +6,7 @@ from rematviz_engine.analysis.regions import Region
 from rematviz_engine.record.schema import BANKS, Ceiling, Limiter, Stair
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.remat.trace import fullest_bank
-from rematviz_engine.setup.settings import Settings
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.target.limits import LDS_SIZE, Limits, integers
 from rematviz_engine.target.pressure import Pressure
 

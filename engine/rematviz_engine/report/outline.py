@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from itertools import groupby
 from operator import attrgetter
 
-from rematviz_engine.analysis.program import PRESSURE_FIELD
-from rematviz_engine.mir.model import Position
+from rematviz_engine.mir.machine_function import Position
 from rematviz_engine.record.phrases import waves_phrase
 from rematviz_engine.record.schema import FunctionSummary, StepDetail
 from rematviz_engine.record.tables import NO_REGION, OutlineEntry, Rejected, RejectionGroup, Step, maker
 from rematviz_engine.remat.stage import Stage
 from rematviz_engine.remat.trace import fullest_bank
-from rematviz_engine.target.tables import count_dwords
+from rematviz_engine.target.lanes import count_dwords
 
 
 def build_outline(summary: FunctionSummary, steps: list[Step]) -> list[OutlineEntry]:
@@ -63,13 +62,12 @@ def group_rejections(stage: Stage) -> list[RejectionGroup]:
     for region in stage.regions.members(stage.targets):
         bank = fullest_bank(stage.seen[region.place], stage.budget)
         peaks[bank].append(original.peaks[bank].peak_position(region))
-    peaks_of_bank = {bank: peaks[field] for bank, field in PRESSURE_FIELD.items()}
 
     groups: dict[str, list[Rejected]] = defaultdict(list)
     classes, ranges, make = original.registers.classes, original.ranges, maker(Rejected)
     for index, (_, _, reg, name, opcode, region_index, reason, _, _, _, _) in enumerate(stage.trace.steps, 1):
         if reason:
-            held, positions = 0, peaks_of_bank[classes[reg].bank]
+            held, positions = 0, peaks[classes[reg].bank]
             for start, end, lanes in ranges[reg]:
                 following = bisect_left(positions, start)
                 if following < len(positions) and positions[following] <= end:

@@ -4,7 +4,7 @@ from collections import Counter
 from operator import attrgetter
 
 from rematviz_engine.analysis.regions import Region
-from rematviz_engine.mir.model import spelling
+from rematviz_engine.mir.machine_function import spelling
 from rematviz_engine.record.profile import bucket_maxima
 from rematviz_engine.record.schema import (
     BANKS,
@@ -124,7 +124,7 @@ def _regions(stage: Stage, before: list[Pressure], after: list[Pressure], bank: 
         lines = [row.line for row in original.function.rows[region.above + 1 : region.below] if not row.shape.is_debug]
         loop = original.flow.innermost_loop.get(region.block)
         was, now = before[region.place], after[region.place]
-        sgpr_row, vgpr_row, agpr_row = (int(peaks.peak_position(region)) for peaks in original.peaks[:3])
+        sgpr_row, vgpr_row, agpr_row = (int(peaks.peak_position(region)) for peaks in original.peaks)
         return {
             "index": region.index,
             "block": original.function.blocks[region.block].number,

@@ -3,9 +3,9 @@
 from itertools import count
 from operator import attrgetter
 
-from rematviz_engine.analysis.program import PRESSURE_FIELD, Edit, Program
+from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.mir.ir import IrModule
-from rematviz_engine.mir.model import Instruction, Reg, position_of, spelling
+from rematviz_engine.mir.machine_function import Instruction, Reg, position_of, spelling
 from rematviz_engine.record.columns import Columns
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.record.tables import NO_REG, EditRecord, FunctionRecord, RegisterIndex, RegisterRecord, Row, maker
@@ -42,8 +42,8 @@ def build_record(stage: Stage, summary: FunctionSummary, ir: IrModule, numbered_
 def _rows(program: Program, ir: IrModule) -> Columns[Row]:
     texts, *columns = (list(map(attrgetter(name), program.function.rows)) for name in _ROW_FIELDS)
     source_lines = [ir.source_line(text) if "debug-location" in text else 0 for text in texts]
-    at = Columns(tuple, [peaks.at for peaks in program.peaks[:3]])
-    above = Columns(tuple, [peaks.before for peaks in program.peaks[:3]])
+    at = Columns(tuple, [peaks.at for peaks in program.peaks])
+    above = Columns(tuple, [peaks.before for peaks in program.peaks])
     return Columns(maker(Row), [texts, *columns, source_lines, at, above])
 
 
@@ -78,7 +78,7 @@ def _own_registers(stage: Stage, numbered_by_llvm: bool) -> list[RegisterRecord 
                 name,
                 _llvm_name(reg, name, numbered_by_llvm),
                 register_class.name,
-                PRESSURE_FIELD[register_class.bank],
+                register_class.bank,
                 register_class.lanes,
                 defs[-1].shape.opcode if defs else "",
                 original.ranges[reg],
@@ -106,7 +106,7 @@ def _copies(stage: Stage, numbered_by_llvm: bool) -> list[RegisterRecord]:
             name,
             _llvm_name(origin if "~" in name else reg, name, numbered_by_llvm),
             register_class.name,
-            PRESSURE_FIELD[register_class.bank],
+            register_class.bank,
             register_class.lanes,
             opcodes.get(reg, ""),
             segments=(),

@@ -3,7 +3,7 @@
 import re
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.model import Function, Layout
+from rematviz_engine.mir.machine_function import Function, Layout
 from rematviz_engine.mir.source import FunctionSource
 from rematviz_engine.record.schema import Finding, FunctionSummary
 from rematviz_engine.record.tables import FunctionRecord, RegisterIndex

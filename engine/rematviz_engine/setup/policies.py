@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from rematviz_engine.errors import InputError, suggest
-from rematviz_engine.target.subtarget import LLVM_22, LLVM_24, Formulas
+from rematviz_engine.target.releases import LLVM_22, LLVM_24, Release
 
 SWITCHES = {
     "multi-user": "PR 214725: several users in one region",
@@ -28,7 +28,7 @@ class Policy:
     name: str
     description: str
     family: Literal["greedy", "scored", "best"]
-    formulas: Formulas
+    release: Release
     switches: frozenset[str] = frozenset()
     exec_pins_scalar_results: bool = True
     copy_keeps_number: bool = False

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from rematviz_engine.target.pressure import Budget, Pressure, round_up
 from rematviz_engine.target.processors import Processor
+from rematviz_engine.target.releases import Release
 
 _TRAP_HANDLER_SGPRS = 16
 # (most SGPRs, waves), then the waves for any larger count.
@@ -12,37 +13,10 @@ _SGPR_TABLE_GFX6 = (((48, 10), (56, 9), (64, 8), (72, 7), (80, 6)), 5)
 _SGPR_TABLE_GFX8 = (((80, 10), (88, 9), (100, 8)), 7)
 
 
-@dataclass(frozen=True, slots=True)
-class Formulas:
-    """What differs between LLVM releases below the stage."""
-
-    llvm_major: int
-    sgpr_occupancy_from_table: bool
-    rounds_lds_to_granule: bool
-    dynamic_vgprs_span_file: bool
-    reads_dynamic_vgpr_field: bool
-
-
-LLVM_22 = Formulas(
-    22,
-    sgpr_occupancy_from_table=True,
-    rounds_lds_to_granule=False,
-    dynamic_vgprs_span_file=False,
-    reads_dynamic_vgpr_field=False,
-)
-LLVM_24 = Formulas(
-    24,
-    sgpr_occupancy_from_table=False,
-    rounds_lds_to_granule=True,
-    dynamic_vgprs_span_file=True,
-    reads_dynamic_vgpr_field=True,
-)
-
-
 @dataclass(frozen=True)
 class Subtarget:
     processor: Processor
-    formulas: Formulas
+    release: Release
     wave_size: int
     trap_handler: bool = False
     cu_mode: bool = False
@@ -70,7 +44,7 @@ class Subtarget:
 
     @property
     def _vgprs_are_unshared(self) -> bool:
-        return bool(self.dynamic_vgpr_block) and self.formulas.dynamic_vgprs_span_file
+        return bool(self.dynamic_vgpr_block) and self.release.dynamic_vgprs_span_file
 
     def occupancy_with_vgprs(self, count: int) -> int:
         if count < self._vgpr_granule:
@@ -98,7 +72,7 @@ class Subtarget:
         processor = self.processor
         if processor.generation >= 10:
             return self.max_waves
-        if self.formulas.sgpr_occupancy_from_table:
+        if self.release.sgpr_occupancy_from_table:
             steps, beyond = _SGPR_TABLE_GFX6 if processor.generation <= 7 else _SGPR_TABLE_GFX8
             return next((waves for most, waves in steps if count <= most), beyond)
         allocated = round_up(count, processor.sgpr_granule) + self.trap_handler * _TRAP_HANDLER_SGPRS
@@ -148,7 +122,7 @@ class Subtarget:
     def occupancy_with_work_groups(self, lds_bytes: int, smallest: int, largest: int) -> tuple[int, int]:
         """The least and the most waves per SIMD over the allowed work-group sizes."""
         processor, simds = self.processor, self.simds_per_work_group
-        if self.formulas.rounds_lds_to_granule:
+        if self.release.rounds_lds_to_granule:
             lds_bytes = round_up(lds_bytes, processor.lds_granule)
         groups_by_lds = processor.lds_bytes * simds // 4 // max(lds_bytes, 1)
         if not groups_by_lds:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrFunction
-from rematviz_engine.mir.model import Function
+from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.mir.source import Module
 from rematviz_engine.setup.options import Options, check_triple, parse_features, parse_target
 from rematviz_engine.target.limits import (
@@ -18,7 +18,8 @@ from rematviz_engine.target.limits import (
     integers,
 )
 from rematviz_engine.target.processors import PROCESSORS, Processor, processor_of_triple
-from rematviz_engine.target.subtarget import Formulas, Subtarget
+from rematviz_engine.target.releases import Release
+from rematviz_engine.target.subtarget import Subtarget
 
 CHOSEN = "chosen"
 ASSUMED = "assumed"
@@ -42,8 +43,8 @@ class Settings:
         return self.limits.subtarget
 
 
-def resolve_settings(module: Module, function: Function, options: Options, formulas: Formulas) -> Settings:
-    return _Resolver(module, function, options).resolve(formulas)
+def resolve_settings(module: Module, function: Function, options: Options, release: Release) -> Settings:
+    return _Resolver(module, function, options).resolve(release)
 
 
 class _Resolver:
@@ -59,17 +60,17 @@ class _Resolver:
         self.retargeted = [f"{self.processor.name} instead of {self.replaced}"] if self.replaced else []
         self.runs = [run for run in module.run_lines if _named(run.processor) in (self.processor.name, None)]
 
-    def resolve(self, formulas: Formulas) -> Settings:
+    def resolve(self, release: Release) -> Settings:
         function, triple = self.function, self._triple()
         wave_size, features = self._wave_size(self._features())
         lds_bytes, attributes = self._lds_bytes(), self._attributes()
         subtarget = Subtarget(
             self.processor,
-            formulas,
+            release,
             wave_size,
             trap_handler=_is_on("trap-handler", features, "amdhsa" in triple),
             cu_mode=_is_on("cumode", features, False),
-            dynamic_vgpr_block=_dynamic_vgpr_block(attributes, function, formulas),
+            dynamic_vgpr_block=_dynamic_vgpr_block(attributes, function, release),
         )
         limits = compute_limits(subtarget, attributes, self.ir.convention, lds_bytes)
         _note_attributes(self.sources, limits, attributes, self.options)
@@ -197,8 +198,8 @@ def _is_on(name: str, features: list[str], default: bool) -> bool:
     return next((feature[0] == "+" for feature in reversed(features) if feature[1:] == name), default)
 
 
-def _dynamic_vgpr_block(attributes: dict[str, str], function: Function, formulas: Formulas) -> int:
-    written = _field(function, "dynamicVGPRBlockSize") if formulas.reads_dynamic_vgpr_field else 0
+def _dynamic_vgpr_block(attributes: dict[str, str], function: Function, release: Release) -> int:
+    written = _field(function, "dynamicVGPRBlockSize") if release.reads_dynamic_vgpr_field else 0
     block = written or [*integers(attributes.get(DYNAMIC_VGPR_BLOCK)), 0][0]
     return block if block in (16, 32) else 0
 

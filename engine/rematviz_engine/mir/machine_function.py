@@ -11,7 +11,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from rematviz_engine.mir.shape import Shape
-from rematviz_engine.target.tables import RegisterClass
+from rematviz_engine.target.registers import RegisterClass
 
 Position = float
 Reg = int  # the number that LLVM's parser gives the register

@@ -1,0 +1,76 @@
+"""Register classes, sub-register indices and physical registers."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.generated import load_table
+from rematviz_engine.target.lanes import LaneMask, count_dwords
+
+_BANKS = {"sgpr": Bank.SGPR, "vgpr": Bank.ARCH_VGPR, "av": Bank.ARCH_VGPR, "agpr": Bank.AGPR}
+
+
+@dataclass(frozen=True, slots=True)
+class SubRegIndex:
+    name: str
+    number: int
+    lanes: LaneMask
+    offset_bits: int
+    bits: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RegisterClass:
+    name: str
+    bits: int
+    bank: Bank
+    is_av: bool  # It may end up in either vector bank, and counts as an ArchVGPR.
+    lanes: LaneMask
+    dwords: int
+    index_set: int  # one bit for each `SubRegIndex.number`
+
+    def has_index(self, index: SubRegIndex) -> bool:
+        return bool(self.index_set >> index.number & 1) and not index.lanes & ~self.lanes
+
+
+@dataclass(frozen=True, slots=True)
+class PhysicalRegister:
+    hard_wired: bool
+    allocatable: bool
+    units: frozenset[int]
+
+
+@cache
+def sub_register_indices() -> dict[str, SubRegIndex]:
+    rows = load_table("classes")["indices"].items()
+    return {name: SubRegIndex(name, number, *fields) for number, (name, fields) in enumerate(rows)}
+
+
+@cache
+def register_classes() -> dict[str, RegisterClass]:
+    return {
+        name: RegisterClass(name, bits, _BANKS[kind], kind == "av", lanes, count_dwords(lanes), int(indices, 16))
+        for name, (bits, kind, lanes, indices) in load_table("classes")["classes"].items()
+    }
+
+
+@cache
+def _physical_registers() -> dict[str, str]:
+    return dict(load_table("physical-registers"))
+
+
+def physical_register(name: str) -> PhysicalRegister | None:
+    """`name` is without its `$`."""
+    return _decode_physical_register(name) if name in _physical_registers() else None
+
+
+@cache
+def _decode_physical_register(name: str) -> PhysicalRegister:
+    hard_wired, allocatable, *units = map(int, _physical_registers()[name].split())
+    return PhysicalRegister(bool(hard_wired), bool(allocatable), frozenset(units))
+
+
+def register_units(name: str) -> frozenset[int]:
+    """Two physical registers overlap when their units do."""
+    register = physical_register(name)
+    return register.units if register else frozenset()
