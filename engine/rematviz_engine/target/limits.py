@@ -1,11 +1,12 @@
-"""What a function's attributes allow: its range of waves and the registers it may use before it spills."""
+"""What a function's attributes allow: its waves, and the registers it may use before it spills."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from rematviz_engine.target.pressure import Budget, Pressure, round_up
-from rematviz_engine.target.subtarget import Subtarget
+from rematviz_engine.target.pressure import AGPR_ALIGNMENT, Budget, Pressure, divide_up, round_up
+from rematviz_engine.target.subtarget import Subtarget, WaveRange
 
 WORK_GROUP_SIZE = "amdgpu-flat-work-group-size"
 WAVES_PER_EU = "amdgpu-waves-per-eu"
@@ -13,15 +14,27 @@ LDS_SIZE = "amdgpu-lds-size"
 DYNAMIC_VGPR_BLOCK = "amdgpu-dynamic-vgpr-block-size"
 MAX_WORK_GROUP_SIZE = 1024
 
-_ONE_WAVE_CONVENTIONS = {"amdgpu_vs", "amdgpu_ls", "amdgpu_hs", "amdgpu_es", "amdgpu_gs", "amdgpu_ps"}
+_NUM_VGPR = "amdgpu-num-vgpr"
+_NUM_SGPR = "amdgpu-num-sgpr"
+_AGPR_ALLOC = "amdgpu-agpr-alloc"
+_ONE_WAVE_CONVENTIONS = {f"amdgpu_{shader}" for shader in ("vs", "ls", "hs", "es", "gs", "ps")}
+_INTEGER_LIST = re.compile(r" *\d{1,10} *(, *\d{1,10} *)*", re.ASCII)
 _INPUT_SGPRS = 22
 _SGPRS_WITH_INIT_BUG = 96
+_REGISTERS_PER_VECTOR_BANK = 256
+
+_Attributes = Mapping[str, str]
+
+
+class WorkGroupSizes(NamedTuple):
+    smallest: int
+    largest: int
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
     subtarget: Subtarget
-    work_group_size: tuple[int, int]
+    work_group_size: WorkGroupSizes
     min_waves: int
     max_waves: int
     work_group_waves: int  # the most that LDS and the work-group size allow
@@ -40,76 +53,104 @@ class Limits:
 
 def integers(attribute: str | None) -> list[int]:
     """The numbers of an attribute such as "1,256"; none if it is absent or malformed."""
-    if attribute is None or not re.fullmatch(r" *\d{1,10} *(, *\d{1,10} *)*", attribute, re.ASCII):
+    if attribute is None or not _INTEGER_LIST.fullmatch(attribute):
         return []
     return [int(number) for number in attribute.split(",")]
 
 
-def compute_limits(subtarget: Subtarget, attributes: Mapping[str, str], convention: str, lds_bytes: int) -> Limits:
-    sizes = _work_group_size(subtarget, attributes, convention)
-    min_waves, max_waves = _wave_range(subtarget, attributes, sizes)
-    vgprs = _vgpr_limit(subtarget, attributes, min_waves, max_waves)
+def _first_integer(attribute: str | None, default: int) -> int:
+    numbers = integers(attribute)
+    return numbers[0] if numbers else default
+
+
+def compute_limits(
+    subtarget: Subtarget,
+    attributes: _Attributes,
+    convention: str,
+    lds_bytes: int,
+) -> Limits:
     processor = subtarget.processor
-    spill_budget, allocatable = (
-        subtarget.budget(_sgpr_limit(subtarget, attributes, min_waves, max_waves, reserved), vgprs)
-        for reserved in (processor.reserved_sgprs, processor.always_reserved_sgprs)
-    )
+    sizes = _work_group_sizes(subtarget, attributes, convention)
+    waves = _wave_range(subtarget, attributes, sizes)
+    vgprs = _vgpr_limit(subtarget, attributes, waves)
+    sgprs = _sgpr_limit(subtarget, attributes, waves, processor.reserved_sgprs)
+    allocatable_sgprs = _sgpr_limit(subtarget, attributes, waves, processor.always_reserved_sgprs)
     return Limits(
-        subtarget,
-        sizes,
-        min_waves,
-        max_waves,
-        subtarget.occupancy_with_work_groups(lds_bytes, *sizes)[1],
-        spill_budget,
-        allocatable,
-        _arch_vgpr_share(subtarget, attributes, vgprs),
+        subtarget=subtarget,
+        work_group_size=sizes,
+        min_waves=waves.least,
+        max_waves=waves.most,
+        work_group_waves=subtarget.occupancy_with_work_groups(lds_bytes, *sizes).most,
+        spill_budget=subtarget.budget(sgprs, vgprs),
+        allocatable=subtarget.budget(allocatable_sgprs, vgprs),
+        allocatable_arch_vgprs=_arch_vgpr_share(subtarget, attributes, vgprs),
     )
 
 
-def _work_group_size(subtarget: Subtarget, attributes: Mapping[str, str], convention: str) -> tuple[int, int]:
+def _work_group_sizes(
+    subtarget: Subtarget,
+    attributes: _Attributes,
+    convention: str,
+) -> WorkGroupSizes:
+    """Mirrors `AMDGPUSubtarget::getFlatWorkGroupSizes`."""
     match integers(attributes.get(WORK_GROUP_SIZE)):
         case [smallest, largest] if 1 <= smallest <= largest <= MAX_WORK_GROUP_SIZE:
-            return smallest, largest
-    return 1, subtarget.wave_size if convention in _ONE_WAVE_CONVENTIONS else MAX_WORK_GROUP_SIZE
+            return WorkGroupSizes(smallest, largest)
+    if convention in _ONE_WAVE_CONVENTIONS:
+        return WorkGroupSizes(1, subtarget.wave_size)
+    return WorkGroupSizes(1, MAX_WORK_GROUP_SIZE)
 
 
-def _wave_range(subtarget: Subtarget, attributes: Mapping[str, str], sizes: tuple[int, int]) -> tuple[int, int]:
-    lds_bytes = [*integers(attributes.get(LDS_SIZE)), 0][0]
-    most = subtarget.occupancy_with_work_groups(lds_bytes, *sizes)[1]
-    waves_per_group = -(-sizes[1] // subtarget.wave_size)
-    least = min(-(-waves_per_group // subtarget.simds_per_work_group), most)
-    match [*integers(attributes.get(WAVES_PER_EU)), subtarget.max_waves]:
-        case [low, high, *_] if least <= low <= most and low <= high <= subtarget.max_waves:
-            return low, min(high, most)
-    return least, most
+def _wave_range(subtarget: Subtarget, attributes: _Attributes, sizes: WorkGroupSizes) -> WaveRange:
+    """Mirrors `AMDGPUSubtarget::getWavesPerEU`: a request that cannot be met is ignored whole."""
+    lds_bytes = _first_integer(attributes.get(LDS_SIZE), default=0)
+    most = subtarget.occupancy_with_work_groups(lds_bytes, *sizes).most
+    waves_per_group = divide_up(sizes.largest, subtarget.wave_size)
+    least = min(divide_up(waves_per_group, subtarget.simds_per_work_group), most)
+    requested = integers(attributes.get(WAVES_PER_EU))
+    if requested:
+        low = requested[0]
+        high = requested[1] if len(requested) > 1 else subtarget.max_waves
+        if least <= low <= most and low <= high <= subtarget.max_waves:
+            return WaveRange(low, min(high, most))
+    return WaveRange(least, most)
 
 
-def _vgpr_limit(subtarget: Subtarget, attributes: Mapping[str, str], min_waves: int, max_waves: int) -> int:
-    # This limit goes by the attribute alone, even where the block size came from machineFunctionInfo.
+def _vgpr_limit(subtarget: Subtarget, attributes: _Attributes, waves: WaveRange) -> int:
+    """Mirrors `GCNSubtarget::getMaxNumVGPRs` for a function."""
+    # This goes by the attribute alone, even where the block size came from machineFunctionInfo.
     if DYNAMIC_VGPR_BLOCK not in attributes:
         subtarget = replace(subtarget, dynamic_vgpr_block=0)
-    most = subtarget.max_vgprs(min_waves)
-    requested = [*integers(attributes.get("amdgpu-num-vgpr")), most][0]
+    most = subtarget.max_vgprs(waves.least)
+    requested = _first_integer(attributes.get(_NUM_VGPR), default=most)
     if subtarget.processor.unified and requested != most:
-        requested *= 2
-    return min(max(requested, subtarget.min_vgprs(max_waves)), most)
+        requested *= 2  # for as many AGPRs
+    return min(max(requested, subtarget.min_vgprs(waves.most)), most)
 
 
 def _sgpr_limit(
-    subtarget: Subtarget, attributes: Mapping[str, str], min_waves: int, max_waves: int, reserved: int
+    subtarget: Subtarget,
+    attributes: _Attributes,
+    waves: WaveRange,
+    reserved: int,
 ) -> int:
-    most = subtarget.max_sgprs(min_waves)
-    requested = [*integers(attributes.get("amdgpu-num-sgpr")), 0][0]
-    if requested > reserved and subtarget.min_sgprs(max_waves) <= max(requested, _INPUT_SGPRS) <= most:
-        most = max(requested, _INPUT_SGPRS)
+    """Mirrors `GCNSubtarget::getMaxNumSGPRs` for a function."""
+    most = subtarget.max_sgprs(waves.least)
+    requested = _first_integer(attributes.get(_NUM_SGPR), default=0)
+    if requested > reserved:
+        requested = max(requested, _INPUT_SGPRS)
+        if subtarget.min_sgprs(waves.most) <= requested <= most:
+            most = requested
     if subtarget.processor.sgpr_init_bug:
         most = _SGPRS_WITH_INIT_BUG
-    return min(most - reserved, subtarget.max_addressable_sgprs(min_waves))
+    return min(most - reserved, subtarget.max_addressable_sgprs(waves.least))
 
 
-def _arch_vgpr_share(subtarget: Subtarget, attributes: Mapping[str, str], vgprs: int) -> int:
+def _arch_vgpr_share(subtarget: Subtarget, attributes: _Attributes, vgprs: int) -> int:
+    """What the allocator has left for ArchVGPRs, once AGPRs are set aside in a unified file."""
     if not subtarget.processor.unified:
         return vgprs
-    requested = integers(attributes.get("amdgpu-agpr-alloc"))
-    agprs = round_up(requested[0], 4) if requested else vgprs // 2
-    return min(vgprs - min(agprs, 256, vgprs), 256)
+    requested = integers(attributes.get(_AGPR_ALLOC))
+    agprs = round_up(requested[0], AGPR_ALIGNMENT) if requested else vgprs // 2
+    agprs = min(agprs, _REGISTERS_PER_VECTOR_BANK, vgprs)
+    return min(vgprs - agprs, _REGISTERS_PER_VECTOR_BANK)

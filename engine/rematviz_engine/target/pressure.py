@@ -4,22 +4,35 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
+AGPR_ALIGNMENT = 4  # In a unified file, the AGPRs start at a multiple of this.
+
+
+def divide_up(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
 
 def round_up(value: int, granule: int) -> int:
-    return -(-value // granule) * granule
+    return value + -value % granule
+
+
+def round_down(value: int, granule: int) -> int:
+    return value - value % granule
 
 
 class Pressure(NamedTuple):
-    """Live 32-bit virtual registers. `av_*` classes count as ArchVGPRs."""
+    """Live 32-bit virtual registers (LLVM's `GCNRegPressure`). `av_*` classes count as ArchVGPRs.
+
+    A `Bank` indexes it.
+    """
 
     sgpr: int
     arch_vgpr: int
     agpr: int
 
     def vector_count(self, unified: bool) -> int:
-        """What the vector registers take from the file that sets occupancy."""
+        """What the vector registers take from the file that sets occupancy (`getVGPRNum`)."""
         if unified and self.agpr:
-            return round_up(self.arch_vgpr, 4) + self.agpr
+            return round_up(self.arch_vgpr, AGPR_ALIGNMENT) + self.agpr
         return max(self.arch_vgpr, self.agpr)
 
 
@@ -35,23 +48,30 @@ class Budget:
         sgpr, arch_vgpr, agpr = pressure
         if sgpr > self.sgpr or arch_vgpr > self.vgpr or agpr > self.vgpr:
             return False
-        return self.unified is None or pressure.vector_count(True) <= self.unified
+        return self.unified is None or pressure.vector_count(unified=True) <= self.unified
 
     def sgpr_excess(self, pressure: Pressure) -> int:
         return max(pressure.sgpr - self.sgpr, 0)
 
     def vector_excess(self, pressure: Pressure) -> int:
         separate = max(pressure.arch_vgpr - self.vgpr, 0) + max(pressure.agpr - self.vgpr, 0)
-        return separate if self.unified is None else max(separate, pressure.vector_count(True) - self.unified)
+        if self.unified is None:
+            return separate
+        return max(separate, pressure.vector_count(unified=True) - self.unified)
 
     def excess(self, pressure: Pressure) -> int:
         """How many registers would have to go."""
         return self.sgpr_excess(pressure) + self.vector_excess(pressure)
 
     def worst_excess(self, regions: Collection[Pressure]) -> int:
-        """A function's excess: that of its worst region in SGPRs, plus that of its worst in vector registers."""
-        return max(map(self.sgpr_excess, regions), default=0) + max(map(self.vector_excess, regions), default=0)
+        """A function's excess: its worst region's in SGPRs, plus its worst in vector registers."""
+        sgprs = max(map(self.sgpr_excess, regions), default=0)
+        vector_registers = max(map(self.vector_excess, regions), default=0)
+        return sgprs + vector_registers
 
     def tightened(self, other: "Budget") -> "Budget":
-        unified = self.unified and other.unified and min(self.unified, other.unified)
-        return Budget(min(self.sgpr, other.sgpr), min(self.vgpr, other.vgpr), unified)
+        return Budget(
+            sgpr=min(self.sgpr, other.sgpr),
+            vgpr=min(self.vgpr, other.vgpr),
+            unified=self.unified and other.unified and min(self.unified, other.unified),
+        )

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+# The generations at which a rule changes.
+GFX8 = 8
+GFX10 = 10
+
+_DWORD_BYTES = 4
+
 
 @dataclass(frozen=True, slots=True)
 class Processor:
@@ -12,7 +18,7 @@ class Processor:
     vgpr_file: int = 256
     vgpr_granule: int = 4
     arch_vgprs: int = 256
-    unified: bool = False
+    unified: bool = False  # ArchVGPRs and AGPRs share one file.
     lds_bytes: int = 65536
     lds_granule: int = 512
     sgpr_file: int = 800
@@ -26,14 +32,29 @@ class Processor:
     @property
     def scalar_offset_unit(self) -> int:
         """Bytes per unit of a scalar load's immediate offset."""
-        return 4 if self.generation <= 7 else 1
+        return 1 if self.generation >= GFX8 else _DWORD_BYTES
 
 
-_GFX7 = Processor("", 7, sgpr_file=512, sgpr_granule=8, addressable_sgprs=104, reserved_sgprs=4)
-_CDNA = Processor("", 9, max_waves=8, vgpr_file=512, vgpr_granule=8, unified=True, always_reserved_sgprs=6)
+_SEA_ISLANDS = Processor(
+    name="",
+    generation=7,
+    sgpr_file=512,
+    sgpr_granule=8,
+    addressable_sgprs=104,
+    reserved_sgprs=4,
+)
+_CDNA = Processor(
+    name="",
+    generation=9,
+    max_waves=8,
+    vgpr_file=512,
+    vgpr_granule=8,
+    unified=True,
+    always_reserved_sgprs=6,
+)
 _RDNA = Processor(
-    "",
-    10,
+    name="",
+    generation=10,
     max_waves=16,
     wave_sizes=(32, 64),
     vgpr_file=1024,
@@ -43,13 +64,20 @@ _RDNA = Processor(
     reserved_sgprs=2,
     has_wgp_mode=True,
 )
+# By the names of their members, less the "gfx".
 _FAMILIES = {
-    "600 601 602": replace(_GFX7, generation=6, lds_bytes=32768, lds_granule=256, reserved_sgprs=2),
-    "700 701 702 703 704 705": _GFX7,
-    "801 810": Processor("", 8, always_reserved_sgprs=4),
-    "803": Processor("", 8),
-    "802 805": Processor("", 8, addressable_sgprs=96, sgpr_init_bug=True),
-    "900 902 904 906 908 909 90c 9-generic": Processor("", 9, always_reserved_sgprs=4),
+    "600 601 602": replace(
+        _SEA_ISLANDS,
+        generation=6,
+        lds_bytes=32768,
+        lds_granule=256,
+        reserved_sgprs=2,
+    ),
+    "700 701 702 703 704 705": _SEA_ISLANDS,
+    "801 810": Processor("", generation=8, always_reserved_sgprs=4),
+    "803": Processor("", generation=8),
+    "802 805": Processor("", generation=8, addressable_sgprs=96, sgpr_init_bug=True),
+    "900 902 904 906 908 909 90c 9-generic": Processor("", generation=9, always_reserved_sgprs=4),
     "90a": replace(_CDNA, always_reserved_sgprs=4),
     "942 9-4-generic": _CDNA,
     "950": replace(_CDNA, lds_bytes=163840, lds_granule=1280),
@@ -59,30 +87,45 @@ _FAMILIES = {
     "1102 1103 1150 1152 1153 11-generic": replace(_RDNA, generation=11),
     "1200 1201 12-generic": replace(_RDNA, generation=12, vgpr_file=1536, vgpr_granule=24),
     "1250 1251": replace(
-        _RDNA, generation=12, wave_sizes=(32,), arch_vgprs=1024, lds_bytes=327680, lds_granule=2048, has_wgp_mode=False
+        _RDNA,
+        generation=12,
+        wave_sizes=(32,),
+        arch_vgprs=1024,
+        lds_bytes=327680,
+        lds_granule=2048,
+        has_wgp_mode=False,
     ),
 }
 
-PROCESSORS = {
-    processor.name: processor
-    for processor in sorted(
-        (replace(family, name=f"gfx{number}") for numbers, family in _FAMILIES.items() for number in numbers.split()),
-        key=lambda processor: (processor.generation, "generic" in processor.name, processor.name),
-    )
-}
+
+def _list_processors() -> list[Processor]:
+    """By generation, each with its generic processors last."""
+    processors = []
+    for numbers, family in _FAMILIES.items():
+        processors += [replace(family, name=f"gfx{number}") for number in numbers.split()]
+    return sorted(processors, key=lambda each: (each.generation, "generic" in each.name, each.name))
+
+
+PROCESSORS = {processor.name: processor for processor in _list_processors()}
 
 # What lit tests write after -mcpu=.
 CODE_NAMES = {
     "tahiti": "gfx600",
-    **dict.fromkeys(("pitcairn", "verde"), "gfx601"),
-    **dict.fromkeys(("hainan", "oland"), "gfx602"),
+    "pitcairn": "gfx601",
+    "verde": "gfx601",
+    "hainan": "gfx602",
+    "oland": "gfx602",
     "kaveri": "gfx700",
     "hawaii": "gfx701",
-    **dict.fromkeys(("kabini", "mullins"), "gfx703"),
+    "kabini": "gfx703",
+    "mullins": "gfx703",
     "bonaire": "gfx704",
     "carrizo": "gfx801",
-    **dict.fromkeys(("iceland", "tonga"), "gfx802"),
-    **dict.fromkeys(("fiji", "polaris10", "polaris11"), "gfx803"),
+    "iceland": "gfx802",
+    "tonga": "gfx802",
+    "fiji": "gfx803",
+    "polaris10": "gfx803",
+    "polaris11": "gfx803",
     "tongapro": "gfx805",
     "stoney": "gfx810",
 }

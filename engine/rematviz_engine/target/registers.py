@@ -21,6 +21,8 @@ class SubRegIndex:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RegisterClass:
+    """LLVM's `TargetRegisterClass`."""
+
     name: str
     bits: int
     bank: Bank
@@ -30,7 +32,8 @@ class RegisterClass:
     index_set: int  # one bit for each `SubRegIndex.number`
 
     def has_index(self, index: SubRegIndex) -> bool:
-        return bool(self.index_set >> index.number & 1) and not index.lanes & ~self.lanes
+        is_listed = bool(self.index_set >> index.number & 1)
+        return is_listed and not index.lanes & ~self.lanes
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +46,24 @@ class PhysicalRegister:
 @cache
 def sub_register_indices() -> dict[str, SubRegIndex]:
     rows = load_table("classes")["indices"].items()
-    return {name: SubRegIndex(name, number, *fields) for number, (name, fields) in enumerate(rows)}
+    return {
+        name: SubRegIndex(name, number, lanes, offset_bits, bits)
+        for number, (name, (lanes, offset_bits, bits)) in enumerate(rows)
+    }
 
 
 @cache
 def register_classes() -> dict[str, RegisterClass]:
     return {
-        name: RegisterClass(name, bits, _BANKS[kind], kind == "av", lanes, count_dwords(lanes), int(indices, 16))
+        name: RegisterClass(
+            name=name,
+            bits=bits,
+            bank=_BANKS[kind],
+            is_av=kind == "av",
+            lanes=lanes,
+            dwords=count_dwords(lanes),
+            index_set=int(indices, 16),
+        )
         for name, (bits, kind, lanes, indices) in load_table("classes")["classes"].items()
     }
 

@@ -1,4 +1,4 @@
-"""What differs between LLVM's releases below the stage: the opcodes, and how occupancy is computed."""
+"""What differs between LLVM's releases below the stage: opcodes, and the rules of occupancy."""
 
 from dataclasses import dataclass
 
