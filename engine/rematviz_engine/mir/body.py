@@ -3,95 +3,105 @@
 import re
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.envelope import Header, read_header
+from rematviz_engine.mir.header import read_header
 from rematviz_engine.mir.instruction_parser import find_class, parse_instruction
-from rematviz_engine.mir.lexing import block_references, find_operands, mask_literals
-from rematviz_engine.mir.machine_function import Block, Function, Instruction, Layout, Reg, Registers
+from rematviz_engine.mir.lexing import find_operands, mask_literals
+from rematviz_engine.mir.machine_function import (
+    Block,
+    Function,
+    Instruction,
+    Layout,
+    Reg,
+    Registers,
+)
+from rematviz_engine.mir.numbering import Numbering
 from rematviz_engine.mir.shape import LABEL, Shape, bundle_shape
 from rematviz_engine.mir.source import FunctionSource
+from rematviz_engine.mir.successors import SuccessorList, link_blocks
 from rematviz_engine.target.registers import RegisterClass, register_classes
 
-_LABEL = re.compile(r"bb\.(\d{1,9})(?:\.[\w.$-]*|\.\"[^\"]*\")? *(?:\(.*\))? *: *$")
-_SUCCESSOR = re.compile(r" *%bb\.(\d{1,9})(?:\.[\w.$-]*)?(?: *\((0x[0-9a-fA-F]{1,8}|\d{1,10})\))? *")
-_STRUCTURE = ("bb.", "successors:", "liveins:", "}")
-
-
-class _Numbering(dict[str, Reg]):
-    """Registers are numbered in order of first mention, as LLVM's parser does."""
-
-    def __init__(self, header: Header) -> None:
-        self.classes: list[RegisterClass | None] = []
-        classes = map(register_classes().get, header.classes)
-        for name, register_class, preferred in zip(header.listed, classes, header.preferred, strict=True):
-            if name in self:
-                self.classes[self[name]] = register_class
-            else:
-                self[name] = len(self.classes)
-                self.classes.append(register_class)
-            if preferred and preferred not in self:
-                self.__missing__(preferred)
-        for name in header.live_ins:
-            if name not in self:
-                self.__missing__(name)
-
-    def __missing__(self, name: str) -> Reg:
-        self.classes.append(None)
-        self[name] = len(self)
-        return len(self) - 1
+_LABEL = re.compile(r"bb\.(?P<number>\d{1,9})(?:\.[\w.$-]*|\.\"[^\"]*\")? *(?:\(.*\))? *: *$")
+_BLOCK_LISTS = ("successors:", "liveins:")
+_STRUCTURE = ("bb.", *_BLOCK_LISTS, "}")
+_COMMENT_MARKS = ";#"
+_LABEL_INDENT = "  "
+_INSTRUCTION_INDENT = "    "
 
 
 def parse_function(source: FunctionSource, *, check_indices: bool = True) -> Function:
-    """A compiler's broken output is read without `check_indices`, so that the checker can explain it."""
+    """A compiler's broken output is read without `check_indices`, for the checker to explain."""
     return _BodyParser(source, check_indices).parse()
 
 
 def _usual_indent(text: str) -> str:
-    return "  " if text.startswith("bb.") else "    "
+    return _LABEL_INDENT if text.startswith("bb.") else _INSTRUCTION_INDENT
+
+
+def _as_mir_comment(text: str) -> str:
+    return _LABEL_INDENT + text.replace("#", ";", 1)
 
 
 class _BodyParser:
+    """A line's `text` is stripped; its `code` also lacks comments; its `lead` precedes the text."""
+
     def __init__(self, source: FunctionSource, check_indices: bool) -> None:
         self.check_indices = check_indices
         self.source = source
         self.header = read_header(source)
-        self.numbering = _Numbering(self.header)
+        self.numbering = Numbering(self.header)
         self.classes = self.numbering.classes
         self.rows: list[Instruction] = []
         self.leads: list[str] = []
         self.blocks: list[Block] = []
-        self.listed_successors: dict[int, tuple[list[tuple[int, int]], int]] = {}  # (number, weight)s, and the line
-        self.bundle: list[Shape] = []  # the members so far of an open bundle
-        self.bundle_closed = True
+        self.successor_lists: dict[int, SuccessorList] = {}
+        self.open_bundle: list[Shape] = []  # its members so far; empty outside a bundle
 
     def parse(self) -> Function:
         source = self.source
         trailing = self._read_lines()
-        if not self.bundle_closed:
+        if self.open_bundle:
             raise InputError("Expected `}` to close this bundle.", "syntax", self.rows[-1].line)
         if not self.blocks:
-            raise InputError("The body is empty. Expected a block label such as `bb.0:`.", "syntax", source.first_line)
+            message = "The body is empty. Expected a block label such as `bb.0:`."
+            raise InputError(message, "syntax", source.first_line)
         self.blocks[-1].end = len(self.rows)
-        self._link_blocks()
-        layout = Layout(source.head, self.leads, trailing + source.tail)
-        return Function(source.name, self.rows, self.blocks, self._registers(), layout, self.header.info)
+        link_blocks(self.blocks, self.rows, self.successor_lists)
+        return Function(
+            name=source.name,
+            rows=self.rows,
+            blocks=self.blocks,
+            registers=self._checked_registers(),
+            layout=Layout(source.head, self.leads, trailing + source.tail),
+            info=self.header.info,
+        )
 
     def _read_lines(self) -> str:
-        """Returns the blank and comment lines below the last row. A plain instruction is read here, for speed."""
-        rows, leads, classes, number = self.rows, self.leads, self.classes, self.numbering.__getitem__
+        """Returns the blank and comment lines below the last row.
+
+        For speed, a plain instruction is read right here: `_read_line` would make the same row.
+        """
+        rows = self.rows
+        classes = self.classes
+        number = self.numbering.__getitem__
         is_yaml = self.source.is_yaml
-        trivia, block, takes_plain = "", -1, False
+        comments = ""
+        block = -1
+        expects_plain = False
         for line, raw in enumerate(self.source.body, self.source.first_line):
             text = raw.strip()
-            if not text or (first := text[0]) in ";#":
-                trivia += raw + "\n" if is_yaml else f"  {text.replace('#', ';', 1)}\n"
+            if not text or (first := text[0]) in _COMMENT_MARKS:
+                comments += (raw if is_yaml else _as_mir_comment(text)) + "\n"
                 continue
             lead = raw[: raw.index(first)] if is_yaml else _usual_indent(text)
-            if trivia:
-                lead, trivia = trivia + lead, ""
+            if comments:
+                lead = comments + lead
+                comments = ""
+            is_structure = "{" in text or (first != "%" and text.startswith(_STRUCTURE))
             try:
-                if not takes_plain or "{" in text or (first != "%" and text.startswith(_STRUCTURE)):
-                    self._read_structure(text, lead, line)
-                    block, takes_plain = len(self.blocks) - 1, self.bundle_closed
+                if is_structure or not expects_plain:
+                    self._read_line(text, lead, line)
+                    block = len(self.blocks) - 1
+                    expects_plain = not self.open_bundle
                     continue
                 shape, names = parse_instruction(text)
                 regs = tuple(map(number, names))
@@ -99,11 +109,76 @@ class _BodyParser:
                     if classes[regs[slot]] is not declared:
                         self._declare(regs[slot], declared, text, slot)
             except InputError as error:
-                error.line, error.column = line, (error.column or 1) + raw.index(first)
+                error.line = line
+                error.column = (error.column or 1) + raw.index(first)
                 raise
             rows.append(Instruction(shape, regs, text, line, len(rows), block))
-            leads.append(lead)
-        return trivia
+            self.leads.append(lead)
+        return comments
+
+    def _read_line(self, text: str, lead: str, line: int) -> None:
+        code = mask_literals(text).rstrip()
+        if code.startswith("bb."):
+            self._start_block(code, text, lead, line)
+        elif not self.blocks:
+            raise InputError("Expected a block label such as `bb.0:`.", "syntax")
+        elif code.startswith(_BLOCK_LISTS):
+            self._read_block_list(code, line)
+            self._extend_row(text, lead)
+        elif code == "}":
+            self._close_bundle()
+            self._extend_row(text, lead)
+        elif self.open_bundle:
+            self._read_bundle_member(code, text)
+            self._extend_row(text, lead)
+        else:
+            self._start_instruction(code, text, lead, line)
+
+    def _start_block(self, code: str, text: str, lead: str, line: int) -> None:
+        if self.open_bundle:
+            raise InputError("Expected `}` to close the bundle above.", "syntax")
+        label = _LABEL.match(code)
+        if not label:
+            raise InputError("Expected a block label such as `bb.0:`, alone on its line.", "syntax")
+        if self.blocks:
+            self.blocks[-1].end = len(self.rows)
+        self.blocks.append(Block(int(label["number"]), start=len(self.rows)))
+        self._add_row(LABEL, (), text, lead, line)
+
+    def _read_block_list(self, code: str, line: int) -> None:
+        if self.rows[-1].shape is not LABEL:
+            message = "Expected `successors:` and `liveins:` right below the block's label."
+            raise InputError(message, "syntax")
+        if code.startswith("successors:"):
+            place = len(self.blocks) - 1
+            self.successor_lists.setdefault(place, SuccessorList(line)).read(code)
+
+    def _start_instruction(self, code: str, text: str, lead: str, line: int) -> None:
+        shape, regs = self._read_instruction(code.removesuffix("{"), text)
+        if code.endswith("{"):
+            self.open_bundle = [shape]
+            if shape.is_debug:
+                regs = ()  # It has no slots in the bundle.
+        self._add_row(shape, regs, text, lead, line)
+
+    def _read_bundle_member(self, code: str, text: str) -> None:
+        shape, regs = self._read_instruction(code, text)
+        self.open_bundle.append(shape)
+        if not shape.is_debug:
+            self.rows[-1].regs += regs
+
+    def _close_bundle(self) -> None:
+        if not self.open_bundle:
+            raise InputError("Found `}`, but no bundle is open.", "syntax")
+        self.rows[-1].shape = bundle_shape(self.open_bundle)
+        self.open_bundle = []
+
+    def _read_instruction(self, code: str, text: str) -> tuple[Shape, tuple[Reg, ...]]:
+        shape, names = parse_instruction(code)
+        regs = tuple(self.numbering[name] for name in names)
+        for slot, declared in shape.declared:
+            self._declare(regs[slot], declared, text, slot)
+        return shape, regs
 
     def _declare(self, reg: Reg, declared: RegisterClass, text: str, slot: int) -> None:
         known = self.classes[reg]
@@ -113,123 +188,61 @@ class _BodyParser:
             raise InputError(message, "syntax", column=operand.start("name") + 1)
         self.classes[reg] = declared
 
-    def _read_structure(self, text: str, lead: str, line: int) -> None:
-        """Any line but a plain instruction."""
-        code = mask_literals(text).rstrip()
-        if code.startswith("bb."):
-            self._start_block(code, text, lead, line)
-        elif not self.blocks:
-            raise InputError("Expected a block label such as `bb.0:`.", "syntax")
-        elif code.startswith(("successors:", "liveins:")):
-            if self.rows[-1].shape is not LABEL:
-                raise InputError("Expected `successors:` and `liveins:` right below the block's label.", "syntax")
-            if code.startswith("successors:"):
-                self._read_successors(code, line)
-            self.rows[-1].text += f"\n{lead}{text}"
-        elif code == "}":
-            if self.bundle_closed:
-                raise InputError("Found `}`, but no bundle is open.", "syntax")
-            self.bundle_closed = True
-            self.rows[-1].text += f"\n{lead}{text}"
-            self.rows[-1].shape = bundle_shape(self.bundle)
-        else:
-            self._read_bundled(code, text, lead, line)
-
-    def _start_block(self, code: str, text: str, lead: str, line: int) -> None:
-        label = _LABEL.match(code)
-        if not self.bundle_closed:
-            raise InputError("Expected `}` to close the bundle above.", "syntax")
-        if not label:
-            raise InputError("Expected a block label such as `bb.0:`, alone on its line.", "syntax")
-        if self.blocks:
-            self.blocks[-1].end = len(self.rows)
-        self.blocks.append(Block(int(label[1]), len(self.rows)))
-        self._add_row(LABEL, (), text, lead, line)
-
-    def _read_successors(self, code: str, line: int) -> None:
-        listed = self.listed_successors.setdefault(len(self.blocks) - 1, ([], line))[0]
-        entries = code.removeprefix("successors:")
-        for entry in entries.split(",") if entries else ():
-            successor = _SUCCESSOR.fullmatch(entry)
-            if not successor:
-                raise InputError("Expected a block such as `%bb.1`.", "syntax", column=code.rfind(entry) + 1)
-            weight = successor[2] or "0"
-            listed.append((int(successor[1]), int(weight, 16 if "x" in weight else 10)))
-
-    def _read_bundled(self, code: str, text: str, lead: str, line: int) -> None:
-        opens = code.endswith("{") and self.bundle_closed
-        shape, names = parse_instruction(code[:-1] if opens else code)
-        regs = tuple(self.numbering[name] for name in names)
-        for slot, declared in shape.declared:
-            self._declare(regs[slot], declared, text, slot)
-        if self.bundle_closed:
-            self.bundle, self.bundle_closed = [shape], not opens
-            self._add_row(shape, () if opens and shape.is_debug else regs, text, lead, line)
-        else:
-            self.bundle.append(shape)
-            self.rows[-1].text += f"\n{lead}{text}"
-            self.rows[-1].regs += () if shape.is_debug else regs
-
-    def _add_row(self, shape: Shape, regs: tuple[Reg, ...], text: str, lead: str, line: int) -> None:
-        self.rows.append(Instruction(shape, regs, text, line, len(self.rows), len(self.blocks) - 1))
+    def _add_row(
+        self,
+        shape: Shape,
+        regs: tuple[Reg, ...],
+        text: str,
+        lead: str,
+        line: int,
+    ) -> None:
+        position = len(self.rows)
+        block = len(self.blocks) - 1
+        self.rows.append(Instruction(shape, regs, text, line, position, block))
         self.leads.append(lead)
 
-    def _link_blocks(self) -> None:
-        places: dict[int, int] = {}
-        for place, block in enumerate(self.blocks):
-            if places.setdefault(block.number, place) != place:
-                raise InputError(f"bb.{block.number} is defined twice.", "syntax", self.rows[block.start].line)
+    def _extend_row(self, text: str, lead: str) -> None:
+        """A label with its lists is one row, and so is a bundle."""
+        self.rows[-1].text += f"\n{lead}{text}"
 
-        def find(number: int, line: int) -> int:
-            if number not in places:
-                raise InputError(f"%bb.{number} is not defined. Is the function cut short?", "syntax", line)
-            return places[number]
-
-        for place, block in enumerate(self.blocks):
-            code = self.rows[block.start + 1 : block.end]
-            naming = [row for row in code if "%bb." in row.text and not row.shape.is_debug]
-            named = [(row, find(number, row.line)) for row in naming for number in block_references(row.text)]
-            if place in self.listed_successors:
-                listed, line = self.listed_successors[place]
-                block.successors = [find(number, line) for number, _ in listed]
-                block.weights = [weight for _, weight in listed]
-            else:
-                successors = [successor for row, successor in named if not row.shape.is_phi]
-                last = next((row for row in reversed(code) if not row.shape.is_debug), None)
-                if place + 1 < len(self.blocks) and not (last and "barrier" in last.shape.traits):
-                    successors.append(place + 1)
-                block.successors = list(dict.fromkeys(successors))
-                block.weights = [0] * len(block.successors)
-            for successor in block.successors:
-                self.blocks[successor].predecessors.append(place)
-
-    def _registers(self) -> Registers:
-        unused = register_classes()["vgpr_32"]  # for one that is listed under a bank, and never mentioned
-        classes = [known or unused for known in self.classes]
-        unknown = {reg for reg, known in enumerate(self.classes) if not known} if None in self.classes else set()
+    def _checked_registers(self) -> Registers:
+        placeholder = register_classes()["vgpr_32"]  # for one that no instruction mentions
+        classes = [known or placeholder for known in self.classes]
+        classless = self._classless_registers()
         for row in self.rows:
-            if unknown and not unknown.isdisjoint(row.regs):
-                raise self._missing_class(row, next(slot for slot, reg in enumerate(row.regs) if reg in unknown))
+            if classless and not classless.isdisjoint(row.regs):
+                raise self._missing_class(row, classless)
             for slot, index in row.shape.indices:
-                if index.lanes & ~classes[row.regs[slot]].lanes and self.check_indices:
-                    message = f"{classes[row.regs[slot]].name} has no sub-register {index.name}."
+                register_class = classes[row.regs[slot]]
+                if index.lanes & ~register_class.lanes and self.check_indices:
+                    message = f"{register_class.name} has no sub-register {index.name}."
                     raise self._error_at(row, slot, InputError(message, "syntax"))
         return Registers(list(self.numbering), classes)
 
-    def _missing_class(self, row: Instruction, slot: int) -> InputError:
-        name = find_operands(row.text)[slot]["name"]
-        try:
-            if name[1:] in self.header.listed:
-                find_class(self.header.classes[self.header.listed.index(name[1:])])
-        except InputError as error:
-            return self._error_at(row, slot, error)
-        message = f"{name} has no register class. Write one at its def, as in `{name}:vgpr_32`, or under `registers:`."
+    def _classless_registers(self) -> set[Reg]:
+        if all(self.classes):  # the usual case, and much quicker to tell
+            return set()
+        return {Reg(number) for number, known in enumerate(self.classes) if not known}
+
+    def _missing_class(self, row: Instruction, classless: set[Reg]) -> InputError:
+        slot = next(slot for slot, reg in enumerate(row.regs) if reg in classless)
+        spelled = find_operands(row.text)[slot]["name"]
+        name = spelled.removeprefix("%")
+        declarations = self.header.declarations
+        if name in declarations.ids:
+            try:
+                find_class(declarations.classes[declarations.ids.index(name)])
+            except InputError as error:
+                return self._error_at(row, slot, error)
+        advice = f"Write one at its def, as in `{spelled}:vgpr_32`, or under `registers:`."
+        message = f"{spelled} has no register class. {advice}"
         return self._error_at(row, slot, InputError(message, "syntax"))
 
     def _error_at(self, row: Instruction, slot: int, error: InputError) -> InputError:
         start = find_operands(row.text)[slot].start("name")
         error.line = row.line + row.text.count("\n", 0, start)
-        raw = self.source.body[row.line - self.source.first_line]
-        indent = len(raw) - len(raw.lstrip()) if error.line == row.line else 0
-        error.column = indent + start - row.text.rfind("\n", 0, start)
+        error.column = start - row.text.rfind("\n", 0, start)
+        if error.line == row.line:  # A row's text lacks the indentation of its first line only.
+            raw = self.source.body[row.line - self.source.first_line]
+            error.column += len(raw) - len(raw.lstrip())
         return error

@@ -1,16 +1,29 @@
-"""Turn the text of one instruction into its shape and its virtual register names."""
+"""Turn one instruction's text into its shape and its virtual register names (LLVM's `MIParser`)."""
 
 import re
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import (
+    Lark,
+    Token,
+    Transformer,
+    UnexpectedCharacters,
+    UnexpectedInput,
+    UnexpectedToken,
+)
 
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, mask_literals
 from rematviz_engine.mir.shape import Operand, Shape
-from rematviz_engine.target.registers import RegisterClass, physical_register, register_classes, sub_register_indices
+from rematviz_engine.target.registers import (
+    RegisterClass,
+    SubRegIndex,
+    physical_register,
+    register_classes,
+    sub_register_indices,
+)
 
 MAX_NESTING = 64
 GENERIC_CLASSES = {"_", "sgpr", "vgpr", "agpr", "vcc"}
@@ -18,6 +31,9 @@ STOP_BEFORE_SCHEDULER = "llc -mcpu=CPU -stop-before=machine-scheduler kernel.ll 
 
 _CACHE_SIZE = 50_000
 _LONGEST_CACHED = 1_000
+_LONGEST_QUOTED = 40  # characters of a token, in a message
+_NO_REGISTER = "noreg"
+_BRACKET = re.compile(r"(?P<opening>[(\[<{])|[)\]>}]")
 _NUMBER = re.compile(r"(?:(?<=[ !])-?|(?<=%bb\.)|(?<=%stack\.))\d+(?=[, ]|$)")
 _EXPECTED = {
     "COMMA": "a comma",
@@ -36,28 +52,37 @@ _shapes: dict[str, Shape] = {}
 
 
 def parse_instruction(text: str) -> tuple[Shape, list[str]]:
-    """Errors carry a column within `text`, and no line."""
+    """Errors carry a column within `text`, and no line.
+
+    This runs for every line, so it returns a bare pair, and the grammar sees only new shapes.
+    """
     if '"' in text or ";" in text or "/*" in text:
         text = mask_literals(text)
     head = _without_memory_operands(text) if "::" in text else text
-    parts = VIRTUAL_REGISTER.split(head)
+    parts = VIRTUAL_REGISTER.split(head)  # text and register names in turn
     key = "%\n".join(parts[::2])
-    shape = _shapes.get(key)
-    if shape is None:
-        # A barrier's mask decides whether it is a boundary, so it is part of the shape.
-        coarse_key = key if "SCHED_BARRIER" in key else _NUMBER.sub("0", key)
-        shape = _shapes.get(coarse_key) or parse_shape(head)
-        if len(_shapes) > _CACHE_SIZE:
-            _shapes.clear()
-        if len(key) <= _LONGEST_CACHED:
-            _shapes[key] = _shapes[coarse_key] = shape
+    shape = _shapes.get(key) or _learn_shape(key, head)
     return shape, parts[1::2]
+
+
+def _learn_shape(key: str, head: str) -> Shape:
+    """Instructions that differ only in their numbers share a shape."""
+    # A barrier's mask decides whether it is a boundary, so it is part of the shape.
+    coarse_key = key if "SCHED_BARRIER" in key else _NUMBER.sub("0", key)
+    shape = _shapes.get(coarse_key) or parse_shape(head)
+    if len(_shapes) > _CACHE_SIZE:
+        _shapes.clear()
+    if len(key) <= _LONGEST_CACHED:
+        _shapes[key] = shape
+        _shapes[coarse_key] = shape
+    return shape
 
 
 def _without_memory_operands(text: str) -> str:
     head, _, tail = text.partition("::")
     if tail.count("(") != tail.count(")"):
-        raise InputError("Expected `)` to close the memory operand.", "syntax", column=len(text) + 1)
+        message = "Expected `)` to close the memory operand."
+        raise InputError(message, "syntax", column=len(text) + 1)
     return head
 
 
@@ -75,7 +100,8 @@ def parse_shape(head: str) -> Shape:
 def find_class(name: str, column: int | None = None) -> RegisterClass:
     if name in GENERIC_CLASSES:
         raise InputError(
-            "This is GlobalISel's generic MIR: its registers have no class yet, so they have no pressure. "
+            "This is GlobalISel's generic MIR: its registers have no class yet, "
+            "so they have no pressure. "
             f"Stop later, just before the scheduler: {STOP_BEFORE_SCHEDULER}",
             "generic-mir",
             column=column,
@@ -88,65 +114,95 @@ def find_class(name: str, column: int | None = None) -> RegisterClass:
 
 def _check_nesting(head: str) -> None:
     depth = 0
-    for bracket in re.finditer(r"([(\[<{])|[)\]>}]", head):
-        depth += 1 if bracket[1] else -1
+    for bracket in _BRACKET.finditer(head):
+        depth += 1 if bracket["opening"] else -1
         if depth > MAX_NESTING:
-            raise InputError(f"Brackets nest more than {MAX_NESTING} deep.", "limit", column=bracket.end())
+            message = f"Brackets nest more than {MAX_NESTING} deep."
+            raise InputError(message, "limit", column=bracket.end())
 
 
 def _syntax_error(error: UnexpectedInput, head: str) -> InputError:
-    found, column = "the end of the line", len(head.rstrip()) + 1
+    found = "the end of the line"
+    column = len(head.rstrip()) + 1
     allowed: set[str] = set()
     if isinstance(error, UnexpectedCharacters):
-        found, column, allowed = f"`{error.char}`", error.column, error.allowed
+        allowed = error.allowed
+        found = f"`{error.char}`"
+        column = error.column
     elif isinstance(error, UnexpectedToken):
         allowed = error.accepts or error.expected
         if error.token.type != "$END":
-            found, column = f"`{error.token[:40]}`", error.column
-    *others, last = dict.fromkeys(text for name, text in _EXPECTED.items() if name in allowed) or ["an operand"]
-    expected = f"{', '.join(others)} or {last}" if others else last
-    return InputError(f"Expected {expected}, found {found}.", "syntax", column=column)
+            found = f"`{error.token[:_LONGEST_QUOTED]}`"
+            column = error.column
+    return InputError(f"Expected {_describe(allowed)}, found {found}.", "syntax", column=column)
 
 
-_Register = tuple[frozenset[str], Token, Token | None, Token | None]
+def _describe(terminals: set[str]) -> str:
+    phrases = dict.fromkeys(phrase for name, phrase in _EXPECTED.items() if name in terminals)
+    if not phrases:
+        return "an operand"
+    *others, last = phrases
+    return f"{', '.join(others)} or {last}" if others else last
 
 
-def _operand(number: int, before_equals: bool, register: _Register) -> Operand:
-    flags, name, index_token, class_token = register
+class _WrittenRegister(NamedTuple):
+    flags: frozenset[str]
+    name: Token
+    sub_register: Token | None
+    register_class: Token | None
+
+
+def _operand(number: int, before_equals: bool, written: _WrittenRegister) -> Operand:
+    flags = written.flags
     is_def = before_equals or "def" in flags or "implicit-def" in flags
-    if name.type == "PHYSICAL":
-        physical = name.removeprefix("$") if name != "_" else "noreg"
-        if physical != "noreg" and physical_register(physical) is None:
-            message = f"{name} is not an AMDGPU register. Only AMDGPU MIR is supported."
-            raise InputError(message, "unknown-register", column=name.column)
-        return Operand(number, is_def, flags, physical)
-    index = None
-    if index_token:
-        index = sub_register_indices().get(index_token[1:])
-        if index is None:
-            hint = suggest(index_token[1:], sub_register_indices())
-            raise InputError(f"Unknown sub-register {index_token[1:]}.{hint}", "syntax", column=index_token.column)
-    register_class = find_class(class_token[1:].strip(), class_token.column) if class_token else None
-    return Operand(number, is_def, flags, None, index, register_class)
+    if written.name.type == "PHYSICAL":
+        return Operand(number, is_def, flags, physical=_physical_name(written.name))
+    index = _find_index(written.sub_register) if written.sub_register else None
+    register_class = None
+    if token := written.register_class:
+        register_class = find_class(token.removeprefix(":").strip(), token.column)
+    return Operand(number, is_def, flags, index=index, register_class=register_class)
+
+
+def _physical_name(token: Token) -> str:
+    name = _NO_REGISTER if token == "_" else token.removeprefix("$")
+    if name != _NO_REGISTER and physical_register(name) is None:
+        message = f"{token} is not an AMDGPU register. Only AMDGPU MIR is supported."
+        raise InputError(message, "unknown-register", column=token.column)
+    return name
+
+
+def _find_index(token: Token) -> SubRegIndex:
+    name = token.removeprefix(".")
+    if name not in sub_register_indices():
+        hint = suggest(name, sub_register_indices())
+        raise InputError(f"Unknown sub-register {name}.{hint}", "syntax", column=token.column)
+    return sub_register_indices()[name]
 
 
 class _ShapeBuilder(Transformer[Token, Shape]):
+    """One method for each rule of `grammar.lark`."""
+
     def instruction(self, children: list[Any]) -> Shape:
-        defs, flags, opcode, rest = children[0] or [], children[1], str(children[2]), children[3] or []
+        defs, flags, opcode, others = children
+        defs = defs or []
+        others = others or []
         operands = [
-            _operand(number, number < len(defs), operand)
-            for number, operand in enumerate(defs + rest)
-            if isinstance(operand, tuple)
+            _operand(number, number < len(defs), written)
+            for number, written in enumerate(defs + others)
+            if isinstance(written, _WrittenRegister)
         ]
-        is_full_barrier = opcode == "SCHED_BARRIER" and rest[:1] in (["0"], ["0x0"])
-        operands = [operand for operand in operands if operand.physical != "noreg"]
-        return Shape(opcode, flags, operands, is_full_barrier=is_full_barrier)
+        operands = [operand for operand in operands if operand.physical != _NO_REGISTER]
+        has_zero_mask = bool(others) and others[0] in ("0", "0x0")
+        is_full_barrier = opcode == "SCHED_BARRIER" and has_zero_mask
+        return Shape(str(opcode), flags, operands, is_full_barrier=is_full_barrier)
 
     def cfi_instruction(self, children: list[Any]) -> Shape:
         return Shape("CFI_INSTRUCTION")
 
-    def register(self, children: list[Any]) -> _Register:
-        return children[0], children[1], children[2], children[3]
+    def register(self, children: list[Any]) -> _WrittenRegister:
+        flags, name, sub_register, register_class, *_ties_and_types = children
+        return _WrittenRegister(flags, name, sub_register, register_class)
 
     def flags(self, children: list[Token]) -> frozenset[str]:
         return frozenset(map(str, children))
@@ -155,7 +211,8 @@ class _ShapeBuilder(Transformer[Token, Shape]):
         return " ".join(children)
 
     register_flags = flags
-    defs = operands = list
+    defs = list
+    operands = list
 
 
 @cache

@@ -1,23 +1,39 @@
-"""The few facts that the analysis takes from embedded LLVM IR: triple, function attributes and source lines."""
+"""The few facts taken from embedded LLVM IR: triple, function attributes and source locations."""
 
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 _TRIPLE = re.compile(r'^ *target triple *= *"([^"\n]*)"', re.M)
-_DEFINITION = re.compile(r'\n *define ([^@\n]*)@("[^"\n]*"|[\w.$-]+) *\(')
+_DEFINITION = re.compile(r'\n *define (?P<prefix>[^@\n]*)@(?P<name>"[^"\n]*"|[\w.$-]+) *\(')
+_CONVENTION = re.compile(r"\b(?:amdgpu_\w+|spir_kernel)")
+_GROUP_REFERENCE = re.compile(r"#(\d+)")
 _GROUP = re.compile(r"\n *attributes +#(\d+) *= *\{([^\n]*)")
 _STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?: *= *"([^"]*)")?')
 _SIGNATURE_TOKEN = re.compile(r'"[^"\n]*"|[(){]')
-_AFTER_ATTRIBUTES = re.compile(r" (?:!|(?:section|partition|comdat|align|gc|prefix|prologue|personality)\b)")
+_AFTER_ATTRIBUTES = re.compile(
+    r" (?:!"  # metadata
+    r"|(?:section|partition|comdat|align|gc|prefix|prologue|personality)\b)"
+)
 _LOCATION = re.compile(r"\n *!(\d+) = (?:distinct )?!DILocation\(line: (\d{1,9})")
-_DEBUG_LOCATION = re.compile(r"debug-location !(?:(\d+)|DILocation\(line: (\d{1,9}))")
+_DEBUG_LOCATION = re.compile(
+    r"debug-location !(?:(?P<node>\d+)"  # a reference into the IR
+    r"|DILocation\(line: (?P<line>\d{1,9}))"
+)
+_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2})")
+
+
+class SourceLocation(NamedTuple):
+    """Where in the kernel's source an instruction came from (LLVM's `DILocation`)."""
+
+    line: int
 
 
 @dataclass(frozen=True, slots=True)
 class IrFunction:
     convention: str = ""
-    attributes: dict[str, str] = field(default_factory=dict)  # `optnone` is here too, with no value
+    attributes: dict[str, str] = field(default_factory=dict)  # `optnone` too, with no value
     attributes_end: int = 0  # where in the module's text another attribute could go
     indent: int = 0
 
@@ -33,50 +49,75 @@ class IrModule:
 
     @cached_property
     def functions(self) -> dict[str, IrFunction]:
-        text = self.text
-        groups = dict(_GROUP.findall(text))
-        definitions = list(_DEFINITION.finditer(text))
-        ends = [definition.start() for definition in definitions[1:]] + [len(text)]
-        functions = {}
-        for definition, end in zip(definitions, ends, strict=False):
-            start, stop = _after_parameters(text, definition.end(), end)
-            written = text[start:stop]
-            trailer = _AFTER_ATTRIBUTES.search(text, start, stop)
-            written = " ".join([*(groups.get(number, "") for number in re.findall(r"#(\d+)", written)), written])
-            attributes = dict(_STRING_ATTRIBUTE.findall(written))
-            if re.search(r"\boptnone\b", written):
-                attributes["optnone"] = ""
-            convention = re.search(r"\b(?:amdgpu_\w+|spir_kernel)", definition[1])
-            functions[_unescape(definition[2])] = IrFunction(
-                convention[0] if convention else "",
-                attributes,
-                trailer.start() if trailer else stop,
-                definition[0].index("define") - 1,
-            )
-        return functions
+        definitions = list(_DEFINITION.finditer(self.text))
+        ends = [definition.start() for definition in definitions[1:]] + [len(self.text)]
+        return {
+            _unescape(definition["name"]): self._read_function(definition, end)
+            for definition, end in zip(definitions, ends, strict=False)
+        }
+
+    def _read_function(self, definition: re.Match[str], end: int) -> IrFunction:
+        start, stop = _after_parameters(self.text, definition.end(), end)
+        trailer = _AFTER_ATTRIBUTES.search(self.text, start, stop)
+        convention = _CONVENTION.search(definition["prefix"])
+        return IrFunction(
+            convention=convention[0] if convention else "",
+            attributes=self._read_attributes(self.text[start:stop]),
+            attributes_end=trailer.start() if trailer else stop,
+            indent=definition[0].removeprefix("\n").index("define"),
+        )
+
+    def _read_attributes(self, written: str) -> dict[str, str]:
+        """Those written on the function win over those of its groups."""
+        numbers = _GROUP_REFERENCE.findall(written)
+        groups = [self._attribute_groups.get(number, "") for number in numbers]
+        text = " ".join([*groups, written])
+        attributes = dict(_STRING_ATTRIBUTE.findall(text))
+        if re.search(r"\boptnone\b", text):
+            attributes["optnone"] = ""
+        return attributes
 
     @cached_property
-    def _lines_of_locations(self) -> dict[str, str]:
+    def _attribute_groups(self) -> dict[str, str]:
+        return dict(_GROUP.findall(self.text))
+
+    @cached_property
+    def _lines_of_nodes(self) -> dict[str, str]:
         return dict(_LOCATION.findall(self.text))
 
-    def source_line(self, instruction: str) -> int:
-        """The line of the kernel's source that an instruction came from, or 0."""
+    def source_location(self, instruction: str) -> SourceLocation | None:
+        """None if the instruction has no location, or has line 0, which is LLVM's "no line"."""
         found = _DEBUG_LOCATION.search(instruction)
-        return int(found[2] or self._lines_of_locations.get(found[1], 0)) if found else 0
+        if not found:
+            return None
+        line = int(found["line"] or self._lines_of_nodes.get(found["node"], 0))
+        return SourceLocation(line) if line else None
+
+    def source_line(self, instruction: str) -> int:
+        """The line of `source_location`, or 0."""
+        location = self.source_location(instruction)
+        return location.line if location else 0
 
 
 def _after_parameters(text: str, start: int, end: int) -> tuple[int, int]:
-    """The part of a definition between its parameter list, which opened just before `start`, and its body."""
-    depth, closed = 1, None
+    """The span between a definition's parameter list, which opened at `start`, and its body."""
+    depth = 1
+    closed = None
     for token in _SIGNATURE_TOKEN.finditer(text, start, end):
-        depth += (token[0] == "(") - (token[0] == ")")
-        if not depth and closed is None:
+        if token[0] == "(":
+            depth += 1
+        elif token[0] == ")":
+            depth -= 1
+        if depth:
+            continue
+        if closed is None:
             closed = token.end()
-        elif not depth and token[0] == "{":
-            return closed or start, token.start()
+        elif token[0] == "{":
+            return closed, token.start()
     return start, start
 
 
 def _unescape(name: str) -> str:
-    raw = re.sub(rb"\\([0-9A-Fa-f]{2})", lambda escape: bytes.fromhex(escape[1].decode()), name.strip('"').encode())
+    escaped = name.strip('"').encode()
+    raw = _ESCAPE.sub(lambda escape: bytes.fromhex(escape[1].decode()), escaped)
     return raw.decode(errors="replace")

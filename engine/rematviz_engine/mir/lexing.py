@@ -1,10 +1,11 @@
-"""Finding virtual registers, blocks and memory operands in an instruction's text, and editing them in place."""
+"""Find registers, blocks and memory operands in an instruction's text, and edit them in place."""
 
 import re
 from collections.abc import Callable, Mapping
 
 VIRTUAL_REGISTER = re.compile(
-    r"%([0-9]{1,10}(?![0-9])|(?!(?:bb|stack|fixed-stack|const|jump-table|subreg|ir-block|ir)\.)[A-Za-z_][\w$-]*)"
+    r"%([0-9]{1,10}(?![0-9])"  # numbered
+    r"|(?!(?:bb|stack|fixed-stack|const|jump-table|subreg|ir-block|ir)\.)[A-Za-z_][\w$-]*)"
 )
 BLOCK_REFERENCE = re.compile(r"%bb\.(\d{1,9})")
 
@@ -12,18 +13,34 @@ _LITERAL = re.compile(r'"[^"\n]*"|`[^`\n]*`|/\*[^*\n]*\*/|;.*')
 _MEMORY_OPERANDS = re.compile(r"::.*")
 _DEBUG_LINE = re.compile(r"^[ \t]*DBG_.*", re.M)
 _OPERAND = re.compile(
-    r"(?P<flags>(?:\b(?:implicit-def|implicit|def|dead|killed|undef|internal|early-clobber|debug-use|renamable) +)*)"
+    r"(?P<flags>(?:\b(?:implicit-def|implicit|def|dead|killed|undef"
+    r"|internal|early-clobber|debug-use|renamable) +)*)"
     rf"(?P<name>{VIRTUAL_REGISTER.pattern})(?P<index>\.\w+)?(?P<class>:\w+)?"
 )
+_MEMORY_TOKEN = re.compile(r"[()]|[%@!]?[\w.-]+")
+_ANNOTATION = re.compile(
+    r"\([^()]*\)"  # a tie or a type
+    r"|\b(?:dead|killed|undef|renamable) "
+    r"|(?:debug-\w+|mmra|pcsections) !.*"
+)
+_VARYING_SUFFIX = re.compile(r"(%bb\.\d+)\S*|(\$vcc)_lo")  # a block's name, or wave32's spelling
+_SEPARATORS = re.compile(r"[\s,]+")
 
 
 def mask_literals(text: str) -> str:
     """Blank out strings and comments, keeping every column."""
+    return _LITERAL.sub(_mask_literal, text)
 
-    def mask(literal: re.Match[str]) -> str:
-        return f'"{"_" * (len(literal[0]) - 2)}"' if literal[0][0] in '"`' else " " * len(literal[0])
 
-    return _LITERAL.sub(mask, text)
+def _mask_literal(literal: re.Match[str]) -> str:
+    if literal[0].startswith(('"', "`")):
+        inside = literal[0][1:-1]
+        return '"' + "_" * len(inside) + '"'
+    return _spaces(literal)
+
+
+def _before_memory_operands(text: str) -> str:
+    return mask_literals(text).partition("::")[0]
 
 
 def find_operands(text: str) -> list[re.Match[str]]:
@@ -48,19 +65,24 @@ def edit_operands(text: str, edits: Mapping[int, Callable[[re.Match[str]], str]]
 
 
 def with_flag(operand: re.Match[str], flag: str, present: bool) -> str:
-    others = [word for word in operand["flags"].split() if word != flag]
-    return " ".join([*others, *([flag] if present else []), operand[0][len(operand["flags"]) :]])
+    """The text of an operand that `find_operands` found, with one flag set or cleared."""
+    flags = [word for word in operand["flags"].split() if word != flag]
+    if present:
+        flags.append(flag)
+    register = operand[0].removeprefix(operand["flags"])
+    return " ".join([*flags, register])
 
 
 def block_references(text: str) -> list[int]:
-    return [int(number) for number in BLOCK_REFERENCE.findall(mask_literals(text).partition("::")[0])]
+    """The numbers of the blocks that an instruction names."""
+    return [int(number) for number in BLOCK_REFERENCE.findall(_before_memory_operands(text))]
 
 
 def memory_operands(text: str) -> list[set[str]]:
     """The words of each memory operand, such as `invariant` and `load`."""
     operands: list[set[str]] = []
     depth = 0
-    for token in re.findall(r"[()]|[%@!]?[\w.-]+", mask_literals(text).partition("::")[2]):
+    for token in _MEMORY_TOKEN.findall(mask_literals(text).partition("::")[2]):
         if token == "(":
             depth += 1
             if depth == 1:
@@ -73,7 +95,9 @@ def memory_operands(text: str) -> list[set[str]]:
 
 
 def fingerprint(text: str) -> str:
-    """What an instruction says once its registers, their flags and all annotations are set aside."""
-    head = _OPERAND.sub(lambda operand: "%" + (operand["index"] or ""), mask_literals(text).partition("::")[0])
-    head = re.sub(r"\([^()]*\)|\b(?:dead|killed|undef|renamable) |(?:debug-\w+|mmra|pcsections) !.*", "", head)
-    return re.sub(r"[\s,]+", " ", re.sub(r"(%bb\.\d+)\S*|(\$vcc)_lo", r"\1\2", head)).strip()
+    """What an instruction says, without its registers, their flags and all annotations."""
+    text = _before_memory_operands(text)
+    text = _OPERAND.sub(lambda operand: "%" + (operand["index"] or ""), text)
+    text = _ANNOTATION.sub("", text)
+    text = _VARYING_SUFFIX.sub(r"\1\2", text)
+    return _SEPARATORS.sub(" ", text).strip()

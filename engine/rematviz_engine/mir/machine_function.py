@@ -1,7 +1,8 @@
 """A parsed machine function.
 
-The function is one list of rows: each block's label, then its instructions. A row's *position* is its place in
-that list. An instruction inserted later gets a fractional position, so no other row ever changes its own.
+The function is one list of rows: each block's label, then its instructions. A row's *position* is
+its place in that list. An instruction inserted later gets a fractional position, so no other row
+ever changes its own.
 """
 
 from collections import Counter
@@ -9,17 +10,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
+from typing import NewType
 
 from rematviz_engine.mir.shape import Shape
+from rematviz_engine.target.lanes import NO_LANES, LaneMask
 from rematviz_engine.target.registers import RegisterClass
 
-Position = float
-Reg = int  # the number that LLVM's parser gives the register
+Position = int | float
+Reg = NewType("Reg", int)  # a virtual register, by the number that LLVM's parser gives it
 
 
 @dataclass(slots=True, eq=False)
 class Instruction:
-    """Never changed once the function is built: an edit replaces it."""
+    """LLVM's `MachineInstr`. Never changed once the function is built: an edit replaces it."""
 
     shape: Shape
     regs: tuple[Reg, ...]  # one for each slot of the shape
@@ -28,15 +31,15 @@ class Instruction:
     position: Position
     block: int  # its place in the layout
 
-    def def_lanes(self, reg: Reg) -> int:
-        lanes = 0
-        for slot in self.shape.defs:
+    def def_lanes(self, reg: Reg) -> LaneMask:
+        lanes = NO_LANES
+        for slot, defined in self.shape.def_lanes:
             if self.regs[slot] == reg:
-                lanes |= self.shape.slots[slot].lanes
+                lanes |= defined
         return lanes
 
-    def read_lanes(self, reg: Reg) -> int:
-        lanes = 0
+    def read_lanes(self, reg: Reg) -> LaneMask:
+        lanes = NO_LANES
         for slot, read in self.shape.reads:
             if self.regs[slot] == reg:
                 lanes |= read
@@ -51,11 +54,13 @@ position_of: Callable[[Instruction], Position] = attrgetter("position")
 
 @dataclass(slots=True)
 class Block:
-    number: int
+    """LLVM's `MachineBasicBlock`. Blocks name each other by their place in the layout."""
+
+    number: int  # as in `bb.3`
     start: int  # the position of its label
     end: int = 0  # the position of the next label
     successors: list[int] = field(default_factory=list)
-    weights: list[int] = field(default_factory=list)
+    weights: list[int] = field(default_factory=list)  # of the successors; 0 where none is written
     predecessors: list[int] = field(default_factory=list)
 
 
@@ -63,7 +68,8 @@ class Block:
 class Registers:
     """Virtual registers, by `Reg`.
 
-    A name is unique and has no `%`. Registers that share their spelling in the text get a suffix: `5`, `5~1`.
+    A name is unique and has no `%`. Registers that share their spelling in the text get a suffix:
+    `5`, `5~1`.
     """
 
     names: list[str]
@@ -72,13 +78,14 @@ class Registers:
     def add(self, name: str, register_class: RegisterClass) -> Reg:
         self.names.append(name)
         self.classes.append(register_class)
-        return len(self.names) - 1
+        return Reg(len(self.names) - 1)
 
     def copy(self) -> "Registers":
         return Registers(self.names.copy(), self.classes.copy())
 
 
 def spelling(name: str) -> str:
+    """How MIR writes the register with this name."""
     return "%" + name.partition("~")[0]
 
 
@@ -108,4 +115,5 @@ class Function:
     @property
     def instruction_count(self) -> int:
         """Without the debug ones."""
-        return sum(count for shape, count in self.shapes.items() if not shape.is_debug) - len(self.blocks)
+        rows = sum(count for shape, count in self.shapes.items() if not shape.is_debug)
+        return rows - len(self.blocks)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrModule
 
+_EXCERPT_PAST_COLUMN = 300  # characters
+
 
 @dataclass(frozen=True, slots=True)
 class RunLine:
@@ -23,7 +25,7 @@ class FunctionSource:
     body: list[str]
     first_line: int  # of the body, in the upload
     tail: str
-    is_yaml: bool = True  # if not, `head` and `tail` are ours and the body is indented on the way out
+    is_yaml: bool = True  # If not, `head` and `tail` are ours, and printing indents the body.
     numbered_by_llvm: bool = False  # a dump: register numbers are LLVM's own
     after: "FunctionSource | None" = None  # the same function in a later dump
     log: list[str] | None = None  # the scheduler's log for it
@@ -47,5 +49,6 @@ class Module:
         """Add the offending line, and make the column the upload's."""
         if error.line and error.line <= self.upload.count("\n"):
             error.column = (error.column or 1) + self.margin
-            error.excerpt = self.upload.split("\n", error.line)[error.line - 1][: error.column + 300]
+            line = self.upload.split("\n", error.line)[error.line - 1]
+            error.excerpt = line[: error.column + _EXCERPT_PAST_COLUMN]
         return error

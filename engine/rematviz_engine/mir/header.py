@@ -1,0 +1,146 @@
+"""The YAML keys around a function's body: `registers`, `liveins` and `machineFunctionInfo`.
+
+Only these reach the YAML library. Every other key is ignored.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.lexing import VIRTUAL_REGISTER
+from rematviz_engine.mir.source import FunctionSource
+from rematviz_engine.mir.yaml_loader import load_mapping
+
+_KEY = re.compile(r"\n(\w+) *:")
+_PRINTED_DECLARATION = re.compile(
+    r"\n *- \{ id: ([0-9]{1,10}), class: (\w+)"
+    r"(?:, preferred-register: '(?:%([0-9]{1,10})|[^'%\n]*)')?(?:,\s+flags: \[[\w ,]*\])? \}"
+)
+_REGISTER_ID = re.compile("[0-9]{1,10}")
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,10}|0x[0-9a-fA-F]{1,8}")
+_NUMERIC_FIELDS = ("occupancy", "ldsSize", "dynamicVGPRBlockSize")
+_LONGEST_QUOTED = 40  # characters of a value, in a message
+
+
+@dataclass(slots=True)
+class Declarations:
+    """The entries of `registers:`, as columns: a large kernel has 200,000."""
+
+    ids: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    preferred: list[str] = field(default_factory=list)  # false unless it is a virtual register
+
+
+@dataclass(slots=True)
+class Header:
+    declarations: Declarations = field(default_factory=Declarations)
+    live_ins: list[str] = field(default_factory=list)  # the virtual registers under `liveins:`
+    info: dict[str, str] = field(default_factory=dict)  # the scalars of `machineFunctionInfo:`
+
+
+class _Section(NamedTuple):
+    """A top-level key, with all that is under it."""
+
+    key: str
+    text: str
+    line: int
+
+    def load(self) -> object:
+        return load_mapping(self.text, self.line).get(self.key)
+
+
+def read_header(source: FunctionSource) -> Header:
+    sections = _sections_by_key(source)
+    header = Header()
+    if section := sections.get("registers"):
+        header.declarations = _printed_declarations(section) or _load_declarations(section)
+    if section := sections.get("liveins"):
+        header.live_ins = _load_live_ins(section)
+    if section := sections.get("machineFunctionInfo"):
+        header.info = _load_function_info(section)
+    return header
+
+
+def _sections_by_key(source: FunctionSource) -> dict[str, _Section]:
+    above = _split_sections(source.head, source.first_line - source.head.count("\n"))
+    below = _split_sections(source.tail, source.first_line + len(source.body))
+    sections: dict[str, _Section] = {}
+    for section in above + below:
+        if section.key in sections:
+            message = f"`{section.key}:` is given twice. Is a `---` missing between functions?"
+            raise InputError(message, "syntax", section.line)
+        sections[section.key] = section
+    return sections
+
+
+def _split_sections(text: str, line: int) -> list[_Section]:
+    text = "\n" + text
+    keys = list(_KEY.finditer(text))
+    if not keys:
+        return []
+    line += text.count("\n", 0, keys[0].start())
+    ends = [key.start() for key in keys[1:]] + [len(text)]
+    sections = []
+    for key, end in zip(keys, ends, strict=True):
+        content = text[key.start() + 1 : end].partition("\n...")[0]
+        sections.append(_Section(key[1], content, line))
+        line += text.count("\n", key.start(), end)
+    return sections
+
+
+def _printed_declarations(section: _Section) -> Declarations | None:
+    """A shortcut past the YAML library, for speed. None unless each entry is as LLVM prints it."""
+    pieces = _PRINTED_DECLARATION.split(section.text)  # unmatched text, then each group, in turn
+    stride = 1 + _PRINTED_DECLARATION.groups
+    if "id:" in "".join(pieces[::stride]):
+        return None
+    return Declarations(pieces[1::stride], pieces[2::stride], pieces[3::stride])
+
+
+def _load_declarations(section: _Section) -> Declarations:
+    declarations = Declarations()
+    for entry in _load_entries(section):
+        if not _REGISTER_ID.fullmatch(entry.get("id", "")) or "class" not in entry:
+            message = "Each entry of `registers:` needs an id and a class."
+            raise InputError(message, "syntax", section.line)
+        declarations.ids.append(entry["id"])
+        declarations.classes.append(entry["class"])
+        declarations.preferred.append(_virtual_name(entry.get("preferred-register", "")))
+    return declarations
+
+
+def _load_live_ins(section: _Section) -> list[str]:
+    names = [_virtual_name(entry.get("virtual-reg", "")) for entry in _load_entries(section)]
+    return [name for name in names if name]
+
+
+def _load_function_info(section: _Section) -> dict[str, str]:
+    fields = section.load() or {}
+    if not isinstance(fields, dict):
+        message = "Expected `key: value` lines under `machineFunctionInfo:`."
+        raise InputError(message, "syntax", section.line)
+    for key in _NUMERIC_FIELDS:
+        value = str(fields.get(key, "0"))
+        if not _WHOLE_NUMBER.fullmatch(value):
+            line = section.line + section.text.count("\n", 0, section.text.find(key))
+            message = f"Expected a whole number for `{key}:`, found `{value[:_LONGEST_QUOTED]}`."
+            raise InputError(message, "syntax", line)
+    return _scalars(fields)
+
+
+def _load_entries(section: _Section) -> list[dict[str, str]]:
+    entries = section.load() or []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        message = f"Expected a list of {{ ... }} entries under `{section.key}:`."
+        raise InputError(message, "syntax", section.line)
+    return [_scalars(entry) for entry in entries]
+
+
+def _scalars(mapping: dict[str, object]) -> dict[str, str]:
+    return {key: value for key, value in mapping.items() if isinstance(value, str)}
+
+
+def _virtual_name(register: str) -> str:
+    """Without its `%`; empty for a physical register."""
+    return register.removeprefix("%") if VIRTUAL_REGISTER.fullmatch(register) else ""
