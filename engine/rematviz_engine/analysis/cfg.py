@@ -1,18 +1,38 @@
-"""Order, dominators and natural loops of a function's blocks. Blocks are named by their place in the layout."""
+"""Order, dominators and natural loops. Blocks are named by their place in the layout."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from rematviz_engine.mir.machine_function import Block
+
+ENTRY = 0
+
+BlockRun = tuple[int, int]  # a first block, and the one after the last
 
 
 @dataclass(eq=False, slots=True)
 class Loop:
+    """LLVM's `MachineLoop`."""
+
     header: int
     blocks: list[int] = field(default_factory=list)  # those in no inner loop
     parent: "Loop | None" = None
     depth: int = 1
+
+    def outermost(self) -> "Loop":
+        loop = self
+        while loop.parent:
+            loop = loop.parent
+        return loop
+
+
+class _Walk(NamedTuple):
+    """When a depth-first walk entered each block and when it left it, each counted from 0."""
+
+    entered: dict[int, int]
+    left: dict[int, int]
 
 
 class ControlFlow:
@@ -20,70 +40,86 @@ class ControlFlow:
         self.blocks = blocks
         self.successors = [block.successors for block in blocks]
         self.predecessors = [block.predecessors for block in blocks]
-        self.order = _preorder_and_postorder(self.successors)[1][::-1]
+        # The reachable blocks, in reverse post-order.
+        self.order = list(reversed(_walk_depth_first(self.successors).left))
         self.rank = {block: rank for rank, block in enumerate(self.order)}
+
+    def _reachable_predecessors(self, block: int) -> list[int]:
+        return [each for each in self.predecessors[block] if each in self.rank]
 
     @cached_property
     def immediate_dominators(self) -> dict[int, int]:
-        """Of each reachable block; the entry is its own."""
-        rank, parent = self.rank, {0: 0}
+        """Of each reachable block; the entry is its own (after Cooper, Harvey and Kennedy)."""
         # Taken last to first, the many predecessors of a common exit share one climb of the tree.
-        predecessors = [sorted(rank.keys() & each, key=rank.__getitem__, reverse=True) for each in self.predecessors]
+        predecessors = {block: self._reachable_predecessors(block) for block in self.order[1:]}
+        for its_predecessors in predecessors.values():
+            its_predecessors.sort(key=self.rank.__getitem__, reverse=True)
+        parents = {ENTRY: ENTRY}
         changed = True
         while changed:
             changed = False
-            for block in self.order[1:]:
-                common, *others = (each for each in predecessors[block] if each in parent)
-                for other in others:
-                    while other != common:
-                        if rank[other] < rank[common]:
-                            common, other = other, common
-                        other = parent[other]
-                changed |= parent.get(block) != common
-                parent[block] = common
-        return parent
+            for block, its_predecessors in predecessors.items():
+                placed = [each for each in its_predecessors if each in parents]
+                common = self._common_ancestor(placed, parents)
+                changed |= parents.get(block) != common
+                parents[block] = common
+        return parents
+
+    def _common_ancestor(self, blocks: list[int], parents: dict[int, int]) -> int:
+        common = blocks[0]
+        for other in blocks[1:]:
+            while other != common:
+                if self.rank[other] < self.rank[common]:
+                    common = parents[common]
+                else:
+                    other = parents[other]
+        return common
 
     @cached_property
-    def _dominator_tree_numbers(self) -> list[dict[int, int]]:
+    def _dominator_tree_walk(self) -> _Walk:
         children: list[list[int]] = [[] for _ in self.blocks]
         for block in self.order[1:]:
             children[self.immediate_dominators[block]].append(block)
-        return [{block: number for number, block in enumerate(walk)} for walk in _preorder_and_postorder(children)]
+        return _walk_depth_first(children)
 
     def dominates(self, dominator: int, block: int) -> bool:
-        """Everything dominates an unreachable block."""
-        entered, left = self._dominator_tree_numbers
-        if block not in entered or dominator not in entered:
-            return block not in entered
+        """As in `MachineDominatorTree`, everything dominates an unreachable block."""
+        entered, left = self._dominator_tree_walk
+        if block not in entered:
+            return True
+        if dominator not in entered:
+            return False
         return entered[dominator] <= entered[block] and left[block] <= left[dominator]
 
     @cached_property
     def loops(self) -> list[Loop]:
-        """Inner loops before the loops around them."""
+        """Inner loops before the loops around them (LLVM's `MachineLoopInfo`)."""
         loops: list[Loop] = []
         innermost: dict[int, Loop] = {}
         for header in reversed(self.order):
-            pending = [each for each in self.predecessors[header] if each in self.rank and self.dominates(header, each)]
-            if not pending:
-                continue
-            loop = innermost[header] = Loop(header, [header])
-            loops.append(loop)
-            while pending:
-                block = pending.pop()
-                inner = innermost.get(block)
-                if inner is None:
-                    innermost[block] = loop
-                    loop.blocks.append(block)
-                else:
-                    while inner.parent:
-                        inner = inner.parent
-                    if inner is loop:
-                        continue
-                    inner.parent, block = loop, inner.header
-                pending += (each for each in self.predecessors[block] if each in self.rank)
+            predecessors = self._reachable_predecessors(header)
+            if latches := [each for each in predecessors if self.dominates(header, each)]:
+                loops.append(self._discover_loop(header, latches, innermost))
         for loop in reversed(loops):
-            loop.depth = loop.parent.depth + 1 if loop.parent else 1
+            if loop.parent:
+                loop.depth = loop.parent.depth + 1
         return loops
+
+    def _discover_loop(self, header: int, latches: list[int], innermost: dict[int, Loop]) -> Loop:
+        """Walk up from the latches, claiming free blocks and adopting the loops found before."""
+        loop = Loop(header, blocks=[header])
+        innermost[header] = loop
+        pending = latches.copy()
+        while pending:
+            block = pending.pop()
+            if block not in innermost:
+                innermost[block] = loop
+                loop.blocks.append(block)
+                pending += self._reachable_predecessors(block)
+            elif (inner := innermost[block].outermost()) is not loop:
+                inner.parent = loop
+                pending += self._reachable_predecessors(inner.header)
+        return loop
 
     @cached_property
     def innermost_loop(self) -> dict[int, Loop]:
@@ -96,7 +132,7 @@ class ControlFlow:
         return around is loop
 
     def left_on_the_way(self, targets: Iterable[int], stops: Container[int]) -> bytearray:
-        """Mark each block whose end reaches the top of a target without going through a block in `stops`."""
+        """Mark each block whose end reaches a target's top without going through one of `stops`."""
         predecessors = self.predecessors
         marks = bytearray(len(predecessors))
         pending = list(targets)
@@ -109,14 +145,19 @@ class ControlFlow:
         return marks
 
 
-def _preorder_and_postorder(successors: list[list[int]]) -> tuple[list[int], list[int]]:
-    entered, left = {0: None}, []
-    stack = [(0, iter(successors[0]))]
+def _walk_depth_first(successors: list[list[int]]) -> _Walk:
+    """From the entry, taking successors as they are listed."""
+    entered = {ENTRY: 0}
+    left: dict[int, int] = {}
+    stack = [(ENTRY, iter(successors[ENTRY]))]
     while stack:
-        following = next((each for each in stack[-1][1] if each not in entered), None)
-        if following is None:
-            left.append(stack.pop()[0])
+        block, remaining = stack[-1]
+        for successor in remaining:
+            if successor not in entered:
+                entered[successor] = len(entered)
+                stack.append((successor, iter(successors[successor])))
+                break
         else:
-            entered[following] = None
-            stack.append((following, iter(successors[following])))
-    return list(entered), left
+            left[block] = len(left)
+            stack.pop()
+    return _Walk(entered, left)

@@ -1,30 +1,71 @@
-"""The two sweeps over a function as it was parsed: who mentions each register, and the pressure at each row."""
+"""The two sweeps over a function as it was parsed: who mentions each register, and the pressure.
 
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import cast
+Both visit every instruction or register, so their loops avoid calls.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, compress, count
+from operator import add
+from typing import NamedTuple, cast
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
 from rematviz_engine.mir.machine_function import Function, Instruction, Reg
 from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.target.lanes import LaneMask, count_dwords
 from rematviz_engine.target.registers import RegisterClass
 
-AV_COUNTER = len(Bank)  # `av_*` classes are counted apart, after the banks
-
 Mentions = list[list[Instruction]]  # by register, in text order
-_WholeRanges = Sequence[Sequence[tuple[int, int, int]]]
+
+_UneditedRanges = Sequence[Sequence[tuple[int, int, LaneMask]]]  # No position is fractional yet.
 
 
-def index_mentions(function: Function) -> tuple[Mentions, Mentions, set[Reg]]:
-    """Each register's defs and users, and the registers with an operand that is no plain whole def or read."""
-    nobody: list[Instruction] = []  # shared: half of a compiled kernel's registers are never mentioned
-    defs, users = ([nobody] * len(function.registers.names) for _ in range(2))
+class MentionIndex(NamedTuple):
+    defs: Mentions
+    users: Mentions
+    unusual: set[Reg]  # those with an operand that is no plain def or read of the whole register
+
+
+class RowCounts(NamedTuple):
+    """One counter of pressure, in dwords, by position."""
+
+    before: list[int]  # what is live before the row
+    defined: list[int]  # what the row's defs add to that
+
+    def plus(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
+            before=list(map(add, self.before, other.before)),
+            defined=list(map(add, self.defined, other.defined)),
+        )
+
+
+class Counters(NamedTuple):
+    """The four counters of LLVM's `GCNRegPressure`. The first three are in the order of `Bank`."""
+
+    sgpr: RowCounts
+    vgpr: RowCounts
+    agpr: RowCounts
+    av: RowCounts
+
+
+_AV_COUNTER = len(Bank)
+
+
+def defined_registers(all_defs: Mentions) -> Iterator[Reg]:
+    """Those with a def, by number, including any that are appended meanwhile."""
+    return cast(Iterator[Reg], compress(count(), all_defs))
+
+
+def index_mentions(function: Function) -> MentionIndex:
+    nobody: list[Instruction] = []  # shared: half of a compiled kernel's registers are never used
+    defs = [nobody] * len(function.registers.names)
+    users = defs.copy()
     unusual = set()
     for row in function.rows:
-        shape, regs = row.shape, row.regs
+        shape = row.shape
+        regs = row.regs
         for slot, is_def in shape.mentions:
-            mentions, reg = defs if is_def else users, regs[slot]
+            reg = regs[slot]
+            mentions = defs if is_def else users
             found = mentions[reg]
             if found is nobody:
                 mentions[reg] = [row]
@@ -32,29 +73,39 @@ def index_mentions(function: Function) -> tuple[Mentions, Mentions, set[Reg]]:
                 found.append(row)
         for slot in shape.unusual:
             unusual.add(regs[slot])
-    return defs, users, unusual
+    return MentionIndex(defs, users, unusual)
 
 
 def count_rows(
-    row_count: int, classes: Sequence[RegisterClass], all_defs: Mentions, ranges: Sequence[LiveRange]
-) -> tuple[list[list[int]], list[list[int]]]:
-    """For each bank and row: the registers live before the row, and those that its defs add."""
-    steps, defined = ([[0] * (row_count + 2) for _ in range(4)] for _ in range(2))
-    whole_ranges = cast(_WholeRanges, ranges)  # No position is fractional yet.
-    for reg, defs in enumerate(all_defs):
-        if not defs:
-            continue
-        register_class, live = classes[reg], whole_ranges[reg]
-        bank, full = AV_COUNTER if register_class.is_av else register_class.bank, register_class.lanes
+    row_count: int,
+    classes: Sequence[RegisterClass],
+    all_defs: Mentions,
+    ranges: Sequence[LiveRange],
+) -> Counters:
+    """As `GCNDownwardRPTracker` counts: a row's results are added before its sources die."""
+    size = row_count + 2  # A range can end at the function's bottom, and stops counting below it.
+    steps = [[0] * size for _ in Counters._fields]  # the change from each row to the next
+    defined = [[0] * size for _ in Counters._fields]
+    unedited = cast(_UneditedRanges, ranges)
+    for reg in defined_registers(all_defs):
+        register_class = classes[reg]
+        counter = _AV_COUNTER if register_class.is_av else register_class.bank
+        full = register_class.lanes
+        defs = all_defs[reg]
+        live = unedited[reg]
+        its_steps = steps[counter]
         for start, end, lanes in live:
-            count = count_dwords(lanes)
-            steps[bank][start + 1] += count
-            steps[bank][end + 1] -= count
+            dwords = register_class.dwords if lanes == full else count_dwords(lanes)
+            its_steps[start + 1] += dwords
+            its_steps[end + 1] -= dwords
+        # A shortcut for most registers: one def, of all lanes, starts the only segment.
         if len(defs) == len(live) == 1 and start == defs[0].position and lanes == full:
-            defined[bank][start] += count
+            defined[counter][start] += dwords
             continue
         for row in defs:
-            if (before := lanes_before(live, row.position)) != full:
-                after = before | row.def_lanes(reg) & full
-                defined[bank][int(row.position)] += count_dwords(after) - count_dwords(before)
-    return [list(accumulate(bank)) for bank in steps], defined
+            before = lanes_before(live, row.position)
+            if before != full:
+                after = before | (row.def_lanes(reg) & full)
+                defined[counter][int(row.position)] += count_dwords(after) - count_dwords(before)
+    live_before = [list(accumulate(each)) for each in steps]
+    return Counters(*map(RowCounts, live_before, defined))

@@ -1,19 +1,30 @@
-"""Block frequencies, to the last integer: blocks that should tie often differ by one, and that can decide an order.
+"""Block frequencies (LLVM's `BlockFrequencyInfoImpl`), to the last integer.
 
-Mass flows from a loop's header to its exits; the loop then counts as one node of the level around it. Blocks are
-named by their rank in reverse post-order. `irr_loop` profile weights are not read.
+Blocks that should tie often differ by one, and that can decide an order.
+
+Mass flows from a loop's header to its exits; the loop then counts as one node of the level around
+it. Blocks are named by their rank in reverse post-order. `irr_loop` profile weights are not read.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import NamedTuple
 
-from rematviz_engine.analysis.cfg import ControlFlow
+from rematviz_engine.analysis.cfg import ENTRY, ControlFlow
 
-_FULL = 2**64 - 1
+_MASS_BITS = 64
+_FULL_MASS = 2**_MASS_BITS - 1
+_SIGNIFICANT_BITS = 64  # of a real number
+_PROBABILITY_BITS = 31
+_WEIGHT_BITS = 32  # Weights whose sum needs more are scaled down.
 _INFINITE_LOOP_TRIPS = 4096
 _HOTTEST = 2**54
 
-_Edges = list[tuple[int, int]]  # (target, weight)
+
+class _Edge(NamedTuple):
+    target: int
+    weight: int
 
 
 @dataclass(eq=False)
@@ -24,128 +35,198 @@ class _Level:
     nodes: list[int]
     inner: dict[int, "_Level"] = field(default_factory=dict)  # the nodes that stand for a loop
     mass: dict[int, int] = field(default_factory=dict)
-    exits: _Edges = field(default_factory=list)
-    scale: Fraction = Fraction(1)
+    exits: list[_Edge] = field(default_factory=list)
+    scale: Fraction = Fraction(1)  # how many times it runs for each time it is entered
 
 
-def _rounded(value: Fraction) -> Fraction:
-    """To 64 significant bits, half up."""
-    top, bottom = value.numerator, value.denominator
-    shift = 64 - top.bit_length() + bottom.bit_length()
-    top, bottom = (top << shift, bottom) if shift >= 0 else (top, bottom << -shift)
-    if top // bottom >> 64:
-        bottom, shift = bottom * 2, shift - 1
-    digits = (2 * top + bottom) // (2 * bottom)
-    return Fraction(digits, 1 << shift) if shift >= 0 else Fraction(digits << -shift)
+def block_frequencies(flow: ControlFlow) -> list[int]:
+    """By place in the layout. The hottest block has about 2**54, an unreachable one 0."""
+    values = _unwrap_loops(_solve_levels(flow))
+    scale = _rounded(_HOTTEST / max(values.values()))
+    frequencies = [0] * len(flow.blocks)
+    for node, value in values.items():
+        frequencies[flow.order[node]] = max(1, int(_rounded(value * scale)))
+    return frequencies
 
 
-def _real(mass: int) -> Fraction:
-    return Fraction(mass + 1, 2**64)
+def _solve_levels(flow: ControlFlow) -> _Level:
+    """Innermost loops first. Returns the level of the whole function."""
+    solver = _Solver(flow)
+    nodes = {loop: [flow.rank[block] for block in loop.blocks] for loop in flow.loops}
+    outside = [rank for block, rank in flow.rank.items() if block not in flow.innermost_loop]
+    for loop in flow.loops:
+        header = flow.rank[loop.header]
+        solver.solve(header, nodes[loop])
+        around = nodes[loop.parent] if loop.parent else outside
+        around.append(header)
+    return solver.solve(flow.rank[ENTRY], outside)
 
 
-def _probability(weight: int, total: int) -> int:
-    return (weight * 2**31 + total // 2) // total
-
-
-def _share(mass: int, edges: _Edges) -> _Edges:
-    weights: dict[int, int] = {}
-    for target, weight in sorted(edges):
-        weights[target] = min(weights.get(target, 0) + max(weight, 1), _FULL)
-    if len(weights) == 1:
-        return [(edges[0][0], mass)]
-    total = sum(max(weight, 1) for _, weight in edges)
-    if total >= 2**32:
-        shift = 33 if total > _FULL else total.bit_length() - 31
-        weights = {target: max(1, (weight >> shift) + (weight >> shift - 1 & 1)) for target, weight in weights.items()}
-    remaining, shares = sum(weights.values()), []
-    for target, weight in weights.items():
-        share = mass * _probability(weight, remaining) >> 31
-        shares.append((target, share))
-        mass, remaining = mass - share, remaining - weight
-    return shares
+def _unwrap_loops(function: _Level) -> dict[int, Fraction]:
+    """How often each block runs for one run of the function."""
+    values = {}
+    pending = [(function, Fraction(1))]
+    for level, factor in pending:
+        for node, mass in level.mass.items():
+            if inner := level.inner.get(node):
+                trips = _rounded(factor * inner.scale)
+                pending.append((inner, _rounded(trips * _real(mass))))
+            else:
+                values[node] = _rounded(factor * _real(mass))
+    return values
 
 
 class _Solver:
     def __init__(self, flow: ControlFlow) -> None:
-        self.edges: list[_Edges] = []
-        for place in flow.order:
-            block = flow.blocks[place]
-            weights = block.weights if any(block.weights) else [1] * len(block.weights)
-            total = sum(weights)
-            pairs = zip(block.successors, weights, strict=True)
-            self.edges.append([(flow.rank[target], _probability(weight, total)) for target, weight in pairs])
+        self.edges = [_block_edges(flow, place) for place in flow.order]
         self.stands_for = list(range(len(flow.order)))
-        self.packed: dict[int, _Level] = {}
+        self.packaged: dict[int, _Level] = {}  # the solved loops, by the node that stands for each
 
     def _node(self, block: int) -> int:
         while self.stands_for[block] != block:
             block = self.stands_for[block]
         return block
 
-    def _out_edges(self, node: int) -> _Edges:
-        edges = self.packed[node].exits if node in self.packed else self.edges[node]
-        return [(self._node(target), weight) for target, weight in edges]
+    def _out_edges(self, node: int) -> list[_Edge]:
+        edges = self.packaged[node].exits if node in self.packaged else self.edges[node]
+        return [_Edge(self._node(target), weight) for target, weight in edges]
 
     def solve(self, header: int, nodes: list[int]) -> _Level:
-        members = set(nodes)
-        forward = {node: [t for t, _ in self._out_edges(node) if t in members and t != header] for node in nodes}
-        if any(target < node for node, targets in forward.items() for target in targets):
-            self._pack_irreducible(forward)
-        return self._flow(_Level([header], sorted({self._node(node) for node in nodes})))
-
-    def _pack_irreducible(self, forward: dict[int, list[int]]) -> None:
-        import networkx  # slow to import, and seldom needed
-
-        graph: networkx.DiGraph[int] = networkx.DiGraph(forward)
-        for component in networkx.strongly_connected_components(graph):
-            if len(component) > 1:
-                entries = {node for node in component if not component.issuperset(graph.predecessors(node))}
-                reentered = {
-                    node
-                    for node in component
-                    if any(source not in entries and source >= node for source in graph.predecessors(node))
-                }
-                headers = entries | reentered
-                self._flow(_Level(sorted(headers), sorted(headers) + sorted(component - headers)))
-
-    def _flow(self, level: _Level) -> _Level:
-        mass = level.mass = dict.fromkeys(level.nodes, 0)
-        mass.update(_share(_FULL, [(header, 1) for header in level.headers]))
-        back = dict.fromkeys(level.headers, 0)
-        for node in level.nodes:
-            for target, share in _share(mass[node], self._out_edges(node)):
-                if target in mass:
-                    receiver = back if target in back else mass
-                    receiver[target] = min(receiver[target] + share, _FULL)
-                else:
-                    level.exits.append((target, share))
-        if len(level.headers) > 1:
-            mass.update(_share(_FULL, [(header, share) for header, share in back.items() if share]))
-        leaving = max(_FULL - sum(back.values()), 0)
-        level.scale = _rounded(1 / _real(leaving)) if leaving else Fraction(_INFINITE_LOOP_TRIPS)
-        for node in level.nodes:
-            self.stands_for[node] = level.headers[0]
-            if node in self.packed:
-                level.inner[node] = self.packed.pop(node)
-        self.packed[level.headers[0]] = level
+        below_header = set(nodes) - {header}
+        successors = {}
+        for node in nodes:
+            targets = [edge.target for edge in self._out_edges(node)]
+            successors[node] = [target for target in targets if target in below_header]
+        if any(target < node for node, targets in successors.items() for target in targets):
+            self._solve_irreducible(successors)
+        level = _Level([header], sorted({self._node(node) for node in nodes}))
+        self._solve_level(level)
         return level
 
+    def _solve_irreducible(self, successors: dict[int, list[int]]) -> None:
+        """Each cycle that is no natural loop becomes a loop with several headers."""
+        import networkx  # slow to import, and seldom needed
 
-def block_frequencies(flow: ControlFlow) -> list[int]:
-    """By place in the layout. The hottest block has about 2**54, an unreachable one 0."""
-    solver = _Solver(flow)
-    nodes = {loop: [flow.rank[block] for block in loop.blocks] for loop in flow.loops}
-    outside = [rank for block, rank in flow.rank.items() if block not in flow.innermost_loop]
-    for loop in flow.loops:
-        solver.solve(flow.rank[loop.header], nodes[loop])
-        (nodes[loop.parent] if loop.parent else outside).append(flow.rank[loop.header])
-    values: dict[int, Fraction] = {}
-    pending = [(solver.solve(0, outside), Fraction(1))]
-    for level, factor in pending:
-        for node, mass in level.mass.items():
-            if inner := level.inner.get(node):
-                pending.append((inner, _rounded(_rounded(factor * inner.scale) * _real(mass))))
-            else:
-                values[flow.order[node]] = _rounded(factor * _real(mass))
-    scale = _rounded(_HOTTEST / max(values.values()))
-    return [max(1, int(_rounded(values[at] * scale))) if at in values else 0 for at in range(len(flow.blocks))]
+        graph: networkx.DiGraph[int] = networkx.DiGraph(successors)
+        for component in networkx.strongly_connected_components(graph):
+            if len(component) > 1:
+                predecessors = {node: set(graph.predecessors(node)) for node in component}
+                headers = _irreducible_headers(predecessors)
+                nodes = sorted(headers) + sorted(component - headers)
+                self._solve_level(_Level(sorted(headers), nodes))
+
+    def _solve_level(self, level: _Level) -> None:
+        returning = self._distribute_mass(level)
+        if len(level.headers) > 1:
+            weighted = [_Edge(header, mass) for header, mass in returning.items() if mass]
+            level.mass.update(_share(_FULL_MASS, weighted))
+        leaving = _FULL_MASS - sum(returning.values())
+        if leaving > 0:
+            level.scale = _rounded(1 / _real(leaving))
+        else:
+            level.scale = Fraction(_INFINITE_LOOP_TRIPS)
+        self._package(level)
+
+    def _distribute_mass(self, level: _Level) -> dict[int, int]:
+        """Fill in the level's masses and exits. Returns the mass that comes back to each header."""
+        level.mass = dict.fromkeys(level.nodes, 0)
+        level.mass.update(_share(_FULL_MASS, [_Edge(header, 1) for header in level.headers]))
+        returning = dict.fromkeys(level.headers, 0)
+        for node in level.nodes:
+            for target, share in _share(level.mass[node], self._out_edges(node)).items():
+                if target in returning:
+                    returning[target] = _saturated(returning[target] + share)
+                elif target in level.mass:
+                    level.mass[target] = _saturated(level.mass[target] + share)
+                else:
+                    level.exits.append(_Edge(target, share))
+        return returning
+
+    def _package(self, level: _Level) -> None:
+        """From now on the level is one node, named for its first header."""
+        name = level.headers[0]
+        for node in level.nodes:
+            self.stands_for[node] = name
+            if node in self.packaged:
+                level.inner[node] = self.packaged.pop(node)
+        self.packaged[name] = level
+
+
+def _block_edges(flow: ControlFlow, place: int) -> list[_Edge]:
+    """Weighted by probability. Where no weight is written, the edges share equally."""
+    block = flow.blocks[place]
+    weights = block.weights if any(block.weights) else [1] * len(block.weights)
+    total = sum(weights)
+    return [
+        _Edge(flow.rank[target], _probability(weight, total))
+        for target, weight in zip(block.successors, weights, strict=True)
+    ]
+
+
+def _irreducible_headers(predecessors: dict[int, set[int]]) -> set[int]:
+    """A component's entries, and the targets of back edges from its other nodes."""
+    component = predecessors.keys()
+    entries = {node for node, sources in predecessors.items() if not sources <= component}
+    headers = entries.copy()
+    for node, sources in predecessors.items():
+        if any(source >= node for source in sources - entries):
+            headers.add(node)
+    return headers
+
+
+def _share(mass: int, edges: list[_Edge]) -> dict[int, int]:
+    """Divide a mass among targets with nothing lost to rounding (`DitheringDistributer`)."""
+    if len(edges) == 1:
+        return {edges[0].target: mass}
+    weights = _normalized_weights(edges)
+    remaining = sum(weights.values())
+    shares = {}
+    for target, weight in weights.items():
+        shares[target] = mass * _probability(weight, remaining) >> _PROBABILITY_BITS
+        mass -= shares[target]
+        remaining -= weight
+    return shares
+
+
+def _normalized_weights(edges: Iterable[_Edge]) -> dict[int, int]:
+    """One for each target, in their order, and none of them 0 (`Distribution::normalize`)."""
+    weights: dict[int, int] = {}
+    total = 0
+    for target, written in sorted(edges):
+        weight = max(written, 1)
+        weights[target] = _saturated(weights.get(target, 0) + weight)
+        total += weight
+    if total.bit_length() <= _WEIGHT_BITS:
+        return weights
+    shift = min(total.bit_length(), _MASS_BITS) - (_WEIGHT_BITS - 1)
+    half = 1 << (shift - 1)
+    return {target: max((weight + half) >> shift, 1) for target, weight in weights.items()}
+
+
+def _saturated(mass: int) -> int:
+    return min(mass, _FULL_MASS)
+
+
+def _probability(weight: int, total: int) -> int:
+    """The numerator of LLVM's `BranchProbability`."""
+    return ((weight << _PROBABILITY_BITS) + total // 2) // total
+
+
+def _real(mass: int) -> Fraction:
+    return Fraction(mass + 1, _FULL_MASS + 1)
+
+
+def _rounded(value: Fraction) -> Fraction:
+    """To the precision of LLVM's `ScaledNumber`, half up."""
+    top = value.numerator
+    bottom = value.denominator
+    shift = _SIGNIFICANT_BITS - top.bit_length() + bottom.bit_length()
+    if shift >= 0:
+        top <<= shift
+    else:
+        bottom <<= -shift
+    if (top // bottom).bit_length() > _SIGNIFICANT_BITS:
+        bottom *= 2
+        shift -= 1
+    digits = (2 * top + bottom) // (2 * bottom)
+    return Fraction(digits, 1 << shift) if shift >= 0 else Fraction(digits << -shift)

@@ -13,12 +13,16 @@ def precedes_on_every_path(flow: ControlFlow, first: Instruction, second: Instru
 
 
 def find_between(
-    flow: ControlFlow, start: Instruction, end: Instruction, candidates: Iterable[Instruction]
+    flow: ControlFlow,
+    start: Instruction,
+    end: Instruction,
+    candidates: Iterable[Instruction],
 ) -> Instruction | None:
-    """The first of `candidates` that can run after `start` and before `end`, with no second run of `start` between."""
+    """The first of `candidates` that can run after the latest run of `start`, and before `end`."""
     if start.block == end.block and start.position < end.position:
-        return next((row for row in candidates if start.position < row.position < end.position), None)
-    left: bytearray | None = None
+        between = (row for row in candidates if start.position < row.position < end.position)
+        return next(between, None)
+    left: bytearray | None = None  # found only when it is needed
     for row in candidates:
         if row.block == end.block and row.position < end.position:
             return row

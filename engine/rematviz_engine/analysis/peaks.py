@@ -1,6 +1,7 @@
 """The peak pressure of each region, kept exact as live ranges change.
 
-A change that spans a region shifts its peak. One that ends inside it touches one short run of rows at each end.
+A change that spans a region shifts its peak. One that ends inside it touches one short run of rows
+at each end.
 """
 
 from bisect import bisect_left, bisect_right
@@ -18,9 +19,46 @@ _RUN_LENGTH = 96
 
 @dataclass(slots=True)
 class _Run:
+    """Consecutive rows, as columns."""
+
     positions: list[Position]
     before: list[int]
     defined: list[int]
+
+    def peak(self) -> int:
+        peak: int = max(map(add, self.before, self.defined))
+        return peak
+
+    def peak_position(self) -> Position:
+        pressures = list(map(add, self.before, self.defined))
+        return self.positions[_first_maximum(pressures)]
+
+    def part(self, rows: slice) -> "_Run":
+        return _Run(self.positions[rows], self.before[rows], self.defined[rows])
+
+    def insert(self, position: Position) -> None:
+        at = bisect_left(self.positions, position)
+        if self.positions[at] != position:
+            self.positions.insert(at, position)
+            self.before.insert(at, self.before[at])
+            self.defined.insert(at, 0)
+
+    def add(self, span: Span) -> None:
+        start, end, dwords = span
+        first = bisect_right(self.positions, start)
+        if start == end:
+            self.defined[first - 1] += dwords
+        else:
+            _raise(self.before, first, bisect_right(self.positions, end), dwords)
+
+
+def _raise(values: list[int], first: int, stop: int, amount: int) -> None:
+    if first < stop:
+        values[first:stop] = map(add, values[first:stop], repeat(amount))
+
+
+def _first_maximum(values: list[int]) -> int:
+    return values.index(max(values))
 
 
 class _Interior:
@@ -30,57 +68,51 @@ class _Interior:
         self.runs = []
         for start in range(region.above + 1, region.below + 1, _RUN_LENGTH):
             stop = min(start + _RUN_LENGTH, region.below + 1)
-            self.runs.append(_Run(list(range(start, stop)), before[start:stop], defined[start:stop]))
-        self.runs[-1].defined[-1] = 0
+            positions: list[Position] = list(range(start, stop))
+            self.runs.append(_Run(positions, before[start:stop], defined[start:stop]))
+        self.runs[-1].defined[-1] = 0  # What the boundary defines is outside the region.
+        # For each run: what was added to all of its rows at once, its last position, and its peak.
         self.shifts = [0] * len(self.runs)
-        self.lasts: list[Position] = [run.positions[-1] for run in self.runs]
-        self.peaks = [max(map(add, run.before, run.defined)) for run in self.runs]
+        self.lasts = [run.positions[-1] for run in self.runs]
+        self.peaks = [run.peak() for run in self.runs]
 
     def insert(self, position: Position) -> None:
-        run = self.runs[bisect_left(self.lasts, position)]
-        at = bisect_left(run.positions, position)
-        if run.positions[at] != position:
-            run.positions.insert(at, position)
-            run.before.insert(at, run.before[at])
-            run.defined.insert(at, 0)
-        if len(run.positions) > 2 * _RUN_LENGTH:
-            self._split(bisect_left(self.lasts, position))
+        place = bisect_left(self.lasts, position)
+        self.runs[place].insert(position)
+        if len(self.runs[place].positions) > 2 * _RUN_LENGTH:
+            self._split(place)
 
     def _split(self, place: int) -> None:
-        whole, shift = self.runs[place], self.shifts[place]
-        halves = [
-            _Run(whole.positions[half], whole.before[half], whole.defined[half])
-            for half in (slice(_RUN_LENGTH), slice(_RUN_LENGTH, None))
-        ]
-        self.runs[place : place + 1] = halves
+        upper = self.runs[place].part(slice(_RUN_LENGTH))
+        lower = self.runs[place].part(slice(_RUN_LENGTH, None))
+        shift = self.shifts[place]
+        self.runs[place : place + 1] = [upper, lower]
+        self.peaks[place : place + 1] = [upper.peak() + shift, lower.peak() + shift]
         self.shifts.insert(place, shift)
-        self.lasts.insert(place, halves[0].positions[-1])
-        self.peaks[place : place + 1] = [max(map(add, run.before, run.defined)) + shift for run in halves]
+        self.lasts.insert(place, upper.positions[-1])
 
-    def add(self, start: Position, end: Position, count: int) -> None:
-        first, last = bisect_left(self.lasts, start), min(bisect_left(self.lasts, end), len(self.runs) - 1)
-        for values in (self.shifts, self.peaks):
-            values[first + 1 : last] = map(add, values[first + 1 : last], repeat(count))
+    def add(self, span: Span) -> None:
+        start, end, dwords = span
+        first = bisect_left(self.lasts, start)
+        last = min(bisect_left(self.lasts, end), len(self.runs) - 1)
+        _raise(self.shifts, first + 1, last, dwords)
+        _raise(self.peaks, first + 1, last, dwords)
         for place in {first, last}:
             run = self.runs[place]
-            low, high = bisect_right(run.positions, start), bisect_right(run.positions, end)
-            if start == end:
-                run.defined[low - 1] += count
-            else:
-                run.before[low:high] = map(add, run.before[low:high], repeat(count))
-            self.peaks[place] = max(map(add, run.before, run.defined)) + self.shifts[place]
+            run.add(span)
+            self.peaks[place] = run.peak() + self.shifts[place]
 
 
 class Peaks:
-    """For one counter. `before` is what is live before each row, `defined` what the row's defs add to that."""
+    """For one counter. Only `of_region` follows edits; the lists by row stay as parsed."""
 
     def __init__(self, regions: Regions, before: list[int], defined: list[int]) -> None:
-        self._regions = regions
-        self.before = before
-        self.defined = defined
+        self.before = before  # what is live before each row
+        self.defined = defined  # what the row's defs add to that
         self.at = list(map(add, before, defined))
         self.of_region = [max(self.at[region.above + 1 : region.below]) for region in regions]
-        self._interiors: dict[int, _Interior] = {}
+        self._regions = regions
+        self._interiors: dict[int, _Interior] = {}  # of the regions that an edit has touched
 
     def _interior(self, region: Region) -> _Interior:
         if region.place not in self._interiors:
@@ -93,30 +125,28 @@ class Peaks:
             self._interior(region).insert(position)
 
     def add(self, span: Span) -> None:
-        start, end, count = span
+        start, end, dwords = span
         regions = self._regions
-        first, stop = bisect_left(regions.aboves, start), bisect_right(regions.belows, end)
-        if first < stop:
-            self.of_region[first:stop] = map(add, self.of_region[first:stop], repeat(count))
+        first = bisect_left(regions.aboves, start)
+        stop = bisect_right(regions.belows, end)
+        _raise(self.of_region, first, stop, dwords)
         for region in {regions.holding(start), regions.holding(end)}:
             if region:
                 interior = self._interior(region)
                 old = max(interior.peaks)
-                interior.add(start, end, count)
+                interior.add(span)
                 self.of_region[region.place] += max(interior.peaks) - old
 
     def peak_position(self, region: Region) -> Position:
         """The first instruction at the region's peak."""
-        if region.place not in self._interiors:
-            rows = self.at[region.above + 1 : region.below]
-            return region.above + 1 + rows.index(max(rows))
-        interior = self._interiors[region.place]
-        run = interior.runs[interior.peaks.index(max(interior.peaks))]
-        rows = list(map(add, run.before, run.defined))
-        return run.positions[rows.index(max(rows))]
+        if interior := self._interiors.get(region.place):
+            return interior.runs[_first_maximum(interior.peaks)].peak_position()
+        first = region.above + 1
+        return first + _first_maximum(self.at[first : region.below])
 
     def copy(self) -> "Peaks":
         """Nothing may have been added to this one that was not taken back."""
         peaks = copy(self)
-        peaks.of_region, peaks._interiors = self.of_region.copy(), {}
+        peaks.of_region = self.of_region.copy()
+        peaks._interiors = {}
         return peaks

@@ -5,41 +5,72 @@ from typing import Final
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
+from rematviz_engine.target.lanes import NO_LANES, LaneMask
 
 UNDEFINED: Final = None
 
 
-def reaching_defs(program: Program, reg: Reg, lanes: int, reader: Instruction) -> dict[Instruction | None, int]:
-    """The lanes that each def provides on some path; under UNDEFINED, those that some path leaves undefined."""
-    defs, blocks, flow = program.defs[reg], program.function.blocks, program.flow
-    found: dict[Instruction | None, int] = {}
+def reaching_defs(
+    program: Program,
+    reg: Reg,
+    lanes: LaneMask,
+    reader: Instruction,
+) -> dict[Instruction | None, LaneMask]:
+    """The lanes that each def provides on some path; under UNDEFINED, those that a path lacks."""
+    search = _Search(program, reg)
+    block = reader.block
+    wanted = search.within_block(block, reader.position, lanes)
+    defs = program.defs[reg]
+    if wanted and defs and defs[0].block == defs[-1].block:
+        # A shortcut: every path comes through the one block with defs, so skip those between.
+        home = defs[0].block
+        if home != block and program.flow.dominates(home, block):
+            block = home
+            wanted = search.within_block(home, program.function.blocks[home].end, wanted)
+    if wanted:
+        search.above_block(block, wanted)
+    return search.found
 
-    def walk_up(block: int, below: Position, wanted: int) -> int:
+
+class _Search:
+    def __init__(self, program: Program, reg: Reg) -> None:
+        self.found: dict[Instruction | None, LaneMask] = {}
+        self._reg = reg
+        self._defs = program.defs[reg]
+        self._blocks = program.function.blocks
+
+    def _note(self, source: Instruction | None, lanes: LaneMask) -> None:
+        self.found[source] = self.found.get(source, NO_LANES) | lanes
+
+    def within_block(self, block: int, below: Position, wanted: LaneMask) -> LaneMask:
+        """Walk up from a position. Returns the lanes that are still wanted at the block's top."""
+        defs = self._defs
         at = bisect_left(defs, below, key=position_of)
         while wanted and at and defs[at - 1].block == block:
             at -= 1
             row = defs[at]
-            if provided := wanted & row.def_lanes(reg):
-                found[row] = found.get(row, 0) | provided
+            if provided := wanted & row.def_lanes(self._reg):
+                self._note(row, provided)
                 wanted &= ~provided
-            if wanted and any(row.regs[slot] == reg and row.shape.slots[slot].is_undef for slot in row.shape.defs):
-                found[UNDEFINED] = found.get(UNDEFINED, 0) | wanted
-                return 0
+            if wanted and _is_undef_def(row, self._reg):
+                self._note(UNDEFINED, wanted)
+                return NO_LANES
         return wanted
 
-    wanted = walk_up(reader.block, reader.position, lanes)
-    block = reader.block
-    home = defs[0].block if defs and defs[0].block == defs[-1].block else block
-    if wanted and home != block and flow.dominates(home, block):
-        block, wanted = home, walk_up(home, blocks[home].end, wanted)
-    searched: dict[int, int] = {}
-    pending = [(block, wanted)] if wanted else []
-    for block, wanted in pending:
-        if not flow.predecessors[block]:
-            found[UNDEFINED] = found.get(UNDEFINED, 0) | wanted
-        for predecessor in flow.predecessors[block]:
-            if new := wanted & ~searched.get(predecessor, 0):
-                searched[predecessor] = searched.get(predecessor, 0) | new
-                if rest := walk_up(predecessor, blocks[predecessor].end, new):
-                    pending.append((predecessor, rest))
-    return found
+    def above_block(self, start: int, lanes: LaneMask) -> None:
+        searched: dict[int, LaneMask] = {}
+        pending = [(start, lanes)]
+        for block, wanted in pending:
+            predecessors = self._blocks[block].predecessors
+            if not predecessors:
+                self._note(UNDEFINED, wanted)
+            for predecessor in predecessors:
+                known = searched.get(predecessor, NO_LANES)
+                if new := wanted & ~known:
+                    searched[predecessor] = known | new
+                    if rest := self.within_block(predecessor, self._blocks[predecessor].end, new):
+                        pending.append((predecessor, rest))
+
+
+def _is_undef_def(row: Instruction, reg: Reg) -> bool:
+    return any(row.regs[slot] == reg and row.shape.slots[slot].is_undef for slot in row.shape.defs)

@@ -1,12 +1,13 @@
-"""Scheduling regions: the runs of instructions between a block's boundaries."""
+"""Scheduling regions: the runs of instructions between boundaries (`getSchedRegions`)."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
 
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.region_set import NO_REGIONS, RegionSet, region_range, set_bits
-from rematviz_engine.mir.machine_function import Function, Position
+from rematviz_engine.mir.machine_function import Block, Function, Instruction, Position
 
 
 @dataclass(slots=True, eq=False)
@@ -28,14 +29,9 @@ class Regions(list[Region]):
     def __init__(self, function: Function) -> None:
         rows = function.rows
         for place, block in enumerate(function.blocks):
-            first, above, has_code = len(self), block.start, False
-            for position in range(block.start + 1, block.end + 1):
-                if position == block.end or rows[position].shape.is_boundary:
-                    if has_code:
-                        self.append(Region(len(self), place, above, position))
-                    above, has_code = position, False
-                elif not has_code:
-                    has_code = not rows[position].shape.is_debug
+            first = len(self)
+            for above, below in _bounds(block, rows):
+                self.append(Region(len(self), place, above, below))
             for index, region in enumerate(reversed(self[first:]), first):
                 region.index = index
         self.by_index = sorted(self, key=lambda region: region.index)
@@ -43,9 +39,11 @@ class Regions(list[Region]):
         self.belows = [region.below for region in self]
         self._of_rows: list[Region | None] = [None] * (len(rows) + 1)
         for region in self:
-            self._of_rows[region.above + 1 : region.below + 1] = [region] * (region.below - region.above)
+            size = region.below - region.above
+            self._of_rows[region.above + 1 : region.below + 1] = [region] * size
 
     def closed_by_or_holding(self, position: Position) -> Region | None:
+        """A boundary counts as part of the region above it."""
         return self._of_rows[ceil(position)]
 
     def holding(self, position: Position) -> Region | None:
@@ -55,14 +53,35 @@ class Regions(list[Region]):
     def live_in(self, live: LiveRange) -> RegionSet:
         regions = NO_REGIONS
         for start, end, _ in live:
-            regions |= region_range(bisect_left(self.aboves, start), bisect_left(self.aboves, end))
+            first = bisect_left(self.aboves, start)
+            stop = bisect_left(self.aboves, end)
+            regions |= region_range(first, stop)
         return regions
 
     def live_out(self, live: LiveRange) -> RegionSet:
         regions = NO_REGIONS
         for start, end, _ in live:
-            regions |= region_range(bisect_right(self.belows, start), bisect_right(self.belows, end))
+            first = bisect_right(self.belows, start)
+            stop = bisect_right(self.belows, end)
+            regions |= region_range(first, stop)
         return regions
 
     def members(self, regions: RegionSet) -> list[Region]:
         return [self[place] for place in set_bits(regions)]
+
+
+def _bounds(block: Block, rows: list[Instruction]) -> Iterator[tuple[int, int]]:
+    """The positions above and below each run that holds more than debug instructions."""
+    above = block.start
+    has_code = False
+    for position in range(block.start + 1, block.end):
+        shape = rows[position].shape
+        if shape.is_boundary:
+            if has_code:
+                yield above, position
+            above = position
+            has_code = False
+        elif not shape.is_debug:
+            has_code = True
+    if has_code:
+        yield above, block.end
