@@ -1,18 +1,26 @@
-"""The fewest registers to keep alive at one point, so that all that is live there can be recomputed from them.
+"""The fewest registers to keep alive at a point, so that all that is live there can be recomputed.
 
-That is a minimum vertex cut in the graph of inputs. It finds the cases where one input kept alive stands in for the
-many values computed from it.
+That is a minimum vertex cut in the graph of inputs. It finds the cases where one input kept alive
+stands in for the many values computed from it.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 from rematviz_engine.mir.machine_function import Reg
 
-Node = tuple[Reg, int]  # a dword of a register that cannot be recomputed, or WHOLE for one that can
+# A register and one of its dwords if it cannot be recomputed, or else WHOLE. Nodes are made and
+# hashed by the hundred thousand, so they are plain tuples.
+Node = tuple[Reg, int]
 WHOLE = -1
 
-_SOURCE, _SINK = "source", "sink"
+_WORK_PER_CUT = 5  # what setting up a network costs, in nodes
+
+# In the flow network each node is an edge from its IN side to its OUT side.
+_IN = 0
+_OUT = 1
+_SOURCE = "source"
+_SINK = "sink"
 
 
 @dataclass(slots=True)
@@ -23,58 +31,67 @@ class InputGraph:
     inputs: dict[Node, list[Node]]  # of each node that can be recomputed
     weight: Callable[[Node], int]
 
+    def can_recompute_all(self) -> bool:
+        return all(node in self.inputs for inputs in self.inputs.values() for node in inputs)
+
 
 class CutSolver:
     def __init__(self, work: int) -> None:
         self.work_left = work
-        self._solved: dict[object, set[Node]] = {}
+        self._solved: dict[Hashable, set[Node]] = {}
 
     def recomputed(self, graph: InputGraph) -> set[Node]:
         """Of equal cuts, the one that recomputes least."""
+        if graph.can_recompute_all():  # as with constants; this spares the import of networkx
+            return set(graph.inputs)
         chosen: set[Node] = set()
         live = set(graph.live)
         for part in connected_parts(graph.live, graph.inputs):
-            paid = [node for node in part if node not in graph.inputs]
-            if not paid:
-                chosen.update(part)
+            if all(node in graph.inputs for node in part):
+                chosen.update(part)  # Nothing need be kept alive for it.
             elif self.work_left > 0:
-                key = tuple((node, node in live, node in graph.inputs, graph.weight(node)) for node in sorted(part))
-                if key not in self._solved:
-                    self.work_left -= len(part) + 5
-                    self._solved[key] = _cut(sorted(part), live, graph)
-                chosen |= self._solved[key]
+                chosen |= self._solve(sorted(part), live, graph)
         return chosen
 
+    def _solve(self, nodes: list[Node], live: set[Node], graph: InputGraph) -> set[Node]:
+        inputs = graph.inputs
+        key = tuple((node, node in live, node in inputs, graph.weight(node)) for node in nodes)
+        if key not in self._solved:
+            self.work_left -= len(nodes) + _WORK_PER_CUT
+            self._solved[key] = _cut(nodes, live, graph)
+        return self._solved[key]
 
-def connected_parts(starts: Collection[Node], inputs: Mapping[Node, Collection[Node]]) -> list[list[Node]]:
-    neighbours: dict[Node, list[Node]] = {}
-    for node, its_inputs in inputs.items():
-        for each in its_inputs:
-            neighbours.setdefault(node, []).append(each)
-            neighbours.setdefault(each, []).append(node)
-    parts, seen = [], set()
-    for start in starts:
-        if start not in seen:
-            seen.add(start)
-            parts.append([start])
-            for node in parts[-1]:
-                for each in neighbours.get(node, ()):
-                    if each not in seen:
-                        seen.add(each)
-                        parts[-1].append(each)
-    return parts
+
+def connected_parts(
+    starts: Collection[Node],
+    inputs: Mapping[Node, Collection[Node]],
+) -> list[set[Node]]:
+    """The connected components, in the order of the first of `starts` that each holds."""
+    edges = [(node, each) for node, its_inputs in inputs.items() for each in its_inputs]
+    if not edges:
+        return [{start} for start in starts]
+
+    import networkx  # slow to import
+
+    graph: networkx.Graph[Node] = networkx.Graph()
+    graph.add_nodes_from(starts)
+    graph.add_edges_from(edges)
+    return list(networkx.connected_components(graph))
 
 
 def _cut(nodes: list[Node], live: set[Node], graph: InputGraph) -> set[Node]:
-    import networkx  # slow to import, and only `best` needs it
+    """Flow runs from what cannot be recomputed to what is live. Returns what is below the cut."""
+    import networkx  # slow to import
 
     network: networkx.DiGraph[object] = networkx.DiGraph()
     for node in nodes:
-        network.add_edge((node, 0), (node, 1), capacity=graph.weight(node))
+        network.add_edge((node, _IN), (node, _OUT), capacity=graph.weight(node))
         if node not in graph.inputs:
-            network.add_edge(_SOURCE, (node, 0))
-        network.add_edges_from(((each, 1), (node, 0)) for each in graph.inputs.get(node, ()))
+            network.add_edge(_SOURCE, (node, _IN))
+        for each in graph.inputs.get(node, ()):
+            network.add_edge((each, _OUT), (node, _IN))
         if node in live:
-            network.add_edge((node, 1), _SINK)
-    _, (_, near_sink) = networkx.minimum_cut(network, _SOURCE, _SINK, flow_func=networkx.flow.boykov_kolmogorov)
-    return {node for node in nodes if (node, 0) in near_sink}
+            network.add_edge((node, _OUT), _SINK)
+    method = networkx.flow.boykov_kolmogorov
+    _, (_, near_sink) = networkx.minimum_cut(network, _SOURCE, _SINK, flow_func=method)
+    return {node for node in nodes if (node, _IN) in near_sink}

@@ -1,29 +1,85 @@
 """A quick estimate of pressure under a set of recomputed registers.
 
-A *root* is recomputed in front of its users, so it is no longer held; its inputs are held wherever it was. An input
-that is *chained* is recomputed too, and passes that on to its own inputs. Pressure is followed at a bounded number
-of *probes*, and a set of probes is an integer with one bit for each.
+A *root* is recomputed in front of its users, so it is no longer held; its inputs are held wherever
+it was. An input that is *chained* is recomputed too, and passes that on to its own inputs. Pressure
+is followed at a bounded number of instructions, the *probes*.
 """
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
+from enum import IntEnum
 from functools import reduce
 from heapq import heapify, heappop, heappush
 from itertools import accumulate
 from operator import add, or_
 
+from msgspec import Struct
+
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.region_set import runs_of
-from rematviz_engine.mir.machine_function import Instruction, Reg
+from rematviz_engine.analysis.regions import Region
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg
 from rematviz_engine.remat.rules import Rules
-from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import NO_LANES, LaneMask, dwords_of
+from rematviz_engine.target.pressure import Pressure, divide_up
 
 _MOST_PROBES = 2400
-HELD, CHAINED, ROOT = range(3)  # the roles
+_SPARSER_IN_OTHER_BANKS = 8  # In a large function it is nearly always ArchVGPRs that run short.
+_UNRANKED = -1  # the rank of a register that cannot be recomputed
+
+Probe = int  # its place in `Probes.positions`
+ProbeSet = int  # one bit for each probe
+Footprint = dict[int, ProbeSet]  # for each dword of a register, the probes that count it
 
 
-def dwords_of(lanes: int) -> list[int]:
-    return [dword for dword in range((lanes.bit_length() + 1) // 2) if lanes >> 2 * dword & 3]
+class Role(IntEnum):
+    """Each gives up more of the register than the one before."""
+
+    HELD = 0
+    CHAINED = 1
+    ROOT = 2
+
+
+Roles = dict[Reg, Role]
+
+
+class Change(Struct, gc=False):
+    """One dword more, or one fewer, at some probes."""
+
+    bank: Bank
+    probes: ProbeSet
+    dwords: int
+
+
+class RoleChange(Struct):
+    old_roles: Roles  # Setting these takes it back.
+    changes: list[Change]
+
+
+class Stretch(Struct):
+    """The pressure that one bank would have at consecutive probes."""
+
+    bank: Bank
+    probes: slice
+    pressures: list[int]
+
+
+class _Demand(Struct):
+    held: Footprint  # where a register is held
+    passed: ProbeSet  # where it makes its inputs needed
+
+
+def union(footprint: Footprint) -> ProbeSet:
+    return reduce(or_, footprint.values(), 0)
+
+
+def _footprint(parts: Iterable[tuple[ProbeSet, LaneMask]]) -> Footprint:
+    footprint: Footprint = {}
+    for probes, lanes in parts:
+        for dword in dwords_of(lanes):
+            footprint[dword] = footprint.get(dword, 0) | probes
+    return footprint
 
 
 class Probes:
@@ -31,74 +87,83 @@ class Probes:
 
     def __init__(self, rules: Rules, order: list[Reg]) -> None:
         self.rules = rules
-        self.program = program = rules.program
-        self.rank = {reg: rank for rank, reg in enumerate(order)}
-        stride = -(-len(program.function.rows) // _MOST_PROBES)
+        self.program = rules.program
+        self.rank = {reg: rank for rank, reg in enumerate(order)}  # inputs before readers
         self.positions: list[int] = []
-        self.regions: list[tuple[int, int]] = []
-        for region in program.regions:
-            chosen = set()
-            for bank, peaks in enumerate(program.peaks):
-                step = stride if bank == 1 or stride == 1 else 8 * stride
-                if peaks.of_region[region.place] or bank == 1:
-                    for start in range(region.above + 1, region.below, step):
-                        chosen.add(max(range(start, min(start + step, region.below)), key=peaks.at.__getitem__))
-            self.regions.append((len(self.positions), len(self.positions) + len(chosen)))
-            self.positions += sorted(chosen)
-        self._own: dict[Reg, dict[int, int]] = {}
-        self._at_users: dict[Reg, dict[int, int]] = {}
+        self.regions: list[slice] = []  # the probes of each
+        stride = divide_up(len(self.program.function.rows), _MOST_PROBES)
+        for region in self.program.regions:
+            first = len(self.positions)
+            self.positions += sorted(self._choose(region, stride))
+            self.regions.append(slice(first, len(self.positions)))
+        self._own: dict[Reg, Footprint] = {}
+        self._at_users: dict[Reg, Footprint] = {}
         self._reads: dict[Reg, dict[Reg, list[int]]] = {}
 
-    def bank(self, reg: Reg) -> int:
+    def _choose(self, region: Region, stride: int) -> set[int]:
+        if stride == 1:
+            return set(range(region.above + 1, region.below))
+        chosen = self._fullest_rows(region, Bank.ARCH_VGPR, stride)
+        for bank in (Bank.SGPR, Bank.AGPR):
+            if self.program.peaks[bank].of_region[region.place]:
+                chosen |= self._fullest_rows(region, bank, stride * _SPARSER_IN_OTHER_BANKS)
+        return chosen
+
+    def _fullest_rows(self, region: Region, bank: Bank, stride: int) -> set[int]:
+        pressure_at = self.program.peaks[bank].at.__getitem__
+        rows = range(region.above + 1, region.below)
+        return {max(rows[at : at + stride], key=pressure_at) for at in range(0, len(rows), stride)}
+
+    def bank(self, reg: Reg) -> Bank:
         return self.program.registers.classes[reg].bank
 
-    def between(self, start: float, end: float) -> int:
-        return (1 << bisect_right(self.positions, end)) - (1 << bisect_right(self.positions, start))
+    def _full_lanes(self, reg: Reg) -> LaneMask:
+        return self.program.registers.classes[reg].lanes
 
-    def at(self, row: Instruction) -> int:
-        return (1 << bisect_right(self.positions, row.position)) - (1 << bisect_left(self.positions, row.position))
+    def between(self, start: Position, end: Position) -> ProbeSet:
+        """After `start`, up to and including `end`."""
+        first = bisect_right(self.positions, start)
+        stop = bisect_right(self.positions, end)
+        return (1 << stop) - (1 << first)
 
-    def counted(self, reg: Reg, live: LiveRange) -> dict[int, int]:
-        """For each dword, the probes that count it."""
-        full = self.program.registers.classes[reg].lanes
+    def at(self, row: Instruction) -> ProbeSet:
+        first = bisect_left(self.positions, row.position)
+        stop = bisect_right(self.positions, row.position)
+        return (1 << stop) - (1 << first)
+
+    def counted(self, reg: Reg, live: LiveRange) -> Footprint:
+        """Where a register would count with this live range."""
+        full = self._full_lanes(reg)
         parts = [(self.between(start, end), lanes) for start, end, lanes in live]
-        return self._by_dword(parts + [(self.at(row), row.def_lanes(reg) & full) for row in self.program.defs[reg]])
+        parts += [(self.at(row), row.def_lanes(reg) & full) for row in self.program.defs[reg]]
+        return _footprint(parts)
 
-    @staticmethod
-    def _by_dword(parts: Iterable[tuple[int, int]]) -> dict[int, int]:
-        masks: dict[int, int] = {}
-        for probes, lanes in parts:
-            for dword in dwords_of(lanes):
-                masks[dword] = masks.get(dword, 0) | probes
-        return masks
-
-    def own(self, reg: Reg) -> dict[int, int]:
+    def own(self, reg: Reg) -> Footprint:
+        """Where a register counts in the unedited program."""
         if reg not in self._own:
             self._own[reg] = self.counted(reg, self.program.ranges[reg])
         return self._own[reg]
 
-    def at_users(self, reg: Reg) -> dict[int, int]:
+    def at_users(self, reg: Reg) -> Footprint:
         if reg not in self._at_users:
-            full = self.program.registers.classes[reg].lanes
-            self._at_users[reg] = self._by_dword(
-                (self.at(row), row.read_lanes(reg) & full) for row in self.rules.users(reg)
-            )
+            full = self._full_lanes(reg)
+            parts = [(self.at(row), row.read_lanes(reg) & full) for row in self.rules.users(reg)]
+            self._at_users[reg] = _footprint(parts)
         return self._at_users[reg]
 
     def reads(self, reg: Reg) -> dict[Reg, list[int]]:
         """The dwords of each input that a register's defs read."""
         if reg not in self._reads:
-            classes, defs = self.program.registers.classes, self.program.defs[reg]
-            lanes = {each: reduce(or_, (row.read_lanes(each) for row in defs)) for each in self.rules.inputs(reg)}
-            self._reads[reg] = {
-                each: [dword for dword in dwords_of(read & classes[each].lanes) if dword in self.own(each)]
-                for each, read in lanes.items()
-            }
+            inputs = self.rules.inputs(reg)
+            self._reads[reg] = {each: self._dwords_read(reg, each) for each in inputs}
         return self._reads[reg]
 
-
-def union(masks: dict[int, int]) -> int:
-    return reduce(or_, masks.values(), 0)
+    def _dwords_read(self, reader: Reg, reg: Reg) -> list[int]:
+        lanes = NO_LANES
+        for row in self.program.defs[reader]:
+            lanes |= row.read_lanes(reg)
+        own = self.own(reg)
+        return [dword for dword in dwords_of(lanes & self._full_lanes(reg)) if dword in own]
 
 
 class Estimate:
@@ -108,99 +173,151 @@ class Estimate:
         self.probes = probes
         self.roots: set[Reg] = set()
         self.chained: set[Reg] = set()  # the roots among them
-        self.pressure = [[peaks.at[position] for position in probes.positions] for peaks in probes.program.peaks]
+        self.pressure: list[list[int]] = [  # for each bank and probe
+            [peaks.at[position] for position in probes.positions] for peaks in probes.program.peaks
+        ]
         self.readers: dict[Reg, set[Reg]] = {}  # the chained registers that read each register
-        self.held: dict[Reg, dict[int, int]] = {}  # where it is not `probes.own`
-        self._passed: dict[Reg, int] = {}
+        self.held: dict[Reg, Footprint] = {}  # where it is not `probes.own`
+        self._passed: dict[Reg, ProbeSet] = {}
         self._cautious = cautious
 
-    def held_at(self, reg: Reg) -> dict[int, int]:
+    def held_at(self, reg: Reg) -> Footprint:
         return self.held[reg] if reg in self.held else self.probes.own(reg)
 
     def peaks(self) -> list[Pressure]:
-        return [Pressure(*(max(bank[first:stop]) for bank in self.pressure)) for first, stop in self.probes.regions]
+        """Of every region, in text order."""
+        return [self._peak(region) for region in self.probes.regions]
 
-    def role(self, reg: Reg) -> int:
+    def _peak(self, region: slice) -> Pressure:
+        sgpr, arch_vgpr, agpr = self.pressure
+        return Pressure(max(sgpr[region]), max(arch_vgpr[region]), max(agpr[region]))
+
+    def role(self, reg: Reg) -> Role:
         if reg in self.roots:
-            return ROOT
-        return CHAINED if reg in self.chained else HELD
+            return Role.ROOT
+        return Role.CHAINED if reg in self.chained else Role.HELD
 
-    def set_roles(self, roles: dict[Reg, int]) -> tuple[dict[Reg, int], list[tuple[int, int, int]]]:
-        """Returns the old roles, and the changes for `shifted`."""
-        old = {reg: self.role(reg) for reg in roles}
+    def set_roles(self, roles: Roles) -> RoleChange:
+        """`pressure` stays as it is until the changes are `shifted` and committed."""
+        old_roles = {reg: self.role(reg) for reg in roles}
         for reg, role in roles.items():
-            (self.roots.add if role == ROOT else self.roots.discard)(reg)
-            (self.chained.add if role else self.chained.discard)(reg)
-            for each in self.probes.reads(reg):
-                readers = self.readers.setdefault(each, set())
-                (readers.add if role else readers.discard)(reg)
-        return old, self._propagate(roles)
+            self._set_role(reg, role)
+        return RoleChange(old_roles, self._propagate(roles))
 
-    def _propagate(self, changed: Collection[Reg]) -> list[tuple[int, int, int]]:
-        probes, changes = self.probes, []
-        queue, queued = [(-probes.rank[reg], reg) for reg in changed], set(changed)
+    def _set_role(self, reg: Reg, role: Role) -> None:
+        if role is Role.ROOT:
+            self.roots.add(reg)
+        else:
+            self.roots.discard(reg)
+        if role is Role.HELD:
+            self.chained.discard(reg)
+            for each in self.probes.reads(reg):
+                self.readers.setdefault(each, set()).discard(reg)
+        else:
+            self.chained.add(reg)
+            for each in self.probes.reads(reg):
+                self.readers.setdefault(each, set()).add(reg)
+
+    def _propagate(self, changed: Collection[Reg]) -> list[Change]:
+        """Readers go before their inputs, so each register is settled once."""
+        probes = self.probes
+        changes: list[Change] = []
+        queued = set(changed)
+        queue = [(-probes.rank[reg], reg) for reg in changed]
         heapify(queue)
         while queue:
-            reg = heappop(queue)[1]
-            was, (now, passed) = self.held_at(reg), self._settle(reg)
-            self.held[reg] = now
-            for dword in was.keys() | now.keys():
-                before, after = was.get(dword, 0), now.get(dword, 0)
-                if before != after:
-                    changes += [(probes.bank(reg), before & ~after, -1), (probes.bank(reg), after & ~before, 1)]
-            if passed != self._passed.get(reg, 0):
-                self._passed[reg] = passed
+            _, reg = heappop(queue)
+            demand = self._demand(reg)
+            changes += self._hold(reg, demand.held)
+            if demand.passed != self._passed.get(reg, 0):
+                self._passed[reg] = demand.passed
                 for each in probes.reads(reg).keys() - queued:
                     queued.add(each)
-                    heappush(queue, (-probes.rank.get(each, -1), each))
+                    heappush(queue, (-probes.rank.get(each, _UNRANKED), each))
         return changes
 
-    def _settle(self, reg: Reg) -> tuple[dict[int, int], int]:
-        """Where a register is held, and where it makes its inputs needed."""
-        probes, own = self.probes, self.probes.own(reg)
-        wanted: dict[int, int] = {}
+    def _hold(self, reg: Reg, now: Footprint) -> list[Change]:
+        was = self.held_at(reg)
+        self.held[reg] = now
+        if was == now:
+            return []
+        bank = self.probes.bank(reg)
+        changes = []
+        for dword in was.keys() | now.keys():
+            before = was.get(dword, 0)
+            after = now.get(dword, 0)
+            if freed := before & ~after:
+                changes.append(Change(bank, freed, -1))
+            if taken := after & ~before:
+                changes.append(Change(bank, taken, 1))
+        return changes
+
+    def _demand(self, reg: Reg) -> _Demand:
+        probes = self.probes
+        own = probes.own(reg)
+        wanted: Footprint = {}  # by its chained readers
         for reader in self.readers.get(reg, ()):
             for dword in probes.reads(reader)[reg]:
                 wanted[dword] = wanted.get(dword, 0) | self._passed.get(reader, 0)
         if reg in self.roots:
+            at_users = probes.at_users(reg)
             needed = union(own)
             if not self._cautious:
-                needed &= ~union(probes.at_users(reg)) | needed >> 1
-            return probes.at_users(reg), needed | union(wanted)
+                needed_at_next = needed >> 1
+                needed &= ~union(at_users) | needed_at_next  # The inputs die in the last copy.
+            return _Demand(at_users, needed | union(wanted))
         if reg in self.chained:
-            return own, union(wanted) if any(mask & ~own[dword] for dword, mask in wanted.items()) else 0
-        return {dword: mask | wanted.get(dword, 0) for dword, mask in own.items()}, 0
+            is_recomputed = any(where & ~own[dword] for dword, where in wanted.items())
+            return _Demand(own, union(wanted) if is_recomputed else 0)
+        held = {dword: where | wanted.get(dword, 0) for dword, where in own.items()}
+        return _Demand(held, 0)
 
-    def shifted(self, changes: list[tuple[int, int, int]]) -> list[tuple[int, int, list[int]]]:
-        """For each bank that changes: the bank, the first probe affected, and the new pressures from there."""
-        result = []
-        for bank in range(3):
-            runs = [(*run, sign) for each, mask, sign in changes if each == bank and mask for run in runs_of(mask)]
-            if runs:
-                start, end = min(run[0] for run in runs), max(run[1] for run in runs)
-                steps = [0] * (end - start + 1)
-                for first, stop, sign in runs:
-                    steps[first - start] += sign
-                    steps[stop - start] -= sign
-                result.append((bank, start, list(map(add, self.pressure[bank][start:end], accumulate(steps)))))
-        return result
+    def shifted(self, changes: list[Change]) -> list[Stretch]:
+        """What the changes would make of `pressure`: one stretch for each bank that they touch."""
+        by_bank: dict[Bank, list[Change]] = {}
+        for change in changes:
+            if change.probes:
+                by_bank.setdefault(change.bank, []).append(change)
+        return [self._shift_bank(bank, its_changes) for bank, its_changes in by_bank.items()]
 
-    def commit(self, shifted: list[tuple[int, int, list[int]]]) -> None:
-        for bank, start, values in shifted:
-            self.pressure[bank][start : start + len(values)] = values
+    def _shift_bank(self, bank: Bank, changes: list[Change]) -> Stretch:
+        touched = 0
+        for change in changes:
+            touched |= change.probes
+        start = _lowest_probe(touched)
+        end = touched.bit_length()
+        steps = [0] * (end - start + 1)  # the change from each probe to the next
+        for change in changes:
+            for first, stop in runs_of(change.probes >> start):
+                steps[first] += change.dwords
+                steps[stop] -= change.dwords
+        pressures = list(map(add, self.pressure[bank][start:end], accumulate(steps)))
+        return Stretch(bank, slice(start, end), pressures)
+
+    def commit(self, shifted: list[Stretch]) -> None:
+        for stretch in shifted:
+            self.pressure[stretch.bank][stretch.probes] = stretch.pressures
 
     def chain_of(self, root: Reg) -> list[Reg]:
-        chain, seen = [root], {root}
+        """The root, and all that is recomputed for it."""
+        chain = [root]
+        seen = {root}
         for reg in chain:
-            new = [each for each in self.probes.reads(reg) if each in self.chained and each not in seen]
-            seen.update(new)
-            chain += new
+            for each in self.probes.reads(reg):
+                if each in self.chained and each not in seen:
+                    seen.add(each)
+                    chain.append(each)
         return chain
 
     def roots_served_by(self, regs: Iterable[Reg]) -> set[Reg]:
         pending = list(regs)
         seen = set(pending)
         for reg in pending:
-            pending += self.readers.get(reg, set()) - seen
-            seen.update(self.readers.get(reg, ()))
+            new = self.readers.get(reg, set()) - seen
+            pending += new
+            seen |= new
         return seen & self.roots
+
+
+def _lowest_probe(probes: ProbeSet) -> Probe:
+    return (probes & -probes).bit_length() - 1

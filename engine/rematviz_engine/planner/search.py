@@ -1,20 +1,43 @@
-"""Bring the estimate under a budget: relieve the fullest probe, again and again, then drop what was not needed."""
+"""Bring the estimate under a budget.
 
-from bisect import bisect_right
+Relieve the fullest probe, again and again, then drop the moves that were not needed.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import gt, sub
+from operator import attrgetter, sub
+from typing import NamedTuple
 
-from rematviz_engine.mir.machine_function import Reg
+from msgspec import Struct
+
+from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.planner.cut import WHOLE, CutSolver, InputGraph, Node, connected_parts
-from rematviz_engine.planner.estimate import CHAINED, HELD, ROOT, Estimate, Probes, union
+from rematviz_engine.planner.estimate import (
+    Change,
+    Estimate,
+    Footprint,
+    Probe,
+    Probes,
+    ProbeSet,
+    Role,
+    Roles,
+    Stretch,
+    union,
+)
 from rematviz_engine.planner.safety import Safety
-from rematviz_engine.target.pressure import Budget, round_up
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.pressure import AGPR_ALIGNMENT, Budget, Pressure, round_down, round_up
 
 MOST_CHAINED = 40  # instructions recomputed for one use
 MOST_COPIES = 10_000
 
 _DEEPEST_INPUT = 10
-_WEIGHT = 64  # of a dword in the bank that is short; one in a bank with room weighs 1
+_WEIGHT_WHEN_SHORT = 64  # of a dword in a bank that is short
+_WEIGHT_WITH_ROOM = 1
+_RELIEF_ORDER = (Bank.ARCH_VGPR, Bank.AGPR, Bank.SGPR)
+_NO_EXCESS = Pressure(0, 0, 0)
+_PRUNING_ROUNDS = 2  # Giving up a root can make room for another to go.
 
 
 @dataclass(slots=True)
@@ -26,6 +49,66 @@ class Effort:
     trials_left: int
 
 
+class _Extent(Struct, gc=False):
+    """From the first to the last position where a register counts."""
+
+    start: Position
+    end: Position
+    reg: Reg
+
+
+class _Chain(NamedTuple):
+    """What it takes to free one live node."""
+
+    recomputed: list[Node]  # the node itself first
+    newly_held: list[Node]  # in the bank that is short
+
+
+class _Option(NamedTuple):
+    """Registers that pay only together."""
+
+    work_per_gain: float
+    first: Node  # breaks ties
+    roles: Roles
+
+
+_start_of = attrgetter("start")
+
+
+def _find_extents(probes: Probes) -> list[_Extent]:
+    """Of the registers that can be recomputed and meet a probe, by start."""
+    program = probes.program
+    extents = []
+    for reg in probes.rank:
+        if live := program.ranges[reg]:
+            start, _, _ = live[0]
+            _, end, _ = live[-1]
+            if probes.between(start - 1, end):
+                first_def = program.defs[reg][0]
+                extents.append(_Extent(min(start, first_def.position), end, reg))
+    return sorted(extents, key=_start_of)
+
+
+def _region_limits(budget: Budget, peak: Pressure, shrunk: Bank) -> Pressure:
+    """Where the vector banks share a file, `shrunk` gets what the other leaves."""
+    if not budget.unified:
+        return Pressure(budget.sgpr, budget.vgpr, budget.vgpr)
+    if peak.agpr and shrunk is Bank.ARCH_VGPR:
+        agprs = min(peak.agpr, budget.vgpr)
+        left = round_down(budget.unified - agprs, AGPR_ALIGNMENT)
+        return Pressure(budget.sgpr, min(left, budget.vgpr), agprs)
+    arch_vgprs = budget.vgpr
+    if peak.agpr:
+        arch_vgprs = round_up(min(peak.arch_vgpr, budget.vgpr), AGPR_ALIGNMENT)
+    left = max(budget.unified - arch_vgprs, 0)
+    return Pressure(budget.sgpr, arch_vgprs, min(left, budget.vgpr))
+
+
+def _growth_at(changes: list[Change], bank: Bank, probe: Probe) -> int:
+    bit = 1 << probe
+    return sum(change.dwords for change in changes if change.bank is bank and change.probes & bit)
+
+
 class Search:
     def __init__(self, probes: Probes, safety: Safety, effort: Effort, cautious: bool) -> None:
         self.probes = probes
@@ -34,193 +117,262 @@ class Search:
         self._safety = safety
         self._effort = effort
         self._copies = 0  # roughly
-        self._never: set[tuple[Reg, int]] = set()  # roles that proved unsafe
-        program = probes.program
-        spread = ((live[0][0], live[-1][1], reg) for reg in probes.rank if (live := program.ranges[reg]))
-        self._extents = sorted(
-            (min(start, program.defs[reg][0].position), end, reg)
-            for start, end, reg in spread
-            if probes.between(start - 1, end)
-        )
+        self._unsafe_roots: set[Reg] = set()  # as trials have shown
+        self._unsafe_chained: set[Reg] = set()
+        self._extents = _find_extents(probes)
+
+    # Limits
+
+    def _set_limits(self, budget: Budget, shrunk: Bank) -> None:
+        self.limits = [[] for _ in Bank]
+        for region, peak in zip(self.probes.regions, self.estimate.peaks(), strict=True):
+            limits = _region_limits(budget, peak, shrunk)
+            for of_bank, limit in zip(self.limits, limits, strict=True):
+                of_bank += [limit] * (region.stop - region.start)
+
+    def settle_limits(self) -> None:
+        """Take what was reached as the limit: lowering anything further gains nothing."""
+        for bank in Bank:
+            reached = self._worst_excess(bank)
+            self.limits[bank] = [limit + reached for limit in self.limits[bank]]
+
+    def _excess_at(self, bank: Bank, probe: Probe) -> int:
+        """Negative where there is room."""
+        return self.estimate.pressure[bank][probe] - self.limits[bank][probe]
+
+    def _excesses(self, bank: Bank) -> list[int]:
+        return list(map(sub, self.estimate.pressure[bank], self.limits[bank]))
+
+    def _worst_excess(self, bank: Bank) -> int:
+        return max([0, *self._excesses(bank)])
+
+    def _commit_if_fits(self, changes: list[Change], allowed_excess: Sequence[int]) -> bool:
+        shifted = self.estimate.shifted(changes)
+        if any(self._excess_over(each) > allowed_excess[each.bank] for each in shifted):
+            return False
+        self.estimate.commit(shifted)
+        return True
+
+    def _excess_over(self, stretch: Stretch) -> int:
+        limits = self.limits[stretch.bank][stretch.probes]
+        excess: int = max(map(sub, stretch.pressures, limits))
+        return excess
+
+    # Lowering
 
     def lower(self, budget: Budget) -> None:
         """Where the vector banks share a file, each in turn gets what the other leaves."""
-        for shrunk in (1, 2) if budget.unified and any(self.estimate.pressure[2]) else (1,):
+        turns = [Bank.ARCH_VGPR]
+        if budget.unified and any(self.estimate.pressure[Bank.AGPR]):
+            turns.append(Bank.AGPR)
+        for shrunk in turns:
             self._set_limits(budget, shrunk)
-            for bank in (1, 2, 0):
+            for bank in _RELIEF_ORDER:
                 while self._relieve_fullest(bank):
                     pass
 
-    def _set_limits(self, budget: Budget, shrunk: int) -> None:
-        self.limits = [[], [], []]
-        for (first, stop), (_, arch_vgprs, agprs) in zip(self.probes.regions, self.estimate.peaks(), strict=True):
-            most = [budget.sgpr, budget.vgpr, budget.vgpr]
-            if budget.unified and agprs and shrunk == 1:
-                most[1:] = (
-                    min(budget.vgpr, (budget.unified - min(agprs, budget.vgpr)) // 4 * 4),
-                    min(agprs, budget.vgpr),
-                )
-            elif budget.unified:
-                used = round_up(min(arch_vgprs, budget.vgpr), 4) if agprs else budget.vgpr
-                most[1:] = used, min(max(budget.unified - used, 0), budget.vgpr)
-            for bank, limit in zip(self.limits, most, strict=True):
-                bank += [limit] * (stop - first)
-
-    def _excesses(self, bank: int) -> list[int]:
-        return list(map(sub, self.estimate.pressure[bank], self.limits[bank]))
-
-    def _relieve_fullest(self, bank: int) -> bool:
+    def _relieve_fullest(self, bank: Bank) -> bool:
+        """Returns whether it is worth another go."""
         excesses = self._excesses(bank)
         worst = max(excesses)
         if worst <= 0 or self._effort.probes_left <= 0:
             return False
         self._effort.probes_left -= 1
-        probe, known = excesses.index(worst), len(self._never)
-        ceilings = [max(0, *self._excesses(each)) for each in range(3)]
-        for roles in self._options(bank, probe):
-            if self.estimate.pressure[bank][probe] <= self.limits[bank][probe] or self._copies >= MOST_COPIES:
+        probe = excesses.index(worst)
+        known_unsafe = self._count_unsafe()
+        allowed_excess = [self._worst_excess(each) for each in Bank]  # No bank may get worse.
+        for option in self._options(bank, probe):
+            if self._excess_at(bank, probe) <= 0 or self._copies >= MOST_COPIES:
                 break
-            self._try(roles, bank, probe, ceilings)
-        return self.estimate.pressure[bank][probe] - self.limits[bank][probe] < worst or len(self._never) > known
+            self._try(option.roles, bank, probe, allowed_excess)
+        return self._excess_at(bank, probe) < worst or self._count_unsafe() > known_unsafe
 
-    def _role_at(self, reg: Reg, bit: int) -> int:
+    def _count_unsafe(self) -> int:
+        return len(self._unsafe_roots) + len(self._unsafe_chained)
+
+    def _try(self, roles: Roles, bank: Bank, probe: Probe, allowed_excess: list[int]) -> None:
+        if self._effort.trials_left <= 0:
+            return
+        self._effort.trials_left -= 1
+        estimate = self.estimate
+        trial = estimate.set_roles(roles)
+        helps = _growth_at(trial.changes, bank, probe) < 0
+        if helps and self._is_safe(roles) and self._commit_if_fits(trial.changes, allowed_excess):
+            for root in estimate.roots.intersection(roles):
+                self._copies += len(estimate.chain_of(root)) * len(self.probes.rules.users(root))
+        else:
+            estimate.set_roles(trial.old_roles)
+
+    def _is_safe(self, roles: Roles) -> bool:
+        """Whether each root that `roles` affect can have its chain. Remembers what is to blame."""
+        estimate = self.estimate
+        for root in sorted(estimate.roots_served_by(roles)):
+            chain = estimate.chain_of(root)
+            if sum(len(self.probes.program.defs[reg]) for reg in chain) > MOST_CHAINED:
+                return False
+            if unsafe := [reg for reg in chain if not self._safety.can_serve(reg, root)]:
+                self._unsafe_chained.update(unsafe)
+                if any(reg in estimate.roots and reg not in roles for reg in unsafe):
+                    self._unsafe_roots.add(root)
+                return False
+        return True
+
+    # The options at one probe
+
+    def _options(self, bank: Bank, probe: Probe) -> list[_Option]:
+        """The cheapest for what it frees comes first."""
+        graph = self._graph(bank, probe)
+        chains = self._chains(graph, bank)
+        newly_held = {node: chain.newly_held for node, chain in chains.items()}
+        options = []
+        for part in connected_parts(chains, newly_held):
+            freed = {node: chains[node] for node in sorted(part) if node in chains}
+            held = part.difference(freed)
+            gain = sum(map(graph.weight, freed)) - sum(map(graph.weight, held))
+            work = sum(self._work(reg, len(chain.recomputed)) for (reg, _), chain in freed.items())
+            options.append(_Option(work / max(gain, 1), min(freed), self._roles(freed, probe)))
+        return sorted(options, key=attrgetter("work_per_gain", "first"))
+
+    def _roles(self, freed: dict[Node, _Chain], probe: Probe) -> Roles:
+        roles: Roles = {}
+        for chain in freed.values():
+            for reg, _ in chain.recomputed:
+                if reg not in self.estimate.chained:
+                    roles[reg] = Role.CHAINED
+        for reg, _ in freed:
+            roles[reg] = self._role_at(reg, 1 << probe)
+        return roles
+
+    def _role_at(self, reg: Reg, bit: ProbeSet) -> Role:
         """The role that frees a register at a probe, or HELD if none can."""
         probes = self.probes
         if reg not in probes.rank or union(probes.at_users(reg)) & bit:
-            return HELD
-        role = ROOT if union(probes.own(reg)) & bit else CHAINED
-        is_unsafe = (reg, role) in self._never or (
-            (reg, CHAINED) in self._never and bool(self.estimate.readers.get(reg))
-        )
-        return HELD if is_unsafe or (role == ROOT and not self._safety.can_serve(reg, reg)) else role
+            return Role.HELD
+        if not union(probes.own(reg)) & bit:  # It is held here only as an input.
+            return Role.HELD if reg in self._unsafe_chained else Role.CHAINED
+        if reg in self._unsafe_roots:
+            return Role.HELD
+        if reg in self._unsafe_chained and self.estimate.readers.get(reg):
+            return Role.HELD  # A root is chained into its readers too.
+        return Role.ROOT if self._safety.can_serve(reg, reg) else Role.HELD
 
-    def _graph(self, bank: int, probe: int) -> InputGraph:
-        probes, estimate, bit = self.probes, self.estimate, 1 << probe
-        position = probes.positions[probe]
-        around = (
-            reg for _, end, reg in self._extents[: bisect_right(self._extents, (position + 1,))] if end >= position
-        )
-        live = [
+    def _freeable(self, bank: Bank, probe: Probe) -> list[Node]:
+        """The bank's registers that are held at a probe and need not be."""
+        position = self.probes.positions[probe]
+        bit = 1 << probe
+        started = self._extents[: bisect_left(self._extents, position + 1, key=_start_of)]
+        around = {extent.reg for extent in started if extent.end >= position}
+        return [
             (reg, WHOLE)
-            for reg in sorted({*around, *estimate.held})
-            if probes.bank(reg) == bank and union(estimate.held_at(reg)) & bit and self._role_at(reg, bit)
+            for reg in sorted(around.union(self.estimate.held))
+            if self.probes.bank(reg) is bank
+            if union(self.estimate.held_at(reg)) & bit
+            if self._role_at(reg, bit) is not Role.HELD
         ]
+
+    def _graph(self, bank: Bank, probe: Probe) -> InputGraph:
+        live = self._freeable(bank, probe)
+        is_live = set(live)
+        bit = 1 << probe
+        dword_weights = [self._dword_weight(each, bank, probe) for each in Bank]
+
+        def weight(node: Node) -> int:
+            reg, dword = node
+            if node in is_live:
+                dwords = sum(1 for where in self.estimate.held_at(reg).values() if where & bit)
+            elif dword == WHOLE:
+                dwords = len(self.probes.own(reg))
+            else:
+                dwords = 1
+            return dwords * dword_weights[self.probes.bank(reg)]
+
+        return InputGraph(live, self._inputs(live, bit), weight)
+
+    def _dword_weight(self, bank: Bank, short: Bank, probe: Probe) -> int:
+        has_room = bank is not short and self._excess_at(bank, probe) < 0
+        return _WEIGHT_WITH_ROOM if has_room else _WEIGHT_WHEN_SHORT
+
+    def _inputs(self, live: list[Node], bit: ProbeSet) -> dict[Node, list[Node]]:
+        """Follow inputs up from the live nodes, while they are missing and can be recomputed."""
         inputs: dict[Node, list[Node]] = {}
         depths = dict.fromkeys(live, 0)
         pending = live.copy()
         for node in pending:
+            reader, _ = node
             inputs[node] = []
-            for reg, dwords in probes.reads(node[0]).items():
-                held, whole = estimate.held_at(reg), (reg, WHOLE)
-                missing = [dword for dword in dwords if not held.get(dword, 0) & bit]
-                can_chain = reg in probes.rank and (reg, CHAINED) not in self._never
-                if whole not in depths and missing and can_chain and depths[node] < _DEEPEST_INPUT:
+            for reg, dwords in self.probes.reads(reader).items():
+                whole = (reg, WHOLE)
+                if whole in depths:
+                    inputs[node].append(whole)
+                    continue
+                held = self.estimate.held_at(reg)
+                missing = [(reg, dword) for dword in dwords if not held.get(dword, 0) & bit]
+                can_chain = reg in self.probes.rank and reg not in self._unsafe_chained
+                if missing and can_chain and depths[node] < _DEEPEST_INPUT:
                     depths[whole] = depths[node] + 1
                     pending.append(whole)
-                inputs[node] += [whole] if whole in depths else [(reg, dword) for dword in missing]
+                    inputs[node].append(whole)
+                else:
+                    inputs[node] += missing
+        return inputs
 
-        def weight(node: Node) -> int:
-            reg, other = node[0], probes.bank(node[0])
-            dwords = 1 if node[1] != WHOLE else len(probes.own(reg))
-            if not depths.get(node, 1):
-                dwords = sum(bool(mask & bit) for mask in estimate.held_at(reg).values())
-            has_room = other != bank and estimate.pressure[other][probe] < self.limits[other][probe]
-            return dwords * (1 if has_room else _WEIGHT)
-
-        return InputGraph(live, inputs, weight)
-
-    def _chains(self, graph: InputGraph, bank: int) -> tuple[dict[Node, list[Node]], dict[Node, list[Node]]]:
-        """For each live node that the cut frees: what is recomputed for it, and what is newly held in its bank."""
-        recomputed, live = self._effort.solver.recomputed(graph), set(graph.live)
-        chains: dict[Node, list[Node]] = {}
-        newly_held: dict[Node, list[Node]] = {}
+    def _chains(self, graph: InputGraph, bank: Bank) -> dict[Node, _Chain]:
+        """For each live node that the cut frees, or whose inputs are all live anyway."""
+        recomputed = self._effort.solver.recomputed(graph)
+        live = set(graph.live)
+        chains = {}
         for node in graph.live:
             if node not in recomputed and not live.issuperset(graph.inputs[node]):
                 continue
-            chain, held = [node], list[Node]()
-            for member in chain:
+            chain = _Chain(recomputed=[node], newly_held=[])
+            members = chain.recomputed
+            for member in members:
                 for each in graph.inputs[member]:
-                    if each not in live and each not in chain and len(chain) <= MOST_CHAINED:
-                        (chain if each in recomputed else held).append(each)
-            chains[node], newly_held[node] = chain, [each for each in held if self.probes.bank(each[0]) == bank]
-        return chains, newly_held
-
-    def _options(self, bank: int, probe: int) -> list[dict[Reg, int]]:
-        """Groups of registers that pay only together, the cheapest for what it frees first."""
-        graph = self._graph(bank, probe)
-        chains, newly_held = self._chains(graph, bank)
-        options = []
-        for part in connected_parts(list(chains), newly_held):
-            group = [node for node in part if node in chains]
-            roles = {reg: CHAINED for node in group for reg, _ in chains[node] if reg not in self.estimate.chained}
-            roles |= {reg: self._role_at(reg, 1 << probe) for reg, _ in group}
-            gain = sum(graph.weight(node) * (1 if node in chains else -1) for node in part)
-            cost = sum(self._work(node[0], len(chains[node])) for node in group)
-            options.append((cost / max(gain, 1), group[0], roles))
-        return [roles for _, _, roles in sorted(options, key=lambda option: option[:2])]
+                    reg, _ = each
+                    if each in live or each in members or len(members) > MOST_CHAINED:
+                        continue
+                    if each in recomputed:
+                        members.append(each)
+                    elif self.probes.bank(reg) is bank:
+                        chain.newly_held.append(each)
+            chains[node] = chain
+        return chains
 
     def _work(self, root: Reg, instructions: int) -> int:
         frequencies = self.probes.program.frequencies
         return instructions * sum(frequencies[user.block] for user in self.probes.rules.users(root))
 
-    def _is_safe(self, roles: dict[Reg, int]) -> bool:
-        for root in sorted(self.estimate.roots_served_by(roles)):
-            chain = self.estimate.chain_of(root)
-            if sum(len(self.probes.program.defs[reg]) for reg in chain) > MOST_CHAINED:
-                return False
-            if unsafe := [reg for reg in chain if not self._safety.can_serve(reg, root)]:
-                self._never.update((reg, CHAINED) for reg in unsafe)
-                self._never.update((root, ROOT) for reg in unsafe if reg in self.estimate.roots and reg not in roles)
-                return False
-        return True
-
-    def _fits(self, shifted: list[tuple[int, int, list[int]]], ceilings: list[int]) -> bool:
-        return all(
-            max(map(sub, values, self.limits[bank][start : start + len(values)])) <= ceilings[bank]
-            for bank, start, values in shifted
-        )
-
-    def _try(self, roles: dict[Reg, int], bank: int, probe: int, ceilings: list[int]) -> None:
-        estimate = self.estimate
-        if self._effort.trials_left <= 0:
-            return
-        self._effort.trials_left -= 1
-        old, changes = estimate.set_roles(roles)
-        freed = -sum(sign for each, mask, sign in changes if each == bank and mask >> probe & 1)
-        if freed > 0 and self._is_safe(roles) and self._fits(shifted := estimate.shifted(changes), ceilings):
-            estimate.commit(shifted)
-            new_roots = estimate.roots.intersection(roles)
-            self._copies += sum(len(estimate.chain_of(root)) * len(self.probes.rules.users(root)) for root in new_roots)
-        else:
-            estimate.set_roles(old)
-
-    def settle_limits(self) -> None:
-        """Take what was reached as the limit: lowering anything further gains nothing."""
-        for bank in range(3):
-            reached = max(0, *self._excesses(bank))
-            self.limits[bank] = [limit + reached for limit in self.limits[bank]]
+    # Giving back what the limits have room for
 
     def prune(self) -> None:
+        """Try the costliest roots first."""
         estimate = self.estimate
-        by_work = sorted(estimate.roots, key=lambda root: (-self._work(root, len(estimate.chain_of(root))), -root))
-        # Giving up a root can make room for another to go, so look twice.
-        attempts = [(root, role) for root in by_work * 2 for role in (HELD, CHAINED)]
-        for reg, role in attempts + [(reg, HELD) for reg in sorted(estimate.chained, reverse=True)]:
-            if estimate.role(reg) > role and (role == HELD or estimate.readers.get(reg)):
-                old, changes = estimate.set_roles({reg: role})
-                if self._fits(shifted := estimate.shifted(changes), [0, 0, 0]):
-                    estimate.commit(shifted)
-                else:
-                    estimate.set_roles(old)
+        work = {root: self._work(root, len(estimate.chain_of(root))) for root in estimate.roots}
+        roots = sorted(work, key=lambda root: (work[root], root), reverse=True)
+        chained = sorted(estimate.chained, reverse=True)
+        for root in roots * _PRUNING_ROUNDS:
+            self._demote(root, Role.HELD)
+            if estimate.readers.get(root):
+                self._demote(root, Role.CHAINED)
+        for reg in chained:
+            self._demote(reg, Role.HELD)
 
-    def claim_room(self, reg: Reg, masks: dict[int, int]) -> bool:
+    def _demote(self, reg: Reg, role: Role) -> None:
+        if self.estimate.role(reg) > role:
+            trial = self.estimate.set_roles({reg: role})
+            if not self._commit_if_fits(trial.changes, _NO_EXCESS):
+                self.estimate.set_roles(trial.old_roles)
+
+    def claim_room(self, reg: Reg, footprint: Footprint) -> bool:
         """Hold a root over some probes after all, if they have room for it."""
-        estimate, held = self.estimate, self.estimate.held_at(reg)
-        shifted = estimate.shifted(
-            [(self.probes.bank(reg), mask & ~held.get(dword, 0), 1) for dword, mask in masks.items()]
-        )
-        if any(any(map(gt, values, self.limits[bank][start : start + len(values)])) for bank, start, values in shifted):
+        bank = self.probes.bank(reg)
+        held = self.estimate.held_at(reg).copy()
+        changes = []
+        for dword, where in footprint.items():
+            already = held.get(dword, 0)
+            changes.append(Change(bank, where & ~already, 1))
+            held[dword] = already | where
+        if not self._commit_if_fits(changes, _NO_EXCESS):
             return False
-        estimate.commit(shifted)
-        estimate.held[reg] = {dword: held.get(dword, 0) | masks.get(dword, 0) for dword in held.keys() | masks.keys()}
+        self.estimate.held[reg] = held
         return True
