@@ -7,8 +7,9 @@ Ballast brings the pressure near a step of occupancy, so that the stage has some
 import random
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from rematviz_engine.target.processors import PROCESSORS
+from rematviz_engine.target.processors import PROCESSORS, Processor
 from rematviz_engine.target.subtarget import LLVM_24, Subtarget
 
 _STATEMENTS = 6  # about how many a block has
@@ -35,6 +36,18 @@ class _Value:
     uses: int = 0
 
 
+class _NewValue(NamedTuple):
+    value: _Value
+    defined: str  # the operand that defines it, with its class
+
+
+class _Weights(NamedTuple):
+    """How often a kind of statement comes among the opening definitions, and after them."""
+
+    opening: float
+    later: float
+
+
 @dataclass
 class _Writer:
     random: random.Random
@@ -50,13 +63,14 @@ class _Writer:
             return {"v": "vgpr_32", "s": "sreg_32", "a": "agpr_32", "av": "av_32"}[bank]
         aligned = PROCESSORS[self.processor].unified or self.processor.startswith("gfx125")
         stem = {"v": "vreg", "s": "sgpr", "a": "areg", "av": "av"}[bank]
-        return f"{stem}_{dwords * 32}{'_align2' if aligned and bank != 's' else ''}"
+        suffix = "_align2" if aligned and bank != "s" else ""
+        return f"{stem}_{dwords * 32}{suffix}"
 
-    def new(self, bank: str, dwords: int = 1) -> tuple[_Value, str]:
+    def new(self, bank: str, dwords: int = 1) -> _NewValue:
         self.registers += 1
         # Out of order on purpose: LLVM renumbers by first mention.
         value = _Value(f"%{self.registers ^ 5}", bank, dwords)
-        return value, f"{value.name}:{self.register_class(bank, dwords)}"
+        return _NewValue(value, f"{value.name}:{self.register_class(bank, dwords)}")
 
     def emit(self, text: str) -> None:
         self.lines.append(f"    {text}")
@@ -79,15 +93,19 @@ class _Writer:
         fitting = [value for value in live if bank in (None, value.bank) and dwords in (None, value.dwords)]
         if not fitting:
             return None
-        value = self.random.choices(fitting, [0.15 if each.uses else 1 for each in fitting])[0]
+        weights = [0.15 if each.uses else 1 for each in fitting]
+        value = self.random.choices(fitting, weights)[0]
         value.uses += 1
         return value
 
     def dword_of(self, value: _Value) -> str:
-        return value.name + (f".sub{self.random.randrange(value.dwords)}" if value.dwords > 1 else "")
+        if value.dwords == 1:
+            return value.name
+        return f"{value.name}.sub{self.random.randrange(value.dwords)}"
 
     def constant(self, live: list[_Value]) -> None:
-        number, bank = self.random.randrange(65, 999), self.random.choice([self.vector_bank(), "v", "s"])
+        number = self.random.randrange(65, 999)
+        bank = self.random.choice([self.vector_bank(), "v", "s"])
         value, defined = self.new(bank)
         if bank == "av":
             self.emit(f"{defined} = IMPLICIT_DEF")
@@ -111,17 +129,22 @@ class _Writer:
                 f"COPY {operand}",
             ]
             choices = scalar if bank == "s" else vector
-            self.emit(f"{defined} = {self.random.choices(choices, [5, 2, 1][: len(choices)])[0]}")
+            weights = [5, 2, 1][: len(choices)]
+            operation = self.random.choices(choices, weights)[0]
+            self.emit(f"{defined} = {operation}")
             live.append(value)
 
     def pair(self, live: list[_Value]) -> None:
         value, defined = self.new("v", 2)
         first, second = self.random.sample(["sub0", "sub1"], 2)
-        self.emit(f"undef {defined.replace(':', f'.{first}:')} = V_MOV_B32_e32 {self.registers}, implicit $exec")
+        first_half = defined.replace(":", f".{first}:")
+        second_half = defined.replace(":", f".{second}:")
+        self.emit(f"undef {first_half} = V_MOV_B32_e32 {self.registers}, implicit $exec")
         if self.random.random() < 0.7:
-            self.emit(f"{defined.replace(':', f'.{second}:')} = V_MOV_B32_e32 {self.registers + 100}, implicit $exec")
+            self.emit(f"{second_half} = V_MOV_B32_e32 {self.registers + 100}, implicit $exec")
         else:
-            value.name, value.dwords = f"{value.name}.{first}", 1
+            value.name = f"{value.name}.{first}"
+            value.dwords = 1
         live.append(value)
 
     def wide_load(self, live: list[_Value]) -> None:
@@ -129,12 +152,17 @@ class _Writer:
         value, defined = self.new("s", 8)
         self.emit(f"{defined} = S_LOAD_DWORDX8_IMM {base.name}, 16, 0 :: (invariant load (s256), addrspace 4)")
         half = self.random.choice(["sub0_sub1_sub2_sub3", "sub4_sub5_sub6_sub7"])
-        live += [base, _Value(f"{value.name}.{half}", "half", 1) if self.narrows_loads else value]
+        if self.narrows_loads:
+            value = _Value(f"{value.name}.{half}", "half", 1)
+        live += [base, value]
 
     def use(self, live: list[_Value]) -> None:
-        values = filter(None, (self.pick(live) for _ in range(self.random.randint(1, 3))))
-        operands = [self.dword_of(value) if self.random.random() < 0.3 else value.name for value in values]
-        self.emit(", ".join([f"S_NOP {len(self.lines)}", *(f"implicit {operand}" for operand in operands)]))
+        text = f"S_NOP {len(self.lines)}"
+        for _ in range(self.random.randint(1, 3)):
+            if value := self.pick(live):
+                operand = self.dword_of(value) if self.random.random() < 0.3 else value.name
+                text += f", implicit {operand}"
+        self.emit(text)
 
     def overwrite(self, live: list[_Value]) -> None:
         if (value := self.pick(live, "v")) and "." not in value.name:
@@ -142,7 +170,8 @@ class _Writer:
             source = part if self.random.random() < 0.6 else "3"
             undef = "undef " if "." in part and source == "3" and self.random.random() < 0.2 else ""
             if undef:  # the other lanes may now be undefined, so later reads take the register whole
-                value.bank, value.dwords = "partial", 1
+                value.bank = "partial"
+                value.dwords = 1
             self.emit(f"{undef}{part} = V_NOT_B32_e32 {source}, implicit $exec")
 
     def oddity(self, live: list[_Value]) -> None:
@@ -150,7 +179,8 @@ class _Writer:
         source = self.pick(live, "v")
         if source is None:
             return
-        operand, whole = self.dword_of(source), source.name.partition(".")[0]
+        operand = self.dword_of(source)
+        whole = source.name.partition(".")[0]
         value, defined = self.new("v")
         mask, mask_class = self.new("s", self.wave_size // 32)
         written = f"{mask.name}:{'sreg_64' if mask.dwords == 2 else 'sreg_32'}"
@@ -186,25 +216,31 @@ class _Writer:
         self.emit(text + (f", implicit {value.name}" if value else ""))
 
     def spike(self, live: list[_Value]) -> None:
-        values = self.opaque(self.random.choice([self.vector_bank(), "v", "s"]), self.random.randint(1, 6))
+        bank = self.random.choice([self.vector_bank(), "v", "s"])
+        values = self.opaque(bank, self.random.randint(1, 6))
         if self.random.random() < 0.9:
-            self.emit("S_NOP 0, " + ", ".join(f"implicit {value.name}" for value in values))
+            self.read_all(values)
 
-    def statements(self, live: list[_Value], defines: bool = False) -> None:
-        kinds = [
-            self.constant,
-            self.computed,
-            self.pair,
-            self.wide_load,
-            self.use,
-            self.overwrite,
-            self.boundary,
-            self.spike,
-            self.oddity,
-        ]
-        weights = [9, 4, 2, 0.4, 1, 0.3, 0.7, 0.5, 2] if defines else [2, 2, 0.5, 0.1, 5, 0.7, 1.2, 2, 1]
-        for _ in range(self.random.randint(defines * 2, _STATEMENTS * (1 + defines))):
-            self.random.choices(kinds, weights)[0](live)
+    def read_all(self, values: list[_Value]) -> None:
+        self.emit("S_NOP 0, " + ", ".join(f"implicit {value.name}" for value in values))
+
+    def statements(self, live: list[_Value], opening: bool = False) -> None:
+        kinds = {
+            self.constant: _Weights(9, 2),
+            self.computed: _Weights(4, 2),
+            self.pair: _Weights(2, 0.5),
+            self.wide_load: _Weights(0.4, 0.1),
+            self.use: _Weights(1, 5),
+            self.overwrite: _Weights(0.3, 0.7),
+            self.boundary: _Weights(0.7, 1.2),
+            self.spike: _Weights(0.5, 2),
+            self.oddity: _Weights(2, 1),
+        }
+        weights = [each.opening if opening else each.later for each in kinds.values()]
+        count = self.random.randint(2, 2 * _STATEMENTS) if opening else self.random.randint(0, _STATEMENTS)
+        for _ in range(count):
+            write = self.random.choices(list(kinds), weights)[0]
+            write(live)
             if self.random.random() < 0.15 and live:
                 named = self.random.choice(live).name
                 self.emit(f"DBG_VALUE {named}, $noreg, !5, !DIExpression(), debug-location !7")
@@ -231,7 +267,8 @@ class _Writer:
 
     def structure(self, live: list[_Value], depth: int) -> None:
         kind = self.random.choice(["next", "loop", "diamond", "skip", "two-entries"] if depth else ["next"])
-        first, last = self.reserve(), self.reserve() if kind != "next" else 0
+        first = self.reserve()
+        last = self.reserve() if kind != "next" else 0
         if kind == "next":
             self.leave_for(first)
         elif kind == "loop":
@@ -270,47 +307,85 @@ def _attributes(chance: random.Random) -> str:
         "amdgpu-agpr-alloc": ["0", "16,32"],
         "amdgpu-lds-size": ["4096", "30000"],
     }
-    return " ".join(f'"{name}"="{chance.choice(values)}"' for name, values in choices.items() if chance.random() < 0.2)
+    chosen = []
+    for name, values in choices.items():
+        if chance.random() < 0.2:
+            chosen.append(f'"{name}"="{chance.choice(values)}"')
+    return " ".join(chosen)
 
 
-def generate(seed: int, *, narrows_loads: bool = False) -> str:
-    """One function; seeds take the processors in turn. `narrows_loads` brings LLVM's narrowing bugs into play."""
-    chance = random.Random(seed)
-    processor = list(PROCESSORS)[seed % len(PROCESSORS)]
-    described = PROCESSORS[processor]
-    wave_size = chance.choice([described.wave_sizes[0], *described.wave_sizes])
-    writer = _Writer(chance, processor, narrows_loads, wave_size)
-    modes = [f"+wavefrontsize{wave_size}"]
-    if described.has_wgp_mode and chance.random() < 0.3:
-        modes.append("+cumode")
-    triple = chance.choice(["amdgcn", "amdgcn-amd-amdhsa"])
-    attributes = f'{_attributes(chance)} "target-features"="{",".join(modes)}"'
-    if described.generation == 12 and described.has_wgp_mode and wave_size == 32 and chance.random() < 0.3:
-        attributes += f' "amdgpu-dynamic-vgpr-block-size"="{chance.choice([16, 32])}"'
-    fields: dict[str, list[object]] = {"ldsSize": [1600, 8192, 20000], "occupancy": [4, 7, 8], "memoryBound": ["true"]}
-    info = "".join(f"  {name}: {chance.choice(values)}\n" for name, values in fields.items() if chance.random() < 0.1)
+def _features(chance: random.Random, processor: Processor, wave_size: int) -> str:
+    features = f"+wavefrontsize{wave_size}"
+    if processor.has_wgp_mode and chance.random() < 0.3:
+        features += ",+cumode"
+    return features
 
+
+def _function_info(chance: random.Random) -> str:
+    choices = {
+        "ldsSize": ["1600", "8192", "20000"],
+        "occupancy": ["4", "7", "8"],
+        "memoryBound": ["true"],
+    }
+    info = "  isEntryFunction: true\n"
+    for name, values in choices.items():
+        if chance.random() < 0.1:
+            info += f"  {name}: {chance.choice(values)}\n"
+    return info
+
+
+def _body(writer: _Writer, processor: Processor) -> str:
+    chance = writer.random
     writer.label(0)
-    waves = chance.choice([described.max_waves] * 3 + list(range(3, described.max_waves)))
-    step = min(Subtarget(described, LLVM_24, wave_size).max_vgprs(waves), 256)
+    waves = chance.choice([processor.max_waves] * 3 + list(range(3, processor.max_waves)))
+    subtarget = Subtarget(processor, LLVM_24, writer.wave_size)
+    step = min(subtarget.max_vgprs(waves), 256)
     ballast = writer.opaque("v", max(step - chance.randint(4, 14), 1))
     ballast += writer.opaque("s", chance.choice([0, 0, 2, 40, 58, 74, 96]))
-    live = [*ballast[-2:]] if chance.random() < 0.3 else []
+    live = ballast[-2:] if chance.random() < 0.3 else []
     live += writer.opaque("v", chance.randint(1, 3))
     ballast.append(live[-1])
-    writer.statements(live, defines=True)
+    writer.statements(live, opening=True)
     for _ in range(chance.randint(1, 3)):
         writer.structure(live, _DEPTH)
-    writer.emit("S_NOP 0, " + ", ".join(f"implicit {value.name}" for value in ballast))
+    writer.read_all(ballast)
     for value in live:
         if not value.uses and chance.random() < 0.85:
             writer.emit(f"S_NOP 1, implicit {value.name}")
     writer.emit("S_ENDPGM 0")
+    return "\n".join(_in_layout_order(writer.lines))
+
+
+def processor_for(seed: int) -> str:
+    """Seeds take the processors in turn."""
+    return list(PROCESSORS)[seed % len(PROCESSORS)]
+
+
+def generate(seed: int, *, narrows_loads: bool = False) -> str:
+    """One function. `narrows_loads` brings LLVM's narrowing bugs into play."""
+    chance = random.Random(seed)
+    processor = PROCESSORS[processor_for(seed)]
+    wave_size = chance.choice([processor.wave_sizes[0], *processor.wave_sizes])
+    features = _features(chance, processor, wave_size)
+    triple = chance.choice(["amdgcn", "amdgcn-amd-amdhsa"])
+    attributes = f'{_attributes(chance)} "target-features"="{features}"'
+    has_dynamic_vgprs = processor.generation == 12 and processor.has_wgp_mode and wave_size == 32
+    if has_dynamic_vgprs and chance.random() < 0.3:
+        attributes += f' "amdgpu-dynamic-vgpr-block-size"="{chance.choice([16, 32])}"'
+    info = _function_info(chance)
+    body = _body(_Writer(chance, processor.name, narrows_loads, wave_size), processor)
     return (
-        f"# RUN: llc -mtriple={triple} -mcpu={processor} -run-pass=machine-scheduler -o - %s\n"
-        f"--- |\n  define amdgpu_kernel void @f{seed}() {attributes} !dbg !3 {{ ret void }}\n{_DEBUG_METADATA}...\n"
-        f"---\nname: f{seed}\ntracksRegLiveness: true\nmachineFunctionInfo:\n  isEntryFunction: true\n{info}"
-        "body: |\n" + "\n".join(_in_layout_order(writer.lines)) + "\n...\n"
+        f"# RUN: llc -mtriple={triple} -mcpu={processor.name} -run-pass=machine-scheduler -o - %s\n"
+        "--- |\n"
+        f"  define amdgpu_kernel void @f{seed}() {attributes} !dbg !3 {{ ret void }}\n"
+        f"{_DEBUG_METADATA}"
+        "...\n"
+        "---\n"
+        f"name: f{seed}\n"
+        "tracksRegLiveness: true\n"
+        f"machineFunctionInfo:\n{info}"
+        f"body: |\n{body}\n"
+        "...\n"
     )
 
 
