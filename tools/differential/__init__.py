@@ -1,1 +1,1 @@
-"""Generated MIR, and campaigns that hold the engine against a real llc on it."""
+"""Generated MIR and IR, and checks that hold the engine against a real llc on them or on files."""

@@ -1,55 +1,41 @@
 """The same facts about a function from a real LLVM and from the engine."""
 
 import re
-import subprocess
-import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, NamedTuple
 
 from rematviz.compilers.process import Llc
 from rematviz_engine import Options, analyze
-from rematviz_engine.mir.forms import find_run_lines
 from rematviz_engine.pipeline.upload import analyze_upload
-from rematviz_engine.record.schema import pressure_of
-from rematviz_engine.replay.compiler import CompilerError
-from rematviz_engine.replay.log import read_decisions
+from tools.differential import decisions
+from tools.differential.cases import Answer, Case, Facts
+from tools.differential.generator import generate
+from tools.differential.ir_generator import generate_ir
+from tools.differential.llc import LlcError, NoAnswerError, readable_by_any_llvm, run_llc, target_flags, with_run_line
 
-Facts = dict[str, Any]
-
-
-class NoAnswerError(Exception):
-    """LLVM rejected the function, or crashed on it."""
-
-
-def run_llc(llc: str, mir: str, *flags: str) -> tuple[str, str]:
-    """The output and the log, for the target of the RUN line."""
-    run = find_run_lines(mir)[0]
-    with tempfile.NamedTemporaryFile("w", suffix=".mir") as source:
-        source.write(mir)
-        source.flush()
-        command = [llc, f"-mtriple={run.triple}", f"-mcpu={run.processor}", *flags, "-o", "-", source.name]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
-        raise NoAnswerError(next((line for line in done.stderr.splitlines() if re.search("rror|Assert|Bad", line)), ""))
-    return done.stdout, done.stderr
+_LLVM_22 = "LLVM 22.1"
 
 
 def printed_pressures(log: str) -> list[list[int]]:
     """SGPRs, and the larger of VGPRs and AGPRs, at each instruction of amdgpu-print-rp's output."""
-    return [[int(sgprs), int(vgprs)] for sgprs, vgprs in re.findall(r"^    (\d+) +(\d+) +[^\s]", log, re.M)]
+    rows = re.findall(r"^    (\d+) +(\d+) +[^\s]", log, re.M)
+    return [[int(sgprs), int(vgprs)] for sgprs, vgprs in rows]
 
 
-def llvm_pressure(llc: str, mir: str) -> Facts:
-    _, log = run_llc(llc, mir, "-run-pass=amdgpu-print-rp", "-amdgpu-print-rp-downward", "-filetype=null")
-    if "mis LIS" in log:
+def llvm_pressure(llc: str, case: Case) -> Answer:
+    flags = ("-run-pass=amdgpu-print-rp", "-amdgpu-print-rp-downward", "-filetype=null")
+    log = run_llc(llc, readable_by_any_llvm(case.source), *flags).log
+    report = log.partition(f"name: {case.function}\n")[2].partition("\n...")[0]
+    if "mis LIS" in report:
         raise NoAnswerError("LLVM's tracker and its liveness disagree")
-    return {"pressure": printed_pressures(log)}
+    return Answer(case.origin, case.function, case.source, {"pressure": printed_pressures(report)})
 
 
-def engine_pressure(mir: str, given: Facts) -> Facts:
-    pressures = analyze(mir, Options(policy="llvm-22")).timelines[0].instruction_pressures()
-    return {"pressure": [[each.sgpr, each.vector_count(unified=False)] for each in pressures]}
+def engine_pressure(answer: Answer, options: Options) -> Facts:
+    function = analyze(answer.mir, options).functions(pressure=True)[0]
+    return {"pressure": [[row["sgpr"], max(row["arch_vgpr"], row["agpr"])] for row in function["pressure"]]}
 
 
 @dataclass
@@ -58,7 +44,7 @@ class _Tape:
 
     outputs: list[str]
     llc: Llc | None = None
-    version: str = "LLVM 22.1"
+    version: str = _LLVM_22
 
     def schedule(self, mir: str, triple: str, processor: str, features: str) -> str:
         if self.llc is None:
@@ -67,66 +53,99 @@ class _Tape:
         return self.outputs[-1]
 
     def compile(self, ir: str, triple: str, processor: str, features: str) -> str:
-        raise CompilerError("a tape holds MIR only")
+        raise NoAnswerError("this check takes MIR only")
 
 
-def llvm_22(llc: str, mir: str) -> Facts:
+def llvm_22(llc: str, case: Case) -> Answer:
     """A release build has no log, so this takes its order at the stage's entry and the moves in its output."""
-    tape = _Tape([], Llc((llc,), "LLVM 22.1"))
-    summary = analyze_upload(mir, Options(policy="llvm-22"), compiler=tape).records[0].summary
-    if not summary["compiler"]:
-        raise NoAnswerError(summary["findings"][0]["message"])
-    return {"moved": sorted(summary["compiler"]["moved"]), "outputs": tape.outputs[-2:]}
+    tape = _Tape([], Llc((llc,), _LLVM_22))
+    options = Options(policy="llvm-22", function=case.function)
+    function = analyze_upload(case.source, options, compiler=tape).functions()[0]
+    if not function["compiler"]:
+        raise NoAnswerError(function["findings"][0]["message"])
+    facts = {"moved": sorted(function["compiler"]["moved"]), "outputs": tape.outputs[-2:]}
+    return Answer(case.origin, case.function, case.source, facts)
 
 
-def engine_22(mir: str, given: Facts) -> Facts:
+def engine_22(answer: Answer, options: Options) -> Facts:
     """A move that stays between the same two boundaries cannot be seen in the output, and is left out."""
-    summary = analyze_upload(mir, Options(policy="llvm-22"), compiler=_Tape(list(given["outputs"]))).records[0].summary
-    visible = [*given["moved"], *(summary["compiler"]["only_engine"] if summary["compiler"] else summary["moved"])]
-    return {"moved": sorted(name for name in summary["moved"] if name in visible)}
+    tape = _Tape(list(answer.facts["outputs"]))
+    function = analyze_upload(answer.mir, options, compiler=tape).functions()[0]
+    moved = function["moved"]
+    if function["compiler"]:
+        visible = {*answer.facts["moved"], *function["compiler"]["only_engine"]}
+        moved = [name for name in moved if name in visible]
+    return {"moved": sorted(moved)}
 
 
-def llvm_24(llc: str, mir: str) -> Facts:
-    """Needs an assertions build that takes --keep-order, which stops every stage from reordering."""
-    output, log = run_llc(llc, mir, "-run-pass=machine-scheduler", "-debug-only=machine-scheduler", "--keep-order")
-    logged, recorded = read_decisions(log.splitlines()), re.search(r"^ +occupancy: +(\d+)", output, re.M)
-    if logged is None or recorded is None:
-        raise NoAnswerError("the stage did not run")
-    return {
-        "objective": logged.objective,
-        "targets": [[index, *pressure] for index, pressure in logged.targets.items()],
-        "moves": [f"%{name}" for name in logged.moves],
-        "rolled back": logged.rolled_back,
-        "recorded": int(recorded[1]),
-    }
+def llvm_24(llc: str, case: Case) -> Answer:
+    facts = decisions.decisions(llc, readable_by_any_llvm(case.source), case.function)
+    return Answer(case.origin, case.function, case.source, facts)
 
 
-def engine_24(mir: str, given: Facts) -> Facts:
-    function = analyze(mir, Options(policy="llvm-24-b010a18d")).functions()[0]
-    return {
+def llvm_24_from_ir(llc: str, case: Case) -> Answer:
+    """From IR the scheduler inherits the coalescer's liveness, which the MIR that the engine gets does not carry."""
+    printed = run_llc(llc, case.source, "-stop-before=machine-scheduler").output
+    mir = with_run_line(printed, target_flags(case.source))
+    facts = decisions.decisions(llc, case.source, case.function)
+    with suppress(LlcError):  # If LLVM cannot read the MIR back, nothing speaks against the function.
+        if decisions.targets(llc, readable_by_any_llvm(mir), case.function) != facts["targets"]:
+            raise NoAnswerError("LLVM counts differently from the IR and from the MIR that it prints")
+    return Answer(case.origin, case.function, mir, facts)
+
+
+def engine_24(answer: Answer, options: Options) -> Facts:
+    """LLVM numbers the registers anew when it reads MIR."""
+    return _engine_decisions(answer, options, "llvm_register")
+
+
+def engine_24_from_ir(answer: Answer, options: Options) -> Facts:
+    """From IR, the log has the numbers of the printed MIR."""
+    return _engine_decisions(answer, options, "register")
+
+
+def _engine_decisions(answer: Answer, options: Options, name: Literal["register", "llvm_register"]) -> Facts:
+    function = analyze(answer.mir, options).functions()[0]
+    targets = []
+    for region in function["regions"]:
+        if region["is_target"]:
+            seen = region["seen"]
+            targets.append([region["index"], seen["sgpr"], seen["arch_vgpr"], seen["agpr"]])
+    facts: Facts = {
         "objective": function["objective"],
-        "targets": [
-            [region["index"], *pressure_of(region["seen"])] for region in function["regions"] if region["is_target"]
-        ],
-        "moves": [step["llvm_register"] for step in function["steps"] if step["kind"] == "rematerialize"],
-        "rolled back": function["outcome"] == "rolled-back",
-        "recorded": function["occupancy"]["recorded"],
+        "targets": targets,
+        "moves": [step[name] for step in function["steps"] if step["kind"] == "rematerialize"],
+        "outcome": function["outcome"],
     }
+    if "recorded" in answer.facts:
+        facts["recorded"] = function["occupancy"]["recorded"]
+    return facts
+
+
+class Difference(NamedTuple):
+    fact: str
+    llvm: object
+    engine: object
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    llvm: Callable[[str, str], Facts]
-    engine: Callable[[str, Facts], Facts]
+    policy: str
+    generate: Callable[[int], str]
+    llvm: Callable[[str, Case], Answer]
+    engine: Callable[[Answer, Options], Facts]
 
-    def differences(self, mir: str, expected: Facts) -> dict[str, tuple[Any, Any]]:
-        """LLVM's value and ours, for each fact that differs."""
-        ours = self.engine(mir, expected)
-        return {name: (expected[name], value) for name, value in ours.items() if expected[name] != value}
+    def differences(self, answer: Answer, disable: tuple[str, ...] = ()) -> list[Difference]:
+        """With `disable`, the engine runs the policy less those switches."""
+        options = Options(policy=self.policy, function=answer.function, disable=disable)
+        ours = self.engine(answer, options)
+        pairs = (Difference(fact, answer.facts[fact], value) for fact, value in ours.items())
+        return [pair for pair in pairs if pair.llvm != pair.engine]
 
 
 CHECKS = {
-    "pressure": Check(llvm_pressure, engine_pressure),
-    "llvm-22": Check(llvm_22, engine_22),
-    "llvm-24-b010a18d": Check(llvm_24, engine_24),
+    "pressure": Check("llvm-22", generate, llvm_pressure, engine_pressure),
+    "llvm-22": Check("llvm-22", generate, llvm_22, engine_22),
+    "llvm-24-b010a18d": Check("llvm-24-b010a18d", generate, llvm_24, engine_24),
+    "llvm-24-6bc4aaf6": Check("llvm-24-6bc4aaf6", generate_ir, llvm_24_from_ir, engine_24_from_ir),
 }
