@@ -1,13 +1,13 @@
 """The same facts about a function from a real LLVM and from the engine."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rematviz.compilers.process import Llc
-from rematviz_engine import Options, analyze
+from rematviz_engine import Analysis, Options, analyze
 from rematviz_engine.pipeline.upload import analyze_upload
 from tools.differential import decisions
 from tools.differential.cases import Answer, Case, Facts
@@ -16,6 +16,10 @@ from tools.differential.ir_generator import generate_ir
 from tools.differential.llc import LlcError, NoAnswerError, readable_by_any_llvm, run_llc, target_flags, with_run_line
 
 _LLVM_22 = "LLVM 22.1"
+
+
+def _function(analysis: Analysis, name: str, *, pressure: bool = False) -> Mapping[str, Any]:
+    return next(function for function in analysis.functions(pressure=pressure) if function["name"] == name)
 
 
 def printed_pressures(log: str) -> list[list[int]]:
@@ -34,7 +38,7 @@ def llvm_pressure(llc: str, case: Case) -> Answer:
 
 
 def engine_pressure(answer: Answer, options: Options) -> Facts:
-    function = analyze(answer.mir, options).functions(pressure=True)[0]
+    function = _function(analyze(answer.mir, options), answer.function, pressure=True)
     return {"pressure": [[row["sgpr"], max(row["arch_vgpr"], row["agpr"])] for row in function["pressure"]]}
 
 
@@ -59,8 +63,8 @@ class _Tape:
 def llvm_22(llc: str, case: Case) -> Answer:
     """A release build has no log, so this takes its order at the stage's entry and the moves in its output."""
     tape = _Tape([], Llc((llc,), _LLVM_22))
-    options = Options(policy="llvm-22", function=case.function)
-    function = analyze_upload(case.source, options, compiler=tape).functions()[0]
+    analysis = analyze_upload(case.source, Options(policy="llvm-22"), compiler=tape)
+    function = _function(analysis, case.function)
     if not function["compiler"]:
         raise NoAnswerError(function["findings"][0]["message"])
     facts = {"moved": sorted(function["compiler"]["moved"]), "outputs": tape.outputs[-2:]}
@@ -70,7 +74,7 @@ def llvm_22(llc: str, case: Case) -> Answer:
 def engine_22(answer: Answer, options: Options) -> Facts:
     """A move that stays between the same two boundaries cannot be seen in the output, and is left out."""
     tape = _Tape(list(answer.facts["outputs"]))
-    function = analyze_upload(answer.mir, options, compiler=tape).functions()[0]
+    function = _function(analyze_upload(answer.mir, options, compiler=tape), answer.function)
     moved = function["moved"]
     if function["compiler"]:
         visible = {*answer.facts["moved"], *function["compiler"]["only_engine"]}
@@ -105,7 +109,7 @@ def engine_24_from_ir(answer: Answer, options: Options) -> Facts:
 
 
 def _engine_decisions(answer: Answer, options: Options, name: Literal["register", "llvm_register"]) -> Facts:
-    function = analyze(answer.mir, options).functions()[0]
+    function = _function(analyze(answer.mir, options), answer.function)
     targets = []
     for region in function["regions"]:
         if region["is_target"]:
@@ -137,7 +141,7 @@ class Check:
 
     def differences(self, answer: Answer, disable: tuple[str, ...] = ()) -> list[Difference]:
         """With `disable`, the engine runs the policy less those switches."""
-        options = Options(policy=self.policy, function=answer.function, disable=disable)
+        options = Options(policy=self.policy, disable=disable)
         ours = self.engine(answer, options)
         pairs = (Difference(fact, answer.facts[fact], value) for fact, value in ours.items())
         return [pair for pair in pairs if pair.llvm != pair.engine]
