@@ -4,24 +4,34 @@ import codecs
 import gzip
 import io
 import lzma
+import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
-from typing import BinaryIO, cast
-
-import zstandard
+from typing import BinaryIO, TextIO, cast
 
 from rematviz_engine import InputError
 from rematviz_engine.mir.forms import LOG_START, MAX_LINE_LENGTH
 from rematviz_engine.replay.log import condense_log
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MIB = 2**20
 MAX_TEXT_BYTES = 128 * MIB
 MAX_UNPACKED_BYTES = 1024 * MIB
 
 _BLOCK = 4 * MIB
-_MAX_WINDOW = 256 * MIB
-_UNPACKING_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zstandard.ZstdError)
+_ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 28}  # 256 MiB
+_UNPACKING_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError)
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_XZ_MAGIC = b"\xfd7zXZ"
+_ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # pzstd opens with a skippable frame
+_BINARY_MAGICS = (b"PK\3\4", b"BZh", b"BC\xc0\xde", b"\x7fELF")
 
 
 def size_phrase(count: int) -> str:
@@ -32,86 +42,76 @@ def read_upload(upload: BinaryIO, max_text: int = MAX_TEXT_BYTES, max_unpacked: 
     """`max_text` bounds what is kept in memory, `max_unpacked` what is read through."""
     kept: list[str] = []
     size = 0
-    for part in _without_log_noise(_blocks(upload, max_unpacked)):
-        size += len(part)
-        if size > max_text:
-            message = f"The text is larger than {size_phrase(max_text)}, the limit for anything but a scheduler log."
-            raise InputError(message, "limit")
-        kept.append(part)
+    with _open_text(upload) as text:
+        for part in _without_log_noise(_blocks(text, max_unpacked)):
+            size += len(part)
+            if size > max_text:
+                limit = size_phrase(max_text)
+                message = f"The text is larger than {limit}, the limit for anything but a scheduler log."
+                raise InputError(message, "limit")
+            kept.append(part)
     return "".join(kept)
 
 
-def _unpacked(upload: BinaryIO) -> io.BufferedIOBase:
-    magic = upload.read(6)
-    upload.seek(0)
-    if magic.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=upload)
-    if magic.startswith(b"\xfd7zXZ"):
-        return lzma.LZMAFile(upload)
-    if magic.startswith(b"\x28\xb5\x2f\xfd"):
-        return io.BufferedReader(_Zstandard(upload))
-    if magic.startswith((b"PK\3\4", b"BZh", b"BC\xc0\xde", b"\x7fELF")):
-        raise InputError("This is a binary file or an archive. Upload MIR as text, .gz, .xz or .zst.", "not-text")
-    return cast(io.BufferedIOBase, upload)
+def _first_bytes(stream: BinaryIO) -> bytes:
+    start = stream.read(6)
+    stream.seek(0)
+    return start
 
 
-class _Zstandard(io.RawIOBase):
-    """The library's own reader takes a cut-off file for a whole one."""
-
-    _INPUT_STEP = 256  # a few bytes can stand for megabytes
-
-    def __init__(self, packed: BinaryIO) -> None:
-        self._packed = packed
-        self._frame = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW).decompressobj()
-        self._ready = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: object) -> int:
-        while not self._ready:
-            data = self._frame.unused_data or self._packed.read(self._INPUT_STEP)
-            if self._frame.eof:
-                if not data:
-                    return 0
-                self._frame = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW).decompressobj()
-            elif not data:
-                raise EOFError("the file is cut short")
-            self._ready = memoryview(self._frame.decompress(data))
-        target = cast(memoryview, buffer)
-        count = min(len(target), len(self._ready))
-        target[:count], self._ready = self._ready[:count], self._ready[count:]
-        return count
+def _unpacked(upload: BinaryIO) -> BinaryIO:
+    magic = _first_bytes(upload)
+    if magic.startswith(_GZIP_MAGIC):
+        return cast(BinaryIO, gzip.GzipFile(fileobj=upload))
+    if magic.startswith(_XZ_MAGIC):
+        return cast(BinaryIO, lzma.LZMAFile(upload))
+    if magic.startswith(_ZSTD_MAGICS):
+        return cast(BinaryIO, zstd.ZstdFile(upload, options=_ZSTD_OPTIONS))
+    if magic.startswith(_BINARY_MAGICS):
+        message = "This is a binary file or an archive. Upload MIR as text, .gz, .xz or .zst."
+        raise InputError(message, "not-text")
+    return upload
 
 
 def _encoding(start: bytes) -> str:
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
-    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig"
 
 
-def _blocks(upload: BinaryIO, max_unpacked: int) -> Iterator[str]:
-    """Text in large pieces, each ending with a whole line."""
+@contextmanager
+def _open_text(upload: BinaryIO) -> Iterator[TextIO]:
+    """Line endings stay as they are, and the upload stays open."""
     try:
         stream = _unpacked(upload)
-        data = stream.read(_BLOCK)
-        decoder = codecs.getincrementaldecoder(_encoding(data))(errors="replace")
-        size, partial = 0, ""
-        while data:
-            size += len(data)
-            if size > max_unpacked:
-                message = f"The upload is larger than {size_phrase(max_unpacked)} once unpacked, which is the limit."
-                raise InputError(message, "limit")
-            text = partial + decoder.decode(data)
-            end = (text.rfind("\n") + 1) or (text.rfind("\r") + 1)
-            lines, partial = text[:end], text[end:]
-            if len(partial) > MAX_LINE_LENGTH:
-                raise InputError(f"A line is longer than {MAX_LINE_LENGTH:,} characters, which is the limit.", "limit")
-            yield lines
-            data = stream.read(_BLOCK)
-        yield partial + decoder.decode(b"", final=True)
+        encoding = _encoding(_first_bytes(stream))
+        text = io.TextIOWrapper(stream, encoding, errors="replace", newline="\n")
+        try:
+            yield text
+        finally:
+            text.detach()
     except _UNPACKING_ERRORS as error:
         raise InputError(f"The file could not be unpacked: {error}.", "not-text") from None
+
+
+def _blocks(text: TextIO, max_unpacked: int) -> Iterator[str]:
+    """Text in large pieces, each ending with a whole line."""
+    partial = ""
+    while block := text.read(_BLOCK):
+        if text.buffer.tell() > max_unpacked:
+            limit = size_phrase(max_unpacked)
+            message = f"The upload is larger than {limit} once unpacked, which is the limit."
+            raise InputError(message, "limit")
+        block = partial + block
+        end = (block.rfind("\n") + 1) or (block.rfind("\r") + 1)
+        partial = block[end:]
+        if len(partial) > MAX_LINE_LENGTH:
+            message = f"A line is longer than {MAX_LINE_LENGTH:,} characters, which is the limit."
+            raise InputError(message, "limit")
+        yield block[:end]
+    yield partial
 
 
 def _without_log_noise(blocks: Iterator[str]) -> Iterator[str]:

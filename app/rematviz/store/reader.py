@@ -1,13 +1,14 @@
 """Stored analyses as lazy objects, with the parts last used kept in memory. Nothing here parses MIR."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import orjson
 import zstandard
+from cachetools import LRUCache
 
 from rematviz.problems import not_found
 from rematviz.store.format import Header, lazy_record
@@ -15,30 +16,36 @@ from rematviz.store.repository import Store
 from rematviz_engine.record.timeline import Timeline
 
 _CACHE_BYTES = 48 * 2**20  # of JSON; as objects it is several times that
+_BYTES_PER_TIMELINE_ITEM = 1000  # an estimate, for an edit or a region
 
 _Value = TypeVar("_Value")
 
 
+@dataclass(frozen=True, slots=True)
+class _Entry(Generic[_Value]):
+    value: _Value
+    size: int
+
+
+def _room_taken(entry: _Entry[Any]) -> int:
+    """A value larger than the cache takes all of it, and so is not loaded again at each use."""
+    return min(entry.size, _CACHE_BYTES)
+
+
 class _Cache:
     def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._size = 0
+        self._entries = LRUCache[Hashable, _Entry[Any]](_CACHE_BYTES, getsizeof=_room_taken)
         self._lock = Lock()
 
-    def get(self, key: Hashable, load: Callable[[], tuple[_Value, int]]) -> _Value:
+    def get(self, key: Hashable, load: Callable[[], _Entry[_Value]]) -> _Value:
+        """`load` runs outside the lock: it is slow, and may use the cache itself."""
         with self._lock:
-            entry = self._entries.get(key)
-            if entry:
-                self._entries.move_to_end(key)
+            entry: _Entry[_Value] | None = self._entries.get(key)
         if entry is None:
             entry = load()
             with self._lock:
-                self._size += 0 if key in self._entries else entry[1]
                 self._entries[key] = entry
-                while self._size > _CACHE_BYTES and len(self._entries) > 1:
-                    self._size -= self._entries.popitem(last=False)[1][1]
-        value: _Value = entry[0]
-        return value
+        return entry.value
 
 
 class Library:
@@ -55,7 +62,8 @@ class Library:
 class StoredAnalysis:
     def __init__(self, library: Library, analysis_id: str, created: float) -> None:
         self.id = analysis_id
-        self._cache_key = (analysis_id, created)  # What was deleted and uploaded again may have another file name.
+        # What was deleted and uploaded again may have another file name.
+        self._cache_key = (analysis_id, created)
         self.library = library
 
     def raw(self, name: str) -> bytes:
@@ -65,9 +73,9 @@ class StoredAnalysis:
         return zstandard.decompress(data)
 
     def load(self, name: str) -> Any:
-        def fetch() -> tuple[Any, int]:
+        def fetch() -> _Entry[Any]:
             data = self.raw(name)
-            return orjson.loads(data), len(data)
+            return _Entry(orjson.loads(data), len(data))
 
         return self.library.cache.get((self._cache_key, name), fetch)
 
@@ -85,8 +93,9 @@ class StoredAnalysis:
     def timeline(self, number: int) -> Timeline:
         brief = self.header["functions"][number]
 
-        def build() -> tuple[Timeline, int]:
+        def build() -> _Entry[Timeline]:
             timeline = Timeline(lazy_record(number, brief, self.load))
-            return timeline, 1000 * (1 + timeline.final + len(timeline.record.summary["regions"]))
+            items = 1 + timeline.final + len(timeline.record.summary["regions"])
+            return _Entry(timeline, _BYTES_PER_TIMELINE_ITEM * items)
 
         return self.library.cache.get((self._cache_key, number), build)
