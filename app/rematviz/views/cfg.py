@@ -1,7 +1,9 @@
 """The control-flow graph, top down in layout order: loops indented, skips on the left, back edges on the right."""
 
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
+from math import ceil
+from typing import NamedTuple
 
 from rematviz_engine.record.schema import Bank, BlockInfo, FunctionSummary
 
@@ -13,6 +15,7 @@ _PITCH = 30
 _LANE = 6
 _LANES = 6
 _INDENT = 10
+_PADDING = 6
 _MARGIN = _LANE * _LANES + 12
 
 
@@ -25,6 +28,28 @@ class Box:
     figure: str
     region: int | None
     is_over: bool
+
+    @property
+    def name_x(self) -> int:
+        return self.x + _PADDING
+
+    @property
+    def figure_x(self) -> int:
+        return self.x + self.width - _PADDING
+
+    @property
+    def baseline(self) -> int:
+        return self.y + 14
+
+
+class _Edge(NamedTuple):
+    """From one box to another, by their places."""
+
+    source: int
+    target: int
+
+    def overlaps(self, other: "_Edge") -> bool:
+        return min(other) <= max(self) and min(self) <= max(other)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,19 +65,21 @@ def _collapse(blocks: list[BlockInfo]) -> list[list[BlockInfo]]:
     """Loops first; if that is not enough, stretches of blocks."""
     groups = [[block] for block in blocks]
     if len(groups) > MOST_BOXES:
-        runs = ((in_loop, list(run)) for in_loop, run in groupby(blocks, key=lambda block: bool(block["loop_depth"])))
-        groups = [group for in_loop, run in runs for group in ([run] if in_loop else [[block] for block in run])]
+        groups = []
+        for in_loop, run in groupby(blocks, key=lambda block: bool(block["loop_depth"])):
+            groups += [list(run)] if in_loop else [[block] for block in run]
     if len(groups) > MOST_BOXES:
-        size = -(-len(groups) // (MOST_BOXES // 3))
-        groups = [[block for group in groups[at : at + size] for block in group] for at in range(0, len(groups), size)]
+        size = ceil(len(groups) / (MOST_BOXES // 3))
+        stretches = [groups[at : at + size] for at in range(0, len(groups), size)]
+        groups = [list(chain(*stretch)) for stretch in stretches]
     return groups
 
 
-def _lanes(edges: set[tuple[int, int]]) -> dict[tuple[int, int], int]:
+def _lanes(edges: set[_Edge]) -> dict[_Edge, int]:
     """Short edges lie nearest the boxes, and overlapping ones side by side."""
-    lanes: dict[tuple[int, int], int] = {}
-    for edge in sorted(edges, key=lambda edge: (abs(edge[0] - edge[1]), edge)):
-        taken = {lane for other, lane in lanes.items() if min(other) <= max(edge) and min(edge) <= max(other)}
+    lanes: dict[_Edge, int] = {}
+    for edge in sorted(edges, key=lambda edge: (abs(edge.source - edge.target), edge)):
+        taken = {lane for other, lane in lanes.items() if edge.overlaps(other)}
         lanes[edge] = next((lane for lane in range(_LANES) if lane not in taken), _LANES - 1)
     return lanes
 
@@ -60,20 +87,28 @@ def _lanes(edges: set[tuple[int, int]]) -> dict[tuple[int, int], int]:
 def build_graph(summary: FunctionSummary, bank: Bank) -> Graph:
     groups = _collapse(summary["blocks"])
     boxes = [_box(summary, bank, group, 4 + at * _PITCH) for at, group in enumerate(groups)]
-    edges, right = _edges(groups), WIDTH - _MARGIN
-    forward = [
-        f"M{WIDTH // 2} {boxes[source].y + BOX_HEIGHT}V{boxes[target].y - 1}"
-        for source, target in sorted(edges)
-        if target == source + 1
-    ]
-    for (source, target), lane in _lanes({edge for edge in edges if edge[1] > edge[0] + 1}).items():
-        start, end = boxes[source], boxes[target]
-        forward.append(f"M{start.x} {start.y + 15}H{_MARGIN - 10 - lane * _LANE}V{end.y + 6}H{end.x - 1}")
-    backward = [
-        f"M{right} {boxes[source].y + 15}H{right + 10 + lane * _LANE}V{boxes[target].y + 5}H{right + 1}"
-        for (source, target), lane in _lanes({edge for edge in edges if edge[1] <= edge[0]}).items()
-    ]
-    return Graph(len(groups) * _PITCH, boxes, forward, backward, len(groups) < len(summary["blocks"]))
+    edges = _edges(groups)
+    falls = sorted(edge for edge in edges if edge.target == edge.source + 1)
+    skips = _lanes({edge for edge in edges if edge.target > edge.source + 1})
+    backs = _lanes({edge for edge in edges if edge.target <= edge.source})
+    forward = [_fall_path(boxes[edge.source], boxes[edge.target]) for edge in falls]
+    forward += [_skip_path(boxes[edge.source], boxes[edge.target], skips[edge]) for edge in skips]
+    backward = [_back_path(boxes[edge.source], boxes[edge.target], backs[edge]) for edge in backs]
+    is_collapsed = len(groups) < len(summary["blocks"])
+    return Graph(len(groups) * _PITCH, boxes, forward, backward, is_collapsed)
+
+
+def _fall_path(start: Box, end: Box) -> str:
+    return f"M{WIDTH // 2} {start.y + BOX_HEIGHT}V{end.y - 1}"
+
+
+def _skip_path(start: Box, end: Box, lane: int) -> str:
+    return f"M{start.x} {start.y + 15}H{_MARGIN - 10 - lane * _LANE}V{end.y + 6}H{end.x - 1}"
+
+
+def _back_path(start: Box, end: Box, lane: int) -> str:
+    right = WIDTH - _MARGIN
+    return f"M{right} {start.y + 15}H{right + 10 + lane * _LANE}V{end.y + 5}H{right + 1}"
 
 
 def _box(summary: FunctionSummary, bank: Bank, group: list[BlockInfo], y: int) -> Box:
@@ -91,11 +126,11 @@ def _box(summary: FunctionSummary, bank: Bank, group: list[BlockInfo], y: int) -
     )
 
 
-def _edges(groups: list[list[BlockInfo]]) -> set[tuple[int, int]]:
+def _edges(groups: list[list[BlockInfo]]) -> set[_Edge]:
     """Between boxes. Of the edges within a box, only a loop's way back to its first block is drawn."""
     place = {block["number"]: at for at, group in enumerate(groups) for block in group}
     return {
-        (at, place[successor])
+        _Edge(at, place[successor])
         for at, group in enumerate(groups)
         for block in group
         for successor in block["successors"]

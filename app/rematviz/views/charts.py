@@ -2,14 +2,39 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from math import ceil, inf
+from typing import Literal, NamedTuple
 
 from rematviz.views.function import StoredFunction
 from rematviz_engine.record.profile import bucket_maxima
-from rematviz_engine.record.schema import Bank, FunctionSummary, pressure_of
+from rematviz_engine.record.schema import Bank, FunctionSummary, RegionInfo, pressure_of
 
 MOST_BARS = 60
 CEILING_NAMES = {"lds": "LDS", "work-group-size": "work-group size", "waves-per-eu": "waves-per-eu"}
+
+_BUCKETS = 600
+_MOST_REGION_LABELS = 16
+_MOST_FIGURES = 10
+_LABEL_SPACING = 26
+
+
+class Goal(NamedTuple):
+    registers: int
+    label: str
+
+
+class _Scale(NamedTuple):
+    most: float  # the value at the chart's top
+    limit: int | None  # the goal, if its line is drawn
+
+
+@dataclass(frozen=True, slots=True)
+class Dot:
+    kind: str
+    x: float
+    y: float
+    radius: int
+    registers: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +71,7 @@ class Chart:
     top: int = 22
     labels: list[Label] = field(default_factory=list)
     paths: dict[str, str] = field(default_factory=dict)  # by CSS class
-    marks: list[tuple[str, Label]] = field(default_factory=list)
+    dots: list[Dot] = field(default_factory=list)
     bars: list[RegionBars] = field(default_factory=list)
 
     @property
@@ -57,6 +82,11 @@ class Chart:
     def right(self) -> int:
         return self.width - 8
 
+    @property
+    def baseline(self) -> int:
+        """Of the labels under the chart."""
+        return self.height - 6
+
     def x(self, share: float) -> float:
         return round(self.left + share * (self.right - self.left), 1)
 
@@ -66,13 +96,18 @@ class Chart:
     def add_path(self, kind: str, path: str) -> None:
         self.paths[kind] = self.paths.get(kind, "") + path
 
+    def add_level(self, kind: str, share: float) -> None:
+        self.add_path(kind, f"M{self.left} {self.y(share)}H{self.right}")
+
     def add_axes(self, most: float, ticks: Sequence[int]) -> None:
         for tick in ticks:
-            self.add_path("grid", f"M{self.left} {self.y(tick / most)}H{self.right}")
+            self.add_level("grid", tick / most)
             self.labels.append(Label(self.left - 5, self.y(tick / most) + 4, str(tick), "end"))
 
     def add_profile(self, kind: str, values: Sequence[int], most: float) -> None:
-        steps = "".join(f"V{self.y(value / most)}H{self.x((at + 1) / len(values))}" for at, value in enumerate(values))
+        steps = "".join(
+            f"V{self.y(value / most)}H{self.x(count / len(values))}" for count, value in enumerate(values, 1)
+        )
         self.add_path(kind, f"M{self.left} {self.bottom}{steps}V{self.bottom}")
 
 
@@ -81,74 +116,110 @@ def _ticks(most: float) -> list[int]:
     return list(range(0, int(most) + 1, step))
 
 
-def goal_of(summary: FunctionSummary, bank: Bank) -> tuple[int, str] | None:
-    """The line to draw for a bank, and its label."""
-    budget, goal = summary["budget"], summary["occupancy"]["goal"]
+def goal_of(summary: FunctionSummary, bank: Bank) -> Goal | None:
+    """The line to draw for a bank."""
+    budget = summary["budget"]
     if budget is None:
         return None
-    return budget[bank], f"{budget[bank]} = {goal} waves" if goal else f"{budget[bank]} = spill limit"
+    waves = summary["occupancy"]["goal"]
+    meaning = f"{waves} waves" if waves else "spill limit"
+    return Goal(budget[bank], f"{budget[bank]} = {meaning}")
 
 
-def _scale(chart: Chart, summary: FunctionSummary, bank: Bank, highest: int) -> tuple[float, int | None]:
+def _add_scale(chart: Chart, summary: FunctionSummary, bank: Bank, highest: int) -> _Scale:
     """Draws the axes, and the goal line unless it is so far up that it would flatten the data."""
     goal = goal_of(summary, bank)
-    limit = goal[0] if goal and goal[0] <= 2.5 * highest else None
+    limit = goal.registers if goal and goal.registers <= 2.5 * highest else None
     most = max(highest, limit or 0, 4) * 1.05
     chart.add_axes(most, _ticks(most))
-    if goal and limit is not None:
-        chart.add_path("goal", f"M{chart.left} {chart.y(limit / most)}H{chart.right}")
-    return most, limit
+    if limit is not None:
+        chart.add_level("goal", limit / most)
+    return _Scale(most, limit)
 
 
 def region_chart(function: StoredFunction, bank: Bank) -> Chart:
-    regions, chart = function.indexes.regions, Chart(640, 230)
-    before, after = ([region["before"][bank] for region in regions], [region["after"][bank] for region in regions])
-    most, limit = _scale(chart, function.summary, bank, max(*before, *after))
-    if len(regions) > MOST_BARS:
-        chart.add_profile("profile-after", bucket_maxima(after, 600), most)
-        chart.add_profile("profile-before", bucket_maxima(before, 600), most)
-        ends = ((0, regions[0], "start"), (0.5, regions[len(regions) // 2], "middle"), (1, regions[-1], "end"))
-        chart.labels += (
-            Label(chart.x(share), chart.height - 6, f"R{region['index']}", anchor) for share, region, anchor in ends
-        )
+    regions = function.indexes.regions
+    chart = Chart(640, 230)
+    before = [region["before"][bank] for region in regions]
+    after = [region["after"][bank] for region in regions]
+    scale = _add_scale(chart, function.summary, bank, max(*before, *after))
+    if len(regions) <= MOST_BARS:
+        _add_bars(chart, scale, regions, bank)
         return chart
+    chart.add_profile("profile-after", bucket_maxima(after, _BUCKETS), scale.most)
+    chart.add_profile("profile-before", bucket_maxima(before, _BUCKETS), scale.most)
+    chart.labels += [
+        Label(chart.x(0), chart.baseline, f"R{regions[0]['index']}", "start"),
+        Label(chart.x(0.5), chart.baseline, f"R{regions[len(regions) // 2]['index']}"),
+        Label(chart.x(1), chart.baseline, f"R{regions[-1]['index']}", "end"),
+    ]
+    return chart
+
+
+def _add_bars(chart: Chart, scale: _Scale, regions: list[RegionInfo], bank: Bank) -> None:
     slot = (chart.right - chart.left) / len(regions)
-    width, every = round(min(slot * 0.38, 28), 1), -(-len(regions) // 16)
+    width = round(min(slot * 0.38, 28), 1)
+    label_every = ceil(len(regions) / _MOST_REGION_LABELS)
+    fullest = max(regions, key=lambda region: region["before"][bank])
 
     def bar(x: float, top: int, base: int = 0) -> Bar:
-        return Bar(round(x, 1), chart.y(top / most), width, round(chart.y(base / most) - chart.y(top / most), 1))
+        y = chart.y(top / scale.most)
+        return Bar(round(x, 1), y, width, round(chart.y(base / scale.most) - y, 1))
 
-    for at, (region, old, new) in enumerate(zip(regions, before, after, strict=True)):
-        middle, figure = chart.x((at + 0.5) / len(regions)), str(old) if old == new else f"{old}→{new}"
-        area = Bar(round(middle - slot / 2, 1), 4, round(slot, 1), chart.height - 6)
-        excess = bar(middle, new, limit) if limit is not None and new > limit else None
-        title = f"R{region['index']}: {figure}"
-        chart.bars.append(RegionBars(region["index"], title, area, bar(middle - width, old), bar(middle, new), excess))
-        if at % every == 0:
-            chart.labels.append(Label(middle, chart.height - 6, f"R{region['index']}"))
-        if len(regions) <= 10 or at == before.index(max(before)):
+    for at, region in enumerate(regions):
+        old = region["before"][bank]
+        new = region["after"][bank]
+        middle = chart.x((at + 0.5) / len(regions))
+        figure = str(old) if old == new else f"{old}→{new}"
+        limit = scale.limit
+        bars = RegionBars(
+            index=region["index"],
+            title=f"R{region['index']}: {figure}",
+            area=Bar(round(middle - slot / 2, 1), 4, round(slot, 1), chart.baseline),
+            before=bar(middle - width, old),
+            after=bar(middle, new),
+            excess=bar(middle, new, limit) if limit is not None and new > limit else None,
+        )
+        chart.bars.append(bars)
+        if at % label_every == 0:
+            chart.labels.append(Label(middle, chart.baseline, f"R{region['index']}"))
+        if len(regions) <= _MOST_FIGURES or region is fullest:
             within_chart = min(max(middle, 64), chart.right - 28)
-            chart.labels.append(Label(within_chart, chart.y(max(old, new) / most) - 5, figure))
-    return chart
+            chart.labels.append(Label(within_chart, chart.y(max(old, new) / scale.most) - 5, figure))
 
 
 def staircase(summary: FunctionSummary, bank: Bank) -> Chart:
     """Waves against the limiting bank's registers, with the other limits as ceilings."""
-    chart, stairs = Chart(400, 230, left=28), summary["staircase"]
-    unified = bool(summary["budget"] and summary["budget"]["unified"])
-
-    def used(side: Literal["before", "after"]) -> int:
-        pressures = (pressure_of(region[side]) for region in summary["regions"])
-        return max(each.sgpr if bank == "sgpr" else each.vector_count(unified) for each in pressures)
-
+    chart = Chart(400, 230, left=28)
     edges: dict[int, int] = {}  # the most registers -> the most waves
-    for stair in stairs:
-        edges.setdefault(stair["most_sgprs"] if bank == "sgpr" else stair["most_vgprs"], stair["waves"])
-    before, after = used("before"), used("after")
+    for stair in summary["staircase"]:
+        edge = stair["most_sgprs"] if bank == "sgpr" else stair["most_vgprs"]
+        edges.setdefault(edge, stair["waves"])
+    before = _registers_used(summary, bank, "before")
+    after = _registers_used(summary, bank, "after")
     beyond = [edge for edge in edges if edge > max(before, after)]
     widest = max([*beyond[:2], before, after, min(edges)]) * 1.08
-    top = stairs[0]["waves"]
+    top = summary["staircase"][0]["waves"]
     chart.add_axes(top, range(0, top + 1, 2 if top <= 10 else 4))
+    _add_stairs(chart, edges, widest, top)
+    _add_ceilings(chart, summary, top)
+
+    def dot(kind: str, registers: int, radius: int) -> Dot:
+        fitting = (waves for edge, waves in edges.items() if registers <= edge)
+        waves = next(fitting, min(edges.values()))
+        return Dot(kind, chart.x(registers / widest), chart.y(waves / top), radius, registers)
+
+    chart.dots = [dot("before", before, radius=7), dot("after", after, radius=4)]
+    return chart
+
+
+def _registers_used(summary: FunctionSummary, bank: Bank, side: Literal["before", "after"]) -> int:
+    unified = bool(summary["budget"] and summary["budget"]["unified"])
+    pressures = (pressure_of(region[side]) for region in summary["regions"])
+    return max(each.sgpr if bank == "sgpr" else each.vector_count(unified) for each in pressures)
+
+
+def _add_stairs(chart: Chart, edges: dict[int, int], widest: float, top: int) -> None:
     heights = [*edges.values(), min(edges.values())]
     steps = "".join(
         f"H{chart.x(min(edge / widest, 1))}V{chart.y(waves / top)}"
@@ -156,38 +227,35 @@ def staircase(summary: FunctionSummary, bank: Bank) -> Chart:
         if edge < widest
     )
     chart.add_path("stairs", f"M{chart.left} {chart.y(heights[0] / top)}{steps}H{chart.right}")
-    last = chart.width + 99.0
+    last_label = inf
     for edge in sorted((edge for edge in edges if edge < widest), reverse=True):
-        if last - chart.x(edge / widest) >= 26:
-            last = chart.x(edge / widest)
-            chart.labels.append(Label(last, chart.height - 6, str(edge)))
+        x = chart.x(edge / widest)
+        if last_label - x >= _LABEL_SPACING:
+            chart.labels.append(Label(x, chart.baseline, str(edge)))
+            last_label = x
+
+
+def _add_ceilings(chart: Chart, summary: FunctionSummary, top: int) -> None:
     for ceiling in summary["ceilings"][1:]:
-        chart.add_path("goal", f"M{chart.left} {chart.y(ceiling['waves'] / top)}H{chart.right}")
+        share = ceiling["waves"] / top
+        chart.add_level("goal", share)
         text = f"{CEILING_NAMES[ceiling['name']]}: {ceiling['waves']}"
-        chart.labels.append(Label(chart.left + 4, chart.y(ceiling["waves"] / top) + 13, text, "start"))
-    for kind, count in (("before", before), ("after", after)):
-        waves = next((waves for edge, waves in edges.items() if count <= edge), heights[-1])
-        chart.marks.append((kind, Label(chart.x(count / widest), chart.y(waves / top), str(count))))
-    return chart
+        chart.labels.append(Label(chart.left + 4, chart.y(share) + 13, text, "start"))
 
 
-def profile_chart(
-    summary: FunctionSummary,
-    bank: Bank,
-    before: Sequence[int],
-    after: Sequence[int],
-    marks: Sequence[tuple[str, float, float]],
-) -> Chart:
-    """Each mark is a CSS class, a share of the way through the region, and its row."""
+def profile_chart(summary: FunctionSummary, bank: Bank, before: Sequence[int], after: Sequence[int]) -> Chart:
     chart = Chart(1360, 130, top=10)
-    most, _ = _scale(chart, summary, bank, max(*before, *after))
-    chart.add_profile("profile-after", after, most)
-    chart.add_profile("profile-before", before, most)
-    chart.marks += ((kind, Label(chart.x(share), chart.bottom, f"{row:.15g}")) for kind, share, row in marks)
+    scale = _add_scale(chart, summary, bank, max(*before, *after))
+    chart.add_profile("profile-after", after, scale.most)
+    chart.add_profile("profile-before", before, scale.most)
     return chart
 
 
 def sparkline(values: Sequence[int], most: int) -> str:
     """A path in a box of 96 by 16."""
-    corners = ((16 - 15 * value / max(most, 1), 96 * at / len(values)) for at, value in enumerate(values, 1))
-    return "M0 16" + "".join(f"V{round(top, 1)}H{round(right, 1)}" for top, right in corners) + "V16Z"
+    path = "M0 16"
+    for count, value in enumerate(values, 1):
+        top = 16 - 15 * value / max(most, 1)
+        right = 96 * count / len(values)
+        path += f"V{round(top, 1)}H{round(right, 1)}"
+    return path + "V16Z"

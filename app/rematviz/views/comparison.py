@@ -1,5 +1,7 @@
 """Two analyses side by side: what they were asked differently, and which functions differ."""
 
+from dataclasses import dataclass
+
 from typing_extensions import TypedDict
 
 from rematviz.reports import policy_phrase
@@ -30,6 +32,35 @@ class Comparison(TypedDict):
     function: FunctionComparison | None
 
 
+@dataclass(frozen=True, slots=True)
+class ComparisonLayout:
+    """What the page needs beyond the JSON."""
+
+    paths: dict[str, str]  # of each side's own page, by "a" and "b"
+    swapped_key: str | None  # the function to ask for once the sides are swapped
+    mentions_a: bool  # whether the registers in the message are A's
+    differing: list[FunctionPair]
+    alike: list[FunctionPair]
+
+
+def comparison_layout(view: Comparison) -> ComparisonLayout:
+    detail = view["function"]
+    paths = {"a": f"/a/{view['a']}", "b": f"/a/{view['b']}"}
+    mentions_a = False
+    if detail:
+        paths["a"] += f"/f/{detail['key_a']}"
+        paths["b"] += f"/f/{detail['key_b']}"
+        first = detail["first_difference"]
+        mentions_a = first is None or first["a"] is not None
+    return ComparisonLayout(
+        paths=paths,
+        swapped_key=detail["key_b"] if detail and len(view["functions"]) > 1 else None,
+        mentions_a=mentions_a,
+        differing=[pair for pair in view["functions"] if pair["differs"]],
+        alike=[pair for pair in view["functions"] if not pair["differs"]],
+    )
+
+
 def build_comparison(a: StoredAnalysis, b: StoredAnalysis, key: str | None, offset: int = 0) -> Comparison:
     is_same_upload = a.header["source_digest"] == b.header["source_digest"]
     pairs = _pair_functions(a.header["functions"], b.header["functions"], is_same_upload)
@@ -37,14 +68,12 @@ def build_comparison(a: StoredAnalysis, b: StoredAnalysis, key: str | None, offs
     if key:
         chosen = pairs[a.number_of(key)]
     shown = chosen or pairs[0]
-    first, second = (
-        StoredFunction(side, (brief or side.header["functions"][0])["key"])
-        for side, brief in ((a, shown["a"]), (b, shown["b"]))
-    )
+    first = _function_or_first(a, shown["a"])
+    second = _function_or_first(b, shown["b"])
     differing = sum(pair["differs"] for pair in pairs)
     message = f"{differing:,} of {plural(len(pairs), 'function')} {'differs' if differing == 1 else 'differ'}."
     detail = None
-    if chosen and chosen["a"] and chosen["b"] and chosen["a"]["status"] == chosen["b"]["status"] == "analysed":
+    if chosen and _is_analysed(chosen["a"]) and _is_analysed(chosen["b"]):
         detail = compare_functions(first, second, is_same_upload, offset)
         message = comparison_message(first, second, detail)
     return {
@@ -59,18 +88,29 @@ def build_comparison(a: StoredAnalysis, b: StoredAnalysis, key: str | None, offs
     }
 
 
+def _function_or_first(analysis: StoredAnalysis, brief: FunctionBrief | None) -> StoredFunction:
+    brief = brief or analysis.header["functions"][0]
+    return StoredFunction(analysis, brief["key"])
+
+
+def _is_analysed(brief: FunctionBrief | None) -> bool:
+    return brief is not None and brief["status"] == "analysed"
+
+
 def _label(function: StoredFunction) -> str:
     header, summary = function.analysis.header, function.summary
     options = header["options"]
     by_hand = [f"{verb} {' '.join(options[verb])}" for verb in ("force", "forbid") if options[verb]]
-    by_hand += [f"goal {options['goal']}"] if options["goal"] else []
+    if options["goal"]:
+        by_hand.append(f"goal {options['goal']}")
     settings = [header["filename"], summary["target"], policy_phrase(summary), f"order {summary['order']}"]
     return ", ".join(filter(None, settings + by_hand))
 
 
 def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> list[str]:
     ours, theirs = a.analysis.header["options"], b.analysis.header["options"]
-    names = [name for name in ours if ours[name] != theirs.get(name) and name not in ("target", "enable", "disable")]
+    changed = (name for name in ours if ours[name] != theirs.get(name))
+    names = [name for name in changed if name not in ("target", "enable", "disable")]
     differences = {
         "upload": not is_same_upload,
         "target": a.summary["target"] != b.summary["target"],
@@ -90,13 +130,11 @@ def _pair_functions(ours: list[FunctionBrief], theirs: list[FunctionBrief], is_s
         return brief["outcome"], brief["occupancy"]["after"], brief["errors"], moves
 
     unpaired = {brief["key"]: brief for brief in theirs}
-    matched = [
-        (brief, unpaired.pop(theirs[0]["key"] if len(ours) == len(theirs) == 1 else brief["key"], None))
-        for brief in ours
-    ]
-    pairs: list[FunctionPair] = [
-        {"name": a["name"], "a": a, "b": b, "differs": not b or gist(a) != gist(b)} for a, b in matched
-    ]
+    is_one_each = len(ours) == len(theirs) == 1
+    pairs: list[FunctionPair] = []
+    for a in ours:
+        b = unpaired.pop(theirs[0]["key"] if is_one_each else a["key"], None)
+        pairs.append({"name": a["name"], "a": a, "b": b, "differs": not b or gist(a) != gist(b)})
     for b in unpaired.values():
         pairs.append({"name": b["name"], "a": None, "b": b, "differs": True})
     return pairs

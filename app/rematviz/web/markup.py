@@ -2,21 +2,31 @@
 
 import html
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from rematviz.views.listing import Liveness, Side, Track
+from rematviz.views.listing import Liveness, Track
+from rematviz.views.listing_table import Instruction
 from rematviz_engine.mir.lexing import find_operands, mask_literals
 
 TRACK_WIDTH = 12
 ROW_HEIGHT = 20
 
-_GOAL_STEP = 15  # of the 20 steps of a pressure cell's bar
 _MENTION = re.compile(r"%(?!bb\.)(\d+(?:~\w+)?|[A-Za-z_][\w$~-]*)|\bR(\d+)\b")
 _OPCODE = re.compile(r"(?<![\w%$.@:])[A-Z][A-Z0-9]*_?\w*")
 _FOLDED = re.compile(r"(?:,? implicit \$(?:exec|mode))*(?:,? (?:debug-location|mmra) .*| ::.*| *)$")
+_GUTTER_LAYERS = ("live", "some", "use", "def")  # bottom to top
+
+
+class _Span(NamedTuple):
+    """A stretch of an instruction's text, and the HTML that stands for it."""
+
+    start: int
+    stop: int
+    element: str
 
 
 def register_link(base: str, name: str, text: str | None = None, marked: bool = False) -> str:
@@ -37,34 +47,43 @@ def link_mentions(text: str, base: str | None) -> Markup:
     return Markup("".join(pieces) + html.escape(text[done:]))
 
 
-def instruction_html(
-    side: Side, base: str, other: Side | None = None, marked: Collection[str] = (), whole: bool = False
-) -> Markup:
-    """Operands that differ from `other`'s, or are in `marked`, stand out. The usual tail folds away unless `whole`."""
-    text = side["text"] or ""
+def instruction_html(instruction: Instruction, base: str) -> Markup:
+    """Operands that changed or are marked stand out. The usual tail folds away."""
+    text = instruction.side["text"] or ""
     if text.startswith("bb."):
-        return Markup(f"<b>{escape(text.partition(chr(10))[0])}</b>")
+        return Markup("<b>{}</b>").format(text.partition("\n")[0])
     text = re.sub(r"\s*\n\s*", "\n", text)
     masked = mask_literals(text)
-    tail = None if whole or "\n" in text or len(text) > 2000 else _FOLDED.search(masked)
+    is_whole = instruction.is_whole or "\n" in text or len(text) > 2000
+    tail = None if is_whole else _FOLDED.search(masked)
     end = tail.start() if tail else len(text)
-    opcode = _OPCODE.search(masked, 0, end)
-    spans = [(opcode.start(), opcode.end(), f"<b>{opcode[0]}</b>")] if opcode else []
-    was = find_operands(other["text"]) if other and other["text"] else []
-    for slot, (operand, name) in enumerate(zip(find_operands(text), side["registers"], strict=False)):
-        differs = slot < len(was) and was[slot].group("name", "index") != operand.group("name", "index")
-        old = was[slot] if differs else None
-        link = register_link(base, name, operand["name"], bool(old) or name in marked)
-        before = f"<del>{escape(old['name'] + (old['index'] or ''))}</del>→" if old else ""
-        spans.append((operand.start("name"), operand.end("name"), before + link))
-    pieces, done = [], 0
-    for start, stop, element in sorted(spans):
-        if start >= done:
-            pieces += [html.escape(text[done:start]), element]
-            done = stop
+    spans = _operand_spans(instruction, text, base)
+    if opcode := _OPCODE.search(masked, 0, end):
+        spans.append(_Span(opcode.start(), opcode.end(), f"<b>{opcode[0]}</b>"))
+    pieces = []
+    done = 0
+    for span in sorted(spans):
+        if span.start >= done:
+            pieces += [html.escape(text[done : span.start]), span.element]
+            done = span.stop
     folded = text[max(end, done) :].strip()
     ending = f'<i title="{escape(folded)}"> …</i>' if folded else ""
     return Markup("".join(pieces) + html.escape(text[done:end]) + ending)
+
+
+def _operand_spans(instruction: Instruction, text: str, base: str) -> list[_Span]:
+    other = instruction.compared_with
+    was = find_operands(other["text"]) if other and other["text"] else []
+    operands = zip(find_operands(text), instruction.side["registers"], strict=False)
+    spans = []
+    for slot, (operand, name) in enumerate(operands):
+        differs = slot < len(was) and was[slot].group("name", "index") != operand.group("name", "index")
+        element = register_link(base, name, operand["name"], differs or name in instruction.marked)
+        if differs:
+            old = was[slot]["name"] + (was[slot]["index"] or "")
+            element = f"<del>{escape(old)}</del>→{element}"
+        spans.append(_Span(operand.start("name"), operand.end("name"), element))
+    return spans
 
 
 def gutter(tracks: Sequence[Track], cells: Sequence[Liveness]) -> Markup:
@@ -82,24 +101,21 @@ def gutter(tracks: Sequence[Track], cells: Sequence[Liveness]) -> Markup:
             paths[kind] = paths.get(kind, "") + f"M{x - 3.5} {half}a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0"
     if not paths:
         return Markup()
-    drawn = "".join(
-        f'<path class="{kind}" d="{paths[kind]}"/>' for kind in ("live", "some", "use", "def") if kind in paths
-    )
-    return Markup(f'<svg width="{len(tracks) * TRACK_WIDTH}" height="{ROW_HEIGHT}" aria-hidden="true">{drawn}</svg>')
+    layers = (kind for kind in _GUTTER_LAYERS if kind in paths)
+    drawn = "".join(f'<path class="{kind}" d="{paths[kind]}"/>' for kind in layers)
+    width = len(tracks) * TRACK_WIDTH
+    return Markup(f'<svg width="{width}" height="{ROW_HEIGHT}" aria-hidden="true">{drawn}</svg>')
 
 
 def fold_gutter(tracks: Sequence[Track], live: Sequence[int]) -> Markup:
-    return gutter(tracks, [{"above": count, "below": count, "defined": False, "used": False} for count in live])
+    cells = [Liveness(above=count, below=count, defined=False, used=False) for count in live]
+    return gutter(tracks, cells)
 
 
 def lane_note(tracks: Sequence[Track], cells: Sequence[Liveness]) -> str:
     """Where a track starts to hold only some of its lanes."""
-    pairs = zip(tracks, cells, strict=True)
-    partial = (
-        (track, cell) for track, cell in pairs if cell["below"] != cell["above"] and 0 < cell["below"] < track["size"]
+    return " ".join(
+        f"%{track['register']} {cell['below']}/{track['size']}"
+        for track, cell in zip(tracks, cells, strict=True)
+        if cell["below"] != cell["above"] and 0 < cell["below"] < track["size"]
     )
-    return " ".join(f"%{track['register']} {cell['below']}/{track['size']}" for track, cell in partial)
-
-
-def pressure_class(value: int, goal: int) -> str:
-    return f"p p{min(round(_GOAL_STEP * value / max(goal, 1)), 20)}{' over' if value > goal else ''}"

@@ -6,28 +6,30 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query, Request, Response
 
 from rematviz.problems import ProblemError
-from rematviz.reports import worst_first
 from rematviz.views import review
 from rematviz.views.cfg import build_graph
-from rematviz.views.comparison import build_comparison
+from rematviz.views.comparison import build_comparison, comparison_layout
 from rematviz.views.find import destination
 from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import PAGE as COMPARISON_PAGE
+from rematviz.views.listing_table import ListingTable, TableOptions, build_table
 from rematviz.views.maps import function_map, region_map
+from rematviz.views.navigation import function_bar, match_pager, neighbours, outline_rows, region_navigation
+from rematviz.views.overview import build_overview, functions_message
+from rematviz.views.paging import Pager
 from rematviz.views.region import PAGE as LIVE_PAGE
 from rematviz.views.region import build_region
-from rematviz.views.register import build_register
-from rematviz.views.source import build_source
-from rematviz.views.step import build_step
-from rematviz.views.step_list import PAGE as STEP_PAGE
+from rematviz.views.register import RegisterView, build_register
+from rematviz.views.source import build_source, row_span
+from rematviz.views.step import StepView, build_step
 from rematviz.views.step_list import build_step_list, filter_steps
+from rematviz.views.what_if import build_what_if
 from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.rendering import Address, render
 from rematviz.web.services import Server, services_of
 from rematviz_engine.record.schema import Bank
 
 _FUNCTION = "/a/{id}/f/{key}"
-_REGIONS_PER_PAGE = 25
 _FUNCTIONS_PER_PAGE = 200
 
 View = Literal["aligned", "split"]
@@ -40,16 +42,20 @@ def _render(
     request: Request, function: StoredFunction, template: str, twin: str, status: int = 200, **context: Any
 ) -> Response:
     root = services_of(request).settings.path_prefix
-    twin += quote(f"?{request.url.query}", safe="?&=%+") if request.url.query and twin else ""
-    is_analysed = function.summary["status"] == "analysed"
+    if function.summary["status"] != "analysed":
+        template = "unanalysed.html"
+        twin = ""
+    if twin and request.url.query:
+        twin += quote(f"?{request.url.query}", safe="?&=%+")
     return render(
         request,
-        template if is_analysed else "unanalysed.html",
+        template,
         status,
-        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin if is_analysed else ''}",
+        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin}",
         function=function,
         analysis=function.analysis,
         summary=function.summary,
+        bar=function_bar(function),
         base=root + function.path,
         **context,
     )
@@ -61,19 +67,16 @@ def analysis_page(request: Request, services: Server, id: str, bank: Bank | None
     briefs = analysis.header["functions"]
     if len(briefs) == 1:
         return overview_page(request, services, id, briefs[0]["key"], bank, offset)
-    kept = sum(brief["outcome"] == "kept" for brief in briefs)
-    gains = sum((brief["occupancy"]["after"] or 0) > (brief["occupancy"]["before"] or 0) for brief in briefs)
-    broken = sum(bool(brief["errors"]) for brief in briefs)
-    message = f"Of {len(briefs):,} functions, the stage changes {kept:,} and raises the occupancy of {gains:,}."
+    pager = Pager(offset, _FUNCTIONS_PER_PAGE, len(briefs))
     return render(
         request,
         "functions.html",
         twin=f"/analyses/{id}",
         analysis=analysis,
         summary=analysis.timeline(0).record.summary,
-        message=f"Broken rewrite in {broken:,} of {len(briefs):,} functions." if broken else message,
-        offset=offset,
-        page=_FUNCTIONS_PER_PAGE,
+        message=functions_message(briefs),
+        briefs=briefs[pager.items],
+        pager=pager,
     )
 
 
@@ -82,16 +85,15 @@ def overview_page(
     request: Request, services: Server, id: str, key: str, bank: Bank | None = None, offset: Count = 0
 ) -> Response:
     function = services.function(id, key)
-    summary, bank = function.summary, bank or function.limiting_bank
+    summary = function.summary
+    bank = bank or function.limiting_bank
     return _render(
         request,
         function,
         "overview.html",
         "",
         bank=bank,
-        regions=worst_first(summary["regions"])[offset : offset + _REGIONS_PER_PAGE],
-        offset=offset,
-        page=_REGIONS_PER_PAGE,
+        overview=build_overview(function, offset),
         graph=build_graph(summary, bank),
         markdown=review.overview_markdown(summary, Address(request).shared),
     )
@@ -120,22 +122,40 @@ def step_page(
 ) -> Response:
     function = services.function(id, key)
     step = build_step(function, index, pin, open)
-    steps = filter_steps(function, q, offset or 0) if q.strip() else build_step_list(function, index, reason, offset)
-    sentences = [step["message"], *(finding["message"] for finding in step["findings"]), step["why"], step["cost"]]
+    if q.strip():
+        steps = filter_steps(function, q, offset or 0)
+    else:
+        steps = build_step_list(function, index, reason, offset)
+    findings = [finding["message"] for finding in step["findings"]]
+    sentences = [step["message"], *findings, step["why"], step["cost"]]
     return _render(
         request,
         function,
         "step.html",
         f"/steps/{index}",
         step=step,
-        marked=[function.step(index).other_name or function.step(index).name] if step["kind"] == "reject" else [],
-        steps=steps,
-        page=STEP_PAGE,
+        table=_step_table(function, step, pin, view),
+        beside=neighbours(index, range(1, step["of"] + 1)),
+        outline=outline_rows(steps, index),
+        matches=steps.matches,
+        match_pager=match_pager(steps),
         q=q.strip(),
         view=view,
         map=function_map(function, step["listing"]),
         markdown=review.listing_markdown(function.summary, sentences, step["listing"], Address(request).shared),
     )
+
+
+def _step_table(function: StoredFunction, step: StepView, pins: Pins, view: View) -> ListingTable:
+    stored = function.step(step["index"])
+    options = TableOptions(
+        before_step=step["previous_change"] or 0,
+        after_step=step["index"],
+        pins=pins,
+        marked=[stored.other_name or stored.name] if step["kind"] == "reject" else [],
+        is_split=view == "split",
+    )
+    return build_table(function, step["listing"], options)
 
 
 @router.get(f"{_FUNCTION}/regions/{{index}}")
@@ -152,6 +172,8 @@ def region_page(
     view = build_region(function, index, query)
     shares = ", ".join(f"{share['registers']} from {share['opcode']}" for share in view["by_opcode"][:6])
     sentences = [view["message"], f"Live at line {view['line']}: {shares or 'nothing'}."]
+    navigation = region_navigation(function, view)
+    options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view["row"])
     return _render(
         request,
         function,
@@ -159,9 +181,10 @@ def region_page(
         f"/regions/{index}",
         view=view,
         grouped=bool(group),
-        opcode=query.opcode,
-        page=LIVE_PAGE,
-        chart=region_map(function, view),
+        navigation=navigation,
+        table=build_table(function, view["listing"], options),
+        pager=Pager(view["offset"], LIVE_PAGE, view["live_count"]),
+        map=region_map(function, view),
         markdown=review.listing_markdown(function.summary, sentences, view["listing"], Address(request).shared),
     )
 
@@ -175,22 +198,42 @@ def register_page(request: Request, services: Server, id: str, key: str, reg: st
         if error.problem["status"] != 404:
             raise
         return _render(request, function, "absent_register.html", "", 404, message=error.problem["detail"])
-    sentences = [view["message"], view["explanation"], *(finding["message"] for finding in view["findings"])]
+    findings = [finding["message"] for finding in view["findings"]]
+    sentences = [view["message"], view["explanation"], *findings]
     return _render(
         request,
         function,
         "register.html",
         f"/regs/{quote(reg, safe='~')}",
         view=view,
-        marked=[track["register"] for track in view["listing"]["tracks"][-1:]] if view["listing"] else [],
+        table=_register_table(function, view, Address(request).values("pin")),
+        what_if=build_what_if(function, view),
         markdown=review.listing_markdown(function.summary, sentences, view["listing"], Address(request).shared),
     )
+
+
+def _register_table(function: StoredFunction, view: RegisterView, pins: list[str]) -> ListingTable | None:
+    listing = view["listing"]
+    if listing is None:
+        return None
+    step = view["step"] or 0
+    options = TableOptions(
+        before_step=step if view["fate"] == "copy" else 0,
+        after_step=step,
+        pins=pins,
+        marked=[track["register"] for track in listing["tracks"][-1:]],
+    )
+    return build_table(function, listing, options)
 
 
 @router.get(f"{_FUNCTION}/source")
 def source_page(request: Request, services: Server, id: str, key: str, row: Count = 0) -> Response:
     function = services.function(id, key)
-    return _render(request, function, "source.html", "/source", view=build_source(function, row))
+    view = build_source(function, row)
+    pins = Address(request).values("pin")
+    options = TableOptions(after_step=function.summary["step_count"], pins=pins, is_whole=True)
+    table = build_table(function, view["listing"], options)
+    return _render(request, function, "source.html", "/source", view=view, table=table, span=row_span(view))
 
 
 @router.get(f"{_FUNCTION}/find")
@@ -211,7 +254,8 @@ def targets_page(request: Request, services: Server, id: str, key: str) -> Respo
         rows = services.target_table(function)
     except ProblemError as error:
         rows, failure = None, error.problem["detail"]
-    return _render(request, function, "targets.html", "/targets" if rows else "", rows=rows, failure=failure)
+    twin = "/targets" if rows else ""
+    return _render(request, function, "targets.html", twin, rows=rows, failure=failure)
 
 
 @router.get("/compare/{a}/{b}")
@@ -220,11 +264,13 @@ def comparison_page(
 ) -> Response:
     view = build_comparison(services.analysis(a), services.analysis(b), function, offset)
     address = Address(request)
+    detail = view["function"]
     return render(
         request,
         "comparison.html",
         twin=f"/compare/{a}/{b}{address.query('function', 'offset')}",
         view=view,
-        page=COMPARISON_PAGE,
+        layout=comparison_layout(view),
+        pager=Pager(offset, COMPARISON_PAGE, detail["differing_registers"] if detail else 0),
         markdown=review.comparison_markdown(view, address.shared),
     )

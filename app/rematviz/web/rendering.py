@@ -26,6 +26,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1]
 STATIC = _ROOT / "static"
 
+_FOLDS_KEPT_OPEN = 3
+
 
 @cache
 def _asset(name: str) -> str:
@@ -97,6 +99,13 @@ class Address:
     def values(self, name: str) -> list[str]:
         return [value for each, value in self._query if each == name]
 
+    def opening(self, first_row: int) -> str:
+        """With one more fold open. The oldest close, which keeps the page and its address short."""
+        return self.changed(open=[*self.values("open")[-_FOLDS_KEPT_OPEN:], str(first_row)])
+
+    def unpinning(self, register: str) -> str:
+        return self.changed(pin=[pin for pin in self.values("pin") if pin != register])
+
 
 def is_partial(request: Request) -> bool:
     return request.headers.get("hx-request-type") == "partial"
@@ -109,7 +118,12 @@ def render(
     services, address = services_of(request), Address(request)
     twin = twin and f"{address.root}/api/v1{twin}"
     html = environment.get_template(template).render(
-        context, address=address, root=address.root, services=services, partial=is_partial(request), twin=twin
+        context,
+        address=address,
+        root=address.root,
+        services=services,
+        partial=is_partial(request),
+        twin=twin,
     )
     headers = {"Vary": "HX-Request-Type", "Cache-Control": "private, no-cache"}
     if twin:

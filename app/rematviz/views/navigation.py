@@ -1,0 +1,109 @@
+"""Where a page's buttons lead: to the neighbouring function, region, peak or step."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rematviz.views.function import StoredFunction
+from rematviz.views.paging import Pager
+from rematviz.views.region import RegionView
+from rematviz.views.step_list import PAGE, Group, StepList
+from rematviz_engine.record.tables import OutlineEntry
+
+
+class Neighbours(NamedTuple):
+    previous: int | None
+    next: int | None
+
+
+def neighbours(index: int, among: range) -> Neighbours:
+    return Neighbours(
+        previous=index - 1 if index - 1 in among else None,
+        next=index + 1 if index + 1 in among else None,
+    )
+
+
+class Tab(NamedTuple):
+    name: str
+    path: str  # under the function's own
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionBar:
+    place: int  # counts from 1
+    count: int
+    previous_key: str | None
+    next_key: str | None
+    tabs: list[Tab]
+
+
+def function_bar(function: StoredFunction) -> FunctionBar:
+    briefs = function.analysis.header["functions"]
+    beside = neighbours(function.number, range(len(briefs)))
+    return FunctionBar(
+        place=function.number + 1,
+        count=len(briefs),
+        previous_key=None if beside.previous is None else briefs[beside.previous]["key"],
+        next_key=None if beside.next is None else briefs[beside.next]["key"],
+        tabs=[
+            Tab("Overview", ""),
+            Tab("Steps", f"/steps/{function.summary['first_change'] or 1}"),
+            Tab("Compare", "/compare"),
+            Tab("Source", "/source"),
+        ],
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class RegionNavigation:
+    regions: Neighbours
+    previous_peak: float  # The peaks wrap around.
+    next_peak: float
+    after_step: int  # the step whose result is the after side; 0 if there is no such side
+    after_label: str
+
+
+def region_navigation(function: StoredFunction, view: RegionView) -> RegionNavigation:
+    summary = function.summary
+    peaks = view["peaks"]
+    last_change = function.indexes.changes[-1] if summary["outcome"] == "kept" else 0
+    after_step = view["step"] or last_change
+    return RegionNavigation(
+        regions=neighbours(view["region"]["index"], range(len(summary["regions"]))),
+        previous_peak=max((row for row in peaks if row < view["row"]), default=peaks[-1]),
+        next_peak=min((row for row in peaks if row > view["row"]), default=peaks[0]),
+        after_step=after_step,
+        after_label="after it" if after_step == last_change else f"after step {after_step:,}",
+    )
+
+
+class Gap(NamedTuple):
+    """Steps that the list leaves out, and the one that its link opens."""
+
+    steps: int
+    target: int | None
+
+
+class PagedGroup(NamedTuple):
+    group: Group
+    pager: Pager
+
+
+class OutlineRow(NamedTuple):
+    gap: Gap | None  # above the row
+    entry: OutlineEntry
+    groups: list[PagedGroup]
+
+
+def outline_rows(steps: StepList, current: int) -> list[OutlineRow]:
+    rows: list[OutlineRow] = []
+    for entry, groups in steps.entries:
+        skipped = entry.first - rows[-1].entry.last - 1 if rows else 0
+        target = steps.earlier if entry.first <= current else steps.later
+        paged = [PagedGroup(group, Pager(group.start, PAGE, group.count)) for group in groups]
+        rows.append(OutlineRow(Gap(skipped, target) if skipped else None, entry, paged))
+    return rows
+
+
+def match_pager(steps: StepList) -> Pager:
+    """The filter stops at the first match past its page, so the total is only a lower bound."""
+    return Pager(steps.start, PAGE, steps.start + len(steps.matches) + steps.has_more)
