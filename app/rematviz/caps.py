@@ -15,9 +15,11 @@ if os.name == "posix":
 def cap_memory(most_mib: int) -> None:
     """Sets the soft limit only, so that a worker's compiler can have a cap of its own."""
     if os.name == "posix":
-        most_bytes, hard = most_mib * 2**20, resource.getrlimit(resource.RLIMIT_AS)[1]
+        most_bytes = most_mib * 2**20
+        _, hard = resource.getrlimit(resource.RLIMIT_AS)
+        soft = most_bytes if hard < 0 else min(most_bytes, hard)
         with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_AS, (most_bytes if hard < 0 else min(most_bytes, hard), hard))
+            resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 

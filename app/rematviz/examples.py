@@ -18,10 +18,22 @@ EXAMPLES = {
     "spill": Example("Spilling is reduced", "gfx900", "spill-reduction.mir"),
     "rollback": Example("Goal missed, rolled back", "gfx900", "rollback.mir"),
     "regions": Example(
-        "Users in several regions", "gfx900", "users-two-regions.mir", Options(enable=("multi-region",))
+        "Users in several regions",
+        "gfx900",
+        "users-two-regions.mir",
+        Options(enable=("multi-region",)),
     ),
     "multi-def": Example("A register built by two instructions", "gfx900", "multi-def.mir"),
-    "scc": Example("SCC is live at the user", "gfx900", "scc-live.mir", Options(enable=("dead-scc",))),
-    "wide-load": Example("A narrowed wide load breaks its second user", "gfx600", "wide-load-two-users.mir"),
+    "scc": Example(
+        "SCC is live at the user",
+        "gfx900",
+        "scc-live.mir",
+        Options(enable=("dead-scc",)),
+    ),
+    "wide-load": Example(
+        "A narrowed wide load breaks its second user",
+        "gfx600",
+        "wide-load-two-users.mir",
+    ),
     "attention": Example("A real attention kernel from Triton", "gfx942", "attn_fwd_d64.mir.xz"),
 }

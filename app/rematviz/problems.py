@@ -40,8 +40,16 @@ def problem(status: int, code: str, detail: str) -> Problem:
     return {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
 
 
-INTERRUPTED = problem(503, "interrupted", "The server stopped before this analysis was done. Submit it again.")
-DISK_FULL = problem(503, "disk-full", "The server's disk is full or failing, so nothing was stored.")
+INTERRUPTED = problem(
+    503,
+    "interrupted",
+    "The server stopped before this analysis was done. Submit it again.",
+)
+DISK_FULL = problem(
+    503,
+    "disk-full",
+    "The server's disk is full or failing, so nothing was stored.",
+)
 
 
 def is_disk_full(error: BaseException | None) -> bool:
@@ -51,7 +59,8 @@ def is_disk_full(error: BaseException | None) -> bool:
 def input_problem(error: InputError) -> Problem:
     found = problem(413 if error.code == "limit" else 422, error.code, error.message)
     if error.line:
-        found["line"], found["column"] = error.line, error.column or 1
+        found["line"] = error.line
+        found["column"] = error.column or 1
     if error.excerpt:
         found["excerpt"] = error.excerpt
     return found

@@ -27,7 +27,11 @@ def with_caret(line: str, column: int) -> str:
 
 def markdown_text(text: str) -> str:
     # An underscore inside a word is no markup, and opcodes are full of them.
-    escaped = re.sub(r"([\\`*\[\]<>|~&!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text).replace("\n", " "))
+    escaped = re.sub(
+        r"([\\`*\[\]<>|~&!]|(?<![^\W_])_|_(?![^\W_]))",
+        r"\\\1",
+        printable(text).replace("\n", " "),
+    )
     return re.sub(r"(@|#|:(?=//)|\bwww)", "\\1\u200b", escaped)
 
 
@@ -39,10 +43,11 @@ def fenced(lines: Iterable[str], language: str = "") -> str:
 
 def policy_phrase(summary: FunctionSummary) -> str:
     known = POLICIES.get(summary["policy"])
-    own, used = known.switches if known else set(summary["switches"]), set(summary["switches"])
-    return " ".join(
-        [summary["policy"], *(f"+{each}" for each in sorted(used - own)), *(f"-{each}" for each in sorted(own - used))]
-    )
+    used = set(summary["switches"])
+    own = known.switches if known else used
+    added = [f"+{switch}" for switch in sorted(used - own)]
+    removed = [f"-{switch}" for switch in sorted(own - used)]
+    return " ".join([summary["policy"], *added, *removed])
 
 
 def unconfirmed_note(summary: FunctionSummary) -> str:
@@ -67,7 +72,12 @@ def compiler_sentence(summary: FunctionSummary) -> str:
 def worst_first(regions: Sequence[RegionInfo]) -> list[RegionInfo]:
     return sorted(
         regions,
-        key=lambda each: (-each["excess_before"], each["waves_before"], -each["before"]["arch_vgpr"], each["index"]),
+        key=lambda each: (
+            -each["excess_before"],
+            each["waves_before"],
+            -each["before"]["arch_vgpr"],
+            each["index"],
+        ),
     )
 
 
@@ -77,9 +87,8 @@ def _change(before: object, after: object) -> str:
 
 def _table(summary: FunctionSummary) -> list[list[str]]:
     regions = worst_first(summary["regions"])[:_REGIONS_SHOWN]
-    banks = [
-        bank for bank in (*BANKS[1:], BANKS[0]) if bank != "agpr" or any(each["before"]["agpr"] for each in regions)
-    ]
+    has_agprs = any(region["before"]["agpr"] for region in regions)
+    banks = [bank for bank in (*BANKS[1:], BANKS[0]) if bank != "agpr" or has_agprs]
     rows = [
         [
             f"R{region['index']}",
@@ -89,7 +98,8 @@ def _table(summary: FunctionSummary) -> list[list[str]]:
         ]
         for region in regions
     ]
-    return [["Region", "Block", *(BANK_NAMES[bank] for bank in banks), "Waves"], *rows] if rows else []
+    head = ["Region", "Block", *(BANK_NAMES[bank] for bank in banks), "Waves"]
+    return [head, *rows] if rows else []
 
 
 def _notes(summary: FunctionSummary) -> list[str]:
@@ -117,14 +127,15 @@ def _notes(summary: FunctionSummary) -> list[str]:
 
 
 def _heading(summary: FunctionSummary) -> str:
-    name, settings = summary["name"].replace("\n", "\\n"), filter(None, (summary["target"], policy_phrase(summary)))
+    name = summary["name"].replace("\n", "\\n")
+    settings = filter(None, (summary["target"], policy_phrase(summary)))
     return f"{name} ({', '.join(settings)})"
 
 
 def text_report(summary: FunctionSummary) -> str:
     table = _table(summary)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    rows = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in table]
+    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     parts = [[summary["verdict"], summary["explanation"]], rows, _notes(summary)]
     body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)
     return printable(f"{_heading(summary)}\n{body}\n")
@@ -132,7 +143,8 @@ def text_report(summary: FunctionSummary) -> str:
 
 def markdown_table(rows: list[list[str]]) -> str:
     cells = [[markdown_text(cell.replace("->", "→")) for cell in row] for row in rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [cells[0], ["---"] * len(cells[0]), *cells[1:]])
+    cells.insert(1, ["---"] * len(cells[0]))
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
 def markdown_report(summary: FunctionSummary) -> str:

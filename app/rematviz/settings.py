@@ -43,10 +43,13 @@ class Settings(BaseSettings):
     @field_validator("public_url")
     @classmethod
     def _check_public_url(cls, url: str | None) -> str | None:
-        parts = urlsplit(url or "")
-        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment):
+        if not url:
+            return None
+        parts = urlsplit(url)
+        is_web_address = parts.scheme in ("http", "https") and parts.hostname
+        if not is_web_address or parts.query or parts.fragment:
             raise ValueError("expected an address such as https://tools.example.com/rematviz")
-        return url.rstrip("/") if url else None
+        return url.rstrip("/")
 
     @property
     def path_prefix(self) -> str:
@@ -55,4 +58,5 @@ class Settings(BaseSettings):
     @property
     def is_local(self) -> bool:
         """Only this machine's users can reach the server; a public URL means that a proxy lets others in."""
-        return is_loopback(self.host) and is_loopback(urlsplit(self.public_url or "//localhost").hostname or "")
+        public_host = urlsplit(self.public_url or "//localhost").hostname or ""
+        return is_loopback(self.host) and is_loopback(public_host)

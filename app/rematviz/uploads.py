@@ -38,7 +38,11 @@ def size_phrase(count: int) -> str:
     return f"{count // MIB:,} MiB" if count >= MIB and not count % MIB else f"{count:,} bytes"
 
 
-def read_upload(upload: BinaryIO, max_text: int = MAX_TEXT_BYTES, max_unpacked: int = MAX_UNPACKED_BYTES) -> str:
+def read_upload(
+    upload: BinaryIO,
+    max_text: int = MAX_TEXT_BYTES,
+    max_unpacked: int = MAX_UNPACKED_BYTES,
+) -> str:
     """`max_text` bounds what is kept in memory, `max_unpacked` what is read through."""
     kept: list[str] = []
     size = 0

@@ -6,7 +6,10 @@ from rematviz.cli.analyze import analyze
 from rematviz.cli.service import delete, serve
 
 
-@click.group(commands=[analyze, serve, delete], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[analyze, serve, delete],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="rematviz")
 def main() -> None:
     """See why LLVM's AMDGPU back end did, or did not, rematerialize a register."""

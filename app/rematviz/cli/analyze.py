@@ -26,9 +26,24 @@ EXIT_REFUSED = 2
 @click.option("--target", metavar="CPU", help="Such as gfx90a. Default: the file's.")
 @click.option("--triple", help="Such as amdgcn-amd-amdhsa. Default: the file's.")
 @click.option("--features", help="Added to the file's, as by llc's -mattr.")
-@click.option("--policy", default=DEFAULT_POLICY, show_default=True, help=f"One of {', '.join(POLICIES)}.")
-@click.option("--enable", multiple=True, metavar="SWITCH", help=f"Repeatable: {', '.join(SWITCHES)}.")
-@click.option("--disable", multiple=True, metavar="SWITCH", help="Turn off a switch that the policy has.")
+@click.option(
+    "--policy",
+    default=DEFAULT_POLICY,
+    show_default=True,
+    help=f"One of {', '.join(POLICIES)}.",
+)
+@click.option(
+    "--enable",
+    multiple=True,
+    metavar="SWITCH",
+    help=f"Repeatable: {', '.join(SWITCHES)}.",
+)
+@click.option(
+    "--disable",
+    multiple=True,
+    metavar="SWITCH",
+    help="Turn off a switch that the policy has.",
+)
 @click.option(
     "--order",
     type=click.Choice(["auto", "as-is", "llc"]),
@@ -36,23 +51,46 @@ EXIT_REFUSED = 2
     show_default=True,
     help="Where the instruction order comes from. auto uses a compiler when there is one.",
 )
-@click.option("--llc", metavar="PATH", envvar="REMATVIZ_LLC", help="The compiler. Default: the newest found.")
+@click.option(
+    "--llc",
+    metavar="PATH",
+    envvar="REMATVIZ_LLC",
+    help="The compiler. Default: the newest found.",
+)
 @click.option("--wave-size", type=int, help="32 or 64.")
 @click.option("--lds", type=int, metavar="BYTES", help="LDS per work-group, dynamic LDS included.")
 @click.option("--work-group-size", type=int, metavar="N", help="Work-items per work-group.")
 @click.option("--waves-per-eu", metavar="MIN[,MAX]", help="As the attribute amdgpu-waves-per-eu.")
 @click.option("--goal", type=int, metavar="WAVES", help="Aim at this occupancy.")
-@click.option("--force", multiple=True, metavar="REG", help="Move this register whatever the rules say.")
+@click.option(
+    "--force",
+    multiple=True,
+    metavar="REG",
+    help="Move this register whatever the rules say.",
+)
 @click.option("--forbid", multiple=True, metavar="REG", help="Never move this register.")
 @click.option("--function", metavar="NAME", help="Analyse this function only.")
-@click.option("--after", type=click.File("rb"), help="A compiler's output for FILE: replay and check its moves.")
+@click.option(
+    "--after",
+    type=click.File("rb"),
+    help="A compiler's output for FILE: replay and check its moves.",
+)
 @click.option("--replay", is_flag=True, help="Replay the moves between the two dumps in FILE.")
-@click.option("--already-scheduled", is_flag=True, help="Show the pressure of FILE's order, and run no stage.")
+@click.option(
+    "--already-scheduled",
+    is_flag=True,
+    help="Show the pressure of FILE's order, and run no stage.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print every figure and step as JSON.")
 @click.option("--pressure", is_flag=True, help="With --json: add the pressure at each instruction.")
 @click.option("--emit-mir", is_flag=True, help="Print the MIR after the stage.")
 @click.option("--markdown", is_flag=True, help="Print the report as Markdown.")
-@click.option("--fail-under", type=int, metavar="WAVES", help="Exit with 1 if a function ends below this occupancy.")
+@click.option(
+    "--fail-under",
+    type=int,
+    metavar="WAVES",
+    help="Exit with 1 if a function ends below this occupancy.",
+)
 def analyze(
     file: BinaryIO,
     after: BinaryIO | None,
@@ -81,7 +119,11 @@ def analyze(
                 raise InputError("No llc with an AMDGPU target was found. Name one with --llc, or use --order as-is.")
             later = _read(after) if after else None
             analysis = analyze_upload(
-                _read(file), Options(**options), after=later, compiler=compiler, progress=progress
+                _read(file),
+                Options(**options),
+                after=later,
+                compiler=compiler,
+                progress=progress,
             )
     except InputError as error:
         click.echo(_refusal(getattr(file, "name", "<stdin>"), error), err=True)
@@ -93,9 +135,11 @@ def analyze(
     if as_json:
         click.echo(orjson.dumps({"functions": analysis.functions(pressure=pressure)}))
     elif emit_mir:
-        click.echo(printable(analysis.mir()) if sys.stdout.isatty() else analysis.mir().encode(), nl=False)
+        mir = analysis.mir()
+        click.echo(printable(mir) if sys.stdout.isatty() else mir.encode(), nl=False)
     else:
-        click.echo("\n".join(map(markdown_report if markdown else text_report, summaries)), nl=False)
+        report = markdown_report if markdown else text_report
+        click.echo("\n".join(map(report, summaries)), nl=False)
     sys.exit(_complain(analysis, fail_under, is_quiet=not (as_json or emit_mir)))
 
 
@@ -126,12 +170,15 @@ def _complain(analysis: Analysis, fail_under: int | None, is_quiet: bool) -> int
     """Say on stderr what a script must not miss, and give the exit status."""
     status = 0
     for summary in (record.summary for record in analysis.records):
-        waves, complaint = summary["occupancy"]["after"], ""
+        waves = summary["occupancy"]["after"]
+        complaint = ""
         if any(finding["severity"] == "error" for finding in summary["findings"]):
-            status, complaint = EXIT_FAILED_CHECK, "" if is_quiet else summary["verdict"]
+            status = EXIT_FAILED_CHECK
+            complaint = "" if is_quiet else summary["verdict"]
         elif fail_under is not None and (waves is None or waves < fail_under):
             reached = f"{waves} waves/EU is under" if waves else "no occupancy is known to hold against"
-            status, complaint = EXIT_FAILED_CHECK, f"{reached} the required {fail_under}."
+            status = EXIT_FAILED_CHECK
+            complaint = f"{reached} the required {fail_under}."
         elif summary["status"] == "failed":
             complaint = summary["verdict"]
         if complaint:

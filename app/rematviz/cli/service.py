@@ -32,7 +32,8 @@ def _open(flags: dict[str, Any]) -> tuple["Settings", "Store"]:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
         return settings, Store(open_database(settings.database))
     except ValidationError as error:
-        raise _Refusal("; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())) from None
+        faults = (f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
+        raise _Refusal("; ".join(faults)) from None
     except UnusableDatabaseError as error:
         raise _Refusal(str(error)) from None
 
@@ -61,14 +62,23 @@ def serve(**flags: Any) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     # No access log: an address is all that it takes to read an analysis.
     uvicorn.run(
-        app, host=settings.host, port=settings.port, access_log=False, server_header=False, timeout_graceful_shutdown=5
+        app,
+        host=settings.host,
+        port=settings.port,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=5,
     )
 
 
 @click.command()
 @click.argument("analysis", metavar="ID")
 @click.option("--database", metavar="URL", help=_DATABASE_HELP)
-@click.option("--same-upload", is_flag=True, help="Also delete every other analysis of the same text.")
+@click.option(
+    "--same-upload",
+    is_flag=True,
+    help="Also delete every other analysis of the same text.",
+)
 def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
     """Delete a stored analysis and its upload, by id or permalink.
 

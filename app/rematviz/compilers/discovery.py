@@ -23,15 +23,20 @@ def find_compiler(path: str | None) -> Llc | None:
         return compiler
     found = [compiler for program in _programs() if (compiler := _probe(program))]
     if found:
-        return max(found, key=lambda compiler: [int(number) for number in re.findall(r"\d+", compiler.version)])
+        return max(found, key=_version_numbers)
     if find_spec("triton"):
         return _probe(sys.executable, "-P", str(Path(__file__).with_name("triton_llc.py")))
     return None
 
 
+def _version_numbers(compiler: Llc) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", compiler.version)]
+
+
 def _programs() -> list[str]:
     roots = filter(None, (os.environ.get("ROCM_PATH"), "/opt/rocm"))
-    folders = [*os.get_exec_path(), *(f"{root}/{place}" for root in roots for place in ("llvm/bin", "lib/llvm/bin"))]
+    in_rocm = [f"{root}/{place}" for root in roots for place in ("llvm/bin", "lib/llvm/bin")]
+    folders = [*os.get_exec_path(), *in_rocm]
     programs = (
         program
         for folder in filter(os.path.isabs, folders)
@@ -43,11 +48,16 @@ def _programs() -> list[str]:
 
 def _probe(*command: str) -> Llc | None:
     try:
-        said = subprocess.run(
-            [*command, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS, check=True
-        ).stdout.decode(errors="replace")
+        finished = subprocess.run(
+            [*command, "--version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            check=True,
+        )
     except (OSError, subprocess.SubprocessError):
         return None
+    said = finished.stdout.decode(errors="replace")
     version = re.search(r"LLVM version (\d+\.\d[\w.]*)(?: (\(Triton [\w.+]+\)))?", said)
     if not version or not re.search(r"\bamd(gcn|gpu)\b", said):
         return None

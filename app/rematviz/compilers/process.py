@@ -26,19 +26,52 @@ class Llc:
     memory_mib: int = COMPILER_MEMORY_MIB
 
     def schedule(self, mir: str, triple: str, processor: str, features: str) -> str:
-        return self._run(mir, "input.mir", "-run-pass=machine-scheduler", triple, processor, features)
+        return self._run(
+            mir,
+            "input.mir",
+            "-run-pass=machine-scheduler",
+            triple,
+            processor,
+            features,
+        )
 
     def compile(self, ir: str, triple: str, processor: str, features: str) -> str:
-        return self._run(ir, "input.ll", "-stop-before=machine-scheduler", triple, processor, features)
+        return self._run(
+            ir,
+            "input.ll",
+            "-stop-before=machine-scheduler",
+            triple,
+            processor,
+            features,
+        )
 
     def _confine(self) -> None:
         cap_memory(self.memory_mib)
         die_with_parent()
 
-    def _run(self, text: str, name: str, action: str, triple: str, processor: str, features: str) -> str:
+    def _run(
+        self,
+        text: str,
+        name: str,
+        action: str,
+        triple: str,
+        processor: str,
+        features: str,
+    ) -> str:
         """The engine has validated the triple, the processor and the features."""
-        flags = [f"-mtriple={triple}", f"-mcpu={processor}", f"-mattr={features}", action, "-o", "-", name]
-        with tempfile.TemporaryDirectory(prefix="rematviz-") as scratch, tempfile.TemporaryFile() as log:
+        flags = [
+            f"-mtriple={triple}",
+            f"-mcpu={processor}",
+            f"-mattr={features}",
+            action,
+            "-o",
+            "-",
+            name,
+        ]
+        with (
+            tempfile.TemporaryDirectory(prefix="rematviz-") as scratch,
+            tempfile.TemporaryFile() as log,
+        ):
             Path(scratch, name).write_text(text, encoding="utf-8", errors="replace")
             try:
                 process = subprocess.Popen(
@@ -65,7 +98,8 @@ class Llc:
         if "out of memory" in message or "bad_alloc" in message:
             raise CompilerLimitError(f"it needed more than {self.memory_mib:,} MiB")
         if process.returncode:
-            raise CompilerError(_gist(message.replace(scratch, "")) or f"it ended with status {process.returncode}")
+            gist = _gist(message.replace(scratch, ""))
+            raise CompilerError(gist or f"it ended with status {process.returncode}")
         return output.decode(errors="replace")
 
 
@@ -81,7 +115,6 @@ def _kill_group(process: "subprocess.Popen[bytes]") -> None:
 def _gist(message: str) -> str:
     """The line that says what went wrong, without its place in our adapted copy of the input."""
     lines = [line.strip() for line in message.splitlines() if line.strip()]
-    line = next(
-        (line for line in lines if re.search(r"error|Bad machine code|Assertion", line, re.I)), "".join(lines[:1])
-    )
+    errors = (line for line in lines if re.search(r"error|Bad machine code|Assertion", line, re.I))
+    line = next(errors, lines[0] if lines else "")
     return re.sub(r"\S*input\.(?:mir|ll):\d+:\d+: |^\S*llc\S*: ", "", line)[:_MESSAGE_LENGTH]

@@ -22,7 +22,10 @@ def _set_llvm_option(library: Any, option: str) -> None:
 
 
 def _llvm_version(library: Any) -> str:
-    with open(library.__file__, "rb") as binary, mmap.mmap(binary.fileno(), 0, access=mmap.ACCESS_READ) as image:
+    with (
+        open(library.__file__, "rb") as binary,
+        mmap.mmap(binary.fileno(), 0, access=mmap.ACCESS_READ) as image,
+    ):
         found = re.compile(rb"LLVM version (\d+\.\d+\.\w+)").search(image)
         return found[1].decode() if found else "0.0"
 

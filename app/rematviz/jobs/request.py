@@ -37,8 +37,13 @@ class AnalysisRequest:
             for name, value in asdict(self.options).items()
             if value not in (None, ()) and value is not False
         }
-        settings = [MODEL_VERSION, chosen, self.compiler and self.compiler.version, self.after is not None]
-        return make_id(self.source, self.after or b"", orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
+        compiler_version = self.compiler.version if self.compiler else None
+        settings = [MODEL_VERSION, chosen, compiler_version, self.after is not None]
+        return make_id(
+            self.source,
+            self.after or b"",
+            orjson.dumps(settings, option=orjson.OPT_SORT_KEYS),
+        )
 
     @property
     def analysis_id(self) -> str:
@@ -47,15 +52,17 @@ class AnalysisRequest:
     def to_bytes(self) -> bytes:
         """Kept while the job runs, so that a failure loses nothing. The compiler is chosen again on a retry."""
         fields = orjson.dumps([self.filename, self.options, self.order, self.after is not None])
-        return _LENGTHS.pack(len(fields), len(self.source)) + fields + self.source + (self.after or b"")
+        lengths = _LENGTHS.pack(len(fields), len(self.source))
+        return lengths + fields + self.source + (self.after or b"")
 
     @staticmethod
     def from_bytes(data: bytes) -> "AnalysisRequest":
         fields_length, source_length = _LENGTHS.unpack_from(data)
         start = _LENGTHS.size + fields_length
         filename, options, order, has_after = orjson.loads(data[_LENGTHS.size : start])
-        source, after = data[start : start + source_length], data[start + source_length :]
-        return AnalysisRequest(source, after if has_after else None, filename, options_from_json(options), order, None)
+        source = data[start : start + source_length]
+        after = data[start + source_length :] if has_after else None
+        return AnalysisRequest(source, after, filename, options_from_json(options), order, None)
 
 
 def targets_job_id(analysis_id: str, function_number: int) -> str:

@@ -21,8 +21,11 @@ from rematviz.store.database import cause_of
 from rematviz.store.repository import JobState, Store
 
 _HEARTBEAT_SECONDS = 1
+_PING_SECONDS = 30
 _REMEMBERED_FAILURES = 256
 _QUEUED = "waiting for a worker"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -55,7 +58,10 @@ class Runner:
         self._settings = settings
         self._store = store
         self._limits = JobLimits(
-            settings.job_memory_mib, settings.max_text_bytes, settings.max_unpacked_bytes, settings.max_instructions
+            settings.job_memory_mib,
+            settings.max_text_bytes,
+            settings.max_unpacked_bytes,
+            settings.max_instructions,
         )
         self._scratch = tempfile.TemporaryDirectory(prefix="rematviz-", ignore_cleanup_errors=True)
         self._jobs: dict[str, Job] = {}
@@ -68,7 +74,12 @@ class Runner:
         if os.name == "posix":
             context.set_forkserver_preload(["rematviz.jobs.worker"])
         initargs = [self._settings.job_memory_mib]
-        return ProcessPool(self._settings.workers, initializer=start_worker, initargs=initargs, context=context)
+        return ProcessPool(
+            self._settings.workers,
+            initializer=start_worker,
+            initargs=initargs,
+            context=context,
+        )
 
     def _working_pool(self) -> ProcessPool:
         if not self._pool.active:
@@ -80,7 +91,8 @@ class Runner:
         if self._jobs:
             return bool(self._working_pool().active)
         try:
-            await asyncio.wait_for(asyncio.wrap_future(self._working_pool().schedule(os.getpid)), 30)
+            answer = asyncio.wrap_future(self._working_pool().schedule(os.getpid))
+            await asyncio.wait_for(answer, _PING_SECONDS)
         except (TimeoutError, OSError, RuntimeError):
             return False
         return True
@@ -110,17 +122,20 @@ class Runner:
         """Call before handing out the address of an unfinished job, so that every server can answer for it."""
         async with job.writing:
             if not job.is_published and not job.done.is_set():
-                await asyncio.to_thread(
-                    lambda: self._store.publish_job(job.request.id, job.phase, job.request.to_bytes())
-                )
+                await asyncio.to_thread(self._store_job, job)
                 job.is_published = True
         if job.problem:
             raise ProblemError(job.problem)
 
+    def _store_job(self, job: Job) -> None:
+        self._store.publish_job(job.request.id, job.phase, job.request.to_bytes())
+
     def state(self, job_id: str) -> JobState | None:
         if job := self._jobs.get(job_id):
             return JobState(job.phase, None)
-        return JobState("", self._failures[job_id]) if job_id in self._failures else self._store.job(job_id)
+        if failure := self._failures.get(job_id):
+            return JobState("", failure)
+        return self._store.job(job_id)
 
     async def _run(self, job: Job) -> None:
         finished = Finished(problem=INTERRUPTED)
@@ -137,7 +152,8 @@ class Runner:
         seconds = self._settings.job_seconds
         try:
             arguments = [job.request, self._limits, job.progress_file]
-            future = asyncio.wrap_future(self._working_pool().schedule(run_job, arguments, timeout=seconds))
+            scheduled = self._working_pool().schedule(run_job, arguments, timeout=seconds)
+            future = asyncio.wrap_future(scheduled)
             while not (await asyncio.wait([future], timeout=_HEARTBEAT_SECONDS))[0]:
                 if job.is_published:
                     with suppress(ProblemError):
@@ -147,7 +163,7 @@ class Runner:
             detail = f"The analysis was stopped after {seconds:g} seconds, which is the limit. Try a smaller input."
             return Finished(problem=problem(413, "time-limit", detail))
         except (ProcessExpired, MemoryError, OSError, RuntimeError) as error:
-            logging.getLogger(__name__).warning("the worker of %s ended: %r", job.request.id, error)
+            _log.warning("the worker of %s ended: %r", job.request.id, error)
             detail = "The worker that ran this analysis was killed or crashed, perhaps for lack of memory. Try again."
             return Finished(problem=problem(503, "worker-died", detail))
         return finished
@@ -158,11 +174,12 @@ class Runner:
             if finished.parts:
                 self._store.save(job.request.id, job.request.analysis_id, finished.parts)
         except ProblemError as error:
-            logging.getLogger(__name__).error("%s: %s", error.problem["code"], cause_of(error.__cause__ or error))
+            _log.error("%s: %s", error.problem["code"], cause_of(error.__cause__ or error))
             failure = error.problem
         if failure and job.is_published:
             try:
                 self._store.update_job(job.request.id, "failed", failure)
             except ProblemError:
-                self._failures = dict([*self._failures.items(), (job.request.id, failure)][-_REMEMBERED_FAILURES:])
+                failures = [*self._failures.items(), (job.request.id, failure)]
+                self._failures = dict(failures[-_REMEMBERED_FAILURES:])
         return failure

@@ -7,7 +7,16 @@ from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 
 from rematviz.jobs.request import AnalysisRequest, TargetsRequest
-from rematviz.store.format import Header, Parts, TargetRow, brief_of, compress, pack, pack_analysis, targets_part
+from rematviz.store.format import (
+    Header,
+    Parts,
+    TargetRow,
+    brief_of,
+    compress,
+    pack,
+    pack_analysis,
+    targets_part,
+)
 from rematviz.uploads import read_upload
 from rematviz_engine import analyze
 from rematviz_engine.pipeline.upload import MODEL_VERSION, Progress, analyze_upload
@@ -22,13 +31,26 @@ class JobLimits:
     instructions: int
 
 
-def analysis_parts(request: AnalysisRequest, limits: JobLimits, progress: Progress, helper: Executor) -> Parts:
+@dataclass(frozen=True, slots=True)
+class _PackedSource:
+    data: bytes
+    digest: str
+
+
+def analysis_parts(
+    request: AnalysisRequest,
+    limits: JobLimits,
+    progress: Progress,
+    helper: Executor,
+) -> Parts:
     def read(upload: bytes) -> str:
         return read_upload(io.BytesIO(upload), limits.text_bytes, limits.unpacked_bytes)
 
     progress("unpacking")
-    source, after = read(request.source), None if request.after is None else read(request.after)
-    packing = helper.submit(_packed_and_hashed, source)  # Both let go of the GIL, so this runs beside the analysis.
+    source = read(request.source)
+    after = None if request.after is None else read(request.after)
+    # Packing and hashing let go of the GIL, so they run beside the analysis.
+    packing = helper.submit(_packed_and_hashed, source)
     analysis = analyze_upload(
         source,
         request.options,
@@ -38,28 +60,28 @@ def analysis_parts(request: AnalysisRequest, limits: JobLimits, progress: Progre
         max_instructions=limits.instructions,
     )
     progress("storing")
-    packed_source, digest = packing.result()
+    packed_source = packing.result()
     header: Header = {
         "filename": request.filename,
         "options": asdict(request.options),
         "order": request.order,
         "compiler": request.compiler.version if request.compiler else None,
         "model_version": MODEL_VERSION,
-        "source_digest": digest,
+        "source_digest": packed_source.digest,
         "has_after": after is not None,
         "form": analysis.form,
         "offered_targets": analysis.offered_targets,
         "functions": list(map(brief_of, analysis.records)),
     }
-    parts = {"source": packed_source, "header": pack(header), **pack_analysis(analysis)}
+    parts = {"source": packed_source.data, "header": pack(header), **pack_analysis(analysis)}
     if after is not None:
         parts["after"] = compress(after.encode())
     return parts
 
 
-def _packed_and_hashed(source: str) -> tuple[bytes, str]:
+def _packed_and_hashed(source: str) -> _PackedSource:
     encoded = source.encode()
-    return compress(encoded), hashlib.sha256(encoded).hexdigest()
+    return _PackedSource(compress(encoded), hashlib.sha256(encoded).hexdigest())
 
 
 def target_table_parts(request: TargetsRequest, progress: Progress) -> Parts:

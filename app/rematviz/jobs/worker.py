@@ -93,13 +93,15 @@ def _attempt(request: Request, limits: JobLimits, progress: Callable[[str], None
 
 
 def _reporter(progress_file: Path) -> Callable[[str], None]:
-    last_kind, last_time = "", 0.0
+    last_kind = ""
+    last_time = 0.0
 
     def report(phase: str) -> None:
         nonlocal last_kind, last_time
         kind = phase.partition(",")[0]
         if kind != last_kind or time.monotonic() - last_time > _PROGRESS_SECONDS:
-            last_kind, last_time = kind, time.monotonic()
+            last_kind = kind
+            last_time = time.monotonic()
             with suppress(OSError):
                 progress_file.write_text(phase, encoding="utf-8")
 

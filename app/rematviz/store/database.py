@@ -56,7 +56,12 @@ def _engine(url: URL) -> Engine:
 
     def connect() -> sqlite3.Connection:
         # mode=rw: a lost file must be an error, not a new and empty database.
-        connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", _WAIT_SECONDS, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            f"{path.as_uri()}?mode=rw",
+            _WAIT_SECONDS,
+            check_same_thread=False,
+            uri=True,
+        )
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
         return connection
 
@@ -67,14 +72,21 @@ def _engine(url: URL) -> Engine:
     def refuse_lost_file(*_: Any) -> None:
         """An open connection would go on writing to a deleted file, and acknowledge what nobody can read again."""
         if not path.exists() or path.stat().st_ino != identity:
-            raise OperationalError(None, None, OSError("its file was removed or replaced; restart the server"))
+            raise OperationalError(
+                None,
+                None,
+                OSError("its file was removed or replaced; restart the server"),
+            )
 
     return engine
 
 
 def _migrate(engine: Engine) -> None:
     config = Config()
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option(
+        "script_location",
+        str(Path(__file__).with_name("migrations")).replace("%", "%%"),
+    )
     scripts = ScriptDirectory.from_config(config)
     with engine.connect() as connection:
         current = MigrationContext.configure(connection).get_current_revision()
@@ -96,7 +108,8 @@ def _lock(connection: Connection) -> None:
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # This one does not wait for a lock by itself.
+            # This one does not wait for a lock by itself.
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             break
         except OperationalError as error:
             if "locked" not in cause_of(error) or time.monotonic() > deadline:

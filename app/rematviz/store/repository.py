@@ -19,7 +19,10 @@ STALE_SECONDS = 10
 
 _KEEP_FAILED_SECONDS = 24 * 3600
 _ANALYSIS = select(analyses.c.format, analyses.c.created).where(analyses.c.id == bindparam("id"))
-_PART = select(parts.c.data).where(parts.c.analysis_id == bindparam("id"), parts.c.name == bindparam("name"))
+_PART = select(parts.c.data).where(
+    parts.c.analysis_id == bindparam("id"),
+    parts.c.name == bindparam("name"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,15 +76,16 @@ class Store:
         """A job whose id is not the analysis's adds to an existing one. Losing a race to an equal result is fine."""
         with suppress(IntegrityError), self._transaction() as connection:
             if job_id == analysis_id:
-                connection.execute(insert(analyses), {"id": analysis_id, "format": FORMAT, "created": time.time()})
+                row = {"id": analysis_id, "format": FORMAT, "created": time.time()}
+                connection.execute(insert(analyses), row)
             rows = [{"analysis_id": analysis_id, "name": name, "data": data} for name, data in new_parts.items()]
             connection.execute(insert(parts), rows)
             connection.execute(delete(jobs).where(jobs.c.id == job_id))
 
     def of_same_upload(self, analysis_id: str) -> list[str]:
         """The other analyses that hold this one's text. It reads every header, so it is no query for a page."""
-        readable = select(parts.c.analysis_id, parts.c.data).join(analyses).where(analyses.c.format <= FORMAT)
-        headers = readable.where(parts.c.name == "header")
+        stored = select(parts.c.analysis_id, parts.c.data).join(analyses)
+        headers = stored.where(analyses.c.format <= FORMAT, parts.c.name == "header")
         with self._transaction() as connection:
             rows = connection.execute(headers.execution_options(yield_per=100))
             digests = {row.analysis_id: unpack(row.data)["source_digest"] for row in rows}
@@ -97,19 +101,24 @@ class Store:
             ]
         if self._engine.dialect.name == "sqlite":
             with self._transaction() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # The log would still hold the text.
+                # The log would still hold the text.
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
         return any(removed)
 
     def publish_job(self, job_id: str, phase: str, request: bytes | None) -> None:
         now = time.time()
         with suppress(IntegrityError), self._transaction() as connection:
-            connection.execute(
-                delete(jobs).where((jobs.c.id == job_id) | (jobs.c.heartbeat < now - _KEEP_FAILED_SECONDS))
-            )
-            connection.execute(insert(jobs), {"id": job_id, "phase": phase, "heartbeat": now, "request": request})
+            is_expired = jobs.c.heartbeat < now - _KEEP_FAILED_SECONDS
+            connection.execute(delete(jobs).where((jobs.c.id == job_id) | is_expired))
+            row = {"id": job_id, "phase": phase, "heartbeat": now, "request": request}
+            connection.execute(insert(jobs), row)
 
     def update_job(self, job_id: str, phase: str, failure: Problem | None = None) -> None:
-        values = {"phase": phase, "heartbeat": time.time(), "problem": failure and orjson.dumps(failure).decode()}
+        values = {
+            "phase": phase,
+            "heartbeat": time.time(),
+            "problem": failure and orjson.dumps(failure).decode(),
+        }
         with self._transaction() as connection:
             connection.execute(update(jobs).where(jobs.c.id == job_id).values(values))
 
@@ -118,9 +127,8 @@ class Store:
         if not is_id(job_id):
             return None
         with self._transaction() as connection:
-            row = connection.execute(
-                select(jobs.c.phase, jobs.c.heartbeat, jobs.c.problem).where(jobs.c.id == job_id)
-            ).first()
+            query = select(jobs.c.phase, jobs.c.heartbeat, jobs.c.problem)
+            row = connection.execute(query.where(jobs.c.id == job_id)).first()
         if row is None:
             return None
         if row.problem is None and row.heartbeat < time.time() - STALE_SECONDS:

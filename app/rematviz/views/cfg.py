@@ -67,7 +67,8 @@ def _collapse(blocks: list[BlockInfo]) -> list[list[BlockInfo]]:
     if len(groups) > MOST_BOXES:
         groups = []
         for in_loop, run in groupby(blocks, key=lambda block: bool(block["loop_depth"])):
-            groups += [list(run)] if in_loop else [[block] for block in run]
+            stretch = list(run)
+            groups += [stretch] if in_loop else [[block] for block in stretch]
     if len(groups) > MOST_BOXES:
         size = ceil(len(groups) / (MOST_BOXES // 3))
         stretches = [groups[at : at + size] for at in range(0, len(groups), size)]

@@ -185,7 +185,8 @@ def _add_bars(chart: Chart, scale: _Scale, regions: list[RegionInfo], bank: Bank
             chart.labels.append(Label(middle, chart.baseline, f"R{region['index']}"))
         if len(regions) <= _MOST_FIGURES or region is fullest:
             within_chart = min(max(middle, 64), chart.right - 28)
-            chart.labels.append(Label(within_chart, chart.y(max(old, new) / scale.most) - 5, figure))
+            above_bars = chart.y(max(old, new) / scale.most) - 5
+            chart.labels.append(Label(within_chart, above_bars, figure))
 
 
 def staircase(summary: FunctionSummary, bank: Bank) -> Chart:
@@ -243,7 +244,12 @@ def _add_ceilings(chart: Chart, summary: FunctionSummary, top: int) -> None:
         chart.labels.append(Label(chart.left + 4, chart.y(share) + 13, text, "start"))
 
 
-def profile_chart(summary: FunctionSummary, bank: Bank, before: Sequence[int], after: Sequence[int]) -> Chart:
+def profile_chart(
+    summary: FunctionSummary,
+    bank: Bank,
+    before: Sequence[int],
+    after: Sequence[int],
+) -> Chart:
     chart = Chart(1360, 130, top=10)
     scale = _add_scale(chart, summary, bank, max(*before, *after))
     chart.add_profile("profile-after", after, scale.most)

@@ -8,7 +8,11 @@ from rematviz.reports import policy_phrase
 from rematviz.store.format import FunctionBrief
 from rematviz.store.reader import StoredAnalysis
 from rematviz.views.function import StoredFunction
-from rematviz.views.function_comparison import FunctionComparison, compare_functions, comparison_message
+from rematviz.views.function_comparison import (
+    FunctionComparison,
+    compare_functions,
+    comparison_message,
+)
 from rematviz_engine.record.phrases import plural
 
 
@@ -61,7 +65,12 @@ def comparison_layout(view: Comparison) -> ComparisonLayout:
     )
 
 
-def build_comparison(a: StoredAnalysis, b: StoredAnalysis, key: str | None, offset: int = 0) -> Comparison:
+def build_comparison(
+    a: StoredAnalysis,
+    b: StoredAnalysis,
+    key: str | None,
+    offset: int = 0,
+) -> Comparison:
     is_same_upload = a.header["source_digest"] == b.header["source_digest"]
     pairs = _pair_functions(a.header["functions"], b.header["functions"], is_same_upload)
     chosen = pairs[0] if len(pairs) == 1 else None
@@ -98,17 +107,24 @@ def _is_analysed(brief: FunctionBrief | None) -> bool:
 
 
 def _label(function: StoredFunction) -> str:
-    header, summary = function.analysis.header, function.summary
+    header = function.analysis.header
+    summary = function.summary
     options = header["options"]
     by_hand = [f"{verb} {' '.join(options[verb])}" for verb in ("force", "forbid") if options[verb]]
     if options["goal"]:
         by_hand.append(f"goal {options['goal']}")
-    settings = [header["filename"], summary["target"], policy_phrase(summary), f"order {summary['order']}"]
+    settings = [
+        header["filename"],
+        summary["target"],
+        policy_phrase(summary),
+        f"order {summary['order']}",
+    ]
     return ", ".join(filter(None, settings + by_hand))
 
 
 def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> list[str]:
-    ours, theirs = a.analysis.header["options"], b.analysis.header["options"]
+    ours = a.analysis.header["options"]
+    theirs = b.analysis.header["options"]
     changed = (name for name in ours if ours[name] != theirs.get(name))
     names = [name for name in changed if name not in ("target", "enable", "disable")]
     differences = {
@@ -122,7 +138,11 @@ def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> l
     return [name for name, differs in differences.items() if differs]
 
 
-def _pair_functions(ours: list[FunctionBrief], theirs: list[FunctionBrief], is_same_upload: bool) -> list[FunctionPair]:
+def _pair_functions(
+    ours: list[FunctionBrief],
+    theirs: list[FunctionBrief],
+    is_same_upload: bool,
+) -> list[FunctionPair]:
     """All of `ours` first, in their order."""
 
     def gist(brief: FunctionBrief) -> object:

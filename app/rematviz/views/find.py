@@ -12,12 +12,16 @@ def destination(function: StoredFunction, query: str) -> str:
         return ""
     blocks = {f"bb.{block['number']}": block for block in function.summary["blocks"]}
     if block := blocks.get(query.removeprefix("%")):
-        return f"/regions/{block['regions'][0]}" if len(block["regions"]) == 1 else f"/source?row={block['row']}"
+        if len(block["regions"]) == 1:
+            return f"/regions/{block['regions'][0]}"
+        return f"/source?row={block['row']}"
     if re.fullmatch(r"[rR][0-9]{1,9}", query):
         return f"/regions/{query[1:]}"
     line = re.fullmatch(r"(?:line *|:)?([0-9]{1,9})", query, re.I)
     # A bare number is a register if there is one of that name.
-    if line and function.find_register(query) is None and (row := function.position_of_line(int(line[1]))) is not None:
+    is_register = function.find_register(query) is not None
+    row = function.position_of_line(int(line[1])) if line and not is_register else None
+    if row is not None:
         region = function.region_at(row)
         return f"/regions/{region['index']}?row={row}" if region else f"/source?row={row}"
     if register := re.fullmatch(r"%([\w$~-]+)(?:[.:]\S*)?|(\$\w+|[0-9]+)", query):

@@ -34,7 +34,8 @@ class _Indexes:
         self.outline_firsts = [entry.first for entry in self.outline]
         self.changes = [edit.step for edit in record.edits]
         self.map_outline = ""  # `maps` draws it on first use
-        sgpr, arch_vgpr, agpr = (max((each["before"][bank] for each in self.regions), default=0) for bank in BANKS)
+        befores = [region["before"] for region in self.regions]
+        sgpr, arch_vgpr, agpr = (max((each[bank] for each in befores), default=0) for bank in BANKS)
         self.peak_pressure = counts((sgpr, arch_vgpr, agpr))
 
     @cached_property
@@ -57,12 +58,17 @@ class StoredFunction:
         self.timeline = analysis.timeline(self.number)
         self.record = self.timeline.record
         self.summary = self.record.summary
-        self.indexes = _indexes.get(self.timeline) or _indexes.setdefault(self.timeline, _Indexes(self.record))
+        self.indexes = _indexes.get(self.timeline) or _indexes.setdefault(
+            self.timeline,
+            _Indexes(self.record),
+        )
         self.path = f"/a/{analysis.id}/f/{key}"
 
     @property
     def banks(self) -> list[Bank]:
-        return ["arch_vgpr", "agpr", "sgpr"] if self.indexes.peak_pressure["agpr"] else ["arch_vgpr", "sgpr"]
+        if self.indexes.peak_pressure["agpr"]:
+            return ["arch_vgpr", "agpr", "sgpr"]
+        return ["arch_vgpr", "sgpr"]
 
     @property
     def limiting_bank(self) -> Bank:
@@ -106,8 +112,13 @@ class StoredFunction:
         return [reg for reg in map(self.find_register, names) if reg is not None]
 
     def place(self, position: Position, state: int) -> Place:
-        row, region = self.timeline.row(position, state), self.region_at(position)
-        return {"row": position, "line": row.line if row else 0, "region": region["index"] if region else None}
+        row = self.timeline.row(position, state)
+        region = self.region_at(position)
+        return {
+            "row": position,
+            "line": row.line if row else 0,
+            "region": region["index"] if region else None,
+        }
 
     def regions_of(self, positions: Iterable[Position]) -> set[int]:
         return {region["index"] for region in map(self.region_at, positions) if region}
@@ -117,6 +128,12 @@ class StoredFunction:
         regions = [region] if region else self.indexes.regions
         if not regions:
             return None
-        above, below = min(regions, key=lambda each: max(each["first_line"] - line, line - each["last_line"]))["rows"]
-        rows = range(above + (region is not None), min(below + (region is None), len(self.record.rows)))
+
+        def distance(each: RegionInfo) -> int:
+            return max(each["first_line"] - line, line - each["last_line"])
+
+        above, below = min(regions, key=distance)["rows"]
+        # The rows that bound a region count only when none was asked for.
+        rows = range(above + 1, below) if region else range(above, below + 1)
+        rows = range(rows.start, min(rows.stop, len(self.record.rows)))
         return min(rows, key=lambda position: abs(self.record.rows[position].line - line))

@@ -7,6 +7,7 @@ the register numbers set aside.
 from bisect import bisect_left
 from collections import Counter
 from itertools import zip_longest
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -62,12 +63,16 @@ def _decisions(function: StoredFunction, by_name: bool) -> dict[object, Decision
     reasons = {member[0]: group.reason for group in function.record.rejections for member in group.members}
     decisions: dict[object, Decision] = {}
     repeats = Counter[object]()
-    records = [record for record in function.record.registers if record and record.origin == NO_REG and record.defs]
-    for record in records if by_name else sorted(records, key=lambda record: record.defs[0]):
+    registers = filter(None, function.record.registers)
+    records = [record for record in registers if record.origin == NO_REG and record.defs]
+    if not by_name:
+        records.sort(key=lambda record: record.defs[0])
+    for record in records:
         key: object = record.name
         if not by_name:
             definition = int(record.defs[0])
-            shape = (function.block_at(definition)["number"], fingerprint(function.record.rows[definition].text))
+            block = function.block_at(definition)["number"]
+            shape = (block, fingerprint(function.record.rows[definition].text))
             repeats[shape] += 1
             key = (shape, repeats[shape])
         reason = reasons.get(record.step) if record.fate == "rejected" else None
@@ -84,24 +89,51 @@ def _decisions(function: StoredFunction, by_name: bool) -> dict[object, Decision
     return decisions
 
 
-def compare_functions(a: StoredFunction, b: StoredFunction, is_same_upload: bool, offset: int) -> FunctionComparison:
-    ours, theirs = _decisions(a, is_same_upload), _decisions(b, is_same_upload)
+class _Importance(NamedTuple):
+    """Sorts different moves first, in the order that they were made."""
+
+    neither_moved: bool
+    both_moved: bool
+    is_unmatched: bool
+    turn: int
+
+
+def _importance(a: StoredFunction, b: StoredFunction, pair: RegisterDifference) -> _Importance:
+    steps = []
+    turns = []
+    for function, decision in ((a, pair["a"]), (b, pair["b"])):
+        if decision:
+            steps.append(decision["step"] or 0)
+            if decision["fate"] in _MOVED:
+                turns.append(bisect_left(function.indexes.changes, steps[-1]))
+    return _Importance(not turns, len(turns) == 2, len(steps) < 2, min(turns or steps))
+
+
+def _differs(pair: RegisterDifference) -> bool:
+    return not pair["a"] or not pair["b"] or pair["a"]["text"] != pair["b"]["text"]
+
+
+def _ends_differently(region: RegionDifference) -> bool:
+    return region["a"] != region["b"] or region["waves_a"] != region["waves_b"]
+
+
+def _most_vgprs(region: RegionDifference) -> int:
+    return max(side["arch_vgpr"] for side in (region["a"], region["b"]) if side)
+
+
+def compare_functions(
+    a: StoredFunction,
+    b: StoredFunction,
+    is_same_upload: bool,
+    offset: int,
+) -> FunctionComparison:
+    ours = _decisions(a, is_same_upload)
+    theirs = _decisions(b, is_same_upload)
     pairs: list[RegisterDifference] = [{"a": ours.get(key), "b": theirs.get(key)} for key in ours | theirs]
-    differing = [pair for pair in pairs if not pair["a"] or not pair["b"] or pair["a"]["text"] != pair["b"]["text"]]
-
-    def importance(pair: RegisterDifference) -> tuple[bool, bool, bool, int]:
-        """Different moves first, in the order that they were made."""
-        sides = list(filter(None, (pair["a"], pair["b"])))
-        moved = [
-            (function, side) for function, side in ((a, pair["a"]), (b, pair["b"])) if side and side["fate"] in _MOVED
-        ]
-        turns = [bisect_left(function.indexes.changes, side["step"] or 0) for function, side in moved]
-        return not moved, len(moved) == 2, len(sides) < 2, min(turns or [side["step"] or 0 for side in sides])
-
-    differing.sort(key=importance)
+    differing = [pair for pair in pairs if _differs(pair)]
+    differing.sort(key=lambda pair: _importance(a, b, pair))
     regions = _pair_regions(a, b)
-    changed = [region for region in regions if region["a"] != region["b"] or region["waves_a"] != region["waves_b"]]
-    changed.sort(key=lambda region: -max(side["arch_vgpr"] for side in (region["a"], region["b"]) if side))
+    changed = sorted(filter(_ends_differently, regions), key=_most_vgprs, reverse=True)
     return {
         "key_a": a.summary["key"],
         "key_b": b.summary["key"],

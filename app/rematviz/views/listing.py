@@ -101,18 +101,30 @@ class Window:
 
     def track(self, regs: Iterable[Reg]) -> None:
         for reg in regs:
-            if reg >= 0 and len(self.tracks) < MOST_TRACKS and not any(reg in track for track in self.tracks):
+            is_tracked = any(reg in track for track in self.tracks)
+            if reg >= 0 and len(self.tracks) < MOST_TRACKS and not is_tracked:
                 self.tracks.append([reg])
 
 
+def _context_rows(focus_count: int) -> int:
+    if focus_count == 1:
+        return 12
+    return 3 if focus_count <= 8 else 1
+
+
 def rows_around(
-    function: StoredFunction, window: Window, foci: Sequence[Position], opened: Sequence[int]
+    function: StoredFunction,
+    window: Window,
+    foci: Sequence[Position],
+    opened: Sequence[int],
 ) -> list[Position]:
     """A few rows around each focus, and `MORE_ROWS` from each opened place."""
-    timeline, total, states = function.timeline, len(function.record.rows), (window.before, window.after)
+    timeline = function.timeline
+    total = len(function.record.rows)
+    states = (window.before, window.after)
     if total <= _SHOWN_WHOLE:
         return timeline.positions(0, total, states)
-    context = 12 if len(foci) == 1 else 3 if len(foci) <= 8 else 1
+    context = _context_rows(len(foci))
     shown = set(foci)
     for focus in foci:
         near = timeline.positions(focus - context, focus + context, states)
@@ -120,15 +132,21 @@ def rows_around(
         shown.update(near[max(at - context, 0) : at + context + 1])
     for first in opened:
         shown.update(timeline.positions(first - 1, first + MORE_ROWS, states)[: 3 * MORE_ROWS])
-    shown = {at for at in shown if 0 <= at < total and any(timeline.row(at, state) for state in states)}
+    in_function = (at for at in shown if 0 <= at < total)
+    shown = {at for at in in_function if any(timeline.row(at, state) for state in states)}
     for above, below in pairwise([-1, *sorted(shown), total]):
-        between = timeline.positions(above, below, states) if below - above <= _SMALLEST_FOLD else []
-        if len(between) <= 2 * _SMALLEST_FOLD:
-            shown.update(between)
+        if below - above <= _SMALLEST_FOLD:
+            between = timeline.positions(above, below, states)
+            if len(between) <= 2 * _SMALLEST_FOLD:
+                shown.update(between)
     return sorted(shown)
 
 
-def build_listing(function: StoredFunction, window: Window, positions: Sequence[Position]) -> Listing:
+def build_listing(
+    function: StoredFunction,
+    window: Window,
+    positions: Sequence[Position],
+) -> Listing:
     return _Builder(function, window).build(positions)
 
 
@@ -151,7 +169,9 @@ class _Builder:
         }
 
     def build(self, positions: Sequence[Position]) -> Listing:
-        function, window, timeline = self.function, self.window, self.timeline
+        function = self.function
+        window = self.window
+        timeline = self.timeline
         pressures = {state: timeline.pressures(positions, state) for state in set(self.states)}
         rows: list[ListingRow] = []
         previous: Position = -1
@@ -160,8 +180,9 @@ class _Builder:
             row = new or old
             assert row is not None
             before = self._side(old, position, window.before, counts(pressures[window.before][at]))
-            is_same = window.before == window.after
-            after = before if is_same else self._side(new, position, window.after, counts(pressures[window.after][at]))
+            after = before
+            if window.after != window.before:
+                after = self._side(new, position, window.after, counts(pressures[window.after][at]))
             region = function.region_at(position)
             rows.append(
                 {
@@ -204,9 +225,12 @@ class _Builder:
         return [max(count_dwords(lanes_of(live)) for live in track) for track in self.ranges[state]]
 
     def _side(self, row: Row | None, position: Position, state: int, pressure: Counts) -> Side:
-        names, defined, used = [], set(), set()
+        names = []
+        defined = set()
+        used = set()
         if row and row.regs:
-            aliases, operands = self.function.indexes.aliases, zip(row.regs, find_operands(row.text), strict=False)
+            aliases = self.function.indexes.aliases
+            operands = zip(row.regs, find_operands(row.text), strict=False)
             names = [aliases.get(reg, operand["name"][1:]) for reg, operand in operands]
             defined = {row.regs[slot] for slot, _ in row.defs}
             used = {reg for slot, reg in enumerate(row.regs) if not row.defines(slot) and not row.is_debug}
@@ -221,17 +245,25 @@ class _Builder:
             }
             for track, above, below in zip(self.window.tracks, aboves, belows, strict=True)
         ]
-        return {"text": row.text if row else None, "registers": names, "pressure": pressure, "liveness": liveness}
+        return {
+            "text": row.text if row else None,
+            "registers": names,
+            "pressure": pressure,
+            "liveness": liveness,
+        }
 
     def _fold(self, above: Position, below: Position) -> Fold | None:
         if not self.window.has_folds or not (count := self._count(above, below)):
             return None
         change = self.timeline.even_change(above, below, *self.states)
-        before, after = (self._live(state, lambda live: lanes_between(live, above, below)) for state in self.states)
+
+        def lanes_within(live: LiveRange) -> int:
+            return lanes_between(live, above, below)
+
         return {
             "first_row": max(ceil(above + 0.5), 0),
             "count": count,
             "change": counts(change) if change else None,
-            "before": before,
-            "after": after,
+            "before": self._live(self.window.before, lanes_within),
+            "after": self._live(self.window.after, lanes_within),
         }

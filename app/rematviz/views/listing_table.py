@@ -154,9 +154,10 @@ class _Builder:
 
     def _columns(self, name: SideName, step: int) -> SideColumns:
         prime = "\N{PRIME}" if name == "after" else ""
-        banks = [BankColumn(BANK_NAMES[bank][0] + prime, is_other=bank != self.bank) for bank in self.listing["banks"]]
+        banks = self.listing["banks"]
+        columns = [BankColumn(BANK_NAMES[bank][0] + prime, bank != self.bank) for bank in banks]
         heading = name if self.listing["two_sided"] else "live"
-        return SideColumns(name, heading, banks, self._query(step))
+        return SideColumns(name, heading, columns, self._query(step))
 
     def _query(self, step: int) -> str:
         query = [("pin", pin) for pin in self.options.pins]
@@ -213,7 +214,11 @@ class _Builder:
         if row["region"] is None:
             return Figure(css_class, str(value))
         text = f"▲{value}" if row["is_peak"] else str(value)
-        return Figure(css_class, text, f"/regions/{row['region']}?row={row['row']:.17g}{side.query}")
+        return Figure(
+            css_class,
+            text,
+            f"/regions/{row['region']}?row={row['row']:.17g}{side.query}",
+        )
 
     def _both_sides(self, row: ListingRow) -> list[Instruction]:
         sign = _SIGNS.get(row["change"], _NO_SIGN)

@@ -97,7 +97,12 @@ def function_map(function: StoredFunction, listing: Listing) -> FunctionMap:
 
 
 def region_map(function: StoredFunction, view: RegionView) -> RegionMap:
-    chart = profile_chart(function.summary, view["bank"], view["profile_before"], view["profile_after"])
+    chart = profile_chart(
+        function.summary,
+        view["bank"],
+        view["profile_before"],
+        view["profile_after"],
+    )
     above, below = view["region"]["rows"]
     count = below - above - 1
 

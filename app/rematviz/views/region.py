@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -11,7 +12,14 @@ from rematviz.views.listing import Listing, Window, build_listing
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.phrases import bank_excess, region_phrase, waves_phrase
 from rematviz_engine.record.profile import bucket_maxima
-from rematviz_engine.record.schema import BANK_NAMES, BANKS, Bank, FunctionSummary, OpcodeShare, RegionInfo
+from rematviz_engine.record.schema import (
+    BANK_NAMES,
+    BANKS,
+    Bank,
+    FunctionSummary,
+    OpcodeShare,
+    RegionInfo,
+)
 from rematviz_engine.target.lanes import count_dwords
 
 WINDOW_ROWS = 60
@@ -70,25 +78,49 @@ class RegionQuery:
     pins: Sequence[str] = ()
 
 
+class _RowPage(NamedTuple):
+    """The rows to show, and the row to select for the page before and for the page after."""
+
+    shown: list[Position]
+    earlier: Position | None
+    later: Position | None
+
+
+class _LiveLanes(NamedTuple):
+    reg: Reg
+    lanes: int
+
+
+class _Census(NamedTuple):
+    shares: Counter[str]  # how many registers each opcode defines
+    listed: list[_LiveLanes]  # largest first
+
+
 def build_region(function: StoredFunction, index: int, query: RegionQuery) -> RegionView:
-    region, timeline = function.region(index), function.timeline
-    bank, state = query.bank or function.limiting_bank, function.state_after(query.step)
-    after = state or (timeline.final if function.summary["outcome"] == "kept" else 0)
+    region = function.region(index)
+    timeline = function.timeline
+    bank = query.bank or function.limiting_bank
+    state = function.state_after(query.step)
+    final = timeline.final if function.summary["outcome"] == "kept" else 0
+    after = state or final
     above, below = region["rows"]
     positions = [at for at in timeline.positions(above, below, (0, after)) if above < at < below]
     profiles = {each: _profile(function, positions, each, bank) for each in {0, after}}
 
-    present = [at for at, position in enumerate(positions) if _is_code(function, position, state)] or [0]
+    code = [at for at, position in enumerate(positions) if _is_code(function, position, state)]
+    present = code or [0]
     highest = max(profiles[state][at] for at in present)
     at_peak = {at for at in present if profiles[state][at] == highest}
     peaks = [positions[at] for at in sorted(at_peak) if at - 1 not in at_peak][:_MOST_PEAKS]
     wanted = function.position_of_line(query.at, region) if query.at else query.row
-    selected = min(present, key=lambda at: abs(positions[at] - (peaks[0] if wanted is None else wanted)))
-    shown, earlier, later = _page_of_rows(positions, selected)
+    target = peaks[0] if wanted is None else wanted
+    selected = min(present, key=lambda at: abs(positions[at] - target))
+    page = _page_of_rows(positions, selected)
 
     window = Window(0, after, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
     window.track(function.find_registers(query.pins))
     shares, listed = _who_is_live(function, positions[selected], state, bank, query.opcode)
+    on_page = listed[query.offset : query.offset + PAGE]
     return {
         "region": region,
         "message": _message(function.summary, region, bank),
@@ -97,20 +129,25 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
         "row": positions[selected],
         "line": function.place(positions[selected], state)["line"],
         "total": shares.total(),
-        "live": [_live(function, reg, lanes, state) for reg, lanes in listed[query.offset : query.offset + PAGE]],
+        "live": [_live(function, reg, lanes, state) for reg, lanes in on_page],
         "live_count": len(listed),
         "offset": query.offset,
         "by_opcode": [{"opcode": opcode, "registers": count} for opcode, count in shares.most_common()],
         "peaks": peaks,
         "profile_before": bucket_maxima(profiles[0], _BUCKETS),
         "profile_after": bucket_maxima(profiles[after], _BUCKETS),
-        "earlier_row": earlier,
-        "later_row": later,
-        "listing": build_listing(function, window, shown),
+        "earlier_row": page.earlier,
+        "later_row": page.later,
+        "listing": build_listing(function, window, page.shown),
     }
 
 
-def _profile(function: StoredFunction, positions: list[Position], state: int, bank: Bank) -> list[int]:
+def _profile(
+    function: StoredFunction,
+    positions: list[Position],
+    state: int,
+    bank: Bank,
+) -> list[int]:
     field = BANKS.index(bank)
     return [pressure[field] for pressure in function.timeline.pressures(positions, state)]
 
@@ -120,31 +157,40 @@ def _is_code(function: StoredFunction, position: Position, state: int) -> bool:
     return row is not None and not row.is_debug
 
 
-def _page_of_rows(positions: list[Position], selected: int) -> tuple[list[Position], Position | None, Position | None]:
-    """The rows to show, and the row to select for the page before and for the page after."""
+def _page_of_rows(positions: list[Position], selected: int) -> _RowPage:
     first = selected - _ROWS_ABOVE if selected > 2 * _ROWS_ABOVE else 0
     stop = first + WINDOW_ROWS
     earlier = positions[max(first - WINDOW_ROWS + _ROWS_ABOVE, 0)] if first else None
-    later = positions[min(stop + _ROWS_ABOVE, len(positions) - 1)] if stop < len(positions) else None
-    return positions[first:stop], earlier, later
+    last = len(positions) - 1
+    later = positions[min(stop + _ROWS_ABOVE, last)] if stop <= last else None
+    return _RowPage(positions[first:stop], earlier, later)
 
 
 def _who_is_live(
-    function: StoredFunction, position: Position, state: int, bank: Bank, opcode: str | None
-) -> tuple[Counter[str], list[tuple[Reg, int]]]:
-    """How many registers each opcode defines; and the live lanes, largest first, of all or of `opcode`'s."""
-    columns, field = function.record.index[0], BANKS.index(bank)
-    shares, listed = Counter[str](), []
+    function: StoredFunction,
+    position: Position,
+    state: int,
+    bank: Bank,
+    opcode: str | None,
+) -> _Census:
+    """With `opcode`, only the registers that it defines are listed."""
+    columns = function.record.index[0]
+    field = BANKS.index(bank)
+    shares = Counter[str]()
+    listed = []
     for reg, lanes in function.timeline.counted_at(position, state).items():
         if columns.banks[reg] == field:
             shares[columns.opcodes[reg]] += count_dwords(lanes)
             if opcode in (None, columns.opcodes[reg]):
-                listed.append((reg, lanes))
-    return shares, sorted(listed, key=lambda each: (-count_dwords(each[1]), each[0]))
+                listed.append(_LiveLanes(reg, lanes))
+    listed.sort(key=lambda each: (-count_dwords(each.lanes), each.reg))
+    return _Census(shares, listed)
 
 
 def _message(summary: FunctionSummary, region: RegionInfo, bank: Bank) -> str:
-    before, after, seen = region["before"][bank], region["after"][bank], region["seen"][bank]
+    before = region["before"][bank]
+    after = region["after"][bank]
+    seen = region["seen"][bank]
     counted = f" (LLVM counts {seen})" if seen != before else ""
     then = f", and at {after} after the stage" if after != before else ""
     excess = bank_excess(summary, region["after"], bank)

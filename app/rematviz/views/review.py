@@ -1,7 +1,8 @@
 """Markdown to paste into a review. It stands without its link, which a local server cannot share."""
 
 from rematviz.reports import fenced, markdown_report, markdown_table, markdown_text, policy_phrase
-from rematviz.views.comparison import Comparison
+from rematviz.views.comparison import Comparison, FunctionPair
+from rematviz.views.function_comparison import RegisterDifference
 from rematviz.views.listing import Listing, Side
 from rematviz_engine.record.schema import BANK_NAMES, FunctionSummary
 
@@ -17,7 +18,12 @@ def overview_markdown(summary: FunctionSummary, url: str | None) -> str:
     return markdown_report(summary) + _link(url)
 
 
-def listing_markdown(summary: FunctionSummary, sentences: list[str], listing: Listing | None, url: str | None) -> str:
+def listing_markdown(
+    summary: FunctionSummary,
+    sentences: list[str],
+    listing: Listing | None,
+    url: str | None,
+) -> str:
     context = f"{summary['name']} on {summary['target']}, policy {policy_phrase(summary)}. {summary['order_note']}"
     paragraphs = [f"**{markdown_text(sentences[0])}** {markdown_text(' '.join(sentences[1:]))}".strip()]
     if listing and (lines := _diff(listing)):
@@ -26,7 +32,9 @@ def listing_markdown(summary: FunctionSummary, sentences: list[str], listing: Li
 
 
 def _diff(listing: Listing) -> list[str]:
-    bank, lines, region = listing["bank"], [], -1
+    bank = listing["bank"]
+    lines = []
+    region = -1
 
     def line(sign: str, side: Side, figure: str) -> str:
         text = (side["text"] or "").partition(" :: ")[0].replace("\n", " ")[:_LONGEST_LINE]
@@ -38,16 +46,29 @@ def _diff(listing: Listing) -> list[str]:
             region = -1 if row["region"] is None else row["region"]
             where = f"bb.{row['block']}" if region < 0 else f"bb.{row['block']}, R{region}"
             lines.append(f"@@ {where}; {BANK_NAMES[bank]}s at each instruction @@")
-        before, after = row["before"]["pressure"][bank], row["after"]["pressure"][bank]
+        before = row["before"]["pressure"][bank]
+        after = row["after"]["pressure"][bank]
         if row["change"] in ("removed", "changed"):
             lines.append(line("-", row["before"], str(before)))
         if row["change"] in ("added", "changed"):
             lines.append(line("+", row["after"], str(after)))
         if not row["change"]:
-            lines.append(line(" ", row["after"], str(before) if before == after else f"{before}->{after}"))
+            figure = str(before) if before == after else f"{before}->{after}"
+            lines.append(line(" ", row["after"], figure))
     if len(rows) > _MOST_LINES:
         lines.append(f"  ... and {len(rows) - _MOST_LINES} more")
     return lines
+
+
+def _register_row(pair: RegisterDifference) -> list[str]:
+    sides = (pair["a"], pair["b"])
+    register = next(side["register"] for side in sides if side)
+    return [f"%{register}", *(side["text"] if side else "no match" for side in sides)]
+
+
+def _function_row(pair: FunctionPair) -> list[str]:
+    sides = (pair["a"], pair["b"])
+    return [pair["name"], *(side["verdict"] if side else "absent" for side in sides)]
 
 
 def comparison_markdown(comparison: Comparison, url: str | None) -> str:
@@ -57,17 +78,11 @@ def comparison_markdown(comparison: Comparison, url: str | None) -> str:
     ]
     if comparison["function"]:
         head = ["Register", "A", "B"]
-        rows = [
-            [f"%{next(filter(None, sides))['register']}", *(side["text"] if side else "no match" for side in sides)]
-            for sides in ((pair["a"], pair["b"]) for pair in comparison["function"]["registers"][:_MOST_LINES])
-        ]
+        rows = [_register_row(pair) for pair in comparison["function"]["registers"][:_MOST_LINES]]
     else:
         head = ["Function", "A", "B"]
-        differing = [pair for pair in comparison["functions"] if pair["differs"]][:_MOST_LINES]
-        rows = [
-            [pair["name"], *(side["verdict"] if side else "absent" for side in (pair["a"], pair["b"]))]
-            for pair in differing
-        ]
+        differing = [pair for pair in comparison["functions"] if pair["differs"]]
+        rows = [_function_row(pair) for pair in differing[:_MOST_LINES]]
     if rows:
         paragraphs.append(markdown_table([head, *rows]))
     return "\n\n".join(paragraphs) + "\n" + _link(url)

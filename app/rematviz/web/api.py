@@ -21,7 +21,14 @@ from rematviz.views.step import StepView, build_step
 from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.responses import PROBLEM_TYPE, download, json_response
 from rematviz.web.services import PendingError, Server, Services
-from rematviz.web.submissions import Choices, Submission, inherited_choices, new_request, receive, rerun_request
+from rematviz.web.submissions import (
+    Choices,
+    Submission,
+    inherited_choices,
+    new_request,
+    receive,
+    rerun_request,
+)
 from rematviz_engine.record.reasons import REASONS
 from rematviz_engine.record.schema import FunctionSummary, StepInfo, StepKind
 from rematviz_engine.record.wording import describe_step
@@ -88,13 +95,21 @@ def _request_body(model: type[Choices], *, with_files: bool) -> dict[str, Any]:
     if with_files:
         upload = {"type": "string", "format": "binary"}
         properties = {**Choices.model_json_schema()["properties"], "file": upload, "after": upload}
-        content["multipart/form-data"] = {"schema": {"type": "object", "properties": properties, "required": ["file"]}}
+        form = {"type": "object", "properties": properties, "required": ["file"]}
+        content["multipart/form-data"] = {"schema": form}
     return {"requestBody": {"required": True, "content": content}}
 
 
-def _analysis_body(request: Request, services: Services, analysis_id: str, status: int = 200) -> Response:
-    analysis, base = services.analysis(analysis_id), services.base_url(request)
+def _analysis_body(
+    request: Request,
+    services: Services,
+    analysis_id: str,
+    status: int = 200,
+) -> Response:
+    analysis = services.analysis(analysis_id)
+    base = services.base_url(request)
     header = analysis.header
+    summaries = (analysis.raw(f"{number}/summary") for number in range(len(header["functions"])))
     body = {
         "id": analysis_id,
         "permalink": f"{base}/a/{analysis_id}",
@@ -102,17 +117,23 @@ def _analysis_body(request: Request, services: Services, analysis_id: str, statu
         "form": header["form"],
         "options": {**header["options"], "order": header["order"]},
         "offered_targets": header["offered_targets"],
-        "functions": [orjson.Fragment(analysis.raw(f"{number}/summary")) for number in range(len(header["functions"]))],
+        "functions": [orjson.Fragment(summary) for summary in summaries],
     }
-    return json_response(body, status, {"Location": f"{base}/api/v1/analyses/{analysis_id}"} if status == 201 else None)
+    headers = {"Location": f"{base}/api/v1/analyses/{analysis_id}"} if status == 201 else None
+    return json_response(body, status, headers)
 
 
 def pending_json(request: Request, services: Services, pending: PendingError) -> Response:
-    base, path = services.base_url(request), request.url.path
+    base = services.base_url(request)
+    path = request.url.path
     is_table = path.endswith("/targets")
     location = base + (path if is_table else f"/api/v1/analyses/{pending.job_id}")
     analysis_id = request.path_params["id"] if is_table else pending.job_id
-    body: Progress = {"id": analysis_id, "permalink": f"{base}/a/{analysis_id}", "phase": pending.phase}
+    body: Progress = {
+        "id": analysis_id,
+        "permalink": f"{base}/a/{analysis_id}",
+        "phase": pending.phase,
+    }
     return json_response(body, 202, {"Location": location, "Retry-After": "1"})
 
 
@@ -188,24 +209,41 @@ def list_steps(
 ) -> Response:
     """The steps in order, a page at a time."""
     function = services.function(id, key)
-    runs = [range(entry.first, entry.last + 1) for entry in function.indexes.outline if kind in (None, entry.kind)]
-    total, following = sum(map(len, runs)), request.url.include_query_params(offset=offset + limit)
+    entries = (entry for entry in function.indexes.outline if kind in (None, entry.kind))
+    runs = [range(entry.first, entry.last + 1) for entry in entries]
+    total = sum(map(len, runs))
+    stop = offset + limit
+    following = request.url.include_query_params(offset=stop)
+    next_url = f"{services.base_url(request)}{following.path}?{following.query}"
+    indexes = islice(chain(*runs), offset, stop)
     page: StepPage = {
-        "items": [describe_step(function.timeline, index) for index in islice(chain(*runs), offset, offset + limit)],
+        "items": [describe_step(function.timeline, index) for index in indexes],
         "total": total,
-        "next": f"{services.base_url(request)}{following.path}?{following.query}" if offset + limit < total else None,
+        "next": next_url if stop < total else None,
     }
     return json_response(page)
 
 
 @router.get(f"{_FUNCTION}/steps/{{index}}", response_model=StepView)
-def get_step(services: Server, id: str, key: str, index: int, pin: Pins = (), open: Opened = ()) -> Response:
+def get_step(
+    services: Server,
+    id: str,
+    key: str,
+    index: int,
+    pin: Pins = (),
+    open: Opened = (),
+) -> Response:
     """One step, with liveness and pressure before and after it."""
     return json_response(build_step(services.function(id, key), index, pin, open))
 
 
 @router.get(f"{_FUNCTION}/mir", response_class=Response, responses=_TEXT)
-def get_mir(services: Server, id: str, key: str, step: Annotated[int | None, Query(ge=0)] = None) -> Response:
+def get_mir(
+    services: Server,
+    id: str,
+    key: str,
+    step: Annotated[int | None, Query(ge=0)] = None,
+) -> Response:
     """The function's MIR after a step: 0 for the stage's entry, by default the last."""
     function = services.function(id, key)
     state = function.timeline.final if step is None else function.state_after(step)
@@ -248,7 +286,13 @@ async def compute_targets(request: Request, services: Server, id: str, key: str)
 
 
 @router.get("/compare/{a}/{b}", response_model=Comparison)
-def compare(services: Server, a: str, b: str, function: str | None = None, offset: Count = 0) -> Response:
+def compare(
+    services: Server,
+    a: str,
+    b: str,
+    function: str | None = None,
+    offset: Count = 0,
+) -> Response:
     """Which functions of two analyses differ and, for the one whose key is `function`, in which decisions."""
     return json_response(build_comparison(services.analysis(a), services.analysis(b), function, offset))
 

@@ -36,7 +36,11 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     # A compiler is a large program to hand strangers' input to, so a shared server must be given one.
     compiler = find_compiler(settings.llc) if settings.llc or settings.is_local else None
     if compiler:
-        compiler = replace(compiler, seconds=settings.compiler_seconds, memory_mib=settings.compiler_memory_mib)
+        compiler = replace(
+            compiler,
+            seconds=settings.compiler_seconds,
+            memory_mib=settings.compiler_memory_mib,
+        )
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -64,7 +68,14 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         app.include_router(router)
     app.add_api_route("/healthz", health, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
-    for kind in (ProblemError, PendingError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+    for kind in (
+        ProblemError,
+        PendingError,
+        HTTPException,
+        RequestValidationError,
+        ClientDisconnect,
+        Exception,
+    ):
         app.add_exception_handler(kind, _answer_failure)
     app.add_middleware(GZipMiddleware, minimum_size=2048, compresslevel=1)
     app.add_middleware(Guard, settings=settings)
@@ -96,7 +107,11 @@ def _as_problem(error: Exception) -> Problem:
             return problem(422, "invalid-parameter", "; ".join(faults) + ".")
         case ClientDisconnect():
             return problem(400, "bad-request", "The upload was cut short.")
-    return problem(500, "internal-error", "This is a fault in rematviz. The server's log has the details.")
+    return problem(
+        500,
+        "internal-error",
+        "This is a fault in rematviz. The server's log has the details.",
+    )
 
 
 def _answer_failure(request: Request, error: Exception) -> Response:

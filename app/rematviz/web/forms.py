@@ -21,7 +21,11 @@ from rematviz.web.submissions import Choices, inherited_choices, new_request, re
 
 _PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
 _LARGEST_ECHO = 16 * MIB
-_PAGE_UNDER_ANALYSIS = re.compile(r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare))?)?", re.ASCII)
+_PAGE_UNDER_ANALYSIS = re.compile(
+    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare))?)?",
+    re.ASCII,
+)
+_OPPOSITES = {"enable": "disable", "disable": "enable", "force": "forbid", "forbid": "force"}
 _HINTS = {
     "syntax": "Correct the line, or upload the file as llc wrote it.",
     "target-needed": "Pick it under Target below; the work-group size is under Options.",
@@ -31,9 +35,14 @@ router = APIRouter(include_in_schema=False)
 
 
 def landing(
-    request: Request, fields: dict[str, Any], found: Problem | None = None, retry: str | None = None
+    request: Request,
+    fields: dict[str, Any],
+    found: Problem | None = None,
+    retry: str | None = None,
 ) -> Response:
-    excerpt = with_caret(found["excerpt"], found.get("column", 1)) if found and "excerpt" in found else None
+    excerpt = None
+    if found and "excerpt" in found:
+        excerpt = with_caret(found["excerpt"], found.get("column", 1))
     response = render(
         request,
         "landing.html",
@@ -51,8 +60,10 @@ def landing(
 
 def _echo(upload: bytes | None) -> str:
     """A browser cannot be handed a file back, so its text goes into the form where that is practical."""
+    if not upload or len(upload) > _LARGEST_ECHO or b"\0" in upload:
+        return ""
     try:
-        return upload.decode("utf-8-sig") if upload and len(upload) <= _LARGEST_ECHO and b"\0" not in upload else ""
+        return upload.decode("utf-8-sig")
     except UnicodeError:
         return ""
 
@@ -62,7 +73,12 @@ def failed_job_page(request: Request, services: Services, job_id: str, found: Pr
     if stored is None:
         return landing(request, {}, found)
     asked = AnalysisRequest.from_bytes(stored)
-    fields = {**asdict(asked.options), "order": asked.order, "source": _echo(asked.source), "filename": asked.filename}
+    fields = {
+        **asdict(asked.options),
+        "order": asked.order,
+        "source": _echo(asked.source),
+        "filename": asked.filename,
+    }
     return landing(request, fields, found, retry=job_id if found["status"] >= 500 else None)
 
 
@@ -84,7 +100,7 @@ async def submit(request: Request, services: Server) -> Response:
         received = await receive(request, services)
         fields = dict(received.fields)
         if "file" in received.files:
-            fields["source"] = _echo(received.files["file"][1]) or fields.get("source", "")
+            fields["source"] = _echo(received.files["file"].content) or fields.get("source", "")
             received.fields.pop("filename", None)
         against = str(received.fields.pop("against", ""))
         asked = new_request(received, services)
@@ -109,17 +125,31 @@ async def open_example(services: Server, name: str) -> Response:
 async def rerun(request: Request, services: Server, id: str) -> Response:
     """`page` says where to land, `then=compare` to compare instead, and `reset` which settings the form replaces."""
     changes = (await receive(request, services)).fields
-    page, then, reset = (str(changes.pop(name, "")) for name in ("page", "then", "reset"))
+    page = str(changes.pop("page", ""))
+    then = str(changes.pop("then", ""))
+    reset = str(changes.pop("reset", "")).split()
     analysis = await asyncio.to_thread(services.analysis, id)
-    chosen = inherited_choices(analysis, changes) | dict.fromkeys(set(reset.split()) & Choices.model_fields.keys())
-    for name, opposite in (("enable", "disable"), ("disable", "enable"), ("force", "forbid"), ("forbid", "force")):
+    chosen = inherited_choices(analysis, changes)
+    chosen |= {name: None for name in reset if name in Choices.model_fields}
+    asked = await rerun_request(analysis, _merged(chosen, changes), services)
+    if not _PAGE_UNDER_ANALYSIS.fullmatch(page):
+        page = ""
+    path = f"/a/{asked.id}{page}"
+    if then == "compare":
+        path = f"/compare/{id}/{asked.id}{_function_query(page)}"
+    return await _go(services, await services.start(asked), path)
+
+
+def _merged(chosen: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A list in `changes` adds to the chosen one, and takes its items out of the opposite list."""
+    chosen = dict(chosen)
+    changes = dict(changes)
+    for name, opposite in _OPPOSITES.items():
         if isinstance(added := changes.get(name), list):
             chosen[opposite] = [each for each in chosen[opposite] or () if each not in added]
-            changes[name] = [*(each for each in chosen[name] or () if each not in changes.get(opposite, ())), *added]
-    asked = await rerun_request(analysis, chosen | changes, services)
-    page = page if _PAGE_UNDER_ANALYSIS.fullmatch(page) else ""
-    path = f"/compare/{id}/{asked.id}{_function_query(page)}" if then == "compare" else f"/a/{asked.id}{page}"
-    return await _go(services, await services.start(asked), path)
+            kept = [each for each in chosen[name] or () if each not in changes.get(opposite, ())]
+            changes[name] = kept + added
+    return chosen | changes
 
 
 def _function_query(page: str) -> str:
@@ -143,7 +173,8 @@ async def request_targets(services: Server, id: str, key: str) -> Response:
 
 @router.get("/compare")
 async def compare_by_link(services: Server, a: str = "", b: str = "") -> Response:
-    first, second = find_id(a), find_id(b)
+    first = find_id(a)
+    second = find_id(b)
     if not first or not second:
         detail = "Give the link of another analysis on this server, or its id."
         raise ProblemError(problem(422, "invalid-option", detail))

@@ -29,9 +29,8 @@ _HEADERS = {
 
 def too_large(settings: Settings) -> Problem:
     limit = size_phrase(settings.max_upload_bytes)
-    return problem(
-        413, "limit", f"The upload is larger than {limit}, which is the limit. Compress it as .xz, .zst or .gz."
-    )
+    detail = f"The upload is larger than {limit}, which is the limit. Compress it as .xz, .zst or .gz."
+    return problem(413, "limit", detail)
 
 
 def _host_name(authority: str) -> str:
@@ -47,7 +46,8 @@ class Guard:
         self._settings = settings
         self._public = urlsplit(settings.public_url or "")
         names = [settings.host, self._public.hostname or "", *settings.allowed_hosts.split(",")]
-        names += [] if is_loopback(settings.host) else [socket.gethostname()]
+        if not is_loopback(settings.host):
+            names.append(socket.gethostname())
         self._hosts = {name.strip().lower() for name in names if name.strip()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -55,11 +55,14 @@ class Guard:
             await self._app(scope, receive, send)
             return
         prefix = self._settings.path_prefix
-        if prefix and f"{scope['path']}/".startswith(f"{prefix}/"):  # The proxy may or may not have removed it.
+        # The proxy may or may not have removed it.
+        if prefix and f"{scope['path']}/".startswith(f"{prefix}/"):
             scope = {**scope, "path": scope["path"].removeprefix(prefix) or "/"}
-        if scope["method"] == "HEAD":  # Load balancers and link checkers use it. The server drops the body.
+        # Load balancers and link checkers use it. The server drops the body.
+        if scope["method"] == "HEAD":
             scope = {**scope, "method": "GET"}
-        received, most = 0, self._settings.max_upload_bytes + _FORM_OVERHEAD
+        received = 0
+        most = self._settings.max_upload_bytes + _FORM_OVERHEAD
 
         async def limited_receive() -> Message:
             nonlocal received
@@ -78,7 +81,8 @@ class Guard:
             await send(message)
 
         refusal = self._refusal(Request(scope))
-        await (problem_json(refusal) if refusal else self._app)(scope, limited_receive, send_with_headers)
+        answer = problem_json(refusal) if refusal else self._app
+        await answer(scope, limited_receive, send_with_headers)
 
     def _refusal(self, request: Request) -> Problem | None:
         host = request.headers.get("host", "")
@@ -88,7 +92,11 @@ class Guard:
         if request.method == "GET":
             return None
         origin = request.headers.get("origin")
-        own = (f"http://{host}", f"https://{host}", f"{self._public.scheme}://{self._public.netloc}")
+        own = (
+            f"http://{host}",
+            f"https://{host}",
+            f"{self._public.scheme}://{self._public.netloc}",
+        )
         if origin:
             is_foreign = origin.lower() not in map(str.lower, own)
         else:

@@ -77,7 +77,10 @@ def _operand_spans(instruction: Instruction, text: str, base: str) -> list[_Span
     operands = zip(find_operands(text), instruction.side["registers"], strict=False)
     spans = []
     for slot, (operand, name) in enumerate(operands):
-        differs = slot < len(was) and was[slot].group("name", "index") != operand.group("name", "index")
+        differs = slot < len(was) and was[slot].group("name", "index") != operand.group(
+            "name",
+            "index",
+        )
         element = register_link(base, name, operand["name"], differs or name in instruction.marked)
         if differs:
             old = was[slot]["name"] + (was[slot]["index"] or "")

@@ -14,7 +14,13 @@ from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import PAGE as COMPARISON_PAGE
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
 from rematviz.views.maps import function_map, region_map
-from rematviz.views.navigation import function_bar, match_pager, neighbours, outline_rows, region_navigation
+from rematviz.views.navigation import (
+    function_bar,
+    match_pager,
+    neighbours,
+    outline_rows,
+    region_navigation,
+)
 from rematviz.views.overview import build_overview, functions_message
 from rematviz.views.paging import Pager
 from rematviz.views.region import PAGE as LIVE_PAGE
@@ -22,7 +28,7 @@ from rematviz.views.region import build_region
 from rematviz.views.register import RegisterView, build_register
 from rematviz.views.source import build_source, row_span
 from rematviz.views.step import StepView, build_step
-from rematviz.views.step_list import build_step_list, filter_steps
+from rematviz.views.step_list import StepList, build_step_list, filter_steps
 from rematviz.views.what_if import build_what_if
 from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.rendering import Address, render
@@ -39,7 +45,12 @@ router = APIRouter(include_in_schema=False)
 
 
 def _render(
-    request: Request, function: StoredFunction, template: str, twin: str, status: int = 200, **context: Any
+    request: Request,
+    function: StoredFunction,
+    template: str,
+    twin: str,
+    status: int = 200,
+    **context: Any,
 ) -> Response:
     root = services_of(request).settings.path_prefix
     if function.summary["status"] != "analysed":
@@ -62,7 +73,13 @@ def _render(
 
 
 @router.get("/a/{id}")
-def analysis_page(request: Request, services: Server, id: str, bank: Bank | None = None, offset: Count = 0) -> Response:
+def analysis_page(
+    request: Request,
+    services: Server,
+    id: str,
+    bank: Bank | None = None,
+    offset: Count = 0,
+) -> Response:
     analysis = services.analysis(id)
     briefs = analysis.header["functions"]
     if len(briefs) == 1:
@@ -82,7 +99,12 @@ def analysis_page(request: Request, services: Server, id: str, bank: Bank | None
 
 @router.get(_FUNCTION)
 def overview_page(
-    request: Request, services: Server, id: str, key: str, bank: Bank | None = None, offset: Count = 0
+    request: Request,
+    services: Server,
+    id: str,
+    key: str,
+    bank: Bank | None = None,
+    offset: Count = 0,
 ) -> Response:
     function = services.function(id, key)
     summary = function.summary
@@ -122,10 +144,7 @@ def step_page(
 ) -> Response:
     function = services.function(id, key)
     step = build_step(function, index, pin, open)
-    if q.strip():
-        steps = filter_steps(function, q, offset or 0)
-    else:
-        steps = build_step_list(function, index, reason, offset)
+    steps = _steps_listed(function, index, q, reason, offset)
     findings = [finding["message"] for finding in step["findings"]]
     sentences = [step["message"], *findings, step["why"], step["cost"]]
     return _render(
@@ -142,8 +161,25 @@ def step_page(
         q=q.strip(),
         view=view,
         map=function_map(function, step["listing"]),
-        markdown=review.listing_markdown(function.summary, sentences, step["listing"], Address(request).shared),
+        markdown=review.listing_markdown(
+            function.summary,
+            sentences,
+            step["listing"],
+            Address(request).shared,
+        ),
     )
+
+
+def _steps_listed(
+    function: StoredFunction,
+    index: int,
+    query: str,
+    reason: str | None,
+    offset: int | None,
+) -> StepList:
+    if query.strip():
+        return filter_steps(function, query, offset or 0)
+    return build_step_list(function, index, reason, offset)
 
 
 def _step_table(function: StoredFunction, step: StepView, pins: Pins, view: View) -> ListingTable:
@@ -185,19 +221,38 @@ def region_page(
         table=build_table(function, view["listing"], options),
         pager=Pager(view["offset"], LIVE_PAGE, view["live_count"]),
         map=region_map(function, view),
-        markdown=review.listing_markdown(function.summary, sentences, view["listing"], Address(request).shared),
+        markdown=review.listing_markdown(
+            function.summary,
+            sentences,
+            view["listing"],
+            Address(request).shared,
+        ),
     )
 
 
 @router.get(f"{_FUNCTION}/regs/{{reg}}")
-def register_page(request: Request, services: Server, id: str, key: str, reg: str, open: Opened = ()) -> Response:
+def register_page(
+    request: Request,
+    services: Server,
+    id: str,
+    key: str,
+    reg: str,
+    open: Opened = (),
+) -> Response:
     function = services.function(id, key)
     try:
         view = build_register(function, reg, open)
     except ProblemError as error:
         if error.problem["status"] != 404:
             raise
-        return _render(request, function, "absent_register.html", "", 404, message=error.problem["detail"])
+        return _render(
+            request,
+            function,
+            "absent_register.html",
+            "",
+            404,
+            message=error.problem["detail"],
+        )
     findings = [finding["message"] for finding in view["findings"]]
     sentences = [view["message"], view["explanation"], *findings]
     return _render(
@@ -208,11 +263,20 @@ def register_page(request: Request, services: Server, id: str, key: str, reg: st
         view=view,
         table=_register_table(function, view, Address(request).values("pin")),
         what_if=build_what_if(function, view),
-        markdown=review.listing_markdown(function.summary, sentences, view["listing"], Address(request).shared),
+        markdown=review.listing_markdown(
+            function.summary,
+            sentences,
+            view["listing"],
+            Address(request).shared,
+        ),
     )
 
 
-def _register_table(function: StoredFunction, view: RegisterView, pins: list[str]) -> ListingTable | None:
+def _register_table(
+    function: StoredFunction,
+    view: RegisterView,
+    pins: list[str],
+) -> ListingTable | None:
     listing = view["listing"]
     if listing is None:
         return None
@@ -233,7 +297,15 @@ def source_page(request: Request, services: Server, id: str, key: str, row: Coun
     pins = Address(request).values("pin")
     options = TableOptions(after_step=function.summary["step_count"], pins=pins, is_whole=True)
     table = build_table(function, view["listing"], options)
-    return _render(request, function, "source.html", "/source", view=view, table=table, span=row_span(view))
+    return _render(
+        request,
+        function,
+        "source.html",
+        "/source",
+        view=view,
+        table=table,
+        span=row_span(view),
+    )
 
 
 @router.get(f"{_FUNCTION}/find")
@@ -249,18 +321,25 @@ def choose_comparison(request: Request, services: Server, id: str, key: str) -> 
 
 @router.get(f"{_FUNCTION}/targets")
 def targets_page(request: Request, services: Server, id: str, key: str) -> Response:
-    function, failure = services.function(id, key), None
+    function = services.function(id, key)
+    failure = None
     try:
         rows = services.target_table(function)
     except ProblemError as error:
-        rows, failure = None, error.problem["detail"]
+        rows = None
+        failure = error.problem["detail"]
     twin = "/targets" if rows else ""
     return _render(request, function, "targets.html", twin, rows=rows, failure=failure)
 
 
 @router.get("/compare/{a}/{b}")
 def comparison_page(
-    request: Request, services: Server, a: str, b: str, function: str | None = None, offset: Count = 0
+    request: Request,
+    services: Server,
+    a: str,
+    b: str,
+    function: str | None = None,
+    offset: Count = 0,
 ) -> Response:
     view = build_comparison(services.analysis(a), services.analysis(b), function, offset)
     address = Address(request)

@@ -18,7 +18,13 @@ from rematviz_engine.pipeline.upload import MODEL_VERSION
 from rematviz_engine.record.phrases import listed, plural, region_list
 from rematviz_engine.record.reasons import FATES, REASONS
 from rematviz_engine.record.schema import BANK_NAMES
-from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES, UNCONFIRMED_SWITCHES, switches_needing
+from rematviz_engine.setup.policies import (
+    DEFAULT_POLICY,
+    POLICIES,
+    SWITCHES,
+    UNCONFIRMED_SWITCHES,
+    switches_needing,
+)
 from rematviz_engine.target.processors import PROCESSORS
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -112,10 +118,16 @@ def is_partial(request: Request) -> bool:
 
 
 def render(
-    request: Request, template: str, status: int = 200, *, twin: str | None = None, **context: Any
+    request: Request,
+    template: str,
+    status: int = 200,
+    *,
+    twin: str | None = None,
+    **context: Any,
 ) -> HTMLResponse:
     """`twin` is the path of the same view in the API."""
-    services, address = services_of(request), Address(request)
+    services = services_of(request)
+    address = Address(request)
     twin = twin and f"{address.root}/api/v1{twin}"
     html = environment.get_template(template).render(
         context,

@@ -12,13 +12,18 @@ PROBLEM_TYPE = "application/problem+json"
 _RETRY_SECONDS = {429: "5", 503: "10"}
 
 
-def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+def json_response(
+    body: object,
+    status: int = 200,
+    headers: dict[str, str] | None = None,
+) -> Response:
     """View models are already plain data of their declared types, so they skip FastAPI's validation."""
     return Response(orjson.dumps(body), status, headers, "application/json")
 
 
 def retry_header(found: Problem) -> dict[str, str]:
-    return {"Retry-After": _RETRY_SECONDS[found["status"]]} if found["status"] in _RETRY_SECONDS else {}
+    seconds = _RETRY_SECONDS.get(found["status"])
+    return {"Retry-After": seconds} if seconds else {}
 
 
 def problem_json(found: Problem) -> Response:
@@ -28,4 +33,8 @@ def problem_json(found: Problem) -> Response:
 
 def download(text: str | bytes, name: str) -> Response:
     safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-100:].lstrip(".-") or "upload"
-    return Response(text, headers={"Content-Disposition": f'attachment; filename="{safe}"'}, media_type="text/plain")
+    return Response(
+        text,
+        headers={"Content-Disposition": f'attachment; filename="{safe}"'},
+        media_type="text/plain",
+    )

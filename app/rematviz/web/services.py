@@ -49,10 +49,11 @@ class Services:
 
     def compiler_for(self, order: str) -> Llc | None:
         if order == "llc" and not self.compiler:
-            why = (
-                "none was found" if self.settings.is_local else "a shared server runs one only when started with --llc"
-            )
-            raise ProblemError(problem(422, "no-compiler", f"This server has no compiler: {why}. Use the order as-is."))
+            why = "a shared server runs one only when started with --llc"
+            if self.settings.is_local:
+                why = "none was found"
+            detail = f"This server has no compiler: {why}. Use the order as-is."
+            raise ProblemError(problem(422, "no-compiler", detail))
         return None if order == "as-is" else self.compiler
 
     def analysis(self, analysis_id: str) -> StoredAnalysis:
@@ -63,14 +64,17 @@ class Services:
             return found
         if state is None:
             raise not_found("There is no analysis at this address. It may have been deleted, or be on another server.")
-        raise FailedJobError(analysis_id, state.problem) if state.problem else PendingError(analysis_id, state.phase)
+        if state.problem:
+            raise FailedJobError(analysis_id, state.problem)
+        raise PendingError(analysis_id, state.phase)
 
     def function(self, analysis_id: str, key: str) -> StoredFunction:
         return StoredFunction(self.analysis(analysis_id), key)
 
     async def start(self, request: AnalysisRequest) -> Job | None:
         """None if the analysis is there already."""
-        stored = await asyncio.to_thread(lambda: self.library.find(request.id))  # The id hashes the whole upload.
+        # The id hashes the whole upload.
+        stored = await asyncio.to_thread(lambda: self.library.find(request.id))
         return None if stored else self.runner.submit(request)
 
     def target_table(self, function: StoredFunction) -> list[TargetRow] | None:
@@ -80,8 +84,10 @@ class Services:
         if packed := self.store.part(function.analysis.id, targets_part(function.number)):
             rows: list[TargetRow] = unpack(packed)
             return rows
+        if state and state.problem:
+            raise ProblemError(state.problem)
         if state:
-            raise ProblemError(state.problem) if state.problem else PendingError(job_id, state.phase)
+            raise PendingError(job_id, state.phase)
         return None
 
     async def start_targets(self, analysis_id: str, key: str) -> Job | None:
@@ -94,10 +100,18 @@ class Services:
             raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
         if self.store.part(analysis_id, targets_part(function.number)):
             return None
-        triple = next(setting["value"] for setting in function.summary["settings"] if setting["name"] == "triple")
+        settings = function.summary["settings"]
+        triple = next(setting["value"] for setting in settings if setting["name"] == "triple")
         options = options_from_json(function.analysis.header["options"])
         options = replace(
-            options, triple=triple, features=None, wave_size=None, goal=None, force=(), forbid=(), replay=False
+            options,
+            triple=triple,
+            features=None,
+            wave_size=None,
+            goal=None,
+            force=(),
+            forbid=(),
+            replay=False,
         )
         return TargetsRequest(analysis_id, function.number, function.mir(0), options)
 

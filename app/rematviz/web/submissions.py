@@ -3,7 +3,7 @@
 import asyncio
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import orjson
 from fastapi import Request
@@ -28,39 +28,83 @@ class Choices(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    target: str | None = Field(None, max_length=100, description="A processor, such as gfx90a or gfx90a:xnack+.")
+    target: str | None = Field(
+        None,
+        max_length=100,
+        description="A processor, such as gfx90a or gfx90a:xnack+.",
+    )
     triple: str | None = Field(None, max_length=100, description="Such as amdgcn-amd-amdhsa.")
-    features: str | None = Field(None, max_length=4000, description="Added to the file's, as by llc's -mattr.")
-    policy: str | None = Field(None, description=f"One of {', '.join(POLICIES)}. Default: {DEFAULT_POLICY}.")
-    enable: list[str] | None = Field(None, max_length=20, description=f"Switches to add: {', '.join(SWITCHES)}.")
-    disable: list[str] | None = Field(None, max_length=20, description="Switches to take from the policy.")
+    features: str | None = Field(
+        None,
+        max_length=4000,
+        description="Added to the file's, as by llc's -mattr.",
+    )
+    policy: str | None = Field(
+        None,
+        description=f"One of {', '.join(POLICIES)}. Default: {DEFAULT_POLICY}.",
+    )
+    enable: list[str] | None = Field(
+        None,
+        max_length=20,
+        description=f"Switches to add: {', '.join(SWITCHES)}.",
+    )
+    disable: list[str] | None = Field(
+        None,
+        max_length=20,
+        description="Switches to take from the policy.",
+    )
     order: Literal["auto", "as-is", "llc"] | None = Field(
-        None, description="Default: auto, a compiler's if there is one."
+        None,
+        description="Default: auto, a compiler's if there is one.",
     )
     wave_size: int | None = Field(None, description="32 or 64.")
     lds: int | None = Field(None, description="Bytes of LDS per work-group, dynamic LDS included.")
     work_group_size: int | None = Field(None, description="Work-items per work-group.")
-    waves_per_eu: str | int | None = Field(None, description="MIN or MIN,MAX, as in amdgpu-waves-per-eu.")
+    waves_per_eu: str | int | None = Field(
+        None,
+        description="MIN or MIN,MAX, as in amdgpu-waves-per-eu.",
+    )
     goal: int | None = Field(None, description="Aim at this many waves/EU.")
-    force: list[str] | None = Field(None, max_length=1000, description="Registers to move whatever the rules say.")
+    force: list[str] | None = Field(
+        None,
+        max_length=1000,
+        description="Registers to move whatever the rules say.",
+    )
     forbid: list[str] | None = Field(None, max_length=1000, description="Registers never to move.")
     function: str | None = Field(None, max_length=4000, description="Analyse this function only.")
-    replay: bool | None = Field(None, description="Replay the moves between the two dumps in the source.")
-    already_scheduled: bool | None = Field(None, description="Show the pressure of this order, and run no stage.")
+    replay: bool | None = Field(
+        None,
+        description="Replay the moves between the two dumps in the source.",
+    )
+    already_scheduled: bool | None = Field(
+        None,
+        description="Show the pressure of this order, and run no stage.",
+    )
 
 
 class Submission(Choices):
     source: str = Field(description="MIR, a dump, a scheduler log or LLVM IR.")
     after: str | None = Field(
-        None, description="A compiler's output for the source: its moves are replayed and checked."
+        None,
+        description="A compiler's output for the source: its moves are replayed and checked.",
     )
     filename: str | None = Field(None, description="Shown on the pages.")
+
+
+class Upload(NamedTuple):
+    filename: str  # empty for pasted text
+    content: bytes
+
+
+class _Checked(NamedTuple):
+    options: Options
+    order: str
 
 
 @dataclass(slots=True)
 class Received:
     fields: dict[str, Any] = field(default_factory=dict)
-    files: dict[str, tuple[str, bytes]] = field(default_factory=dict)
+    files: dict[str, Upload] = field(default_factory=dict)
 
 
 async def receive(request: Request, services: Services) -> Received:
@@ -86,21 +130,24 @@ async def receive(request: Request, services: Services) -> Received:
 
 async def _receive_form(request: Request, services: Services) -> Received:
     received = Received()
-    most = 2 * services.settings.max_upload_bytes  # The guard's limit comes first, with a clearer message.
+    # The guard's limit comes first, with a clearer message.
+    most = 2 * services.settings.max_upload_bytes
     async with request.form(max_files=2, max_fields=_MOST_FIELDS, max_part_size=most) as form:
         for name, value in form.multi_items():
             if isinstance(value, UploadFile):
                 content = await value.read()
                 if value.filename or content:
-                    received.files[name] = (value.filename or "", content)
+                    received.files[name] = Upload(value.filename or "", content)
             elif name in _LISTS:
-                received.fields.setdefault(name, []).extend(filter(None, re.split(r"[,\s]+", value)))
+                words = filter(None, re.split(r"[,\s]+", value))
+                received.fields.setdefault(name, []).extend(words)
             elif value.strip():
-                received.fields[name] = value if name in ("source", "file", "after") else value.strip()
+                is_upload = name in ("source", "file", "after")
+                received.fields[name] = value if is_upload else value.strip()
     return received
 
 
-def _choices(fields: dict[str, Any]) -> tuple[Options, str]:
+def _choices(fields: dict[str, Any]) -> _Checked:
     try:
         chosen = Choices.model_validate(fields).model_dump(exclude_none=True)
         order = chosen.pop("order", "auto")
@@ -116,31 +163,36 @@ def _choices(fields: dict[str, Any]) -> tuple[Options, str]:
         raise ProblemError(problem(422, "invalid-option", "; ".join(faults) + ".")) from None
     except InputError as error:
         raise ProblemError(input_problem(error)) from None
-    return options, order
+    return _Checked(options, order)
 
 
-def _text(received: Received, fields: dict[str, Any], *names: str) -> tuple[str, bytes] | None:
+def _text(received: Received, fields: dict[str, Any], *names: str) -> Upload | None:
     """A chosen file wins over pasted text."""
     pasted = [value for name in names if (value := fields.pop(name, None)) is not None]
     if not all(isinstance(value, str) for value in pasted):
         raise ProblemError(problem(422, "invalid-option", f"{names[0]}: Input should be text."))
-    files = [received.files[name] for name in names if name in received.files]
-    return next(iter(files + [("", text.encode(errors="replace")) for text in pasted[:1]]), None)
+    for name in names:
+        if name in received.files:
+            return received.files[name]
+    return Upload("", pasted[0].encode(errors="replace")) if pasted else None
 
 
 def new_request(received: Received, services: Services) -> AnalysisRequest:
     fields = dict(received.fields)
-    source, after = _text(received, fields, "source", "file"), _text(received, fields, "after")
+    source = _text(received, fields, "source", "file")
+    later = _text(received, fields, "after")
+    after = later.content if later else None
     named = fields.pop("filename", None)
     if source is None:
         detail = "There is nothing to analyse. Paste MIR (`source`) or choose a file (`file`)."
         raise ProblemError(problem(422, "empty", detail))
-    if len(source[1]) + len(after[1] if after else b"") > services.settings.max_upload_bytes:
+    if len(source.content) + len(after or b"") > services.settings.max_upload_bytes:
         raise ProblemError(too_large(services.settings))
     options, order = _choices(fields)
-    filename = re.split(r"[/\\]", named if isinstance(named, str) else source[0])[-1]
+    filename = re.split(r"[/\\]", named if isinstance(named, str) else source.filename)[-1]
     filename = "".join(filter(str.isprintable, filename))[:120] or "pasted text"
-    return AnalysisRequest(source[1], after and after[1], filename, options, order, services.compiler_for(order))
+    compiler = services.compiler_for(order)
+    return AnalysisRequest(source.content, after, filename, options, order, compiler)
 
 
 def inherited_choices(analysis: StoredAnalysis, changes: dict[str, Any]) -> dict[str, Any]:
@@ -155,12 +207,24 @@ def inherited_choices(analysis: StoredAnalysis, changes: dict[str, Any]) -> dict
     return chosen
 
 
-async def rerun_request(analysis: StoredAnalysis, chosen: dict[str, Any], services: Services) -> AnalysisRequest:
+async def rerun_request(
+    analysis: StoredAnalysis,
+    chosen: dict[str, Any],
+    services: Services,
+) -> AnalysisRequest:
     options, order = _choices(chosen)
-    compiler, header = services.compiler_for(order), analysis.header
+    compiler = services.compiler_for(order)
+    header = analysis.header
 
     def load() -> AnalysisRequest:
         after = analysis.raw("after") if header["has_after"] else None
-        return AnalysisRequest(analysis.raw("source"), after, header["filename"], options, order, compiler)
+        return AnalysisRequest(
+            analysis.raw("source"),
+            after,
+            header["filename"],
+            options,
+            order,
+            compiler,
+        )
 
     return await asyncio.to_thread(load)
