@@ -9,17 +9,27 @@ from rematviz_engine import Options, analyze
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.forms import read_module
+from rematviz_engine.pipeline.upload import analyze_upload
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 CORPUS = sorted(path.name.split(".")[0] for path in (DATA / "corpus").iterdir())
+CASES = [path.stem.partition("-")[2] for path in sorted((DATA / "cases").iterdir())]
 SMALL_CORPUS = [name for name in CORPUS if name not in ("mechanism_20k", "kinetics_100k")]
-LLVM_22, LLVM_24A, LLVM_24B = "llvm-22", "llvm-24-b010a18d", "llvm-24-6bc4aaf6"
+LLVM_22 = "llvm-22"
+LLVM_24A = "llvm-24-b010a18d"
+LLVM_24B = "llvm-24-6bc4aaf6"
 LLVM_POLICIES = (LLVM_22, LLVM_24A, LLVM_24B, "proposed")
 
 # The forms that hold poly4 in its first order, with what each needs to be told.
 UNNAMED = {"target": "gfx900", "work_group_size": 64}
-POLY4_FORMS = [("01", {}), ("02", {}), ("04", UNNAMED), ("07", {}), ("08", UNNAMED)]
+POLY4_FORMS = [
+    ("stop-before", {}),
+    ("simplify", {}),
+    ("print-before-after", UNNAMED),
+    ("github-comment", {}),
+    ("bare-body", UNNAMED),
+]
 # 24 VGPRs, which is all that gfx900 allows at 10 waves.
 BALLAST = "S_NOP 0, implicit-def %90:vreg_512, implicit-def %91:vreg_256"
 USE_BALLAST = "S_NOP 0, implicit %90, implicit %91"
@@ -34,8 +44,22 @@ def read(folder, prefix):
         return read_upload(file)
 
 
-def case(number):
-    return read("cases", f"{number:02}-")
+def case_path(name):
+    return path_of("cases", f"??-{name}.")
+
+
+def case(name):
+    """The text of data/cases/NN-NAME.mir, whose first lines say what it shows."""
+    return read("cases", f"??-{name}.")
+
+
+def form(name):
+    """One of the forms that an upload can take."""
+    return read("forms", f"??-{name}.")
+
+
+def reported(name):
+    return read("reported", f"{name}.")
 
 
 def kernel(name):
@@ -58,8 +82,18 @@ def run(source, after=None, **options):
     return analyze(source, Options(**options), after=after).functions(pressure=True)[0]
 
 
+def scheduled(source, compiler, policy=LLVM_22, **options):
+    """Every function, analysed in the order that a compiler gives it."""
+    return analyze_upload(source, Options(policy=policy, **options), compiler=compiler).functions()
+
+
 def codes(function, severity=None):
     return [finding["code"] for finding in function["findings"] if severity in (None, finding["severity"])]
+
+
+def message_of(function, code):
+    (finding,) = (each for each in function["findings"] if each["code"] == code)
+    return finding["message"]
 
 
 def reasons(function):

@@ -3,7 +3,7 @@ from pydantic import TypeAdapter
 
 from rematviz.web.api import AnalysisBody
 from rematviz_engine import analyze
-from tests.support import CORPUS, case, mir, path_of, poll, read
+from tests.support import CORPUS, case, form, mir, path_of, poll
 from tools.server import api_path
 
 
@@ -18,7 +18,7 @@ def test_every_corpus_kernel_is_analysed(name, server):
 
 
 def test_the_same_request_has_the_same_id_as_json_or_as_a_file(server):
-    source = case(1) + "# same id\n"
+    source = case("occupancy-gain") + "# same id\n"
     created = server.client.post("/api/v1/analyses", json={"source": source, "order": "as-is"})
     again, other = server.post(source), server.post(source, policy="llvm-22")
     assert (created.status_code, again.status_code, other.status_code) == (201, 200, 201)
@@ -28,15 +28,15 @@ def test_the_same_request_has_the_same_id_as_json_or_as_a_file(server):
 
 
 def test_stored_steps_are_the_engines(server):
-    steps, address = [], api_path(server.function_path(case(5))) + "/steps?limit=4"
+    steps, address = [], api_path(server.function_path(case("stale-score"))) + "/steps?limit=4"
     while address:
         page = server.client.get(address).json()
         steps, address = steps + page["items"], page["next"]
-    assert steps == analyze(case(5)).functions()[0]["steps"]
+    assert steps == analyze(case("stale-score")).functions()[0]["steps"]
 
 
 def test_a_step_has_liveness_and_pressure_before_and_after(server):
-    function = api_path(server.function_path(case(1)))
+    function = api_path(server.function_path(case("occupancy-gain")))
     move = server.client.get(f"{function}/steps", params={"kind": "rematerialize"}).json()["items"][0]
     step = server.client.get(f"{function}/steps/{move['index']}").json()
     assert (step["before"]["pressure"]["arch_vgpr"], step["after"]["pressure"]["arch_vgpr"]) == (26, 25)
@@ -46,43 +46,44 @@ def test_a_step_has_liveness_and_pressure_before_and_after(server):
 
 
 @pytest.mark.parametrize(
-    ("number", "options", "register", "fate", "reason"),
+    ("name", "options", "register", "fate", "reason"),
     [
-        (1, {}, "2", "rematerialized", None),
-        (1, {}, "4", "not-needed", None),
-        (1, {}, "5", "copy", None),
-        (1, {}, "exec", "physical", None),
-        (1, {"policy": "llvm-22"}, "2~copy1", "copy", None),
-        (1, {"target": "gfx90a"}, "2", "not-considered", None),
-        (3, {}, "0", "rolled-back", None),
-        (5, {}, "1", "outranked", None),
-        (11, {}, "2", "rejected", "users-in-several-regions"),
-        (19, {"policy": "llvm-22"}, "2", "plan-dropped", None),
-        (4, {"policy": "best"}, "2", "not-chosen", None),
+        ("occupancy-gain", {}, "2", "rematerialized", None),
+        ("occupancy-gain", {}, "4", "not-needed", None),
+        ("occupancy-gain", {}, "5", "copy", None),
+        ("occupancy-gain", {}, "exec", "physical", None),
+        ("occupancy-gain", {"policy": "llvm-22"}, "2~copy1", "copy", None),
+        ("occupancy-gain", {"target": "gfx90a"}, "2", "not-considered", None),
+        ("rollback", {}, "0", "rolled-back", None),
+        ("stale-score", {}, "1", "outranked", None),
+        ("users-two-regions", {}, "2", "rejected", "users-in-several-regions"),
+        ("untouched-region", {"policy": "llvm-22"}, "2", "plan-dropped", None),
+        ("score-loop-order", {"policy": "best"}, "2", "not-chosen", None),
     ],
 )
-def test_every_register_has_an_answer(number, options, register, fate, reason, server):
-    page = f"{server.function_path(case(number), **options)}/regs/{register}"
+def test_every_register_has_an_answer(name, options, register, fate, reason, server):
+    page = f"{server.function_path(case(name), **options)}/regs/{register}"
     answer = server.client.get(api_path(page)).json()
     assert (answer["fate"], answer["reason"]) == (fate, reason)
     assert server.client.get(page).status_code == 200
 
 
 def test_the_register_that_the_comment_asks_about_was_not_needed(server):
-    page = server.function_path(read("forms", "07"), policy="llvm-22")
+    page = server.function_path(form("github-comment"), policy="llvm-22")
     assert "goal was already met by moving %50" in server.client.get(f"{api_path(page)}/regs/125").json()["message"]
 
 
 @pytest.mark.parametrize(
-    ("number", "register", "switch"), [(11, "2", "multi-region"), (13, "5", "dead-scc"), (9, "3", None)]
+    ("name", "register", "switch"),
+    [("users-two-regions", "2", "multi-region"), ("scc-dead", "5", "dead-scc"), ("convergent-def", "3", None)],
 )
-def test_a_rejection_names_the_switch_that_lifts_it(number, register, switch, server):
-    function = api_path(server.function_path(case(number)))
+def test_a_rejection_names_the_switch_that_lifts_it(name, register, switch, server):
+    function = api_path(server.function_path(case(name)))
     assert server.client.get(f"{function}/regs/{register}").json()["switch"] == switch
 
 
 def test_who_is_live_at_the_peak_adds_up(server):
-    region = server.client.get(f"{api_path(server.function_path(case(1)))}/regions/0").json()
+    region = server.client.get(f"{api_path(server.function_path(case('occupancy-gain')))}/regions/0").json()
     assert [(each["register"], each["live"]) for each in region["live"]] == [
         ("0", 16),
         ("1", 7),
@@ -120,7 +121,7 @@ def test_a_fold_shows_a_register_that_is_live_in_a_part_of_it(server):
 
 def test_a_step_does_not_offer_a_switch_that_is_on(server):
     def why(**options):
-        function = api_path(server.function_path(case(6), **options))
+        function = api_path(server.function_path(case("operand-unavailable"), **options))
         return server.client.get(f"{function}/steps/{server.client.get(f'{function}/regs/2').json()['step']}").json()[
             "why"
         ]
@@ -133,33 +134,35 @@ def rerun(server, analysis, **changes):
 
 
 def test_a_comparison_finds_the_first_decision_that_differs(server):
-    first = server.post(case(4)).json()["id"]
+    first = server.post(case("score-loop-order")).json()["id"]
     comparison = server.client.get(f"/api/v1/compare/{first}/{rerun(server, first, policy='llvm-22')}").json()
     assert (comparison["differs_in"], comparison["function"]["differing_registers"]) == (["policy"], 2)
     assert comparison["message"] == "Both reach 10 waves/EU. Each moves 1 register. They first disagree about %2."
 
 
 def test_two_uploads_are_matched_whatever_their_register_numbers(server):
-    first, second = (server.post(text).json()["id"] for text in (case(1), case(1).replace("%2", "%77")))
+    first, second = (
+        server.post(text).json()["id"] for text in (case("occupancy-gain"), case("occupancy-gain").replace("%2", "%77"))
+    )
     comparison = server.client.get(f"/api/v1/compare/{first}/{second}").json()
     assert (comparison["differs_in"], comparison["function"]["registers"]) == (["upload"], [])
 
 
 def test_which_functions_a_switch_changes(server):
-    first = server.post(case(1) + case(11) + case(3)).json()["id"]
+    first = server.post(case("occupancy-gain") + case("users-two-regions") + case("rollback")).json()["id"]
     second = rerun(server, first, enable=["multi-region"])
     pairs = server.client.get(f"/api/v1/compare/{first}/{second}").json()["functions"]
     assert [pair["name"] for pair in pairs if pair["differs"]] == ["users_two_regions"]
 
 
 def test_the_table_of_all_targets_is_computed_on_request(server):
-    address = f"{api_path(server.function_path(case(2)))}/targets"
+    address = f"{api_path(server.function_path(case('spill-reduction')))}/targets"
     assert server.client.get(address).status_code == 404
     waves = {row["target"]: row["occupancy"]["after"] for row in server.client.post(address).json()["items"]}
     assert (len(waves), waves["gfx900"], waves["gfx90a"], waves["gfx1010"]) == (53, 10, 8, 20)
 
 
-@pytest.mark.parametrize(("source", "status"), [(case(1) + "# async\n", 200), ("not MIR at all", 422)])
+@pytest.mark.parametrize(("source", "status"), [(case("occupancy-gain") + "# async\n", 200), ("not MIR at all", 422)])
 def test_an_asynchronous_request_gets_an_address_to_poll(source, status, server):
     accepted = server.post(source, wait=False)
     answer = poll(server, accepted.headers["location"]) if accepted.status_code == 202 else accepted
@@ -167,7 +170,7 @@ def test_an_asynchronous_request_gets_an_address_to_poll(source, status, server)
 
 
 def test_an_input_error_is_a_problem_with_line_and_column(server):
-    response = server.post(case(1).replace("11, implicit", "11 implicit"))
+    response = server.post(case("occupancy-gain").replace("11, implicit", "11 implicit"))
     assert (response.status_code, response.headers["content-type"]) == (422, "application/problem+json")
     assert (response.json()["line"], response.json()["column"]) == (14, 35)
 
@@ -189,5 +192,5 @@ def test_a_malformed_request_is_a_problem(request_, status, server):
 
 @pytest.mark.parametrize("tail", ["/steps/0", "/steps/99", "/regions/9", "/regs/99", "x"])
 def test_what_is_not_there_is_a_404(tail, server):
-    page = server.function_path(case(1)) + tail
+    page = server.function_path(case("occupancy-gain")) + tail
     assert [server.client.get(path).status_code for path in (page, api_path(page))] == [404, 404]

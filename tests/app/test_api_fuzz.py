@@ -8,7 +8,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
-from tests.support import case
+from tests.support import CASES, case
 
 _SETTINGS = settings(
     max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -18,7 +18,7 @@ _SETTINGS = settings(
 @pytest.mark.parametrize("mode", [GenerationMode.POSITIVE, GenerationMode.NEGATIVE])
 def test_generated_requests(mode, server):
     schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
-    body = server.post(case(5)).json()
+    body = server.post(case("stale-score")).json()
     real = {"id": body["id"], "a": body["id"], "b": body["id"], "key": "stale_score"}
     statuses = set()
     for operation in (result.ok() for result in schema.get_all_operations()):
@@ -32,7 +32,7 @@ def test_generated_requests(mode, server):
                 known = {**real, "index": number - 1, "reg": number - 1}
                 request.path_parameters = {name: known[name] for name in request.path_parameters or {}}
             if number % 2 and isinstance(request.body, dict) and "source" in request.body:
-                request.body["source"] = case(number)
+                request.body["source"] = case(CASES[number - 1])
             checks = [not_a_server_error, content_type_conformance, response_schema_conformance]
             statuses.add(request.call_and_validate(checks=checks).status_code)
 

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from rematviz.cli import main
-from tests.support import case, path_of
+from tests.support import case, case_path, path_of
 
 
 def analyze(*arguments, source=None):
@@ -17,14 +17,14 @@ def analyze(*arguments, source=None):
 
 
 def test_the_report_states_the_verdict_and_the_order():
-    result = analyze(path_of("cases", "01"))
+    result = analyze(case_path("occupancy-gain"))
     assert result.exit_code == 0
     assert "Occupancy rises from 9 to 10 waves/EU" in result.stdout
     assert "uploaded instruction order" in result.stdout
 
 
 def test_json_has_the_documented_keys():
-    function = json.loads(analyze("-", "--json", "--pressure", source=case(1)).stdout)["functions"][0]
+    function = json.loads(analyze("-", "--json", "--pressure", source=case("occupancy-gain")).stdout)["functions"][0]
     assert function["occupancy"].items() >= {"before": 9, "after": 10, "recorded": 10}.items()
     assert (function["order"], function["decided_by"], function["compiler"]) == ("as-is", "engine", None)
     assert function["pressure"][0] == {"sgpr": 0, "arch_vgpr": 23, "agpr": 0}
@@ -32,29 +32,29 @@ def test_json_has_the_documented_keys():
 
 
 @pytest.mark.parametrize(
-    ("number", "flags", "status"),
+    ("name", "flags", "status"),
     [
-        ("16", [], 1),
-        ("16", ["--policy", "proposed"], 0),
-        ("01", ["--fail-under", 10], 0),
-        ("03", ["--fail-under", 10], 1),
-        ("01", ["--policy", "nope"], 2),
-        ("01", ["--json", "--emit-mir"], 2),
-        ("01", ["--order", "llc", "--llc", "/no/such/llc"], 2),
+        ("wide-load-two-users", [], 1),
+        ("wide-load-two-users", ["--policy", "proposed"], 0),
+        ("occupancy-gain", ["--fail-under", 10], 0),
+        ("rollback", ["--fail-under", 10], 1),
+        ("occupancy-gain", ["--policy", "nope"], 2),
+        ("occupancy-gain", ["--json", "--emit-mir"], 2),
+        ("occupancy-gain", ["--order", "llc", "--llc", "/no/such/llc"], 2),
     ],
 )
-def test_exit_status(number, flags, status):
-    assert analyze(path_of("cases", number), *flags).exit_code == status
+def test_exit_status(name, flags, status):
+    assert analyze(case_path(name), *flags).exit_code == status
 
 
 def test_a_broken_rewrite_still_gives_its_output():
-    result = analyze(path_of("cases", "16"), "--emit-mir")
+    result = analyze(case_path("wide-load-two-users"), "--emit-mir")
     assert "S_LOAD_DWORDX8_IMM" in result.stdout
     assert "Broken rewrite" in result.stderr
 
 
 def test_a_refusal_goes_to_stderr_with_a_caret():
-    result = analyze("-", source=case(1).replace("11, implicit", "11 implicit"))
+    result = analyze("-", source=case("occupancy-gain").replace("11, implicit", "11 implicit"))
     assert (result.exit_code, result.stdout) == (2, "")
     place, excerpt, caret = result.stderr.splitlines()
     assert ":14:35: error: Expected" in place
@@ -62,7 +62,7 @@ def test_a_refusal_goes_to_stderr_with_a_caret():
 
 
 def test_a_name_from_the_upload_stays_text():
-    source = case(1).replace("name: occupancy_gain", r'name: "\e[2J [x](http://x) <img> @me"')
+    source = case("occupancy-gain").replace("name: occupancy_gain", r'name: "\e[2J [x](http://x) <img> @me"')
     assert "\x1b" not in analyze("-", source=source).stdout
     heading = analyze("-", "--markdown", source=source).stdout.splitlines()[0]
     assert heading.startswith("### \\\\x1b\\[2J \\[x\\](http:\u200b//x) \\<img\\> @\u200bme")

@@ -36,15 +36,15 @@ def gate(tmp_path):
     return Gate(tmp_path)
 
 
-def hold(server, number):
-    return server.post(case(number), wait=False, order="llc")
+def hold(server, name):
+    return server.post(case(name), wait=False, order="llc")
 
 
 def test_a_killed_worker_fails_its_own_job_only(tmp_path, gate):
     with running_server(tmp_path / "db", llc=gate.program, workers=2) as server:
-        doomed = hold(server, 1)
+        doomed = hold(server, "occupancy-gain")
         worker = gate.held_worker()
-        spared = hold(server, 2)
+        spared = hold(server, "spill-reduction")
         gate.held_worker(2)
         assert server.client.get(spared.headers["location"]).json()["phase"] == "scheduling with LLVM 22.1"
         assert "Analysing: scheduling" in server.client.get(spared.json()["permalink"]).text
@@ -60,8 +60,8 @@ def test_a_killed_worker_fails_its_own_job_only(tmp_path, gate):
 
 def test_identical_requests_run_once_and_a_full_queue_says_when_to_return(tmp_path, gate):
     with running_server(tmp_path / "db", llc=gate.program, workers=1, queue_length=1) as server:
-        first, twin = hold(server, 1), hold(server, 1)
-        queued, refused = server.post(case(2), wait=False), server.post(case(3), wait=False)
+        first, twin = hold(server, "occupancy-gain"), hold(server, "occupancy-gain")
+        queued, refused = server.post(case("spill-reduction"), wait=False), server.post(case("rollback"), wait=False)
         assert [each.status_code for each in (first, twin, queued, refused)] == [202, 202, 202, 429]
         assert int(refused.headers["retry-after"]) > 0
         gate.open()
@@ -71,16 +71,16 @@ def test_identical_requests_run_once_and_a_full_queue_says_when_to_return(tmp_pa
 
 def test_a_job_past_its_time_or_its_memory_is_stopped(tmp_path, gate):
     with running_server(tmp_path / "db", llc=gate.program, job_seconds=2) as server:
-        assert server.post(case(1), order="llc").json()["code"] == "time-limit"
-        assert server.post(case(1)).status_code == 201
+        assert server.post(case("occupancy-gain"), order="llc").json()["code"] == "time-limit"
+        assert server.post(case("occupancy-gain")).status_code == 201
     with running_server(tmp_path / "db", job_memory_mib=300) as server:
         assert server.post(path_of("corpus", "kinetics").read_bytes()).json()["code"] == "memory-limit"
-        assert server.post(case(2)).status_code == 201
+        assert server.post(case("spill-reduction")).status_code == 201
 
 
 def test_kill_9_keeps_what_was_acknowledged_and_leaves_nobody_polling(tmp_path, gate):
     with running_server(tmp_path / "db", llc=gate.program) as server:
-        acknowledged, cut_short = server.post(case(2)).json(), hold(server, 1).json()
+        acknowledged, cut_short = server.post(case("spill-reduction")).json(), hold(server, "occupancy-gain").json()
         worker = gate.held_worker()
         leftovers = [*server.workers(), *children_of(worker)]
         server.process.kill()
@@ -106,12 +106,12 @@ def test_a_full_disk_is_a_503_and_what_is_stored_stays_readable(tmp_path, gate):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
 
-    long_function = case(1).replace("    S_ENDPGM", "    S_NOP 0\n" * 50_000 + "    S_ENDPGM")
+    long_function = case("occupancy-gain").replace("    S_ENDPGM", "    S_NOP 0\n" * 50_000 + "    S_ENDPGM")
     with running_server(tmp_path / "db", prepare=small_disk, llc=gate.program) as server:
-        page = server.function_path(case(1))
+        page = server.function_path(case("occupancy-gain"))
         refusals = {
             "the database": server.post(path_of("corpus", "mechanism").read_bytes()),
-            "the upload's scratch file": server.post(case(1) + "# padding\n" * 200_000),
+            "the upload's scratch file": server.post(case("occupancy-gain") + "# padding\n" * 200_000),
             "the compiler's input": server.post(long_function, order="llc"),
         }
         for what, refused in refusals.items():
@@ -123,16 +123,16 @@ def test_a_server_that_is_told_to_stop_leaves_no_scratch_files(tmp_path_factory,
     database, scratch = tmp_path_factory.mktemp("db") / "db", tmp_path_factory.mktemp("t")
     monkeypatch.setenv("TMPDIR", str(scratch))
     with running_server(database) as server:
-        server.post(case(1))
+        server.post(case("occupancy-gain"))
         assert list(scratch.iterdir())
     assert (server.process.returncode, list(scratch.iterdir())) == (0, [])
 
 
 def test_a_lost_database_is_a_503(tmp_path):
     with running_server(tmp_path / "db") as server:
-        page = server.function_path(case(1))
+        page = server.function_path(case("occupancy-gain"))
         (tmp_path / "db").unlink()
-        responses = [server.client.get(page), server.client.get("/healthz"), server.post(case(2))]
+        responses = [server.client.get(page), server.client.get("/healthz"), server.post(case("spill-reduction"))]
         assert [response.status_code for response in responses] == [503] * 3
         assert all("database" in response.text for response in responses)
 
@@ -146,10 +146,10 @@ def start_together(database):
 def test_two_servers_start_at_once_and_serve_each_others_permalinks(any_database):
     managers, (first, second) = start_together(any_database)
     try:
-        page = first.function_path(case(1))
+        page = first.function_path(case("occupancy-gain"))
         assert "is rematerialized" in second.client.get(f"{page}/steps/5").text
         with ThreadPoolExecutor(2) as pool:
-            racing = list(pool.map(lambda server: server.post(case(5)), (first, second)))
+            racing = list(pool.map(lambda server: server.post(case("stale-score")), (first, second)))
         assert racing[0].json()["functions"] == racing[1].json()["functions"]
         accepted = second.post(path_of("corpus", "attn_bwd").read_bytes(), wait=False)
         assert poll(first, f"/api/v1/analyses/{accepted.json()['id']}").status_code == 200
@@ -160,6 +160,6 @@ def test_two_servers_start_at_once_and_serve_each_others_permalinks(any_database
 
 def test_a_dropped_postgresql_database_is_a_503(postgres_database, postgres_admin):
     with running_server(postgres_database) as server:
-        page = server.function_path(case(1))
+        page = server.function_path(case("occupancy-gain"))
         postgres_admin.execute("DROP DATABASE rematviz_test WITH (FORCE)")
         assert [server.client.get(path).status_code for path in (page, "/healthz")] == [503, 503]

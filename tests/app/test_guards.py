@@ -28,7 +28,7 @@ def test_by_default_a_server_is_local_and_its_limits_are_above_real_use(monkeypa
 
 
 def test_head_is_answered_as_get_without_the_body(server):
-    for path in ("/healthz", server.function_path(case(1))):
+    for path in ("/healthz", server.function_path(case("occupancy-gain"))):
         response = server.client.head(path)
         assert (response.status_code, response.content) == (200, b"")
 
@@ -39,7 +39,9 @@ def test_analyses_cannot_be_listed(server):
 
 def test_another_site_cannot_drive_a_local_server(server):
     def post(**headers):
-        return server.client.post("/api/v1/analyses", json={"source": case(1), "order": "as-is"}, headers=headers)
+        return server.client.post(
+            "/api/v1/analyses", json={"source": case("occupancy-gain"), "order": "as-is"}, headers=headers
+        )
 
     assert post(Origin=server.url).is_success
     assert post(Origin="https://other.example").status_code == post(Origin="null").status_code == 403
@@ -78,14 +80,16 @@ def proxied(tmp_path_factory):
 
 
 def test_links_are_right_behind_a_proxy_and_under_a_prefix(proxied):
-    body = proxied.post(case(1)).json()
+    body = proxied.post(case("occupancy-gain")).json()
     assert body["permalink"] == f"{PUBLIC}/a/{body['id']}"
     for prefix in ("", "/remat"):
         page = proxied.client.get(f"{prefix}/a/{body['id']}", headers={"Host": "tools.example.com"}).text
         assert f"[Open in rematviz]({body['permalink']})" in page
         assert '="/' not in page.replace('="/remat/', "").replace('value="/f/', "")
         assert proxied.client.get(f"{prefix}/static/style.css").is_success
-    posted = proxied.client.post("/analyses", data={"source": case(1)}, headers={"Origin": "https://tools.example.com"})
+    posted = proxied.client.post(
+        "/analyses", data={"source": case("occupancy-gain")}, headers={"Origin": "https://tools.example.com"}
+    )
     assert posted.headers["location"] == f"/remat/a/{body['id']}"
 
 
@@ -101,7 +105,7 @@ def test_links_are_right_behind_a_proxy_and_under_a_prefix(proxied):
         ),
         (gzip.compress(b"#" * 2_000_000), "line is longer"),
         (
-            case(1).replace("    S_ENDPGM", "    S_NOP 0\n" * 100 + "    S_ENDPGM").encode(),
+            case("occupancy-gain").replace("    S_ENDPGM", "    S_NOP 0\n" * 100 + "    S_ENDPGM").encode(),
             "more than 100 instructions",
         ),
     ],

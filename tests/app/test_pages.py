@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support import case, kernel, read
+from tests.support import case, form, kernel, reported
 
 PARTIAL = {"HX-Request-Type": "partial"}
 
@@ -32,13 +32,18 @@ def test_each_example_tells_its_story(name, words, server):
 @pytest.mark.parametrize(
     ("source", "options"),
     [
-        (case(3), {"policy": "llvm-22"}),
-        (case(17), {}),
-        (case(7), {"policy": "best"}),
-        (case(19), {"policy": "llvm-22"}),
-        (case(18) + read("forms", "11").partition("\n...\n")[2] + case(1).replace("S_BRANCH", "S_BRANCH ="), {}),
-        (read("reported", "physical-registers"), {}),
-        (read("reported", "same-result"), {"force": "1"}),
+        (case("rollback"), {"policy": "llvm-22"}),
+        (case("wide-load-rollback"), {}),
+        (case("chain-blocked"), {"policy": "best"}),
+        (case("untouched-region"), {"policy": "llvm-22"}),
+        (
+            case("agpr-gfx90a")
+            + form("post-ra").partition("\n...\n")[2]
+            + case("occupancy-gain").replace("S_BRANCH", "S_BRANCH ="),
+            {},
+        ),
+        (reported("physical-registers-live-through"), {}),
+        (reported("same-result-with-and-without-debug"), {"force": "1"}),
         ("bb.0:\n  S_ENDPGM 0, implicit undef %0:vgpr_32", {"target": "gfx900"}),
     ],
     ids=["rollback", "broken", "best", "gives up", "mixed file", "one region", "forced", "no region"],
@@ -57,14 +62,14 @@ def test_every_link_leads_somewhere(source, options, server):
 
 
 def test_the_verdict_is_the_same_in_html_json_and_the_title(server):
-    page = server.client.get(server.function_path(case(3)))
+    page = server.client.get(server.function_path(case("rollback")))
     verdict = server.client.get(re.match("<(.*?)>", page.headers["link"])[1]).json()["verdict"]
     assert heading(page) == verdict
     assert f'property="og:title" content="{verdict}' in page.text
 
 
 def test_htmx_gets_the_pane_alone(server):
-    path = f"{server.function_path(case(1))}/steps/5"
+    path = f"{server.function_path(case('occupancy-gain'))}/steps/5"
     whole, pane = server.client.get(path), server.client.get(path, headers=PARTIAL)
     assert ("<html" in whole.text, "<html" in pane.text) == (True, False)
     assert heading(whole) == heading(pane)
@@ -90,12 +95,12 @@ def test_a_step_of_a_large_function_is_a_small_window(server):
     ],
 )
 def test_go_to(query, path, server):
-    response = server.client.get(f"{server.function_path(case(1))}/find", params={"q": query})
+    response = server.client.get(f"{server.function_path(case('occupancy-gain'))}/find", params={"q": query})
     assert response.headers["location"].endswith(path)
 
 
 def test_refused_text_comes_back_in_its_form(server):
-    broken = case(1).replace("11, implicit", "11 implicit")
+    broken = case("occupancy-gain").replace("11, implicit", "11 implicit")
     for sent in ({"data": {"source": broken, "policy": "proposed"}}, {"files": {"file": ("k.mir", broken)}}):
         page = server.client.post("/analyses", **sent, follow_redirects=True)
         assert (page.status_code, "Line 14, column 35" in page.text) == (422, True)
@@ -103,7 +108,7 @@ def test_refused_text_comes_back_in_its_form(server):
 
 
 def test_pasting_several_megabytes_works(server):
-    pasted = case(1) + "# padding\n" * 400_000
+    pasted = case("occupancy-gain") + "# padding\n" * 400_000
     for sent in (
         {"data": {"source": pasted, "order": "as-is"}},
         {"files": {"source": (None, pasted), "order": (None, "as-is")}},
@@ -114,7 +119,7 @@ def test_pasting_several_megabytes_works(server):
 def test_names_comments_and_file_names_stay_text(server):
     attack = "<img src=x onerror=alert(1)>"
     source = (
-        case(1)
+        case("occupancy-gain")
         .replace("name: occupancy_gain", f"name: '\"{attack}'")
         .replace("10, implicit $exec", f"10, implicit $exec ; {attack}")
     )

@@ -39,12 +39,12 @@ def test_a_file_that_is_no_database_is_refused_with_a_message(tmp_path):
 
 def test_delete_takes_effect_on_a_running_server(tmp_path):
     with running_server(tmp_path / "db") as server:
-        gone, kept = server.function_path(case(1)), server.function_path(case(2))
+        gone, kept = server.function_path(case("occupancy-gain")), server.function_path(case("spill-reduction"))
         server.client.get(gone)
         delete = ["delete", server.url + gone, "--database", str(tmp_path / "db")]
         assert [CliRunner().invoke(main, delete).exit_code for _ in range(2)] == [0, 2]
         assert [server.client.get(page).status_code for page in (gone, kept)] == [404, 200]
-        assert server.post(case(1), "renamed.mir").json()["filename"] == "renamed.mir"
+        assert server.post(case("occupancy-gain"), "renamed.mir").json()["filename"] == "renamed.mir"
 
 
 def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(any_database):
@@ -52,8 +52,10 @@ def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(an
         return CliRunner().invoke(main, ["delete", *arguments, "--database", any_database]).stdout
 
     with running_server(any_database) as server:
-        copies = [server.function_path(case(1), target=target) for target in ("gfx900", "gfx906", "gfx90a")]
-        unrelated = server.function_path(case(2))
+        copies = [
+            server.function_path(case("occupancy-gain"), target=target) for target in ("gfx900", "gfx906", "gfx90a")
+        ]
+        unrelated = server.function_path(case("spill-reduction"))
         advice = delete(copies[0]).splitlines()[1]
         assert advice.startswith("2 other analyses hold the same text")
         assert delete(*advice.partition("rematviz delete ")[2].split()).count("Deleted") == 2
@@ -62,7 +64,7 @@ def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(an
 
 def test_an_analysis_in_a_newer_format_is_refused_and_the_others_are_served(tmp_path):
     with running_server(tmp_path / "db") as server:
-        newer, current = (server.post(case(number)).json()["id"] for number in (1, 2))
+        newer, current = (server.post(case(name)).json()["id"] for name in ("occupancy-gain", "spill-reduction"))
         with closing(sqlite3.connect(tmp_path / "db")) as database, database:
             database.execute("UPDATE analyses SET format = 99 WHERE id = ?", (newer,))
         assert server.client.get(f"/api/v1/analyses/{newer}").json()["code"] == "newer-format"
@@ -82,7 +84,9 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
             ("kept", ["%0", "%4"]),
             ("kept", ["%2"]),
         ]
-        assert server.client.get(f"/api/v1/analyses/{analysis}/upload").text == case(3) + case(5) + case(16)
+        assert server.client.get(f"/api/v1/analyses/{analysis}/upload").text == case("rollback") + case(
+            "stale-score"
+        ) + case("wide-load-two-users")
         for function in functions:
             page = f"/a/{analysis}/f/{function['key']}"
             tails = ["", "/source", "/regs/0", *(f"/steps/{index + 1}" for index in range(function["step_count"]))]

@@ -1,13 +1,13 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
-from tests.support import case, read
+from tests.support import case, form
 
 
 @pytest.fixture(scope="module")
 def every_page(server, attention):
-    paths = ["/", "/help", "/docs", server.function_path(read("forms", "03")).partition("/f/")[0]]
-    paths += [server.function_path(read("forms", "11")), server.function_path(case(16))]
+    paths = ["/", "/help", "/docs", server.function_path(form("lit-test")).partition("/f/")[0]]
+    paths += [server.function_path(form("post-ra")), server.function_path(case("wide-load-two-users"))]
     return [*attention.values(), *(server.url + path for path in paths)]
 
 
@@ -30,7 +30,7 @@ def test_axe_finds_nothing_serious(theme, open_page, every_page, server):
     page = open_page(f"{server.url}/a/0", expects_errors=True, color_scheme=theme)
     check()
     page.goto(server.url)
-    page.locator("#source").fill(case(1).replace("11,", "11"))
+    page.locator("#source").fill(case("occupancy-gain").replace("11,", "11"))
     page.get_by_role("button", name="Analyze").click()
     page.locator("main .finding.error").wait_for()
     check()

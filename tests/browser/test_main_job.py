@@ -36,7 +36,7 @@ def test_upload_step_and_open_the_permalinks_after_a_restart(open_page, tmp_path
 
 def test_links_and_forms_work_without_javascript(open_page, server):
     page = open_page(server.url, java_script_enabled=False)
-    page.locator("#source").fill(case(11))
+    page.locator("#source").fill(case("users-two-regions"))
     page.get_by_role("button", name="Analyze").click()
     expect(page.locator("h1")).to_contain_text("stays at 9")
     page.get_by_label("Policy", exact=True).select_option("proposed")
@@ -51,13 +51,13 @@ def test_links_and_forms_work_without_javascript(open_page, server):
 
 def test_pasted_text_shows_its_target(open_page, server):
     page = open_page(server.url)
-    page.locator("#source").fill(case(16))
+    page.locator("#source").fill(case("wide-load-two-users"))
     page.locator("#source").blur()
     expect(page.locator('[name="target"] option').first).to_have_text("gfx600, from the file")
 
 
 def test_a_forced_unsafe_move_gets_its_own_permalink_and_the_checkers_finding(open_page, server):
-    start = f"{server.url}{server.function_path(case(14))}/regs/5"
+    start = f"{server.url}{server.function_path(case('scc-live'))}/regs/5"
     page = open_page(start)
     page.get_by_role("button", name="Force its move").click()
     expect(page.locator(".finding.error:visible")).to_contain_text("overwrites $scc")

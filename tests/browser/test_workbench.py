@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import read
+from tests.support import form
 
 
 def test_what_limits_occupancy_is_on_the_overview(open_page, attention):
@@ -98,7 +98,7 @@ def test_keys_do_nothing_in_a_field_with_a_modifier_or_when_switched_off(open_pa
 
 
 def test_functions_are_a_key_apart(open_page, server):
-    page = open_page(server.url + server.function_path(read("forms", "03")))
+    page = open_page(server.url + server.function_path(form("lit-test")))
     press(page, "}", "/one_constant_is_enough$")
     press(page, "{", "/poly4$")
 

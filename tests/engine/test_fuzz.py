@@ -7,7 +7,7 @@ import re
 import pytest
 
 from rematviz_engine import InputError, Options, analyze
-from tests.support import case, read
+from tests.support import CASES, case, form
 from tools.differential.generator import generate
 
 RUNS = int(os.environ.get("FUZZ_RUNS", "150"))
@@ -16,11 +16,12 @@ SPLICES = [
     *("", "::", "> ", "```", "---", "...", "-1", "9" * 30),
     *("%0", "%1.sub1", "%bb.0", "bb.0:", "undef ", "implicit-def ", "$exec", "PHI", "DBG_VALUE", "body: |"),
 ]
-LOG = read("forms", "05-debug-only.log")
+LOG = form("debug-only")
+SMALL_FORMS = ["simplify", "print-before-after", "github-comment", "bare-body", "ssa"]
 SOURCES = {
     "generated": lambda chance: generate(chance.randrange(10**6)),
-    "case": lambda chance: case(chance.randint(1, 20)),
-    "form": lambda chance: read("forms", chance.choice(["02", "04", "07", "08", "09"])),
+    "case": lambda chance: case(chance.choice(CASES)),
+    "form": lambda chance: form(chance.choice(SMALL_FORMS)),
     "log": lambda chance: LOG,
 }
 

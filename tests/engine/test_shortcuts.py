@@ -1,6 +1,5 @@
 """Each shortcut that makes a large function quick gives what the long way gives."""
 
-import pickle
 import random
 
 import pytest
@@ -60,10 +59,6 @@ def test_a_fold_counts_the_rows_that_it_hides(seed):
     timeline = analyze(generate(seed), Options(policy="llvm-22" if seed % 2 else "proposed")).timelines[0]
     total = len(timeline.record.rows)
     for states in {(max(state - 1, 0), state) for state in range(timeline.final + 1)} | {(0, timeline.final)}:
-        shown, count = timeline.positions(0, total, states), timeline.counter(*states)
+        shown = timeline.positions(0, total, states)
+        count = timeline.counter(*states)
         assert [count(-1, position) for position in shown] == list(range(len(shown)))
-
-
-def test_an_analysis_is_a_value_that_can_cross_to_another_process():
-    analysis = analyze(generate(0))
-    assert pickle.loads(pickle.dumps(analysis)) == analysis != analyze(generate(1))

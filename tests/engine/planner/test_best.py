@@ -6,7 +6,7 @@ import pytest
 
 from rematviz_engine import Options, analyze
 from rematviz_engine.planner import best
-from tests.support import BALLAST, LLVM_POLICIES, USE_BALLAST, case, codes, kernel, mir, run
+from tests.support import BALLAST, CASES, LLVM_POLICIES, USE_BALLAST, case, codes, kernel, mir, run
 from tools.differential.generator import generate
 from tools.differential.oracles import printed_pressures, run_llc
 
@@ -24,9 +24,9 @@ def assert_no_worse_than_llvm(source, policies=LLVM_POLICIES[1:]):
     assert gains == (ours["outcome"] == "kept")
 
 
-@pytest.mark.parametrize("number", range(1, 21))
-def test_no_worse_than_llvm_on_the_cases_and_no_move_without_gain(number):
-    assert_no_worse_than_llvm(case(number))
+@pytest.mark.parametrize("name", CASES)
+def test_no_worse_than_llvm_on_the_cases_and_no_move_without_gain(name):
+    assert_no_worse_than_llvm(case(name))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -36,7 +36,8 @@ def test_no_worse_than_llvm_on_generated_functions(seed):
 
 def few_candidates(seed, recomputed=()):
     """Five values live across a peak. Those in `recomputed` are written out before each use, by this function alone."""
-    chance, definitions = random.Random(seed), {}
+    chance = random.Random(seed)
+    definitions = {}
     for reg in range(2, 7):
         source = chance.choice([None, 0, 0, 1, *range(2, reg)])
         definitions[reg] = (
@@ -81,11 +82,12 @@ def test_one_input_is_kept_alive_in_place_of_the_many_values_computed_from_it():
         + "S_BRANCH %bb.1\nbb.1:\nS_NOP 0, implicit-def %90:vreg_512, implicit-def %91:vreg_224\n"
         + "".join(f"S_NOP 0, implicit %{reg}\n" for reg in values)
     )
-    assert (run(source)["occupancy"]["after"], run(source, policy="best")["occupancy"]["after"]) == (8, 10)
+    assert run(source)["occupancy"]["after"] == 8
+    assert run(source, policy="best")["occupancy"]["after"] == 10
 
 
 def test_of_equal_results_it_takes_the_one_outside_the_loop():
-    assert run(case(4), policy="best")["moved"] == ["%3"]
+    assert run(case("score-loop-order"), policy="best")["moved"] == ["%3"]
 
 
 def test_a_scalar_that_varies_in_a_loop_is_not_read_again_after_it():
@@ -105,7 +107,7 @@ def test_a_scalar_that_varies_in_a_loop_is_not_read_again_after_it():
 
 
 def test_it_says_what_stands_in_the_way():
-    function = run(case(2), policy="best")
+    function = run(case("spill-reduction"), policy="best")
     others = [{"opcode": "S_NOP", "registers": 24}]
     assert function["obstacle"] == {
         "region": 0,
@@ -126,7 +128,8 @@ def test_a_goal_stops_it_early():
 def test_llc_verifies_its_mir_and_confirms_a_wave_over_the_default(name, llc):
     source = kernel(name)
     analysis = analyze(source, Options(policy="best"))
-    function, timeline = analysis.functions()[0], analysis.timelines[0]
+    function = analysis.functions()[0]
+    timeline = analysis.timelines[0]
     assert function["occupancy"]["after"] > run(source)["occupancy"]["after"]
     runnable = f"# RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu={function['target']}\n{analysis.mir()}"
     flags = ("-run-pass=amdgpu-print-rp", "-amdgpu-print-rp-downward", "-verify-machineinstrs", "-filetype=null")

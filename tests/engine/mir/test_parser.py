@@ -3,8 +3,7 @@ import pytest
 from rematviz_engine import InputError, Options, analyze
 from rematviz_engine.mir.instruction_parser import parse_instruction, parse_shape
 from rematviz_engine.mir.lexing import mask_literals
-from tests.support import SMALL_CORPUS, codes, kernel, mir, program_of, reasons, run
-from tools.differential.generator import generate
+from tests.support import codes, kernel, mir, program_of, reasons, run
 
 
 @pytest.mark.parametrize(
@@ -28,7 +27,9 @@ from tools.differential.generator import generate
 )
 def test_operands(text, opcode, names, defs):
     shape, found = parse_instruction(text)
-    assert (shape.opcode, found, len(shape.defs)) == (opcode, names.split(), defs)
+    assert shape.opcode == opcode
+    assert found == names.split()
+    assert len(shape.defs) == defs
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,9 @@ def test_operands(text, opcode, names, defs):
 def test_an_error_says_where_and_what_was_expected(line, column, words):
     with pytest.raises(InputError) as caught:
         analyze(mir(f"bb.0:\n  %0:vgpr_32 = IMPLICIT_DEF\n  {line}\n  S_ENDPGM 0"))
-    assert (caught.value.line, caught.value.column, caught.value.excerpt.strip()) == (10, column, line)
+    assert caught.value.line == 10
+    assert caught.value.column == column
+    assert caught.value.excerpt.strip() == line
     assert words in caught.value.message
 
 
@@ -66,19 +69,6 @@ def test_a_cached_shape_is_the_one_that_lark_gives_the_line_itself(name):
 def test_a_barriers_mask_is_part_of_its_shape(gap):
     boundaries = [parse_instruction(f"SCHED_BARRIER{gap}{mask}")[0].is_boundary for mask in (1, 0, 2047)]
     assert boundaries == [False, True, False]
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_printing_what_was_parsed_gives_the_text_back(seed):
-    source = generate(seed)
-    analysis = analyze(source)
-    assert analysis.preamble + analysis.timelines[0].mir(0) == source
-
-
-@pytest.mark.parametrize("name", SMALL_CORPUS)
-def test_a_compiled_kernel_is_printed_back_unchanged(name):
-    source = kernel(name)
-    assert analyze(source, Options(already_scheduled=True)).mir() == source
 
 
 def test_registers_are_numbered_as_llvms_parser_does():

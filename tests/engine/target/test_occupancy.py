@@ -6,7 +6,6 @@ from rematviz_engine.target.limits import compute_limits
 from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.target.processors import PROCESSORS, processor_of_triple
 from rematviz_engine.target.subtarget import LLVM_22, LLVM_24, Subtarget
-from rematviz_engine.target.tables import AV, SGPR, opcodes, register_classes, sub_register_indices
 from tests.support import DATA
 
 
@@ -41,8 +40,10 @@ def test_llvm_24_rates_sgprs_by_formula(name, trap_handler, most_sgprs):
 
 
 def test_only_llvm_24_rounds_lds_to_its_granule():
-    waves = [subtarget("gfx900", each).occupancy_with_work_groups(1600, 64, 64)[1] for each in (LLVM_22, LLVM_24)]
-    assert waves == [10, 8]
+    _, most_in_22 = subtarget("gfx900", LLVM_22).occupancy_with_work_groups(1600, 64, 64)
+    _, most_in_24 = subtarget("gfx900", LLVM_24).occupancy_with_work_groups(1600, 64, 64)
+    assert most_in_22 == 10
+    assert most_in_24 == 8
 
 
 def test_a_unified_file_rounds_arch_vgprs_up_to_four():
@@ -56,44 +57,20 @@ def test_a_unified_file_rounds_arch_vgprs_up_to_four():
 )
 def test_default_spill_limits(name, sgprs, vgprs):
     budget = compute_limits(subtarget(name), {}, "", 0).spill_budget
-    assert (budget.sgpr, budget.vgpr) == (sgprs, vgprs)
+    assert budget.sgpr == sgprs
+    assert budget.vgpr == vgprs
 
 
 def test_waves_per_eu_is_ignored_unless_the_work_group_allows_it():
     asked = {"amdgpu-waves-per-eu": "1,2"}
     ignored = compute_limits(subtarget("gfx900"), asked, "", 0)
     obeyed = compute_limits(subtarget("gfx900"), {**asked, "amdgpu-flat-work-group-size": "1,64"}, "", 0)
-    assert (ignored.min_waves, ignored.max_waves, obeyed.min_waves, obeyed.max_waves) == (4, 10, 1, 2)
+    assert ignored.min_waves == 4
+    assert ignored.max_waves == 10
+    assert obeyed.min_waves == 1
+    assert obeyed.max_waves == 2
 
 
 def test_the_triple_of_llvm_24_can_name_the_processor():
     triples = ("amdgpu9.42-amd-amdhsa", "amdgpu9.0a", "amdgpu10.3", "amdgcn-amd-amdhsa")
     assert list(map(processor_of_triple, triples)) == ["gfx942", "gfx90a", "gfx10-3-generic", None]
-
-
-@pytest.mark.parametrize(
-    ("opcode", "traits"),
-    [
-        ("V_MOV_B32_e32", {"rematerializable", "valu", "vop1"}),
-        ("V_ADD_U32_e32", {"rematerializable", "valu", "vop2"}),
-        ("V_FMA_F32_e64", {"rematerializable", "valu", "vop3", "fp-exception"}),
-        ("V_MOV_B32_sdwa", {"rematerializable", "valu", "sdwa"}),
-        ("S_ADD_I32", {"salu", "sop2"}),
-        ("S_LOAD_DWORDX8_IMM", {"rematerializable", "load", "smrd"}),
-        ("S_BRANCH", {"salu", "terminator", "barrier"}),
-    ],
-)
-def test_the_flag_bits_mean_what_the_table_generator_assumes(opcode, traits):
-    assert opcodes(22)[opcode].traits == opcodes(24)[opcode].traits == traits
-
-
-def test_compares_become_rematerializable_in_llvm_24():
-    assert ["rematerializable" in opcodes(major)["V_CMP_EQ_U32_e64"].traits for major in (22, 24)] == [False, True]
-
-
-def test_classes_and_indices():
-    classes, indices = register_classes(), sub_register_indices()
-    assert (classes["vreg_128"].lanes, classes["av_64"].bank, classes["sreg_64_xexec"].bank) == (0xFF, AV, SGPR)
-    assert (indices["hi16"].lanes, indices["sub1_sub2"].lanes) == (0x1, 0x3C)
-    assert classes["vreg_128"].has_index(indices["sub1_sub2"])
-    assert not classes["vreg_64"].has_index(indices["sub2"])

@@ -1,0 +1,38 @@
+"""The record's pressure at any step is that of the code at that step."""
+
+from rematviz_engine import Options, analyze
+from rematviz_engine.target.tables import count_dwords
+from tests.engine.generated import SETUPS, each_seed
+from tools.differential.generator import generate
+
+
+@each_seed("options", SETUPS)
+def test_pressure_after_each_edit_equals_a_recount_of_the_printed_mir(seed, options):
+    analysis = analyze(generate(seed), options)
+    timeline = analysis.timelines[0]
+    for state in {1, timeline.final // 2, timeline.final - 1, timeline.final} & set(range(1, timeline.final + 1)):
+        recounted = analyze(analysis.preamble + timeline.mir(state), Options(already_scheduled=True)).timelines[0]
+        positions = timeline.positions(0, len(timeline.record.rows), [state])
+        rows = recounted.record.rows
+        assert [timeline.row(position, state).text.partition("%")[0] for position in positions] == [
+            row.text.partition("%")[0] for row in rows
+        ]
+        assert timeline.pressures(positions, state) == [tuple(row.at) for row in rows]
+
+
+@each_seed("options", SETUPS)
+def test_region_peaks_kept_incrementally_equal_those_of_the_rows(seed, options):
+    timeline = analyze(generate(seed), options).timelines[0]
+    for region in timeline.record.summary["regions"]:
+        above, below = region["rows"]
+        positions = [at for at in timeline.positions(above, below, [timeline.final]) if above < at < below]
+        peaks = tuple(map(max, zip(*timeline.pressures([*positions, below - 1e-9], timeline.final), strict=True)))
+        assert peaks == tuple(region["after"].values())
+
+
+@each_seed("options", SETUPS)
+def test_the_live_registers_add_up_to_the_pressure(seed, options):
+    timeline = analyze(generate(seed), options).timelines[0]
+    positions = timeline.positions(0, len(timeline.record.rows), [timeline.final])
+    for position, pressure in zip(positions, timeline.pressures(positions, timeline.final), strict=True):
+        assert sum(map(count_dwords, timeline.counted_at(position, timeline.final).values())) == sum(pressure)

@@ -1,0 +1,36 @@
+import pytest
+
+from rematviz_engine.target.tables import AV, SGPR, opcodes, register_classes, sub_register_indices
+
+
+@pytest.mark.parametrize(
+    ("opcode", "traits"),
+    [
+        ("V_MOV_B32_e32", {"rematerializable", "valu", "vop1"}),
+        ("V_ADD_U32_e32", {"rematerializable", "valu", "vop2"}),
+        ("V_FMA_F32_e64", {"rematerializable", "valu", "vop3", "fp-exception"}),
+        ("V_MOV_B32_sdwa", {"rematerializable", "valu", "sdwa"}),
+        ("S_ADD_I32", {"salu", "sop2"}),
+        ("S_LOAD_DWORDX8_IMM", {"rematerializable", "load", "smrd"}),
+        ("S_BRANCH", {"salu", "terminator", "barrier"}),
+    ],
+)
+def test_the_flag_bits_mean_what_the_table_generator_assumes(opcode, traits):
+    assert opcodes(22)[opcode].traits == opcodes(24)[opcode].traits == traits
+
+
+def test_compares_become_rematerializable_in_llvm_24():
+    assert "rematerializable" not in opcodes(22)["V_CMP_EQ_U32_e64"].traits
+    assert "rematerializable" in opcodes(24)["V_CMP_EQ_U32_e64"].traits
+
+
+def test_classes_and_indices():
+    classes = register_classes()
+    indices = sub_register_indices()
+    assert classes["vreg_128"].lanes == 0xFF
+    assert classes["av_64"].bank == AV
+    assert classes["sreg_64_xexec"].bank == SGPR
+    assert indices["hi16"].lanes == 0x1
+    assert indices["sub1_sub2"].lanes == 0x3C
+    assert classes["vreg_128"].has_index(indices["sub1_sub2"])
+    assert not classes["vreg_64"].has_index(indices["sub2"])

@@ -1,0 +1,41 @@
+"""Each reason, fate and finding has a file that is named after it and expects it."""
+
+import re
+
+import pytest
+
+from rematviz_engine.record.finding_codes import FINDING_CODES
+from rematviz_engine.record.reasons import FATES, REASONS
+from tests.mir.test_mir import FOLDER
+
+# No MIR file can provoke these: they take a compiler, a log or a broken mechanism.
+TESTED_IN_PYTHON = {
+    "compiler-failed": "engine/toolchain/test_stand_in_compilers.py",
+    "ir-replaced": "engine/toolchain/test_stand_in_compilers.py",
+    "log-disagrees": "engine/toolchain/test_logs.py",
+    "log-incomplete": "engine/toolchain/test_logs.py",
+    "rollback-incomplete": "engine/checker/test_broken_mechanism.py",
+}
+FINDINGS = [(severity, code) for severity, codes in FINDING_CODES.items() for code in codes]
+
+
+def expects(path, pattern):
+    return re.search(rf"^# EXPECT: {pattern}( |$)", (FOLDER / path).read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize("reason", REASONS)
+def test_every_reason_has_its_file(reason):
+    assert expects(f"reasons/{reason}.mir", rf"%\S+ is rejected: {reason}")
+
+
+@pytest.mark.parametrize("fate", FATES)
+def test_every_fate_has_its_file(fate):
+    assert expects(f"fates/{fate}.mir", rf"%\S+ has the fate {fate}")
+
+
+@pytest.mark.parametrize(("severity", "code"), FINDINGS)
+def test_every_finding_has_its_test(severity, code):
+    if code in TESTED_IN_PYTHON:
+        assert f'"{code}"' in (FOLDER.parent / TESTED_IN_PYTHON[code]).read_text()
+    else:
+        assert expects(f"findings/{code}.mir", f"{severity} {code}")
