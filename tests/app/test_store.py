@@ -84,9 +84,8 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
             ("kept", ["%0", "%4"]),
             ("kept", ["%2"]),
         ]
-        assert server.client.get(f"/api/v1/analyses/{analysis}/upload").text == case("rollback") + case(
-            "stale-score"
-        ) + case("wide-load-two-users")
+        uploaded = case("rollback") + case("stale-score") + case("wide-load-two-users")
+        assert server.client.get(f"/api/v1/analyses/{analysis}/upload").text == uploaded
         for function in functions:
             page = f"/a/{analysis}/f/{function['key']}"
             tails = ["", "/source", "/regs/0", *(f"/steps/{index + 1}" for index in range(function["step_count"]))]
