@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: run test lint benchmark screenshots wheel-check
+.PHONY: run test lint benchmark mutants screenshots wheel-check
 
 run: .venv/.product
 	$(BIN)/rematviz serve --port $(PORT)
@@ -18,6 +18,9 @@ lint: .venv/.dev
 
 benchmark: .venv/.dev
 	$(BIN)/python -m tools.benchmark
+
+mutants: .venv/.dev
+	$(BIN)/python -m tools.mutants
 
 screenshots: .venv/.dev
 	$(BIN)/python -m tools.screenshots

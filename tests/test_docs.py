@@ -3,9 +3,10 @@ import re
 import pytest
 
 from rematviz.settings import Settings
-from rematviz_engine.record.finding_codes import FINDING_CODES
-from rematviz_engine.record.reasons import FATES, REASONS
-from rematviz_engine.setup.policies import POLICIES, SWITCHES
+from rematviz_engine.facade.catalog import FATE_LABELS, FINDING_CODES, POLICIES, SWITCH_MEANINGS, Switch, reasons
+from rematviz_engine.findings import Finding
+from rematviz_engine.remat.fates import Fate
+from rematviz_engine.remat.policies.policy import Bug
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -14,7 +15,7 @@ PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("model.md", [*REASONS, *POLICIES, *SWITCHES, *(FATES.keys() - {"rejected"})]),
+        ("model.md", [*reasons(), *POLICIES, *Switch, *(set(Fate) - {Fate.REJECTED}), *(bug.name for bug in Bug)]),
         ("deployment.md", [f"REMATVIZ_{name.upper()}" for name in Settings.model_fields]),
     ],
 )
@@ -23,11 +24,18 @@ def test_every_name_is_documented(page, names):
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
-def test_every_finding_has_its_entry_on_the_help_page():
-    source = "".join(path.read_text() for path in (ROOT / "engine").rglob("*.py"))
-    raised = set(re.findall(r'(?:_finding\(|warning\(|"code": )\s*"([a-z-]+)"', source))
-    assert len(raised) > 20
-    assert raised <= {*FINDING_CODES["error"], *FINDING_CODES["warning"]}
+def subclasses(kind):
+    return [each for direct in kind.__subclasses__() for each in (direct, *subclasses(direct))]
+
+
+def test_the_help_page_lists_exactly_the_findings_that_there_are():
+    raised = {(kind.severity, kind.code) for kind in subclasses(Finding) if hasattr(kind, "code")}
+    assert raised == {(severity, code) for severity, codes in FINDING_CODES.items() for code in codes}
+
+
+def test_every_switch_and_fate_has_its_words():
+    assert list(SWITCH_MEANINGS) == list(Switch)
+    assert list(FATE_LABELS) == list(Fate)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,15 +3,21 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from rematviz_engine.record.phrases import listed, plural, waves_phrase
-from rematviz_engine.record.schema import BANK_NAMES, BANKS, FunctionSummary, RegionInfo
-from rematviz_engine.setup.policies import POLICIES, UNCONFIRMED_SWITCHES
+from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo
+from rematviz_engine.facade.sentences import (
+    ASSUMED,
+    BANK_NAMES,
+    PRESSURE_NOTE,
+    compiler_sentence,
+    listed,
+    plural,
+    policy_phrase,
+    unconfirmed_note,
+)
 
 _REGIONS_SHOWN = 8
 _EXCERPT_MARGIN = 50
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-PRESSURE_NOTE = "Pressure counts live virtual registers before allocation, not the final register count."
 
 
 def printable(text: str) -> str:
@@ -41,34 +47,6 @@ def fenced(lines: Iterable[str], language: str = "") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def policy_phrase(summary: FunctionSummary) -> str:
-    known = POLICIES.get(summary["policy"])
-    used = set(summary["switches"])
-    own = known.switches if known else used
-    added = [f"+{switch}" for switch in sorted(used - own)]
-    removed = [f"-{switch}" for switch in sorted(own - used)]
-    return " ".join([summary["policy"], *added, *removed])
-
-
-def unconfirmed_note(summary: FunctionSummary) -> str:
-    switches = [switch for switch in UNCONFIRMED_SWITCHES if switch in summary["switches"]]
-    if not switches or summary["policy"] == "best":
-        return ""
-    return f"For {listed(switches)} the rules follow the patch's text: no LLVM build could confirm them."
-
-
-def compiler_sentence(summary: FunctionSummary) -> str:
-    compiler = summary["compiler"]
-    if not compiler:
-        return ""
-    moved = f"moved {listed(compiler['moved'])}" if compiler["moved"] else "kept no move"
-    recorded = f" and records {waves_phrase(compiler['recorded'])}" if compiler["recorded"] else ""
-    reached = f"; its final order reaches {compiler['occupancy']}" if compiler["occupancy"] else ""
-    agreement = "The same moves as" if compiler["agrees"] else "These are not the moves of"
-    version = compiler["version"]
-    return f"{version[0].upper()}{version[1:]} {moved}{recorded}{reached}. {agreement} {summary['policy']}."
-
-
 def worst_first(regions: Sequence[RegionInfo]) -> list[RegionInfo]:
     return sorted(
         regions,
@@ -88,7 +66,7 @@ def _change(before: object, after: object) -> str:
 def _table(summary: FunctionSummary) -> list[list[str]]:
     regions = worst_first(summary["regions"])[:_REGIONS_SHOWN]
     has_agprs = any(region["before"]["agpr"] for region in regions)
-    banks = [bank for bank in (*BANKS[1:], BANKS[0]) if bank != "agpr" or has_agprs]
+    banks: list[BankKey] = ["arch_vgpr", "agpr", "sgpr"] if has_agprs else ["arch_vgpr", "sgpr"]
     rows = [
         [
             f"R{region['index']}",
@@ -105,7 +83,7 @@ def _table(summary: FunctionSummary) -> list[list[str]]:
 def _notes(summary: FunctionSummary) -> list[str]:
     rejected = [f"{count:,} {reason}" for reason, count in summary["rejections"].items()]
     assumed = [
-        f"{setting['name']} {setting['value']}" for setting in summary["settings"] if setting["source"] == "assumed"
+        f"{setting['name']} {setting['value']}" for setting in summary["settings"] if setting["source"] == ASSUMED
     ]
     hidden = len(summary["regions"]) - _REGIONS_SHOWN
     notes = [

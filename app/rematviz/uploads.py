@@ -12,8 +12,7 @@ from itertools import chain
 from typing import BinaryIO, TextIO, cast
 
 from rematviz_engine import InputError
-from rematviz_engine.mir.forms import LOG_START, MAX_LINE_LENGTH
-from rematviz_engine.replay.log import condense_log
+from rematviz_engine.facade.running import LOG_START, MAX_LINE_LENGTH, condense_log
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -73,7 +73,7 @@ def test_an_analysis_in_a_newer_format_is_refused_and_the_others_are_served(tmp_
 
 @pytest.mark.parametrize("fixture", sorted((DATA / "databases").glob("*.xz")), ids=lambda path: path.name)
 def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
-    """Each fixture holds cases 3, 5 and 16, in one file, on gfx600. Never regenerate one."""
+    """Each fixture holds the three cases below, in one file, on gfx600. Never regenerate one."""
     (tmp_path / "db").write_bytes(lzma.decompress(fixture.read_bytes()))
     with closing(sqlite3.connect(tmp_path / "db")) as database:
         (analysis,) = database.execute("SELECT id FROM analyses").fetchone()
@@ -94,6 +94,8 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
             ):
                 assert server.client.get(path).status_code == server.client.get(api_path(path)).status_code == 200
             assert "S_ENDPGM" in server.client.get(f"{api_path(page)}/mir").text
-        assert "Re-run and compare" in server.client.get(f"/a/{analysis}/f/rollback").text
+        overview = server.client.get(f"/a/{analysis}/f/rollback").text
+        assert '/regions/1">R1</a> stopped at' in overview
+        assert ("Re-run and compare" in overview) == (fixture.name == "format-1.db.xz")
         assert "gfx1201" in server.client.get(f"/a/{analysis}/f/rollback/targets").text
         assert server.client.post(f"/api/v1/analyses/{analysis}/reruns", json={"policy": "proposed"}).status_code == 201

@@ -18,6 +18,8 @@ SAVED_AS = {
     "zstd in two frames": lambda text: (
         zstandard.compress(text[:999].encode()) + zstandard.compress(text[999:].encode())
     ),
+    "pzstd": lambda text: b"\x50\x2a\x4d\x18\4\0\0\0size" + zstandard.compress(text.encode()),
+    "UTF-32": lambda text: text.encode("utf-32"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "BOM": lambda text: text.encode("utf-8-sig"),

@@ -6,9 +6,11 @@ import pytest
 
 from rematviz_engine import Options, analyze
 from rematviz_engine.analysis.liveness import LivenessSolver
+from rematviz_engine.policy_table import POLICIES
 from rematviz_engine.record.pressure_changes import PressureChanges
-from rematviz_engine.remat.rules import Rules, first_failure
-from rematviz_engine.setup.policies import POLICIES
+from rematviz_engine.remat import rematerializer
+from rematviz_engine.remat.rules.model import ShapeShortcut
+from rematviz_engine.remat.rules.rule import RuleContext, first_failure
 from tests.support import kernel, program_of
 from tools.differential.generator import generate
 
@@ -33,11 +35,27 @@ def test_a_live_range_is_that_of_the_register_solved_alone(name):
 
 
 @SOURCES
-@pytest.mark.parametrize("policy", ["llvm-24-b010a18d", "proposed"])
+@pytest.mark.parametrize("policy", ["llvm-24-b010a18d", "proposed", "best"])
 def test_registers_of_one_shape_get_the_answer_that_the_rules_give_each(name, policy):
-    rules = Rules(program_of(source_of(name)), POLICIES[policy])
-    for reg in defined_registers(rules.program):
-        assert rules.model_failure(reg) == first_failure(rules.model_rules, reg)
+    program = program_of(source_of(name))
+    conventions = POLICIES[policy].conventions
+    rules = POLICIES[policy].rules.model
+    shortcut = ShapeShortcut(rules, RuleContext(program, conventions))
+    for reg in defined_registers(program):
+        with_no_memo = RuleContext(program, conventions)
+        assert shortcut.first_failure(reg) == first_failure(rules, reg, with_no_memo)
+
+
+@pytest.mark.parametrize("name", ["attn_fwd", "attn_bwd", *range(30)])
+def test_inputs_taken_as_steady_are_live_where_solving_them_again_says(name, monkeypatch):
+    def live_ranges():
+        timeline = analyze(source_of(name), Options(policy="proposed")).timelines[0]
+        regs = [reg for reg, record in enumerate(timeline.record.registers) if record]
+        return [timeline.live_range(reg, timeline.final) for reg in regs]
+
+    quick = live_ranges()
+    monkeypatch.setattr(rematerializer, "find_steady_inputs", lambda *_: set())
+    assert quick == live_ranges()
 
 
 @pytest.mark.parametrize("count", [0, 511, 512, 1300])

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from rematviz_engine.record.finding_codes import FINDING_CODES
-from rematviz_engine.record.reasons import FATES, REASONS
+from rematviz_engine.facade.catalog import FINDING_CODES, reasons
+from rematviz_engine.remat.fates import Fate
 from tests.mir.test_mir import FOLDER
 
 # No MIR file can provoke these: they take a compiler, a log or a broken mechanism.
@@ -23,12 +23,12 @@ def expects(path, pattern):
     return re.search(rf"^# EXPECT: {pattern}( |$)", (FOLDER / path).read_text(), re.MULTILINE)
 
 
-@pytest.mark.parametrize("reason", REASONS)
+@pytest.mark.parametrize("reason", sorted(reasons()))
 def test_every_reason_has_its_file(reason):
     assert expects(f"reasons/{reason}.mir", rf"%\S+ is rejected: {reason}")
 
 
-@pytest.mark.parametrize("fate", FATES)
+@pytest.mark.parametrize("fate", list(Fate))
 def test_every_fate_has_its_file(fate):
     assert expects(f"fates/{fate}.mir", rf"%\S+ has the fate {fate}")
 

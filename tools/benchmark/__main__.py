@@ -33,16 +33,18 @@ def main() -> int:
     missed = []
 
     def figure_rows() -> Iterator[list[str]]:
-        yield ["Work", "Measured", "Target", "Met"]
+        yield ["Work", "Measured"]
         for figure in (figure for name in chosen if name in SECTIONS for figure in SECTIONS[name]()):
             if not figure.is_met:
                 missed.append(figure)
-            yield [figure.work, figure.measured, figure.target, "yes" if figure.is_met else "NO"]
+            yield [figure.work, figure.measured]
 
     if SECTIONS.keys() & chosen:
         print_table(figure_rows())
     if "policies" in chosen:
         print_table(policy_rows())
+    for figure in missed:
+        print(f"Over its budget ({figure.target}): {figure.work}", file=sys.stderr)
     return 1 if missed else 0
 
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 
 from rematviz_engine import Options, analyze
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES
 from rematviz_engine.record.schema import FunctionSummary
-from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES
 from tools.benchmark.measuring import CORPUS, kernel
 
 

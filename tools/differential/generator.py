@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rematviz_engine.target.processors import PROCESSORS, Processor
-from rematviz_engine.target.subtarget import LLVM_24, Subtarget
+from rematviz_engine.target.releases import LLVM_24
+from rematviz_engine.target.subtarget import Subtarget
 
 _STATEMENTS = 6  # about how many a block has
 _DEPTH = 2  # of nested control flow

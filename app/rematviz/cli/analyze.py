@@ -14,8 +14,8 @@ from rematviz.compilers.discovery import find_compiler
 from rematviz.reports import markdown_report, printable, text_report, with_caret
 from rematviz.uploads import read_upload
 from rematviz_engine import Analysis, InputError, Options
-from rematviz_engine.pipeline.upload import analyze_upload
-from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
+from rematviz_engine.facade.running import analyze_upload
 
 EXIT_FAILED_CHECK = 1
 EXIT_REFUSED = 2
@@ -36,7 +36,7 @@ EXIT_REFUSED = 2
     "--enable",
     multiple=True,
     metavar="SWITCH",
-    help=f"Repeatable: {', '.join(SWITCHES)}.",
+    help=f"Repeatable: {', '.join(Switch)}.",
 )
 @click.option(
     "--disable",

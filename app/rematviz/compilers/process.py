@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rematviz.caps import cap_memory, die_with_parent
-from rematviz_engine.replay.compiler import CompilerError, CompilerLimitError
+from rematviz_engine.facade.running import CompilerError, CompilerLimitError
 
 COMPILER_SECONDS = 240  # It runs twice within one job's time.
 COMPILER_MEMORY_MIB = 8192

@@ -10,7 +10,7 @@ import orjson
 from rematviz.compilers.process import Llc
 from rematviz.ids import make_id
 from rematviz_engine import Options
-from rematviz_engine.pipeline.upload import MODEL_VERSION
+from rematviz_engine.facade.running import MODEL_VERSION
 
 _LENGTHS = struct.Struct("<QQ")
 

@@ -19,8 +19,8 @@ from rematviz.store.format import (
 )
 from rematviz.uploads import read_upload
 from rematviz_engine import analyze
-from rematviz_engine.pipeline.upload import MODEL_VERSION, Progress, analyze_upload
-from rematviz_engine.target.processors import PROCESSORS
+from rematviz_engine.facade.catalog import PROCESSORS
+from rematviz_engine.facade.running import MODEL_VERSION, Progress, analyze_upload
 
 
 @dataclass(frozen=True, slots=True)

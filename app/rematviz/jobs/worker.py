@@ -19,14 +19,12 @@ from rematviz.jobs.request import Request, TargetsRequest
 from rematviz.jobs.work import JobLimits, analysis_parts, target_table_parts
 from rematviz.problems import DISK_FULL, Problem, input_problem, is_disk_full, problem
 from rematviz.store.format import Parts
-from rematviz_engine import InputError, analyze
-from rematviz_engine.target.opcodes import opcodes
-from rematviz_engine.target.releases import LLVM_22
+from rematviz_engine import InputError
+from rematviz_engine.facade.running import warm_up
 
 _NICENESS = 10  # Pages must stay quick beside a large analysis.
 _PROGRESS_SECONDS = 0.2
 _HANDOVER_SECONDS = 0.2
-_WARM_UP = "# RUN: llc -mcpu=gfx900\nbb.0:\n  %0:vgpr_32 = V_MOV_B32_e32 0, implicit $exec\n  S_ENDPGM 0"
 
 _helper = ThreadPoolExecutor(1)
 _is_busy = threading.Event()
@@ -43,8 +41,7 @@ def start_worker(memory_mib: int) -> None:
     if os.name == "posix":
         os.nice(_NICENESS)
     threading.Thread(target=_exit_with_server, daemon=True).start()
-    _helper.submit(opcodes, LLVM_22).result()  # Its thread must exist before memory is short.
-    analyze(_WARM_UP)
+    _helper.submit(warm_up).result()  # Its thread must exist before memory is short.
     gc.freeze()
     gc.disable()  # A job builds millions of objects, and is collected as a whole afterwards.
     cap_memory(memory_mib)

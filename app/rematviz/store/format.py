@@ -1,48 +1,24 @@
-"""The stored format: named parts, each zstd-compressed JSON. docs/architecture.md lists them.
+"""The stored format: named parts, each zstd-compressed JSON. docs/architecture.md lists them."""
 
-Whatever was stored under a released `FORMAT` must stay readable.
-"""
-
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NotRequired
 
 import orjson
 import zstandard
 from typing_extensions import TypedDict
 
 from rematviz_engine import Analysis
-from rematviz_engine.mir.machine_function import Layout
-from rematviz_engine.record.columns import plain_slice
-from rematviz_engine.record.lazy_table import LazyTable
-from rematviz_engine.record.schema import Occupancy, Outcome
-from rematviz_engine.record.tables import (
-    EditRecord,
+from rematviz_engine.facade.records import (
     FunctionRecord,
-    OutlineEntry,
-    RegisterIndex,
-    RegisterRecord,
-    RejectionGroup,
-    Row,
-    Step,
+    Occupancy,
+    OutcomeKey,
+    Reference,
+    encode_record,
+    find_references,
+    table_lengths,
 )
 
-FORMAT = 1
 _LEVEL = 1
 
-# Each table's items per part, and how an item is rebuilt from its JSON.
-_TABLES: dict[str, tuple[int, Callable[[Any], Any]]] = {
-    "rows": (128, lambda item: Row(*item)),
-    "registers": (128, lambda item: item and RegisterRecord(*item)),
-    "steps": (128, lambda item: Step(*item)),
-    "edits": (4096, lambda item: EditRecord(*item)),
-    "outline": (4096, lambda item: OutlineEntry(*item)),
-    "rejections": (1, lambda item: RejectionGroup(*item)),
-    "aliases": (65536, tuple),
-    "layout": (1, lambda item: Layout(**item)),
-    "index": (1, lambda item: RegisterIndex(*item)),
-}
-
-_Item = TypeVar("_Item")
 Parts = dict[str, bytes]
 
 
@@ -51,8 +27,9 @@ class FunctionBrief(TypedDict):
     key: str
     status: str
     verdict: str
+    verdict_references: NotRequired[list[Reference]]
     target: str | None
-    outcome: Outcome
+    outcome: OutcomeKey
     occupancy: Occupancy
     moved: list[str]
     errors: int
@@ -76,7 +53,7 @@ class Header(TypedDict):
 class TargetRow(TypedDict):
     target: str
     verdict: str
-    outcome: Outcome
+    outcome: OutcomeKey
     occupancy: Occupancy
     moved: int
 
@@ -90,8 +67,8 @@ def compress(data: bytes, compressor: zstandard.ZstdCompressor | None = None) ->
     return bytes(memoryview(packed))  # The copy drops the spare capacity, which is that of the input.
 
 
-def pack(value: object, compressor: zstandard.ZstdCompressor | None = None) -> bytes:
-    return compress(orjson.dumps(value, default=tuple), compressor)
+def pack(value: object) -> bytes:
+    return compress(orjson.dumps(value))
 
 
 def unpack(data: bytes) -> Any:
@@ -106,13 +83,14 @@ def brief_of(record: FunctionRecord) -> FunctionBrief:
         "key": summary["key"],
         "status": summary["status"],
         "verdict": summary["verdict"],
+        "verdict_references": summary["verdict_references"],
         "target": summary["target"],
         "outcome": summary["outcome"],
         "occupancy": summary["occupancy"],
         "moved": summary["moved"],
         "errors": errors,
         "warnings": len(summary["findings"]) - errors,
-        "lengths": {name: len(getattr(record, name)) for name in _TABLES},
+        "lengths": table_lengths(record),
     }
 
 
@@ -120,37 +98,15 @@ def pack_analysis(analysis: Analysis) -> Parts:
     compressor = zstandard.ZstdCompressor(_LEVEL)
     parts = {"preamble": pack(analysis.preamble)}
     for number, record in enumerate(analysis.records):
-        parts[f"{number}/summary"] = pack(record.summary, compressor)
-        for name, (size, _) in _TABLES.items():
-            items = getattr(record, name)
-            for start in range(0, len(items), size):
-                parts[f"{number}/{name}/{start // size}"] = pack(plain_slice(items, start, start + size), compressor)
+        for name, data in encode_record(record):
+            parts[f"{number}/{name}"] = compress(data, compressor)
     return parts
 
 
-class _Table(LazyTable[_Item]):
-    """A table whose parts are fetched when an item is asked for."""
-
-    def __init__(
-        self, length: int, size: int, part: Callable[[int], list[Any]], rebuild: Callable[[Any], _Item]
-    ) -> None:
-        self._length, self._size, self._part, self._rebuild = length, size, part, rebuild
-
-    def __len__(self) -> int:
-        return self._length
-
-    def item(self, index: int) -> _Item:
-        part, offset = divmod(index, self._size)
-        return self._rebuild(self._part(part)[offset])
-
-    def __iter__(self) -> Iterator[_Item]:
-        for part in range(-(-self._length // self._size)):
-            yield from map(self._rebuild, self._part(part))
-
-
-def lazy_record(number: int, brief: FunctionBrief, load: Callable[[str], Any]) -> FunctionRecord:
-    def table(name: str) -> _Table[Any]:
-        size, rebuild = _TABLES[name]
-        return _Table(brief["lengths"][name], size, lambda part: load(f"{number}/{name}/{part}"), rebuild)
-
-    return FunctionRecord(load(f"{number}/summary"), **{name: table(name) for name in _TABLES})
+def decode_header(data: bytes) -> Header:
+    header: Header = orjson.loads(data)
+    for brief in header["functions"]:
+        if "verdict_references" not in brief:  # format 1
+            is_analysed = brief["status"] == "analysed"
+            brief["verdict_references"] = find_references(brief["verdict"]) if is_analysed else []
+    return header

@@ -11,9 +11,9 @@ import zstandard
 from cachetools import LRUCache
 
 from rematviz.problems import not_found
-from rematviz.store.format import Header, lazy_record
-from rematviz.store.repository import Store
-from rematviz_engine.record.timeline import Timeline
+from rematviz.store.format import Header, decode_header
+from rematviz.store.repository import Stamp, Store
+from rematviz_engine.facade.records import Timeline, decode_record
 
 _CACHE_BYTES = 48 * 2**20  # of JSON; as objects it is several times that
 _BYTES_PER_TIMELINE_ITEM = 1000  # an estimate, for an edit or a region
@@ -55,15 +55,16 @@ class Library:
 
     def find(self, analysis_id: str) -> "StoredAnalysis | None":
         """The database is asked every time, so a deleted analysis is gone at once on every server."""
-        created = self.store.created(analysis_id)
-        return None if created is None else StoredAnalysis(self, analysis_id, created)
+        stamp = self.store.stamp(analysis_id)
+        return StoredAnalysis(self, analysis_id, stamp) if stamp else None
 
 
 class StoredAnalysis:
-    def __init__(self, library: Library, analysis_id: str, created: float) -> None:
+    def __init__(self, library: Library, analysis_id: str, stamp: Stamp) -> None:
         self.id = analysis_id
         # What was deleted and uploaded again may have another file name.
-        self._cache_key = (analysis_id, created)
+        self._cache_key = (analysis_id, stamp.created)
+        self._format = stamp.format
         self.library = library
 
     def raw(self, name: str) -> bytes:
@@ -72,17 +73,21 @@ class StoredAnalysis:
             raise not_found("This analysis has just been deleted.")
         return zstandard.decompress(data)
 
-    def load(self, name: str) -> Any:
-        def fetch() -> _Entry[Any]:
+    def load(self, name: str, decode: Callable[[bytes], _Value]) -> _Value:
+        def fetch() -> _Entry[_Value]:
             data = self.raw(name)
-            return _Entry(orjson.loads(data), len(data))
+            return _Entry(decode(data), len(data))
 
         return self.library.cache.get((self._cache_key, name), fetch)
 
     @cached_property
     def header(self) -> Header:
-        header: Header = self.load("header")
-        return header
+        return self.load("header", decode_header)
+
+    @property
+    def preamble(self) -> str:
+        preamble: str = self.load("preamble", orjson.loads)
+        return preamble
 
     def number_of(self, key: str) -> int:
         for number, brief in enumerate(self.header["functions"]):
@@ -93,8 +98,11 @@ class StoredAnalysis:
     def timeline(self, number: int) -> Timeline:
         brief = self.header["functions"][number]
 
+        def read(name: str, decode: Callable[[bytes], _Value]) -> _Value:
+            return self.load(f"{number}/{name}", decode)
+
         def build() -> _Entry[Timeline]:
-            timeline = Timeline(lazy_record(number, brief, self.load))
+            timeline = Timeline(decode_record(read, brief["lengths"], self._format))
             items = 1 + timeline.final + len(timeline.record.summary["regions"])
             return _Entry(timeline, _BYTES_PER_TIMELINE_ITEM * items)
 

@@ -12,8 +12,9 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from rematviz.ids import is_id
 from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, problem
 from rematviz.store.database import cause_of
-from rematviz.store.format import FORMAT, Parts, unpack
+from rematviz.store.format import Parts, unpack
 from rematviz.store.schema import analyses, jobs, parts
+from rematviz_engine.facade.records import FORMAT
 
 STALE_SECONDS = 10
 
@@ -29,6 +30,12 @@ _PART = select(parts.c.data).where(
 class JobState:
     phase: str
     problem: Problem | None
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    format: int
+    created: float
 
 
 class Store:
@@ -56,8 +63,8 @@ class Store:
         with self._transaction() as connection:
             connection.execute(_ANALYSIS, {"id": ""})
 
-    def created(self, analysis_id: str) -> float | None:
-        """When an analysis was stored; None if it is not."""
+    def stamp(self, analysis_id: str) -> Stamp | None:
+        """None if no such analysis is stored."""
         if not is_id(analysis_id):
             return None
         with self._transaction() as connection:
@@ -65,7 +72,7 @@ class Store:
         if row and row.format > FORMAT:
             detail = "A newer rematviz stored this analysis. Upgrade this server."
             raise ProblemError(problem(503, "newer-format", detail))
-        return row.created if row else None
+        return Stamp(row.format, row.created) if row else None
 
     def part(self, analysis_id: str, name: str) -> bytes | None:
         with self._transaction() as connection:

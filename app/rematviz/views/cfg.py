@@ -5,7 +5,7 @@ from itertools import chain, groupby
 from math import ceil
 from typing import NamedTuple
 
-from rematviz_engine.record.schema import Bank, BlockInfo, FunctionSummary
+from rematviz_engine.facade.records import BankKey, BlockInfo, FunctionSummary
 
 MOST_BOXES = 60
 WIDTH = 320
@@ -85,7 +85,7 @@ def _lanes(edges: set[_Edge]) -> dict[_Edge, int]:
     return lanes
 
 
-def build_graph(summary: FunctionSummary, bank: Bank) -> Graph:
+def build_graph(summary: FunctionSummary, bank: BankKey) -> Graph:
     groups = _collapse(summary["blocks"])
     boxes = [_box(summary, bank, group, 4 + at * _PITCH) for at, group in enumerate(groups)]
     edges = _edges(groups)
@@ -112,7 +112,7 @@ def _back_path(start: Box, end: Box, lane: int) -> str:
     return f"M{right} {start.y + 15}H{right + 10 + lane * _LANE}V{end.y + 5}H{right + 1}"
 
 
-def _box(summary: FunctionSummary, bank: Bank, group: list[BlockInfo], y: int) -> Box:
+def _box(summary: FunctionSummary, bank: BankKey, group: list[BlockInfo], y: int) -> Box:
     regions = [summary["regions"][index] for block in group for index in block["regions"]]
     fullest = max(regions, key=lambda region: region["after"][bank], default=None)
     indent = _INDENT * min(3, *(block["loop_depth"] for block in group))

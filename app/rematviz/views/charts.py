@@ -6,8 +6,7 @@ from math import ceil, inf
 from typing import Literal, NamedTuple
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.record.profile import bucket_maxima
-from rematviz_engine.record.schema import Bank, FunctionSummary, RegionInfo, pressure_of
+from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo, bucket_maxima, pressure_of
 
 MOST_BARS = 60
 CEILING_NAMES = {"lds": "LDS", "work-group-size": "work-group size", "waves-per-eu": "waves-per-eu"}
@@ -116,7 +115,7 @@ def _ticks(most: float) -> list[int]:
     return list(range(0, int(most) + 1, step))
 
 
-def goal_of(summary: FunctionSummary, bank: Bank) -> Goal | None:
+def goal_of(summary: FunctionSummary, bank: BankKey) -> Goal | None:
     """The line to draw for a bank."""
     budget = summary["budget"]
     if budget is None:
@@ -126,7 +125,7 @@ def goal_of(summary: FunctionSummary, bank: Bank) -> Goal | None:
     return Goal(budget[bank], f"{budget[bank]} = {meaning}")
 
 
-def _add_scale(chart: Chart, summary: FunctionSummary, bank: Bank, highest: int) -> _Scale:
+def _add_scale(chart: Chart, summary: FunctionSummary, bank: BankKey, highest: int) -> _Scale:
     """Draws the axes, and the goal line unless it is so far up that it would flatten the data."""
     goal = goal_of(summary, bank)
     limit = goal.registers if goal and goal.registers <= 2.5 * highest else None
@@ -137,7 +136,7 @@ def _add_scale(chart: Chart, summary: FunctionSummary, bank: Bank, highest: int)
     return _Scale(most, limit)
 
 
-def region_chart(function: StoredFunction, bank: Bank) -> Chart:
+def region_chart(function: StoredFunction, bank: BankKey) -> Chart:
     regions = function.indexes.regions
     chart = Chart(640, 230)
     before = [region["before"][bank] for region in regions]
@@ -156,7 +155,7 @@ def region_chart(function: StoredFunction, bank: Bank) -> Chart:
     return chart
 
 
-def _add_bars(chart: Chart, scale: _Scale, regions: list[RegionInfo], bank: Bank) -> None:
+def _add_bars(chart: Chart, scale: _Scale, regions: list[RegionInfo], bank: BankKey) -> None:
     slot = (chart.right - chart.left) / len(regions)
     width = round(min(slot * 0.38, 28), 1)
     label_every = ceil(len(regions) / _MOST_REGION_LABELS)
@@ -189,7 +188,7 @@ def _add_bars(chart: Chart, scale: _Scale, regions: list[RegionInfo], bank: Bank
             chart.labels.append(Label(within_chart, above_bars, figure))
 
 
-def staircase(summary: FunctionSummary, bank: Bank) -> Chart:
+def staircase(summary: FunctionSummary, bank: BankKey) -> Chart:
     """Waves against the limiting bank's registers, with the other limits as ceilings."""
     chart = Chart(400, 230, left=28)
     edges: dict[int, int] = {}  # the most registers -> the most waves
@@ -214,7 +213,7 @@ def staircase(summary: FunctionSummary, bank: Bank) -> Chart:
     return chart
 
 
-def _registers_used(summary: FunctionSummary, bank: Bank, side: Literal["before", "after"]) -> int:
+def _registers_used(summary: FunctionSummary, bank: BankKey, side: Literal["before", "after"]) -> int:
     unified = bool(summary["budget"] and summary["budget"]["unified"])
     pressures = (pressure_of(region[side]) for region in summary["regions"])
     return max(each.sgpr if bank == "sgpr" else each.vector_count(unified) for each in pressures)
@@ -246,7 +245,7 @@ def _add_ceilings(chart: Chart, summary: FunctionSummary, top: int) -> None:
 
 def profile_chart(
     summary: FunctionSummary,
-    bank: Bank,
+    bank: BankKey,
     before: Sequence[int],
     after: Sequence[int],
 ) -> Chart:

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
-from rematviz.reports import policy_phrase
 from rematviz.store.format import FunctionBrief
 from rematviz.store.reader import StoredAnalysis
 from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import (
     FunctionComparison,
     compare_functions,
-    comparison_message,
+    first_differing_register,
 )
-from rematviz_engine.record.phrases import plural
+from rematviz_engine.facade.sentences import comparison_message, differing_functions_message, policy_phrase
 
 
 class FunctionPair(TypedDict):
@@ -80,11 +79,11 @@ def build_comparison(
     first = _function_or_first(a, shown["a"])
     second = _function_or_first(b, shown["b"])
     differing = sum(pair["differs"] for pair in pairs)
-    message = f"{differing:,} of {plural(len(pairs), 'function')} {'differs' if differing == 1 else 'differ'}."
+    message = differing_functions_message(differing, len(pairs))
     detail = None
     if chosen and _is_analysed(chosen["a"]) and _is_analysed(chosen["b"]):
         detail = compare_functions(first, second, is_same_upload, offset)
-        message = comparison_message(first, second, detail)
+        message = comparison_message(first.record, second.record, first_differing_register(detail))
     return {
         "a": a.id,
         "b": b.id,

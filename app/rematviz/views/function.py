@@ -9,10 +9,20 @@ from typing_extensions import TypedDict
 
 from rematviz.problems import not_found
 from rematviz.store.reader import StoredAnalysis
-from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.schema import BANKS, Bank, BlockInfo, RegionInfo, counts
-from rematviz_engine.record.tables import FunctionRecord, Step
-from rematviz_engine.record.timeline import Timeline
+from rematviz_engine.facade.records import (
+    BANK_KEYS,
+    BankKey,
+    BlockInfo,
+    Fate,
+    FunctionRecord,
+    Position,
+    Reg,
+    RegionInfo,
+    RegisterRecord,
+    Timeline,
+    counts,
+    events,
+)
 
 
 class Place(TypedDict):
@@ -32,20 +42,19 @@ class _Indexes:
         self.aliases = dict(record.aliases)
         self.outline = list(record.outline)
         self.outline_firsts = [entry.first for entry in self.outline]
-        self.changes = [edit.step for edit in record.edits]
         self.map_outline = ""  # `maps` draws it on first use
         befores = [region["before"] for region in self.regions]
-        sgpr, arch_vgpr, agpr = (max((each[bank] for each in befores), default=0) for bank in BANKS)
+        sgpr, arch_vgpr, agpr = (max((each[bank] for each in befores), default=0) for bank in BANK_KEYS)
         self.peak_pressure = counts((sgpr, arch_vgpr, agpr))
 
     @cached_property
     def numbers(self) -> dict[str, Reg]:
-        return {name: reg for reg, name in enumerate(self._record.index[0].names) if name}
+        return {name: Reg(reg) for reg, name in enumerate(self._record.index[0].names) if name}
 
     @cached_property
     def rejection_places(self) -> dict[int, int]:
         """Where each rejection stands in the list for its reason."""
-        return {member[0]: place for group in self._record.rejections for place, member in enumerate(group.members)}
+        return {member.step: place for group in self._record.rejections for place, member in enumerate(group.members)}
 
 
 _indexes: WeakKeyDictionary[Timeline, _Indexes] = WeakKeyDictionary()
@@ -65,27 +74,32 @@ class StoredFunction:
         self.path = f"/a/{analysis.id}/f/{key}"
 
     @property
-    def banks(self) -> list[Bank]:
+    def banks(self) -> list[BankKey]:
         if self.indexes.peak_pressure["agpr"]:
             return ["arch_vgpr", "agpr", "sgpr"]
         return ["arch_vgpr", "sgpr"]
 
     @property
-    def limiting_bank(self) -> Bank:
-        return self.summary["limiter"]["bank"] if self.summary["limiter"] else BANKS[1]
+    def limiting_bank(self) -> BankKey:
+        return self.summary["limiter"]["bank"] if self.summary["limiter"] else "arch_vgpr"
 
-    def step(self, index: int) -> Step:
+    def step(self, index: int) -> events.Event:
         if not 1 <= index <= len(self.record.steps):
             raise not_found(f"There is no step {index}: this function has {len(self.record.steps):,}.")
-        return self.record.steps[index - 1]
+        return self.timeline.event(index)
 
     def state_after(self, index: int) -> int:
         """Step 0 stands for the stage's entry."""
-        return self.step(index).edits if index else 0
+        if index:
+            self.step(index)  # refuses one that is not there
+        return self.timeline.state_after(index)
+
+    def rejection_of(self, record: RegisterRecord) -> events.Rejected | None:
+        event = self.step(record.step) if record.fate is Fate.REJECTED else None
+        return event if isinstance(event, events.Rejected) else None
 
     def mir(self, state: int) -> str:
-        preamble: str = self.analysis.load("preamble")
-        return preamble + self.timeline.mir(state)
+        return self.analysis.preamble + self.timeline.mir(state)
 
     def outline_place(self, index: int) -> int:
         return bisect_right(self.indexes.outline_firsts, index) - 1

@@ -12,14 +12,10 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.mir.lexing import fingerprint
-from rematviz_engine.record.phrases import into_phrase, plural, waves_phrase
-from rematviz_engine.record.reasons import FATES
-from rematviz_engine.record.schema import Counts
-from rematviz_engine.record.tables import NO_REG
+from rematviz_engine.facade.records import NO_REG, Counts, Fate, fingerprint
+from rematviz_engine.facade.sentences import decision_phrase
 
 PAGE = 100
-_MOVED = ("rematerialized", "rolled-back")
 
 
 class Decision(TypedDict):
@@ -60,7 +56,7 @@ class FunctionComparison(TypedDict):
 
 
 def _decisions(function: StoredFunction, by_name: bool) -> dict[object, Decision]:
-    reasons = {member[0]: group.reason for group in function.record.rejections for member in group.members}
+    reasons = {member.step: group.reason for group in function.record.rejections for member in group.members}
     decisions: dict[object, Decision] = {}
     repeats = Counter[object]()
     registers = filter(None, function.record.registers)
@@ -75,16 +71,13 @@ def _decisions(function: StoredFunction, by_name: bool) -> dict[object, Decision
             shape = (block, fingerprint(function.record.rows[definition].text))
             repeats[shape] += 1
             key = (shape, repeats[shape])
-        reason = reasons.get(record.step) if record.fate == "rejected" else None
-        text = f"rejected: {reason}" if reason else FATES[record.fate]
-        if record.fate in _MOVED and (into := into_phrase(function.step(record.step).detail or {})):
-            text = text.replace("moved", f"moved into {into}")
+        reason = reasons.get(record.step) if record.fate is Fate.REJECTED else None
         decisions[key] = {
             "register": record.name,
             "fate": record.fate,
             "reason": reason,
             "step": record.step or None,
-            "text": text,
+            "text": decision_phrase(function.timeline, record, reason),
         }
     return decisions
 
@@ -104,8 +97,8 @@ def _importance(a: StoredFunction, b: StoredFunction, pair: RegisterDifference) 
     for function, decision in ((a, pair["a"]), (b, pair["b"])):
         if decision:
             steps.append(decision["step"] or 0)
-            if decision["fate"] in _MOVED:
-                turns.append(bisect_left(function.indexes.changes, steps[-1]))
+            if Fate(decision["fate"]).was_moved:
+                turns.append(bisect_left(function.timeline.changing_steps, steps[-1]))
     return _Importance(not turns, len(turns) == 2, len(steps) < 2, min(turns or steps))
 
 
@@ -162,31 +155,7 @@ def _pair_regions(a: StoredFunction, b: StoredFunction) -> list[RegionDifference
     ]
 
 
-def comparison_message(a: StoredFunction, b: StoredFunction, detail: FunctionComparison) -> str:
-    waves_a, waves_b = (side.summary["occupancy"]["after"] for side in (a, b))
-    reach = (
-        f"Both reach {waves_phrase(waves_a)}."
-        if waves_a == waves_b
-        else f"A reaches {waves_phrase(waves_a)}, B reaches {waves_b}."
-    )
-    sentences = [reach]
-    for name, side in (("A", a), ("B", b)):
-        if any(finding["severity"] == "error" for finding in side.summary["findings"]):
-            sentences.insert(0, f"{name} has a broken rewrite.")
-    deeds = [_deed(side) for side in (a, b)]
-    sentences.append(f"Each {deeds[0]}." if deeds[0] == deeds[1] else f"B {deeds[1]} where A {deeds[0]}.")
-    excess_a, excess_b = (side.summary["spill_excess"][1] for side in (a, b))
-    if excess_a != excess_b:
-        sentences.append(f"The excess that spills is {excess_a} in A and {excess_b} in B.")
+def first_differing_register(detail: FunctionComparison) -> str | None:
     first = detail["first_difference"]
     decision = first and (first["a"] or first["b"])
-    sentences.append(
-        f"They first disagree about %{decision['register']}." if decision else "They agree on every register."
-    )
-    return " ".join(sentences)
-
-
-def _deed(function: StoredFunction) -> str:
-    if function.summary["outcome"] == "rolled-back" and not function.summary["moved"]:
-        return f"rolls back {plural(function.timeline.final - 1, 'move')}"
-    return f"moves {plural(len(function.summary['moved']), 'register')}"
+    return decision["register"] if decision else None

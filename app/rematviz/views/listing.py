@@ -9,12 +9,22 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before, lanes_between
-from rematviz_engine.mir.lexing import find_operands
-from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.schema import Bank, Counts, counts
-from rematviz_engine.record.tables import Row
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.facade.records import (
+    BankKey,
+    Counts,
+    LaneMask,
+    LiveRange,
+    Position,
+    Reg,
+    Row,
+    count_dwords,
+    counts,
+    events,
+    find_operands,
+    lanes_after,
+    lanes_before,
+    lanes_between,
+)
 
 MOST_TRACKS = 6
 MORE_ROWS = 20
@@ -81,8 +91,8 @@ class Track(TypedDict):
 
 class Listing(TypedDict):
     tracks: list[Track]
-    banks: list[Bank]
-    bank: Bank
+    banks: list[BankKey]
+    bank: BankKey
     two_sided: bool
     rows: list[ListingRow]
     last_fold: Fold | None
@@ -93,7 +103,7 @@ class Listing(TypedDict):
 class Window:
     before: int
     after: int
-    bank: Bank
+    bank: BankKey
     tracks: list[list[Reg]] = field(default_factory=list)  # a register, then its copies
     peaks: Collection[Position] = ()
     evidence: Collection[Position] = ()
@@ -102,8 +112,13 @@ class Window:
     def track(self, regs: Iterable[Reg]) -> None:
         for reg in regs:
             is_tracked = any(reg in track for track in self.tracks)
-            if reg >= 0 and len(self.tracks) < MOST_TRACKS and not is_tracked:
+            if len(self.tracks) < MOST_TRACKS and not is_tracked:
                 self.tracks.append([reg])
+
+    def show_evidence(self, rejection: events.Rejected) -> None:
+        self.evidence = rejection.evidence.rows
+        if other := rejection.evidence.other:
+            self.track([other.reg])
 
 
 def _context_rows(focus_count: int) -> int:
@@ -220,7 +235,7 @@ class _Builder:
             "copies": [copy.name for copy in copies],
         }
 
-    def _live(self, state: int, lanes_of: Callable[[LiveRange], int]) -> list[int]:
+    def _live(self, state: int, lanes_of: Callable[[LiveRange], LaneMask]) -> list[int]:
         """For each track, the most that its register or one of its copies holds."""
         return [max(count_dwords(lanes_of(live)) for live in track) for track in self.ranges[state]]
 
@@ -257,7 +272,7 @@ class _Builder:
             return None
         change = self.timeline.even_change(above, below, *self.states)
 
-        def lanes_within(live: LiveRange) -> int:
+        def lanes_within(live: LiveRange) -> LaneMask:
             return lanes_between(live, above, below)
 
         return {

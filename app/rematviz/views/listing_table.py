@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 from rematviz.views.function import StoredFunction
 from rematviz.views.listing import MORE_ROWS, Fold, Listing, ListingRow, Liveness, Side, Track
-from rematviz_engine.record.phrases import plural
-from rematviz_engine.record.schema import BANK_NAMES, Bank
+from rematviz_engine.facade.records import BankKey
+from rematviz_engine.facade.sentences import BANK_NAMES, plural
 
 _GOAL_STEP = 15  # of the steps of a pressure cell's bar
 _BAR_STEPS = 20
@@ -203,7 +203,7 @@ class _Builder:
         figures = [self._figure(row, side, bank) for bank in self.listing["banks"]]
         return SideCells(row[side.name]["liveness"], figures)
 
-    def _figure(self, row: ListingRow, side: SideColumns, bank: Bank) -> Figure:
+    def _figure(self, row: ListingRow, side: SideColumns, bank: BankKey) -> Figure:
         state = row[side.name]
         if not state["text"] or _text_of(row).startswith("bb."):
             return Figure("" if bank == self.bank else "other")

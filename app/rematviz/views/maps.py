@@ -7,7 +7,7 @@ from rematviz.views.charts import Bar, Chart, profile_chart
 from rematviz.views.function import StoredFunction
 from rematviz.views.listing import Listing, ListingRow
 from rematviz.views.region import RegionView
-from rematviz_engine.record.profile import bucket_maxima
+from rematviz_engine.facade.records import bucket_maxima
 
 WIDTH = 36
 HEIGHT = 560

@@ -7,7 +7,7 @@ from rematviz.views.function import StoredFunction
 from rematviz.views.paging import Pager
 from rematviz.views.region import RegionView
 from rematviz.views.step_list import PAGE, Group, StepList
-from rematviz_engine.record.tables import OutlineEntry
+from rematviz_engine.facade.records import OutlineEntry
 
 
 class Neighbours(NamedTuple):
@@ -65,7 +65,7 @@ class RegionNavigation:
 def region_navigation(function: StoredFunction, view: RegionView) -> RegionNavigation:
     summary = function.summary
     peaks = view["peaks"]
-    last_change = function.indexes.changes[-1] if summary["outcome"] == "kept" else 0
+    last_change = function.timeline.changing_steps[-1] if summary["outcome"] == "kept" else 0
     after_step = view["step"] or last_change
     return RegionNavigation(
         regions=neighbours(view["region"]["index"], range(len(summary["regions"]))),

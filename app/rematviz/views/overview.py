@@ -7,7 +7,9 @@ from rematviz.reports import worst_first
 from rematviz.store.format import FunctionBrief
 from rematviz.views.function import StoredFunction
 from rematviz.views.paging import Pager
-from rematviz_engine.record.schema import Finding, FunctionSummary, RegionInfo
+from rematviz_engine.facade.catalog import POLICIES
+from rematviz_engine.facade.records import Finding, FunctionSummary, RegionInfo
+from rematviz_engine.facade.sentences import file_message
 
 _REGIONS_PER_PAGE = 25
 _REASONS_NAMED = 2
@@ -33,8 +35,8 @@ def build_overview(function: StoredFunction, offset: int) -> Overview:
         first_error=next(errors, None),
         rejected=sum(summary["rejections"].values()),
         commonest_reasons=list(summary["rejections"])[:_REASONS_NAMED],
-        rollback_step=function.indexes.changes[-1] if summary["outcome"] == "rolled-back" else None,
-        offers_best=summary["policy"] != "best" and _has_room_to_improve(summary),
+        rollback_step=function.timeline.changing_steps[-1] if summary["outcome"] == "rolled-back" else None,
+        offers_best=POLICIES[summary["policy"]].models_llvm and _has_room_to_improve(summary),
         offers_replay=summary["has_later_dump"] and summary["decided_by"] != "diff",
         regions=worst_first(summary["regions"])[pager.items],
         pager=pager,
@@ -47,12 +49,12 @@ def _has_room_to_improve(summary: FunctionSummary) -> bool:
 
 
 def functions_message(briefs: Sequence[FunctionBrief]) -> str:
-    total = len(briefs)
-    if broken := sum(bool(brief["errors"]) for brief in briefs):
-        return f"Broken rewrite in {broken:,} of {total:,} functions."
-    kept = sum(brief["outcome"] == "kept" for brief in briefs)
-    gains = sum(map(_gains_occupancy, briefs))
-    return f"Of {total:,} functions, the stage changes {kept:,} and raises the occupancy of {gains:,}."
+    return file_message(
+        functions=len(briefs),
+        broken=sum(bool(brief["errors"]) for brief in briefs),
+        changed=sum(brief["outcome"] == "kept" for brief in briefs),
+        gaining=sum(map(_gains_occupancy, briefs)),
+    )
 
 
 def _gains_occupancy(brief: FunctionBrief) -> bool:

@@ -9,18 +9,18 @@ from typing_extensions import TypedDict
 
 from rematviz.views.function import Place, StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
-from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.phrases import bank_excess, region_phrase, waves_phrase
-from rematviz_engine.record.profile import bucket_maxima
-from rematviz_engine.record.schema import (
-    BANK_NAMES,
-    BANKS,
-    Bank,
-    FunctionSummary,
+from rematviz_engine.facade.records import (
+    BANK_KEYS,
+    BankKey,
+    LaneMask,
     OpcodeShare,
+    Position,
+    Reg,
     RegionInfo,
+    bucket_maxima,
+    count_dwords,
 )
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.facade.sentences import region_message
 
 WINDOW_ROWS = 60
 PAGE = 40
@@ -50,7 +50,7 @@ class RegionView(TypedDict):
 
     region: RegionInfo
     message: str
-    bank: Bank
+    bank: BankKey
     step: int
     row: float
     line: int
@@ -69,7 +69,7 @@ class RegionView(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class RegionQuery:
-    bank: Bank | None = None
+    bank: BankKey | None = None
     at: int | None = None  # a line of the upload
     row: float | None = None
     step: int = 0  # show the function as it is after this step
@@ -88,7 +88,7 @@ class _RowPage(NamedTuple):
 
 class _LiveLanes(NamedTuple):
     reg: Reg
-    lanes: int
+    lanes: LaneMask
 
 
 class _Census(NamedTuple):
@@ -123,7 +123,7 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     on_page = listed[query.offset : query.offset + PAGE]
     return {
         "region": region,
-        "message": _message(function.summary, region, bank),
+        "message": region_message(function.summary, region, bank),
         "bank": bank,
         "step": query.step,
         "row": positions[selected],
@@ -146,9 +146,9 @@ def _profile(
     function: StoredFunction,
     positions: list[Position],
     state: int,
-    bank: Bank,
+    bank: BankKey,
 ) -> list[int]:
-    field = BANKS.index(bank)
+    field = BANK_KEYS.index(bank)
     return [pressure[field] for pressure in function.timeline.pressures(positions, state)]
 
 
@@ -170,12 +170,12 @@ def _who_is_live(
     function: StoredFunction,
     position: Position,
     state: int,
-    bank: Bank,
+    bank: BankKey,
     opcode: str | None,
 ) -> _Census:
     """With `opcode`, only the registers that it defines are listed."""
     columns = function.record.index[0]
-    field = BANKS.index(bank)
+    field = BANK_KEYS.index(bank)
     shares = Counter[str]()
     listed = []
     for reg, lanes in function.timeline.counted_at(position, state).items():
@@ -187,21 +187,10 @@ def _who_is_live(
     return _Census(shares, listed)
 
 
-def _message(summary: FunctionSummary, region: RegionInfo, bank: Bank) -> str:
-    before = region["before"][bank]
-    after = region["after"][bank]
-    seen = region["seen"][bank]
-    counted = f" (LLVM counts {seen})" if seen != before else ""
-    then = f", and at {after} after the stage" if after != before else ""
-    excess = bank_excess(summary, region["after"], bank)
-    over = f", {excess} over the goal" if excess else ""
-    waves = waves_phrase(region["waves_after"])
-    return f"{region_phrase(region)} peaks at {before} {BANK_NAMES[bank]}s{counted}{then}: {waves}{over}."
-
-
-def _live(function: StoredFunction, reg: Reg, lanes: int, state: int) -> LiveRegister:
+def _live(function: StoredFunction, reg: Reg, lanes: LaneMask, state: int) -> LiveRegister:
     record = function.timeline.register(reg)
     defs, uses = function.timeline.mentions(reg, state)
+    rejection = function.rejection_of(record)
     return {
         "register": record.name,
         "register_class": record.register_class,
@@ -213,5 +202,5 @@ def _live(function: StoredFunction, reg: Reg, lanes: int, state: int) -> LiveReg
         "uses": [function.place(position, state) for position in uses[:_USES_SHOWN]],
         "use_count": len(uses),
         "fate": record.fate,
-        "reason": function.step(record.step).reason if record.fate == "rejected" else None,
+        "reason": rejection.reason if rejection else None,
     }

@@ -8,16 +8,31 @@ from typing_extensions import TypedDict
 from rematviz.problems import not_found
 from rematviz.views.function import Place, StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
-from rematviz.views.rules import RuleResult, lifting_switch, rule_results, was_moved_by_the_rules
+from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
 from rematviz.views.step import LiveSegment, segments
-from rematviz_engine.analysis.live_range import lanes_before
-from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.phrases import bank_excess, into_phrase, listed, plural, region_list
-from rematviz_engine.record.schema import BANK_NAMES, BANKS, Finding, RegionInfo
-from rematviz_engine.record.tables import NO_REG, RegisterRecord, Step
-from rematviz_engine.record.wording import failure_phrase
-from rematviz_engine.target.lanes import count_dwords
-from rematviz_engine.target.registers import physical_register
+from rematviz_engine.facade.catalog import POLICIES, physical_register
+from rematviz_engine.facade.records import (
+    BANK_KEYS,
+    NO_LANES,
+    NO_REG,
+    Fate,
+    Finding,
+    LaneMask,
+    LiveRange,
+    Position,
+    Reg,
+    RegisterRecord,
+    count_dwords,
+    events,
+    excess_in_bank,
+    lanes_before,
+)
+from rematviz_engine.facade.sentences import (
+    HeldAtPeak,
+    physical_register_message,
+    register_explanation,
+    register_message,
+)
 
 _MOST_USES = 20
 _MOST_REGIONS = 16
@@ -89,36 +104,36 @@ def build_register(function: StoredFunction, name: str, opened: Sequence[int] = 
         return _not_virtual(function, name)
     timeline = function.timeline
     record = timeline.register(reg)
-    step = function.step(record.step) if record.step else None
-    rejection = step if record.fate == "rejected" else None
-    move = step if record.fate in ("rematerialized", "rolled-back", "copy") else None
-    state = move.edits if move and record.fate == "copy" else 0
+    rejection = function.rejection_of(record)
+    is_changed = record.fate.was_moved or record.fate is Fate.COPY
+    after = timeline.state_after(record.step) if is_changed else 0
+    state = after if record.fate is Fate.COPY else 0
     defs, uses = timeline.mentions(reg, state)
     passages = _passages(function, reg, state, defs, uses)
-    tight = [each for each in passages if each["at_peak"] and each["over_goal"]]
-    worst = max(tight, key=lambda each: (each["over_goal"], not each["defined"]), default=None)
-    copies = _copies(function, reg, move) if move else []
+    held = _held_at_worst_peak(passages)
+    copies = _copies(function, reg, after) if is_changed else []
 
-    window = Window(state, move.edits if move else state, BANKS[record.bank], [[reg, *copies]])
+    window = Window(state, after, BANK_KEYS[record.bank], [[reg, *copies]])
     if rejection:
-        window.evidence = rejection.evidence
-        window.track([rejection.other])
-    if worst:
-        window.peaks = [function.region(worst["region"])["peak_rows"][window.bank]]
-    foci = [*list(dict.fromkeys([*window.evidence, *defs, *uses]))[:_MOST_USES], *window.peaks]
-    message = f"%{record.name} ({record.register_class}) {_fate(function, record, step)}"
+        window.show_evidence(rejection)
+    if held:
+        window.peaks = [function.region(held.region)["peak_rows"][window.bank]]
+    mentions = list(dict.fromkeys([*window.evidence, *defs, *uses]))
+    foci = [*mentions[:_MOST_USES], *window.peaks]
+    spelled = f"%{record.name}"
+    using_regions = sorted(function.regions_of(record.uses))
     return {
-        **_bare(f"%{record.name}", record.fate, message),
+        **_bare(spelled, record.fate, register_message(timeline, record)),
         "llvm_register": record.llvm_name,
         "register_class": record.register_class,
         "reason": rejection.reason if rejection else None,
         "step": record.step or None,
-        "explanation": _explanation(function, record, rejection, worst),
+        "explanation": register_explanation(timeline, record, using_regions, held),
         "switch": lifting_switch(function, rejection) if rejection else None,
         "origin": f"%{timeline.register(record.origin).name}" if record.origin != NO_REG else None,
         "copies": [f"%{timeline.register(copy).name}" for copy in copies],
-        "rules": _rules(function, record, step),
-        "findings": [each for each in function.summary["findings"] if each.get("register") == f"%{record.name}"],
+        "rules": _rules(function, record),
+        "findings": [each for each in function.summary["findings"] if each.get("register") == spelled],
         "defs": [function.place(position, state) for position in defs[:_MOST_USES]],
         "uses": [function.place(position, state) for position in uses[:_MOST_USES]],
         "use_count": len(uses),
@@ -132,41 +147,50 @@ def build_register(function: StoredFunction, name: str, opened: Sequence[int] = 
 def _not_virtual(function: StoredFunction, name: str) -> RegisterView:
     if physical_register(name.removeprefix("$")):
         name = f"${name.removeprefix('$')}"
-        message = f"{name} is a physical register. The stage counts and moves virtual registers only."
-        return _bare(name, "physical", message)
+        return _bare(name, "physical", physical_register_message(name))
     hint = " LLVM's log renumbers registers; this page takes the names in the uploaded file." if name.isdigit() else ""
     raise not_found(f"%{name.removeprefix('%')[:80]} does not appear in {function.summary['name']}.{hint}")
 
 
-def _copies(function: StoredFunction, reg: Reg, step: Step) -> list[Reg]:
-    changed = (each for each, _ in function.record.edits[step.edits - 1].ranges)
+def _copies(function: StoredFunction, reg: Reg, state: int) -> list[Reg]:
+    """Those made by the edit that led to a state."""
+    changed = (each for each, _ in function.record.edits[state - 1].ranges)
     return [each for each in changed if function.timeline.register(each).origin == reg]
 
 
-def _rules(function: StoredFunction, record: RegisterRecord, step: Step | None) -> list[RuleResult]:
-    """Empty where the rules were never asked. LLVM 22 stops asking once the goal is met."""
-    summary = function.summary
-    passed = record.fate in ("rematerialized", "rolled-back", "outranked", "plan-dropped")
-    passed |= record.fate == "not-needed" and summary["policy"] != "llvm-22"
-    passed |= record.fate == "not-chosen" and summary["policy"] == "best"
-    if step and record.fate == "rejected":
-        return rule_results(summary["rules"], step.reason)
-    return rule_results(summary["rules"], "") if passed and was_moved_by_the_rules(step) else []
+def _rules(function: StoredFunction, record: RegisterRecord) -> list[RuleResult]:
+    """Empty where the rules were never asked."""
+    order = function.summary["rules"]
+    if rejection := function.rejection_of(record):
+        return rule_results(order, rejection.reason)
+    return rule_results(order, failed=None) if _has_passed(function, record) else []
+
+
+def _has_passed(function: StoredFunction, record: RegisterRecord) -> bool:
+    policy = POLICIES[function.summary["policy"]]
+    match record.fate:
+        case Fate.REMATERIALIZED | Fate.ROLLED_BACK:
+            move = function.step(record.step)
+            return isinstance(move, events.Rematerialized) and has_passed_the_rules(function, move)
+        case Fate.NOT_NEEDED:
+            return policy.asks_every_register
+        case Fate.NOT_CHOSEN:
+            return not policy.models_llvm
+    return record.fate in (Fate.OUTRANKED, Fate.PLAN_DROPPED)
 
 
 def _passages(
     function: StoredFunction, reg: Reg, state: int, defs: list[Position], uses: list[Position]
 ) -> list[Passage]:
-    live, bank = function.timeline.live_range(reg, state), BANKS[function.timeline.register(reg).bank]
-    indexes, defining, using = function.indexes, function.regions_of(defs), function.regions_of(uses)
-    touched: dict[int, RegionInfo] = {index: function.region(index) for index in defining | using}
-    for start, end, _ in live:
-        nearby = indexes.regions[max(bisect_right(indexes.aboves, start) - 1, 0) : bisect_right(indexes.aboves, end)]
-        touched.update((each["index"], each) for each in nearby if start < each["rows"][1] and end > each["rows"][0])
+    live = function.timeline.live_range(reg, state)
+    bank = BANK_KEYS[function.timeline.register(reg).bank]
+    defining = function.regions_of(defs)
+    using = function.regions_of(uses)
+    touched = map(function.region, defining | using | _regions_crossed(function, live))
 
-    def lanes_at(position: Position) -> int:
+    def lanes_at(position: Position) -> LaneMask:
         defined = function.timeline.defined_at(position, state) if position in defs else {}
-        return lanes_before(live, position) | defined.get(reg, 0)
+        return lanes_before(live, position) | defined.get(reg, NO_LANES)
 
     return [
         {
@@ -174,65 +198,30 @@ def _passages(
             "defined": region["index"] in defining,
             "used": region["index"] in using,
             "at_peak": count_dwords(lanes_at(region["peak_rows"][bank])),
-            "over_goal": bank_excess(function.summary, region["before"], bank),
+            "over_goal": excess_in_bank(function.summary, region["before"], bank),
         }
-        for region in sorted(touched.values(), key=lambda region: region["rows"])
+        for region in sorted(touched, key=lambda region: region["rows"])
     ]
+
+
+def _regions_crossed(function: StoredFunction, live: LiveRange) -> set[int]:
+    aboves = function.indexes.aboves
+    crossed = set()
+    for start, end, _ in live:
+        first = max(bisect_right(aboves, start) - 1, 0)
+        for region in function.indexes.regions[first : bisect_right(aboves, end)]:
+            above, below = region["rows"]
+            if start < below and end > above:
+                crossed.add(region["index"])
+    return crossed
+
+
+def _held_at_worst_peak(passages: list[Passage]) -> HeldAtPeak | None:
+    tight = [each for each in passages if each["at_peak"] and each["over_goal"]]
+    worst = max(tight, key=lambda each: (each["over_goal"], not each["defined"]), default=None)
+    return HeldAtPeak(worst["region"], worst["at_peak"], worst["over_goal"]) if worst else None
 
 
 def _most_telling(passages: list[Passage]) -> list[Passage]:
     kept = sorted(passages, key=lambda each: (not each["defined"], not each["used"], -each["over_goal"]))
     return [passage for passage in passages if passage in kept[:_MOST_REGIONS]]
-
-
-def _movers_before(function: StoredFunction, index: int) -> str:
-    changes = function.indexes.changes
-    count = bisect_right(changes, index)
-    return listed([f"%{function.step(each).name}" for each in changes[max(count - 4, 0) : count]][::-1], count)
-
-
-def _fate(function: StoredFunction, record: RegisterRecord, step: Step | None) -> str:
-    at, summary = f"at step {record.step:,}", function.summary
-    match record.fate:
-        case "rejected" if step:
-            return f"was rejected {at}: {failure_phrase(step)}."
-        case "rematerialized" | "rolled-back" if step:
-            into = f" into {regions}" if (regions := into_phrase(step.detail or {})) else ""
-            along = f" along with %{step.name}" if step.name != record.name else ""
-            undone = ", and rolled back with the other moves" if record.fate == "rolled-back" else ""
-            return f"was rematerialized{into}{along} {at}{undone}."
-        case "copy":
-            return f"is a copy of %{function.timeline.register(record.origin).name}, made {at}."
-        case "outranked":
-            by = f" by {movers}" if (movers := _movers_before(function, record.step)) else ""
-            return f"was outranked{by}: the regions that it would help were met first."
-        case "not-needed":
-            by = f" by moving {movers}" if (movers := _movers_before(function, record.step)) else ""
-            return f"stayed because the goal was already met{by} before its turn."
-        case "plan-dropped":
-            return f"was chosen, but the whole plan was dropped {at} because it could not reach the goal."
-        case "undefined":
-            return "has no def, so there is nothing to recompute."
-        case "not-chosen" if summary["decided_by"] != "engine":
-            return f"was left in place by the compiler, although {summary['policy']} would move it."
-        case "not-chosen":
-            return "could be recomputed, but the best plan found does not move it."
-    return "was not considered: the stage had nothing to do in this function."
-
-
-def _explanation(
-    function: StoredFunction, record: RegisterRecord, rejection: Step | None, worst: Passage | None
-) -> str:
-    sentences, unit = [], BANK_NAMES[BANKS[record.bank]]
-    if rejection:
-        sentences.append((rejection.detail or {}).get("note", ""))
-        if rejection.reason in ("users-in-several-regions", "load-in-several-regions"):
-            sentences.append(f"Its users are in {region_list(sorted(function.regions_of(record.uses)))}.")
-    if worst:
-        held, over = plural(worst["at_peak"], unit), worst["over_goal"]
-        sentences.append(f"It holds {held} at the peak of R{worst['region']}, which began {over} over the goal.")
-    elif function.summary["objective"] != "none" and record.fate != "copy":
-        sentences.append(f"It is not live at the peak of any region that is over the goal in {unit}s.")
-    if record.llvm_name != f"%{record.name}":
-        sentences.append(f"LLVM's log numbers it {record.llvm_name[1:]}.")
-    return " ".join(filter(None, sentences))

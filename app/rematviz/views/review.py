@@ -1,10 +1,11 @@
 """Markdown to paste into a review. It stands without its link, which a local server cannot share."""
 
-from rematviz.reports import fenced, markdown_report, markdown_table, markdown_text, policy_phrase
+from rematviz.reports import fenced, markdown_report, markdown_table, markdown_text
 from rematviz.views.comparison import Comparison, FunctionPair
 from rematviz.views.function_comparison import RegisterDifference
 from rematviz.views.listing import Listing, Side
-from rematviz_engine.record.schema import BANK_NAMES, FunctionSummary
+from rematviz_engine.facade.records import FunctionSummary
+from rematviz_engine.facade.sentences import BANK_NAMES, policy_phrase
 
 _MOST_LINES = 14
 _LONGEST_LINE = 160

@@ -6,42 +6,41 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.record.reasons import REASONS
-from rematviz_engine.record.tables import Step
+from rematviz_engine.facade.catalog import reasons
+from rematviz_engine.facade.records import events, motives
+from rematviz_engine.facade.sentences import disagreement_sentence
+
+_Result = Literal["pass", "fail", "not-run"]
 
 
 class RuleResult(TypedDict):
     code: str
     rule: str
     mirrors: str | None
-    result: Literal["pass", "fail", "not-run"]
+    result: _Result
 
 
-def rule_results(order: Sequence[str], failed: str) -> list[RuleResult]:
-    codes = list(order) if not failed or failed in order else [failed, *order]
-    at = codes.index(failed) if failed else len(codes)
-    return [
-        {
-            "code": code,
-            "rule": REASONS[code].rule,
-            "mirrors": REASONS[code].mirrors,
-            "result": "pass" if place < at else "fail" if place == at else "not-run",
-        }
-        for place, code in enumerate(codes)
-    ]
+def rule_results(order: Sequence[str], failed: str | None) -> list[RuleResult]:
+    """A rule that is not the policy's own, such as a what-if, comes first."""
+    codes = list(order) if failed is None or failed in order else [failed, *order]
+    results: list[RuleResult] = []
+    has_failed = False
+    for code in codes:
+        reason = reasons()[code]
+        result: _Result = "not-run" if has_failed else "pass"
+        if code == failed:
+            result = "fail"
+            has_failed = True
+        results.append({"code": code, "rule": reason.requires, "mirrors": reason.mirrors, "result": result})
+    return results
 
 
-def was_moved_by_the_rules(step: Step | None) -> bool:
-    detail = (step and step.detail) or {}
-    return not detail.get("forced") and "disagreement" not in detail
+def has_passed_the_rules(function: StoredFunction, move: events.Rematerialized) -> bool:
+    """False for a forced move, and where the policy and a compiler part."""
+    return not isinstance(move.motive, motives.Forced) and not disagreement_sentence(function.summary, move)
 
 
-def lifting_switch(function: StoredFunction, rejection: Step) -> str | None:
+def lifting_switch(function: StoredFunction, rejection: events.Rejected) -> str | None:
     """None where there is no such switch, or it is on already."""
-    switch, uses = REASONS[rejection.reason].switch, function.timeline.register(rejection.reg).uses
-    if rejection.reason == "several-users" and len(function.regions_of(uses)) > 1:
-        switch = "multi-region"
-    elif "sop2" in (rejection.detail or {}).get("note", ""):
-        row = function.timeline.row(rejection.evidence[0], 0)
-        switch = "dead-scc" if row and "$scc" in row.text else "sop2"
+    switch = reasons()[rejection.reason].switch_for(rejection.evidence)
     return None if switch in function.summary["switches"] else switch

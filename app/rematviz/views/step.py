@@ -1,22 +1,40 @@
 """One step: its reason card, and the listing before and after it."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
-from rematviz.views.rules import RuleResult, lifting_switch, rule_results, was_moved_by_the_rules
-from rematviz_engine.analysis.live_range import LiveRange
-from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.reasons import REASONS
-from rematviz_engine.record.schema import BANKS, Counts, Finding, StepInfo
-from rematviz_engine.record.tables import NO_REG, NO_REGION, Step
-from rematviz_engine.record.wording import changes_code, deciding_component, describe_step, state_before
-from rematviz_engine.target.lanes import count_dwords
+from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
+from rematviz_engine.facade.records import (
+    BANK_KEYS,
+    NO_REG,
+    Counts,
+    Finding,
+    LiveRange,
+    Position,
+    Reg,
+    StepInfo,
+    count_dwords,
+    counts,
+    events,
+)
+from rematviz_engine.facade.sentences import (
+    cost_sentence,
+    describe_step,
+    disagreement_sentence,
+    live_ins_sentence,
+    motive_sentence,
+    nature_of_rule,
+    step_message,
+)
 
-_MOST_FOCI = 20
+_FOCI_OF_A_MOVE = 20
+_FOCI_OF_A_ROLLBACK = 8
+_MOST_COPIES = 64
+_MOST_ORIGINS = 4
 
 
 class LiveSegment(TypedDict):
@@ -56,102 +74,136 @@ def segments(live: LiveRange) -> list[LiveSegment]:
 
 
 def build_step(function: StoredFunction, index: int, pins: Sequence[str] = (), opened: Sequence[int] = ()) -> StepView:
-    step, timeline, summary = function.step(index), function.timeline, function.summary
-    window, foci = _window(function, step, pins)
-    changes = function.indexes.changes
-    earlier, later = bisect_left(changes, index), bisect_right(changes, index)
-    by_rules = step.kind == "rematerialize" and was_moved_by_the_rules(step)
-
-    def state(number: int) -> State:
-        ranges = {
-            f"%{timeline.register(reg).name}": timeline.live_range(reg, number)
-            for track in window.tracks
-            for reg in track
-        }
-        return {
-            "pressure": _peak_pressure(function, number),
-            "liveness": {name: segments(live) for name, live in ranges.items()},
-        }
-
+    event = function.step(index)
+    timeline = function.timeline
+    window, foci = _frame(function, index, pins)
+    changes = timeline.changing_steps
     return {
         **describe_step(timeline, index),
+        "message": step_message(function.summary, event),
         "of": len(function.record.steps),
-        "before": state(window.before),
-        "after": state(window.after),
-        "why": _why(function, step),
-        "cost": _cost(step),
-        "rules": rule_results(summary["rules"], step.reason) if step.reason or by_rules else [],
-        "findings": [finding for finding in summary["findings"] if finding.get("step") == index],
-        "previous_change": changes[earlier - 1] if earlier else None,
-        "next_change": changes[later] if later < len(changes) else None,
+        "before": _state(function, window, window.before),
+        "after": _state(function, window, window.after),
+        "why": _why(function, event),
+        "cost": cost_sentence(event) if isinstance(event, events.Rematerialized) else "",
+        "rules": _rules(function, event),
+        "findings": [finding for finding in function.summary["findings"] if finding.get("step") == index],
+        "previous_change": changes[window.before - 1] if window.before else None,
+        "next_change": changes[window.after] if window.after < len(changes) else None,
         "listing": build_listing(function, window, rows_around(function, window, foci, opened)),
+    }
+
+
+def _state(function: StoredFunction, window: Window, state: int) -> State:
+    timeline = function.timeline
+    tracked = (reg for track in window.tracks for reg in track)
+    return {
+        "pressure": _peak_pressure(function, state),
+        "liveness": {f"%{timeline.register(reg).name}": segments(timeline.live_range(reg, state)) for reg in tracked},
     }
 
 
 def _peak_pressure(function: StoredFunction, state: int) -> Counts:
     if not state:
         return function.indexes.peak_pressure
-    return (function.step(function.indexes.changes[state - 1]).detail or {})["peak_after"]
+    change = function.step(function.timeline.changing_steps[state - 1])
+    assert isinstance(change, events.Change)
+    return counts(change.effect.peak_after)
 
 
-def _window(function: StoredFunction, step: Step, pins: Sequence[str]) -> tuple[Window, list[Position]]:
-    timeline, detail = function.timeline, step.detail or {}
-    bank = BANKS[timeline.register(step.reg).bank] if step.reg != NO_REG else function.limiting_bank
-    window = Window(state_before(step), step.edits, detail.get("bank", bank))
-    foci: list[Position] = list(step.evidence)
-    if changes_code(step):
-        edit = function.record.edits[step.edits - 1]
-        touched = sorted({*edit.removed, *(position for position, _ in edit.added)})
-        half = _MOST_FOCI // (2 if step.reg != NO_REG else 5)
-        foci = touched if len(touched) <= 2 * half else touched[:half] + touched[-half:]
-        window.tracks = _with_copies(function, step, [reg for reg, _ in edit.ranges])
-        window.peaks = [detail["peak_row"]] if "peak_row" in detail else []
-    elif step.reg != NO_REG:
-        window.evidence = step.evidence
-        foci = foci[:_MOST_FOCI] or list(timeline.register(step.reg).defs[:1])
-        window.track([step.reg, step.other])
-    elif function.summary["limiter"]:
-        region = function.region(step.region if step.region != NO_REGION else function.summary["limiter"]["region"])
-        window.peaks = [region["peak_rows"][window.bank]]
+class _Frame(NamedTuple):
+    window: Window
+    foci: list[Position]  # the rows to show, each with a few around it
+
+
+def _frame(function: StoredFunction, index: int, pins: Sequence[str]) -> _Frame:
+    timeline = function.timeline
+    event = function.step(index)
+    window = Window(timeline.state_before(index), timeline.state_after(index), function.limiting_bank)
+    foci: list[Position] = []
+    if isinstance(event, events.Change):
+        foci = _show_change(function, event, window)
+    elif isinstance(event, events.Rejected | events.ScoreWentStale):
+        foci = _show_register(function, event, window)
+    elif limiter := function.summary["limiter"]:
+        region = events.region_of(event)
+        window.peaks = [function.region(limiter["region"] if region is None else region)["peak_rows"][window.bank]]
     window.track(function.find_registers(pins))
-    if step.kind == "rematerialize":
-        window.track(function.record.rows[int(step.evidence[0])].regs)
-    return window, [*foci, *window.peaks]
+    if isinstance(event, events.Rematerialized):
+        window.track(function.record.rows[int(event.defs[0])].regs)
+    return _Frame(window, [*foci, *window.peaks])
 
 
-def _with_copies(function: StoredFunction, step: Step, changed: list[Reg]) -> list[list[Reg]]:
+def _show_change(function: StoredFunction, change: events.Change, window: Window) -> list[Position]:
+    edit = function.record.edits[window.after - 1]
+    moved = [change.register.reg] if isinstance(change, events.Rematerialized) else []
+    window.bank = BANK_KEYS[change.effect.bank]
+    window.tracks = _with_copies(function, moved, [reg for reg, _ in edit.ranges])
+    if change.effect.peak_row is not None:
+        window.peaks = [change.effect.peak_row]
+    touched = sorted({*edit.removed, *(position for position, _ in edit.added)})
+    at_each_end = _FOCI_OF_A_MOVE // 2 if moved else _FOCI_OF_A_ROLLBACK // 2
+    if len(touched) <= 2 * at_each_end:
+        return touched
+    return touched[:at_each_end] + touched[-at_each_end:]
+
+
+def _show_register(
+    function: StoredFunction, event: events.Rejected | events.ScoreWentStale, window: Window
+) -> list[Position]:
+    record = function.timeline.register(event.register.reg)
+    window.bank = BANK_KEYS[record.bank]
+    window.track([event.register.reg])
+    if isinstance(event, events.Rejected):
+        window.show_evidence(event)
+    return list(window.evidence)[:_FOCI_OF_A_MOVE] or list(record.defs[:1])
+
+
+def _with_copies(function: StoredFunction, moved: list[Reg], changed: list[Reg]) -> list[list[Reg]]:
     """A copy stays in its origin's track."""
-    tracks: dict[Reg, list[Reg]] = {step.reg: [step.reg]} if step.reg != NO_REG else {}
-    for reg in changed[-64:]:
+    tracks = {reg: [reg] for reg in moved}
+    for reg in changed[-_MOST_COPIES:]:
         origin = function.timeline.register(reg).origin
-        if origin != NO_REG and (origin in tracks or len(tracks) < 4):
+        if origin != NO_REG and (origin in tracks or len(tracks) < _MOST_ORIGINS):
             tracks.setdefault(origin, [origin]).append(reg)
     return list(tracks.values())
 
 
-def _why(function: StoredFunction, step: Step) -> str:
-    detail = step.detail or {}
-    if step.reason:
-        if switch := lifting_switch(function, step):
-            return f"This rule is a limit of the policy, not of correctness: {switch} relaxes it."
-        return "This rule keeps the code correct." if REASONS[step.reason].is_about_safety else ""
-    if step.kind != "rematerialize":
-        return ""
-    if detail.get("forced"):
-        return "It was forced by hand, so no rule was asked."
-    if "runner_up" in detail:
-        return deciding_component(detail["score"], detail["runner_up"])
-    return detail.get("note") or ("It is the only candidate left." if "score" in detail else "The compiler chose it.")
+def _why(function: StoredFunction, event: events.Event) -> str:
+    match event:
+        case events.Rejected():
+            return nature_of_rule(event.reason, lifting_switch(function, event))
+        case events.Rematerialized():
+            return motive_sentence(event.motive)
+    return ""
 
 
-def _cost(step: Step) -> str:
-    detail = step.detail or {}
-    if step.kind != "rematerialize":
-        return ""
-    count = detail.get("copy_count", len(detail["copies"]))
-    original = "is deleted" if detail["original_deleted"] else "stays for its other users"
-    narrowed = " The load is narrowed to what its first user reads." if detail.get("narrowed") else ""
-    return (
-        f"{count:,} {'copy' if count == 1 else 'copies'} at frequency {detail['copy_frequency']:g}; "
-        f"the original, at frequency {detail['original_frequency']:g}, {original}.{narrowed}"
-    )
+def _rules(function: StoredFunction, event: events.Event) -> list[RuleResult]:
+    order = function.summary["rules"]
+    if isinstance(event, events.Rejected):
+        return rule_results(order, event.reason)
+    if isinstance(event, events.Rematerialized) and has_passed_the_rules(function, event):
+        return rule_results(order, failed=None)
+    return []
+
+
+class StepCard(NamedTuple):
+    """What the page shows of a step beyond its JSON."""
+
+    register: str | None  # its name in URLs
+    marked: list[str]  # the registers that stand out in the evidence
+    live_ins: str = ""
+    disagreement: str = ""
+
+
+def step_card(function: StoredFunction, index: int) -> StepCard:
+    match event := function.step(index):
+        case events.Rejected():
+            at_fault = event.evidence.other or event.register
+            return StepCard(event.register.name, [at_fault.name])
+        case events.Rematerialized():
+            disagreement = disagreement_sentence(function.summary, event)
+            return StepCard(event.register.name, [], live_ins_sentence(event), disagreement)
+        case events.ScoreWentStale():
+            return StepCard(event.register.name, [])
+    return StepCard(None, [])

@@ -1,16 +1,17 @@
 """The list beside the stepper: a run of rejections is one row, which opens by reason."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.record.tables import OutlineEntry, Rejected
+from rematviz_engine.facade.records import OutlineEntry, RejectionBrief, events
 
 PAGE = 50
 
 _NEIGHBOURS = 20
+_ALWAYS_SHOWN = 2  # the objective and the rejections
 _SYNONYMS = {**dict.fromkeys(("move", "moved", "rematerialized"), "rematerialize"), "rolled-back": "rollback"}
 
 
@@ -40,32 +41,40 @@ class StepList:
     has_more: bool = False
 
 
-def _item(rejected: Rejected, reason: str = "") -> Item:
+def _item(rejected: RejectionBrief, reason: str = "") -> Item:
     held = f"{rejected.held_at_peak} at peak" if rejected.held_at_peak else ""
-    return Item(rejected.step, "reject", f"%{rejected.name} {reason or rejected.opcode}", held)
+    return Item(rejected.step, events.StepKind.REJECT, f"%{rejected.name} {reason or rejected.opcode}", held)
 
 
 def build_step_list(function: StoredFunction, index: int, reason: str | None, start: int | None) -> StepList:
     """`reason` names the group to open; by default that of the current step, at its page."""
-    outline, place = function.indexes.outline, function.outline_place(index)
-    if reason is None and (reason := function.step(index).reason) and start is None:
-        start = function.indexes.rejection_places[index] // PAGE * PAGE
-    first, stop = max(place - _NEIGHBOURS, 0), place + _NEIGHBOURS + 1
-    # The objective and the rejections stay in sight wherever the window is.
-    shown = sorted({*range(min(2, len(outline))), *range(first, min(stop, len(outline))), len(outline) - 1})
-    listed = StepList(earlier=outline[first - 1].first if first > 2 else None)
-    listed.later = outline[stop].first if stop < len(outline) - 1 else None
-    for entry in map(outline.__getitem__, shown):
-        groups = [Group(code, count) for code, count in entry.reasons]
-        for group in groups:
-            if group.reason == reason:
-                members = next(each.members for each in function.record.rejections if each.reason == reason)
-                if len(members) != group.count:
-                    members = [member for member in members if entry.first <= member[0] <= entry.last]
-                group.start = start if start and start < len(members) else 0
-                group.members = [_item(Rejected(*member)) for member in members[group.start : group.start + PAGE]]
-        listed.entries.append((entry, groups))
-    return listed
+    event = function.step(index)
+    if reason is None and isinstance(event, events.Rejected):
+        reason = event.reason
+        if start is None:
+            start = function.indexes.rejection_places[index] // PAGE * PAGE
+    outline = function.indexes.outline
+    place = function.outline_place(index)
+    near = range(len(outline))[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
+    last = len(outline) - 1
+    shown = sorted({*range(len(outline))[:_ALWAYS_SHOWN], *near, last})
+    return StepList(
+        entries=[(outline[at], _groups(function, outline[at], reason, start or 0)) for at in shown],
+        earlier=outline[near.start - 1].first if near.start > _ALWAYS_SHOWN else None,
+        later=outline[near.stop].first if near.stop < last else None,
+    )
+
+
+def _groups(function: StoredFunction, entry: OutlineEntry, opened: str | None, start: int) -> list[Group]:
+    groups = [Group(reason, count) for reason, count in entry.reasons]
+    for group in groups:
+        if group.reason == opened:
+            members = next(each.members for each in function.record.rejections if each.reason == opened)
+            if len(members) != group.count:  # Other runs have this reason too.
+                members = [member for member in members if entry.first <= member.step <= entry.last]
+            group.start = start if start < len(members) else 0
+            group.members = list(map(_item, members[group.start : group.start + PAGE]))
+    return groups
 
 
 def filter_steps(function: StoredFunction, query: str, start: int) -> StepList:
@@ -79,16 +88,25 @@ def _matching_steps(function: StoredFunction, query: str) -> Iterator[Item]:
     exact = {word for word in words if re.fullmatch(r"%\S+|r\d+", word)}
     loose = [_SYNONYMS.get(word, word) for word in words if word not in exact]
 
-    def matches(names: tuple[str, ...], text: str) -> bool:
+    def matches(names: Sequence[str], text: str) -> bool:
         return exact.issubset(names) and all(word in text for word in loose)
 
     for entry in function.indexes.outline:
-        if entry.kind != "reject":
-            step = function.step(entry.first)
-            regions = (f"r{index}" for index in (step.region, *(step.detail or {}).get("into", ())))
-            if matches((f"%{step.name.lower()}", *regions), f"{step.kind} {step.opcode} {entry.label}".lower()):
+        if entry.kind is not events.StepKind.REJECT:
+            event = function.step(entry.first)
+            opcode = event.opcode if isinstance(event, events.Rematerialized) else ""
+            if matches(_names_in(event), f"{event.kind} {opcode} {entry.label}".lower()):
                 yield Item(entry.first, entry.kind, entry.label)
     for group in function.record.rejections:
-        for step_index, name, opcode, region, held in group.members:
-            if matches((f"%{name.lower()}", f"r{region}"), f"rejected {group.reason} {opcode.lower()}"):
-                yield _item(Rejected(step_index, name, opcode, region, held), group.reason)
+        for member in group.members:
+            names = (f"%{member.name.lower()}", f"r{member.region}")
+            if matches(names, f"rejected {group.reason} {member.opcode.lower()}"):
+                yield _item(member, group.reason)
+
+
+def _names_in(event: events.Event) -> list[str]:
+    """Its register and regions, as a query spells them."""
+    register = events.register_of(event)
+    into = event.into.indexes if isinstance(event, events.Rematerialized) else ()
+    names = [f"r{index}" for index in (events.region_of(event), *into) if index is not None]
+    return [*names, f"%{register.name.lower()}"] if register else names

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rematviz.views.function import StoredFunction
 from rematviz.views.register import RegisterView
-from rematviz_engine.record.reasons import REASONS
-from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, reasons
+from rematviz_engine.facade.records import Fate
 
 
 class Rerun(NamedTuple):
@@ -27,15 +27,15 @@ def build_what_if(function: StoredFunction, view: RegisterView) -> WhatIf:
     switch = view["switch"]
     return WhatIf(
         lifts=_lifts(function.summary["policy"], switch) if reason and switch else [],
-        failed_for_safety=bool(reason and REASONS[reason].is_about_safety),
-        is_movable=view["fate"] not in ("copy", "undefined"),
+        failed_for_safety=bool(reason and reasons()[reason].keeps_code_correct),
+        is_movable=view["fate"] not in (Fate.COPY, Fate.UNDEFINED),
         overrides=_overrides(function, view),
     )
 
 
 def _lifts(policy: str, switch: str) -> list[Rerun]:
     changes = {"enable": switch}
-    if not POLICIES[policy].can_take(switch):
+    if switch not in POLICIES[policy].takes:
         changes["policy"] = DEFAULT_POLICY
     return [
         Rerun(f"Try {switch} ›", changes),

@@ -29,11 +29,9 @@ from rematviz.web.submissions import (
     receive,
     rerun_request,
 )
-from rematviz_engine.record.reasons import REASONS
-from rematviz_engine.record.schema import FunctionSummary, StepInfo, StepKind
-from rematviz_engine.record.wording import describe_step
-from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES
-from rematviz_engine.target.processors import PROCESSORS
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, PROCESSORS, SWITCH_MEANINGS, reasons
+from rematviz_engine.facade.records import FunctionSummary, StepInfo, events
+from rematviz_engine.facade.sentences import describe_step
 
 
 class AnalysisBody(TypedDict):
@@ -203,7 +201,7 @@ def list_steps(
     services: Server,
     id: str,
     key: str,
-    kind: StepKind | None = None,
+    kind: events.StepKind | None = None,
     offset: Count = 0,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
 ) -> Response:
@@ -304,8 +302,8 @@ def get_catalog(services: Server) -> Response:
         "targets": list(PROCESSORS),
         "policies": {name: sorted(policy.switches) for name, policy in POLICIES.items()},
         "default_policy": DEFAULT_POLICY,
-        "switches": SWITCHES,
-        "reasons": {code: reason.rule for code, reason in REASONS.items()},
+        "switches": {switch.value: meaning for switch, meaning in SWITCH_MEANINGS.items()},
+        "reasons": {code: reason.requires for code, reason in reasons().items()},
         "compiler": services.compiler.version if services.compiler else None,
     }
     return json_response(catalog)

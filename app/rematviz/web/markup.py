@@ -10,12 +10,12 @@ from markupsafe import Markup, escape
 
 from rematviz.views.listing import Liveness, Track
 from rematviz.views.listing_table import Instruction
-from rematviz_engine.mir.lexing import find_operands, mask_literals
+from rematviz_engine.facade.records import Reference, find_operands, mask_literals
+from rematviz_engine.facade.sentences import references_of
 
 TRACK_WIDTH = 12
 ROW_HEIGHT = 20
 
-_MENTION = re.compile(r"%(?!bb\.)(\d+(?:~\w+)?|[A-Za-z_][\w$~-]*)|\bR(\d+)\b")
 _OPCODE = re.compile(r"(?<![\w%$.@:])[A-Z][A-Z0-9]*_?\w*")
 _FOLDED = re.compile(r"(?:,? implicit \$(?:exec|mode))*(?:,? (?:debug-location|mmra) .*| ::.*| *)$")
 _GUTTER_LAYERS = ("live", "some", "use", "def")  # bottom to top
@@ -35,16 +35,48 @@ def register_link(base: str, name: str, text: str | None = None, marked: bool = 
     return f'<a class="{kind}" href="{base}/regs/{path}">{html.escape(text or f"%{name}")}</a>'
 
 
-def link_mentions(text: str, base: str | None) -> Markup:
-    """Escape a sentence, and link the registers and regions in it to their pages under `base`."""
+def link_register(name: str, base: str) -> Markup:
+    """With or without its `%`."""
+    return Markup(register_link(base, name.removeprefix("%")))
+
+
+def link_references(text: str, base: str | None, stored: Sequence[Reference] | None = None) -> Markup:
+    """Escape a sentence, and link what it names to the pages under `base`. A stored one brings its references."""
     if not base:
         return escape(text)
-    pieces, done = [], 0
-    for found in _MENTION.finditer(text):
-        link = register_link(base, found[1]) if found[1] else f'<a href="{base}/regions/{found[2]}">{found[0]}</a>'
-        pieces += [html.escape(text[done : found.start()]), link]
-        done = found.end()
-    return Markup("".join(pieces) + html.escape(text[done:]))
+    references = references_of(text) if stored is None else stored
+    spans = [_Span(each["start"], each["end"], _link(each, text, base)) for each in references]
+    return Markup(_with_spans(text, spans))
+
+
+def _link(reference: Reference, text: str, base: str) -> str:
+    words = text[reference["start"] : reference["end"]]
+    target = reference["target"]
+    match reference["kind"]:
+        case "register":
+            return register_link(base, target, words)
+        case "region":
+            return f'<a href="{base}/regions/{target}">{html.escape(words)}</a>'
+        case "step":
+            return f'<a href="{base}/steps/{target}">{html.escape(words)}</a>'
+        case "line":
+            return f'<a href="{base}/find?q=line+{target}" hx-boost="false">{html.escape(words)}</a>'
+
+
+def link_operands(instruction: str, base: str) -> Markup:
+    operands = find_operands(instruction)
+    spans = [_Span(*each.span("name"), link_register(each["name"], base)) for each in operands]
+    return Markup(_with_spans(instruction, spans))
+
+
+def _with_spans(text: str, spans: Sequence[_Span]) -> str:
+    pieces = []
+    done = 0
+    for span in spans:
+        if span.start >= done:
+            pieces += [html.escape(text[done : span.start]), span.element]
+            done = span.stop
+    return "".join(pieces) + html.escape(text[done:])
 
 
 def instruction_html(instruction: Instruction, base: str) -> Markup:
@@ -60,15 +92,10 @@ def instruction_html(instruction: Instruction, base: str) -> Markup:
     spans = _operand_spans(instruction, text, base)
     if opcode := _OPCODE.search(masked, 0, end):
         spans.append(_Span(opcode.start(), opcode.end(), f"<b>{opcode[0]}</b>"))
-    pieces = []
-    done = 0
-    for span in sorted(spans):
-        if span.start >= done:
-            pieces += [html.escape(text[done : span.start]), span.element]
-            done = span.stop
-    folded = text[max(end, done) :].strip()
+    end = max([end, *(span.stop for span in spans)])
+    folded = text[end:].strip()
     ending = f'<i title="{escape(folded)}"> …</i>' if folded else ""
-    return Markup("".join(pieces) + html.escape(text[done:end]) + ending)
+    return Markup(_with_spans(text[:end], sorted(spans)) + ending)
 
 
 def _operand_spans(instruction: Instruction, text: str, base: str) -> list[_Span]:

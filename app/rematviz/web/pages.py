@@ -27,13 +27,13 @@ from rematviz.views.region import PAGE as LIVE_PAGE
 from rematviz.views.region import build_region
 from rematviz.views.register import RegisterView, build_register
 from rematviz.views.source import build_source, row_span
-from rematviz.views.step import StepView, build_step
+from rematviz.views.step import StepCard, StepView, build_step, step_card
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
 from rematviz.views.what_if import build_what_if
 from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.rendering import Address, render
 from rematviz.web.services import Server, services_of
-from rematviz_engine.record.schema import Bank
+from rematviz_engine.facade.records import BankKey
 
 _FUNCTION = "/a/{id}/f/{key}"
 _FUNCTIONS_PER_PAGE = 200
@@ -77,7 +77,7 @@ def analysis_page(
     request: Request,
     services: Server,
     id: str,
-    bank: Bank | None = None,
+    bank: BankKey | None = None,
     offset: Count = 0,
 ) -> Response:
     analysis = services.analysis(id)
@@ -103,7 +103,7 @@ def overview_page(
     services: Server,
     id: str,
     key: str,
-    bank: Bank | None = None,
+    bank: BankKey | None = None,
     offset: Count = 0,
 ) -> Response:
     function = services.function(id, key)
@@ -144,6 +144,7 @@ def step_page(
 ) -> Response:
     function = services.function(id, key)
     step = build_step(function, index, pin, open)
+    card = step_card(function, index)
     steps = _steps_listed(function, index, q, reason, offset)
     findings = [finding["message"] for finding in step["findings"]]
     sentences = [step["message"], *findings, step["why"], step["cost"]]
@@ -153,7 +154,8 @@ def step_page(
         "step.html",
         f"/steps/{index}",
         step=step,
-        table=_step_table(function, step, pin, view),
+        card=card,
+        table=_step_table(function, step, card, pin, view),
         beside=neighbours(index, range(1, step["of"] + 1)),
         outline=outline_rows(steps, index),
         matches=steps.matches,
@@ -182,13 +184,12 @@ def _steps_listed(
     return build_step_list(function, index, reason, offset)
 
 
-def _step_table(function: StoredFunction, step: StepView, pins: Pins, view: View) -> ListingTable:
-    stored = function.step(step["index"])
+def _step_table(function: StoredFunction, step: StepView, card: StepCard, pins: Pins, view: View) -> ListingTable:
     options = TableOptions(
         before_step=step["previous_change"] or 0,
         after_step=step["index"],
         pins=pins,
-        marked=[stored.other_name or stored.name] if step["kind"] == "reject" else [],
+        marked=card.marked,
         is_split=view == "split",
     )
     return build_table(function, step["listing"], options)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Query
 
 from rematviz.views.region import RegionQuery
-from rematviz_engine.record.schema import Bank
+from rematviz_engine.facade.records import BankKey
 
 _LARGEST = 2**31
 
@@ -18,7 +18,7 @@ Opened = Annotated[
 
 
 async def _region_query(
-    bank: Bank | None = None,
+    bank: BankKey | None = None,
     at: Annotated[int | None, Query(ge=1, description="A line of the upload. Default: the peak.")] = None,
     row: Annotated[float | None, Query(ge=0, le=_LARGEST, description="A `row` from a listing.")] = None,
     step: Count = 0,

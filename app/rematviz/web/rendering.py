@@ -10,22 +10,22 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from rematviz import reports
 from rematviz.views import charts
 from rematviz.web import markup
 from rematviz.web.services import services_of
-from rematviz_engine.pipeline.upload import MODEL_VERSION
-from rematviz_engine.record.phrases import listed, plural, region_list
-from rematviz_engine.record.reasons import FATES, REASONS
-from rematviz_engine.record.schema import BANK_NAMES
-from rematviz_engine.setup.policies import (
+from rematviz_engine.facade import sentences
+from rematviz_engine.facade.catalog import (
     DEFAULT_POLICY,
+    FATE_LABELS,
     POLICIES,
-    SWITCHES,
+    PROCESSORS,
+    SWITCH_MEANINGS,
     UNCONFIRMED_SWITCHES,
+    reasons,
     switches_needing,
 )
-from rematviz_engine.target.processors import PROCESSORS
+from rematviz_engine.facade.running import MODEL_VERSION
+from rematviz_engine.facade.sentences import BANK_NAMES, plural
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these inside the package; a checkout has them at its top.
@@ -53,25 +53,25 @@ environment.filters.update(
     short=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
     position=lambda value: f"{value:.17g}",
     plural=plural,
-    linked=markup.link_mentions,
+    linked=markup.link_references,
+    register_link=markup.link_register,
+    operands_linked=markup.link_operands,
 )
 environment.globals.update(
     asset=_asset,
     charts=charts,
-    listed=listed,
     markup=markup,
-    region_list=region_list,
-    reports=reports,
+    sentences=sentences,
     switches_needing=switches_needing,
     UNCONFIRMED_SWITCHES=UNCONFIRMED_SWITCHES,
     BANK_NAMES=BANK_NAMES,
     DEFAULT_POLICY=DEFAULT_POLICY,
-    FATES=FATES,
+    FATES=FATE_LABELS,
     MODEL_VERSION=MODEL_VERSION,
     POLICIES=POLICIES,
     PROCESSORS=PROCESSORS,
-    REASONS=REASONS,
-    SWITCHES=SWITCHES,
+    REASONS=reasons(),
+    SWITCHES=SWITCH_MEANINGS,
 )
 
 

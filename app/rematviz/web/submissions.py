@@ -16,8 +16,8 @@ from rematviz.store.reader import StoredAnalysis
 from rematviz.web.guard import too_large
 from rematviz.web.services import Services
 from rematviz_engine import InputError, Options
-from rematviz_engine.setup.options import check_options
-from rematviz_engine.setup.policies import DEFAULT_POLICY, POLICIES, SWITCHES
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
+from rematviz_engine.facade.running import check_choices
 
 _LISTS = ("enable", "disable", "force", "forbid")
 _MOST_FIELDS = 200
@@ -46,7 +46,7 @@ class Choices(BaseModel):
     enable: list[str] | None = Field(
         None,
         max_length=20,
-        description=f"Switches to add: {', '.join(SWITCHES)}.",
+        description=f"Switches to add: {', '.join(Switch)}.",
     )
     disable: list[str] | None = Field(
         None,
@@ -157,7 +157,7 @@ def _choices(fields: dict[str, Any]) -> _Checked:
             chosen[name] = tuple(values if name == "force" else sorted(values))
         chosen |= {name: str(chosen[name]).lower() for name in ("target", "waves_per_eu") if name in chosen}
         options = Options(**chosen)
-        check_options(options)
+        check_choices(options)
     except ValidationError as error:
         faults = (f"{str(each['loc'][0])[:40]}: {each['msg']}" for each in error.errors()[:5])
         raise ProblemError(problem(422, "invalid-option", "; ".join(faults) + ".")) from None

@@ -93,11 +93,6 @@ class IrModule:
         line = int(found["line"] or self._lines_of_nodes.get(found["node"], 0))
         return SourceLocation(line) if line else None
 
-    def source_line(self, instruction: str) -> int:
-        """The line of `source_location`, or 0."""
-        location = self.source_location(instruction)
-        return location.line if location else 0
-
 
 def _after_parameters(text: str, start: int, end: int) -> tuple[int, int]:
     """The span between a definition's parameter list, which opened at `start`, and its body."""

@@ -15,9 +15,7 @@ def find_run_lines(text: str) -> list[RunLine]:
     """From the `llc` commands in RUN lines or, with none such, in the text around the code."""
     commands = _llc_commands(text)
     runs = [command for command in commands if "RUN:" in command]
-    origin = "RUN line" if runs else "llc command in the text"
-    targets = [_read_command(command, origin) for command in runs or commands]
-    return list(dict.fromkeys(targets))
+    return list(dict.fromkeys(map(_read_command, runs or commands)))
 
 
 def _llc_commands(text: str) -> list[str]:
@@ -29,12 +27,12 @@ def _llc_commands(text: str) -> list[str]:
     return [line for line in candidates if _LLC_WITH_TARGET.search(line[:_TARGET_WITHIN])]
 
 
-def _read_command(command: str, origin: str) -> RunLine:
+def _read_command(command: str) -> RunLine:
     return RunLine(
         processor=_option("mcpu", command),
         triple=_option("mtriple|march", command),
         features=_option("mattr", command),
-        origin=origin,
+        is_lit_directive="RUN:" in command,
     )
 
 

@@ -15,7 +15,7 @@ class RunLine:
     processor: str | None
     triple: str | None
     features: str | None
-    origin: str
+    is_lit_directive: bool  # If not, it stands in the text around the code.
 
 
 @dataclass(slots=True)

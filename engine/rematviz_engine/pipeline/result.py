@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
+from rematviz_engine.explain.step_json import describe_step
+from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.record.schema import FunctionAnalysis, counts
-from rematviz_engine.record.tables import FunctionRecord
 from rematviz_engine.record.timeline import Timeline
-from rematviz_engine.record.wording import describe_step
 
 
 @dataclass
@@ -25,14 +25,17 @@ class Analysis:
 
     def functions(self, *, pressure: bool = False) -> list[FunctionAnalysis]:
         """What `rematviz analyze --json` prints, with `--pressure` if asked."""
-        functions: list[FunctionAnalysis] = []
-        for timeline in self.timelines:
-            steps = [describe_step(timeline, index + 1) for index in range(len(timeline.record.steps))]
-            functions.append(cast(FunctionAnalysis, {**timeline.record.summary, "steps": steps}))
-            if pressure:
-                functions[-1]["pressure"] = list(map(counts, timeline.instruction_pressures()))
-        return functions
+        return [_describe(timeline, pressure) for timeline in self.timelines]
 
     def mir(self) -> str:
         """The whole file after the stage, with its own register names."""
         return self.preamble + "".join(timeline.mir(timeline.final) for timeline in self.timelines)
+
+
+def _describe(timeline: Timeline, with_pressure: bool) -> FunctionAnalysis:
+    indexes = range(1, len(timeline.record.steps) + 1)
+    steps = [describe_step(timeline, index) for index in indexes]
+    function = cast(FunctionAnalysis, {**timeline.record.summary, "steps": steps})
+    if with_pressure:
+        function["pressure"] = list(map(counts, timeline.instruction_pressures()))
+    return function

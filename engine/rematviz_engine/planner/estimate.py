@@ -19,7 +19,7 @@ from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.region_set import runs_of
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg
-from rematviz_engine.remat.rules import Rules
+from rematviz_engine.remat.def_use import DefUse
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.lanes import NO_LANES, LaneMask, dwords_of
 from rematviz_engine.target.pressure import Pressure, divide_up
@@ -85,9 +85,9 @@ def _footprint(parts: Iterable[tuple[ProbeSet, LaneMask]]) -> Footprint:
 class Probes:
     """Every instruction of a small function; in a large one, the fullest of each short stretch."""
 
-    def __init__(self, rules: Rules, order: list[Reg]) -> None:
-        self.rules = rules
-        self.program = rules.program
+    def __init__(self, def_use: DefUse, order: list[Reg]) -> None:
+        self.def_use = def_use
+        self.program = def_use.program
         self.rank = {reg: rank for rank, reg in enumerate(order)}  # inputs before readers
         self.positions: list[int] = []
         self.regions: list[slice] = []  # the probes of each
@@ -147,14 +147,14 @@ class Probes:
     def at_users(self, reg: Reg) -> Footprint:
         if reg not in self._at_users:
             full = self._full_lanes(reg)
-            parts = [(self.at(row), row.read_lanes(reg) & full) for row in self.rules.users(reg)]
+            parts = [(self.at(row), row.read_lanes(reg) & full) for row in self.def_use.users(reg)]
             self._at_users[reg] = _footprint(parts)
         return self._at_users[reg]
 
     def reads(self, reg: Reg) -> dict[Reg, list[int]]:
         """The dwords of each input that a register's defs read."""
         if reg not in self._reads:
-            inputs = self.rules.inputs(reg)
+            inputs = self.def_use.inputs(reg)
             self._reads[reg] = {each: self._dwords_read(reg, each) for each in inputs}
         return self._reads[reg]
 

@@ -1,43 +1,57 @@
 """What stands in the way once the best plan is carried out."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
-from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.record.schema import BANKS, Obstacle
-from rematviz_engine.remat.stage import Stage
-from rematviz_engine.remat.trace import fullest_bank
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.remat.effects import bank_excess, fullest_bank
+from rematviz_engine.remat.result import Obstacle, StageResult
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import NO_LANES, count_dwords
+from rematviz_engine.target.pressure import Budget
 
 
-def find_obstacle(stage: Stage, recomputable: Container[Reg]) -> Obstacle | None:
+def find_obstacle(result: StageResult, recomputable: Container[Reg]) -> Obstacle | None:
     """None where nothing spills and LDS, an attribute or the hardware is the cap."""
-    program, limits = stage.program, stage.limits
-    pressures, budget = program.pressures(), limits.spill_budget
-    waves = limits.occupancy(pressures)
-    if not budget.worst_excess(pressures):
-        if waves >= limits.wave_cap:
-            return None
-        budget = limits.subtarget.exact_budget_for_waves(waves + 1)
-    region = max(stage.regions, key=lambda region: budget.excess(pressures[region.place]))
-    pressure = pressures[region.place]
+    budget = _next_budget(result)
+    if budget is None:
+        return None
+    program = result.program
+    region = max(program.regions, key=lambda region: budget.excess(result.pressures[region.place]))
+    pressure = result.pressures[region.place]
     bank = fullest_bank(pressure, budget)
-    position = program.peaks[bank].peak_position(region)
-    row, free, others = program.at(position), 0, Counter[str]()
-    for reg, register_class in enumerate(program.registers.classes):
-        if program.defs[reg] and register_class.bank == bank:
-            defined = row.def_lanes(reg) & register_class.lanes if row else 0
-            count = count_dwords(program.lanes_before(reg, position) | defined)
-            if stage.rematerializer.origins.get(reg, reg) in recomputable:
-                free += count
-            elif count:
-                others[program.defs[reg][-1].shape.opcode] += count
-    excess = budget.vector_excess(pressure) if bank else budget.sgpr_excess(pressure)
-    return {
-        "region": region.index,
-        "bank": BANKS[bank],
-        "allowed": max(pressure[bank] - excess, 0),
-        "live": pressure[bank],
-        "recomputable": free,
-        "others": [{"opcode": opcode, "registers": count} for opcode, count in others.most_common()],
-    }
+    could_go = 0
+    others = Counter[str]()
+    for reg, count in _counted_at(program, program.peaks[bank].peak_position(region), bank):
+        if result.origins.get(reg, reg) in recomputable:
+            could_go += count
+        elif count:
+            others[program.defs[reg][-1].shape.opcode] += count
+    return Obstacle(
+        region=region.index,
+        bank=bank,
+        allowed=max(pressure[bank] - bank_excess(budget, pressure, bank), 0),
+        live=pressure[bank],
+        recomputable=could_go,
+        others=dict(others.most_common()),
+    )
+
+
+def _next_budget(result: StageResult) -> Budget | None:
+    limits = result.given.limits
+    if limits.spill_budget.worst_excess(result.pressures):
+        return limits.spill_budget
+    if result.occupancy >= limits.wave_cap:
+        return None
+    return limits.subtarget.exact_budget_for_waves(result.occupancy + 1)
+
+
+def _counted_at(program: Program, position: Position, bank: Bank) -> Iterator[tuple[Reg, int]]:
+    """Each register of a bank, and what it adds to the pressure there."""
+    row = program.at(position)
+    for number, register_class in enumerate(program.registers.classes):
+        reg = Reg(number)
+        if program.defs[reg] and register_class.bank is bank:
+            defined = row.def_lanes(reg) & register_class.lanes if row else NO_LANES
+            yield reg, count_dwords(program.lanes_before(reg, position) | defined)

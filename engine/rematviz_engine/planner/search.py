@@ -199,7 +199,7 @@ class Search:
         helps = _growth_at(trial.changes, bank, probe) < 0
         if helps and self._is_safe(roles) and self._commit_if_fits(trial.changes, allowed_excess):
             for root in estimate.roots.intersection(roles):
-                self._copies += len(estimate.chain_of(root)) * len(self.probes.rules.users(root))
+                self._copies += len(estimate.chain_of(root)) * len(self.probes.def_use.users(root))
         else:
             estimate.set_roles(trial.old_roles)
 
@@ -340,7 +340,7 @@ class Search:
 
     def _work(self, root: Reg, instructions: int) -> int:
         frequencies = self.probes.program.frequencies
-        return instructions * sum(frequencies[user.block] for user in self.probes.rules.users(root))
+        return instructions * sum(frequencies[user.block] for user in self.probes.def_use.users(root))
 
     # Giving back what the limits have room for
 

@@ -1,1 +1,1 @@
-"""What an analysis leaves behind, and how to read any step from it without parsing again."""
+"""What an analysis leaves behind, how it is stored, and how to read any step without parsing again."""

@@ -1,17 +1,24 @@
-"""The JSON of an analysis. Stored results are never rewritten, so a key added here must be `NotRequired`."""
+"""The JSON of an analysis. Its class names are those of the OpenAPI document.
 
+Stored results are never rewritten, so a key added here must be `NotRequired`.
+"""
+
+from collections.abc import Sequence
 from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.pressure import Budget, Pressure
 
-Objective = Literal["raise-occupancy", "reduce-spilling", "none"]
-Outcome = Literal["unchanged", "kept", "rolled-back"]
-StepKind = Literal["objective", "reject", "round", "rematerialize", "stale", "recount", "give-up", "keep", "rollback"]
-Bank = Literal["sgpr", "arch_vgpr", "agpr"]
-BANKS: tuple[Bank, ...] = ("sgpr", "arch_vgpr", "agpr")
-BANK_NAMES: dict[str, str] = {"sgpr": "SGPR", "arch_vgpr": "VGPR", "agpr": "AGPR"}
+BankKey = Literal["sgpr", "arch_vgpr", "agpr"]
+BANK_KEYS: tuple[BankKey, ...] = ("sgpr", "arch_vgpr", "agpr")  # by `Bank`
+BANK_OF_KEY = dict(zip(BANK_KEYS, Bank, strict=True))
+
+OutcomeKey = Literal["unchanged", "kept", "rolled-back"]
+ReferenceKind = Literal["register", "region", "step", "line"]
+Cap = Literal["lds", "work-group-size", "waves-per-eu", "hardware"]
+Resource = Literal["vgpr", "sgpr", Cap]
 
 
 class Counts(TypedDict):
@@ -22,8 +29,9 @@ class Counts(TypedDict):
     agpr: int
 
 
-def counts(pressure: tuple[int, int, int]) -> Counts:
-    return {"sgpr": pressure[0], "arch_vgpr": pressure[1], "agpr": pressure[2]}
+def counts(by_bank: Sequence[int]) -> Counts:
+    sgpr, arch_vgpr, agpr = by_bank
+    return {"sgpr": sgpr, "arch_vgpr": arch_vgpr, "agpr": agpr}
 
 
 def pressure_of(counted: Counts) -> Pressure:
@@ -36,6 +44,14 @@ class BudgetInfo(Counts):
     unified: int | None
 
 
+def budget_info(budget: Budget) -> BudgetInfo:
+    return {"sgpr": budget.sgpr, "arch_vgpr": budget.vgpr, "agpr": budget.vgpr, "unified": budget.unified}
+
+
+def budget_of(info: BudgetInfo) -> Budget:
+    return Budget(info["sgpr"], info["arch_vgpr"], info["unified"])
+
+
 class Occupancy(TypedDict):
     """Waves per EU. `before` and `after` are true; `start`, `goal` and `recorded` are the modelled LLVM's."""
 
@@ -44,6 +60,15 @@ class Occupancy(TypedDict):
     recorded: int | None
     start: int | None
     goal: int | None
+
+
+class Reference(TypedDict):
+    """The characters of a sentence from `start` up to `end` name a register, a region, a step or a line."""
+
+    start: int
+    end: int
+    kind: ReferenceKind
+    target: str
 
 
 class Finding(TypedDict):
@@ -55,6 +80,7 @@ class Finding(TypedDict):
     operand: NotRequired[str]
     line: NotRequired[int]
     column: NotRequired[int]
+    references: NotRequired[list[Reference]]
 
 
 class Setting(TypedDict):
@@ -97,8 +123,8 @@ class BlockInfo(TypedDict):
 class Limiter(TypedDict):
     """What holds occupancy where it is after the stage, and what the next wave would take."""
 
-    resource: Literal["vgpr", "sgpr", "lds", "work-group-size", "waves-per-eu", "hardware"]
-    bank: Bank
+    resource: Resource
+    bank: BankKey
     region: int
     line: int
     row: float
@@ -141,35 +167,21 @@ class Obstacle(TypedDict):
     """Why `best` found no way to the next wave, or out of spilling."""
 
     region: int
-    bank: Bank
+    bank: BankKey
     allowed: int
     live: int
     recomputable: int
     others: list[OpcodeShare]
 
 
-class FunctionSummary(TypedDict):
-    name: str
-    key: str
-    status: Literal["analysed", "allocated", "failed"]
-    verdict: str
-    explanation: str
-    order: Literal["as-is", "llc", "log"]
-    order_note: str
-    decided_by: Literal["engine", "log", "diff"]
-    objective: Objective
-    outcome: Outcome
+class Figures(TypedDict):
+    objective: Literal["raise-occupancy", "reduce-spilling", "none"]
+    outcome: OutcomeKey
     occupancy: Occupancy
-    compiler: CompilerInfo | None
-    findings: list[Finding]
     regions: list[RegionInfo]
     step_count: int
     target: str | None
-    policy: str
-    policy_description: str
-    switches: list[str]
     rules: list[str]
-    settings: list[Setting]
     budget: BudgetInfo | None
     spill_budget: BudgetInfo | None
     spill_excess: list[int]
@@ -182,8 +194,29 @@ class FunctionSummary(TypedDict):
     moved: list[str]
     rejections: dict[str, int]
     first_change: int | None
-    has_later_dump: bool
     unknown_opcodes: list[str]
+
+
+class FunctionSummary(Figures):
+    """Its sentences are stored as they were made, so that a quotation stays true of its permalink."""
+
+    name: str
+    key: str
+    status: Literal["analysed", "allocated", "failed"]
+    verdict: str
+    verdict_references: NotRequired[list[Reference]]
+    explanation: str
+    explanation_references: NotRequired[list[Reference]]
+    order: Literal["as-is", "llc", "log"]
+    order_note: str
+    decided_by: Literal["engine", "log", "diff"]
+    compiler: CompilerInfo | None
+    findings: list[Finding]
+    policy: str
+    policy_description: str
+    switches: list[str]
+    settings: list[Setting]
+    has_later_dump: bool
 
 
 class Score(TypedDict):
@@ -202,7 +235,7 @@ class RegionChange(TypedDict):
 
 
 class StepDetail(TypedDict, total=False):
-    """Lists of regions and copies are cut at 24. Each has a count of the whole, which older analyses may lack."""
+    """Lists of regions and copies are cut at 24. Each has a count of the whole."""
 
     note: str
     regions: list[int]
@@ -211,7 +244,7 @@ class StepDetail(TypedDict, total=False):
     peak_before: Counts
     peak_after: Counts
     peak_row: float
-    bank: Bank
+    bank: BankKey
     to_go: int
     copies: list[str]
     chain: list[str]

@@ -1,24 +1,32 @@
 """The function at any step: its rows with the edits so far laid over them.
 
-A *state* is a number of edits applied. The cost of a question follows the rows asked about, hardly the number of edits,
-and never the size of the function.
+A *state* is a number of edits applied. The cost of a question follows the rows asked about, hardly
+the number of edits, and never the size of the function.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import ceil, floor
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import NamedTuple, TypeVar
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.mir.printer import print_function
+from rematviz_engine.record.function_record import EditRecord, FunctionRecord, RegisterRecord, Row
 from rematviz_engine.record.pressure_changes import BankSpan, PressureChanges
-from rematviz_engine.record.tables import EditRecord, FunctionRecord, RegisterRecord, Row
+from rematviz_engine.remat.events import Event
+from rematviz_engine.target.lanes import NO_LANES, LaneMask
 from rematviz_engine.target.pressure import Pressure
 
 _Value = TypeVar("_Value")
+_Versions = list[tuple[int, _Value]]  # each with the state from which it holds
+
+
+class Mentions(NamedTuple):
+    defs: list[Position]
+    uses: list[Position]
 
 
 class _Lengths(NamedTuple):
@@ -32,12 +40,17 @@ def _as_of(versions: Sequence[tuple[int, _Value]], state: int) -> tuple[int, _Va
     return versions[at - 1] if at else None
 
 
+def _count_between(ordered: list[Position], above: Position, below: Position) -> int:
+    return bisect_left(ordered, below) - bisect_right(ordered, above)
+
+
 class Timeline:
     def __init__(self, record: FunctionRecord) -> None:
         self.record = record
         self.final = len(record.edits)
-        self._rows: dict[Position, list[tuple[int, Row | None]]] = {}
-        self._ranges: dict[Reg, list[tuple[int, LiveRange]]] = {}
+        self.changing_steps: list[int] = []  # the step of each edit
+        self._rows: dict[Position, _Versions[Row | None]] = {}
+        self._ranges: dict[Reg, _Versions[LiveRange]] = {}
         self._added_mentions: dict[Reg, set[Position]] = {}
         # These three grow with each edit, and `_lengths` has their lengths in each state.
         self._filled: list[Position] = []
@@ -52,7 +65,9 @@ class Timeline:
         self._inserted = sorted(position for position in self._rows if position != int(position))
 
     def _index(self, state: int, edit: EditRecord) -> None:
-        added, removed = {position: Row(*row) for position, row in edit.added}, set(edit.removed)
+        added = dict(edit.added)
+        removed = set(edit.removed)
+        self.changing_steps.append(edit.step)
         self._filled += added.keys() - removed
         self._emptied += removed - added.keys()
         for position in removed.union(added):
@@ -63,6 +78,16 @@ class Timeline:
         for reg, live in edit.ranges:
             self._ranges.setdefault(reg, []).append((state, live))
 
+    def event(self, step: int) -> Event:
+        return self.record.steps[step - 1]
+
+    def state_before(self, step: int) -> int:
+        return bisect_left(self.changing_steps, step)
+
+    def state_after(self, step: int) -> int:
+        """Step 0 stands for the stage's entry."""
+        return bisect_right(self.changing_steps, step)
+
     def row(self, position: Position, state: int) -> Row | None:
         if version := _as_of(self._rows.get(position, ()), state):
             return version[1]
@@ -70,39 +95,44 @@ class Timeline:
 
     def positions(self, first: Position, last: Position, states: Sequence[int]) -> list[Position]:
         """Those from `first` to `last` that hold a row in any of the states."""
+
+        def is_filled(position: Position) -> bool:
+            return position not in self._rows or any(self.row(position, state) for state in states)
+
         inserted = self._inserted[bisect_left(self._inserted, first) : bisect_right(self._inserted, last)]
         original = range(max(ceil(first), 0), min(int(last) + 1, len(self.record.rows)))
-        return sorted(
-            at for at in (*original, *inserted) if at not in self._rows or any(self.row(at, each) for each in states)
-        )
+        return sorted(filter(is_filled, (*original, *inserted)))
 
     def counter(self, before: int, after: int) -> Callable[[Position, Position], int]:
         """Counts the `positions` of two states strictly between two positions, without reading any row."""
-        first, last = self._lengths[before], self._lengths[after]
-        new = Counter(self._filled[first.filled : last.filled]) - Counter(self._emptied[first.emptied : last.emptied])
-        filled, emptied = sorted([*self._filled[: first.filled], *new]), sorted(self._emptied[: first.emptied])
+        first = self._lengths[before]
+        last = self._lengths[after]
+        filled_between = Counter(self._filled[first.filled : last.filled])
+        emptied_between = Counter(self._emptied[first.emptied : last.emptied])
+        filled = sorted([*self._filled[: first.filled], *(filled_between - emptied_between)])
+        emptied = sorted(self._emptied[: first.emptied])
 
         def count(above: Position, below: Position) -> int:
-            gained, lost = (bisect_left(each, below) - bisect_right(each, above) for each in (filled, emptied))
-            return max(ceil(below) - floor(above) - 1, 0) + gained - lost
+            original = max(ceil(below) - floor(above) - 1, 0)
+            return original + _count_between(filled, above, below) - _count_between(emptied, above, below)
 
         return count
 
     def pressures(self, positions: Sequence[Position], state: int) -> list[Pressure]:
         """At sorted positions. Where the state has no row, it is the pressure in the gap."""
-        rows = self.record.rows
-
-        def at_entry(at: Position) -> Sequence[int]:
-            if at == int(at):
-                return rows[int(at)].at
-            return rows[ceil(at)].above if ceil(at) < len(rows) else (0, 0, 0)
-
         changes = zip(*self._changes.at(positions, self._lengths[state].spans), strict=True)
-        pairs = zip(map(at_entry, positions), changes, strict=True)
-        return [Pressure(s + ds, v + dv, a + da) for (s, v, a), (ds, dv, da) in pairs]
+        at_entry = map(self._pressure_at_entry, positions)
+        return [Pressure(*map(add, base, change)) for base, change in zip(at_entry, changes, strict=True)]
 
-    def even_change(self, above: Position, below: Position, before: int, after: int) -> tuple[int, int, int] | None:
-        """By how much each bank changes between two states, if that is the same at every row between two positions."""
+    def _pressure_at_entry(self, position: Position) -> Sequence[int]:
+        rows = self.record.rows
+        below = ceil(position)
+        if below == position:
+            return rows[below].at
+        return rows[below].above if below < len(rows) else Pressure(0, 0, 0)
+
+    def even_change(self, above: Position, below: Position, before: int, after: int) -> Pressure | None:
+        """Each bank's change between two states, if that is the same at every row between two positions."""
         return self._changes.if_even(above, below, self._lengths[before].spans, self._lengths[after].spans)
 
     def register(self, reg: Reg) -> RegisterRecord:
@@ -113,23 +143,27 @@ class Timeline:
 
     def live_range(self, reg: Reg, state: int) -> LiveRange:
         version = _as_of(self._ranges.get(reg, ()), state)
-        return [(start, end, lanes) for start, end, lanes in (version[1] if version else self.register(reg).segments)]
+        return version[1] if version else self.register(reg).segments
 
-    def mentions(self, reg: Reg, state: int) -> tuple[list[Position], list[Position]]:
-        """Where a register is defined, and where it is used."""
+    def mentions(self, reg: Reg, state: int) -> Mentions:
         record = self.register(reg)
-        defs, uses = ({at for at in found if at not in self._rows} for found in (record.defs, record.uses))
-        for at in {*record.defs, *record.uses, *self._added_mentions.get(reg, ())}.intersection(self._rows):
-            if row := self.row(at, state):
-                for slot, named in enumerate(row.regs):
-                    if named == reg:
-                        (defs if row.defines(slot) else uses).add(at)
-        return sorted(defs), sorted(uses)
+        defs = {position for position in record.defs if position not in self._rows}
+        uses = {position for position in record.uses if position not in self._rows}
+        for position in {*record.defs, *record.uses, *self._added_mentions.get(reg, ())}:
+            row = self.row(position, state) if position in self._rows else None
+            if row is None:
+                continue
+            are_defs = [row.defines(slot) for slot, named in enumerate(row.regs) if named == reg]
+            if any(are_defs):
+                defs.add(position)
+            if not all(are_defs):
+                uses.add(position)
+        return Mentions(sorted(defs), sorted(uses))
 
-    def counted_at(self, position: Position, state: int) -> dict[Reg, int]:
-        """The lanes that add up to the pressure at an instruction: those live before it, and those it defines."""
+    def counted_at(self, position: Position, state: int) -> dict[Reg, LaneMask]:
+        """The lanes that add up to the pressure at a row: those live before it, and those it defines."""
         lanes = {
-            reg: live
+            Reg(reg): live
             for reg, segments in enumerate(self.record.index[0].segments)
             if segments and segments[0][0] < position
             for start, end, live in segments
@@ -138,15 +172,15 @@ class Timeline:
         for reg in self._ranges:
             lanes[reg] = lanes_before(self.live_range(reg, state), position)
         for reg, defined in self.defined_at(position, state).items():
-            lanes[reg] = lanes.get(reg, 0) | defined
+            lanes[reg] = lanes.get(reg, NO_LANES) | defined
         return {reg: live for reg, live in lanes.items() if live}
 
-    def defined_at(self, position: Position, state: int) -> dict[Reg, int]:
-        lanes: dict[Reg, int] = {}
+    def defined_at(self, position: Position, state: int) -> dict[Reg, LaneMask]:
+        lanes: dict[Reg, LaneMask] = {}
         if row := self.row(position, state):
             for slot, defined in row.defs:
                 reg = row.regs[slot]
-                lanes[reg] = lanes.get(reg, 0) | (defined & self.register(reg).lanes)
+                lanes[reg] = lanes.get(reg, NO_LANES) | (defined & self.register(reg).lanes)
         return lanes
 
     def instruction_pressures(self) -> list[Pressure]:
@@ -154,8 +188,9 @@ class Timeline:
         return [Pressure(*row.at) for row in self.record.rows if not row.is_label and not row.is_debug]
 
     def mir(self, state: int) -> str:
-        versions = {position: _as_of(versions, state) for position, versions in self._rows.items()}
-        changes = {
-            position: version[1].text if version[1] else None for position, version in versions.items() if version
-        }
+        changes: dict[Position, str | None] = {}
+        for position, versions in self._rows.items():
+            if version := _as_of(versions, state):
+                _, row = version
+                changes[position] = row.text if row else None
         return print_function(self.record.layout[0], [row.text for row in self.record.rows], changes)

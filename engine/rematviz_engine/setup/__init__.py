@@ -1,1 +1,1 @@
-"""Options, policies, and the target settings that they and the file give a function."""
+"""The options, and the target settings that they and the file give a function."""

@@ -1,12 +1,15 @@
 """What the user chose."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rematviz_engine.errors import InputError, suggest
-from rematviz_engine.setup.policies import DEFAULT_POLICY, Policy, resolve_policy
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, integers
 from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
+
+DEFAULT_POLICY = "llvm-24-6bc4aaf6"
 
 _TRIPLE = re.compile(r"(amdgcn|amdgpu[0-9a-z.]{0,10})(-[A-Za-z0-9_.]{0,20}){0,3}")
 _FEATURES = re.compile(r"[+-]?[A-Za-z0-9][A-Za-z0-9_.-]{0,60}")
@@ -35,35 +38,49 @@ class Options:
     already_scheduled: bool = False
 
 
-def check_options(options: Options) -> Policy:
+def check_options(options: Options) -> None:
+    """All but the policy and its switches, and what depends on the function."""
     if options.target:
         parse_target(options.target)
     if options.triple:
         check_triple(options.triple)
     parse_features(options.features or "")
-    waves = integers(options.waves_per_eu)
-    both = {name.removeprefix("%") for name in options.force} & {name.removeprefix("%") for name in options.forbid}
-    for valid, message in (
-        (options.wave_size in (None, 32, 64), "The wave size must be 32 or 64."),
-        (0 <= (options.lds or 0) < 2**32, "LDS must be a number of bytes."),
-        (_within(options.work_group_size, MAX_WORK_GROUP_SIZE), "The work-group size must be from 1 to 1024."),
-        (_within(options.goal, _MOST_WAVES), f"The goal must be from 1 to {_MOST_WAVES} waves."),
-        (
-            options.waves_per_eu is None or (len(waves) in (1, 2) and 1 <= waves[0] <= waves[-1] <= _MOST_WAVES),
-            "Waves per EU must be MIN or MIN,MAX, such as 2,4.",
-        ),
-        (not both, f"%{min(both, default='')} is both forced and forbidden."),
-    ):
-        if not valid:
-            raise InputError(message, "invalid-option")
-    return resolve_policy(options.policy, options.enable, options.disable)
+    _require(options.wave_size in (None, 32, 64), "The wave size must be 32 or 64.")
+    _require(0 <= (options.lds or 0) < 2**32, "LDS must be a number of bytes.")
+    _require(_within(options.work_group_size, MAX_WORK_GROUP_SIZE), "The work-group size must be from 1 to 1024.")
+    _require(_within(options.goal, _MOST_WAVES), f"The goal must be from 1 to {_MOST_WAVES} waves.")
+    _require(_is_wave_range(options.waves_per_eu), "Waves per EU must be MIN or MIN,MAX, such as 2,4.")
+    both = set(register_names(options.force)) & set(register_names(options.forbid))
+    _require(not both, f"%{min(both, default='')} is both forced and forbidden.")
+
+
+def register_names(given: Iterable[str]) -> list[str]:
+    """Each once, and without its `%`."""
+    return list(dict.fromkeys(name.removeprefix("%") for name in given))
+
+
+def _require(is_valid: bool, message: str) -> None:
+    if not is_valid:
+        raise InputError(message, "invalid-option")
 
 
 def _within(value: int | None, most: int) -> bool:
     return value is None or 1 <= value <= most
 
 
-def parse_target(target: str) -> tuple[str, list[str]]:
+def _is_wave_range(text: str | None) -> bool:
+    if text is None:
+        return True
+    waves = integers(text)
+    return len(waves) in (1, 2) and 1 <= waves[0] <= waves[-1] <= _MOST_WAVES
+
+
+class Target(NamedTuple):
+    processor: str
+    features: list[str]
+
+
+def parse_target(target: str) -> Target:
     """`GFX90A:xnack+` gives `gfx90a` and `+xnack`."""
     name, *flags = target.strip().lower().split(":")
     name = CODE_NAMES.get(name, name)
@@ -72,7 +89,7 @@ def parse_target(target: str) -> tuple[str, list[str]]:
         raise InputError(f"Unknown processor {name[:60]}.{hint}", "unknown-target")
     if not all(re.fullmatch(r"(xnack|sramecc)[+-]", flag) for flag in flags):
         raise InputError("A target takes only xnack and sramecc, as in gfx90a:xnack+.", "unknown-target")
-    return name, [flag[-1] + flag[:-1] for flag in flags]
+    return Target(name, [flag[-1] + flag[:-1] for flag in flags])
 
 
 def check_triple(triple: str) -> str:

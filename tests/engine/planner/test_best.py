@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.planner import best
+from rematviz_engine.planner import choice
 from tests.support import BALLAST, CASES, LLVM_POLICIES, USE_BALLAST, case, codes, kernel, mir, run
 from tools.differential.generator import generate
 from tools.differential.oracles import printed_pressures, run_llc
@@ -68,7 +68,7 @@ def few_candidates(seed, recomputed=()):
 @pytest.mark.parametrize("seed", range(25))
 def test_equal_to_exhaustive_search(seed, searches_only, monkeypatch):
     if searches_only:
-        monkeypatch.setattr(best, "MOST_FOR_EXHAUSTIVE_SEARCH", 0)
+        monkeypatch.setattr(choice, "MOST_FOR_EXHAUSTIVE_SEARCH", 0)
     subsets = ([reg for reg, chosen in enumerate(choice, 2) if chosen] for choice in product((0, 1), repeat=5))
     reachable = max(run(few_candidates(seed, each), already_scheduled=True)["occupancy"]["before"] for each in subsets)
     assert run(few_candidates(seed), policy="best")["occupancy"]["after"] == reachable

@@ -1,7 +1,7 @@
 """The record's pressure at any step is that of the code at that step."""
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.target.tables import count_dwords
+from rematviz_engine.target.lanes import count_dwords
 from tests.engine.generated import SETUPS, each_seed
 from tools.differential.generator import generate
 

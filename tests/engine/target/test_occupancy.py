@@ -5,7 +5,8 @@ import pytest
 from rematviz_engine.target.limits import compute_limits
 from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.target.processors import PROCESSORS, processor_of_triple
-from rematviz_engine.target.subtarget import LLVM_22, LLVM_24, Subtarget
+from rematviz_engine.target.releases import LLVM_22, LLVM_24
+from rematviz_engine.target.subtarget import Subtarget
 from tests.support import DATA
 
 

@@ -1,6 +1,9 @@
 import pytest
 
-from rematviz_engine.target.tables import AV, SGPR, opcodes, register_classes, sub_register_indices
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.opcodes import opcodes
+from rematviz_engine.target.registers import register_classes, sub_register_indices
+from rematviz_engine.target.releases import LLVM_22, LLVM_24
 
 
 @pytest.mark.parametrize(
@@ -16,20 +19,20 @@ from rematviz_engine.target.tables import AV, SGPR, opcodes, register_classes, s
     ],
 )
 def test_the_flag_bits_mean_what_the_table_generator_assumes(opcode, traits):
-    assert opcodes(22)[opcode].traits == opcodes(24)[opcode].traits == traits
+    assert opcodes(LLVM_22)[opcode].traits == opcodes(LLVM_24)[opcode].traits == traits
 
 
 def test_compares_become_rematerializable_in_llvm_24():
-    assert "rematerializable" not in opcodes(22)["V_CMP_EQ_U32_e64"].traits
-    assert "rematerializable" in opcodes(24)["V_CMP_EQ_U32_e64"].traits
+    assert "rematerializable" not in opcodes(LLVM_22)["V_CMP_EQ_U32_e64"].traits
+    assert "rematerializable" in opcodes(LLVM_24)["V_CMP_EQ_U32_e64"].traits
 
 
 def test_classes_and_indices():
     classes = register_classes()
     indices = sub_register_indices()
     assert classes["vreg_128"].lanes == 0xFF
-    assert classes["av_64"].bank == AV
-    assert classes["sreg_64_xexec"].bank == SGPR
+    assert classes["av_64"].is_av
+    assert classes["sreg_64_xexec"].bank is Bank.SGPR
     assert indices["hi16"].lanes == 0x1
     assert indices["sub1_sub2"].lanes == 0x3C
     assert classes["vreg_128"].has_index(indices["sub1_sub2"])

@@ -4,7 +4,7 @@ import lzma
 
 import pytest
 
-from rematviz_engine.replay.log import condense_log
+from rematviz_engine.toolchain.log import condense_log
 from tests.support import codes, form, message_of, moves, path_of, run
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rematviz_engine.replay.compiler import CompilerError
+from rematviz_engine.toolchain.compiler import CompilerError
 from tests.support import case, codes, message_of, mir, scheduled
 
 

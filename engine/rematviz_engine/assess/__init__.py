@@ -1,0 +1,1 @@
+"""What a finished run amounts to: its figures, its warnings, and how it stands to a real compiler."""

@@ -1,0 +1,104 @@
+"""Hold a policy's decisions against a real compiler's, and find wherever they part."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rematviz_engine.assess import warnings
+from rematviz_engine.assess.warnings import LogDifference
+from rematviz_engine.findings import Finding
+from rematviz_engine.mir.machine_function import Reg, spelling
+from rematviz_engine.record.amounts import amount
+from rematviz_engine.remat.objective import ObjectiveKind
+from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.remat.result import Outcome, StageResult
+from rematviz_engine.toolchain.log import LoggedStage
+from rematviz_engine.toolchain.outcome import CompilerOutcome, stretches
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Agreement:
+    """Registers are named as the text spells them."""
+
+    outcome: CompilerOutcome
+    occupancy: int | None  # the true one of the compiler's output
+    moved: Sequence[str]
+    only_compiler: Sequence[str]
+    only_policy: Sequence[str]
+
+    @property
+    def has_same_moves(self) -> bool:
+        return not self.only_compiler and not self.only_policy
+
+
+def compare_moves(outcome: CompilerOutcome, policy: Policy, own: StageResult) -> Agreement:
+    """`own` is the policy's run."""
+    theirs = spelled(own, outcome.moved)
+    ours = spelled(own, own.moved)
+    invisible = spelled(own, _moves_within_a_stretch(own)) if policy.conventions.copy_keeps_number else []
+    moved_by_policy = set(ours)
+    accounted_for = {*theirs, *invisible}
+    return Agreement(
+        outcome=outcome,
+        occupancy=own.given.limits.occupancy(outcome.pressures) if outcome.pressures else None,
+        moved=theirs,
+        only_compiler=[name for name in theirs if name not in moved_by_policy],
+        only_policy=[name for name in ours if name not in accounted_for],
+    )
+
+
+def spelled(stage: StageResult, regs: Sequence[Reg]) -> list[str]:
+    return [spelling(stage.program.registers.names[reg]) for reg in regs]
+
+
+def _moves_within_a_stretch(own: StageResult) -> list[Reg]:
+    """A def that keeps its number and stays between the same boundaries looks merely rescheduled."""
+    places = stretches(own.program.function)
+    defs = own.given.program.defs
+    return [move.reg for move in own.moves if places[int(defs[move.reg][0].position)] == places[int(move.groups[0][0])]]
+
+
+def about_disagreement(agreement: Agreement, own: StageResult) -> Iterator[Finding]:
+    if not agreement.has_same_moves:
+        yield warnings.CompilerDisagrees(agreement.only_compiler, agreement.only_policy)
+    theirs = agreement.outcome.recorded_occupancy
+    ours = own.recorded_occupancy
+    if theirs and ours and theirs != ours:
+        yield warnings.CompilerRecordsOther(theirs, ours)
+
+
+def about_rescheduling(agreement: Agreement, stage: StageResult) -> Iterator[Finding]:
+    """`stage` must have the compiler's moves, so that only the order can be to blame."""
+    theirs = agreement.outcome.pressures
+    spill_budget = stage.given.limits.spill_budget
+    if not agreement.occupancy:
+        return
+    if agreement.occupancy < stage.occupancy:
+        budget = stage.given.subtarget.exact_budget_for_waves(stage.occupancy)
+    elif spill_budget.worst_excess(theirs) > spill_budget.worst_excess(stage.pressures):
+        budget = spill_budget
+    else:
+        return
+    worst = max(stage.program.regions.by_index, key=lambda region: budget.excess(theirs[region.index]))
+    after = amount(theirs[worst.index], budget)
+    before = amount(stage.pressures[worst.place], budget, like=theirs[worst.index])
+    yield warnings.RescheduleWorse(worst.index, before.used, after.used, after.unit, agreement.occupancy)
+
+
+def about_log(logged: LoggedStage, replayed: StageResult, own: StageResult) -> Iterator[Finding]:
+    if differences := list(_differences(logged, replayed, own)):
+        yield warnings.LogDisagrees(differences)
+
+
+def _differences(logged: LoggedStage, replayed: StageResult, own: StageResult) -> Iterator[LogDifference]:
+    budget = replayed.objective.budget
+    if logged.budget and logged.budget != (budget.sgpr, budget.vgpr):
+        yield warnings.OtherBudget(logged.budget, budget)
+    if logged.objective != own.objective.kind:
+        yield warnings.OtherObjective(ObjectiveKind(logged.objective), own.objective.kind)
+    if logged.moves and logged.rolled_back != (own.outcome is Outcome.ROLLED_BACK):
+        yield warnings.OtherOutcome(logged.rolled_back)
+    for region in replayed.program.regions.by_index:
+        theirs = logged.targets.get(region.index)
+        ours = replayed.belief.pressures[region.place]
+        if theirs and theirs != ours:
+            yield warnings.OtherCount(region.index, theirs, ours)

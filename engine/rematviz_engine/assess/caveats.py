@@ -1,0 +1,108 @@
+"""Find the warnings that follow from a run alone."""
+
+from collections.abc import Iterator
+from itertools import compress, count
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.analysis.regions import Region
+from rematviz_engine.assess import warnings
+from rematviz_engine.assess.warnings import BundleMiscount, Miscount, SeparatePeaks, StaleLiveIns
+from rematviz_engine.findings import Finding
+from rematviz_engine.mir.machine_function import Function, Reg, spelling
+from rematviz_engine.record.schema import BANK_OF_KEY, Figures
+from rematviz_engine.remat.result import StageResult
+from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.opcodes import opcodes
+from rematviz_engine.target.releases import Release
+
+_PHYSICAL_PREFIXES = {Bank.SGPR: "sgpr", Bank.ARCH_VGPR: "vgpr", Bank.AGPR: "agpr"}
+
+
+def opcodes_used(function: Function) -> set[str]:
+    names = {member.opcode for shape in function.shapes for member in shape.members or [shape]}
+    return names - {""}  # a label's
+
+
+def unknown_opcodes(function: Function, release: Release) -> list[str]:
+    known = opcodes(release)
+    return sorted(name for name in opcodes_used(function) if name not in known)
+
+
+def about_the_input(given: StageInput) -> Iterator[Finding]:
+    function = given.program.function
+    release = given.subtarget.release
+    if given.settings.retargeted:
+        yield warnings.Retargeted(given.settings.retargeted)
+    if unknown := unknown_opcodes(function, release):
+        affected = sum(rows for shape, rows in function.shapes.items() if shape.opcode in unknown)
+        yield warnings.UnknownOpcodes(release.major, unknown, affected)
+    if "PHI" in opcodes_used(function):
+        yield warnings.SsaForm(given.subtarget.processor.name)
+    if undefined := _read_but_never_defined(given.program):
+        yield warnings.UndefinedRegisters(undefined)
+
+
+def _read_but_never_defined(program: Program) -> list[str]:
+    used = compress(map(Reg, count()), program.users)
+    return [
+        spelling(program.registers.names[reg])
+        for reg in used
+        if not program.defs[reg] and any(row.read_lanes(reg) for row in program.users[reg])
+    ]
+
+
+def about_llvms_counts(stage: StageResult) -> Iterator[Finding]:
+    miscounted: dict[type[Miscount], list[Region]] = {StaleLiveIns: [], SeparatePeaks: [], BundleMiscount: []}
+    for region in stage.given.program.regions.by_index:
+        if cause := _cause_of_miscount(stage, region):
+            miscounted[cause].append(region)
+    for cause, regions in miscounted.items():
+        if regions:
+            yield _describe_miscount(stage, cause, regions)
+
+
+def _cause_of_miscount(stage: StageResult, region: Region) -> type[Miscount] | None:
+    program = stage.given.program
+    counted = stage.belief.pressures[region.place]
+    if counted == program.pressure(region):
+        return None
+    if counted == program.tracked_pressure(region):
+        return SeparatePeaks
+    return StaleLiveIns if stage.belief.stale_live_ins[region.place] else BundleMiscount
+
+
+def _describe_miscount(stage: StageResult, cause: type[Miscount], regions: list[Region]) -> Miscount:
+    program = stage.given.program
+    fullest = max(regions, key=lambda region: sum(stage.belief.pressures[region.place]))
+    counted = stage.belief.pressures[fullest.place]
+    live = program.pressure(fullest)
+    bank = max(Bank, key=lambda bank: abs(counted[bank] - live[bank]))
+    stale = sorted(stage.belief.stale_live_ins[fullest.place])
+    return cause(
+        regions=[region.index for region in regions],
+        fullest=fullest.index,
+        bank=bank,
+        counted=counted[bank],
+        live=live[bank],
+        stale_registers=[spelling(program.registers.names[reg]) for reg in stale],
+    )
+
+
+def about_recorded_occupancy(stage: StageResult) -> Iterator[Finding]:
+    """`amdgpu-waves-per-eu` is left out here, as LLVM may record more than it allows."""
+    by_registers = map(stage.given.subtarget.occupancy, set(stage.pressures))
+    reached = min([stage.given.limits.work_group_waves, *by_registers])
+    if stage.recorded_occupancy and stage.recorded_occupancy > reached:
+        yield warnings.OccupancyNotReached(stage.recorded_occupancy, stage.occupancy)
+
+
+def about_physical_registers(stage: StageResult, figures: Figures) -> Iterator[Finding]:
+    limiter = figures["limiter"]
+    if limiter is None:
+        return
+    bank = BANK_OF_KEY[limiter["bank"]]
+    peak = figures["regions"][limiter["region"]]["peak_rows"][limiter["bank"]]
+    live = stage.program.physical.general_registers_live(peak)
+    if in_bank := sum(name.startswith(_PHYSICAL_PREFIXES[bank]) for name in live):
+        yield warnings.PhysicalRegistersAtPeak(limiter["region"], bank, in_bank)

@@ -1,0 +1,158 @@
+"""Each way in which a figure may not mean what a reader takes it to mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rematviz_engine.findings import Finding
+from rematviz_engine.record.amounts import Unit
+from rematviz_engine.remat.objective import ObjectiveKind
+from rematviz_engine.setup.function_settings import Retargeting
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.pressure import Budget, Pressure
+from rematviz_engine.toolchain.log import LogGap, LoggedBudget
+from rematviz_engine.toolchain.scheduling import FailedRun
+
+
+@dataclass(frozen=True)
+class Retargeted(Finding):
+    code = "retargeted"
+    settings: Sequence[Retargeting]
+
+
+@dataclass(frozen=True)
+class UnknownOpcodes(Finding):
+    code = "unknown-opcode"
+    llvm_major: int
+    opcodes: Sequence[str]
+    instructions: int
+
+
+@dataclass(frozen=True)
+class SsaForm(Finding):
+    code = "ssa-form"
+    processor: str
+
+
+@dataclass(frozen=True)
+class UndefinedRegisters(Finding):
+    code = "undefined-register"
+    registers: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Miscount(Finding):
+    """LLVM's count of some regions is not the true one. The figures are those of the fullest."""
+
+    regions: Sequence[int]
+    fullest: int
+    bank: Bank
+    counted: int
+    live: int
+    stale_registers: Sequence[str]
+
+
+class StaleLiveIns(Miscount):
+    code = "stale-live-ins"
+
+
+class SeparatePeaks(Miscount):
+    code = "separate-peaks"
+
+
+class BundleMiscount(Miscount):
+    code = "bundle-miscount"
+
+
+@dataclass(frozen=True)
+class OccupancyNotReached(Finding):
+    code = "occupancy-not-reached"
+    recorded: int
+    reached: int
+
+
+@dataclass(frozen=True)
+class PhysicalRegistersAtPeak(Finding):
+    code = "physical-registers"
+    region: int
+    bank: Bank
+    count: int
+
+
+@dataclass(frozen=True)
+class CompilerFailed(Finding):
+    code = "compiler-failed"
+    run: FailedRun
+
+
+@dataclass(frozen=True)
+class IrReplaced(Finding):
+    code = "ir-replaced"
+
+
+@dataclass(frozen=True)
+class CompilerDisagrees(Finding):
+    code = "compiler-disagrees"
+    only_compiler: Sequence[str]
+    only_policy: Sequence[str]
+
+
+@dataclass(frozen=True)
+class CompilerRecordsOther(Finding):
+    code = "compiler-records-other"
+    theirs: int
+    ours: int
+
+
+@dataclass(frozen=True)
+class RescheduleWorse(Finding):
+    code = "reschedule-worse"
+    region: int
+    before: int
+    after: int
+    unit: Unit
+    occupancy: int
+
+
+class OtherBudget(NamedTuple):
+    logged: LoggedBudget
+    ours: Budget
+
+
+class OtherObjective(NamedTuple):
+    logged: ObjectiveKind
+    ours: ObjectiveKind
+
+
+class OtherOutcome(NamedTuple):
+    log_rolls_back: bool
+
+
+class OtherCount(NamedTuple):
+    region: int
+    logged: Pressure
+    ours: Pressure
+
+
+LogDifference = OtherBudget | OtherObjective | OtherOutcome | OtherCount
+
+
+@dataclass(frozen=True)
+class LogDisagrees(Finding):
+    code = "log-disagrees"
+    differences: Sequence[LogDifference]
+
+
+@dataclass(frozen=True)
+class LogIncomplete(Finding):
+    code = "log-incomplete"
+    gap: LogGap
+
+
+@dataclass(frozen=True)
+class UnmatchedInstructions(Finding):
+    code = "unmatched-instructions"
+    in_later: int
+    in_earlier: int
+    first_line: int
+    first_text: str

@@ -1,0 +1,81 @@
+"""A copy must be the pure operation that it stems from, and disturb nothing in its new place."""
+
+from collections.abc import Iterator
+
+from rematviz_engine.analysis.paths import find_between
+from rematviz_engine.checker import faults
+from rematviz_engine.checker.faults import Fault
+from rematviz_engine.checker.versions import Versions, cite
+from rematviz_engine.mir.lexing import fingerprint, memory_operands
+from rematviz_engine.mir.machine_function import Instruction
+from rematviz_engine.mir.scalar_loads import read_scalar_load
+from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand, Shape
+
+_UNREPEATABLE = {"store", "side-effects", "not-duplicable", "call", "terminator"}
+_PURE_PSEUDOS = {"COPY", "IMPLICIT_DEF", "REG_SEQUENCE"}
+_UNCHANGING_MEMORY = {"invariant", "constant-pool"}
+
+
+def check_copy(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    yield from _check_operation(versions, copy)
+    yield from _check_place(versions, copy)
+
+
+def _check_operation(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    original = versions.original(copy)
+    register = versions.spelling(original)
+    is_same = fingerprint(copy.text) == fingerprint(original.text)
+    is_narrowed_load = versions.load_shift(copy) is not None  # Its users' bytes are checked instead.
+    if not is_same and not is_narrowed_load:
+        yield faults.DifferentInstruction(versions.site(copy), register, copy.line)
+    if not _is_pure(copy.shape):
+        yield faults.ImpureCopy(versions.site(copy), register, copy.shape.opcode)
+    elif "load" in copy.shape.traits and not _loads_unchanging_memory(copy):
+        yield faults.MemoryMayChange(versions.site(copy), register)
+
+
+def _is_pure(shape: Shape) -> bool:
+    if shape.opcode in _PURE_PSEUDOS:
+        return True
+    if not shape.traits or shape.is_phi or shape.members:  # An unknown opcode has no traits.
+        return False
+    return shape.traits.isdisjoint(_UNREPEATABLE)
+
+
+def _loads_unchanging_memory(load: Instruction) -> bool:
+    accesses = memory_operands(load.text)
+    return bool(accesses) and all(words & _UNCHANGING_MEMORY for words in accesses)
+
+
+def _check_place(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    original = versions.original(copy)
+    register = versions.spelling(original)
+    physical = versions.before.physical
+    above = versions.before.function.rows[int(copy.position)]
+    if "terminator" in above.shape.traits:
+        yield faults.CopyAfterTerminator(versions.site(copy), register, above.line)
+    for operand in copy.shape.physical:
+        name = operand.physical or ""
+        if operand.is_def and (reader := physical.next_reader(name, copy.block, copy.position)):
+            clobbers = faults.CopyClobbersScc if name == "scc" else faults.CopyClobbers
+            yield clobbers(versions.site(copy), register, name, cite(reader))
+        if not operand.reads or _only_masks_lanes(versions, copy, operand):
+            continue
+        if writer := find_between(versions.now.flow, original, copy, physical.writers(name)):
+            yield faults.PhysicalInputChanged(versions.site(copy), register, name, cite(writer))
+
+
+def _only_masks_lanes(versions: Versions, copy: Instruction, operand: Operand) -> bool:
+    """EXEC decides which lanes a plain vector instruction writes, but not what it writes there."""
+    is_vector = versions.now.registers.classes[copy.regs[0]].bank.is_vector
+    is_per_lane = is_vector and "convergent" not in copy.shape.traits
+    return is_per_lane and operand.is_implicit and operand.physical in EXEC_REGISTERS
+
+
+def check_load_fits(versions: Versions, row: Instruction) -> Iterator[Fault]:
+    """For a row in its original place that has another opcode now."""
+    load = read_scalar_load(row.text)
+    result = versions.now.registers.classes[row.regs[0]]
+    if load and load.dwords * 32 != result.bits:
+        register = versions.spelling(row)
+        yield faults.ClassMismatch(versions.site(row), row.shape.opcode, load.dwords, register, result.name)

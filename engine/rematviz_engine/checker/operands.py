@@ -1,0 +1,104 @@
+"""Each operand must read the value that its original read."""
+
+from collections.abc import Iterator
+
+from rematviz_engine.analysis.paths import find_between
+from rematviz_engine.checker import faults
+from rematviz_engine.checker.faults import Fault, Read
+from rematviz_engine.checker.values import loaded_bytes, value_of
+from rematviz_engine.checker.versions import Versions, cite
+from rematviz_engine.mir.machine_function import Instruction, Reg
+
+
+def check_operands(versions: Versions, row: Instruction) -> Iterator[Fault]:
+    if row.shape.is_phi or len(row.regs) != len(versions.original(row).regs):
+        return
+    for slot, operand in enumerate(row.shape.slots):
+        if missing := _find_missing_lanes(versions, row, slot):
+            yield missing
+        elif operand.reads and not _is_untouched(versions, row, slot):
+            yield from _check_read(versions, row, slot)
+
+
+def _find_missing_lanes(versions: Versions, row: Instruction, slot: int) -> Fault | None:
+    index = row.shape.slots[slot].index
+    if index is None:
+        return None
+    original = versions.original(row)
+    new_class = versions.now.registers.classes[row.regs[slot]]
+    old_class = versions.before.registers.classes[original.regs[slot]]
+    if new_class is old_class or new_class.has_index(index):
+        return None
+    return faults.MissingLanes(
+        versions.site(row, slot),
+        reader=cite(original),
+        index=index.name,
+        register=versions.spelling(original, slot),
+        copy=versions.spelling(row, slot),
+        copy_class=new_class.name,
+    )
+
+
+def _is_untouched(versions: Versions, row: Instruction, slot: int) -> bool:
+    """The same operand in the same place, of a register whose defs no edit has changed."""
+    original = versions.original(row)
+    reg = original.regs[slot]
+    return (
+        row.position == original.position
+        and row.regs[slot] == reg
+        and row.shape.slots[slot] == original.shape.slots[slot]
+        and versions.now.defs[reg] == versions.before.defs[reg]
+    )
+
+
+def _check_read(versions: Versions, row: Instruction, slot: int) -> Iterator[Fault]:
+    expected = value_of(versions, versions.before, versions.original(row), slot)
+    found = value_of(versions, versions.now, row, slot)
+    if found == expected:
+        yield from _check_redefinition(versions, row, slot)
+        yield from _check_cross_lane_read(versions, row, slot)
+    elif len(found) == len(expected) == 1 and _is_narrowed(versions, row.regs[slot]):
+        needed = loaded_bytes(versions, expected)
+        loaded = loaded_bytes(versions, found)
+        yield faults.WrongBytes(versions.site(row, slot), _read(versions, row, slot), needed, loaded)
+    else:
+        yield faults.ValueChanged(versions.site(row, slot), _read(versions, row, slot))
+
+
+def _read(versions: Versions, row: Instruction, slot: int) -> Read:
+    original = versions.original(row)
+    return Read(cite(original), versions.is_copy(row), versions.spelling(original, slot))
+
+
+def _is_narrowed(versions: Versions, reg: Reg) -> bool:
+    defs = versions.now.defs[reg]
+    return bool(defs) and versions.has_other_opcode(defs[0])
+
+
+def _check_redefinition(versions: Versions, row: Instruction, slot: int) -> Iterator[Fault]:
+    """Around a loop the same defs can reach a copy as its original, and yet one has run in between."""
+    original = versions.original(row)
+    reg = original.regs[slot]
+    defs = versions.before.defs[reg]
+    if not versions.is_copy(row) or len(defs) < 2 or original.def_lanes(reg):
+        return
+    lanes = original.shape.slots[slot].lanes
+    writers = (definition for definition in defs if definition.def_lanes(reg) & lanes)
+    if writer := find_between(versions.now.flow, original, row, writers):
+        yield faults.InputRedefined(versions.site(row, slot), _read(versions, row, slot), cite(writer))
+
+
+def _check_cross_lane_read(versions: Versions, row: Instruction, slot: int) -> Iterator[Fault]:
+    """A copy writes the lanes that are active where it stands, and a convergent user may read others."""
+    if "convergent" not in row.shape.traits:
+        return
+    original = versions.original(row)
+    if not versions.now.registers.classes[original.regs[slot]].bank.is_vector:
+        return
+    exec_writers = versions.before.physical.writers("exec")
+    for definition in versions.now.defs[row.regs[slot]]:
+        if not versions.is_copy(definition) or definition.shape.opcode == "IMPLICIT_DEF":
+            continue
+        if writer := find_between(versions.now.flow, versions.original(definition), definition, exec_writers):
+            register = versions.spelling(original, slot)
+            yield faults.ExecChanged(versions.site(row, slot), register, cite(writer), cite(original))

@@ -1,0 +1,109 @@
+"""What the checker found, as a sentence."""
+
+from rematviz_engine.checker import faults
+from rematviz_engine.checker.faults import ByteRange, Cited, Fault, Read
+from rematviz_engine.explain.text import Text, join, line, register, say
+
+
+def fault_message(fault: Fault) -> str:
+    message = _about_a_copy(fault) or _about_an_operand(fault) or _about_an_original(fault)
+    if not message:
+        raise TypeError(f"{type(fault).__name__} has no sentence")
+    return message
+
+
+def _cited(row: Cited) -> Text:
+    return say("{opcode} at {line}", opcode=row.opcode, line=line(row.line))
+
+
+def _copy_of(name: str, template: str, **fields: object) -> Text:
+    return say("The copy of {register} {fault}.", register=register(name), fault=say(template, **fields))
+
+
+def _about_a_copy(fault: Fault) -> str:
+    match fault:
+        case faults.DifferentInstruction():
+            return _copy_of(fault.register, "is not the instruction of {line}", line=line(fault.line))
+        case faults.ImpureCopy():
+            return _copy_of(fault.register, "repeats {opcode}, which is not a pure operation", opcode=fault.opcode)
+        case faults.MemoryMayChange():
+            return _copy_of(fault.register, "loads memory again that may have changed")
+        case faults.CopyAfterTerminator():
+            return _copy_of(fault.register, "follows the terminator of {line}", line=line(fault.terminator_line))
+        case faults.CopyClobbers():
+            template = "overwrites ${physical}, which {reader} still reads"
+            return _copy_of(fault.register, template, physical=fault.physical, reader=_cited(fault.reader))
+        case faults.PhysicalInputChanged():
+            template = "reads ${physical}, which {writer} has changed"
+            return _copy_of(fault.register, template, physical=fault.physical, writer=_cited(fault.writer))
+    return ""
+
+
+def _reading(read: Read, template: str, **fields: object) -> Text:
+    reader = _cited(read.reader)
+    subject = say("The copy of {reader}", reader=reader) if read.by_copy else reader
+    return join([subject, say(template, register=register(read.register), **fields)])
+
+
+def _bytes(span: ByteRange) -> str:
+    return f"bytes {span.first} to {span.last}"
+
+
+def _about_an_operand(fault: Fault) -> str:
+    match fault:
+        case faults.ValueChanged():
+            return _reading(fault.read, "no longer reads the same value of {register}.")
+        case faults.InputRedefined():
+            return _reading(fault.read, "reads {register} after {writer} has changed it.", writer=_cited(fault.writer))
+        case faults.WrongBytes():
+            template = "needs {needed} of the memory that {register} loads, but gets {loaded}."
+            return _reading(fault.read, template, needed=_bytes(fault.needed), loaded=_bytes(fault.loaded))
+        case faults.MissingLanes():
+            return say(
+                "{reader} reads {index} of {register}, but the copy {copy} is a {copy_class} and lacks those lanes.",
+                reader=_cited(fault.reader),
+                index=fault.index,
+                register=register(fault.register),
+                copy=register(fault.copy),
+                copy_class=fault.copy_class,
+            )
+        case faults.ExecChanged():
+            return say(
+                "{register} is recomputed after {writer} changed EXEC, and {reader} reads across lanes. "
+                "It may see lanes that the copy did not write.",
+                register=register(fault.register),
+                writer=_cited(fault.writer),
+                reader=_cited(fault.reader),
+            )
+    return ""
+
+
+def _about_an_original(fault: Fault) -> str:
+    match fault:
+        case faults.WriterDeleted():
+            return say(
+                "{line} is gone, but {reader} reads the ${physical} that it wrote.",
+                line=line(fault.line, "Line"),
+                reader=_cited(fault.reader),
+                physical=fault.physical,
+            )
+        case faults.ClassMismatch():
+            return say(
+                "{opcode} writes {dwords} dwords into {register}, a {register_class}.",
+                opcode=fault.opcode,
+                dwords=fault.dwords,
+                register=register(fault.register),
+                register_class=fault.register_class,
+            )
+        case faults.RollbackLostInstructions():
+            return "The rollback did not give back the same instructions."
+        case faults.RollbackLeftOperands():
+            return say("{line} was not restored.", line=line(fault.line, "Line"))
+        case faults.RollbackChangedOpcode():
+            template = "The rollback left {opcode} where {line} had {original}."
+            return say(template, opcode=fault.opcode, line=line(fault.line), original=fault.original_opcode)
+        case faults.RollbackDisplaced():
+            template = "The rollback put {line} at the end of its region, not in its old place."
+            others = f"It did the same with {fault.others} more." if fault.others else ""
+            return join([say(template, line=line(fault.line)), others])
+    return ""

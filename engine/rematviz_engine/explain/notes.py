@@ -1,0 +1,43 @@
+"""The lines around a verdict: which policy ran, how far it is confirmed, and what a compiler did."""
+
+from rematviz_engine.explain.phrases import listed, register_list, waves_phrase
+from rematviz_engine.explain.text import say
+from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.record.schema import FunctionSummary
+from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES
+
+PRESSURE_NOTE = "Pressure counts live virtual registers before allocation, not the final register count."
+
+
+def changed_switches(summary: FunctionSummary) -> list[str]:
+    """`+name` for each that was added to the policy's own, and `-name` for each that was taken away."""
+    used = set(summary["switches"])
+    own = POLICIES[summary["policy"]].switches
+    return [*(f"+{switch}" for switch in sorted(used - own)), *(f"-{switch}" for switch in sorted(own - used))]
+
+
+def policy_phrase(summary: FunctionSummary) -> str:
+    return " ".join([summary["policy"], *changed_switches(summary)])
+
+
+def unconfirmed_note(summary: FunctionSummary) -> str:
+    switches = [switch for switch in UNCONFIRMED_SWITCHES if switch in summary["switches"]]
+    if not switches or not POLICIES[summary["policy"]].models_llvm:
+        return ""
+    return f"For {listed(switches)} the rules follow the patch's text: no LLVM build could confirm them."
+
+
+def compiler_sentence(summary: FunctionSummary) -> str:
+    compiler = summary["compiler"]
+    if not compiler:
+        return ""
+    name = compiler["version"]
+    return say(
+        "{compiler} {moved}{recorded}{reached}. {agreement} {policy}.",
+        compiler=name[0].upper() + name[1:],
+        moved=say("moved {names}", names=register_list(compiler["moved"])) if compiler["moved"] else "kept no move",
+        recorded=f" and records {waves_phrase(compiler['recorded'])}" if compiler["recorded"] else "",
+        reached=f"; its final order reaches {compiler['occupancy']}" if compiler["occupancy"] else "",
+        agreement="The same moves as" if compiler["agrees"] else "These are not the moves of",
+        policy=summary["policy"],
+    )

@@ -1,0 +1,125 @@
+"""What became of one register, and whether that matters."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple, assert_never
+
+from rematviz_engine.explain.catalog import FATE_LABELS
+from rematviz_engine.explain.moves import into_phrase
+from rematviz_engine.explain.phrases import bank_name, plural, region_list, register_list
+from rematviz_engine.explain.rejections import evidence_note, failure_phrase
+from rematviz_engine.explain.text import Text, join, region, register, say, step
+from rematviz_engine.record.function_record import RegisterRecord
+from rematviz_engine.record.timeline import Timeline
+from rematviz_engine.remat.events import Rejected, Rematerialized
+from rematviz_engine.remat.fates import Fate
+from rematviz_engine.remat.rules.load_in_several_regions import LoadInSeveralRegions
+from rematviz_engine.remat.rules.users_in_several_regions import UsersInSeveralRegions
+
+_MOVERS_NAMED = 4
+
+
+class HeldAtPeak(NamedTuple):
+    """What a register holds at the peak of a region that began over the goal."""
+
+    region: int
+    registers: int
+    over_goal: int
+
+
+def register_message(timeline: Timeline, record: RegisterRecord) -> Text:
+    return join([register(record.name), f"({record.register_class})", _fate(timeline, record)])
+
+
+def physical_register_message(name: str) -> str:
+    return f"{name} is a physical register. The stage counts and moves virtual registers only."
+
+
+def _fate(timeline: Timeline, record: RegisterRecord) -> str:
+    summary = timeline.record.summary
+    at = step(record.step)
+    match record.fate:
+        case Fate.REJECTED:
+            return _rejected(timeline, record)
+        case Fate.REMATERIALIZED | Fate.ROLLED_BACK:
+            return _moved(timeline, record)
+        case Fate.COPY:
+            return say(
+                "is a copy of {origin}, made at {at}.", origin=register(timeline.register(record.origin).name), at=at
+            )
+        case Fate.OUTRANKED:
+            by = _movers_before(timeline, record.step, " by {movers}")
+            return say("was outranked{by}: the regions that it would help were met first.", by=by)
+        case Fate.NOT_NEEDED:
+            by = _movers_before(timeline, record.step, " by moving {movers}")
+            return say("stayed because the goal was already met{by} before its turn.", by=by)
+        case Fate.PLAN_DROPPED:
+            return say("was chosen, but the whole plan was dropped at {at} because it could not reach the goal.", at=at)
+        case Fate.UNDEFINED:
+            return "has no def, so there is nothing to recompute."
+        case Fate.NOT_CHOSEN if summary["decided_by"] != "engine":
+            return f"was left in place by the compiler, although {summary['policy']} would move it."
+        case Fate.NOT_CHOSEN:
+            return "could be recomputed, but the best plan found does not move it."
+        case Fate.NOT_CONSIDERED:
+            return "was not considered: the stage had nothing to do in this function."
+    assert_never(record.fate)
+
+
+def _rejected(timeline: Timeline, record: RegisterRecord) -> Text:
+    event = timeline.event(record.step)
+    assert isinstance(event, Rejected)
+    failure = failure_phrase(event.reason, event.opcode, event.evidence.other)
+    return say("was rejected at {at}: {failure}.", at=step(record.step), failure=failure)
+
+
+def _moved(timeline: Timeline, record: RegisterRecord) -> Text:
+    move = timeline.event(record.step)
+    assert isinstance(move, Rematerialized)
+    leader = move.register.name
+    return say(
+        "was rematerialized{into}{along} at {at}{undone}.",
+        into=say(" into {regions}", regions=into_phrase(move)) if move.into.count else "",
+        along=say(" along with {leader}", leader=register(leader)) if leader != record.name else "",
+        at=step(record.step),
+        undone=", and rolled back with the other moves" if record.fate is Fate.ROLLED_BACK else "",
+    )
+
+
+def _movers_before(timeline: Timeline, index: int, template: str) -> str:
+    """The latest first. Nothing if no move came before."""
+    count = bisect_right(timeline.changing_steps, index)
+    latest = map(timeline.event, reversed(timeline.changing_steps[max(count - _MOVERS_NAMED, 0) : count]))
+    names = [event.register.name for event in latest if isinstance(event, Rematerialized)]
+    return say(template, movers=register_list(names, count)) if names else ""
+
+
+def register_explanation(
+    timeline: Timeline, record: RegisterRecord, using_regions: Sequence[int], held: HeldAtPeak | None
+) -> Text:
+    sentences: list[str] = []
+    if record.fate is Fate.REJECTED and isinstance(event := timeline.event(record.step), Rejected):
+        sentences.append(evidence_note(event.evidence))
+        if event.reason in (UsersInSeveralRegions.code, LoadInSeveralRegions.code):
+            sentences.append(say("Its users are in {regions}.", regions=region_list(using_regions)))
+    unit = bank_name(record.bank)
+    if held:
+        template = "It holds {count} at the peak of {region}, which began {over} over the goal."
+        count = plural(held.registers, unit)
+        sentences.append(say(template, count=count, region=region(held.region), over=held.over_goal))
+    elif timeline.record.summary["objective"] != "none" and record.fate is not Fate.COPY:
+        sentences.append(f"It is not live at the peak of any region that is over the goal in {unit}s.")
+    if record.llvm_name != f"%{record.name}":
+        sentences.append(f"LLVM's log numbers it {record.llvm_name[1:]}.")
+    return join(sentences)
+
+
+def decision_phrase(timeline: Timeline, record: RegisterRecord, reason: str | None) -> str:
+    """A register's fate in a few words, for a table."""
+    if reason:
+        return f"rejected: {reason}"
+    move = timeline.event(record.step) if record.fate.was_moved else None
+    if not isinstance(move, Rematerialized) or not move.into.count:
+        return FATE_LABELS[record.fate]
+    undone = ", then rolled back" if record.fate is Fate.ROLLED_BACK else ""
+    return f"moved into {into_phrase(move)}{undone}"

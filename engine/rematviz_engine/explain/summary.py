@@ -1,0 +1,169 @@
+"""A function's summary: its figures with their sentences, in plain JSON types."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from rematviz_engine.assess.agreement import Agreement
+from rematviz_engine.assess.figures import no_figures
+from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
+from rematviz_engine.errors import InputError
+from rematviz_engine.explain.faults import fault_message
+from rematviz_engine.explain.limit import explain_limit
+from rematviz_engine.explain.phrases import bank_name
+from rematviz_engine.explain.setting_sources import describe_settings
+from rematviz_engine.explain.text import references_of
+from rematviz_engine.explain.verdict import verdict
+from rematviz_engine.explain.warnings import warning_message
+from rematviz_engine.findings import Finding
+from rematviz_engine.record import schema
+from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, counts
+from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.remat.result import StepFault
+from rematviz_engine.target.banks import Bank
+
+
+class Identity(NamedTuple):
+    name: str
+    key: str  # its name in URLs
+
+
+def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: bool) -> FunctionSummary:
+    sentence = verdict(result)
+    explanation = explain_limit(result.figures)
+    compiler = _name_of_compiler(result)
+    return {
+        "name": identity.name,
+        "key": identity.key,
+        "status": "analysed",
+        "verdict": str(sentence),
+        "explanation": str(explanation),
+        "order": result.order.source.value,
+        "order_note": _order_note(result, compiler),
+        "decided_by": result.decision.decider.value,
+        "compiler": _compiler(result.agreement, compiler) if result.agreement else None,
+        "findings": _findings(result, compiler),
+        **result.figures,
+        "policy": result.policy.name,
+        "policy_description": result.policy.description,
+        "switches": sorted(map(str, result.policy.switches)),
+        "settings": describe_settings(result.order.given.settings),
+        "has_later_dump": has_later_dump,
+        "verdict_references": list(references_of(sentence)),
+        "explanation_references": list(references_of(explanation)),
+    }
+
+
+def _name_of_compiler(result: FunctionResult) -> str:
+    if result.agreement and result.agreement.outcome.version:
+        return result.agreement.outcome.version
+    return "the logged LLVM" if result.decision.decider is Decider.LOG else "the later version"
+
+
+def _order_note(result: FunctionResult, compiler: str) -> str:
+    if result.decision.decider is Decider.DIFFERENCE:
+        return "These are the moves found between the two versions, shown in the order of the first."
+    if result.order.source is OrderSource.COMPILER:
+        return f"This uses the order in which {compiler}'s scheduler hands the code to the stage."
+    if result.order.source is OrderSource.LOG:
+        return "This uses the order that the log shows at the stage's entry."
+    if result.order.is_final:
+        return "The input is marked as already scheduled, so this is the pressure of its final order."
+    return (
+        "This uses the uploaded instruction order. LLVM's scheduler reorders the code before this stage, "
+        "so a real compile can see other pressures and decide otherwise."
+    )
+
+
+def _compiler(agreement: Agreement, name: str) -> CompilerInfo:
+    return {
+        "version": name,
+        "moved": list(agreement.moved),
+        "recorded": agreement.outcome.recorded_occupancy,
+        "agrees": agreement.has_same_moves,
+        "only_compiler": list(agreement.only_compiler),
+        "only_engine": list(agreement.only_policy),
+        "occupancy": agreement.occupancy,
+        "regions": list(map(counts, agreement.outcome.pressures)),
+    }
+
+
+def _findings(result: FunctionResult, compiler: str) -> list[schema.Finding]:
+    """Errors first, and otherwise in the order that they arose."""
+
+    def describe(warning: Finding) -> schema.Finding:
+        return _finding(warning, warning_message(warning, result.policy.name, compiler))
+
+    findings = [
+        *map(describe, result.order.warnings),
+        *map(describe, result.decision.warnings),
+        *map(_fault, result.decision.shown.faults),
+        *map(describe, result.warnings),
+    ]
+    return sorted(findings, key=lambda finding: finding["severity"] != "error")
+
+
+def _finding(finding: Finding, message: str) -> schema.Finding:
+    return {
+        "severity": finding.severity.value,
+        "code": finding.code,
+        "message": str(message),
+        "references": list(references_of(message)),
+    }
+
+
+def _fault(found: StepFault) -> schema.Finding:
+    described = _finding(found.fault, fault_message(found.fault))
+    described["step"] = found.step
+    if site := found.fault.site:
+        described["line"] = site.line
+        if site.register and site.operand:
+            described["register"] = site.register
+            described["operand"] = site.operand
+    return described
+
+
+def summarize_allocated(identity: Identity, policy: Policy, highest: Mapping[Bank, int]) -> FunctionSummary:
+    """`highest` has the number of registers that the function's physical ones reach up to."""
+    used = ", ".join(f"{count} {bank_name(bank)}s" for bank, count in highest.items())
+    advice = "Upload MIR from -stop-before=machine-scheduler."
+    sentence = "Already allocated: the function has no virtual registers, so the stage has nothing to count or move."
+    explanation = f"Its instructions name physical registers up to {used}. {advice}" if used else advice
+    return _unanalysed(identity, policy, "allocated", sentence, explanation, findings=[])
+
+
+def summarize_failure(identity: Identity, policy: Policy, error: InputError) -> FunctionSummary:
+    finding: schema.Finding = {"severity": "warning", "code": error.code, "message": error.message}
+    if error.line:
+        finding["line"] = error.line
+        finding["column"] = error.column or 1
+    return _unanalysed(identity, policy, "failed", f"Not analysed: {error}", "", findings=[finding])
+
+
+def _unanalysed(
+    identity: Identity,
+    policy: Policy,
+    status: Literal["allocated", "failed"],
+    sentence: str,
+    explanation: str,
+    findings: list[schema.Finding],
+) -> FunctionSummary:
+    return {
+        "name": identity.name,
+        "key": identity.key,
+        "status": status,
+        "verdict": sentence,
+        "explanation": explanation,
+        "order": "as-is",
+        "order_note": "",
+        "decided_by": "engine",
+        "compiler": None,
+        "findings": findings,
+        **no_figures(),
+        "policy": policy.name,
+        "policy_description": policy.description,
+        "switches": sorted(map(str, policy.switches)),
+        "settings": [],
+        "has_later_dump": False,
+        "verdict_references": [],
+        "explanation_references": [],
+    }

@@ -1,0 +1,161 @@
+"""The verdict: what happened to occupancy, in one sentence."""
+
+from rematviz_engine.assess.result import Decider, FunctionResult
+from rematviz_engine.explain.faults import fault_message
+from rematviz_engine.explain.limit import CAP_NAMES
+from rematviz_engine.explain.phrases import UNIT_NAMES, agreeing, aim_phrase, plural, region_phrase, waves_phrase
+from rematviz_engine.explain.steps import rollback_cause, skip_cause
+from rematviz_engine.explain.text import Text, say, step
+from rematviz_engine.findings import Severity
+from rematviz_engine.record.amounts import Amount, Unit, amount, goal_budget
+from rematviz_engine.record.schema import Figures, RegionInfo, pressure_of
+from rematviz_engine.remat import events
+from rematviz_engine.remat.objective import ObjectiveKind
+from rematviz_engine.remat.result import Outcome
+
+
+def verdict(result: FunctionResult) -> str:
+    stage = result.decision.shown
+    for index, fault in stage.faults:
+        if fault.severity is Severity.ERROR:
+            return say("Broken rewrite at {step}: {fault}", step=step(index), fault=fault_message(fault))
+    if stage.outcome is Outcome.KEPT:
+        return _kept(result)
+    occupancy = f"Occupancy {_trend(result.figures)}"
+    match stage.events[-1]:
+        case events.RolledBack() as rollback:
+            return _rolled_back(result.figures, rollback)
+        case events.Skipped() as skipped:
+            return f"{occupancy}: the stage does not run, because {skip_cause(skipped)}."
+    if stage.objective.kind is ObjectiveKind.NONE:
+        return _nothing_to_do(result.figures)
+    return say("{occupancy}: {need}, and {why}.", occupancy=occupancy, need=_need(result.figures), why=_why_not(result))
+
+
+def _trend(figures: Figures) -> str:
+    before = figures["occupancy"]["before"] or 0
+    after = figures["occupancy"]["after"] or 0
+    if before == after:
+        return f"stays at {waves_phrase(after)}"
+    return f"{'rises' if after > before else 'falls'} from {before} to {waves_phrase(after)}"
+
+
+def _rolled_back(figures: Figures, rollback: events.RolledBack) -> Text:
+    return say(
+        "Occupancy {trend}: {moves} {were} rolled back, because {cause}.",
+        trend=_trend(figures),
+        moves=plural(len(rollback.undone), "rematerialization"),
+        were=agreeing(len(rollback.undone), "was", "were"),
+        cause=rollback_cause(figures, rollback),
+    )
+
+
+def _nothing_to_do(figures: Figures) -> str:
+    cap = figures["ceilings"][-1]
+    if cap["waves"] != figures["occupancy"]["after"]:
+        return f"Occupancy {_trend(figures)}: LLVM counts no region over its target, so the stage has nothing to do."
+    if cap["name"] == "hardware":
+        return f"Occupancy is already at the maximum of {waves_phrase(cap['waves'])}, so there is nothing to do."
+    return f"Occupancy {_trend(figures)}, capped by {CAP_NAMES[cap['name']]}, so there is nothing to do."
+
+
+def _worst_region(figures: Figures) -> RegionInfo:
+    budget = goal_budget(figures)
+
+    def badness(info: RegionInfo) -> tuple[int, int, int]:
+        return info["excess_before"], budget.excess(pressure_of(info["seen"])), info["before"]["arch_vgpr"]
+
+    return max(figures["regions"], key=badness)
+
+
+def _need(figures: Figures) -> Text:
+    worst = _worst_region(figures)
+    believed = pressure_of(worst["seen"])
+    counted = amount(believed, goal_budget(figures))
+    used = amount(pressure_of(worst["before"]), goal_budget(figures), like=believed).used
+    return say(
+        "{region} needs {used} {unit}{miscount} where {allowed}",
+        region=region_phrase(worst),
+        used=used,
+        unit=UNIT_NAMES[counted.unit],
+        miscount="" if counted.used == used else f" (LLVM counts {counted.used})",
+        allowed=aim_phrase(figures["occupancy"]["goal"], counted.allowed),
+    )
+
+
+def _why_not(result: FunctionResult) -> str:
+    if result.decision.decider is not Decider.POLICY:
+        return "the compiler moved nothing"
+    match result.decision.shown.events[-1]:
+        case events.NoPlanGains():
+            return "no set of safe moves was found that gains anything"
+        case events.PlanDropped(planned_moves=planned) if planned:
+            return f"the plan of {plural(planned, 'move')} falls short and is dropped"
+    return "no candidate helps"
+
+
+def _kept(result: FunctionResult) -> str:
+    figures = result.figures
+    stage = result.decision.shown
+    trend = _trend(figures)
+    if not figures["regions"]:
+        return f"Occupancy {trend} after {plural(len(stage.moves), 'rematerialization')}."
+    worst = _worst_region(figures)
+    before, after = _before_and_after(worst, figures)
+    effect = _effect(result, worst, before, after)
+    excess_before, excess_after = figures["spill_excess"]
+    if stage.objective.kind is ObjectiveKind.REDUCE_SPILLING and excess_before:
+        return say(
+            "{spilling}: {effect}, where {allowed}; occupancy {trend}.",
+            spilling=_spilling(excess_before, excess_after),
+            effect=effect,
+            allowed=aim_phrase(None, before.allowed),
+            trend=trend,
+        )
+    if _records_a_gain_not_made(result):
+        trend += f", although LLVM records {stage.recorded_occupancy}"
+    return say("Occupancy {trend}: {effect}.", trend=trend, effect=effect)
+
+
+def _before_and_after(info: RegionInfo, figures: Figures) -> tuple[Amount, Amount]:
+    """In the bank that is over the budget or, if only they moved, in SGPRs."""
+    budget = goal_budget(figures)
+    was = pressure_of(info["before"])
+    now = pressure_of(info["after"])
+    before = amount(was, budget)
+    after = amount(now, budget, like=was)
+    if before == after and was.sgpr != now.sgpr:
+        return Amount(was.sgpr, budget.sgpr, Unit.SGPRS), Amount(now.sgpr, budget.sgpr, Unit.SGPRS)
+    return before, after
+
+
+def _effect(result: FunctionResult, worst: RegionInfo, before: Amount, after: Amount) -> Text:
+    count = len(result.decision.shown.moves)
+    if before.used == after.used:
+        verb = "leave"
+        change = f"at {after.used}"
+    else:
+        verb = "cut" if after.used < before.used else "take"
+        change = f"from {before.used} to {after.used}"
+    return say(
+        "{moves} {verb} {region} {change} {unit}{claim}",
+        moves=plural(count, "rematerialization"),
+        verb=agreeing(count, f"{verb}s", verb),
+        region=region_phrase(worst),
+        change=change,
+        unit=UNIT_NAMES[before.unit],
+        claim="" if result.policy.models_llvm else " (the best found)",
+    )
+
+
+def _records_a_gain_not_made(result: FunctionResult) -> bool:
+    stage = result.decision.shown
+    if result.decision.decider is Decider.DIFFERENCE or stage.recorded_occupancy is None:
+        return False
+    return stage.recorded_occupancy > stage.occupancy == result.figures["occupancy"]["before"]
+
+
+def _spilling(excess_before: int, excess_after: int) -> str:
+    if not excess_after:
+        return "Spilling ends"
+    return "Spilling is reduced" if excess_after < excess_before else "Spilling remains"

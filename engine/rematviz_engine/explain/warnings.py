@@ -1,0 +1,187 @@
+"""Each warning as a sentence."""
+
+from typing import assert_never
+
+from rematviz_engine.assess import warnings
+from rematviz_engine.assess.warnings import LogDifference, Miscount
+from rematviz_engine.explain.phrases import (
+    UNIT_NAMES,
+    agreeing,
+    bank_name,
+    listed,
+    plural,
+    region_list,
+    register_list,
+    waves_phrase,
+)
+from rematviz_engine.explain.text import Text, join, region, say
+from rematviz_engine.findings import Finding
+from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
+from rematviz_engine.setup.function_settings import Retargeting, SettingName
+from rematviz_engine.toolchain.log import LogGap
+from rematviz_engine.toolchain.scheduling import FailedRun, Failure
+
+_LOG_DIFFERENCES_SHOWN = 4
+_LONGEST_QUOTE = 120
+
+_MISCOUNT_CAUSES: dict[type[Miscount], str] = {
+    warnings.StaleLiveIns: "counts registers that are no longer live",
+    warnings.SeparatePeaks: "adds up the separate peaks of VGPR and av_* classes",
+    warnings.BundleMiscount: "sees only the first instruction of a bundle",
+}
+_FAILURES = {
+    Failure.LEFT_OUT: "it left the function out of its output",
+    Failure.MOVED_WHEN_BLOCKED: (
+        "it changed the code although every move was blocked, so the order before the stage is unknown. "
+        "Upload a -debug-only=machine-scheduler log from this build instead"
+    ),
+}
+_LOG_GAPS = {
+    LogGap.ENDS_EARLY: "the log ends before the rematerialization stage",
+    LogGap.SCHEDULES_DIFFER: "its schedules do not match the function that it prints",
+}
+
+
+def warning_message(warning: Finding, policy: str, compiler: str) -> str:
+    """`compiler` is what to call the compiler, the log or the later version."""
+    message = (
+        _about_the_input(warning)
+        or _about_the_counts(warning)
+        or _about_a_compiler(warning, policy, compiler)
+        or _about_a_replay(warning)
+    )
+    if not message:
+        raise TypeError(f"{type(warning).__name__} has no sentence")
+    return message
+
+
+def _about_the_input(warning: Finding) -> str:
+    match warning:
+        case warnings.Retargeted():
+            settings = listed([_retargeting(each) for each in warning.settings])
+            return f"The code was not recompiled for {settings}. Only the limits changed, not the instructions."
+        case warnings.UnknownOpcodes():
+            affected = plural(warning.instructions, "instruction")
+            return (
+                f"LLVM {warning.llvm_major} has no opcode {listed(warning.opcodes)} ({affected}). "
+                "An unknown opcode is treated as not rematerializable."
+            )
+        case warnings.SsaForm():
+            return (
+                "This MIR still has PHIs, a form that the stage never sees, so LLVM's figures will differ. "
+                f"Use: {STOP_BEFORE_SCHEDULER.replace('CPU', warning.processor)}"
+            )
+        case warnings.UndefinedRegisters():
+            return say("Read but never defined, and so not counted: {names}.", names=register_list(warning.registers))
+    return ""
+
+
+def _retargeting(setting: Retargeting) -> str:
+    if setting.name is SettingName.TARGET:
+        return f"{setting.value} instead of {setting.replaced}"
+    if setting.name is SettingName.LDS:
+        return f"{setting.value} bytes of LDS"
+    return f"{setting.name} {setting.value}"
+
+
+def _about_the_counts(warning: Finding) -> str:
+    match warning:
+        case Miscount():
+            return _miscount(warning)
+        case warnings.OccupancyNotReached():
+            return f"LLVM records {waves_phrase(warning.recorded)}, but the code reaches only {warning.reached}."
+        case warnings.PhysicalRegistersAtPeak():
+            return say(
+                "{registers} {are} live at the peak of {region} too. Pressure counts only virtual registers, "
+                "as LLVM's does, so the allocated code needs more.",
+                registers=plural(warning.count, f"physical {bank_name(warning.bank)}"),
+                are=agreeing(warning.count, "is", "are"),
+                region=region(warning.region),
+            )
+    return ""
+
+
+def _miscount(warning: Miscount) -> Text:
+    is_stale = isinstance(warning, warnings.StaleLiveIns)
+    return say(
+        "In {regions} LLVM {cause}: it sees {counted} {bank}s in {fullest}, where {live} are live{which}. "
+        "Its decisions follow its own count.",
+        regions=region_list(warning.regions),
+        cause=_MISCOUNT_CAUSES[type(warning)],
+        counted=warning.counted,
+        bank=bank_name(warning.bank),
+        fullest=region(warning.fullest),
+        live=warning.live,
+        which=say(" (stale: {names})", names=register_list(warning.stale_registers)) if is_stale else "",
+    )
+
+
+def _about_a_compiler(warning: Finding, policy: str, compiler: str) -> str:
+    match warning:
+        case warnings.CompilerFailed():
+            return _failure(warning.run)
+        case warnings.IrReplaced():
+            return (
+                f"{compiler} could not read the embedded IR and got a stub with the same attributes. "
+                "Without alias information it may order memory accesses differently."
+            )
+        case warnings.CompilerDisagrees():
+            sides = ((compiler, warning.only_compiler), (policy, warning.only_policy))
+            parts = [say("only {who} moves {names}", who=who, names=register_list(own)) for who, own in sides if own]
+            return say("The compiler and the policy differ: {parts}.", parts=join(parts, "; "))
+        case warnings.CompilerRecordsOther():
+            theirs = waves_phrase(warning.theirs)
+            return f"{compiler} records {theirs} after rescheduling, where {policy} alone gives {warning.ours}."
+        case warnings.RescheduleWorse():
+            return say(
+                "Rescheduling made things worse: {compiler} keeps an order that takes {region} {change}, for {waves}.",
+                compiler=compiler,
+                region=region(warning.region),
+                change=f"from {warning.before} to {warning.after} {UNIT_NAMES[warning.unit]}",
+                waves=waves_phrase(warning.occupancy),
+            )
+    return ""
+
+
+def _failure(run: FailedRun) -> str:
+    why = _FAILURES.get(run.failure, run.message)
+    return f"{run.version} could not schedule this function, so the uploaded order is used: {why}"
+
+
+def _about_a_replay(warning: Finding) -> str:
+    match warning:
+        case warnings.LogIncomplete():
+            return f"The order before scheduling is used, and the policy decides, because {_LOG_GAPS[warning.gap]}."
+        case warnings.LogDisagrees():
+            shown = map(_log_difference, warning.differences[:_LOG_DIFFERENCES_SHOWN])
+            return say("The log differs from this analysis: {differences}.", differences=join(shown, "; "))
+        case warnings.UnmatchedInstructions():
+            return (
+                f"{plural(warning.in_later, 'instruction')} of the later version and {warning.in_earlier:,} of the "
+                "earlier could not be matched, and are not checked. "
+                f"The first is at line {warning.first_line}: {warning.first_text[:_LONGEST_QUOTE]}"
+            )
+    return ""
+
+
+def _log_difference(difference: LogDifference) -> str:
+    match difference:
+        case warnings.OtherBudget(logged=logged, ours=ours):
+            return (
+                f"its target is {logged.sgpr} SGPRs and {logged.arch_vgpr} VGPRs, ours {ours.sgpr} and {ours.vgpr} "
+                "(a log names no processor, triple or work-group size: check those)"
+            )
+        case warnings.OtherObjective():
+            return f"its objective is {difference.logged}, the policy's {difference.ours}"
+        case warnings.OtherOutcome():
+            if difference.log_rolls_back:
+                return "it rolls back, and the policy does not"
+            return "only the policy rolls back"
+        case warnings.OtherCount():
+            return say(
+                "it counts {logged} SGPRs, VGPRs and AGPRs in {region}, we {ours}",
+                logged=tuple(difference.logged),
+                region=region(difference.region),
+                ours=tuple(difference.ours),
+            )
+    assert_never(difference)

@@ -1,0 +1,25 @@
+"""To put a result into words."""
+
+from rematviz_engine.explain.comparisons import comparison_message, differing_functions_message, file_message
+from rematviz_engine.explain.moves import cost_sentence, disagreement_sentence, live_ins_sentence, motive_sentence
+from rematviz_engine.explain.notes import (
+    PRESSURE_NOTE,
+    changed_switches,
+    compiler_sentence,
+    policy_phrase,
+    unconfirmed_note,
+)
+from rematviz_engine.explain.phrases import BANK_NAMES, listed, plural, register_list
+from rematviz_engine.explain.regions import region_message
+from rematviz_engine.explain.registers import (
+    HeldAtPeak,
+    decision_phrase,
+    physical_register_message,
+    register_explanation,
+    register_message,
+)
+from rematviz_engine.explain.rejections import nature_of_rule
+from rematviz_engine.explain.setting_sources import ASSUMED
+from rematviz_engine.explain.step_json import describe_step
+from rematviz_engine.explain.steps import step_message
+from rematviz_engine.explain.text import references_of

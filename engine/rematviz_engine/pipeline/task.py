@@ -1,0 +1,70 @@
+"""One function, parsed and with its settings: all that can be settled before a compiler runs."""
+
+from dataclasses import dataclass, replace
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.machine_function import Function, Reg
+from rematviz_engine.mir.source import FunctionSource, Module
+from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.remat.stage_input import StageInput, WhatIf
+from rematviz_engine.setup.function_settings import SettingName, Settings, Source, Sourced
+from rematviz_engine.setup.options import Options, register_names
+from rematviz_engine.setup.resolver import resolve_settings
+from rematviz_engine.toolchain.log import explains_budget
+
+_HSA_TRIPLE = "amdgcn-amd-amdhsa"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Task:
+    source: FunctionSource
+    uploaded: StageInput  # in the order of the upload
+    options: Options
+    policy: Policy
+
+    @property
+    def later_version(self) -> FunctionSource | None:
+        """The one whose moves are to be replayed. A log takes its place."""
+        return self.source.after if self.options.replay and not self.source.log else None
+
+    @property
+    def wants_compiler(self) -> bool:
+        """No compiler knows a log's order better than the log, and none schedules PHIs."""
+        if self.source.log or self.later_version or self.options.already_scheduled:
+            return False
+        return not any(shape.is_phi for shape in self.uploaded.program.function.shapes)
+
+    @property
+    def hand_picked(self) -> set[str]:
+        what_if = self.uploaded.what_if
+        return {self.uploaded.program.registers.names[reg] for reg in (*what_if.force, *what_if.forbid)}
+
+
+def prepare_task(module: Module, source: FunctionSource, function: Function, options: Options, policy: Policy) -> Task:
+    settings = _settings(module, source, function, options, policy)
+    program = Program(function)
+    processor = settings.subtarget.processor
+    if options.goal and options.goal > processor.max_waves:
+        raise InputError(f"{processor.name} runs at most {processor.max_waves} waves/EU.", "invalid-option")
+    what_if = WhatIf(options.goal, _find(program, options.force), frozenset(_find(program, options.forbid)))
+    return Task(source, StageInput(program, program, settings, what_if=what_if), options, policy)
+
+
+def _settings(module: Module, source: FunctionSource, function: Function, options: Options, policy: Policy) -> Settings:
+    """A log names no triple, but its SGPR target shows whether there was a trap handler."""
+    settings = resolve_settings(module, function, options, policy.release)
+    if not source.log or settings.sources[SettingName.TRIPLE].source is not Source.ASSUMED:
+        return settings
+    with_hsa = resolve_settings(module, function, replace(options, triple=_HSA_TRIPLE), policy.release)
+    if explains_budget(source.log, settings.limits) or not explains_budget(source.log, with_hsa.limits):
+        return settings
+    return replace(with_hsa, sources={**with_hsa.sources, SettingName.TRIPLE: Sourced(_HSA_TRIPLE, Source.LOG)})
+
+
+def _find(program: Program, names: tuple[str, ...]) -> tuple[Reg, ...]:
+    """A name that this function lacks may belong to another of the upload."""
+    if not names:
+        return ()
+    defined = {name: Reg(reg) for reg, name in enumerate(program.registers.names) if program.defs[reg]}
+    return tuple(defined[name] for name in register_names(names) if name in defined)

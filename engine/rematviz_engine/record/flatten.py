@@ -1,0 +1,182 @@
+"""Flatten a finished run into the tables of its record."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from operator import attrgetter
+
+from rematviz_engine.analysis.live_range import LiveRange
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of, spelling
+from rematviz_engine.record.function_record import (
+    NO_REGION,
+    EditRecord,
+    FunctionRecord,
+    OutlineEntry,
+    RegisterIndex,
+    RegisterRecord,
+    RejectionBrief,
+    RejectionGroup,
+    Row,
+)
+from rematviz_engine.record.schema import FunctionSummary
+from rematviz_engine.remat.effects import fullest_bank
+from rematviz_engine.remat.events import Rejected
+from rematviz_engine.remat.fates import Fate, Settled
+from rematviz_engine.remat.result import StageResult, StepEdit
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import count_dwords
+
+
+def flatten(
+    stage: StageResult,
+    summary: FunctionSummary,
+    outline: Sequence[OutlineEntry],
+    ir: IrModule,
+    *,
+    numbered_by_llvm: bool,
+) -> FunctionRecord:
+    original = stage.given.program
+    registers = [*_own_registers(stage, numbered_by_llvm), *_copies(stage, numbered_by_llvm)]
+    index = RegisterIndex(
+        names=[record.name if record else "" for record in registers],
+        banks=[record.bank if record else Bank.SGPR for record in registers],
+        opcodes=[record.opcode if record else "" for record in registers],
+        segments=original.ranges,
+    )
+    return FunctionRecord(
+        summary=summary,
+        rows=_rows(original, ir),
+        registers=registers,
+        steps=stage.events,
+        edits=[_edit(made, ir) for made in stage.edits],
+        outline=outline,
+        rejections=_rejection_groups(stage),
+        aliases=[(Reg(reg), name) for reg, name in enumerate(index.names) if "~" in name],
+        layout=[original.function.layout],
+        index=[index],
+    )
+
+
+def _rows(program: Program, ir: IrModule) -> list[Row]:
+    pressures_at = zip(*(peaks.at for peaks in program.peaks), strict=True)
+    pressures_above = zip(*(peaks.before for peaks in program.peaks), strict=True)
+    return [
+        Row(row.text, row.line, row.regs, row.shape.def_lanes, _source_line(row.text, ir), at, above)
+        for row, at, above in zip(program.function.rows, pressures_at, pressures_above, strict=False)
+    ]
+
+
+def _source_line(text: str, ir: IrModule) -> int:
+    location = ir.source_location(text) if "debug-location" in text else None
+    return location.line if location else 0
+
+
+def _edit(made: StepEdit, ir: IrModule) -> EditRecord:
+    def as_row(row: Instruction) -> Row:
+        return Row(row.text, row.line, row.regs, row.shape.def_lanes, _source_line(row.text, ir))
+
+    return EditRecord(
+        step=made.step,
+        removed=[row.position for row in made.edit.removed],
+        added=[(row.position, as_row(row)) for row in made.edit.added],
+        ranges=list(made.edit.ranges.items()),
+        spans=[(bank, *span) for bank, span in made.edit.spans],
+    )
+
+
+def _llvm_name(reg: int, name: str, numbered_by_llvm: bool) -> str:
+    """LLVM's parser numbers the registers anew, but leaves a name that is no number."""
+    return spelling(name) if numbered_by_llvm or not name[0].isdigit() else f"%{reg}"
+
+
+def _own_registers(stage: StageResult, numbered_by_llvm: bool) -> list[RegisterRecord | None]:
+    original = stage.given.program
+    registers = original.registers
+    unsettled = Settled(Fate.NOT_CHOSEN if stage.objective.target_regions else Fate.NOT_CONSIDERED)
+    undefined = Settled(Fate.UNDEFINED)
+    records: list[RegisterRecord | None] = [None] * len(original.defs)
+    for reg, defs, users in zip(map(Reg, count()), original.defs, original.users, strict=False):
+        if not defs and not users:
+            continue
+        name = registers.names[reg]
+        register_class = registers.classes[reg]
+        settled = stage.fates.get(reg, unsettled) if defs else undefined
+        records[reg] = RegisterRecord(
+            name,
+            _llvm_name(reg, name, numbered_by_llvm),
+            register_class.name,
+            register_class.bank,
+            register_class.lanes,
+            defs[-1].shape.opcode if defs else "",
+            original.ranges[reg],
+            (defs[0].position,) if len(defs) == 1 else tuple(map(position_of, defs)),
+            (users[0].position,) if len(users) == 1 else tuple(map(position_of, users)),
+            settled.fate,
+            settled.step,
+        )
+    return records
+
+
+def _copies(stage: StageResult, numbered_by_llvm: bool) -> list[RegisterRecord]:
+    births: dict[Reg, int] = {}
+    opcodes: dict[Reg, str] = {}  # A compiler's broken output may use a copy that it never defines.
+    for step, edit in reversed(stage.edits):
+        births.update((reg, step) for row in edit.added for reg in row.regs)
+        opcodes.update((row.regs[slot], row.shape.opcode) for row in edit.added for slot in row.shape.defs)
+
+    def record(reg: Reg, origin: Reg) -> RegisterRecord:
+        name = stage.program.registers.names[reg]
+        register_class = stage.program.registers.classes[reg]
+        keeps_number = "~" in name
+        return RegisterRecord(
+            name=name,
+            llvm_name=_llvm_name(origin if keeps_number else reg, name, numbered_by_llvm),
+            register_class=register_class.name,
+            bank=register_class.bank,
+            lanes=register_class.lanes,
+            opcode=opcodes.get(reg, ""),
+            segments=(),
+            defs=(),
+            uses=(),
+            fate=Fate.COPY,
+            step=births[reg],
+            origin=origin,
+        )
+
+    return [record(reg, origin) for reg, origin in stage.origins.items()]
+
+
+def _rejection_groups(stage: StageResult) -> list[RejectionGroup]:
+    original = stage.given.program
+    classes = original.registers.classes
+    peaks = _peaks_of_target_regions(stage)
+    groups: dict[str, list[RejectionBrief]] = defaultdict(list)
+    for step, event in enumerate(stage.events, 1):
+        if type(event) is Rejected:
+            reg = event.register.reg
+            held = _held_at_a_peak(original.ranges[reg], peaks[classes[reg].bank])
+            region = NO_REGION if event.region is None else event.region
+            groups[event.reason].append(RejectionBrief(step, event.register.name, event.opcode, region, held))
+    by_weight = attrgetter("held_at_peak")
+    return [RejectionGroup(reason, sorted(found, key=by_weight, reverse=True)) for reason, found in groups.items()]
+
+
+def _peaks_of_target_regions(stage: StageResult) -> list[list[Position]]:
+    """By bank, in text order. A region counts for the bank that is short in it."""
+    original = stage.given.program
+    peaks: list[list[Position]] = [[] for _ in Bank]
+    for region in original.regions.members(stage.objective.target_regions):
+        bank = fullest_bank(stage.belief.pressures[region.place], stage.objective.budget)
+        peaks[bank].append(original.peaks[bank].peak_position(region))
+    return peaks
+
+
+def _held_at_a_peak(live: LiveRange, peaks: list[Position]) -> int:
+    for start, end, lanes in live:
+        following = bisect_left(peaks, start)
+        if following < len(peaks) and peaks[following] <= end:
+            return count_dwords(lanes)
+    return 0

@@ -1,0 +1,119 @@
+"""All that is kept of one function's analysis: its summary, and tables of rows, registers and steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from rematviz_engine.analysis.live_range import LiveRange
+from rematviz_engine.mir.machine_function import Layout, Position, Reg
+from rematviz_engine.mir.shape import DEBUG_OPCODES
+from rematviz_engine.record.pressure_changes import BankSpan
+from rematviz_engine.record.schema import FunctionSummary
+from rematviz_engine.remat.events import Event, StepKind
+from rematviz_engine.remat.fates import Fate
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import LaneMask
+
+NO_REG = Reg(-1)
+NO_REGION = -1
+
+
+class _Packed(Struct, frozen=True, gc=False, array_like=True):
+    """Stored as an array, so a new field goes last and has a default."""
+
+
+class Row(_Packed, frozen=True):
+    text: str
+    line: int
+    regs: Sequence[Reg]
+    defs: Sequence[tuple[int, LaneMask]]  # each with its slot
+    source_line: int = 0
+    at: Sequence[int] = ()  # the pressure at it, before the stage; a copy has none
+    above: Sequence[int] = ()  # and in the gap above it
+
+    @property
+    def is_label(self) -> bool:
+        return self.text.startswith("bb.")
+
+    @property
+    def is_debug(self) -> bool:
+        return self.text.partition(" ")[0] in DEBUG_OPCODES
+
+    def defines(self, slot: int) -> bool:
+        return any(defined == slot for defined, _ in self.defs)
+
+
+class RegisterRecord(_Packed, frozen=True):
+    """As the function had it or, for a copy, as it was made."""
+
+    name: str
+    llvm_name: str
+    register_class: str
+    bank: Bank
+    lanes: LaneMask
+    opcode: str
+    segments: LiveRange
+    defs: Sequence[Position]
+    uses: Sequence[Position]
+    fate: Fate
+    step: int  # the one that settled its fate, or 0
+    origin: Reg = NO_REG
+
+
+class EditRecord(_Packed, frozen=True):
+    step: int
+    removed: Sequence[Position]
+    added: Sequence[tuple[Position, Row]]
+    ranges: Sequence[tuple[Reg, LiveRange]]
+    spans: Sequence[BankSpan]
+
+
+class OutlineEntry(_Packed, frozen=True):
+    """One step, or a run of rejections."""
+
+    first: int
+    last: int
+    kind: StepKind
+    label: str
+    reasons: Sequence[tuple[str, int]] = ()  # each with its count
+
+
+class RegisterIndex(_Packed, frozen=True):
+    """Columns for questions about all registers at once."""
+
+    names: Sequence[str] = ()
+    banks: Sequence[Bank] = ()
+    opcodes: Sequence[str] = ()
+    segments: Sequence[LiveRange] = ()
+
+
+class RejectionBrief(_Packed, frozen=True):
+    """Enough of a rejection to list and filter it."""
+
+    step: int
+    name: str
+    opcode: str
+    region: int  # or NO_REGION
+    held_at_peak: int  # registers that it holds at the peak of a target region
+
+
+class RejectionGroup(_Packed, frozen=True):
+    reason: str
+    members: Sequence[RejectionBrief]  # those that hold most at a peak first
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FunctionRecord:
+    """The codec fills each table lazily. The last two hold one item each."""
+
+    summary: FunctionSummary
+    rows: Sequence[Row] = ()
+    registers: Sequence[RegisterRecord | None] = ()  # None for one that is listed but never mentioned
+    steps: Sequence[Event] = ()
+    edits: Sequence[EditRecord] = ()
+    outline: Sequence[OutlineEntry] = ()
+    rejections: Sequence[RejectionGroup] = ()
+    aliases: Sequence[tuple[Reg, str]] = ()  # names that differ from their spelling in the text
+    layout: Sequence[Layout]
+    index: Sequence[RegisterIndex] = (RegisterIndex(),)

@@ -1,0 +1,12 @@
+"""Where LLVM's stages differ in how they read and edit the code, rather than in what they decide."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conventions:
+    boundary_is_in_region: bool  # A boundary instruction belongs to the region that it closes.
+    has_several_defs: bool  # A register may be built up by several instructions.
+    copy_keeps_number: bool
+    narrows_loads: bool
+    rolls_back_to_region_end: bool

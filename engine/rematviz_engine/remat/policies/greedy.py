@@ -1,0 +1,240 @@
+"""LLVM 22's stage: plan on estimates in region order, carry the plan out, and take it back on a miss."""
+
+from dataclasses import dataclass, field
+
+from rematviz_engine.analysis.regions import Region
+from rematviz_engine.mir.machine_function import Reg
+from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.remat.events import KeepGround, Kept, PlanDropped, Recounted, RegionList
+from rematviz_engine.remat.fates import Fate
+from rematviz_engine.remat.motives import NextInRegionOrder
+from rematviz_engine.remat.objective import choose_objective, regions_over
+from rematviz_engine.remat.placement import Placement
+from rematviz_engine.remat.policies.policy import Bug, Policy, why_llvm_skips
+from rematviz_engine.remat.result import StageResult
+from rematviz_engine.remat.rewrite import Rewrite
+from rematviz_engine.remat.rules.def_outside_regions import DefOutsideRegions
+from rematviz_engine.remat.rules.forbidden import Forbidden
+from rematviz_engine.remat.rules.input_is_marked import InputIsMarked
+from rematviz_engine.remat.rules.input_unavailable import InputUnavailable
+from rematviz_engine.remat.rules.multiple_defs import MultipleDefs
+from rematviz_engine.remat.rules.no_benefit import NoBenefit
+from rematviz_engine.remat.rules.no_users import NoUsers
+from rematviz_engine.remat.rules.not_rematerializable import NotRematerializable
+from rematviz_engine.remat.rules.reads_physical_register import ReadsPhysicalRegister
+from rematviz_engine.remat.rules.rule import RuleBook, RuleContext, first_failure, only_if
+from rematviz_engine.remat.rules.scc_live import SccLive
+from rematviz_engine.remat.rules.several_users import SeveralUsers
+from rematviz_engine.remat.rules.user_in_same_region import UserInSameRegion
+from rematviz_engine.remat.rules.user_is_marked import UserIsMarked
+from rematviz_engine.remat.rules.writes_physical_register import WritesPhysicalRegister
+from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.remat.switches import Switch
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.target.pressure import Budget, Pressure
+
+
+class GreedyPolicy(Policy):
+    takes = frozenset({Switch.SOP2, Switch.WHOLE_LOAD, Switch.DEAD_SCC})
+    asks_every_register = False
+
+    @property
+    def rules(self) -> RuleBook:
+        sop2 = self.has(Switch.SOP2)
+        dead_scc = self.has(Switch.DEAD_SCC)
+        return RuleBook(
+            candidate=(
+                DefOutsideRegions(),
+                NotRematerializable(release=self.release, flags_sop2=sop2, allows_partial_defs=False),
+                ReadsPhysicalRegister(exec_pins_scalar_results=False),
+                *only_if(sop2 and not dead_scc, WritesPhysicalRegister()),
+                MultipleDefs(),
+                NoUsers(),
+                SeveralUsers(),
+                UserInSameRegion(),
+                UserIsMarked(takes_any_first_operand=False),
+                InputIsMarked(counts_undef_inputs=True),
+                InputUnavailable(),
+                *only_if(dead_scc, SccLive(original_serves_its_region=False)),
+            ),
+            benefit=(NoBenefit(),),
+        )
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(
+            boundary_is_in_region=False,
+            has_several_defs=False,
+            copy_keeps_number=True,
+            narrows_loads=self.copies(Bug.NARROWS_LOADS),
+            rolls_back_to_region_end=self.copies(Bug.ROLLS_BACK_TO_REGION_END),
+        )
+
+    def run(self, given: StageInput) -> StageResult:
+        if why := why_llvm_skips(given):
+            return self.skip(given, why)
+        return _GreedyRun(self, given).run()
+
+
+@dataclass(slots=True)
+class _Choice:
+    """A planned move, and the regions that have the register as a live-in."""
+
+    reg: Reg
+    bank: Bank
+    def_region: Region
+    credited: dict[Region, int] = field(default_factory=dict)  # with the registers saved there
+    overlooked: list[Region] = field(default_factory=list)  # The goal was met before the walk got there.
+
+
+class _GreedyRun:
+    def __init__(self, policy: GreedyPolicy, given: StageInput) -> None:
+        self.given = given
+        self.scheduler = policy.scheduler(given)
+        belief = self.scheduler.at_entry
+        is_spilling = bool(regions_over(given.limits.spill_budget, belief.pressures))
+        self.objective = choose_objective(given, belief, is_spilling=is_spilling)
+        self.rewrite = Rewrite(given, belief, self.objective, policy.conventions)
+        self.program = self.rewrite.program
+        self.trace = self.rewrite.trace
+        self.context = RuleContext(self.program, policy.conventions)
+        self.rules = Forbidden(regs=given.what_if.forbid).before(policy.rules.candidate)
+        target_regions = self.program.regions.members(self.objective.target_regions)
+        self.still_over = {region: belief.pressures[region.place] for region in target_regions}  # estimates
+        self.on_file = list(belief.pressures)
+
+    def run(self) -> StageResult:
+        self.rewrite.announce_objective()
+        if self.still_over:
+            self._pursue_objective()
+        self.rewrite.force_moves()
+        return self.rewrite.finish(self.scheduler.recorded_occupancy)
+
+    def _pursue_objective(self) -> None:
+        """A plan for a wave must reach it. Against spilling, any plan is better than none."""
+        plan, unasked = self._plan()
+        if not plan or (self.still_over and self.objective.goal):
+            self._drop(plan)
+            return
+        self._carry_out(plan)
+        for reg in unasked:
+            self.trace.settle(reg, Fate.NOT_NEEDED)
+
+    def _plan(self) -> tuple[list[_Choice], list[Reg]]:
+        """`PreRARematStage::canIncreaseOccupancyOrReduceSpill`. Also gives those that it never got to."""
+        plan: list[_Choice] = []
+        remaining = iter(self._defs_in_region_order())
+        for reg in remaining:
+            if rejection := first_failure(self.rules, reg, self.context):
+                self.trace.reject(reg, rejection)
+            elif choice := self._credit(reg):
+                plan.append(choice)
+                self.context.marked.add(reg)
+                if not self.still_over:
+                    break
+            else:
+                self.trace.reject(reg, NoBenefit.rejection(self.program.defs[reg]))
+        return plan, list(remaining)
+
+    def _defs_in_region_order(self) -> list[Reg]:
+        """Those outside the regions come last."""
+        rows = self.program.function.rows
+        walked = (row for region in self.program.regions.by_index for row in rows[region.above + 1 : region.below])
+        inside = [row.regs[slot] for row in walked for slot in row.shape.defs]
+        every = [Reg(reg) for reg, defs in enumerate(self.program.defs) if defs]
+        return list(dict.fromkeys(inside + every))
+
+    def _credit(self, reg: Reg) -> _Choice | None:
+        """Lower the estimates by what a move saves. None if it saves nothing that is short."""
+        program = self.program
+        def_region = self.context.def_region(reg)
+        assert def_region is not None
+        choice = _Choice(reg, program.registers.classes[reg].bank, def_region)
+        helps = self._save(def_region, choice.bank, count_dwords(program.lanes_before(reg, def_region.below)))
+        live_in = program.regions.members(program.regions.live_in(program.ranges[reg]))
+        for region in sorted(live_in, key=lambda region: region.index):
+            if self.still_over:
+                choice.credited[region] = count_dwords(program.lanes_after(reg, region.above))
+                helps |= self._save(region, choice.bank, choice.credited[region])
+            else:
+                choice.overlooked.append(region)
+        return choice if helps else None
+
+    def _save(self, region: Region, bank: Bank, count: int) -> bool:
+        budget = self.objective.budget
+        estimate = self.still_over.get(region)
+        if estimate is None or not _is_short(estimate, bank, budget):
+            return False
+        self.still_over[region] = _less(estimate, bank, count)
+        if budget.allows(self.still_over[region]):
+            del self.still_over[region]
+        return True
+
+    def _drop(self, plan: list[_Choice]) -> None:
+        excesses = {region: self.objective.budget.excess(estimate) for region, estimate in self.still_over.items()}
+        worst = max(excesses, key=excesses.__getitem__)
+        self.trace.note(PlanDropped(worst.index, excesses[worst], RegionList.of(excesses), len(plan)))
+        for choice in plan:
+            self.trace.settle(choice.reg, Fate.PLAN_DROPPED)
+
+    def _carry_out(self, plan: list[_Choice]) -> None:
+        """`PreRARematStage::rematerialize`."""
+        to_recount: set[Region] = set()
+        for choice in plan:
+            to_recount |= self._move(choice)
+        for region in to_recount:
+            self.on_file[region.place] = self.scheduler.tracker.recount(self.program, region)
+        recounted = sorted(to_recount, key=lambda region: region.index)
+        touched = to_recount.union(*(choice.credited for choice in plan))
+        self._conclude(recounted, touched)
+
+    def _move(self, choice: _Choice) -> set[Region]:
+        """Returns the regions whose saving LLVM does not trust, and counts again."""
+        user = self.program.users[choice.reg][0]
+        overlooked = {region: self.program.lanes_after(choice.reg, region.above) for region in choice.overlooked}
+        move = self.rewrite.move(choice.reg, [Placement([user])], NextInRegionOrder())
+        for region, lanes in overlooked.items():
+            self.scheduler.tracker.add_live_in(region, move.copies[0], lanes)
+        untrusted = {choice.def_region}
+        for region, saved in choice.credited.items():
+            if region.block == user.block:
+                untrusted.add(region)
+            else:
+                self.on_file[region.place] = _less(self.on_file[region.place], choice.bank, saved)
+        return untrusted
+
+    def _conclude(self, recounted: list[Region], touched: set[Region]) -> None:
+        """Reschedule, then keep or roll back (`PreRARematStage::finalizeGCNSchedStage`)."""
+        scheduler = self.scheduler
+        goal = self.objective.goal
+        waves = {region: self.given.subtarget.occupancy(self.on_file[region.place]) for region in recounted}
+        worst = min(waves, key=waves.__getitem__)
+        achieved = min(waves[worst], self.given.limits.max_waves)
+        over = [region for region in recounted if not self.objective.budget.allows(self.on_file[region.place])]
+        self.trace.note(Recounted(RegionList.of(over), worst.index))
+        if achieved > scheduler.min_occupancy:
+            scheduler.set_occupancy(achieved)
+        for region in self.program.regions.by_index:
+            if region in touched:
+                scheduler.reschedule(self.program, region, self.on_file[region.place])
+        if not goal:
+            self.trace.note(Kept(achieved, KeepGround.AGAINST_SPILLING))
+        elif max(achieved, scheduler.min_occupancy) >= goal:
+            self.trace.note(Kept(achieved, KeepGround.GOAL_MET))
+        else:
+            self.rewrite.roll_back(achieved, missed=worst)
+
+
+def _is_short(pressure: Pressure, bank: Bank, budget: Budget) -> bool:
+    """`GCNRPTarget::isSaveBeneficial`."""
+    if not bank.is_vector:
+        return pressure.sgpr > budget.sgpr
+    shared_file_is_over = budget.unified is not None and pressure.vector_count(True) > budget.unified
+    return pressure[bank] > budget.vgpr or shared_file_is_over
+
+
+def _less(pressure: Pressure, bank: Bank, count: int) -> Pressure:
+    counts = list(pressure)
+    counts[bank] -= count
+    return Pressure(*counts)

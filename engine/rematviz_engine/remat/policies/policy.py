@@ -1,0 +1,86 @@
+"""What a policy consists of."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
+
+from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.remat.events import SkipCause, Skipped
+from rematviz_engine.remat.objective import no_objective
+from rematviz_engine.remat.result import StageResult
+from rematviz_engine.remat.rewrite import Rewrite
+from rematviz_engine.remat.rules.rule import RuleBook
+from rematviz_engine.remat.scheduler import Scheduler
+from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.remat.switches import Switch
+from rematviz_engine.target.releases import Release
+
+_OTHER_STRATEGIES = ("max-ilp", "max-memory-clause", "iterative-", "coexec")
+_LONGEST_STRATEGY = 40
+
+
+class Bug(Enum):
+    """Those that some LLVMs have and others lack. docs/model.md also lists those that all have."""
+
+    COUNTS_STALE_LIVE_INS = auto()
+    NARROWS_LOADS = auto()
+    ROLLS_BACK_TO_REGION_END = auto()
+
+
+_FIXED_BY = {Bug.NARROWS_LOADS: Switch.WHOLE_LOAD}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy(ABC):
+    """A subclass is an algorithm. An instance is one LLVM, with the switches that are on."""
+
+    takes: ClassVar[frozenset[Switch]]
+    models_llvm: ClassVar[bool] = True
+    asks_every_register: ClassVar[bool] = True  # If not, it stops asking its rules at the goal.
+
+    name: str
+    description: str
+    release: Release
+    switches: frozenset[Switch] = frozenset()
+    bugs: frozenset[Bug] = frozenset()
+
+    @property
+    @abstractmethod
+    def rules(self) -> RuleBook: ...
+
+    @property
+    @abstractmethod
+    def conventions(self) -> Conventions: ...
+
+    @abstractmethod
+    def run(self, given: StageInput) -> StageResult: ...
+
+    def has(self, switch: Switch) -> bool:
+        return switch in self.switches
+
+    def copies(self, bug: Bug) -> bool:
+        return bug in self.bugs and _FIXED_BY.get(bug) not in self.switches
+
+    def scheduler(self, given: StageInput) -> Scheduler:
+        return Scheduler(given, counts_stale_live_ins=self.copies(Bug.COUNTS_STALE_LIVE_INS))
+
+    def skip(self, given: StageInput, why: Skipped) -> StageResult:
+        """A run in which the stage does nothing. Forced moves are made all the same."""
+        scheduler = self.scheduler(given)
+        rewrite = Rewrite(given, scheduler.at_entry, no_objective(given), self.conventions)
+        rewrite.trace.note(why)
+        rewrite.force_moves()
+        return rewrite.finish(scheduler.recorded_occupancy if self.models_llvm else None)
+
+
+def why_llvm_skips(given: StageInput) -> Skipped | None:
+    attributes = given.settings.attributes
+    strategy = attributes.get("amdgpu-sched-strategy", "")
+    if "optnone" in attributes:
+        return Skipped(SkipCause.OPTNONE)
+    if strategy.startswith(_OTHER_STRATEGIES):
+        return Skipped(SkipCause.OTHER_STRATEGY, strategy[:_LONGEST_STRATEGY])
+    if len(given.program.regions) < 2:
+        return Skipped(SkipCause.ONE_REGION)
+    return None

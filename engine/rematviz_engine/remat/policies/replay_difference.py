@@ -1,0 +1,156 @@
+"""Make the moves between a function before the stage and after it, one by one.
+
+Each copy and each changed operand is taken from the later function as it stands, so the checker
+judges the compiler's rewrite and not ours. *Theirs* is of the later function, *ours* of the earlier.
+"""
+
+from dataclasses import dataclass, field
+
+from rematviz_engine.mir.machine_function import Block, Instruction, Position, Reg, spelling
+from rematviz_engine.remat.events import KeepGround, Kept
+from rematviz_engine.remat.operands import with_registers
+from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.remat.policies.replay import adopt_reasons, hold_against
+from rematviz_engine.remat.rematerializer import Move
+from rematviz_engine.remat.result import StageResult
+from rematviz_engine.remat.rewrite import Rewrite
+from rematviz_engine.toolchain.matching import Difference
+
+
+def replay_difference(difference: Difference, policy: Policy, own: StageResult) -> StageResult:
+    """`own` is the policy's run on the earlier function."""
+    given = own.given
+    scheduler = policy.scheduler(given)
+    rewrite = Rewrite(given, scheduler.at_entry, own.objective, policy.conventions)
+    editor = _Editor(rewrite, difference)
+    rewrite.announce_objective()
+    adopt_reasons(rewrite.trace, own, moved=editor.moved)
+    for origin, their_copies in editor.copies_by_origin().items():
+        rewrite.note_move(editor.apply(origin, their_copies), hold_against(own, origin))
+    if rewrite.trace.edits:
+        achieved = min(map(given.subtarget.occupancy, rewrite.program.pressures()), default=1)
+        rewrite.trace.note(Kept(achieved, KeepGround.NOT_JUDGED))
+    return rewrite.finish(scheduler.recorded_occupancy if policy.models_llvm else None)
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A move that is being put together."""
+
+    copied: list[Reg] = field(default_factory=list)  # ours
+    new_defs: list[Instruction] = field(default_factory=list)
+    new_users: dict[Position, Instruction] = field(default_factory=dict)
+
+
+class _Editor:
+    def __init__(self, rewrite: Rewrite, difference: Difference) -> None:
+        self.program = rewrite.program
+        self.rematerializer = rewrite.rematerializer
+        self.difference = difference
+        self.later = difference.after
+        self.as_ours = dict(difference.same)
+        self.moved = set(difference.origins.values())
+        self.positions = self._place_copies()
+
+    def copies_by_origin(self) -> dict[Reg, list[Reg]]:
+        """The copies that instructions which stayed now use."""
+        copies: dict[Reg, list[Reg]] = {}
+        for theirs, origin in sorted(self.difference.origins.items()):
+            is_used = any(row in self.difference.matches for row in self.later.users[theirs])
+            if is_used and self.difference.before.defs[origin]:
+                copies.setdefault(origin, []).append(theirs)
+        return copies
+
+    def _place_copies(self) -> dict[Instruction, Position]:
+        anchors: dict[Instruction, Position] = {}
+        for theirs, ours in zip(self.later.function.blocks, self.program.function.blocks, strict=True):
+            anchors |= self._anchors(theirs, ours)
+        copies = [row for row in self.later.function.rows if row in self.difference.sources]
+        return {row: self.program.reserve_position_before(anchors[row]) for row in copies}
+
+    def _anchors(self, theirs: Block, ours: Block) -> dict[Instruction, Position]:
+        """A copy goes where the compiler put it; in a block that it also reordered, before its first user."""
+        matches = self.difference.matches
+        rows = self.later.function.rows[theirs.start : theirs.end]
+        stayed = [matches[row].position for row in rows if row in matches]
+        is_reordered = stayed != sorted(stayed)
+        anchors: dict[Instruction, Position] = {}
+        following: Position = ours.end
+        for row in reversed(rows):
+            if row in matches:
+                following = anchors[row] = matches[row].position
+            elif row in self.difference.sources:
+                users = [user for slot in row.shape.defs for user in self.later.users[row.regs[slot]]]
+                below = [anchors[user] for user in users if user in anchors]
+                anchors[row] = min(below) if is_reordered and below else following
+        return anchors
+
+    def apply(self, origin: Reg, their_copies: list[Reg]) -> Move:
+        draft = _Draft()
+        copies = []
+        for theirs in their_copies:
+            copies.append(self._make(theirs, draft))
+            self._hand_over_users(theirs, draft)
+        removed = list(filter(None, map(self.program.at, draft.new_users)))
+        self._delete_defs(origin, removed)
+        edit = self.program.apply(removed, [*draft.new_defs, *draft.new_users.values()])
+        chain = [reg for reg in dict.fromkeys(draft.copied) if reg != origin]
+        return Move(origin, edit, copies, chain)
+
+    def _make(self, theirs: Reg, draft: _Draft) -> Reg:
+        """Our register for one of theirs. A new one gets its defs, and its new inputs get theirs."""
+        if theirs in self.as_ours:
+            return self.as_ours[theirs]
+        origin = self.difference.origins[theirs]
+        copy = self.rematerializer.new_register(origin, self._name_of_copy(theirs, origin))
+        self.as_ours[theirs] = copy
+        self.program.registers.classes[copy] = self.later.registers.classes[theirs]
+        draft.copied.append(origin)
+        for row in self.later.defs[theirs]:
+            if row in self.positions:
+                position = self.positions.pop(row)
+                slots = {slot: self._make(named, draft) for slot, named in enumerate(row.regs)}
+                definition = with_registers(row, slots, self.program.registers)
+                definition.line = self.difference.sources[row].line
+                definition.position = position
+                draft.new_defs.append(definition)
+        return copy
+
+    def _name_of_copy(self, theirs: Reg, origin: Reg) -> str:
+        """The later function's name for it, unless that is taken."""
+        name = self.later.registers.names[theirs]
+        our_names = self.program.registers.names
+        unique = f"copy{len(self.as_ours)}"
+        if name == our_names[origin]:
+            return f"{spelling(name).removeprefix('%')}~{unique}"
+        return unique if name in our_names else name
+
+    def _hand_over_users(self, theirs: Reg, draft: _Draft) -> None:
+        matches = self.difference.matches
+        for row in filter(matches.__contains__, self.later.users[theirs]):
+            position = matches[row].position
+            user = draft.new_users.get(position) or self.program.at(position)
+            assert user is not None
+            for slot in row.use_slots(theirs):
+                index = row.shape.slots[slot].index
+                written = f".{index.name}" if index else ""
+                user = with_registers(user, {slot: self.as_ours[theirs]}, self.program.registers, index=written)
+            draft.new_users[position] = user
+
+    def _delete_defs(self, origin: Reg, removed: list[Instruction]) -> None:
+        """A def waits for readers that a later step moves. Losing a reader that stays is for the checker."""
+        gone = self.difference.gone
+        pending = [origin]
+        for reg in pending:
+            readers = [user for user in self.program.users[reg] if user not in removed and not user.def_lanes(reg)]
+            if any(map(self._is_moved_later, readers)):
+                continue
+            if reg != origin and not gone.issuperset(readers):
+                continue
+            deleted = [row for row in self.program.defs[reg] if row in gone and row not in removed]
+            removed += deleted
+            pending += (read for row in deleted for read in row.regs if read != reg and read in self.moved)
+
+    def _is_moved_later(self, row: Instruction) -> bool:
+        is_deleted = self.program.function.rows[int(row.position)] in self.difference.gone
+        return is_deleted and any(row.regs[slot] in self.moved for slot in row.shape.defs)

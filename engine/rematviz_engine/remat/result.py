@@ -1,0 +1,89 @@
+"""What a run of the stage comes to. Steps count from 1."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from rematviz_engine.analysis.program import Edit, Program
+from rematviz_engine.checker.faults import Fault
+from rematviz_engine.mir.machine_function import Reg
+from rematviz_engine.remat.belief import Belief
+from rematviz_engine.remat.events import Event, RolledBack
+from rematviz_engine.remat.fates import Fate, Settled
+from rematviz_engine.remat.objective import Objective
+from rematviz_engine.remat.rematerializer import Move
+from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.pressure import Pressure
+
+
+class Outcome(StrEnum):
+    UNCHANGED = "unchanged"
+    KEPT = "kept"
+    ROLLED_BACK = "rolled-back"
+
+
+class StepEdit(NamedTuple):
+    step: int
+    edit: Edit
+
+
+class StepFault(NamedTuple):
+    step: int
+    fault: Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """What fills the worst region once a search has done its best."""
+
+    region: int
+    bank: Bank
+    allowed: int
+    live: int
+    recomputable: int
+    others: Mapping[str, int]  # the rest, by defining opcode, largest first
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageResult:
+    given: StageInput
+    belief: Belief
+    objective: Objective
+    program: Program  # after the stage
+    events: Sequence[Event]
+    edits: Sequence[StepEdit]
+    moves: Sequence[Move]  # those that were rolled back too
+    origins: Mapping[Reg, Reg]  # of each copy
+    fates: Mapping[Reg, Settled]  # of the registers that some step decided on
+    faults: Sequence[StepFault]
+    recorded_occupancy: int | None  # what LLVM would leave in `occupancy:`; None if no LLVM ran
+    obstacle: Obstacle | None = None
+
+    def event(self, step: int) -> Event:
+        return self.events[step - 1]
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.edits:
+            return Outcome.UNCHANGED
+        last_change = self.event(self.edits[-1].step)
+        return Outcome.ROLLED_BACK if isinstance(last_change, RolledBack) else Outcome.KEPT
+
+    @cached_property
+    def moved(self) -> list[Reg]:
+        """The registers that stay moved, in the order of their steps."""
+        steps = {reg: settled.step for reg, settled in self.fates.items() if settled.fate is Fate.REMATERIALIZED}
+        return sorted(steps, key=steps.__getitem__)
+
+    @cached_property
+    def pressures(self) -> list[Pressure]:
+        """The true ones after the stage, by each region's place."""
+        return self.program.pressures()
+
+    @cached_property
+    def occupancy(self) -> int:
+        """The true one after the stage."""
+        return self.given.limits.occupancy(self.pressures)

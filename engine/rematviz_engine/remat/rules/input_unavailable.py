@@ -1,0 +1,87 @@
+"""A copy must find its inputs at the user. Keeping one alive would trade one register for another."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rematviz_engine.analysis.live_range import lanes_before
+from rematviz_engine.analysis.paths import find_between
+from rematviz_engine.mir.machine_function import Instruction, Reg
+from rematviz_engine.remat.facts import Evidence, positions
+from rematviz_engine.remat.rules.rule import Rule, RuleContext
+from rematviz_engine.remat.scc import find_scc_conflict
+from rematviz_engine.remat.switches import Switch
+from rematviz_engine.target.lanes import LaneMask
+
+LONGEST_CHAIN = 16  # under the what-if `chains`
+
+
+class Unavailability(StrEnum):
+    DEAD = "dead"
+    REDEFINED = "redefined"
+    LANES_DEAD = "lanes-dead"
+
+
+class UnavailableInput(Evidence, frozen=True, kw_only=True):
+    how: Unavailability
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class InputUnavailable(Rule):
+    code = "input-unavailable"
+    mirrors = "VirtRegAuxInfo::allUsesAvailableAt"
+    requires = "its inputs are available at the user"
+    failure = "its input {other} is dead or changed at the user"
+    lifted_by = Switch.CHAINS
+
+    longest_chain: int = 0  # how many unavailable inputs may be copied along
+
+    def check(self, reg: Reg, context: RuleContext) -> Evidence | None:
+        for user in context.first_user_in_each_region(reg):
+            if evidence := self.check_at(user, reg, context, chain=[]):
+                return evidence
+        return None
+
+    def check_at(self, user: Instruction, reg: Reg, context: RuleContext, chain: list[Reg]) -> Evidence | None:
+        """`chain` gains the unavailable inputs that a copy in front of `user` takes along."""
+        for row in context.defs[reg]:
+            for slot, lanes in row.shape.reads:
+                other = row.regs[slot]
+                if other == reg or other in chain:
+                    continue
+                evidence = self._check_input(other, lanes, context.defs[reg][-1], user, context)
+                if evidence and not self._take_along(other, user, context, chain):
+                    return evidence
+        return None
+
+    def _take_along(self, reg: Reg, user: Instruction, context: RuleContext, chain: list[Reg]) -> bool:
+        if len(chain) >= self.longest_chain or reg not in context.in_model:
+            return False
+        is_convergent = any("convergent" in row.shape.traits for row in context.defs[reg])
+        if is_convergent or find_scc_conflict(context.program, reg, user):
+            return False
+        chain.append(reg)
+        return self.check_at(user, reg, context, chain) is None
+
+    @staticmethod
+    def _check_input(
+        reg: Reg, read: LaneMask, reader: Instruction, user: Instruction, context: RuleContext
+    ) -> Evidence | None:
+        program = context.program
+        defs = context.defs[reg]
+        if not defs:
+            return None
+        rows = (reader.position, user.position)
+        live = lanes_before(program.ranges[reg], user.position)
+        if not live:
+            return UnavailableInput(rows, context.register(reg), how=Unavailability.DEAD)
+        if len(defs) > 1 and (writer := find_between(program.flow, reader, user, defs)):
+            with_writer = positions([reader, writer, user])
+            return UnavailableInput(with_writer, context.register(reg), how=Unavailability.REDEFINED)
+        dead = program.registers.classes[reg].lanes & ~live
+        if not dead:
+            return None
+        # Of a register in its model, LLVM wants every lane that it credits it with.
+        wanted = context.credited_lanes(reg) if reg in context.in_model else read
+        if dead & wanted & context.written_lanes(reg):
+            return UnavailableInput(rows, context.register(reg), how=Unavailability.LANES_DEAD)
+        return None

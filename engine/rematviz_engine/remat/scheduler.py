@@ -1,0 +1,122 @@
+"""The books that LLVM's scheduler keeps around the stage: each region's count, and the occupancy.
+
+Nothing is reordered here. A real compiler gives the order.
+"""
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.analysis.regions import Region
+from rematviz_engine.remat.belief import Belief
+from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.remat.tracker import Tracker
+from rematviz_engine.target.pressure import Pressure
+
+_SAFETY_MARGIN = 3
+_FEWEST_WAVES_WHEN_MEMORY_BOUND = 4
+
+
+class Scheduler:
+    """One run's own. Making it goes through the three stages that come before ours."""
+
+    def __init__(self, given: StageInput, *, counts_stale_live_ins: bool) -> None:
+        self._limits = given.limits
+        self._has_latency_hint = given.settings.has_latency_hint
+        self.tracker = Tracker(given.uploaded, counts_stale_live_ins)
+        # What the stages go by (LLVM's `MinOccupancy`), and what ends up in `occupancy:`.
+        self.min_occupancy = given.settings.written_occupancy or given.limits.work_group_waves
+        self.recorded_occupancy = self.min_occupancy
+        pressures = self._run_earlier_stages(given)
+        if given.occupancy:
+            self.min_occupancy = self.recorded_occupancy = given.occupancy
+        stale_live_ins = tuple(map(tuple, self.tracker.live_ins))
+        self.at_entry = Belief(self.min_occupancy, tuple(pressures), stale_live_ins)
+
+    def set_occupancy(self, waves: int) -> None:
+        is_raised = waves > self.recorded_occupancy
+        self.recorded_occupancy = min(waves, self._limits.wave_cap) if is_raised else waves
+        self.min_occupancy = waves
+
+    def reschedule(self, program: Program, region: Region, on_file: Pressure) -> None:
+        """Account for a region that the stage has touched."""
+        if _is_scheduled(program, region):
+            self._check_scheduling(on_file, self.tracker.recount(program, region))
+
+    def _check_scheduling(self, before: Pressure, after: Pressure) -> bool:
+        """Whether LLVM keeps the count taken after scheduling (`GCNSchedStage::checkScheduling`)."""
+        if self._is_well_within_limits(after):
+            return True
+        limits = self._limits
+        most = min(self.recorded_occupancy, limits.work_group_waves)
+        waves_before = min(most, limits.subtarget.occupancy(before))
+        waves_after = min(most, limits.subtarget.occupancy(after))
+        tolerated = min(self.recorded_occupancy, _FEWEST_WAVES_WHEN_MEMORY_BOUND)
+        if self._has_latency_hint and waves_after >= tolerated:
+            waves = waves_after
+        else:
+            waves = max(waves_before, waves_after)
+        if waves < self.min_occupancy:
+            self.min_occupancy = waves
+            self.recorded_occupancy = min(waves, self.recorded_occupancy)
+        loses_waves = waves_after < self.min_occupancy
+        spills = waves_after <= limits.min_waves and not limits.allocatable.allows(after)
+        return after == before or not (loses_waves or spills)
+
+    def _is_well_within_limits(self, pressure: Pressure) -> bool:
+        limits = self._limits
+        subtarget = limits.subtarget
+        sgprs = min(subtarget.max_addressable_sgprs(self.recorded_occupancy), limits.allocatable.sgpr)
+        vgprs = min(subtarget.max_vgprs(self.recorded_occupancy), limits.allocatable_arch_vgprs)
+        vector_count = pressure.vector_count(subtarget.processor.unified)
+        return pressure.sgpr <= sgprs - _SAFETY_MARGIN and vector_count <= vgprs - _SAFETY_MARGIN
+
+    def _run_earlier_stages(self, given: StageInput) -> list[Pressure]:
+        """The pressure that they leave on file for each region."""
+        program = given.program
+        on_file = self.tracker.first_counts.copy()
+        scheduled = [region for region in program.regions.by_index if _is_scheduled(program, region)]
+        recounts = {region: self.tracker.recount(program, region) for region in scheduled}
+        spilling = {region for region in scheduled if not self._limits.allocatable.allows(recounts[region])}
+
+        def schedule(region: Region) -> None:
+            if self._check_scheduling(on_file[region.place], recounts[region]):
+                on_file[region.place] = recounts[region]
+
+        # `OccInitialScheduleStage`
+        starting_occupancy = self.min_occupancy
+        for region in scheduled:
+            if _is_reordered(given, region):
+                on_file[region.place] = recounts[region]
+            schedule(region)
+        if not spilling:
+            return on_file
+
+        # `UnclusteredHighRPStage` tries for one more wave.
+        initial = self.min_occupancy
+        if initial < self._limits.max_waves:
+            self.set_occupancy(initial + 1)
+        for region in scheduled:
+            is_at_minimum = given.subtarget.occupancy(on_file[region.place]) == initial
+            if region in spilling or (is_at_minimum and self.min_occupancy > initial):
+                schedule(region)
+
+        # `ClusteredLowOccStage` schedules again at the occupancy that is left.
+        if self.min_occupancy < starting_occupancy:
+            for region in filter(spilling.__contains__, scheduled):
+                schedule(region)
+        return on_file
+
+
+def _is_scheduled(program: Program, region: Region) -> bool:
+    """A region of one instruction, debug ones included, is left alone."""
+    at_least = region.below - region.above - 1 - len(program.changes)
+    return at_least > 1 or len(program.between(region.above, region.below)) > 1
+
+
+def _is_reordered(given: StageInput, region: Region) -> bool:
+    if given.program.function is given.uploaded.function:
+        return False
+    return _lines(given.program, region) != _lines(given.uploaded, region)
+
+
+def _lines(program: Program, region: Region) -> list[int]:
+    rows = program.function.rows[region.above + 1 : region.below]
+    return [row.line for row in rows if not row.shape.is_debug]

@@ -1,1 +1,0 @@
-"""Following a real compiler: its instruction order, its log, or its output."""

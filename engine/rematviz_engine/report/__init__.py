@@ -1,1 +1,0 @@
-"""Turning a finished stage into its record: summary, verdict, findings and tables."""

@@ -1,0 +1,188 @@
+"""Settle a function's target from the options, the IR, the RUN lines and the defaults."""
+
+import re
+
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.ir import IrFunction
+from rematviz_engine.mir.machine_function import Function
+from rematviz_engine.mir.source import Module
+from rematviz_engine.setup.function_settings import Retargeting, SettingName, Settings, Source, Sourced
+from rematviz_engine.setup.options import Options, check_triple, parse_features
+from rematviz_engine.setup.processor_choice import canonical_name, choose_processor, source_of
+from rematviz_engine.target.limits import (
+    DYNAMIC_VGPR_BLOCK,
+    LDS_SIZE,
+    WAVES_PER_EU,
+    WORK_GROUP_SIZE,
+    Limits,
+    compute_limits,
+    integers,
+)
+from rematviz_engine.target.processors import processor_of_triple
+from rematviz_engine.target.releases import Release
+from rematviz_engine.target.subtarget import Subtarget
+
+_DYNAMIC_VGPR_BLOCKS = (16, 32)
+
+
+def resolve_settings(module: Module, function: Function, options: Options, release: Release) -> Settings:
+    return _Resolver(module, function, options).resolve(release)
+
+
+class _Resolver:
+    """Each method settles some settings, and adds to `sources` and `retargeted`."""
+
+    def __init__(self, module: Module, function: Function, options: Options) -> None:
+        self.module = module
+        self.function = function
+        self.options = options
+        self.ir = module.ir.functions.get(function.name, IrFunction())
+        self.choice = choose_processor(module, self.ir, options)
+        self.processor = self.choice.processor
+        self.sources = {SettingName.TARGET: Sourced(self.processor.name, self.choice.source)}
+        self.retargeted: list[Retargeting] = []
+        if self.choice.replaced:
+            self.retargeted.append(Retargeting(SettingName.TARGET, self.processor.name, self.choice.replaced))
+        fitting = (
+            run for run in module.run_lines if not run.processor or canonical_name(run.processor) == self.processor.name
+        )
+        self.run_line = next(fitting, None)
+
+    def resolve(self, release: Release) -> Settings:
+        triple = self._triple()
+        wave_size, features = self._wave_size(self._features())
+        lds_bytes = self._lds_bytes()
+        attributes = self._attributes()
+        subtarget = Subtarget(
+            self.processor,
+            release,
+            wave_size,
+            trap_handler=_is_on("trap-handler", features, default="amdhsa" in triple),
+            cu_mode=_is_on("cumode", features),
+            dynamic_vgpr_block=self._dynamic_vgpr_block(attributes, release),
+        )
+        limits = compute_limits(subtarget, attributes, self.ir.convention, lds_bytes)
+        self.sources[SettingName.WORK_GROUP_SIZE] = self._work_group_size(limits, attributes)
+        self.sources[SettingName.WAVES_PER_EU] = self._waves_per_eu(limits, attributes)
+        info = self.function.info
+        return Settings(
+            limits=limits,
+            triple=triple,
+            features=features,
+            attributes=attributes,
+            convention=self.ir.convention,
+            lds_bytes=lds_bytes,
+            written_occupancy=0 if self.retargeted else self._field("occupancy"),
+            has_latency_hint="true" in (info.get("memoryBound"), info.get("waveLimiter")),
+            retargeted=self.retargeted,
+            sources=self.sources,
+        )
+
+    def _triple(self) -> str:
+        named = self._named_triple()
+        triple = check_triple(named.value)
+        if processor_of_triple(triple) not in (None, self.processor.name):
+            triple = re.sub(r"^[^-]*", "amdgcn", triple)
+        self.sources[SettingName.TRIPLE] = Sourced(triple, named.source)
+        return triple
+
+    def _named_triple(self) -> Sourced:
+        if self.options.triple:
+            return Sourced(self.options.triple, Source.CHOSEN)
+        if self.module.ir.triple:
+            return Sourced(self.module.ir.triple, Source.IR)
+        for run in (self.run_line, *self.module.run_lines):
+            if run and run.triple:
+                return Sourced(run.triple, source_of(run))
+        return Sourced("amdgcn", Source.ASSUMED)
+
+    def _features(self) -> list[str]:
+        own = [] if self.choice.replaced else parse_features(self.ir.attributes.get("target-features", ""))
+        given = Sourced(self.options.features or "", Source.CHOSEN)
+        if self.options.features is None and self.run_line and self.run_line.features:
+            given = Sourced(self.run_line.features, source_of(self.run_line))
+        added = parse_features(given.value) + self.choice.features
+        if added:
+            self.sources[SettingName.FEATURES] = Sourced(",".join(added), given.source)
+        return own + added
+
+    def _wave_size(self, features: list[str]) -> tuple[int, list[str]]:
+        """The size, and features that agree with it."""
+        asked = next((size for size in (64, 32) if _is_on(f"wavefrontsize{size}", features)), None)
+        compiled_for = asked or self.processor.wave_sizes[0]
+        size = self.options.wave_size or compiled_for
+        if size not in self.processor.wave_sizes:
+            raise InputError(f"{self.processor.name} has no wave size {size}.", "invalid-option")
+        self.sources[SettingName.WAVE_SIZE] = Sourced(str(size), self._source_of_wave_size(asked))
+        if size == compiled_for:
+            return size, features
+        self.retargeted.append(Retargeting(SettingName.WAVE_SIZE, str(size)))
+        others = [feature for feature in features if "wavefrontsize" not in feature]
+        return size, [*others, f"+wavefrontsize{size}"]
+
+    def _source_of_wave_size(self, asked: int | None) -> Source:
+        if self.options.wave_size:
+            return Source.CHOSEN
+        if not asked:
+            return Source.PROCESSOR
+        added = self.sources.get(SettingName.FEATURES)
+        return added.source if added and f"+wavefrontsize{asked}" in added.value else Source.TARGET_FEATURES
+
+    def _lds_bytes(self) -> int:
+        written = self._field("ldsSize")
+        chosen = self.options.lds
+        if chosen is None:
+            source = Source.FUNCTION_INFO if "ldsSize" in self.function.info else Source.ASSUMED
+            self.sources[SettingName.LDS] = Sourced(str(written), source)
+            return written
+        if chosen != written:
+            self.retargeted.append(Retargeting(SettingName.LDS, str(chosen)))
+        self.sources[SettingName.LDS] = Sourced(str(chosen), Source.CHOSEN)
+        return chosen
+
+    def _attributes(self) -> dict[str, str]:
+        attributes = dict(self.ir.attributes)
+        if self.options.lds is not None:
+            attributes[LDS_SIZE] = str(self.options.lds)
+        if size := self.options.work_group_size:
+            if integers(attributes.get(WORK_GROUP_SIZE))[1:] != [size]:
+                self.retargeted.append(Retargeting(SettingName.WORK_GROUP_SIZE, str(size)))
+            attributes[WORK_GROUP_SIZE] = f"{size},{size}"
+        if self.options.waves_per_eu:
+            attributes[WAVES_PER_EU] = self.options.waves_per_eu
+        return attributes
+
+    def _dynamic_vgpr_block(self, attributes: dict[str, str], release: Release) -> int:
+        block = self._field("dynamicVGPRBlockSize") if release.reads_dynamic_vgpr_field else 0
+        if not block and (asked := integers(attributes.get(DYNAMIC_VGPR_BLOCK))):
+            block = asked[0]
+        return block if block in _DYNAMIC_VGPR_BLOCKS else 0
+
+    def _work_group_size(self, limits: Limits, attributes: dict[str, str]) -> Sourced:
+        smallest, largest = limits.work_group_size
+        value = str(largest) if smallest == largest else f"{smallest} to {largest}"
+        if self.options.work_group_size:
+            return Sourced(value, Source.CHOSEN)
+        is_written = integers(attributes.get(WORK_GROUP_SIZE)) == [smallest, largest]
+        return Sourced(value, Source.WORK_GROUP_ATTRIBUTE if is_written else Source.ASSUMED)
+
+    def _waves_per_eu(self, limits: Limits, attributes: dict[str, str]) -> Sourced:
+        value = f"{limits.min_waves} to {limits.max_waves}"
+        asked = integers(attributes.get(WAVES_PER_EU))
+        if not asked:
+            return Sourced(value, Source.WORK_GROUP_SIZE)
+        if asked[0] != limits.min_waves:
+            return Sourced(value, Source.WORK_GROUP_SIZE, ignored_request=attributes[WAVES_PER_EU])
+        return Sourced(value, Source.CHOSEN if self.options.waves_per_eu else Source.WAVES_ATTRIBUTE)
+
+    def _field(self, key: str) -> int:
+        text = self.function.info.get(key, "0")
+        return int(text, 16 if "x" in text else 10)
+
+
+def _is_on(name: str, features: list[str], default: bool = False) -> bool:
+    """The last mention wins."""
+    for feature in reversed(features):
+        if feature[1:] == name:
+            return feature.startswith("+")
+    return default

@@ -1,0 +1,183 @@
+"""Rewrite parsed functions as MIR that a given compiler will read, whichever LLVM printed them.
+
+Registers are renamed to their `Reg` numbers and all listed, so the compiler's numbers are ours.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.lexing import edit_operands, mask_literals
+from rematviz_engine.mir.machine_function import Instruction, Layout
+from rematviz_engine.mir.shape import LABEL
+from rematviz_engine.setup.function_settings import Settings
+
+_FIRST_FREE_GROUP = 900_000
+_OWN_KEYS = ("name", "registers", "body")
+_LIVE_IN = re.compile(r"(virtual-reg: *['\"]?%)([\w$-]+)")
+_IR_NAMES = re.compile(r"\bname: *[^,\s]+,|(debug-info-\w+:)\s*'[^']*'")
+_WAVE32_VCC = re.compile(r"(\bimplicit(?:-def)?(?: [a-z]+)* \$vcc)_lo\b")
+_TRAILER = re.compile(r",? (?:debug-location|debug-instr-number|mmra|pcsections) | ::| *$")
+_IR_REFERENCES = re.compile(
+    r" (?:from|into|on) (?:%ir\.(?:\"[^\"]*\"|[\w.$-]+)|`[^`]*`|@[\w.$]+)(?: [+-] \d+)?"
+    r"|,? (?:mmra|pcsections|![\w.]+) (?:!\d+|<0x\w+>)|, !\d+|,? debug-location (?:!\d+|!\w+\(.*\))"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    program: Program
+    settings: Settings
+
+    @property
+    def name(self) -> str:
+        return self.program.function.name
+
+
+def adapt(
+    ir: IrModule,
+    subjects: Sequence[Subject],
+    triple: str,
+    *,
+    keep_ir: bool,
+    blocked: bool,
+    unknown_keys: Collection[str],
+) -> str:
+    """Without `keep_ir` the IR is a stub with the same attributes, which loses alias information."""
+    bodies = [_function(subject, keep_ir, blocked, unknown_keys) for subject in subjects]
+    return (_patched_ir(ir, subjects, triple) if keep_ir else _stub_ir(subjects, bodies)) + "".join(bodies)
+
+
+def _quoted(text: str) -> str:
+    escaped = (chr(byte) if 31 < byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in text.encode())
+    return f'"{"".join(escaped)}"'
+
+
+def _attributes(settings: Settings, names: Collection[str]) -> str:
+    chosen = {name: settings.attributes[name] for name in names}
+    chosen |= {"target-cpu": settings.subtarget.processor.name, "target-features": ",".join(settings.features)}
+    pairs = (
+        _quoted(name) + (f"={_quoted(value)}" if value else "") for name, value in chosen.items() if name != "optnone"
+    )
+    return " ".join([*pairs, "noinline optnone"] if "optnone" in chosen else pairs)
+
+
+def _patched_ir(ir: IrModule, subjects: Sequence[Subject], triple: str) -> str:
+    """The upload's IR, with one more attribute group on each function for the chosen settings."""
+    text = ir.text
+    groups = ""
+    described = [(ir.functions[subject.name], subject.settings) for subject in subjects]
+    described.sort(key=lambda pair: -pair[0].attributes_end)  # Last first, so that the other offsets hold.
+    for number, (written, settings) in enumerate(described, _FIRST_FREE_GROUP):
+        changed = [name for name, value in settings.attributes.items() if written.attributes.get(name) != value]
+        text = f"{text[: written.attributes_end]} #{number} {text[written.attributes_end :]}"
+        groups += f"{' ' * written.indent}attributes #{number} = {{ {_attributes(settings, changed)} }}\n"
+    text = re.sub(r'(target triple *= *)"[^"\n]*"', rf'\1"{triple}"', text)
+    return f"{text.strip().removesuffix('...').rstrip()}\n{groups}...\n"
+
+
+def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
+    lines = []
+    defined = set()
+    for subject in subjects:
+        settings = subject.settings
+        name = _quoted(subject.name)
+        defined.add(name)
+        attributes = _attributes(settings, settings.attributes)
+        lines.append(f"define {settings.convention} void @{name}() {attributes} {{ unreachable }}")
+    symbols = {f'"{name}"' for body in bodies for name in re.findall(r" @([\w.$]+)", body.partition("\nbody:")[2])}
+    lines += (f"@{symbol} = external global i8" for symbol in sorted(symbols - defined))
+    return "--- |\n" + "".join(f"  {line}\n" for line in lines) + "...\n"
+
+
+def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str]) -> str:
+    function = subject.program.function
+    settings = subject.settings
+    dropped = [*unknown_keys]
+    if not keep_ir:
+        dropped += ["machineMetadataNodes", "callSites"]
+    if settings.retargeted:
+        dropped.append("occupancy")
+    head = _with_lds(_without_keys(function.layout, dropped), settings.lds_bytes)
+    if "virtual-reg" in head:
+        numbers = {name: reg for reg, name in enumerate(function.registers.names)}
+        head = _LIVE_IN.sub(lambda found: f"{found[1]}{numbers.get(found[2], found[2])}", head)
+    if not keep_ir:
+        head = _IR_NAMES.sub(lambda found: f"{found[1]} ''" if found[1] else "", head)
+    classes = enumerate(function.registers.classes)
+    listed = "".join(f"  - {{ id: {reg}, class: {each.name} }}\n" for reg, each in classes)
+    return f"---\nname: {json.dumps(function.name, ensure_ascii=False)}\n{head}registers:\n{listed}body: |\n"
+
+
+def _without_keys(layout: Layout, dropped: Collection[str]) -> str:
+    """The function's YAML less its comments, the keys that we write ourselves, and `dropped` at any depth."""
+    head = re.sub(r"(?m)^ *#.*\n", "", layout.head + re.split(r"(?m)^\.\.\.", layout.tail)[0])
+    head = head[found.start() :] if (found := re.search(r"(?m)^\w+ *:", head)) else ""
+    for key in (*_OWN_KEYS, *dropped):
+        indent = "" if key in _OWN_KEYS else " *"
+        head = re.sub(rf"(?m)^({indent}){re.escape(key)} *:.*\n(?:(?:\1(?: .*|- .*))?\n)*", "", head)
+    return head
+
+
+def _with_lds(head: str, lds_bytes: int) -> str:
+    if "ldsSize" in head:
+        return re.sub(r"(ldsSize: *)\w+", rf"\g<1>{lds_bytes}", head)
+    if not lds_bytes:
+        return head
+    if "machineFunctionInfo:" not in head:
+        return f"{head}machineFunctionInfo:\n  ldsSize: {lds_bytes}\n"
+    return re.sub(r"(machineFunctionInfo: *\n)( +)", rf"\1\2ldsSize: {lds_bytes}\n\2", head)
+
+
+def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Collection[str]) -> str:
+    program = subject.program
+    names = program.registers.names
+    renamed = {reg for reg, name in enumerate(names) if name != str(reg)}
+    anchors = _anchors(program) if blocked else []
+    lines = []
+    for row in program.function.rows:
+        if row.shape.is_debug and not keep_ir:
+            continue
+        text = row.text if renamed.isdisjoint(row.regs) else _renumbered(row)
+        if row in anchors:
+            text = _with_extra_users(text, program)
+        for number, line in enumerate(text.split("\n")):
+            code = line[: len(mask_literals(line).rstrip())].strip() if ";" in line else line.strip()
+            code = _WAVE32_VCC.sub(r"\1", code) if "$vcc_lo" in code else code
+            is_label = row.shape is LABEL and not number
+            code = code if keep_ir else _without_ir(code, is_label)
+            lines.append(f"{'  ' if is_label else '    '}{code}\n")
+    return _header(subject, keep_ir, unknown_keys) + "".join(lines) + "...\n"
+
+
+def _renumbered(row: Instruction) -> str:
+    def rename(reg: int) -> Callable[[re.Match[str]], str]:
+        return lambda operand: f"{operand['flags']}%{reg}{operand['index'] or ''}{operand['class'] or ''}"
+
+    return edit_operands(row.text, {slot: rename(reg) for slot, reg in enumerate(row.regs)})
+
+
+def _without_ir(code: str, is_label: bool) -> str:
+    if is_label:
+        return re.sub(r"(bb\.\d+).*", r"\1:", code)
+    return re.sub(r"(%(?:bb|stack)\.\d+)\.[\w.$-]+", r"\1", _IR_REFERENCES.sub("", code))
+
+
+def _anchors(program: Program) -> list[Instruction]:
+    """Terminators of two blocks, so that even a stage that allows several users finds them in several regions."""
+    terminators = [row for row in program.function.rows if "terminator" in row.shape.traits and not row.shape.members]
+    branches = [row for row in terminators if "barrier" in row.shape.traits] or terminators
+    return branches[:1] + branches[-1:]
+
+
+def _with_extra_users(text: str, program: Program) -> str:
+    """One more `undef` use disqualifies a register, and changes neither liveness nor the schedule."""
+    uses = [f"implicit undef %{reg}" for reg, users in enumerate(program.users) if users and program.defs[reg]]
+    found = _TRAILER.search(mask_literals(text))
+    operands, trailer = (text[: found.start()], text[found.start() :]) if found else (text, "")
+    separator = ", " if " " in operands.rpartition("= ")[2] else " "
+    trailer = f",{trailer}" if re.match(r" [a-z]", trailer) else trailer
+    return operands + separator + ", ".join(uses) + trailer if uses else text

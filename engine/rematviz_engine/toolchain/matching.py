@@ -1,0 +1,120 @@
+"""Match a function before the stage with the same function after it: what stayed, and what is a copy of what."""
+
+import re
+from collections import Counter
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.lexing import fingerprint
+from rematviz_engine.mir.machine_function import Instruction, Reg, position_of, spelling
+from rematviz_engine.mir.shape import LABEL
+from rematviz_engine.toolchain.outcome import Stretch, stretches
+
+_MOST_TWINS = 200  # of the instructions that look alike, those that are compared
+
+
+class Difference:
+    """`same` and `origins` take the later function's registers to the earlier one's."""
+
+    def __init__(self, before: Program, after: Program) -> None:
+        self.before = before
+        self.after = after
+        self.same = self._same_registers()
+        self.origins: dict[Reg, Reg] = {}
+        self.matches: dict[Instruction, Instruction] = {}  # later row -> earlier row
+        self.sources: dict[Instruction, Instruction] = {}  # a copy's def -> the def that it stems from
+        self._match_rows()
+        self._match_copies()
+        code = _code(after)
+        self.unmatched = [row for row in code if row not in self.matches and row not in self.sources]
+        self.gone = set(_code(before)).difference(self.matches.values())
+        self.lost = sorted(self.gone.difference(self.sources.values()), key=position_of)
+        if len(before.function.blocks) != len(after.function.blocks) or len(self.unmatched) * 2 > len(code):
+            message = f"The two versions of {before.function.name} differ in more than the scheduler can change."
+            raise InputError(message, "not-the-same-function")
+
+    def _same_registers(self) -> dict[Reg, Reg]:
+        """The later function has either the same names, or the numbers that LLVM gave them."""
+        names = self.before.registers.names
+        by_name: dict[str, list[Reg]] = {}
+        for reg, name in enumerate(names):
+            by_name.setdefault(spelling(name), []).append(Reg(reg))
+        by_number = by_name | {f"%{reg}": [Reg(reg)] for reg in range(len(names))}
+        return max(self._defined_alike(by_name), self._defined_alike(by_number), key=len)
+
+    def _defined_alike(self, namesakes: dict[str, list[Reg]]) -> dict[Reg, Reg]:
+        """Several registers share a name where it was split into webs, and their order changes when one moves."""
+        before = self.before
+        after = self.after
+        was = stretches(before.function)
+        now = stretches(after.function)
+        same: dict[Reg, Reg] = {}
+        taken: set[Reg] = set()
+        for reg, name in enumerate(after.registers.names):
+            if not (after.defs[reg] or after.users[reg]):
+                continue
+            defs = _signature(after.defs[reg], now)
+            free = set(namesakes.get(spelling(name), ())) - taken
+            alike = [ours for ours in sorted(free) if _signature(before.defs[ours], was) == defs]
+            if len(alike) > 1:
+                users = _signature(after.users[reg], now)
+                alike.sort(key=lambda ours: _signature(before.users[ours], was) != users)
+            if alike:
+                same[Reg(reg)] = alike[0]
+                taken.add(alike[0])
+        return same
+
+    def _match_rows(self) -> None:
+        waiting: dict[tuple[object, ...], list[Instruction]] = {}
+        for row in self.before.function.rows:
+            key = (row.block, _operation(row), *(row.regs[slot] for slot in row.shape.defs))
+            waiting.setdefault(key, []).append(row)
+        for row in _code(self.after):
+            defined = (self.same.get(row.regs[slot]) for slot in row.shape.defs)
+            twins = waiting.get((row.block, _operation(row), *defined), [])
+            fitting = [twin for twin in twins[:_MOST_TWINS] if self._fits(row, twin)]
+            if fitting:
+                twin = max(fitting, key=lambda twin: self._likeness(row, twin))
+                twins.remove(twin)
+                self.matches[row] = twin
+                self._note_origins(row, twin)
+
+    def _fits(self, row: Instruction, twin: Instruction) -> bool:
+        pairs = zip(row.regs, twin.regs, strict=False)
+        return len(row.regs) == len(twin.regs) and all(self.same.get(reg, ours) == ours for reg, ours in pairs)
+
+    def _likeness(self, row: Instruction, twin: Instruction) -> int:
+        """How many of the row's new registers are made as the twin's are."""
+        pairs = (
+            (self.after.defs[reg], self.before.defs[ours])
+            for reg, ours in zip(row.regs, twin.regs, strict=True)
+            if reg not in self.same
+        )
+        return sum(list(map(_operation, copy)) == list(map(_operation, original)) for copy, original in pairs)
+
+    def _note_origins(self, row: Instruction, twin: Instruction) -> None:
+        for reg, ours in zip(row.regs, twin.regs, strict=True):
+            if reg not in self.same:
+                self.origins.setdefault(reg, ours)
+
+    def _match_copies(self) -> None:
+        pending = list(self.origins)
+        for reg in pending:
+            for row, source in zip(self.after.defs[reg], self.before.defs[self.origins[reg]], strict=False):
+                if len(row.regs) == len(source.regs):
+                    self.sources[row] = source
+                    new = (each for each in dict.fromkeys(row.regs) if each not in self.same)
+                    pending += (each for each in new if each not in self.origins)
+                    self._note_origins(row, source)
+
+
+def _signature(rows: list[Instruction], places: list[Stretch]) -> Counter[tuple[Stretch, str]]:
+    return Counter((places[int(row.position)], _operation(row)) for row in rows)
+
+
+def _operation(row: Instruction) -> str:
+    return re.sub(r"%\.\w+", "%", fingerprint(row.text))
+
+
+def _code(program: Program) -> list[Instruction]:
+    return [row for row in program.function.rows if row.shape is not LABEL and not row.shape.is_debug]
