@@ -11,7 +11,7 @@ from rematviz_engine.explain.rejections import evidence_note, failure_phrase
 from rematviz_engine.explain.text import Text, join, region, register, say, step
 from rematviz_engine.record.function_record import RegisterRecord
 from rematviz_engine.record.timeline import Timeline
-from rematviz_engine.remat.events import Rejected, Rematerialized
+from rematviz_engine.remat.events import Rejected, Rematerialized, RolledBack
 from rematviz_engine.remat.fates import Fate
 from rematviz_engine.remat.rules.load_in_several_regions import LoadInSeveralRegions
 from rematviz_engine.remat.rules.users_in_several_regions import UsersInSeveralRegions
@@ -89,6 +89,8 @@ def _moved(timeline: Timeline, record: RegisterRecord) -> Text:
 def _movers_before(timeline: Timeline, index: int, template: str) -> str:
     """The latest first. Nothing if no move came before."""
     count = bisect_right(timeline.changing_steps, index)
+    if count and isinstance(timeline.event(timeline.changing_steps[count - 1]), RolledBack):
+        count -= 1
     latest = map(timeline.event, reversed(timeline.changing_steps[max(count - _MOVERS_NAMED, 0) : count]))
     names = [event.register.name for event in latest if isinstance(event, Rematerialized)]
     return say(template, movers=register_list(names, count)) if names else ""
