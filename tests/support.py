@@ -4,7 +4,7 @@ import textwrap
 import time
 from pathlib import Path
 
-from rematviz.uploads import read_upload
+from rematviz.inputs.text import read_upload
 from rematviz_engine import Options, analyze
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.body import parse_function

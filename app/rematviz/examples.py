@@ -1,8 +1,21 @@
-"""The bundled examples. Each is analysed in its own order, so that it tells the same story on every server."""
+"""The bundled examples. Each tells the same story on every server, as none of them runs a compiler."""
 
+import lzma
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
+import orjson
+
+from rematviz.compilers.clang import SourceOptions
+from rematviz.compilers.llc import Llc
+from rematviz.compilers.process import Tool
+from rematviz.compilers.toolchain import Toolchain
+from rematviz.ids import make_id
 from rematviz_engine import Options
+
+# These spare a recorded compile the run that finds ROCm missing.
+WITHOUT_ROCM = SourceOptions(flags=("-nogpulib", "-nogpuinc"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,11 +24,35 @@ class Example:
     target: str
     file: str
     options: Options = field(default_factory=Options)
+    is_source: bool = False  # Then what the compilers made of it is recorded beside it.
+
+
+def recording_of(source: Path) -> Path:
+    return source.with_suffix(".runs.json.xz")
+
+
+@cache
+def recorded_toolchain(source: Path) -> Toolchain:
+    packed = recording_of(source).read_bytes()
+    recorded = orjson.loads(lzma.decompress(packed))
+    build_id = make_id(packed)
+    return Toolchain(
+        llcs=(Llc((), recorded["llc"], build_id, transcript=recorded["runs"]),),
+        clangs=(Tool((), recorded["clang"], build_id, transcript=recorded["runs"]),),
+        reads_local_files=True,  # It has nothing to read them with.
+    )
 
 
 EXAMPLES = {
+    "source": Example(
+        "A HIP kernel holds 78 VGPRs of addresses across its loop",
+        "gfx90a",
+        "lbm.hip",
+        Options(target="gfx90a", policy="llvm-22"),
+        is_source=True,
+    ),
     "wave": Example("Two moves gain a wave", "gfx900", "occupancy-gain.mir"),
-    "spill": Example("Spilling is reduced", "gfx900", "spill-reduction.mir"),
+    "spill": Example("Moves against spilling", "gfx900", "spill-reduction.mir"),
     "rollback": Example("Goal missed, rolled back", "gfx900", "rollback.mir"),
     "regions": Example(
         "Users in several regions",

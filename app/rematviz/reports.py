@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, compress
 
 from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo
 from rematviz_engine.facade.sentences import (
     ASSUMED,
     BANK_NAMES,
-    PRESSURE_NOTE,
+    PHASE_LABELS,
     compiler_sentence,
     listed,
     plural,
     policy_phrase,
+    pressure_note,
     unconfirmed_note,
 )
 
 _REGIONS_SHOWN = 8
+_LINES_SHOWN = 6
+_SOURCE_SHOWN = 60
 _EXCERPT_MARGIN = 50
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -99,7 +103,7 @@ def _notes(summary: FunctionSummary) -> list[str]:
         f"Assumed: {', '.join(assumed)}." if assumed else "",
         unconfirmed_note(summary),
         summary["order_note"],
-        PRESSURE_NOTE if summary["regions"] else "",
+        pressure_note(summary) if summary["regions"] else "",
     ]
     return list(filter(None, notes))
 
@@ -110,27 +114,77 @@ def _heading(summary: FunctionSummary) -> str:
     return f"{name} ({', '.join(settings)})"
 
 
-def text_report(summary: FunctionSummary) -> str:
-    table = _table(summary)
+def _source_table(summary: FunctionSummary) -> list[list[str]]:
+    """The largest lines at the peak. A last row has the rest, so that the counts add up."""
+    peak = summary.get("peak")
+    if not peak or not summary.get("source_files"):
+        return []
+    located = [source for source in peak["sources"] if source["line"]]
+    rows = [
+        [
+            " < ".join(f"{each['file']}:{each['line']}" for each in (source, *source["inlined_at"])),
+            str(source["count"]),
+            str(source["held_across_loop"] or ""),
+            listed(source["variables"], most=3),
+            (source["text"] or "")[:_SOURCE_SHOWN],
+        ]
+        for source in located[:_LINES_SHOWN]
+    ]
+    if rest := [source for source in peak["sources"] if source not in located[:_LINES_SHOWN]]:
+        held = sum(source["held_across_loop"] for source in rest)
+        rows.append(["other", str(sum(source["count"] for source in rest)), str(held or ""), "", ""])
+    head = ["Line", f"{BANK_NAMES[peak['bank']]}s of {peak['count']}", "Held across the loop", "Variables", "Source"]
+    is_used = [any(column) for column in zip(*rows, strict=True)]
+    return [list(compress(row, is_used)) for row in (head, *rows)] if rows else []
+
+
+def _phases(summary: FunctionSummary) -> list[str]:
+    peak = summary.get("peak")
+    phases = summary.get("phases")
+    if not peak or not phases:
+        return []
+    strip = " > ".join(f"{PHASE_LABELS[phase['name']]} {phase['peak'][peak['bank']]}" for phase in phases)
+    return [f"{BANK_NAMES[peak['bank']]}s: {strip}", *(phase["note"] for phase in phases if phase["note"])]
+
+
+def _aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    parts = [[summary["verdict"], summary["explanation"]], rows, _notes(summary)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def text_report(summary: FunctionSummary) -> str:
+    causes = [(cause["sentence"], cause["advice"] and f"  Try: {cause['advice']}") for cause in summary["causes"]]
+    parts = [
+        [summary["verdict"], summary["explanation"]],
+        list(chain(*causes)),
+        _aligned(_source_table(summary)),
+        _phases(summary),
+        _aligned(_table(summary)),
+        _notes(summary),
+    ]
     body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)
     return printable(f"{_heading(summary)}\n{body}\n")
 
 
 def markdown_table(rows: list[list[str]]) -> str:
-    cells = [[markdown_text(cell.replace("->", "→")) for cell in row] for row in rows]
+    if not rows:
+        return ""
+    cells = [[markdown_text(cell.replace(" -> ", " → ")) for cell in row] for row in rows]
     cells.insert(1, ["---"] * len(cells[0]))
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
+def _markdown_list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {markdown_text(item)}" for item in items)
+
+
 def markdown_report(summary: FunctionSummary) -> str:
-    table = _table(summary)
     parts = [
         f"### {markdown_text(_heading(summary))}",
         f"**{markdown_text(summary['verdict'])}** {markdown_text(summary['explanation'])}",
-        markdown_table(table) if table else "",
-        "\n".join(f"- {markdown_text(note)}" for note in _notes(summary)),
+        _markdown_list(f"{cause['sentence']} {cause['advice']}".strip() for cause in summary.get("causes", ())),
+        markdown_table(_source_table(summary)),
+        markdown_table(_table(summary)),
+        _markdown_list([*_phases(summary), *_notes(summary)]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from rematviz.compilers.process import COMPILER_MEMORY_MIB, COMPILER_SECONDS
-from rematviz.uploads import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB
+from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB
 from rematviz_engine.facade.running import MAX_INSTRUCTIONS
 
 
@@ -26,7 +26,8 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     database: str = Field(default_factory=lambda: f"sqlite:///{user_data_path('rematviz') / 'rematviz.db'}")
-    llc: str | None = None
+    llc: str | None = None  # several are parted as in PATH
+    clang: str | None = None
     public_url: str | None = None
     allowed_hosts: str = ""
     workers: PositiveInt = Field(default_factory=lambda: min(max(os.cpu_count() or 1, 2), 4))
@@ -50,6 +51,10 @@ class Settings(BaseSettings):
         if not is_web_address or parts.query or parts.fragment:
             raise ValueError("expected an address such as https://tools.example.com/rematviz")
         return url.rstrip("/")
+
+    @property
+    def llcs(self) -> list[str]:
+        return list(filter(None, (self.llc or "").split(os.pathsep)))
 
     @property
     def path_prefix(self) -> str:

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 import zstandard
 
-from rematviz.uploads import read_upload
+from rematviz.inputs.text import read_upload
 from rematviz_engine import InputError, analyze
 from tests.support import form, kernel
 

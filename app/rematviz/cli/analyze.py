@@ -2,27 +2,36 @@
 
 import gc
 import io
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 import click
 import orjson
 
-from rematviz.compilers.discovery import find_compiler
+from rematviz.cli.gates import Gates, judge
+from rematviz.compilers.clang import Language, Source, SourceOptions, processor_in
+from rematviz.compilers.discovery import find_clangs, find_llcs
+from rematviz.compilers.toolchain import Toolchain
+from rematviz.inputs.analysing import Run, analyze_input
+from rematviz.inputs.kinds import Input, read_input
+from rematviz.inputs.text import read_upload
+from rematviz.inputs.triton import TritonKernel, pack_folder
 from rematviz.reports import markdown_report, printable, text_report, with_caret
-from rematviz.uploads import read_upload
-from rematviz_engine import Analysis, InputError, Options
+from rematviz_engine import InputError, Options
 from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
-from rematviz_engine.facade.running import analyze_upload
+from rematviz_engine.facade.running import parse_target
 
-EXIT_FAILED_CHECK = 1
 EXIT_REFUSED = 2
 
 
 @click.command()
-@click.argument("file", type=click.File("rb"))
+@click.argument("path", metavar="INPUT", type=click.Path(exists=True, allow_dash=True))
+@click.argument("clang_flags", metavar="[-- CLANG FLAGS...]", nargs=-1, type=click.UNPROCESSED)
 @click.option("--target", metavar="CPU", help="Such as gfx90a. Default: the file's.")
 @click.option("--triple", help="Such as amdgcn-amd-amdhsa. Default: the file's.")
 @click.option("--features", help="Added to the file's, as by llc's -mattr.")
@@ -53,10 +62,15 @@ EXIT_REFUSED = 2
 )
 @click.option(
     "--llc",
-    metavar="PATH",
+    "llcs",
+    multiple=True,
+    type=click.Path(),
     envvar="REMATVIZ_LLC",
-    help="The compiler. Default: the newest found.",
+    help="A compiler. Of several, or by default of all found, the one that fits the input is used.",
 )
+@click.option("--llc-flag", "llc_flags", multiple=True, metavar="FLAG", help="For the compiler, as --llc-flag=-NAME.")
+@click.option("--clang", metavar="PATH", envvar="REMATVIZ_CLANG", help="For source. Default: the newest found.")
+@click.option("--language", type=click.Choice(Language, case_sensitive=False), help="Of source. Default: by its name.")
 @click.option("--wave-size", type=int, help="32 or 64.")
 @click.option("--lds", type=int, metavar="BYTES", help="LDS per work-group, dynamic LDS included.")
 @click.option("--work-group-size", type=int, metavar="N", help="Work-items per work-group.")
@@ -73,13 +87,13 @@ EXIT_REFUSED = 2
 @click.option(
     "--after",
     type=click.File("rb"),
-    help="A compiler's output for FILE: replay and check its moves.",
+    help="A compiler's output for INPUT: replay and check its moves.",
 )
-@click.option("--replay", is_flag=True, help="Replay the moves between the two dumps in FILE.")
+@click.option("--replay", is_flag=True, help="Replay the moves between the two dumps in INPUT.")
 @click.option(
     "--already-scheduled",
     is_flag=True,
-    help="Show the pressure of FILE's order, and run no stage.",
+    help="Show the pressure of INPUT's order, and run no stage.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every figure and step as JSON.")
 @click.option("--pressure", is_flag=True, help="With --json: add the pressure at each instruction.")
@@ -89,44 +103,53 @@ EXIT_REFUSED = 2
     "--fail-under",
     type=int,
     metavar="WAVES",
-    help="Exit with 1 if a function ends below this occupancy.",
+    help="Exit with 1 if a function runs at fewer waves.",
 )
+@click.option("--fail-on-spill", is_flag=True, help="Exit with 1 if a function spills.")
+@click.option("--open", "opens", is_flag=True, help="Show the result in the browser too.")
 def analyze(
-    file: BinaryIO,
+    path: str,
+    clang_flags: tuple[str, ...],
     after: BinaryIO | None,
     order: str,
-    llc: str | None,
+    llcs: tuple[str, ...],
+    clang: str | None,
+    language: Language | None,
     as_json: bool,
     pressure: bool,
     emit_mir: bool,
     markdown: bool,
     fail_under: int | None,
+    fail_on_spill: bool,
+    opens: bool,
     **options: Any,
 ) -> None:
-    """Analyse FILE (- for standard input): MIR, a dump, a scheduler log or LLVM IR.
+    """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, bitcode, LLVM IR, MIR, a dump or a
+    scheduler log; or - for standard input. Source is compiled with -O3 -g, and then any flags after --.
 
-    Exits with 1 when the checker finds a broken rewrite, and with 2 when the input is refused.
+    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input is refused.
     """
     if as_json + emit_mir + markdown > 1:
         raise click.UsageError("Choose one of --json, --emit-mir and --markdown.")
     if pressure and not as_json:
         raise click.UsageError("--pressure goes with --json.")
+    if clang_flags and not clang_flags[0].startswith("-"):
+        raise click.UsageError(f"Give one input. Only flags for clang may follow it, and not {clang_flags[0]}.")
     gc.disable()  # The engine builds millions of objects and no garbage worth collecting.
     try:
         with _progress() as progress:
-            compiler = None if order == "as-is" else find_compiler(llc)
-            if order == "llc" and compiler is None:
-                raise InputError("No llc with an AMDGPU target was found. Name one with --llc, or use --order as-is.")
-            later = _read(after) if after else None
-            analysis = analyze_upload(
-                _read(file),
-                Options(**options),
-                after=later,
-                compiler=compiler,
+            given = _read_input(path, language)
+            run = Run(
+                options=_with_target_of(clang_flags, Options(**options)),
+                order=order,
+                toolchain=_find_toolchain(given, order, llcs, clang),
+                source_options=_source_options(path, given, language, clang_flags),
+                after=read_upload(_seekable(after)) if after else None,
                 progress=progress,
             )
+            analysis = analyze_input(given, run)
     except InputError as error:
-        click.echo(_refusal(getattr(file, "name", "<stdin>"), error), err=True)
+        click.echo(_refusal("<stdin>" if path == "-" else path, error), err=True)
         sys.exit(EXIT_REFUSED)
     finally:
         gc.enable()
@@ -140,11 +163,54 @@ def analyze(
     else:
         report = markdown_report if markdown else text_report
         click.echo("\n".join(map(report, summaries)), nl=False)
-    sys.exit(_complain(analysis, fail_under, is_quiet=not (as_json or emit_mir)))
+    if opens:
+        from rematviz.cli.opening import open_in_browser
+
+        open_in_browser(analysis, given, run, _name_of(path, given), llcs, clang)
+    sys.exit(judge(summaries, Gates(fail_under, fail_on_spill), is_report_shown=not (as_json or emit_mir)))
 
 
-def _read(file: BinaryIO) -> str:
-    return read_upload(file if file.seekable() else io.BytesIO(file.read()))
+def _seekable(file: BinaryIO) -> BinaryIO:
+    return file if file.seekable() else io.BytesIO(file.read())
+
+
+def _read_input(path: str, language: Language | None) -> Input:
+    try:
+        if os.path.isdir(path):
+            return read_input(io.BytesIO(pack_folder(Path(path))), "")
+        with click.open_file(path, "rb") as file:
+            return read_input(_seekable(cast(BinaryIO, file)), os.path.basename(path), language)
+    except OSError as error:
+        raise InputError(f"It cannot be read: {error.strerror}.") from None
+
+
+def _name_of(path: str, given: Input) -> str:
+    if isinstance(given, TritonKernel):
+        return next(name.removesuffix(".llir") for name in given.files if name.endswith(".llir"))
+    return "standard input" if path == "-" else os.path.basename(path)
+
+
+def _with_target_of(clang_flags: tuple[str, ...], options: Options) -> Options:
+    named = processor_in(clang_flags)
+    if named and options.target and parse_target(named) != parse_target(options.target):
+        raise InputError(f"--target is {options.target}, but the flags for clang name {named}.", "invalid-option")
+    return replace(options, target=options.target or named)
+
+
+def _source_options(path: str, given: Input, language: Language | None, flags: tuple[str, ...]) -> SourceOptions:
+    if not isinstance(given, Source):
+        return SourceOptions(flags=flags)
+    return SourceOptions(language, flags, folder=os.path.abspath(os.path.dirname(path)), directory=os.getcwd())
+
+
+def _find_toolchain(given: Input, order: str, llcs: tuple[str, ...], clang: str | None) -> Toolchain:
+    """Only what the input needs, as each compiler must be started to learn what it is."""
+    clangs = find_clangs(clang, beside=llcs) if isinstance(given, Source) else ()
+    needs_llc = order != "as-is" or not isinstance(given, str)
+    found = find_llcs(llcs, beside=clangs) if needs_llc else ()
+    if order == "llc" and not found:
+        raise InputError("No llc with an AMDGPU target was found. Name one with --llc, or use --order as-is.")
+    return Toolchain(found, clangs, reads_local_files=True)
 
 
 @contextmanager
@@ -164,23 +230,3 @@ def _refusal(name: object, error: InputError) -> str:
     hint = " Use --target." if error.code == "target-needed" else ""
     excerpt = f"\n{with_caret(error.excerpt, error.column or 1)}" if error.excerpt else ""
     return printable(f"{place}: error: {error.message}{hint}{excerpt}")
-
-
-def _complain(analysis: Analysis, fail_under: int | None, is_quiet: bool) -> int:
-    """Say on stderr what a script must not miss, and give the exit status."""
-    status = 0
-    for summary in (record.summary for record in analysis.records):
-        waves = summary["occupancy"]["after"]
-        complaint = ""
-        if any(finding["severity"] == "error" for finding in summary["findings"]):
-            status = EXIT_FAILED_CHECK
-            complaint = "" if is_quiet else summary["verdict"]
-        elif fail_under is not None and (waves is None or waves < fail_under):
-            reached = f"{waves} waves/EU is under" if waves else "no occupancy is known to hold against"
-            status = EXIT_FAILED_CHECK
-            complaint = f"{reached} the required {fail_under}."
-        elif summary["status"] == "failed":
-            complaint = summary["verdict"]
-        if complaint:
-            click.echo(printable(f"{summary['name']}: {complaint}"), err=True)
-    return status

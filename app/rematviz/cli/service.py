@@ -1,5 +1,6 @@
 """`rematviz serve` and `rematviz delete`."""
 
+import os
 import signal
 import sys
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ class _Refusal(click.ClickException):
     exit_code = 2
 
 
-def _open(flags: dict[str, Any]) -> tuple["Settings", "Store"]:
+def open_store(flags: dict[str, Any]) -> tuple["Settings", "Store"]:
     from pydantic import ValidationError
 
     from rematviz.settings import Settings
@@ -42,9 +43,10 @@ def _open(flags: dict[str, Any]) -> tuple["Settings", "Store"]:
 @click.option("--host", help="Default: 127.0.0.1, for this machine only.")
 @click.option("--port", type=int, help="Default: 8000.")
 @click.option("--database", metavar="URL", help=_DATABASE_HELP)
-@click.option("--llc", metavar="PATH", help="The compiler that gives the real instruction order.")
+@click.option("--llc", "llcs", multiple=True, metavar="PATH", help="A compiler. Repeat it for a menu of them.")
+@click.option("--clang", metavar="PATH", help="For HIP and OpenCL, on a server for this machine only.")
 @click.option("--public-url", metavar="URL", help="Where others reach this server, behind a proxy.")
-def serve(**flags: Any) -> None:
+def serve(llcs: tuple[str, ...], **flags: Any) -> None:
     """Serve the pages and the REST API.
 
     Each flag is also an environment variable, such as REMATVIZ_PUBLIC_URL.
@@ -53,7 +55,7 @@ def serve(**flags: Any) -> None:
 
     from rematviz.web.app import create_app
 
-    settings, store = _open(flags)
+    settings, store = open_store(flags | {"llc": os.pathsep.join(llcs) or None})
     try:
         app = create_app(settings, store)
     except InputError as error:
@@ -84,7 +86,7 @@ def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
 
     A re-run with another target, policy or setting is an analysis of its own, with its own copy of the upload.
     """
-    _, store = _open(flags)
+    _, store = open_store(flags)
     analysis_id = find_id(analysis) or ""
     try:
         others = store.of_same_upload(analysis_id)

@@ -1,106 +1,94 @@
-"""An llc, or something that takes its flags, as the engine's `Compiler`."""
+"""Run a compiler on one file: with no shell, under caps, and in a scratch folder."""
 
+import hashlib
 import os
 import re
 import signal
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rematviz.caps import cap_memory, die_with_parent
 from rematviz_engine.facade.running import CompilerError, CompilerLimitError
 
-COMPILER_SECONDS = 240  # It runs twice within one job's time.
+COMPILER_SECONDS = 240
 COMPILER_MEMORY_MIB = 8192
+INPUT_FOLDER = "<input>"  # In an argument, this stands for the folder that holds the input.
+
 _MESSAGE_BYTES = 65_536
 _MESSAGE_LENGTH = 400
 
 
-@dataclass(frozen=True, slots=True)
-class Llc:
-    command: tuple[str, ...]
+class FailedProgramError(CompilerError):
+    def __init__(self, gist: str, output: str) -> None:
+        super().__init__(gist)
+        self.output = output
+
+
+@dataclass(frozen=True)
+class Tool:
+    command: tuple[str, ...]  # none for one that can only repeat its `transcript`
     version: str
+    build_id: str = ""  # changes when its file does
     seconds: float = COMPILER_SECONDS
     memory_mib: int = COMPILER_MEMORY_MIB
+    transcript: dict[str, str] | None = field(default=None, compare=False)  # outputs, by a hash of what was asked
 
-    def schedule(self, mir: str, triple: str, processor: str, features: str) -> str:
-        return self._run(
-            mir,
-            "input.mir",
-            "-run-pass=machine-scheduler",
-            triple,
-            processor,
-            features,
-        )
+    def run(self, arguments: Sequence[str], name: str, content: bytes, directory: str | None = None) -> str:
+        """`content` is put in a file of that name. It runs in `directory`, by default beside that file."""
+        if self.transcript is None:
+            return self._run(arguments, name, content, directory)
+        key = hashlib.sha256("\0".join([*arguments, name, ""]).encode() + content).hexdigest()
+        if key not in self.transcript:
+            if not self.command:
+                raise CompilerError("that run of it was not recorded")
+            self.transcript[key] = self._run(arguments, name, content, directory)
+        return self.transcript[key]
 
-    def compile(self, ir: str, triple: str, processor: str, features: str) -> str:
-        return self._run(
-            ir,
-            "input.ll",
-            "-stop-before=machine-scheduler",
-            triple,
-            processor,
-            features,
-        )
+    def _run(self, arguments: Sequence[str], name: str, content: bytes, directory: str | None) -> str:
+        with tempfile.TemporaryDirectory(prefix="rematviz-") as scratch, tempfile.TemporaryFile() as log:
+            folder = Path(scratch, "input")  # A level down, so that `#include "../x"` finds no stranger's file.
+            folder.mkdir()
+            (folder / name).write_bytes(content)
+            command = [*self.command, *(argument.replace(INPUT_FOLDER, str(folder)) for argument in arguments)]
+            status, output = self._wait_for(command, directory or str(folder), log.fileno())
+            log.seek(0)
+            message = log.read(_MESSAGE_BYTES).decode(errors="replace").replace(f"{folder}{os.sep}", "")
+        if "out of memory" in message or "bad_alloc" in message:
+            raise CompilerLimitError(f"it needed more than {self.memory_mib:,} MiB")
+        if status:
+            raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
+        return output.decode(errors="replace")
+
+    def _wait_for(self, command: list[str], directory: str, log: int) -> tuple[int, bytes]:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=directory,
+                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+                preexec_fn=self._confine if os.name == "posix" else None,
+            )
+        except OSError as error:
+            raise CompilerLimitError(f"it could not be started ({error.strerror})") from None
+        with process:
+            try:
+                output, _ = process.communicate(timeout=self.seconds)
+            except subprocess.TimeoutExpired:
+                raise CompilerLimitError(f"it was stopped after {self.seconds:g} seconds") from None
+            finally:
+                _kill_group(process)
+        return process.returncode, output
 
     def _confine(self) -> None:
         cap_memory(self.memory_mib)
         die_with_parent()
-
-    def _run(
-        self,
-        text: str,
-        name: str,
-        action: str,
-        triple: str,
-        processor: str,
-        features: str,
-    ) -> str:
-        """The engine has validated the triple, the processor and the features."""
-        flags = [
-            f"-mtriple={triple}",
-            f"-mcpu={processor}",
-            f"-mattr={features}",
-            action,
-            "-o",
-            "-",
-            name,
-        ]
-        with (
-            tempfile.TemporaryDirectory(prefix="rematviz-") as scratch,
-            tempfile.TemporaryFile() as log,
-        ):
-            Path(scratch, name).write_text(text, encoding="utf-8", errors="replace")
-            try:
-                process = subprocess.Popen(
-                    [*self.command, *flags],
-                    cwd=scratch,
-                    env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    start_new_session=True,
-                    preexec_fn=self._confine if os.name == "posix" else None,
-                )
-            except OSError as error:
-                raise CompilerLimitError(f"it could not be started ({error.strerror})") from None
-            with process:
-                try:
-                    output, _ = process.communicate(timeout=self.seconds)
-                except subprocess.TimeoutExpired:
-                    raise CompilerLimitError(f"it was stopped after {self.seconds:g} seconds") from None
-                finally:
-                    _kill_group(process)
-            log.seek(0)
-            message = log.read(_MESSAGE_BYTES).decode(errors="replace")
-        if "out of memory" in message or "bad_alloc" in message:
-            raise CompilerLimitError(f"it needed more than {self.memory_mib:,} MiB")
-        if process.returncode:
-            gist = _gist(message.replace(scratch, ""))
-            raise CompilerError(gist or f"it ended with status {process.returncode}")
-        return output.decode(errors="replace")
 
 
 def _kill_group(process: "subprocess.Popen[bytes]") -> None:

@@ -3,7 +3,6 @@
 It calls Triton's Python functions and LLVM's exported option parser, and changes no code.
 """
 
-import argparse
 import ctypes
 import mmap
 import re
@@ -14,10 +13,12 @@ from typing import Any
 
 # Triton always runs the pipeline from the scheduler on, and this is the first pass that is not the scheduler's.
 _JUST_AFTER_SCHEDULER = "-stop-before=amdgpu-pre-ra-optimizations"
+_OWN_FLAGS = ("-mtriple", "-mcpu", "-mattr", "-run-pass", "-start-before")
+_TURNS_SCHEDULER_OFF = {"-enable-misched=false", "-enable-misched=0"}
 
 
-def _set_llvm_option(library: Any, option: str) -> None:
-    arguments = (ctypes.c_char_p * 2)(b"llc", option.encode())
+def _set_llvm_options(library: Any, options: list[str]) -> None:
+    arguments = (ctypes.c_char_p * (len(options) + 1))(b"llc", *map(str.encode, options))
     ctypes.CDLL(library.__file__).LLVMParseCommandLineOptions(len(arguments), arguments, b"")
 
 
@@ -30,28 +31,54 @@ def _llvm_version(library: Any) -> str:
         return found[1].decode() if found else "0.0"
 
 
+def _release() -> tuple[int, ...]:
+    return tuple(map(int, import_module("triton").__version__.split(".")[:2]))
+
+
+def _from_mir(library: Any, path: str, target: tuple[str, str, str], is_scheduled: bool) -> str:
+    """Triton turns the schedulers off for MIR. 3.7 has no argument for that, but sets the flags that it is given."""
+    translate = library.llvm.translate_mir_to_asm
+    if _release() > (3, 7):
+        return str(translate(path, *target, [], False, False, is_scheduled))
+    return str(
+        translate(path, *target, ["enable-misched", "enable-post-misched"] if is_scheduled else [], False, False)
+    )
+
+
+def _from_ir(library: Any, ir: str, target: tuple[str, str, str], fuses: bool, has_options: bool) -> str:
+    backend = import_module("triton.backends.amd.compiler")
+    if hasattr(backend, "compile_amdgpu") and not has_options:
+        # From 3.9 on, kernels are built by a second and newer LLVM, which takes no options from us.
+        rest = {"disable_optimization": False, "canonicalize_gep": False, "dump_ir": False, "enable_timing": False}
+        return str(backend.compile_amdgpu(ir, *target, flags=[], enable_fp_fusion=fuses, disabled_passes="", **rest))
+    canonicalize_gep = [False] if _release() > (3, 7) else []
+    return str(library.llvm.translate_to_asm(ir, *target, [], fuses, False, *canonicalize_gep))
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--version", action="store_true")
-    for flag in ("-mtriple", "-mcpu", "-mattr", "-run-pass", "-stop-before", "-o"):
-        parser.add_argument(flag, default="")
-    parser.add_argument("file", nargs="?")
-    flags = parser.parse_args()
+    *words, path = [word for word in sys.argv[1:] if word not in ("-o", "-")]
+    ours = {name: value for name, _, value in (word.partition("=") for word in words) if name in _OWN_FLAGS}
+    options = [word for word in words if word.partition("=")[0] not in _OWN_FLAGS]
     library = import_module("triton._C.libtriton")
     if not hasattr(library.llvm, "translate_mir_to_asm"):
         sys.exit("error: this Triton cannot read MIR")
-    if flags.version:
+    if path == "--version":
         print(f"LLVM version {_llvm_version(library)} (Triton {import_module('triton').__version__})\n  amdgcn")
         return
+    if path.endswith(".bc"):
+        sys.exit("error: Triton's LLVM takes no bitcode")
     library.llvm.init_targets()
-    target = (flags.mtriple, flags.mcpu, flags.mattr)
-    if flags.run_pass:
-        _set_llvm_option(library, _JUST_AFTER_SCHEDULER)
-        sys.stdout.write(library.llvm.translate_mir_to_asm(flags.file, *target, [], False, False, True))
-    else:
-        _set_llvm_option(library, f"-stop-before={flags.stop_before}")
-        ir = Path(flags.file).read_text(encoding="utf-8")
-        sys.stdout.write(library.llvm.translate_to_asm(ir, *target, [], False, False, False))
+    target = (ours["-mtriple"], ours["-mcpu"], ours.get("-mattr", ""))
+    if path.endswith(".mir"):
+        is_scheduled = not _TURNS_SCHEDULER_OFF.intersection(options)
+        options = [option for option in options if not option.startswith("-enable-misched")]
+        _set_llvm_options(library, [*options, _JUST_AFTER_SCHEDULER] if "-run-pass" in ours else options)
+        sys.stdout.write(_from_mir(library, path, target, is_scheduled))
+        return
+    _set_llvm_options(library, options)
+    ir = Path(path).read_text(encoding="utf-8")
+    is_tritons = "@global_smem = " in ir  # Triton fuses multiplies and adds unless it is told not to.
+    sys.stdout.write(_from_ir(library, ir, target, is_tritons, has_options=bool(options)))
 
 
 if __name__ == "__main__":

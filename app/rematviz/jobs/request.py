@@ -1,14 +1,17 @@
 """What a job is asked to do. Equal requests have equal ids."""
 
 import struct
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import orjson
 
-from rematviz.compilers.process import Llc
+from rematviz.compilers.clang import SourceOptions
+from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
+from rematviz.inputs.kinds import source_name
 from rematviz_engine import Options
 from rematviz_engine.facade.running import MODEL_VERSION
 
@@ -20,6 +23,10 @@ def options_from_json(stored: dict[str, Any]) -> Options:
     return Options(**stored | lists)
 
 
+def source_options_from_json(stored: dict[str, Any]) -> SourceOptions:
+    return msgspec.convert(stored, SourceOptions)
+
+
 @dataclass(frozen=True)
 class AnalysisRequest:
     source: bytes  # as uploaded
@@ -27,31 +34,39 @@ class AnalysisRequest:
     filename: str
     options: Options
     order: str
-    compiler: Llc | None
+    toolchain: Toolchain = field(default_factory=Toolchain)
+    source_options: SourceOptions = field(default_factory=SourceOptions)
+    compiler: str | None = None  # the one chosen among the server's
+    includes_digest: str = ""  # stands for the files that the source includes, where those are known
 
     @cached_property
     def id(self) -> str:
         # Options at their defaults are left out, so that adding one changes no id.
         chosen = {
             name: value
-            for name, value in asdict(self.options).items()
+            for name, value in (asdict(self.options) | asdict(self.source_options)).items()
             if value not in (None, ()) and value is not False
         }
-        compiler_version = self.compiler.version if self.compiler else None
-        settings = [MODEL_VERSION, chosen, compiler_version, self.after is not None]
-        return make_id(
-            self.source,
-            self.after or b"",
-            orjson.dumps(settings, option=orjson.OPT_SORT_KEYS),
-        )
+        settings = [
+            MODEL_VERSION,
+            chosen,
+            self.order == "as-is",
+            self.toolchain.identity,
+            self.compiler,
+            self.after is not None,
+            source_name(self.filename),
+            self.includes_digest,
+        ]
+        return make_id(self.source, self.after or b"", orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
 
     @property
     def analysis_id(self) -> str:
         return self.id
 
     def to_bytes(self) -> bytes:
-        """Kept while the job runs, so that a failure loses nothing. The compiler is chosen again on a retry."""
-        fields = orjson.dumps([self.filename, self.options, self.order, self.after is not None])
+        """Kept while the job runs, so that a failure loses nothing. The toolchain is chosen again on a retry."""
+        more = {"source_options": self.source_options, "compiler": self.compiler}
+        fields = orjson.dumps([self.filename, self.options, self.order, self.after is not None, more])
         lengths = _LENGTHS.pack(len(fields), len(self.source))
         return lengths + fields + self.source + (self.after or b"")
 
@@ -59,10 +74,17 @@ class AnalysisRequest:
     def from_bytes(data: bytes) -> "AnalysisRequest":
         fields_length, source_length = _LENGTHS.unpack_from(data)
         start = _LENGTHS.size + fields_length
-        filename, options, order, has_after = orjson.loads(data[_LENGTHS.size : start])
-        source = data[start : start + source_length]
-        after = data[start + source_length :] if has_after else None
-        return AnalysisRequest(source, after, filename, options_from_json(options), order, None)
+        filename, options, order, has_after, *rest = orjson.loads(data[_LENGTHS.size : start])
+        more = rest[0] if rest else {}
+        return AnalysisRequest(
+            source=data[start : start + source_length],
+            after=data[start + source_length :] if has_after else None,
+            filename=filename,
+            options=options_from_json(options),
+            order=order,
+            source_options=source_options_from_json(more.get("source_options", {})),
+            compiler=more.get("compiler"),
+        )
 
 
 def targets_job_id(analysis_id: str, function_number: int) -> str:

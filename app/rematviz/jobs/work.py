@@ -6,6 +6,9 @@ import io
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 
+from rematviz.inputs.analysing import Run, analyze_input
+from rematviz.inputs.kinds import Input, read_input, stored_form
+from rematviz.inputs.text import read_upload
 from rematviz.jobs.request import AnalysisRequest, TargetsRequest
 from rematviz.store.format import (
     Header,
@@ -17,10 +20,9 @@ from rematviz.store.format import (
     pack_analysis,
     targets_part,
 )
-from rematviz.uploads import read_upload
-from rematviz_engine import analyze
+from rematviz_engine import Analysis, analyze
 from rematviz_engine.facade.catalog import PROCESSORS
-from rematviz_engine.facade.running import MODEL_VERSION, Progress, analyze_upload
+from rematviz_engine.facade.running import MODEL_VERSION, Progress
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,7 @@ class JobLimits:
 
 
 @dataclass(frozen=True, slots=True)
-class _PackedSource:
+class PackedSource:
     data: bytes
     digest: str
 
@@ -43,45 +45,53 @@ def analysis_parts(
     progress: Progress,
     helper: Executor,
 ) -> Parts:
-    def read(upload: bytes) -> str:
-        return read_upload(io.BytesIO(upload), limits.text_bytes, limits.unpacked_bytes)
-
     progress("unpacking")
-    source = read(request.source)
-    after = None if request.after is None else read(request.after)
+    sizes = (limits.text_bytes, limits.unpacked_bytes)
+    given = read_input(io.BytesIO(request.source), request.filename, request.source_options.language, *sizes)
+    after = None if request.after is None else read_upload(io.BytesIO(request.after), *sizes)
     # Packing and hashing let go of the GIL, so they run beside the analysis.
-    packing = helper.submit(_packed_and_hashed, source)
-    analysis = analyze_upload(
-        source,
-        request.options,
+    packing = helper.submit(pack_source, given)
+    run = Run(
+        options=request.options,
+        order=request.order,
+        toolchain=request.toolchain,
+        source_options=request.source_options,
         after=after,
-        compiler=request.compiler,
         progress=progress,
         max_instructions=limits.instructions,
     )
+    analysis = analyze_input(given, run)
     progress("storing")
-    packed_source = packing.result()
+    return parts_of(analysis, request, packing.result(), after)
+
+
+def pack_source(given: Input) -> PackedSource:
+    content = stored_form(given)
+    return PackedSource(compress(content), hashlib.sha256(content).hexdigest())
+
+
+def parts_of(analysis: Analysis, request: AnalysisRequest, source: PackedSource, after: str | None) -> Parts:
+    compilers = (record.summary["compiler"] for record in analysis.records if record.summary["order"] == "llc")
     header: Header = {
         "filename": request.filename,
         "options": asdict(request.options),
         "order": request.order,
-        "compiler": request.compiler.version if request.compiler else None,
+        "compiler": next((compiler["version"] for compiler in compilers if compiler), None),
         "model_version": MODEL_VERSION,
-        "source_digest": packed_source.digest,
+        "source_digest": source.digest,
         "has_after": after is not None,
         "form": analysis.form,
         "offered_targets": analysis.offered_targets,
         "functions": list(map(brief_of, analysis.records)),
+        "source_options": asdict(request.source_options),
+        "chosen_compiler": request.compiler,
+        "includes_digest": request.includes_digest,
+        "is_recorded": request.toolchain.is_recording,
     }
-    parts = {"source": packed_source.data, "header": pack(header), **pack_analysis(analysis)}
+    parts = {"source": source.data, "header": pack(header), **pack_analysis(analysis)}
     if after is not None:
         parts["after"] = compress(after.encode())
     return parts
-
-
-def _packed_and_hashed(source: str) -> _PackedSource:
-    encoded = source.encode()
-    return _PackedSource(compress(encoded), hashlib.sha256(encoded).hexdigest())
 
 
 def target_table_parts(request: TargetsRequest, progress: Progress) -> Parts:

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from rematviz_engine import Analysis
 from rematviz_engine.facade.records import (
+    Built,
     FunctionRecord,
     Occupancy,
     OutcomeKey,
@@ -31,6 +32,7 @@ class FunctionBrief(TypedDict):
     target: str | None
     outcome: OutcomeKey
     occupancy: Occupancy
+    built: NotRequired[Built | None]
     moved: list[str]
     errors: int
     warnings: int
@@ -48,6 +50,10 @@ class Header(TypedDict):
     form: str
     offered_targets: list[str]
     functions: list[FunctionBrief]
+    source_options: NotRequired[dict[str, Any]]
+    chosen_compiler: NotRequired[str | None]
+    includes_digest: NotRequired[str]
+    is_recorded: NotRequired[bool]
 
 
 class TargetRow(TypedDict):
@@ -87,6 +93,7 @@ def brief_of(record: FunctionRecord) -> FunctionBrief:
         "target": summary["target"],
         "outcome": summary["outcome"],
         "occupancy": summary["occupancy"],
+        "built": summary["built"],
         "moved": summary["moved"],
         "errors": errors,
         "warnings": len(summary["findings"]) - errors,

@@ -160,10 +160,9 @@ def _copies(function: StoredFunction, reg: Reg, state: int) -> list[Reg]:
 
 def _rules(function: StoredFunction, record: RegisterRecord) -> list[RuleResult]:
     """Empty where the rules were never asked."""
-    order = function.summary["rules"]
     if rejection := function.rejection_of(record):
-        return rule_results(order, rejection.reason)
-    return rule_results(order, failed=None) if _has_passed(function, record) else []
+        return rule_results(function, rejection.reason)
+    return rule_results(function, failed=None) if _has_passed(function, record) else []
 
 
 def _has_passed(function: StoredFunction, record: RegisterRecord) -> bool:

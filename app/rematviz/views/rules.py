@@ -1,12 +1,11 @@
 """The rules as they went for one register, and the switch that would lift the one that failed."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.catalog import reasons
+from rematviz_engine.facade.catalog import POLICIES, reasons
 from rematviz_engine.facade.records import events, motives
 from rematviz_engine.facade.sentences import disagreement_sentence
 
@@ -20,8 +19,10 @@ class RuleResult(TypedDict):
     result: _Result
 
 
-def rule_results(order: Sequence[str], failed: str | None) -> list[RuleResult]:
+def rule_results(function: StoredFunction, failed: str | None) -> list[RuleResult]:
     """A rule that is not the policy's own, such as a what-if, comes first."""
+    order = function.summary["rules"]
+    policy = POLICIES[function.summary["policy"]]
     codes = list(order) if failed is None or failed in order else [failed, *order]
     results: list[RuleResult] = []
     has_failed = False
@@ -31,7 +32,9 @@ def rule_results(order: Sequence[str], failed: str | None) -> list[RuleResult]:
         if code == failed:
             result = "fail"
             has_failed = True
-        results.append({"code": code, "rule": reason.requires, "mirrors": reason.mirrors, "result": result})
+        results.append(
+            {"code": code, "rule": reason.requires, "mirrors": policy.where_llvm_asks(reason), "result": result}
+        )
     return results
 
 

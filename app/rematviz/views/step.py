@@ -179,11 +179,10 @@ def _why(function: StoredFunction, event: events.Event) -> str:
 
 
 def _rules(function: StoredFunction, event: events.Event) -> list[RuleResult]:
-    order = function.summary["rules"]
     if isinstance(event, events.Rejected):
-        return rule_results(order, event.reason)
+        return rule_results(function, event.reason)
     if isinstance(event, events.Rematerialized) and has_passed_the_rules(function, event):
-        return rule_results(order, failed=None)
+        return rule_results(function, failed=None)
     return []
 
 

@@ -28,9 +28,11 @@ from rematviz.web.submissions import (
     new_request,
     receive,
     rerun_request,
+    stored_choices,
 )
 from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, PROCESSORS, SWITCH_MEANINGS, reasons
 from rematviz_engine.facade.records import FunctionSummary, StepInfo, events
+from rematviz_engine.facade.running import SCHEDULER_FLAGS
 from rematviz_engine.facade.sentences import describe_step
 
 
@@ -71,6 +73,9 @@ class Catalog(TypedDict):
     switches: dict[str, str]
     reasons: dict[str, str]
     compiler: str | None
+    compilers: list[str]
+    clang: str | None
+    llc_flags: list[str]
 
 
 _RESPONSES: dict[int | str, dict[str, Any]] = {
@@ -82,6 +87,12 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 _CREATED: dict[int | str, dict[str, Any]] = {200: {"model": AnalysisBody, "description": "It was there already"}}
 _TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+_DOWNLOADS = {
+    "hip": (".hip", "text/plain"),
+    "opencl": (".cl", "text/plain"),
+    "bitcode": (".bc", "application/octet-stream"),
+    "triton": (".tar", "application/x-tar"),
+}
 _FUNCTION = "/analyses/{id}/functions/{key}"
 
 router = APIRouter(prefix="/api/v1", responses=_RESPONSES)
@@ -92,7 +103,11 @@ def _request_body(model: type[Choices], *, with_files: bool) -> dict[str, Any]:
     content = {"application/json": {"schema": schema}}
     if with_files:
         upload = {"type": "string", "format": "binary"}
-        properties = {**Choices.model_json_schema()["properties"], "file": upload, "after": upload}
+        properties = {
+            **Choices.model_json_schema()["properties"],
+            "file": upload | {"description": "Repeat it for a Triton kernel's files."},
+            "after": upload,
+        }
         form = {"type": "object", "properties": properties, "required": ["file"]}
         content["multipart/form-data"] = {"schema": form}
     return {"requestBody": {"required": True, "content": content}}
@@ -113,7 +128,7 @@ def _analysis_body(
         "permalink": f"{base}/a/{analysis_id}",
         "filename": header["filename"],
         "form": header["form"],
-        "options": {**header["options"], "order": header["order"]},
+        "options": stored_choices(header),
         "offered_targets": header["offered_targets"],
         "functions": [orjson.Fragment(summary) for summary in summaries],
     }
@@ -184,9 +199,11 @@ async def rerun_analysis(request: Request, services: Server, id: str) -> Respons
 
 @router.get("/analyses/{id}/upload", response_class=Response, responses=_TEXT)
 def get_upload(services: Server, id: str) -> Response:
-    """The upload as text. Of a scheduler log, only the lines that were used."""
+    """The upload. Of a scheduler log, only the lines that were used; of a Triton kernel, those files as a tar."""
     analysis = services.analysis(id)
-    return download(analysis.raw("source"), analysis.header["filename"].partition(".")[0] + ".txt")
+    stem = analysis.header["filename"].partition(".")[0]
+    suffix, media_type = _DOWNLOADS.get(analysis.header["form"], (".txt", "text/plain"))
+    return download(analysis.raw("source"), stem + suffix, media_type)
 
 
 @router.get(_FUNCTION, response_model=FunctionSummary)
@@ -304,6 +321,9 @@ def get_catalog(services: Server) -> Response:
         "default_policy": DEFAULT_POLICY,
         "switches": {switch.value: meaning for switch, meaning in SWITCH_MEANINGS.items()},
         "reasons": {code: reason.requires for code, reason in reasons().items()},
-        "compiler": services.compiler.version if services.compiler else None,
+        "compiler": next(iter(services.toolchain.names), None),
+        "compilers": services.toolchain.names,
+        "clang": clang.version if (clang := services.toolchain.clang) else None,
+        "llc_flags": list(SCHEDULER_FLAGS),
     }
     return json_response(catalog)

@@ -4,7 +4,6 @@ import asyncio
 import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -14,7 +13,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from rematviz.compilers.discovery import find_compiler
+from rematviz.compilers.discovery import find_clangs, find_llcs
+from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.runner import Runner
 from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings
@@ -33,19 +33,12 @@ _DESCRIPTION = (
 
 
 def create_app(settings: Settings, store: Store) -> FastAPI:
-    # A compiler is a large program to hand strangers' input to, so a shared server must be given one.
-    compiler = find_compiler(settings.llc) if settings.llc or settings.is_local else None
-    if compiler:
-        compiler = replace(
-            compiler,
-            seconds=settings.compiler_seconds,
-            memory_mib=settings.compiler_memory_mib,
-        )
+    toolchain = _find_toolchain(settings).capped(settings.compiler_seconds, settings.compiler_memory_mib)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         runner = Runner(settings, store)
-        app.state.services = Services(settings, store, Library(store), runner, compiler)
+        app.state.services = Services(settings, store, Library(store), runner, toolchain)
         await asyncio.gather(runner.ping(), asyncio.to_thread(_compile_templates))
         gc.freeze()
         try:
@@ -80,6 +73,14 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     app.add_middleware(GZipMiddleware, minimum_size=2048, compresslevel=1)
     app.add_middleware(Guard, settings=settings)
     return app
+
+
+def _find_toolchain(settings: Settings) -> Toolchain:
+    """A compiler is a large program to hand strangers' input to, so a shared server has only those it is given."""
+    if not settings.is_local:
+        return Toolchain(find_llcs(settings.llcs) if settings.llcs else ())
+    clangs = find_clangs(settings.clang, beside=settings.llcs)
+    return Toolchain(find_llcs(settings.llcs, beside=clangs), clangs, reads_local_files=True)
 
 
 def _compile_templates() -> None:

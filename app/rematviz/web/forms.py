@@ -9,20 +9,20 @@ from fastapi import APIRouter, Request, Response
 
 from rematviz.examples import EXAMPLES
 from rematviz.ids import find_id, is_id
+from rematviz.inputs.text import MIB
 from rematviz.jobs.request import AnalysisRequest
 from rematviz.jobs.runner import Job
 from rematviz.problems import Problem, ProblemError, not_found, problem
 from rematviz.reports import with_caret
-from rematviz.uploads import MIB
-from rematviz.web.rendering import STATIC, render
+from rematviz.web.rendering import render
 from rematviz.web.responses import retry_header
 from rematviz.web.services import Server, Services
-from rematviz.web.submissions import Choices, inherited_choices, new_request, receive, rerun_request
+from rematviz.web.submissions import Choices, example_request, inherited_choices, new_request, receive, rerun_request
 
 _PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
 _LARGEST_ECHO = 16 * MIB
 _PAGE_UNDER_ANALYSIS = re.compile(
-    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare))?)?",
+    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|code|phases/[a-z]+))?)?",
     re.ASCII,
 )
 _OPPOSITES = {"enable": "disable", "disable": "enable", "force": "forbid", "forbid": "force"}
@@ -76,6 +76,9 @@ def failed_job_page(request: Request, services: Services, job_id: str, found: Pr
     fields = {
         **asdict(asked.options),
         "order": asked.order,
+        "compiler": asked.compiler,
+        "language": asked.source_options.language,
+        "clang_flags": asked.source_options.flags,
         "source": _echo(asked.source),
         "filename": asked.filename,
     }
@@ -115,9 +118,7 @@ async def submit(request: Request, services: Server) -> Response:
 async def open_example(services: Server, name: str) -> Response:
     if name not in EXAMPLES:
         raise not_found("There is no such example.")
-    example = EXAMPLES[name]
-    source = (STATIC / "examples" / example.file).read_bytes()
-    asked = AnalysisRequest(source, None, example.file, example.options, "as-is", None)
+    asked = example_request(name)
     return await _go(services, await services.start(asked), f"/a/{asked.id}")
 
 
@@ -162,7 +163,7 @@ async def retry(services: Server, id: str) -> Response:
     if stored is None:
         return services.redirect(f"/a/{id}" if is_id(id) else "/")
     asked = AnalysisRequest.from_bytes(stored)
-    asked = replace(asked, compiler=services.compiler_for(asked.order))
+    asked = replace(asked, toolchain=services.toolchain_for(asked.order, asked.compiler))
     return await _go(services, await services.start(asked), f"/a/{asked.id}")
 
 

@@ -8,9 +8,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rematviz.inputs.text import size_phrase
 from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings, is_loopback
-from rematviz.uploads import size_phrase
 from rematviz.web.responses import problem_json
 
 _FORM_OVERHEAD = 65_536

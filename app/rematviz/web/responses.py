@@ -31,10 +31,10 @@ def problem_json(found: Problem) -> Response:
     return Response(orjson.dumps(found), found["status"], retry_header(found), PROBLEM_TYPE)
 
 
-def download(text: str | bytes, name: str) -> Response:
+def download(text: str | bytes, name: str, media_type: str = "text/plain") -> Response:
     safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-100:].lstrip(".-") or "upload"
     return Response(
         text,
         headers={"Content-Disposition": f'attachment; filename="{safe}"'},
-        media_type="text/plain",
+        media_type=media_type,
     )

@@ -7,15 +7,16 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.responses import RedirectResponse
 
-from rematviz.compilers.process import Llc
+from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id
 from rematviz.jobs.runner import Job, Runner
-from rematviz.problems import Problem, ProblemError, not_found, problem
+from rematviz.problems import Problem, ProblemError, input_problem, not_found, problem
 from rematviz.settings import Settings
 from rematviz.store.format import TargetRow, targets_part, unpack
 from rematviz.store.reader import Library, StoredAnalysis
 from rematviz.store.repository import Store
 from rematviz.views.function import StoredFunction
+from rematviz_engine import InputError
 
 
 class PendingError(Exception):
@@ -39,7 +40,7 @@ class Services:
     store: Store
     library: Library
     runner: Runner
-    compiler: Llc | None
+    toolchain: Toolchain
 
     def base_url(self, request: Request) -> str:
         return self.settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
@@ -47,14 +48,17 @@ class Services:
     def redirect(self, path: str) -> RedirectResponse:
         return RedirectResponse(self.settings.path_prefix + path, 303)
 
-    def compiler_for(self, order: str) -> Llc | None:
-        if order == "llc" and not self.compiler:
+    def toolchain_for(self, order: str, compiler: str | None) -> Toolchain:
+        if order == "llc" and not self.toolchain.llcs:
             why = "a shared server runs one only when started with --llc"
             if self.settings.is_local:
                 why = "none was found"
             detail = f"This server has no compiler: {why}. Use the order as-is."
             raise ProblemError(problem(422, "no-compiler", detail))
-        return None if order == "as-is" else self.compiler
+        try:
+            return self.toolchain.only(compiler)
+        except InputError as error:
+            raise ProblemError(input_problem(error)) from None
 
     def analysis(self, analysis_id: str) -> StoredAnalysis:
         if found := self.library.find(analysis_id):
@@ -112,8 +116,16 @@ class Services:
             force=(),
             forbid=(),
             replay=False,
+            lds=_known_lds(function) or options.lds,
         )
         return TargetsRequest(analysis_id, function.number, function.mir(0), options)
+
+
+def _known_lds(function: StoredFunction) -> int | None:
+    """Triton's, which the function's MIR does not carry."""
+    if function.analysis.header["form"] != "triton":
+        return None
+    return next(int(setting["value"]) for setting in function.summary["settings"] if setting["name"] == "LDS bytes")
 
 
 def services_of(request: Request) -> Services:

@@ -22,24 +22,24 @@ def staircase(subtarget: Subtarget) -> list[Stair]:
 
 
 def ceilings(settings: Settings) -> list[Ceiling]:
-    return [{"name": name, "waves": waves} for name, waves in _caps(settings).items()]
+    return [{"name": name, "waves": waves} for name, waves in caps(settings).items()]
 
 
-def _caps(settings: Settings) -> dict[Cap, int]:
+def caps(settings: Settings) -> dict[Cap, int]:
     """Each limit that is lower than those before it."""
     limits = settings.limits
     subtarget = settings.subtarget
     lds_bytes = max([settings.lds_bytes, *integers(settings.attributes.get(LDS_SIZE))[:1]])
     candidates: dict[Cap, int] = {
         "work-group-size": subtarget.occupancy_with_work_groups(0, *limits.work_group_size).most,
-        "lds": subtarget.occupancy_with_work_groups(lds_bytes, *limits.work_group_size).most,
+        "lds": min(subtarget.occupancy_with_work_groups(lds_bytes, *limits.work_group_size).most, limits.launch_waves),
         "waves-per-eu": limits.wave_cap,
     }
-    caps: dict[Cap, int] = {"hardware": subtarget.max_waves}
+    lower: dict[Cap, int] = {"hardware": subtarget.max_waves}
     for name, waves in candidates.items():
-        if limits.wave_cap <= waves < min(caps.values()):
-            caps[name] = waves
-    return caps
+        if limits.wave_cap <= waves < min(lower.values()):
+            lower[name] = waves
+    return lower
 
 
 def find_limiter(stage: StageResult) -> Limiter | None:
@@ -55,7 +55,7 @@ def find_limiter(stage: StageResult) -> Limiter | None:
     bank = Bank.SGPR if only_sgprs_limit and not is_capped else fullest_bank(pressure, budget)
     row = _instruction_at_peak(stage.program, region, bank)
     return {
-        "resource": list(_caps(stage.given.settings))[-1] if is_capped else _resource(bank),
+        "resource": list(caps(stage.given.settings))[-1] if is_capped else _resource(bank),
         "bank": BANK_KEYS[bank],
         "region": region.index,
         "row": row.position if row else region.above + 1,

@@ -4,14 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from rematviz_engine.assess import agreement, caveats
+from rematviz_engine.assess import agreement, caveats, warnings
 from rematviz_engine.assess.agreement import Agreement
+from rematviz_engine.assess.built import describe_build
+from rematviz_engine.assess.causes import Cause, find_causes
 from rematviz_engine.assess.figures import measure_figures
+from rematviz_engine.assess.peak import Peak, find_peak
+from rematviz_engine.assess.sources import ReadFile, Sources, map_sources
+from rematviz_engine.assess.uncounted import Uncounted, find_uncounted, without_a_build
 from rematviz_engine.findings import Finding
-from rematviz_engine.record.schema import Figures
+from rematviz_engine.mir.debug_info import DebugInfo
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.record.schema import Built, Figures
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.toolchain.assembly import Assembled
+from rematviz_engine.toolchain.finishing import Build
 from rematviz_engine.toolchain.outcome import CompilerOutcome
 
 
@@ -46,34 +55,86 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Origin:
+    """What there is to know of the function's source."""
+
+    ir: IrModule
+    debug: DebugInfo
+    read_file: ReadFile
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class FunctionResult:
     policy: Policy
     order: Order
     decision: Decision
     agreement: Agreement | None
     figures: Figures
+    built: Built | None
+    sources: Sources
+    peak: Peak | None
+    causes: Sequence[Cause]
+    uncounted: Uncounted
+    is_from_triton: bool
     warnings: Sequence[Finding]  # those found in assessing it
 
 
-def assess(policy: Policy, order: Order, decision: Decision, outcome: CompilerOutcome | None) -> FunctionResult:
-    figures = measure_figures(decision.shown, policy, decision.own.obstacle)
+def assess(
+    policy: Policy,
+    order: Order,
+    decision: Decision,
+    outcome: CompilerOutcome | None,
+    build: Build | None,
+    origin: Origin,
+) -> FunctionResult:
+    stage = decision.shown
+    figures = measure_figures(stage, policy, decision.own.obstacle)
     compared = agreement.compare_moves(outcome, policy, decision.own) if outcome else None
-    warnings = list(_about_the_run(policy, decision, figures))
-    if compared:
-        warnings += _about_the_compiler(policy, decision, compared)
+    sources = map_sources(stage, origin.debug, origin.read_file)
+    peak = find_peak(stage, figures["limiter"], sources, origin.debug) if figures["limiter"] else None
+    uncounted = find_uncounted(stage.program, peak, origin.ir)
     return FunctionResult(
-        policy=policy, order=order, decision=decision, agreement=compared, figures=figures, warnings=warnings
+        policy=policy,
+        order=order,
+        decision=decision,
+        agreement=compared,
+        figures=figures,
+        built=describe_build(build, stage.given.settings) if isinstance(build, Assembled) else None,
+        sources=sources,
+        peak=peak,
+        causes=find_causes(stage.program, peak, sources) if peak else [],
+        uncounted=uncounted,
+        is_from_triton=origin.ir.is_from_triton,
+        warnings=[
+            *_about_the_run(policy, decision),
+            *_about_the_binary(stage, figures, build, uncounted, origin.ir),
+            *(_about_the_compiler(policy, decision, compared) if compared else ()),
+        ],
     )
 
 
-def _about_the_run(policy: Policy, decision: Decision, figures: Figures) -> Iterator[Finding]:
+def _about_the_binary(
+    stage: StageResult, figures: Figures, build: Build | None, uncounted: Uncounted, ir: IrModule
+) -> Iterator[Finding]:
+    if stage.given.settings.dynamic_lds_bytes is None:
+        yield warnings.UnknownDynamicLds(ir.is_from_triton)
+    if isinstance(build, Assembled):
+        if uncounted.undefined_callees:
+            yield warnings.UndefinedCallees(uncounted.undefined_callees)
+        return
+    if build:
+        yield warnings.NotBuilt(build)
+    yield from caveats.about_physical_registers(stage, figures)
+    yield from without_a_build(stage, uncounted)
+
+
+def _about_the_run(policy: Policy, decision: Decision) -> Iterator[Finding]:
     stage = decision.shown
     yield from caveats.about_the_input(stage.given)
     if policy.models_llvm:
         yield from caveats.about_llvms_counts(stage)
     if decision.decider is not Decider.DIFFERENCE:  # There the later version says what was recorded.
         yield from caveats.about_recorded_occupancy(stage)
-    yield from caveats.about_physical_registers(stage, figures)
 
 
 def _about_the_compiler(policy: Policy, decision: Decision, compared: Agreement) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.setup.function_settings import Retargeting
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Budget, Pressure
+from rematviz_engine.toolchain.finishing import Unbuilt
 from rematviz_engine.toolchain.log import LogGap, LoggedBudget
 from rematviz_engine.toolchain.scheduling import FailedRun
 
@@ -77,6 +78,46 @@ class PhysicalRegistersAtPeak(Finding):
     region: int
     bank: Bank
     count: int
+
+
+@dataclass(frozen=True)
+class NamedRegisters(Finding):
+    """Inline asm, say, names a register so high that the binary has fewer waves."""
+
+    code = "physical-registers"
+    bank: Bank
+    count: int
+    waves: int
+
+
+@dataclass(frozen=True)
+class CalleesNotCounted(Finding):
+    code = "callees-not-counted"
+    calls: int
+
+
+@dataclass(frozen=True)
+class UndefinedCallees(Finding):
+    code = "undefined-callee"
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class HalfRegisters(Finding):
+    code = "half-registers"
+    count: int
+
+
+@dataclass(frozen=True)
+class UnknownDynamicLds(Finding):
+    code = "dynamic-lds"
+    is_from_triton: bool
+
+
+@dataclass(frozen=True)
+class NotBuilt(Finding):
+    code = "not-built"
+    why: Unbuilt
 
 
 @dataclass(frozen=True)

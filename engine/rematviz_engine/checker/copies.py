@@ -13,7 +13,7 @@ from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand, Shape
 
 _UNREPEATABLE = {"store", "side-effects", "not-duplicable", "call", "terminator"}
 _PURE_PSEUDOS = {"COPY", "IMPLICIT_DEF", "REG_SEQUENCE"}
-_UNCHANGING_MEMORY = {"invariant", "constant-pool"}
+_UNCHANGING_MEMORY = {"invariant", "constant-pool", "got", "jump-table"}
 
 
 def check_copy(versions: Versions, copy: Instruction) -> Iterator[Fault]:

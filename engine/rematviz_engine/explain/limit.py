@@ -1,42 +1,48 @@
 """The line below the verdict: what holds occupancy where it is."""
 
-from rematviz_engine.explain.phrases import BANK_NAMES, listed, plural, region_phrase
+from rematviz_engine.assess.peak import Peak
+from rematviz_engine.assess.result import FunctionResult
+from rematviz_engine.explain.phrases import BANK_NAMES, CAP_NAMES, bank_name, listed, plural, region_phrase
+from rematviz_engine.explain.source_lines import place
 from rematviz_engine.explain.text import Text, join, line, region, say
 from rematviz_engine.record.schema import Figures, Limiter, Obstacle
-
-CAP_NAMES = {
-    "lds": "LDS",
-    "work-group-size": "the work-group size",
-    "waves-per-eu": "amdgpu-waves-per-eu",
-    "hardware": "the hardware",
-}
 
 _OPCODES_SHOWN = 4
 
 
-def explain_limit(figures: Figures) -> Text:
-    limiter = figures["limiter"]
-    obstacle = figures["obstacle"]
+def explain_limit(result: FunctionResult) -> Text:
+    """With a build, the verdict has the true limit, and this says only where the pressure peaks."""
+    figures = result.figures
+    obstacle = _obstacle(figures, figures["obstacle"]) if figures["obstacle"] else ""
+    if result.peak is None or figures["limiter"] is None:
+        return Text(obstacle)
+    if result.built:
+        return join([_peak(result.peak), obstacle])
     _, excess = figures["spill_excess"]
-    spills = f"The worst region is {plural(excess, 'register')} over what the function may use, so it spills."
-    return join(
-        [
-            _limiter(limiter) if limiter else "",
-            spills if excess else "",
-            _obstacle(figures, obstacle) if obstacle else "",
-        ]
+    over = f"The worst region is {plural(excess, 'register')} over what the function may use, so it may spill."
+    return join([_limiter(figures["limiter"], result.peak), over if excess else "", obstacle])
+
+
+def _peak(peak: Peak) -> Text:
+    return say(
+        "Before allocation, the pressure peaks at {count} in {region}{at}.",
+        count=plural(peak.count, bank_name(peak.bank)),
+        region=region(peak.region),
+        at=say(", at {place}", place=place(peak.at)) if peak.at else "",
     )
 
 
-def _limiter(limiter: Limiter) -> str:
+def _limiter(limiter: Limiter, peak: Peak) -> str:
+    if limiter["resource"] == "hardware":
+        return "This pressure allows all the waves that the hardware has room for; the allocator may need more."
     if limiter["resource"] in CAP_NAMES:
-        return f"Limited by {CAP_NAMES[limiter['resource']]}, not by registers."
+        return f"Limited by {CAP_NAMES[limiter['resource']]}: this pressure alone would allow as many waves or more."
     to_free = {"VGPR": limiter["vgprs_to_free"], "SGPR": limiter["sgprs_to_free"]}
     return say(
         "Limited by {bank}s in {region}, which peaks at {line}: {waves} waves need {fewer}.",
         bank=BANK_NAMES[limiter["bank"]],
         region=region(limiter["region"]),
-        line=line(limiter["line"]),
+        line=place(peak.at) if peak.at and peak.region == limiter["region"] else line(limiter["line"]),
         waves=limiter["next_waves"],
         fewer=listed([plural(count, f"fewer {bank}") for bank, count in to_free.items() if count]),
     )

@@ -38,7 +38,7 @@ def _effect(effect: Effect) -> str:
         trend = f"stays at {after}"
     else:
         trend = f"{'falls' if after < before else 'rises'} from {before} to {after}"
-    left = f"{effect.to_go:,} to go" if effect.to_go else "they are within the goal"
+    left = f"{effect.to_go:,} to go" if effect.to_go else "that is within the goal"
     return say(
         "{region} {trend} {bank}s; {left}.",
         region=region(change.index),

@@ -6,7 +6,11 @@ from rematviz_engine.policy_table import POLICIES
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES
 
-PRESSURE_NOTE = "Pressure counts live virtual registers before allocation, not the final register count."
+
+def pressure_note(summary: FunctionSummary) -> str:
+    if summary.get("built"):
+        return "Pressure counts live virtual registers before allocation; the first sentence has the final count."
+    return "Pressure counts live virtual registers before allocation, not the final register count."
 
 
 def changed_switches(summary: FunctionSummary) -> list[str]:

@@ -14,6 +14,12 @@ UNIT_NAMES = {
     Unit.AGPRS: "AGPRs",
     Unit.VGPRS_AND_AGPRS: "VGPRs and AGPRs",
 }
+CAP_NAMES = {
+    "lds": "LDS",
+    "work-group-size": "the work-group size",
+    "waves-per-eu": "amdgpu-waves-per-eu",
+    "hardware": "the hardware",
+}
 
 _LISTED = 6
 

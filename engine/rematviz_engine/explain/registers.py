@@ -6,10 +6,13 @@ from typing import NamedTuple, assert_never
 
 from rematviz_engine.explain.catalog import FATE_LABELS
 from rematviz_engine.explain.moves import into_phrase
-from rematviz_engine.explain.phrases import bank_name, plural, region_list, register_list
+from rematviz_engine.explain.phrases import bank_name, listed, plural, region_list, register_list
 from rematviz_engine.explain.rejections import evidence_note, failure_phrase
+from rematviz_engine.explain.source_lines import place
 from rematviz_engine.explain.text import Text, join, region, register, say, step
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.record.function_record import RegisterRecord
+from rematviz_engine.record.source_map import SourceMap
 from rematviz_engine.record.timeline import Timeline
 from rematviz_engine.remat.events import Rejected, Rematerialized, RolledBack
 from rematviz_engine.remat.fates import Fate
@@ -125,3 +128,18 @@ def decision_phrase(timeline: Timeline, record: RegisterRecord, reason: str | No
         return FATE_LABELS[record.fate]
     undone = ", then rolled back" if record.fate is Fate.ROLLED_BACK else ""
     return f"moved into {into_phrase(move)}{undone}"
+
+
+def charge_sentence(source_map: SourceMap, reg: Reg) -> str:
+    """Which variable a register is, and which line answers for it. Nothing without debug information."""
+    charge = source_map.charge(reg)
+    location = source_map.location_of(reg)
+    holds = f"It holds {listed(charge.variables)}." if charge.variables else ""
+    if location is None:
+        return holds
+    if charge.is_users_line:
+        template = "Its def has no line of its own, as after hoisting, so it is charged to its user at {place}{chain}."
+    else:
+        template = "It comes from {place}{chain}."
+    chain = join([say(", inlined at {call}", call=place(call)) for call in location.inlined_at], "")
+    return join([holds, say(template, place=place(location.innermost), chain=chain)])

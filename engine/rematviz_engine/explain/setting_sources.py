@@ -21,6 +21,7 @@ _SOURCES = {
     Source.WAVES_ATTRIBUTE: WAVES_PER_EU,
     Source.WORK_GROUP_SIZE: "the work-group size",
     Source.LOG: "the log's SGPR target",
+    Source.TRITON: "Triton's metadata",
 }
 
 

@@ -24,6 +24,7 @@ from rematviz_engine.target.banks import Bank
 _SKIP_CAUSES = {
     SkipCause.OPTNONE: "the function is optnone",
     SkipCause.OTHER_STRATEGY: "the function asks for the {} scheduling strategy",
+    SkipCause.OTHER_SCHEDULER: "of the flag {}",
     SkipCause.ONE_REGION: "the function has only one region",
     SkipCause.ALREADY_SCHEDULED: "the input is already scheduled",
 }
@@ -75,7 +76,7 @@ def _objective(figures: Figures, event: events.ObjectiveSet) -> str:
     goal = figures["occupancy"]["goal"]
     counted = amount(pressure_of(figures["regions"][event.region]["seen"]), goal_budget(figures))
     return say(
-        "The goal is {aim}, and {regions_are} over it: {worst} counts {used} {unit}, where {allowed}.",
+        "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used} {unit}, where {allowed}.",
         aim=f"{waves_phrase(goal)}, up from {figures['occupancy']['start']}" if goal else "to spill less",
         regions_are=_regions_are(event.target_regions),
         worst=region(event.region),

@@ -5,10 +5,13 @@ from typing import Literal, NamedTuple
 
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.assess.figures import no_figures
+from rematviz_engine.assess.peak import peak_json
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.causes import describe_causes
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.limit import explain_limit
+from rematviz_engine.explain.phases import describe_phases
 from rematviz_engine.explain.phrases import bank_name
 from rematviz_engine.explain.setting_sources import describe_settings
 from rematviz_engine.explain.text import references_of
@@ -28,8 +31,9 @@ class Identity(NamedTuple):
 
 
 def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: bool) -> FunctionSummary:
-    sentence = verdict(result)
-    explanation = explain_limit(result.figures)
+    judged = verdict(result)
+    sentence = judged.text
+    explanation = explain_limit(result)
     compiler = _name_of_compiler(result)
     return {
         "name": identity.name,
@@ -50,6 +54,12 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
         "has_later_dump": has_later_dump,
         "verdict_references": list(references_of(sentence)),
         "explanation_references": list(references_of(explanation)),
+        "built": result.built,
+        "headline": judged.headline,
+        "peak": peak_json(result.peak, result.sources) if result.peak else None,
+        "causes": describe_causes(result),
+        "phases": describe_phases(result),
+        "source_files": list(result.sources.map.files),
     }
 
 
@@ -166,4 +176,10 @@ def _unanalysed(
         "has_later_dump": False,
         "verdict_references": [],
         "explanation_references": [],
+        "built": None,
+        "headline": "",
+        "peak": None,
+        "causes": [],
+        "phases": [],
+        "source_files": [],
     }

@@ -34,6 +34,11 @@ def join(pieces: Iterable[str], separator: str = " ") -> Text:
     return Text(separator.join(kept), references)
 
 
+def uncapitalized(sentence: str) -> Text:
+    """For one that starts with an ordinary word."""
+    return Text(sentence[:1].lower() + sentence[1:], references_of(sentence))
+
+
 def say(template: str, /, **fields: object) -> Text:
     """As `str.format`. The template must be ours, never a user's text."""
     pieces = []
@@ -71,3 +76,8 @@ def step(index: int) -> Text:
 def line(number: int, word: str = "line") -> Text:
     """Of the upload."""
     return _naming(f"{word} {number}", "line", number)
+
+
+def source_line(file: str, number: int, words: str) -> Text:
+    """Of the author's source."""
+    return _naming(words, "source", f"{file}:{number}")

@@ -1,11 +1,21 @@
-"""The verdict: what happened to occupancy, in one sentence."""
+"""The verdict: what happened to occupancy, in the binary and in the stage."""
+
+from typing import NamedTuple
 
 from rematviz_engine.assess.result import Decider, FunctionResult
+from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.faults import fault_message
-from rematviz_engine.explain.limit import CAP_NAMES
-from rematviz_engine.explain.phrases import UNIT_NAMES, agreeing, aim_phrase, plural, region_phrase, waves_phrase
+from rematviz_engine.explain.phrases import (
+    CAP_NAMES,
+    UNIT_NAMES,
+    agreeing,
+    aim_phrase,
+    plural,
+    region_phrase,
+    waves_phrase,
+)
 from rematviz_engine.explain.steps import rollback_cause, skip_cause
-from rematviz_engine.explain.text import Text, say, step
+from rematviz_engine.explain.text import Text, join, say, step, uncapitalized
 from rematviz_engine.findings import Severity
 from rematviz_engine.record.amounts import Amount, Unit, amount, goal_budget
 from rematviz_engine.record.schema import Figures, RegionInfo, pressure_of
@@ -14,11 +24,45 @@ from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.remat.result import Outcome
 
 
-def verdict(result: FunctionResult) -> str:
-    stage = result.decision.shown
-    for index, fault in stage.faults:
+class Verdict(NamedTuple):
+    headline: str  # what the compiler built, if one did
+    story: str  # what the stage does
+
+    @property
+    def text(self) -> Text:
+        return join(self)
+
+
+def verdict(result: FunctionResult) -> Verdict:
+    for index, fault in result.decision.shown.faults:
         if fault.severity is Severity.ERROR:
-            return say("Broken rewrite at {step}: {fault}", step=step(index), fault=fault_message(fault))
+            return Verdict("", say("Broken rewrite at {step}: {fault}", step=step(index), fault=fault_message(fault)))
+    story = _story(result)
+    against = _compilers_other_outcome(result)
+    if not result.built and not against:
+        return Verdict("", story)
+    is_what_if = result.order.given.what_if.is_asked
+    under = f"under {result.policy.name}{' with your what-ifs' if is_what_if else ''}"
+    opening = f"Before allocation, {under}{' alone' if against else ''},"
+    lead = headline(result, result.built) if result.built else ""
+    return Verdict(lead, join([against, opening, uncapitalized(story)]))
+
+
+def _compilers_other_outcome(result: FunctionResult) -> str:
+    """Nothing unless a compiler keeps moves where the policy keeps none, or the other way round."""
+    agreement = result.agreement
+    is_comparable = result.policy.models_llvm and not result.order.given.what_if.is_asked
+    if not agreement or not is_comparable or result.decision.decider is not Decider.POLICY:
+        return ""
+    if agreement.has_same_moves or bool(agreement.moved) == bool(result.decision.shown.moved):
+        return ""
+    kept = plural(len(agreement.moved), "rematerialization") if agreement.moved else "no rematerialization"
+    reaches = f", and its pressure allows {waves_phrase(agreement.occupancy)}" if agreement.occupancy else ""
+    return f"The stage of {agreement.outcome.version} keeps {kept}{reaches}."
+
+
+def _story(result: FunctionResult) -> str:
+    stage = result.decision.shown
     if stage.outcome is Outcome.KEPT:
         return _kept(result)
     occupancy = f"Occupancy {_trend(result.figures)}"
@@ -157,5 +201,5 @@ def _records_a_gain_not_made(result: FunctionResult) -> bool:
 
 def _spilling(excess_before: int, excess_after: int) -> str:
     if not excess_after:
-        return "Spilling ends"
-    return "Spilling is reduced" if excess_after < excess_before else "Spilling remains"
+        return "The risk of spilling ends"
+    return f"The risk of spilling {'is reduced' if excess_after < excess_before else 'remains'}"

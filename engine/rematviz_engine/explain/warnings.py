@@ -18,6 +18,7 @@ from rematviz_engine.explain.text import Text, join, region, say
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
 from rematviz_engine.setup.function_settings import Retargeting, SettingName
+from rematviz_engine.toolchain.finishing import CalleesMissing, Refused, Unbuilt, Unreadable
 from rematviz_engine.toolchain.log import LogGap
 from rematviz_engine.toolchain.scheduling import FailedRun, Failure
 
@@ -47,6 +48,7 @@ def warning_message(warning: Finding, policy: str, compiler: str) -> str:
     message = (
         _about_the_input(warning)
         or _about_the_counts(warning)
+        or _about_the_binary(warning)
         or _about_a_compiler(warning, policy, compiler)
         or _about_a_replay(warning)
     )
@@ -99,6 +101,47 @@ def _about_the_counts(warning: Finding) -> str:
                 region=region(warning.region),
             )
     return ""
+
+
+def _about_the_binary(warning: Finding) -> str:
+    match warning:
+        case warnings.NamedRegisters():
+            return (
+                f"An instruction names {bank_name(warning.bank)} {warning.count - 1} outright, as inline asm does. "
+                f"Pressure leaves that out, and it holds the binary to at most {waves_phrase(warning.waves)}."
+            )
+        case warnings.CalleesNotCounted():
+            return (
+                f"The function makes {plural(warning.calls, 'call')}. A kernel needs its callees' registers too, "
+                "and these figures leave them out, so the binary may have fewer waves."
+            )
+        case warnings.UndefinedCallees():
+            return (
+                f"The input calls {listed(warning.names)}, which it does not define, "
+                "as happens without ROCm's device libraries. Once linked, the kernel will have other figures."
+            )
+        case warnings.HalfRegisters():
+            return (
+                f"{warning.count} of the registers at the peak have 16 bits. Each counts as a whole VGPR, as in LLVM, "
+                f"but two can share one, so the binary may need up to {warning.count // 2} fewer."
+            )
+        case warnings.UnknownDynamicLds():
+            other = ", or upload the kernel's folder in Triton's cache" if warning.is_from_triton else ""
+            return f"The launch sets the size of the LDS, which may lower the occupancy. Set the LDS bytes{other}."
+        case warnings.NotBuilt():
+            return f"All figures are from before allocation, since {_why_unbuilt(warning.why)}"
+    return ""
+
+
+def _why_unbuilt(why: Unbuilt) -> str:
+    match why:
+        case Refused():
+            return f"{why.compiler} could not finish this function: {why.message}"
+        case Unreadable():
+            return f"the assembly of {why.compiler} does not give {why.what}."
+        case CalleesMissing():
+            return f"{why.compiler} could not be given the function together with its callees."
+    assert_never(why)
 
 
 def _miscount(warning: Miscount) -> Text:

@@ -1,6 +1,7 @@
 """To store a result, and to read it at any step."""
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before, lanes_between
+from rematviz_engine.mir.debug_info import SourceLine
 from rematviz_engine.mir.lexing import find_operands, fingerprint, mask_literals
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.amounts import excess_in_bank
@@ -8,6 +9,7 @@ from rematviz_engine.record.codec import FORMAT, decode_record, encode_record, t
 from rematviz_engine.record.format_1 import find_references
 from rematviz_engine.record.function_record import (
     NO_REG,
+    CodeLine,
     FunctionRecord,
     OutlineEntry,
     RegisterRecord,
@@ -19,17 +21,30 @@ from rematviz_engine.record.schema import (
     BANK_KEYS,
     BankKey,
     BlockInfo,
+    Built,
     Counts,
+    FileLine,
     Finding,
     FunctionSummary,
     Occupancy,
     OpcodeShare,
     OutcomeKey,
+    PhaseName,
     Reference,
     RegionInfo,
+    Source,
     StepInfo,
     counts,
     pressure_of,
+)
+from rematviz_engine.record.source_map import (
+    Holding,
+    SourceFile,
+    SourceMap,
+    StackedPressure,
+    by_source,
+    line_json,
+    loop_at,
 )
 from rematviz_engine.record.timeline import Timeline
 from rematviz_engine.remat import events, motives

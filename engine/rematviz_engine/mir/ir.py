@@ -1,9 +1,8 @@
-"""The few facts taken from embedded LLVM IR: triple, function attributes and source locations."""
+"""The few facts taken from embedded LLVM IR: triple, function attributes, and what made it."""
 
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 _TRIPLE = re.compile(r'^ *target triple *= *"([^"\n]*)"', re.M)
 _DEFINITION = re.compile(r'\n *define (?P<prefix>[^@\n]*)@(?P<name>"[^"\n]*"|[\w.$-]+) *\(')
@@ -16,18 +15,10 @@ _AFTER_ATTRIBUTES = re.compile(
     r" (?:!"  # metadata
     r"|(?:section|partition|comdat|align|gc|prefix|prologue|personality)\b)"
 )
-_LOCATION = re.compile(r"\n *!(\d+) = (?:distinct )?!DILocation\(line: (\d{1,9})")
-_DEBUG_LOCATION = re.compile(
-    r"debug-location !(?:(?P<node>\d+)"  # a reference into the IR
-    r"|DILocation\(line: (?P<line>\d{1,9}))"
-)
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2})")
-
-
-class SourceLocation(NamedTuple):
-    """Where in the kernel's source an instruction came from (LLVM's `DILocation`)."""
-
-    line: int
+_CLANG = re.compile(r"clang version (\d{1,3})\.")
+_DYNAMIC_LDS = re.compile(r"\n *(@[\w.$]+) = external [^\n]*addrspace\(3\) global \[0 x ")
+_SYMBOL = re.compile(r"@[\w.$]+")
+_ESCAPE = re.compile(rb"\\(\\|[0-9A-Fa-f]{2})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +27,8 @@ class IrFunction:
     attributes: dict[str, str] = field(default_factory=dict)  # `optnone` too, with no value
     attributes_end: int = 0  # where in the module's text another attribute could go
     indent: int = 0
+    parameters: slice = field(default_factory=lambda: slice(0))  # of the module's text
+    body: slice = field(default_factory=lambda: slice(0))  # likewise, with what follows the last function
 
 
 @dataclass
@@ -52,7 +45,7 @@ class IrModule:
         definitions = list(_DEFINITION.finditer(self.text))
         ends = [definition.start() for definition in definitions[1:]] + [len(self.text)]
         return {
-            _unescape(definition["name"]): self._read_function(definition, end)
+            unescape(definition["name"]): self._read_function(definition, end)
             for definition, end in zip(definitions, ends, strict=False)
         }
 
@@ -65,6 +58,8 @@ class IrModule:
             attributes=self._read_attributes(self.text[start:stop]),
             attributes_end=trailer.start() if trailer else stop,
             indent=definition[0].removeprefix("\n").index("define"),
+            parameters=slice(definition.end(), start),
+            body=slice(stop, end),
         )
 
     def _read_attributes(self, written: str) -> dict[str, str]:
@@ -82,16 +77,24 @@ class IrModule:
         return dict(_GROUP.findall(self.text))
 
     @cached_property
-    def _lines_of_nodes(self) -> dict[str, str]:
-        return dict(_LOCATION.findall(self.text))
+    def clang_major(self) -> int | None:
+        found = _CLANG.search(self.text)
+        return int(found[1]) if found else None
 
-    def source_location(self, instruction: str) -> SourceLocation | None:
-        """None if the instruction has no location, or has line 0, which is LLVM's "no line"."""
-        found = _DEBUG_LOCATION.search(instruction)
-        if not found:
-            return None
-        line = int(found["line"] or self._lines_of_nodes.get(found["node"], 0))
-        return SourceLocation(line) if line else None
+    @cached_property
+    def is_from_triton(self) -> bool:
+        return 'producer: "triton"' in self.text or "@global_smem = " in self.text
+
+    def uses_dynamic_lds(self, function: IrFunction) -> bool:
+        """An `extern __shared__` array, or a kernel's `__local` pointer. The launch sets the size of both."""
+        if function.convention and "addrspace(3)" in self.text[function.parameters]:
+            return True
+        arrays = self._dynamic_lds_arrays
+        return bool(arrays) and not arrays.isdisjoint(_SYMBOL.findall(self.text[function.body]))
+
+    @cached_property
+    def _dynamic_lds_arrays(self) -> set[str]:
+        return set(_DYNAMIC_LDS.findall(self.text)) if "addrspace(3) global [0 x " in self.text else set()
 
 
 def _after_parameters(text: str, start: int, end: int) -> tuple[int, int]:
@@ -112,7 +115,10 @@ def _after_parameters(text: str, start: int, end: int) -> tuple[int, int]:
     return start, start
 
 
-def _unescape(name: str) -> str:
-    escaped = name.strip('"').encode()
-    raw = _ESCAPE.sub(lambda escape: bytes.fromhex(escape[1].decode()), escaped)
-    return raw.decode(errors="replace")
+def unescape(quoted: str) -> str:
+    """A name or a string, as IR writes it."""
+
+    def byte_of(escape: re.Match[bytes]) -> bytes:
+        return escape[1] if escape[1] == b"\\" else bytes.fromhex(escape[1].decode())
+
+    return _ESCAPE.sub(byte_of, quoted.strip('"').encode()).decode(errors="replace")

@@ -8,6 +8,7 @@ _LONGEST_COMMAND = 20_000
 _TARGET_WITHIN = 2000  # A command's first target option comes within this many characters.
 _TARGET_OPTIONS = ("-mcpu", "-mtriple", "-march")
 _CONTINUATION = re.compile(r"\\ *\n[ >#;]*(?:RUN:)?")
+_FLAG = re.compile(r"\s-?(-[\w-]+(?:=\S*)?)")
 _LLC_WITH_TARGET = re.compile(r"\bllc\b.* --?(?:mcpu|mtriple|march)\b")
 
 
@@ -32,6 +33,7 @@ def _read_command(command: str) -> RunLine:
         processor=_option("mcpu", command),
         triple=_option("mtriple|march", command),
         features=_option("mattr", command),
+        flags=tuple(_FLAG.findall(command.partition(" | ")[0])),
         is_lit_directive="RUN:" in command,
     )
 

@@ -15,6 +15,7 @@ class RunLine:
     processor: str | None
     triple: str | None
     features: str | None
+    flags: tuple[str, ...]  # all of them
     is_lit_directive: bool  # If not, it stands in the text around the code.
 
 
@@ -42,6 +43,7 @@ class Module:
     functions: list[FunctionSource]
     ir: IrModule = field(default_factory=IrModule)
     run_lines: list[RunLine] = field(default_factory=list)
+    dynamic_lds_bytes: int | None = None  # where something beside the code says how much the launch adds
     upload: str = ""  # for error excerpts
     margin: int = 0  # columns of quoting or indentation that were removed
 

@@ -5,12 +5,16 @@ from dataclasses import replace
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.agreement import about_log
-from rematviz_engine.assess.result import Decider, Decision, FunctionResult, Order, OrderSource, assess
+from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.summary import Identity
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.source import FunctionSource
+from rematviz_engine.pipeline.compiling import CompilersWork
+from rematviz_engine.pipeline.records import analysed_record, with_listings
 from rematviz_engine.pipeline.task import Task
+from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.remat.events import SkipCause, Skipped
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.replay_difference import replay_difference
@@ -23,14 +27,17 @@ from rematviz_engine.toolchain.outcome import CompilerOutcome, moved_registers, 
 from rematviz_engine.toolchain.scheduling import Attempt, CompilerRun, FailedRun
 
 
-def analyze_function(task: Task, attempt: Attempt | None) -> FunctionResult:
-    """`attempt` is None where no compiler was asked."""
+def analyze_function(identity: Identity, task: Task, work: CompilersWork, origin: Origin) -> FunctionRecord:
+    attempt = work.attempt
+    run = attempt if isinstance(attempt, CompilerRun) else None
+    output = Program(run.output, splits_webs=False) if run else None
     logged = read_decisions(task.source.log) if task.source.log else None
     difference = _difference(task.uploaded.program, task.later_version) if task.later_version else None
     order = _settle_order(task, attempt, logged)
     decision = _decide(task, order, logged, difference)
-    outcome = _what_a_compiler_did(decision, attempt, difference)
-    return assess(task.policy, order, decision, outcome)
+    outcome = _outcome_of_run(run, output, decision) if run and output else _outcome_of_replay(decision, difference)
+    result = assess(task.policy, order, decision, outcome, work.build, origin)
+    return with_listings(analysed_record(identity, task.source, result, origin.debug), result, origin, work, output)
 
 
 def _settle_order(task: Task, attempt: Attempt | None, logged: LoggedStage | None) -> Order:
@@ -54,7 +61,7 @@ def _order_of_log(task: Task, log: list[str], logged: LoggedStage | None) -> Ord
 
 def _order_of_compiler(task: Task, run: CompilerRun) -> Order:
     # Another release rates SGPRs and LDS differently, so its occupancy is not this policy's.
-    is_same_release = llvm_major(run.version) == task.policy.release.major
+    is_same_release = llvm_major(run.compiler.version) == task.policy.release.major
     occupancy = run.occupancy if is_same_release else None
     given = replace(task.uploaded, program=Program(run.entry, splits_webs=False), occupancy=occupancy)
     return Order(OrderSource.COMPILER, given, [warnings.IrReplaced()] if run.lost_ir else [])
@@ -80,18 +87,18 @@ def _run_policy(policy: Policy, order: Order, is_already_scheduled: bool) -> Sta
     return policy.run(order.given)
 
 
-def _what_a_compiler_did(
-    decision: Decision, attempt: Attempt | None, difference: Difference | None
-) -> CompilerOutcome | None:
+def _outcome_of_run(run: CompilerRun, output: Program, decision: Decision) -> CompilerOutcome:
     entry = decision.shown.given.program
-    if isinstance(attempt, CompilerRun):
-        output = Program(attempt.output, splits_webs=False)
-        return CompilerOutcome(
-            version=attempt.version,
-            moved=moved_registers(entry, output, attempt.registers),
-            recorded_occupancy=recorded_occupancy(attempt.output),
-            pressures=region_pressures(entry, output),
-        )
+    return CompilerOutcome(
+        version=run.compiler.version,
+        moved=moved_registers(entry, output, run.registers),
+        recorded_occupancy=recorded_occupancy(run.output),
+        pressures=region_pressures(entry, output),
+    )
+
+
+def _outcome_of_replay(decision: Decision, difference: Difference | None) -> CompilerOutcome | None:
+    entry = decision.shown.given.program
     if difference:
         return CompilerOutcome(
             version=None,

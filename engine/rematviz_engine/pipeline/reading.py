@@ -13,6 +13,8 @@ MAX_INSTRUCTIONS = 1_000_000
 
 _LINES_PER_INSTRUCTION = 5  # A compiled kernel, with its IR and its list of registers, has three or four.
 _LONGEST_NAME = 80
+_TWIN = "__clang_ocl_kern_imp_"
+_TWIN_SYMBOL = re.compile(rf"@({_TWIN}\w+)")
 
 
 def read_within_limits(text: str, max_instructions: int) -> Module:
@@ -46,6 +48,12 @@ def pair_with_later(module: Module, later: Module) -> None:
         function.after = by_name.get(function.name)
     if not any(function.after for function in module.functions):
         raise InputError("The two files have no function name in common.", "not-the-same-function")
+
+
+def leave_out_kernel_twins(module: Module) -> None:
+    """Clang gives each OpenCL kernel a callable twin. The author wrote none, and mostly nothing calls it."""
+    called = {name for function in module.functions for line in function.body for name in _TWIN_SYMBOL.findall(line)}
+    module.functions = [each for each in module.functions if each.name in called or not each.name.startswith(_TWIN)]
 
 
 def select_functions(module: Module, name: str | None) -> dict[Identity, FunctionSource]:

@@ -1,38 +1,53 @@
 """The record of a function that was analysed, is allocated already, or could not be read."""
 
-import re
+from dataclasses import replace
 
-from rematviz_engine.assess.result import FunctionResult
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.assess.listings import assembly_listing, mir_listing
+from rematviz_engine.assess.result import FunctionResult, Origin
+from rematviz_engine.assess.uncounted import named_registers
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.outline import build_outline
 from rematviz_engine.explain.summary import Identity, summarize, summarize_allocated, summarize_failure
-from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.machine_function import Function, Layout
 from rematviz_engine.mir.source import FunctionSource
+from rematviz_engine.pipeline.compiling import CompilersWork
 from rematviz_engine.record.flatten import flatten
 from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.remat.policies.policy import Policy
-from rematviz_engine.target.banks import Bank
+from rematviz_engine.toolchain.assembly import Assembled
+from rematviz_engine.toolchain.scheduling import CompilerRun
 
-_PHYSICAL_NUMBERS = {Bank.SGPR: r"sgpr(\d+)", Bank.ARCH_VGPR: r"vgpr(\d+)", Bank.AGPR: r"agpr(\d+)"}
 
-
-def analysed_record(identity: Identity, source: FunctionSource, result: FunctionResult, ir: IrModule) -> FunctionRecord:
+def analysed_record(
+    identity: Identity, source: FunctionSource, result: FunctionResult, debug: DebugInfo
+) -> FunctionRecord:
     stage = result.decision.shown
     summary = summarize(identity, result, has_later_dump=source.after is not None)
     outline = build_outline(result.figures, stage.events)
-    return flatten(stage, summary, outline, ir, numbered_by_llvm=source.numbered_by_llvm)
+    record = flatten(stage, summary, outline, debug, numbered_by_llvm=source.numbered_by_llvm)
+    sources = result.sources
+    return replace(record, source_maps=[sources.map], files=sources.files) if sources.files else record
+
+
+def with_listings(
+    record: FunctionRecord, result: FunctionResult, origin: Origin, work: CompilersWork, output: Program | None
+) -> FunctionRecord:
+    """`output` is what the compiler's scheduler left."""
+    if record.summary["phases"]:
+        record = replace(record, given=mir_listing(result.decision.shown.given.uploaded, origin.debug))
+    if output and isinstance(work.attempt, CompilerRun):
+        debug = DebugInfo(work.attempt.output_ir.text + output.function.layout.head)
+        record = replace(record, rescheduled=mir_listing(output, debug))
+    if isinstance(work.build, Assembled):
+        record = replace(record, allocated=list(assembly_listing(work.build.code, result.sources.map.files)))
+    return record
 
 
 def allocated_record(identity: Identity, source: FunctionSource, function: Function, policy: Policy) -> FunctionRecord:
-    names = " ".join(operand.physical or "" for shape in function.shapes for operand in shape.physical)
-    highest = {
-        bank: max(map(int, numbers)) + 1
-        for bank, pattern in _PHYSICAL_NUMBERS.items()
-        if (numbers := re.findall(pattern, names))
-    }
-    return _verbatim(source, summarize_allocated(identity, policy, highest))
+    return _verbatim(source, summarize_allocated(identity, policy, named_registers(function)))
 
 
 def failed_record(identity: Identity, source: FunctionSource, error: InputError, policy: Policy) -> FunctionRecord:

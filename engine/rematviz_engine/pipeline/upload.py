@@ -1,17 +1,28 @@
 """Analyse every function of an upload. One that cannot be read does not hide the others."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 
+from rematviz_engine.assess.result import Origin
+from rematviz_engine.assess.sources import ReadFile
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.mir.body import parse_function
+from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.forms import is_llvm_ir
 from rematviz_engine.mir.source import Module
+from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
 from rematviz_engine.pipeline.function import analyze_function
-from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS, pair_with_later, read_within_limits, select_functions
-from rematviz_engine.pipeline.records import allocated_record, analysed_record, failed_record
+from rematviz_engine.pipeline.reading import (
+    MAX_INSTRUCTIONS,
+    leave_out_kernel_twins,
+    pair_with_later,
+    read_within_limits,
+    select_functions,
+)
+from rematviz_engine.pipeline.records import allocated_record, failed_record
 from rematviz_engine.pipeline.result import Analysis
 from rematviz_engine.pipeline.task import Task, prepare_task
 from rematviz_engine.policy_table import POLICIES, resolve_policy
@@ -19,17 +30,13 @@ from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.setup.options import Options, check_options, register_names
 from rematviz_engine.setup.processor_choice import offered_targets
-from rematviz_engine.toolchain.adapt import Subject
-from rematviz_engine.toolchain.compiler import Compiler
-from rematviz_engine.toolchain.from_ir import compile_ir
-from rematviz_engine.toolchain.scheduling import Attempt, run_compiler
+from rematviz_engine.toolchain.compiler import Compiler, DirectBuild, best_fit_first
+from rematviz_engine.toolchain.from_ir import lower_ir
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 
 _SMALLEST_FUNCTION = "bb.0:\n  %0:vgpr_32 = V_MOV_B32_e32 0, implicit $exec\n  S_ENDPGM 0"
-
-Progress = Callable[[str], None]
 
 
 def check_choices(options: Options) -> Policy:
@@ -44,53 +51,75 @@ def warm_up() -> None:
         analyze_upload(_SMALLEST_FUNCTION, Options(target="gfx900", policy=name))
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provenance:
+    """What came with the upload, from whatever made it."""
+
+    is_from_source: bool = False
+    build: DirectBuild | None = None
+    dynamic_lds_bytes: int | None = None
+    read_file: ReadFile | None = None
+
+
 def analyze_upload(
-    source: str,
+    source: str | bytes,
     options: Options,
     *,
     after: str | None = None,
-    compiler: Compiler | None = None,
+    compilers: Sequence[Compiler] = (),
+    keeps_order: bool = False,
+    provenance: Provenance | None = None,
     progress: Progress = lambda phase: None,
     max_instructions: int = MAX_INSTRUCTIONS,
 ) -> Analysis:
+    """Bytes are bitcode. With `keeps_order`, a compiler only turns IR into MIR."""
     policy = check_choices(options)
-    is_ir = compiler is not None and is_llvm_ir(source)
-    if compiler and is_ir:
+    provenance = provenance or Provenance()
+    lowered = None
+    if isinstance(source, bytes) or (compilers and is_llvm_ir(source)):
         progress("compiling the IR")
-        source = compile_ir(source, options, compiler)
+        lowered = lower_ir(source, options, compilers, policy.release)
+        source = lowered.mir
+        options = replace(options, target=lowered.target.processor, llc_flags=lowered.target.flags)
     progress("reading")
     module = read_within_limits(source, max_instructions)
+    if provenance.is_from_source:
+        leave_out_kernel_twins(module)
+    module.dynamic_lds_bytes = provenance.dynamic_lds_bytes
     if after is not None:
         pair_with_later(module, read_within_limits(after, max_instructions))
         options = replace(options, replay=True)
     elif options.replay and not any(function.after or function.log for function in module.functions):
         message = "There is nothing to replay: give a second file, or a dump with a before and an after."
         raise InputError(message, "invalid-option")
-    records = _Batch(module, options, policy, progress).analyze(compiler)
-    return Analysis(records, module.preamble, "ir" if is_ir else module.form, offered_targets(module))
+
+    batch = _Batch(module, options, policy, progress, provenance.read_file or (lambda path: None))
+    tasks = batch.prepare()
+    work: dict[Task, CompilersWork] = {}
+    if not keeps_order:
+        ranked = best_fit_first(compilers, module.ir, policy.release)
+        ranked.sort(key=lambda compiler: not (lowered and compiler is lowered.compiler))
+        work = ask_compilers(tasks.values(), module, ranked, provenance.build or lowered, progress)
+    records = batch.finish(tasks, work)
+    return Analysis(records, module.preamble, "ir" if lowered else module.form, offered_targets(module))
 
 
 class _Batch:
-    def __init__(self, module: Module, options: Options, policy: Policy, progress: Progress) -> None:
+    """All functions are parsed first, so that a compiler can take them in one run."""
+
+    def __init__(
+        self, module: Module, options: Options, policy: Policy, progress: Progress, read_file: ReadFile
+    ) -> None:
         self._module = module
         self._options = options
         self._policy = policy
         self._progress = progress
+        self._origin = Origin(ir=module.ir, debug=DebugInfo(module.ir.text), read_file=cache(read_file))
         self._sources = select_functions(module, options.function)
         self._records: dict[Identity, FunctionRecord] = {}
         self._errors: dict[Identity, InputError] = {}
 
-    def analyze(self, compiler: Compiler | None) -> list[FunctionRecord]:
-        """All are parsed first, so that a compiler can schedule them in one run."""
-        tasks = self._prepare()
-        _check_hand_picked(self._options, tasks.values())
-        attempts = self._schedule(tasks.values(), compiler) if compiler else {}
-        self._finish(tasks, attempts)
-        if len(self._errors) == len(self._sources):
-            raise self._errors[next(iter(self._sources))]
-        return [self._records[identity] for identity in self._sources]
-
-    def _prepare(self) -> dict[Identity, Task]:
+    def prepare(self) -> dict[Identity, Task]:
         tasks = {}
         for number, (identity, source) in enumerate(self._sources.items(), 1):
             self._progress(f"parsing and liveness, function {number} of {len(self._sources)}")
@@ -100,22 +129,26 @@ class _Batch:
                     tasks[identity] = prepare_task(self._module, source, function, self._options, self._policy)
                 else:
                     self._records[identity] = allocated_record(identity, source, function, self._policy)
+        _check_hand_picked(self._options, tasks.values())
         return tasks
 
-    def _schedule(self, tasks: Collection[Task], compiler: Compiler) -> dict[Task, Attempt]:
-        wanting = [task for task in tasks if task.wants_compiler]
-        if wanting:
-            self._progress(f"scheduling with {compiler.version}")
-        subjects = [Subject(task.uploaded.program, task.uploaded.settings) for task in wanting]
-        return dict(zip(wanting, run_compiler(compiler, self._module.ir, subjects), strict=True))
-
-    def _finish(self, tasks: Mapping[Identity, Task], attempts: Mapping[Task, Attempt]) -> None:
+    def finish(self, tasks: Mapping[Identity, Task], work: Mapping[Task, CompilersWork]) -> list[FunctionRecord]:
         for number, identity in enumerate(self._sources, 1):
             if task := tasks.get(identity):
                 self._progress(f"rematerializing, function {number} of {len(self._sources)}")
                 with self._failing_alone(identity):
-                    result = analyze_function(task, attempts.get(task))
-                    self._records[identity] = analysed_record(identity, task.source, result, self._module.ir)
+                    done = work.get(task, CompilersWork())
+                    self._records[identity] = analyze_function(identity, task, done, self._origin_of(task))
+        if len(self._errors) == len(self._sources):
+            raise self._errors[next(iter(self._sources))]
+        return [self._records[identity] for identity in self._sources]
+
+    def _origin_of(self, task: Task) -> Origin:
+        """Newer LLVMs print some locations in the function's own YAML."""
+        head = task.source.head
+        if "!DILocation(" not in head:
+            return self._origin
+        return replace(self._origin, debug=DebugInfo(self._module.ir.text + head))
 
     @contextmanager
     def _failing_alone(self, identity: Identity) -> Iterator[None]:

@@ -12,6 +12,7 @@ import msgspec
 from rematviz_engine.mir.machine_function import Layout, Reg
 from rematviz_engine.record import format_1
 from rematviz_engine.record.function_record import (
+    CodeLine,
     EditRecord,
     FunctionRecord,
     OutlineEntry,
@@ -22,6 +23,7 @@ from rematviz_engine.record.function_record import (
 )
 from rematviz_engine.record.lazy_table import LazyTable
 from rematviz_engine.record.schema import FunctionSummary
+from rematviz_engine.record.source_map import SourceFile, SourceMap
 from rematviz_engine.remat.events import Event, Rejected
 from rematviz_engine.remat.facts import Register
 from rematviz_engine.remat.rules.registry import evidence_types
@@ -52,6 +54,11 @@ _TABLES = {
     "aliases": _Table(65536, tuple[Reg, str]),
     "layout": _Table(1, Layout),
     "index": _Table(1, RegisterIndex),
+    "source_maps": _Table(1, SourceMap),
+    "files": _Table(1, SourceFile),
+    "given": _Table(1024, CodeLine),
+    "rescheduled": _Table(1024, CodeLine),
+    "allocated": _Table(1024, CodeLine),
 }
 _EVENT_TYPES = {each.__name__: each for each in get_args(Event)}
 
@@ -72,7 +79,7 @@ def encode_record(record: FunctionRecord) -> Iterator[tuple[str, bytes]]:
 
 def decode_record(read: PartReader, lengths: Mapping[str, int], stored_format: int) -> FunctionRecord:
     """Only the summary is read now."""
-    tables = {name: _StoredTable(read, name, lengths[name]) for name in _TABLES}
+    tables = {name: _StoredTable(read, name, lengths.get(name, 0)) for name in _TABLES}
     stored_steps = tables.pop("steps")
     if stored_format == 1:
         summary = read("summary", format_1.decode_summary)

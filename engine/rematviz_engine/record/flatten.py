@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from itertools import count
 from operator import attrgetter
 
+from msgspec import structs
+
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of, spelling
 from rematviz_engine.record.function_record import (
     NO_REGION,
@@ -34,7 +36,7 @@ def flatten(
     stage: StageResult,
     summary: FunctionSummary,
     outline: Sequence[OutlineEntry],
-    ir: IrModule,
+    debug: DebugInfo,
     *,
     numbered_by_llvm: bool,
 ) -> FunctionRecord:
@@ -48,10 +50,10 @@ def flatten(
     )
     return FunctionRecord(
         summary=summary,
-        rows=_rows(original, ir),
+        rows=_rows(original, debug),
         registers=registers,
         steps=stage.events,
-        edits=[_edit(made, ir) for made in stage.edits],
+        edits=[_edit(made, debug) for made in stage.edits],
         outline=outline,
         rejections=_rejection_groups(stage),
         aliases=[(Reg(reg), name) for reg, name in enumerate(index.names) if "~" in name],
@@ -60,23 +62,24 @@ def flatten(
     )
 
 
-def _rows(program: Program, ir: IrModule) -> list[Row]:
+def _rows(program: Program, debug: DebugInfo) -> list[Row]:
     pressures_at = zip(*(peaks.at for peaks in program.peaks), strict=True)
     pressures_above = zip(*(peaks.before for peaks in program.peaks), strict=True)
-    return [
-        Row(row.text, row.line, row.regs, row.shape.def_lanes, _source_line(row.text, ir), at, above)
+    rows = [
+        Row(row.text, row.line, row.regs, row.shape.def_lanes, 0, at, above)
         for row, at, above in zip(program.function.rows, pressures_at, pressures_above, strict=False)
     ]
+    return [_located(row, debug) for row in rows] if debug.files else rows
 
 
-def _source_line(text: str, ir: IrModule) -> int:
-    location = ir.source_location(text) if "debug-location" in text else None
-    return location.line if location else 0
+def _located(row: Row, debug: DebugInfo) -> Row:
+    location = debug.location(row.text)
+    return structs.replace(row, source_file=location.file, source_line=location.line) if location else row
 
 
-def _edit(made: StepEdit, ir: IrModule) -> EditRecord:
+def _edit(made: StepEdit, debug: DebugInfo) -> EditRecord:
     def as_row(row: Instruction) -> Row:
-        return Row(row.text, row.line, row.regs, row.shape.def_lanes, _source_line(row.text, ir))
+        return _located(Row(row.text, row.line, row.regs, row.shape.def_lanes), debug)
 
     return EditRecord(
         step=made.step,

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from rematviz_engine.analysis.live_range import LiveRange
+from rematviz_engine.mir.debug_info import SourceLine
 from rematviz_engine.mir.machine_function import Layout, Position, Reg
 from rematviz_engine.mir.shape import DEBUG_OPCODES
 from rematviz_engine.record.pressure_changes import BankSpan
 from rematviz_engine.record.schema import FunctionSummary
+from rematviz_engine.record.source_map import SourceFile, SourceMap
 from rematviz_engine.remat.events import Event, StepKind
 from rematviz_engine.remat.fates import Fate
 from rematviz_engine.target.banks import Bank
@@ -19,7 +21,7 @@ NO_REG = Reg(-1)
 NO_REGION = -1
 
 
-class _Packed(Struct, frozen=True, gc=False, array_like=True):
+class _Packed(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
     """Stored as an array, so a new field goes last and has a default."""
 
 
@@ -31,6 +33,7 @@ class Row(_Packed, frozen=True):
     source_line: int = 0
     at: Sequence[int] = ()  # the pressure at it, before the stage; a copy has none
     above: Sequence[int] = ()  # and in the gap above it
+    source_file: str = ""
 
     @property
     def is_label(self) -> bool:
@@ -103,9 +106,17 @@ class RejectionGroup(_Packed, frozen=True):
     members: Sequence[RejectionBrief]  # those that hold most at a peak first
 
 
+class CodeLine(_Packed, frozen=True):
+    """Of the listing of another phase than the stage's own."""
+
+    text: str
+    source: SourceLine | None = None
+    pressure: Sequence[int] = ()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FunctionRecord:
-    """The codec fills each table lazily. The last two hold one item each."""
+    """The codec fills each table lazily. `layout` and `index` hold one item each, and `source_maps` one or none."""
 
     summary: FunctionSummary
     rows: Sequence[Row] = ()
@@ -117,3 +128,12 @@ class FunctionRecord:
     aliases: Sequence[tuple[Reg, str]] = ()  # names that differ from their spelling in the text
     layout: Sequence[Layout]
     index: Sequence[RegisterIndex] = (RegisterIndex(),)
+    source_maps: Sequence[SourceMap] = ()
+    files: Sequence[SourceFile] = ()
+    given: Sequence[CodeLine] = ()
+    rescheduled: Sequence[CodeLine] = ()
+    allocated: Sequence[CodeLine] = ()
+
+    @property
+    def source_map(self) -> SourceMap:
+        return self.source_maps[0] if self.source_maps else SourceMap()

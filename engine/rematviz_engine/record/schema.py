@@ -16,7 +16,7 @@ BANK_KEYS: tuple[BankKey, ...] = ("sgpr", "arch_vgpr", "agpr")  # by `Bank`
 BANK_OF_KEY = dict(zip(BANK_KEYS, Bank, strict=True))
 
 OutcomeKey = Literal["unchanged", "kept", "rolled-back"]
-ReferenceKind = Literal["register", "region", "step", "line"]
+ReferenceKind = Literal["register", "region", "step", "line", "source"]
 Cap = Literal["lds", "work-group-size", "waves-per-eu", "hardware"]
 Resource = Literal["vgpr", "sgpr", Cap]
 
@@ -63,7 +63,10 @@ class Occupancy(TypedDict):
 
 
 class Reference(TypedDict):
-    """The characters of a sentence from `start` up to `end` name a register, a region, a step or a line."""
+    """The characters of a sentence from `start` up to `end` name a register, a region, a step or a line.
+
+    A `line` is one of the MIR. The target of a `source` is FILE:LINE.
+    """
 
     start: int
     end: int
@@ -174,6 +177,91 @@ class Obstacle(TypedDict):
     others: list[OpcodeShare]
 
 
+class BuiltLimit(TypedDict):
+    """What holds a built kernel's occupancy where it is, and what the next wave would take."""
+
+    resource: Resource
+    next_waves: int | None
+    vgprs_to_free: int
+    sgprs_to_free: int
+
+
+class Built(TypedDict):
+    """What the compiler's assembly says, callees and inline asm included. Null where it does not say.
+
+    Only a kernel has an `occupancy`. That is lowered by dynamic LDS where its size is known, which
+    `compiler_occupancy` is not.
+    """
+
+    compiler: str
+    occupancy: int | None
+    vgprs: int
+    agprs: int
+    sgprs: int
+    scratch_bytes: int
+    vgpr_spills: int | None
+    sgpr_spills: int | None
+    compiler_occupancy: int | None
+    lds_bytes: int
+    has_dynamic_stack: bool
+    limit: BuiltLimit | None
+
+
+class FileLine(TypedDict):
+    file: str
+    line: int
+
+
+class Source(TypedDict):
+    """The registers that one line of the author's answers for. `file` and `line` are null where unknown.
+
+    `held_across_loop` of them are computed before the loop that they are held through. `charged_to_users`
+    of them have lost their own location, and this is the line that uses them.
+    """
+
+    file: str | None
+    line: int | None
+    text: str | None
+    inlined_at: list[FileLine]
+    variables: list[str]
+    count: int
+    held_across_loop: int
+    charged_to_users: int
+
+
+class Peak(TypedDict):
+    """The fullest instruction after the stage. The counts of `sources` add up to `count`."""
+
+    region: int
+    bank: BankKey
+    count: int
+    row: float
+    at: FileLine | None
+    loop: FileLine | None
+    sources: list[Source]
+
+
+class Cause(TypedDict):
+    """Something that fills the peak or caps the waves. `count` is in registers, or for a cap in waves."""
+
+    kind: str
+    count: int
+    sentence: str
+    references: list[Reference]
+    advice: str
+
+
+PhaseName = Literal["given", "scheduled", "rematerialized", "rescheduled", "allocated"]
+
+
+class Phase(TypedDict):
+    """Each bank's peak after one phase of the compile. `note` says why it differs from the phase before."""
+
+    name: PhaseName
+    peak: Counts
+    note: str
+
+
 class Figures(TypedDict):
     objective: Literal["raise-occupancy", "reduce-spilling", "none"]
     outcome: OutcomeKey
@@ -217,6 +305,12 @@ class FunctionSummary(Figures):
     switches: list[str]
     settings: list[Setting]
     has_later_dump: bool
+    built: NotRequired[Built | None]
+    headline: NotRequired[str]  # the start of `verdict`, which tells of `built`
+    peak: NotRequired[Peak | None]
+    causes: NotRequired[list[Cause]]
+    phases: NotRequired[list[Phase]]
+    source_files: NotRequired[list[str]]
 
 
 class Score(TypedDict):

@@ -60,6 +60,7 @@ class _Event(Fact, frozen=True, tag=True):
 class SkipCause(StrEnum):
     OPTNONE = "optnone"
     OTHER_STRATEGY = "other-strategy"
+    OTHER_SCHEDULER = "other-scheduler"
     ONE_REGION = "one-region"
     ALREADY_SCHEDULED = "already-scheduled"
 
@@ -67,7 +68,7 @@ class SkipCause(StrEnum):
 class Skipped(_Event, frozen=True):
     kind = StepKind.OBJECTIVE
     cause: SkipCause | Worded
-    strategy: str = ""
+    strategy: str = ""  # or the flag
 
 
 class ObjectiveSet(_Event, frozen=True):

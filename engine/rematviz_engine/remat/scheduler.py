@@ -32,7 +32,7 @@ class Scheduler:
 
     def set_occupancy(self, waves: int) -> None:
         is_raised = waves > self.recorded_occupancy
-        self.recorded_occupancy = min(waves, self._limits.wave_cap) if is_raised else waves
+        self.recorded_occupancy = min(waves, self._limits.llvms_wave_cap) if is_raised else waves
         self.min_occupancy = waves
 
     def reschedule(self, program: Program, region: Region, on_file: Pressure) -> None:

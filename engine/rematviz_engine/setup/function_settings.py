@@ -17,6 +17,7 @@ class SettingName(StrEnum):
     LDS = "LDS bytes"
     WORK_GROUP_SIZE = "work-group size"
     WAVES_PER_EU = "waves per EU"
+    FLAGS = "llc flags"
 
 
 class Source(Enum):
@@ -34,6 +35,7 @@ class Source(Enum):
     WAVES_ATTRIBUTE = auto()
     WORK_GROUP_SIZE = auto()
     LOG = auto()
+    TRITON = auto()
 
 
 class Sourced(NamedTuple):
@@ -57,7 +59,9 @@ class Settings:
     features: Sequence[str]
     attributes: Mapping[str, str]  # with the overrides
     convention: str
-    lds_bytes: int
+    flags: Sequence[str]  # for llc
+    lds_bytes: int  # as far as LLVM knows
+    dynamic_lds_bytes: int | None  # what the launch adds; None if it does, and nobody said how much
     written_occupancy: int  # the file's `occupancy:`, or 0
     has_latency_hint: bool  # memoryBound or waveLimiter
     retargeted: Sequence[Retargeting]
@@ -66,3 +70,7 @@ class Settings:
     @property
     def subtarget(self) -> Subtarget:
         return self.limits.subtarget
+
+    @property
+    def total_lds_bytes(self) -> int:
+        return self.lds_bytes + (self.dynamic_lds_bytes or 0)

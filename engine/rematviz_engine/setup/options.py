@@ -36,6 +36,7 @@ class Options:
     function: str | None = None
     replay: bool = False
     already_scheduled: bool = False
+    llc_flags: tuple[str, ...] = ()
 
 
 def check_options(options: Options) -> None:
@@ -50,6 +51,9 @@ def check_options(options: Options) -> None:
     _require(_within(options.work_group_size, MAX_WORK_GROUP_SIZE), "The work-group size must be from 1 to 1024.")
     _require(_within(options.goal, _MOST_WAVES), f"The goal must be from 1 to {_MOST_WAVES} waves.")
     _require(_is_wave_range(options.waves_per_eu), "Waves per EU must be MIN or MIN,MAX, such as 2,4.")
+    _require(
+        all(flag.startswith("-") for flag in options.llc_flags), "A flag for llc must be one word, as -NAME=VALUE."
+    )
     both = set(register_names(options.force)) & set(register_names(options.forbid))
     _require(not both, f"%{min(both, default='')} is both forced and forbidden.")
 

@@ -1,6 +1,7 @@
 """Settle a function's target from the options, the IR, the RUN lines and the defaults."""
 
 import re
+from typing import NamedTuple
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrFunction
@@ -9,6 +10,7 @@ from rematviz_engine.mir.source import Module
 from rematviz_engine.setup.function_settings import Retargeting, SettingName, Settings, Source, Sourced
 from rematviz_engine.setup.options import Options, check_triple, parse_features
 from rematviz_engine.setup.processor_choice import canonical_name, choose_processor, source_of
+from rematviz_engine.setup.scheduler_flags import is_scheduler_flag, merge_flags
 from rematviz_engine.target.limits import (
     DYNAMIC_VGPR_BLOCK,
     LDS_SIZE,
@@ -23,6 +25,11 @@ from rematviz_engine.target.releases import Release
 from rematviz_engine.target.subtarget import Subtarget
 
 _DYNAMIC_VGPR_BLOCKS = (16, 32)
+
+
+class _Lds(NamedTuple):
+    static: int
+    dynamic: int | None
 
 
 def resolve_settings(module: Module, function: Function, options: Options, release: Release) -> Settings:
@@ -51,8 +58,8 @@ class _Resolver:
     def resolve(self, release: Release) -> Settings:
         triple = self._triple()
         wave_size, features = self._wave_size(self._features())
-        lds_bytes = self._lds_bytes()
-        attributes = self._attributes()
+        lds = self._lds()
+        attributes = self._attributes(lds)
         subtarget = Subtarget(
             self.processor,
             release,
@@ -61,7 +68,7 @@ class _Resolver:
             cu_mode=_is_on("cumode", features),
             dynamic_vgpr_block=self._dynamic_vgpr_block(attributes, release),
         )
-        limits = compute_limits(subtarget, attributes, self.ir.convention, lds_bytes)
+        limits = compute_limits(subtarget, attributes, self.ir.convention, lds.static, lds.dynamic or 0)
         self.sources[SettingName.WORK_GROUP_SIZE] = self._work_group_size(limits, attributes)
         self.sources[SettingName.WAVES_PER_EU] = self._waves_per_eu(limits, attributes)
         info = self.function.info
@@ -71,7 +78,9 @@ class _Resolver:
             features=features,
             attributes=attributes,
             convention=self.ir.convention,
-            lds_bytes=lds_bytes,
+            flags=self._flags(),
+            lds_bytes=lds.static,
+            dynamic_lds_bytes=lds.dynamic,
             written_occupancy=0 if self.retargeted else self._field("occupancy"),
             has_latency_hint="true" in (info.get("memoryBound"), info.get("waveLimiter")),
             retargeted=self.retargeted,
@@ -128,22 +137,39 @@ class _Resolver:
         added = self.sources.get(SettingName.FEATURES)
         return added.source if added and f"+wavefrontsize{asked}" in added.value else Source.TARGET_FEATURES
 
-    def _lds_bytes(self) -> int:
+    def _flags(self) -> tuple[str, ...]:
+        run = self.run_line
+        written = list(filter(is_scheduler_flag, run.flags)) if run else []
+        flags = merge_flags([*written, *self.options.llc_flags])
+        if flags:
+            source = source_of(run) if run and not self.options.llc_flags else Source.CHOSEN
+            self.sources[SettingName.FLAGS] = Sourced(" ".join(flags), source)
+        return flags
+
+    def _lds(self) -> _Lds:
+        """LLVM is told of a chosen size, unless the function leaves its size to the launch."""
         written = self._field("ldsSize")
         chosen = self.options.lds
-        if chosen is None:
-            source = Source.FUNCTION_INFO if "ldsSize" in self.function.info else Source.ASSUMED
-            self.sources[SettingName.LDS] = Sourced(str(written), source)
-            return written
-        if chosen != written:
-            self.retargeted.append(Retargeting(SettingName.LDS, str(chosen)))
-        self.sources[SettingName.LDS] = Sourced(str(chosen), Source.CHOSEN)
-        return chosen
+        launched = self.module.dynamic_lds_bytes
+        is_dynamic = self._field("dynLDSAlign") > 1 or self.module.ir.uses_dynamic_lds(self.ir)
+        if chosen is not None:
+            self.sources[SettingName.LDS] = Sourced(str(chosen), Source.CHOSEN)
+            if is_dynamic and chosen >= written:
+                return _Lds(written, chosen - written)
+            if chosen != written:
+                self.retargeted.append(Retargeting(SettingName.LDS, str(chosen)))
+            return _Lds(chosen, 0)
+        if launched is not None:
+            self.sources[SettingName.LDS] = Sourced(str(written + launched), Source.TRITON)
+            return _Lds(written, launched)
+        is_known = "ldsSize" in self.function.info and not is_dynamic
+        self.sources[SettingName.LDS] = Sourced(str(written), Source.FUNCTION_INFO if is_known else Source.ASSUMED)
+        return _Lds(written, None if is_dynamic else 0)
 
-    def _attributes(self) -> dict[str, str]:
+    def _attributes(self, lds: _Lds) -> dict[str, str]:
         attributes = dict(self.ir.attributes)
-        if self.options.lds is not None:
-            attributes[LDS_SIZE] = str(self.options.lds)
+        if self.options.lds is not None and not lds.dynamic:
+            attributes[LDS_SIZE] = str(lds.static)
         if size := self.options.work_group_size:
             if integers(attributes.get(WORK_GROUP_SIZE))[1:] != [size]:
                 self.retargeted.append(Retargeting(SettingName.WORK_GROUP_SIZE, str(size)))

@@ -41,11 +41,16 @@ class Limits:
     spill_budget: Budget
     allocatable: Budget  # the earlier stages' form of it, which reserves fewer SGPRs
     allocatable_arch_vgprs: int
+    launch_waves: int  # as `work_group_waves`, with the dynamic LDS that LLVM does not know of
+
+    @property
+    def llvms_wave_cap(self) -> int:
+        return min(self.max_waves, self.work_group_waves)
 
     @property
     def wave_cap(self) -> int:
-        """The occupancy with no register in use."""
-        return min(self.max_waves, self.work_group_waves)
+        """The true occupancy with no register in use."""
+        return min(self.llvms_wave_cap, self.launch_waves)
 
     def occupancy(self, regions: Iterable[Pressure]) -> int:
         return min([self.wave_cap, *map(self.subtarget.occupancy, set(regions))])
@@ -68,6 +73,7 @@ def compute_limits(
     attributes: _Attributes,
     convention: str,
     lds_bytes: int,
+    dynamic_lds_bytes: int = 0,
 ) -> Limits:
     processor = subtarget.processor
     sizes = _work_group_sizes(subtarget, attributes, convention)
@@ -84,7 +90,17 @@ def compute_limits(
         spill_budget=subtarget.budget(sgprs, vgprs),
         allocatable=subtarget.budget(allocatable_sgprs, vgprs),
         allocatable_arch_vgprs=_arch_vgpr_share(subtarget, attributes, vgprs),
+        launch_waves=(
+            waves_with_lds(subtarget, sizes, lds_bytes + dynamic_lds_bytes)
+            if dynamic_lds_bytes
+            else subtarget.max_waves
+        ),
     )
+
+
+def waves_with_lds(subtarget: Subtarget, sizes: WorkGroupSizes, lds_bytes: int) -> int:
+    """On the hardware, which hands LDS out in granules whatever an older LLVM assumes."""
+    return subtarget.occupancy_with_work_groups(round_up(lds_bytes, subtarget.processor.lds_granule), *sizes).most
 
 
 def _work_group_sizes(

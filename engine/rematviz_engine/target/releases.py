@@ -31,3 +31,8 @@ LLVM_24 = Release(
 )
 
 RELEASES = (LLVM_24, LLVM_22)  # newest first
+
+
+def release_nearest(major: int) -> Release:
+    """The newest that is no newer, or else the oldest. A version that is not known counts as the newest."""
+    return next((release for release in RELEASES if release.major <= major or not major), RELEASES[-1])

@@ -5,7 +5,7 @@ Registers are renamed to their `Reg` numbers and all listed, so the compiler's n
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from rematviz_engine.analysis.program import Program
@@ -36,6 +36,10 @@ class Subject:
     def name(self) -> str:
         return self.program.function.name
 
+    @property
+    def has_calls(self) -> bool:
+        return any("call" in shape.traits for shape in self.program.function.shapes)
+
 
 def adapt(
     ir: IrModule,
@@ -48,7 +52,28 @@ def adapt(
 ) -> str:
     """Without `keep_ir` the IR is a stub with the same attributes, which loses alias information."""
     bodies = [_function(subject, keep_ir, blocked, unknown_keys) for subject in subjects]
-    return (_patched_ir(ir, subjects, triple) if keep_ir else _stub_ir(subjects, bodies)) + "".join(bodies)
+    if not keep_ir:
+        return _stub_ir(subjects, bodies) + "".join(bodies)
+    left_out = ir.functions.keys() - {subject.name for subject in subjects}
+    return _patched_ir(ir, subjects, triple) + "".join([*bodies, *map(_empty_function, sorted(left_out))])
+
+
+def with_attributes(ir: IrModule, added: Mapping[str, Mapping[str, str]]) -> str:
+    """The IR, with one more attribute group on each function that `added` names."""
+    text = ir.text
+    groups = ""
+    last_first = sorted(added, key=lambda name: -ir.functions[name].attributes_end)  # so that the offsets hold
+    for number, name in enumerate(last_first, _FIRST_FREE_GROUP):
+        written = ir.functions[name]
+        text = f"{text[: written.attributes_end]} #{number} {text[written.attributes_end :]}"
+        groups += f"{' ' * written.indent}attributes #{number} = {{ {_spelled(added[name])} }}\n"
+    return f"{text.rstrip().removesuffix('...').rstrip()}\n{groups}"
+
+
+def _empty_function(name: str) -> str:
+    """llc cannot do without the MIR of a function that the IR defines."""
+    body = "  bb.0:\n    S_ENDPGM 0\n"
+    return f"---\nname: {json.dumps(name, ensure_ascii=False)}\ntracksRegLiveness: true\nbody: |\n{body}...\n"
 
 
 def _quoted(text: str) -> str:
@@ -56,27 +81,25 @@ def _quoted(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
-def _attributes(settings: Settings, names: Collection[str]) -> str:
-    chosen = {name: settings.attributes[name] for name in names}
-    chosen |= {"target-cpu": settings.subtarget.processor.name, "target-features": ",".join(settings.features)}
-    pairs = (
-        _quoted(name) + (f"={_quoted(value)}" if value else "") for name, value in chosen.items() if name != "optnone"
-    )
-    return " ".join([*pairs, "noinline optnone"] if "optnone" in chosen else pairs)
+def _spelled(attributes: Mapping[str, str]) -> str:
+    def spell(name: str, value: str) -> str:
+        if name == "optnone":
+            return "noinline optnone"
+        return f"{_quoted(name)}={_quoted(value)}" if value else _quoted(name)
+
+    return " ".join(spell(name, value) for name, value in attributes.items())
+
+
+def _attributes(settings: Settings, already: Mapping[str, str]) -> dict[str, str]:
+    changed = {name: value for name, value in settings.attributes.items() if already.get(name) != value}
+    return changed | {"target-cpu": settings.subtarget.processor.name, "target-features": ",".join(settings.features)}
 
 
 def _patched_ir(ir: IrModule, subjects: Sequence[Subject], triple: str) -> str:
-    """The upload's IR, with one more attribute group on each function for the chosen settings."""
-    text = ir.text
-    groups = ""
-    described = [(ir.functions[subject.name], subject.settings) for subject in subjects]
-    described.sort(key=lambda pair: -pair[0].attributes_end)  # Last first, so that the other offsets hold.
-    for number, (written, settings) in enumerate(described, _FIRST_FREE_GROUP):
-        changed = [name for name, value in settings.attributes.items() if written.attributes.get(name) != value]
-        text = f"{text[: written.attributes_end]} #{number} {text[written.attributes_end :]}"
-        groups += f"{' ' * written.indent}attributes #{number} = {{ {_attributes(settings, changed)} }}\n"
-    text = re.sub(r'(target triple *= *)"[^"\n]*"', rf'\1"{triple}"', text)
-    return f"{text.strip().removesuffix('...').rstrip()}\n{groups}...\n"
+    """The upload's IR, with the chosen settings."""
+    added = {each.name: _attributes(each.settings, ir.functions[each.name].attributes) for each in subjects}
+    text = re.sub(r'(target triple *= *)"[^"\n]*"', rf'\1"{triple}"', with_attributes(ir, added))
+    return f"{text.lstrip()}...\n"
 
 
 def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
@@ -86,7 +109,7 @@ def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
         settings = subject.settings
         name = _quoted(subject.name)
         defined.add(name)
-        attributes = _attributes(settings, settings.attributes)
+        attributes = _spelled(_attributes(settings, already={}))
         lines.append(f"define {settings.convention} void @{name}() {attributes} {{ unreachable }}")
     symbols = {f'"{name}"' for body in bodies for name in re.findall(r" @([\w.$]+)", body.partition("\nbody:")[2])}
     lines += (f"@{symbol} = external global i8" for symbol in sorted(symbols - defined))

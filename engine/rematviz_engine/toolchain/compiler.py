@@ -1,7 +1,14 @@
 """What the engine asks of a compiler. How one is started is the caller's business."""
 
 import re
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.target.releases import Release
+
+_FIRST_WITH_AMDGPU_TRIPLE = 23
 
 
 class CompilerError(Exception):
@@ -12,17 +19,63 @@ class CompilerLimitError(CompilerError):
     """It ran out of time or memory, so another attempt is pointless."""
 
 
+class CompileTarget(NamedTuple):
+    """An empty triple or processor leaves it to the input."""
+
+    triple: str
+    processor: str
+    features: str = ""
+    flags: tuple[str, ...] = ()
+
+
 class Compiler(Protocol):
     @property
     def version(self) -> str: ...
 
-    def schedule(self, mir: str, triple: str, processor: str, features: str) -> str:
+    def lower(self, ir: str | bytes, target: CompileTarget) -> str:
+        """LLVM IR or bitcode, to the MIR that the machine scheduler receives."""
+
+    def schedule(self, mir: str, target: CompileTarget) -> str:
         """Run the machine scheduler alone."""
 
-    def compile(self, ir: str, triple: str, processor: str, features: str) -> str:
-        """Compile LLVM IR up to the machine scheduler."""
+    def finish(self, mir: str, target: CompileTarget) -> str:
+        """From the machine scheduler on, to assembly."""
+
+    def compile(self, ir: str | bytes, target: CompileTarget) -> str:
+        """LLVM IR or bitcode to assembly, in one go."""
+
+
+@dataclass(frozen=True, slots=True)
+class DirectBuild:
+    """The assembly of a compile that never stopped at MIR, which loses details."""
+
+    compiler: str
+    assembly: str
 
 
 def llvm_major(version: str) -> int:
-    found = re.search(r"(\d+)\.\d", version)
+    """0 for a compiler that does not name its LLVM."""
+    found = re.search(r"(?:LLVM|clang) (\d+)\.", version)
     return int(found[1]) if found else 0
+
+
+def readable_triple(triple: str, compiler: Compiler) -> str:
+    return triple if llvm_major(compiler.version) >= _FIRST_WITH_AMDGPU_TRIPLE else plain_triple(triple)
+
+
+def plain_triple(triple: str) -> str:
+    """Without the processor that LLVM 24 writes into it."""
+    return re.sub(r"^amdgpu[^-]*", "amdgcn", triple)
+
+
+def best_fit_first(compilers: Sequence[Compiler], ir: IrModule, release: Release) -> list[Compiler]:
+    """The one that made the input; then those new enough to read it, the policy's release first."""
+    needs = _FIRST_WITH_AMDGPU_TRIPLE if (ir.triple or "").startswith("amdgpu") else ir.clang_major or 0
+
+    def fit(compiler: Compiler) -> tuple[bool, bool, bool, int]:
+        major = llvm_major(compiler.version)
+        is_triton = "Triton" in compiler.version
+        made_it = is_triton if ir.is_from_triton else major == ir.clang_major and not is_triton
+        return major >= needs, made_it, major == release.major, major
+
+    return sorted(compilers, key=fit, reverse=True)

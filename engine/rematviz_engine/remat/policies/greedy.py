@@ -22,7 +22,7 @@ from rematviz_engine.remat.rules.no_benefit import NoBenefit
 from rematviz_engine.remat.rules.no_users import NoUsers
 from rematviz_engine.remat.rules.not_rematerializable import NotRematerializable
 from rematviz_engine.remat.rules.reads_physical_register import ReadsPhysicalRegister
-from rematviz_engine.remat.rules.rule import RuleBook, RuleContext, first_failure, only_if
+from rematviz_engine.remat.rules.rule import Reason, RuleBook, RuleContext, first_failure, only_if
 from rematviz_engine.remat.rules.scc_live import SccLive
 from rematviz_engine.remat.rules.several_users import SeveralUsers
 from rematviz_engine.remat.rules.user_in_same_region import UserInSameRegion
@@ -70,6 +70,12 @@ class GreedyPolicy(Policy):
             narrows_loads=self.copies(Bug.NARROWS_LOADS),
             rolls_back_to_region_end=self.copies(Bug.ROLLS_BACK_TO_REGION_END),
         )
+
+    def where_llvm_asks(self, reason: type[Reason]) -> str | None:
+        """A rule names LLVM 24's function. Here one loop does the work of two of those."""
+        if reason.mirrors in ("Rematerializer::analyze", "PreRARematStage::initGCNSchedStage"):
+            return "PreRARematStage::canIncreaseOccupancyOrReduceSpill"
+        return reason.mirrors
 
     def run(self, given: StageInput) -> StageResult:
         if why := why_llvm_skips(given):

@@ -10,13 +10,15 @@ from rematviz_engine.remat.events import SkipCause, Skipped
 from rematviz_engine.remat.objective import no_objective
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
-from rematviz_engine.remat.rules.rule import RuleBook
+from rematviz_engine.remat.rules.rule import Reason, RuleBook
 from rematviz_engine.remat.scheduler import Scheduler
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.remat.switches import Switch
+from rematviz_engine.setup.scheduler_flags import flag_name
 from rematviz_engine.target.releases import Release
 
-_OTHER_STRATEGIES = ("max-ilp", "max-memory-clause", "iterative-", "coexec")
+_OTHER_STRATEGIES = ("max-ilp", "max-memory-clause", "iterative-")
+_SCHEDULERS_WITH_THE_STAGE = ("default", "gcn-max-occupancy")
 _LONGEST_STRATEGY = 40
 
 
@@ -56,6 +58,9 @@ class Policy(ABC):
     @abstractmethod
     def run(self, given: StageInput) -> StageResult: ...
 
+    def where_llvm_asks(self, reason: type[Reason]) -> str | None:
+        return reason.mirrors
+
     def has(self, switch: Switch) -> bool:
         return switch in self.switches
 
@@ -81,6 +86,21 @@ def why_llvm_skips(given: StageInput) -> Skipped | None:
         return Skipped(SkipCause.OPTNONE)
     if strategy.startswith(_OTHER_STRATEGIES):
         return Skipped(SkipCause.OTHER_STRATEGY, strategy[:_LONGEST_STRATEGY])
+    for flag in given.settings.flags:
+        if _takes_the_stage_away(flag, has_own_strategy=bool(strategy)):
+            return Skipped(SkipCause.OTHER_SCHEDULER, flag)
     if len(given.program.regions) < 2:
         return Skipped(SkipCause.ONE_REGION)
     return None
+
+
+def _takes_the_stage_away(flag: str, *, has_own_strategy: bool) -> bool:
+    value = flag.partition("=")[2]
+    match flag_name(flag):
+        case "enable-misched":
+            return value.lower() in ("0", "false")
+        case "misched":
+            return value not in _SCHEDULERS_WITH_THE_STAGE
+        case "amdgpu-sched-strategy":
+            return not has_own_strategy and value.startswith(_OTHER_STRATEGIES)
+    return False

@@ -30,7 +30,7 @@ _UNPACKING_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdErr
 _GZIP_MAGIC = b"\x1f\x8b"
 _XZ_MAGIC = b"\xfd7zXZ"
 _ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # pzstd opens with a skippable frame
-_BINARY_MAGICS = (b"PK\3\4", b"BZh", b"BC\xc0\xde", b"\x7fELF")
+_BINARY_MAGICS = (b"PK\3\4", b"BZh", b"BC\xc0\xde", b"\x7fELF", b"__CLAN")
 
 
 def size_phrase(count: int) -> str:
@@ -70,9 +70,6 @@ def _unpacked(upload: BinaryIO) -> BinaryIO:
         return cast(BinaryIO, lzma.LZMAFile(upload))
     if magic.startswith(_ZSTD_MAGICS):
         return cast(BinaryIO, zstd.ZstdFile(upload, options=_ZSTD_OPTIONS))
-    if magic.startswith(_BINARY_MAGICS):
-        message = "This is a binary file or an archive. Upload MIR as text, .gz, .xz or .zst."
-        raise InputError(message, "not-text")
     return upload
 
 
@@ -85,18 +82,28 @@ def _encoding(start: bytes) -> str:
 
 
 @contextmanager
-def _open_text(upload: BinaryIO) -> Iterator[TextIO]:
-    """Line endings stay as they are, and the upload stays open."""
+def unpacking(upload: BinaryIO) -> Iterator[BinaryIO]:
+    """From its start. The upload stays open."""
+    upload.seek(0)
     try:
-        stream = _unpacked(upload)
+        yield _unpacked(upload)
+    except _UNPACKING_ERRORS as error:
+        raise InputError(f"The file could not be unpacked: {error}.", "not-text") from None
+
+
+@contextmanager
+def _open_text(upload: BinaryIO) -> Iterator[TextIO]:
+    """Line endings stay as they are."""
+    with unpacking(upload) as stream:
+        if _first_bytes(stream).startswith(_BINARY_MAGICS):
+            message = "This is a binary file. Upload source, bitcode, or IR or MIR as text, .gz, .xz or .zst."
+            raise InputError(message, "not-text")
         encoding = _encoding(_first_bytes(stream))
         text = io.TextIOWrapper(stream, encoding, errors="replace", newline="\n")
         try:
             yield text
         finally:
             text.detach()
-    except _UNPACKING_ERRORS as error:
-        raise InputError(f"The file could not be unpacked: {error}.", "not-text") from None
 
 
 def _blocks(text: TextIO, max_unpacked: int) -> Iterator[str]:

@@ -1,0 +1,56 @@
+"""What a script must not miss: the exit status, and its cause on stderr."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import click
+
+from rematviz.reports import printable
+from rematviz_engine.facade.records import FunctionSummary
+from rematviz_engine.facade.sentences import plural, spilled_phrase, waves_phrase
+
+EXIT_FAILED_CHECK = 1
+
+
+class Gates(NamedTuple):
+    """Each judges what the compiler built, and failing that the pressure before allocation."""
+
+    fewest_waves: int | None
+    forbids_spills: bool
+
+
+def judge(summaries: Sequence[FunctionSummary], gates: Gates, *, is_report_shown: bool) -> int:
+    status = 0
+    for summary in summaries:
+        failures = [*_too_few_waves(summary, gates.fewest_waves), *(_spills(summary) if gates.forbids_spills else ())]
+        is_broken = any(finding["severity"] == "error" for finding in summary["findings"])
+        if failures or is_broken:
+            status = EXIT_FAILED_CHECK
+        is_verdict_news = (is_broken and not is_report_shown) or summary["status"] == "failed"
+        for complaint in [summary["verdict"], *failures] if is_verdict_news else failures:
+            click.echo(printable(f"{summary['name']}: {complaint}"), err=True)
+    return status
+
+
+def _too_few_waves(summary: FunctionSummary, fewest: int | None) -> Iterator[str]:
+    if fewest is None:
+        return
+    built = summary["built"]
+    if built and built["occupancy"]:
+        if built["occupancy"] < fewest:
+            yield f"{waves_phrase(built['occupancy'])} is under the required {fewest}."
+    elif (waves := summary["occupancy"]["after"]) is None:
+        yield f"no occupancy is known to hold against the required {fewest}."
+    elif waves < fewest:
+        yield f"{waves_phrase(waves)} is under the required {fewest}, going by the pressure before allocation."
+
+
+def _spills(summary: FunctionSummary) -> Iterator[str]:
+    built = summary["built"]
+    if built and built["vgpr_spills"] is not None:
+        if spilled := spilled_phrase(built):
+            yield f"it spills {spilled}."
+    elif summary["status"] != "analysed":
+        yield "it was not analysed, so it may spill."
+    elif excess := summary["spill_excess"][1]:
+        yield f"its pressure is {plural(excess, 'register')} over what it may use, so it may spill."

@@ -1,0 +1,50 @@
+"""The compilers that an analysis may use."""
+
+from dataclasses import dataclass, replace
+
+from rematviz.compilers.llc import Llc
+from rematviz.compilers.process import Tool
+from rematviz_engine import InputError
+from rematviz_engine.facade.running import llvm_major
+
+
+@dataclass(frozen=True, slots=True)
+class Toolchain:
+    llcs: tuple[Llc, ...] = ()  # The engine chooses among them by the input.
+    clangs: tuple[Tool, ...] = ()  # the preferred one first
+    reads_local_files: bool = False  # Source can include any file, and debug information name one.
+
+    @property
+    def names(self) -> list[str]:
+        return [llc.version for llc in self.llcs]
+
+    @property
+    def identity(self) -> list[str]:
+        return [f"{tool.version} {tool.build_id}" for tool in (*self.llcs, *self.clangs)]
+
+    @property
+    def is_recording(self) -> bool:
+        """Its tools only repeat what real ones once answered."""
+        return any(not llc.command for llc in self.llcs)
+
+    @property
+    def clang(self) -> Tool | None:
+        """One that an llc goes with, if there is such a pair."""
+        majors = {llvm_major(name) for name in self.names}
+        paired = (clang for clang in self.clangs if llvm_major(clang.version) in majors)
+        return next(paired, self.clangs[0] if self.clangs else None)
+
+    def only(self, name: str | None) -> "Toolchain":
+        if name is None:
+            return self
+        if name not in self.names:
+            offered = f"Choose one of: {', '.join(self.names)}." if self.llcs else "It has none."
+            raise InputError(f"This server has no compiler {name[:80]}. {offered}", "no-compiler")
+        return replace(self, llcs=(self.llcs[self.names.index(name)],))
+
+    def capped(self, seconds: float, memory_mib: int) -> "Toolchain":
+        return replace(
+            self,
+            llcs=tuple(replace(llc, seconds=seconds, memory_mib=memory_mib) for llc in self.llcs),
+            clangs=tuple(replace(clang, seconds=seconds, memory_mib=memory_mib) for clang in self.clangs),
+        )

@@ -1,0 +1,1 @@
+"""What an upload is, and how each kind becomes an analysis."""

@@ -1,0 +1,142 @@
+"""Take any kind of input through the compilers that it needs, to its analysis."""
+
+import os
+import shlex
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from rematviz.compilers.clang import Compilation, Language, Source, SourceOptions, processor_in
+from rematviz.compilers.toolchain import Toolchain
+from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Bitcode, Input
+from rematviz.inputs.triton import TritonKernel
+from rematviz_engine import Analysis, InputError, Options
+from rematviz_engine.facade.running import (
+    MAX_INSTRUCTIONS,
+    DirectBuild,
+    Progress,
+    Provenance,
+    analyze_upload,
+    check_choices,
+    parse_target,
+)
+
+_IR_COMMANDS = {
+    Language.HIP: "clang -x hip --offload-arch={target} --cuda-device-only",
+    Language.OPENCL: "clang --target=amdgcn-amd-amdhsa -mcpu={target}",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    options: Options
+    order: str
+    toolchain: Toolchain
+    source_options: SourceOptions
+    after: str | None = None
+    progress: Progress = lambda phase: None
+    max_instructions: int = MAX_INSTRUCTIONS
+
+
+def analyze_input(given: Input, run: Run) -> Analysis:
+    check_choices(run.options)
+    if run.source_options.flags and not isinstance(given, Source):
+        raise InputError("Flags for clang go with HIP or OpenCL source, and this is none.", "invalid-option")
+    match given:
+        case str():
+            return _analyze(given, replace(run, toolchain=_without_llcs_if_unwanted(run)), Provenance())
+        case Source():
+            return replace(_analyze_source(given, run), form=given.language.value)
+        case Bitcode():
+            _require_llc(run, "Bitcode needs an llc, of its own LLVM or a later one.")
+            return replace(_analyze(given.content, run, Provenance()), form="bitcode")
+    return replace(_analyze_triton_kernel(given, run), form="triton")
+
+
+def _without_llcs_if_unwanted(run: Run) -> Toolchain:
+    return replace(run.toolchain, llcs=()) if run.order == "as-is" else run.toolchain
+
+
+def _analyze(code: str | bytes, run: Run, provenance: Provenance) -> Analysis:
+    if run.toolchain.reads_local_files and provenance.read_file is None:
+        provenance = replace(provenance, read_file=_read_local_file)
+    return analyze_upload(
+        code,
+        run.options,
+        after=run.after,
+        compilers=run.toolchain.llcs,
+        keeps_order=run.order == "as-is",
+        provenance=provenance,
+        progress=run.progress,
+        max_instructions=run.max_instructions,
+    )
+
+
+def _read_local_file(path: str) -> bytes | None:
+    try:
+        is_plausible = os.path.isfile(path) and os.path.getsize(path) <= MAX_SOURCE_BYTES
+        return Path(path).read_bytes() if is_plausible else None
+    except (OSError, ValueError):
+        return None
+
+
+def _require_llc(run: Run, need: str) -> None:
+    if not run.toolchain.llcs:
+        lack = "None was found." if run.toolchain.reads_local_files else "This server has none."
+        raise InputError(f"{need} {lack}", "no-compiler")
+
+
+def _analyze_source(source: Source, run: Run) -> Analysis:
+    options = run.options
+    options = replace(options, target=options.target or processor_in(run.source_options.flags))
+    run = replace(run, options=options)
+    clang = run.toolchain.clang
+    if not run.toolchain.reads_local_files:
+        raise _shared_server_refusal(source, options)
+    if clang is None:
+        message = "Source needs a clang of LLVM 19 or later with an AMDGPU target, and none was found."
+        raise InputError(f"{message} Install ROCm or clang, or name one with --clang.", "no-compiler")
+    run.progress(f"compiling with {clang.version}")
+    compilation = Compilation(clang, source, run.source_options, options)
+    provenance = Provenance(is_from_source=True)
+    if options.work_group_size or options.waves_per_eu or options.triple:  # Clang has no flags for these.
+        _require_llc(run, "To set the work-group size, the waves per EU or the triple of source takes an llc.")
+        return _analyze(compilation.ir(), run, provenance)
+    mir = compilation.mir()
+    if "\nbody:" not in mir:
+        message = f"{source.name} defines no kernel. A template is compiled only where it is instantiated."
+        raise InputError(message, "no-function")
+    if run.order != "as-is":
+        provenance = replace(provenance, build=DirectBuild(clang.version, compilation.assembly()))
+    return _analyze(mir, run, provenance)
+
+
+def _shared_server_refusal(source: Source, options: Options) -> InputError:
+    compiler = _IR_COMMANDS[source.language].format(target=parse_target(options.target or "gfx90a").processor)
+    message = (
+        "A shared server does not compile source, since #include would read its files. "
+        "Make IR that carries the source, and upload kernel.ll: "
+        f"{compiler} -O3 -g -gdwarf-5 -gembed-source -S -emit-llvm {shlex.quote(source.name)} -o kernel.ll"
+    )
+    return InputError(message, "source-not-compiled")
+
+
+def _analyze_triton_kernel(kernel: TritonKernel, run: Run) -> Analysis:
+    _require_llc(run, "A Triton kernel needs Triton's LLVM (the extra `triton`), or an llc at least as new.")
+    options = replace(run.options, target=run.options.target or kernel.processor)
+    changes = (options.triple, options.features, options.wave_size, options.work_group_size, options.waves_per_eu)
+    is_same_processor = parse_target(options.target or "") == parse_target(kernel.processor)
+    is_as_built = is_same_processor and not any(changes) and not options.llc_flags
+    provenance = Provenance(
+        build=DirectBuild(kernel.compiler, kernel.assembly) if kernel.assembly and is_as_built else None,
+        dynamic_lds_bytes=kernel.dynamic_lds_bytes,
+        read_file=partial(_read_python_file, kernel, run.toolchain),
+    )
+    return _analyze(kernel.ir, replace(run, options=options), provenance)
+
+
+def _read_python_file(kernel: TritonKernel, toolchain: Toolchain, path: str) -> bytes | None:
+    content = kernel.python_file(path)
+    if content is None and toolchain.reads_local_files:
+        content = _read_local_file(path)
+    return content if content and kernel.was_compiled_from(path, content) else None

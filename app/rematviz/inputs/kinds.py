@@ -1,0 +1,96 @@
+"""Tell what an upload is: text that the engine reads, source, bitcode, or a Triton kernel's files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+from rematviz.compilers.clang import Language, Source
+from rematviz.inputs import triton
+from rematviz.inputs.archives import is_archive, pack_files, unpack_files
+from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB, read_upload, size_phrase, unpacking
+from rematviz.inputs.triton import TritonKernel
+from rematviz_engine import InputError
+
+MAX_SOURCE_BYTES = 16 * MIB
+
+_BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_FIRST_BYTES = 512
+_LANGUAGES = {".cl": Language.OPENCL, **dict.fromkeys((".hip", ".cu", ".cpp", ".cc", ".cxx"), Language.HIP)}
+_UNNAMED = {Language.HIP: "kernel.hip", Language.OPENCL: "kernel.cl"}
+_COMPILED_CODE = re.compile(r"\bbb\.\d+[ .:]|\n *define [^\n@]*@|\nbody:|MI Scheduling")
+_HIP_KERNEL = re.compile(r"__global__|__attribute__\(\(global\)\)")
+_OPENCL_KERNEL = re.compile(r"\b(__)?kernel\s+(void|__attribute__)")
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+
+
+@dataclass(frozen=True, slots=True)
+class Bitcode:
+    content: bytes
+
+
+Input = str | Source | Bitcode | TritonKernel
+
+
+def read_input(
+    upload: BinaryIO,
+    filename: str,
+    language: Language | None = None,
+    max_text: int = MAX_TEXT_BYTES,
+    max_unpacked: int = MAX_UNPACKED_BYTES,
+) -> Input:
+    with unpacking(upload) as stream:
+        start = stream.read(_FIRST_BYTES)
+        is_binary = start.startswith(_BITCODE_MAGICS) or is_archive(start)
+        content = start + stream.read(max_text) if is_binary else b""
+    if not is_binary:
+        return _read_text(read_upload(upload, max_text, max_unpacked), filename, language)
+    if len(content) > max_text:
+        raise InputError(f"The file is larger than {size_phrase(max_text)} once unpacked, which is the limit.", "limit")
+    if start.startswith(_BITCODE_MAGICS):
+        return Bitcode(content)
+    return triton.read_kernel(unpack_files(content, triton.SUFFIXES, max_text))
+
+
+def source_name(filename: str) -> str | None:
+    """The name that a compiler is to see, if it is that of a source file."""
+    name = re.sub(r"\.(gz|xz|zst)$", "", filename)
+    if PurePosixPath(name).suffix.lower() not in _LANGUAGES:
+        return None
+    return re.sub(r"[^\w.+ -]", "_", name).lstrip("-")[-60:]
+
+
+def _read_text(text: str, filename: str, language: Language | None) -> str | Source:
+    """The text counts for more than the name, as MIR may have been pasted over a file's source."""
+    if language is None and _COMPILED_CODE.search("\n" + text[: 4 * MIB]):
+        return text
+    name = source_name(filename)
+    language = language or (_LANGUAGES[PurePosixPath(name).suffix.lower()] if name else _language_of(text))
+    if language is None:
+        if filename.endswith(".py") or "@triton.jit" in text:
+            raise InputError(f"This is Python, which rematviz never runs. {triton.HOW_TO_FIND}", "python-source")
+        return text
+    if len(text) > MAX_SOURCE_BYTES:
+        raise InputError(f"The source is larger than {size_phrase(MAX_SOURCE_BYTES)}, which is the limit.", "limit")
+    plain = re.sub(r"\r\n?", "\n", text).replace(_NO_BREAK_SPACE, " ")
+    return Source(name or _UNNAMED[language], plain, language)
+
+
+def _language_of(text: str) -> Language | None:
+    if len(text) > MAX_SOURCE_BYTES:
+        return None
+    if _HIP_KERNEL.search(text):
+        return Language.HIP
+    return Language.OPENCL if _OPENCL_KERNEL.search(text) else None
+
+
+def stored_form(given: Input) -> bytes:
+    """What is kept of an upload. `read_input` gives the same back from it."""
+    match given:
+        case str():
+            return given.encode()
+        case Source():
+            return given.text.encode()
+        case Bitcode():
+            return given.content
+    return pack_files(given.files)

@@ -1,0 +1,112 @@
+"""A kernel's folder in Triton's cache: its IR, its assembly and its launch. No Python is ever run."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from rematviz.inputs.archives import pack_files
+from rematviz_engine import InputError
+
+SUFFIXES = (".llir", ".json", ".amdgcn", ".ttir", ".py")
+HOW_TO_FIND = (
+    "Run it once with TRITON_CACHE_DIR set to an empty folder, and give the folder in there that holds NAME.llir."
+)
+
+_FOLDERS_NAMED = 5
+_LOCATION = re.compile(r'\n(#loc\d*) = loc\("([^"\n]+)":(\d{1,9}):\d+')
+_NAMED_LOCATION = re.compile(r'loc\("(\w+)"\((#loc\d*)\)\)')
+_SHARE_THAT_MUST_MATCH = 0.75
+
+
+class _Target(msgspec.Struct):
+    backend: str
+    arch: str | int
+
+
+class _Metadata(msgspec.Struct):
+    target: _Target
+    shared: int
+    triton_version: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TritonKernel:
+    files: Mapping[str, bytes]  # all that is used of the folder, by name
+    ir: str
+    assembly: str | None
+    compiler: str
+    processor: str
+    dynamic_lds_bytes: int
+
+    def python_file(self, path: str) -> bytes | None:
+        """One that was uploaded along with the folder."""
+        return self.files.get(posixpath.basename(path))
+
+    def was_compiled_from(self, path: str, content: bytes) -> bool:
+        """Triton keeps no checksum, but names values after their variables. Those must still be on their lines."""
+        ttir = "".join(_text(data) for name, data in self.files.items() if name.endswith(".ttir"))
+        numbers = {key: int(line) for key, file, line in _LOCATION.findall(ttir) if posixpath.normpath(file) == path}
+        lines = dict(enumerate(_text(content).splitlines(), 1))
+        found = [name in lines.get(numbers[key], "") for name, key in _NAMED_LOCATION.findall(ttir) if key in numbers]
+        return sum(found) >= _SHARE_THAT_MUST_MATCH * len(found)
+
+
+def pack_folder(folder: Path) -> bytes:
+    """A folder above a single kernel's will do too."""
+    kernels = sorted(folder.glob("*.llir")) or sorted(folder.glob("*/*.llir"))
+    _check_one_kernel([str(path) for path in kernels])
+    beside = (path for path in kernels[0].parent.iterdir() if path.suffix in SUFFIXES and path.is_file())
+    return pack_files({path.name: path.read_bytes() for path in beside})
+
+
+def read_kernel(files: Mapping[str, bytes]) -> TritonKernel:
+    kernels = [path for path in files if path.endswith(".llir")]
+    _check_one_kernel(kernels)
+    stem = kernels[0].removesuffix(".llir")
+    metadata = _read_metadata(f"{stem}.json", files)
+    assembly = files.get(f"{stem}.amdgcn")
+    used = (path for path in files if path.startswith(f"{stem}.") or path.endswith(".py"))
+    return TritonKernel(
+        files={posixpath.basename(path): files[path] for path in used},
+        ir=_text(files[kernels[0]]),
+        assembly=_text(assembly) if assembly else None,
+        compiler=f"Triton {re.sub(r'[^0-9A-Za-z.+]', '', metadata.triton_version)[:40]}".strip(),
+        processor=str(metadata.target.arch),
+        dynamic_lds_bytes=metadata.shared,
+    )
+
+
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _check_one_kernel(paths: list[str]) -> None:
+    if not paths:
+        raise InputError(
+            f"Several files must be a Triton kernel's, and no .llir is among these. {HOW_TO_FIND}", "no-kernel"
+        )
+    if len(paths) > 1:
+        named = ", ".join(path[-200:] for path in paths[:_FOLDERS_NAMED])
+        more = ", and more" if len(paths) > _FOLDERS_NAMED else ""
+        raise InputError(f"There are {len(paths):,} kernels here. Give the folder of one: {named}{more}.", "no-kernel")
+
+
+def _read_metadata(path: str, files: Mapping[str, bytes]) -> _Metadata:
+    name = posixpath.basename(path)[:100]
+    if path not in files:
+        raise InputError(f"{name} is missing. It has the kernel's processor and its LDS.", "no-kernel")
+    try:
+        metadata = msgspec.json.decode(_text(files[path]), type=_Metadata)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{name} is not Triton's metadata: {error}.", "no-kernel") from None
+    if metadata.target.backend != "hip":
+        raise InputError(
+            f"Triton compiled this kernel for {metadata.target.backend[:20]}, not for an AMD GPU.", "no-kernel"
+        )
+    if not 0 <= metadata.shared < 2**32:
+        raise InputError(f"{name} gives no possible size for `shared`.", "no-kernel")
+    return metadata

@@ -1,0 +1,81 @@
+"""The fullest instruction after the stage, and the registers that add up to it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.assess.sources import Sources
+from rematviz_engine.mir.debug_info import DebugInfo, SourceLine
+from rematviz_engine.mir.machine_function import Position, Reg, position_of
+from rematviz_engine.record import schema
+from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Limiter
+from rematviz_engine.record.source_map import Holding, LoopExtent, by_source, line_json, loop_at
+from rematviz_engine.remat.result import StageResult
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import NO_LANES, count_dwords
+
+_NEAREST_LOCATION = 40  # rows
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Peak:
+    region: int
+    bank: Bank
+    position: Position
+    at: SourceLine | None
+    loop: LoopExtent | None
+    holdings: Sequence[Holding]
+
+    @property
+    def count(self) -> int:
+        return sum(holding.registers for holding in self.holdings)
+
+
+def find_peak(stage: StageResult, limiter: Limiter, sources: Sources, debug: DebugInfo) -> Peak:
+    """In the bank that limits."""
+    program = stage.program
+    bank = BANK_OF_KEY[limiter["bank"]]
+    region = max(program.regions, key=lambda each: (stage.pressures[each.place][bank], each.index == limiter["region"]))
+    position = program.peaks[bank].peak_position(region)
+    loop = loop_at(sources.loops, position)
+    nearby = program.between(position - 1, min(position + _NEAREST_LOCATION, region.below)) if debug.files else []
+    locations = (debug.location(row.text) for row in nearby if row.position >= position and not row.shape.is_debug)
+    location = next(filter(None, locations), None)
+    return Peak(
+        region=region.index,
+        bank=bank,
+        position=position,
+        at=location.innermost if location else None,
+        loop=loop,
+        holdings=holdings_at(program, position, bank, loop),
+    )
+
+
+def holdings_at(program: Program, position: Position, bank: Bank, loop: LoopExtent | None) -> list[Holding]:
+    def crosses_loop(reg: Reg) -> bool:
+        return loop is not None and loop.is_crossed(program.ranges[reg], map(position_of, program.defs[reg]))
+
+    return [Holding(reg, count, crosses_loop(reg)) for reg, count in _counted_at(program, position, bank) if count]
+
+
+def _counted_at(program: Program, position: Position, bank: Bank) -> Iterator[tuple[Reg, int]]:
+    row = program.at(position)
+    classes = program.registers.classes
+    spanning = (reg for reg, live in enumerate(program.ranges) if live and live[0][0] < position <= live[-1][1])
+    defined = (row.regs[slot] for slot in row.shape.defs) if row else ()
+    for reg in map(Reg, sorted({*spanning, *defined})):
+        if classes[reg].bank is bank:
+            written = row.def_lanes(reg) & classes[reg].lanes if row and reg in row.regs else NO_LANES
+            yield reg, count_dwords(program.lanes_before(reg, position) | written)
+
+
+def peak_json(peak: Peak, sources: Sources) -> schema.Peak:
+    return {
+        "region": peak.region,
+        "bank": BANK_KEYS[peak.bank],
+        "count": peak.count,
+        "row": peak.position,
+        "at": line_json(peak.at) if peak.at else None,
+        "loop": line_json(peak.loop.start) if peak.loop and peak.loop.start else None,
+        "sources": by_source(peak.holdings, sources.map, sources.files),
+    }

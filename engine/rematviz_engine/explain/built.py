@@ -1,0 +1,73 @@
+"""What the compiler built, as the first sentences of a verdict."""
+
+from rematviz_engine.assess.result import FunctionResult
+from rematviz_engine.explain.phrases import CAP_NAMES, listed, plural, waves_phrase
+from rematviz_engine.explain.text import join
+from rematviz_engine.record.schema import Built
+
+_LONGEST_NAME = 40
+
+
+def headline(result: FunctionResult, built: Built) -> str:
+    name = _name(result, built)
+    figures = f"{_registers(built)} and {_scratch(built)} ({built['compiler']})"
+    if built["occupancy"] is None:
+        return f"{name} is built with {figures}. It is no kernel, so it has no occupancy of its own."
+    is_a_bound = result.decision.shown.given.settings.dynamic_lds_bytes is None
+    runs = f"{name} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built['occupancy'])} with {figures}."
+    if callees := result.uncounted.undefined_callees:
+        return f"{runs} That rests on a guess at {listed(callees, most=2)}, which the input does not define."
+    return str(join([runs, _spills(built), _limit(built)]))
+
+
+def _name(result: FunctionResult, built: Built) -> str:
+    name = result.sources.name or result.decision.shown.program.function.name
+    if len(name) <= _LONGEST_NAME and name.isprintable():
+        return name
+    return "The kernel" if built["occupancy"] else "The function"
+
+
+def _registers(built: Built) -> str:
+    counts = [plural(built["vgprs"], "VGPR")]
+    if built["agprs"]:
+        counts.append(plural(built["agprs"], "AGPR"))
+    if built["limit"] and built["limit"]["sgprs_to_free"]:
+        counts.append(plural(built["sgprs"], "SGPR"))
+    return ", ".join(counts)
+
+
+def _scratch(built: Built) -> str:
+    if built["has_dynamic_stack"]:
+        return f"at least {plural(built['scratch_bytes'], 'byte')} of scratch"
+    return f"{plural(built['scratch_bytes'], 'byte')} of scratch" if built["scratch_bytes"] else "no scratch"
+
+
+def spilled_phrase(built: Built) -> str:
+    """Nothing if the assembly reports none."""
+    counts = {"VGPR": built["vgpr_spills"], "SGPR": built["sgpr_spills"]}
+    return listed([plural(count, bank) for bank, count in counts.items() if count])
+
+
+def _spills(built: Built) -> str:
+    spilled = spilled_phrase(built)
+    if not spilled:
+        return ""
+    return f"It spills {spilled}." if built["scratch_bytes"] else f"It spills {spilled}, into other registers."
+
+
+def _limit(built: Built) -> str:
+    limit = built["limit"]
+    if limit is None:
+        return ""
+    if limit["resource"] == "hardware":
+        return "The hardware allows no more waves."
+    if limit["resource"] in CAP_NAMES:
+        return f"More waves are ruled out by {CAP_NAMES[limit['resource']]}."
+    if built["vgpr_spills"]:  # Its count is then what it was allowed, not what it needs.
+        return ""
+    to_free = {
+        "vector register" if built["agprs"] else "VGPR": limit["vgprs_to_free"],
+        "SGPR": limit["sgprs_to_free"],
+    }
+    fewer = listed([plural(count, f"fewer {unit}") for unit, count in to_free.items() if count])
+    return f"{limit['next_waves']} waves need {fewer}."

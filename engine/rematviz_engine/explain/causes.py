@@ -1,0 +1,183 @@
+"""What fills the peak or caps the waves, in the author's terms, and what they could try."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rematviz_engine.assess.causes import Cause, CauseKind
+from rematviz_engine.assess.limiter import caps
+from rematviz_engine.assess.result import FunctionResult
+from rematviz_engine.explain.phrases import bank_name, listed, plural, waves_phrase
+from rematviz_engine.explain.source_lines import lines_phrase, loop_phrase
+from rematviz_engine.explain.text import references_of, say
+from rematviz_engine.record import schema
+from rematviz_engine.setup.function_settings import Settings
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, waves_with_lds
+
+_LINES_NAMED = 3
+_VARIABLES_NAMED = 3
+_CAUSES_SHOWN = 4
+
+
+class _Wording(NamedTuple):
+    what: str  # completes "78 of the 185 VGPRs at the peak ..."
+    preposition: str  # in front of its lines
+    advice: str  # for HIP and OpenCL
+    triton_advice: str
+
+
+_UNHOIST = (
+    "To have them recomputed on each trip, hide {root} from the optimizer at the top of the loop's body: "
+    'asm volatile("" : "+{constraint}"({name}));'
+)
+_UNHOIST_IN_TRITON = (
+    "Compute them inside the loop, and loop with tl.range(..., disable_licm=True) so that they stay there. "
+    "Smaller blocks, or more num_warps, also leave each thread fewer."
+)
+_SMALLER_TILE = "Smaller blocks, or more num_warps, leave each thread fewer."
+_WORDINGS = {
+    CauseKind.HOISTED_ADDRESSES: _Wording(
+        "are addresses{lines}, computed before {loop} and held across it", "for", _UNHOIST, _UNHOIST_IN_TRITON
+    ),
+    CauseKind.HOISTED_VALUES: _Wording(
+        "are values{lines}, computed before {loop} and held across it", "for", _UNHOIST, _UNHOIST_IN_TRITON
+    ),
+    CauseKind.LOADED_BEFORE_LOOP: _Wording(
+        "are loaded{lines} before {loop}, and held across it",
+        "at",
+        "Load them inside the loop, or keep them in LDS. If it is the compiler that hoists the loads, hide their "
+        'pointer from it at the top of the loop\'s body: asm volatile("" : "+v"(pointer));',
+        f"Load them inside the loop. {_SMALLER_TILE}",
+    ),
+    CauseKind.WAITING_FOR_LOOP: _Wording(
+        "are values{lines} that are held across {loop}, which does not use them",
+        "for",
+        "Compute or load them after the loop.",
+        "Compute or load them after the loop.",
+    ),
+    CauseKind.MATRIX_ACCUMULATORS: _Wording(
+        "are accumulators of matrix instructions{lines}", "at", "Give each wave a smaller tile.", _SMALLER_TILE
+    ),
+    CauseKind.ACCUMULATORS: _Wording(
+        "are accumulators or other values{lines} that {loop} carries from one trip to the next",
+        "of",
+        "Give each work-item fewer outputs, or split the loop into passes that each compute a part of them.",
+        _SMALLER_TILE,
+    ),
+    CauseKind.ADVANCING_POINTERS: _Wording(
+        "are pointers{lines} that {loop} advances on each trip",
+        "for",
+        "Advance one base pointer, and reach the rest by constant or 32-bit offsets.",
+        "Advance a scalar base pointer, and add the block of offsets to it at the load.",
+    ),
+    CauseKind.LOADS_IN_FLIGHT: _Wording(
+        "hold the results of {loads}{lines}",
+        "at",
+        "Have fewer in flight at once: unroll less (#pragma unroll N), or use each value before loading the next.",
+        "Load smaller blocks on each trip, or lower num_stages.",
+    ),
+    CauseKind.CONSTANTS: _Wording(
+        "hold constants{lines}",
+        "for",
+        "These are what rematerialization is for: the policy best shows how many could go. "
+        "A table that a loop reads, where that loop is not unrolled, needs none of them.",
+        "These are what rematerialization is for: the policy best shows how many could go.",
+    ),
+    CauseKind.ADDRESSES: _Wording(
+        "are addresses{lines}",
+        "for",
+        "Reach neighbouring elements from one pointer, by constant or 32-bit offsets.",
+        _SMALLER_TILE,
+    ),
+}
+
+
+def describe_causes(result: FunctionResult) -> list[schema.Cause]:
+    """A cap comes first, since no register freed can lift it."""
+    own_file = next(iter(result.sources.map.files), "")
+    held = [_describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]]
+    return [*_about_the_cap(result), *held]
+
+
+def _cause(kind: str, count: int, sentence: str, advice: str) -> schema.Cause:
+    references = list(references_of(sentence))
+    return {"kind": kind, "count": count, "sentence": str(sentence), "references": references, "advice": advice}
+
+
+def _describe(cause: Cause, own_file: str, is_from_triton: bool) -> schema.Cause:
+    wording = _WORDINGS[cause.kind]
+    what = say(
+        wording.what,
+        lines=_lines(cause, wording.preposition, own_file),
+        loop=loop_phrase(cause.loop_start, own_file),
+        loads=plural(cause.loads, "load"),
+    )
+    share = f"All {cause.of}" if cause.count == cause.of else f"{cause.count} of the {cause.of}"
+    sentence = say("{share} {bank}s at the peak {what}.", share=share, bank=bank_name(cause.bank), what=what)
+    advice = (wording.triton_advice if is_from_triton else wording.advice).format(
+        root=cause.root or "a value that they are computed from",
+        name=cause.root or "value",
+        constraint="s" if cause.bank is Bank.SGPR else "v",
+    )
+    return _cause(cause.kind.value, cause.count, sentence, advice)
+
+
+def _lines(cause: Cause, preposition: str, own_file: str) -> str:
+    """ "mostly" unless the lines named answer for all of them."""
+    largest = dict(cause.lines.most_common(_LINES_NAMED))
+    covered = sum(largest.values())
+    if not largest:
+        return ""
+    if covered == cause.count:
+        share = ""
+    else:
+        share = "mostly " if 2 * covered > cause.count else "partly "
+    names = [name for name, _ in cause.variables.most_common(_VARIABLES_NAMED)]
+    are_all_named = sum(cause.variables[name] for name in names) == cause.count
+    return say(
+        " {share}{preposition} {lines}{variables}",
+        share=share,
+        preposition=preposition,
+        lines=lines_phrase(list(largest), own_file),
+        variables=f" ({listed(names)})" if are_all_named else "",
+    )
+
+
+def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
+    settings = result.decision.shown.given.settings
+    name, waves = list(caps(settings).items())[-1]
+    reached = result.built["occupancy"] if result.built else result.figures["occupancy"]["after"]
+    if reached != waves:
+        return
+    size = settings.limits.work_group_size.largest
+    allow = f"at most {waves_phrase(waves)}, whatever the registers."
+    if name == "lds":
+        lds_bytes = settings.total_lds_bytes
+        sentence = f"{lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
+        yield _cause(name, waves, sentence, _advice_on_lds(settings, waves, result.is_from_triton))
+    elif name == "work-group-size":
+        yield _cause(name, waves, f"Work-groups of {size} allow {allow}", _advice_on_size(settings, waves))
+    elif name == "waves-per-eu":
+        yield _cause(name, waves, f"amdgpu-waves-per-eu allows {allow}", "Raise its maximum, or leave it out.")
+
+
+def _advice_on_lds(settings: Settings, waves: int, is_from_triton: bool) -> str:
+    granule = settings.subtarget.processor.lds_granule
+    smaller = range(
+        min(settings.total_lds_bytes, settings.subtarget.processor.lds_bytes) // granule * granule, -1, -granule
+    )
+    gains = ((size, waves_with_lds(settings.subtarget, settings.limits.work_group_size, size)) for size in smaller)
+    size, more = next(((size, more) for size, more in gains if more > waves), (0, 0))
+    how = " In Triton, lower num_stages or the block sizes." if is_from_triton else ""
+    return f"With at most {size:,} bytes, LDS would allow {more}.{how}" if more else ""
+
+
+def _advice_on_size(settings: Settings, waves: int) -> str:
+    subtarget = settings.subtarget
+    own = settings.limits.work_group_size.largest
+    sizes = sorted(
+        range(subtarget.wave_size, MAX_WORK_GROUP_SIZE + 1, subtarget.wave_size), key=lambda size: abs(size - own)
+    )
+    allowed = {size: subtarget.occupancy_with_work_groups(settings.total_lds_bytes, size, size).most for size in sizes}
+    best = max(allowed, key=allowed.__getitem__)
+    return f"Work-groups of {best} would allow {allowed[best]}." if allowed[best] > waves else ""

@@ -1,0 +1,110 @@
+"""The peak after each phase of the compile, and as far as we know why it differs from the one before."""
+
+from collections.abc import Sequence
+
+from rematviz_engine.assess.result import FunctionResult, OrderSource
+from rematviz_engine.explain.built import spilled_phrase
+from rematviz_engine.explain.phrases import bank_name, plural
+from rematviz_engine.record.schema import Built, Phase, PhaseName, counts
+from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.toolchain.compiler import llvm_major
+
+PHASE_LABELS: dict[PhaseName, str] = {
+    "given": "as given",
+    "scheduled": "scheduled",
+    "rematerialized": "rematerialized",
+    "rescheduled": "rescheduled",
+    "allocated": "allocated",
+}
+
+
+def describe_phases(result: FunctionResult) -> list[Phase]:
+    """None where no compiler had a hand in it. The notes are about the peak's bank."""
+    is_scheduled = result.order.source is OrderSource.COMPILER
+    if result.peak is None or not (is_scheduled or result.built):
+        return []
+    stage = result.decision.shown
+    peaks: dict[PhaseName, Pressure] = {"given": _highest(stage.given.uploaded.pressures())}
+    if is_scheduled:
+        peaks["scheduled"] = _highest(stage.given.program.pressures())
+    peaks["rematerialized"] = _highest(stage.pressures)
+    if is_scheduled and result.agreement:
+        peaks["rescheduled"] = _highest(result.agreement.outcome.pressures)
+    if built := result.built:
+        peaks["allocated"] = Pressure(built["sgprs"], built["vgprs"], built["agprs"])
+    phases: list[Phase] = []
+    before = peaks["given"]
+    for name, peak in peaks.items():
+        phases.append({"name": name, "peak": counts(peak), "note": _note(result, name, before, peak, result.peak.bank)})
+        before = peak
+    return phases
+
+
+def _highest(pressures: Sequence[Pressure]) -> Pressure:
+    return Pressure(*(max(pressure[bank] for pressure in pressures) for bank in Bank))
+
+
+def _note(result: FunctionResult, phase: PhaseName, before: Pressure, after: Pressure, bank: Bank) -> str:
+    if phase == "allocated" and result.built:
+        return _about_allocation(result, result.built, before, after, bank)
+    change = after[bank] - before[bank]
+    if not change:
+        return ""
+    verb = f"{'adds' if change > 0 else 'saves'} {plural(abs(change), bank_name(bank))}"
+    if phase == "scheduled":
+        why = ", as it may to hide latency" if change > 0 else ""
+        return f"The scheduler's order {verb}{why}."
+    if phase == "rematerialized":
+        return f"Moving {plural(len(result.decision.shown.moved), 'register')}, as {result.policy.name} does, {verb}."
+    return _about_rescheduling(result, verb)
+
+
+def _about_rescheduling(result: FunctionResult, verb: str) -> str:
+    agreement = result.agreement
+    assert agreement is not None
+    if agreement.has_same_moves:
+        return f"The compiler makes the same moves, and then reorders the code again, which {verb}."
+    version = agreement.outcome.version or ""
+    moves = f"{version} keeps {plural(len(agreement.moved), 'move')} of its own, not those of {result.policy.name}"
+    is_other_release = result.policy.models_llvm and llvm_major(version) != result.policy.release.major
+    return f"{moves}{', which models another release' if is_other_release else ''}."
+
+
+def _about_allocation(result: FunctionResult, built: Built, before: Pressure, after: Pressure, bank: Bank) -> str:
+    uncounted = result.uncounted
+    change = after[bank] - before[bank]
+    unit = bank_name(bank)
+    notes = []
+    if spilled := spilled_phrase(built):
+        notes.append(f"The allocator spills {spilled}.")
+    if bank is Bank.ARCH_VGPR and change < 0 and after.agpr > before.agpr:
+        notes.append(f"It uses {plural(after.agpr - before.agpr, 'more AGPR')}, which can stand in for VGPRs.")
+    if change > 0 and uncounted.named.get(bank, 0) == after[bank]:
+        notes.append(f"An instruction names {unit} {after[bank] - 1} outright, as inline asm does.")
+    elif change > 0 and uncounted.calls:
+        notes.append("The count includes what its callees use, and the registers that a call sets aside.")
+    elif change > 0 and bank is Bank.SGPR:
+        notes.append(f"The {change} more include VCC and the other reserved ones, and the kernel's inputs.")
+    elif change > 0:
+        notes.append(
+            f"The allocator needs {change} more than are live at once. The assembly does not say why: "
+            "the usual causes are gaps around aligned tuples, and VGPRs that hold inputs or spilled SGPRs."
+        )
+    elif change < 0 and uncounted.halves > 1:
+        notes.append(f"Two 16-bit values can share a VGPR, and {uncounted.halves} are live at the peak.")
+    elif change < 0 and not notes:
+        notes.append(
+            f"The allocator needs {-change} fewer. The assembly does not say why: "
+            "later passes can recompute values too, and let copies share a register."
+        )
+    if change and _is_built_by_another(result, built):
+        notes.append(f"The phases before are those of another compiler than {built['compiler']}.")
+    return " ".join(notes)
+
+
+def _is_built_by_another(result: FunctionResult, built: Built) -> bool:
+    scheduler = result.agreement.outcome.version if result.agreement else None
+    if scheduler is None or built["compiler"] in scheduler:
+        return False
+    return llvm_major(scheduler) != llvm_major(built["compiler"])

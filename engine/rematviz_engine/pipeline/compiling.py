@@ -1,0 +1,98 @@
+"""All that is asked of compilers for one upload: each function's order, and what is built from it."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.errors import InputError
+from rematviz_engine.mir.body import parse_function
+from rematviz_engine.mir.source import Module
+from rematviz_engine.pipeline.task import Task
+from rematviz_engine.setup.resolver import resolve_settings
+from rematviz_engine.toolchain.adapt import Subject
+from rematviz_engine.toolchain.compiler import Compiler, CompilerError, DirectBuild
+from rematviz_engine.toolchain.finishing import Build, Refused, finish, read_direct_build
+from rematviz_engine.toolchain.from_ir import Lowered
+from rematviz_engine.toolchain.scheduling import Attempt, CompilerRun, schedule
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class CompilersWork:
+    attempt: Attempt | None = None  # None where no compiler was asked
+    build: Build | None = None
+
+
+def ask_compilers(
+    tasks: Collection[Task],
+    module: Module,
+    compilers: Sequence[Compiler],
+    direct: DirectBuild | Lowered | None,
+    progress: Progress,
+) -> dict[Task, CompilersWork]:
+    """`direct` gives the assembly where the input is more than MIR."""
+    wanting = [task for task in tasks if task.wants_compiler]
+    attempts: dict[Task, Attempt] = {}
+    if wanting and compilers:
+        progress(f"scheduling with {compilers[0].version}")
+        attempts = dict(zip(wanting, schedule(compilers, module.ir, list(map(_subject, wanting))), strict=True))
+    if wanting:
+        progress("building")
+    builds = _build_directly(direct, wanting) if direct else _finish(attempts, module)
+    return {task: CompilersWork(attempts.get(task), builds.get(task)) for task in tasks}
+
+
+def _subject(task: Task) -> Subject:
+    return Subject(task.uploaded.program, task.uploaded.settings)
+
+
+def _build_directly(direct: DirectBuild | Lowered, tasks: list[Task]) -> dict[Task, Build]:
+    if not tasks:
+        return {}
+    if isinstance(direct, Lowered):
+        version = direct.compiler.version
+        try:
+            direct = direct.build()
+        except CompilerError as error:
+            return dict.fromkeys(tasks, Refused(version, str(error)))
+    return dict(zip(tasks, read_direct_build(direct, list(map(_subject, tasks))), strict=True))
+
+
+def _finish(attempts: dict[Task, Attempt], module: Module) -> dict[Task, Build]:
+    """Each function with the compiler that scheduled it."""
+    by_compiler: dict[Compiler, list[Task]] = {}
+    for task, attempt in attempts.items():
+        if isinstance(attempt, CompilerRun):
+            by_compiler.setdefault(attempt.compiler, []).append(task)
+    builds: dict[Task, Build] = {}
+    for compiler, tasks in by_compiler.items():
+        subjects = [_as_built(task, module) for task in tasks]
+        if any(subject.has_calls for subject in subjects):
+            subjects += _possible_callees(tasks, module)
+        builds.update(zip(tasks, finish(compiler, module.ir, subjects), strict=False))
+    return builds
+
+
+def _as_built(task: Task, module: Module) -> Subject:
+    """LDS that the user adds is dynamic, and no real compile knows of it."""
+    program = task.uploaded.program
+    if task.options.lds is None:
+        return _subject(task)
+    options = replace(task.options, lds=None)
+    return Subject(program, resolve_settings(module, program.function, options, task.policy.release))
+
+
+def _possible_callees(tasks: list[Task], module: Module) -> list[Subject]:
+    """The upload's other functions, as far as they can be read."""
+    taken = {task.source.name for task in tasks}
+    options = replace(tasks[0].options, lds=None)
+    callees = []
+    for source in module.functions:
+        if source.name not in taken:
+            with suppress(InputError):
+                function = parse_function(source)
+                settings = resolve_settings(module, function, options, tasks[0].policy.release)
+                callees.append(Subject(Program(function), settings))
+    return callees

@@ -1,0 +1,105 @@
+"""Hand functions to one compiler as MIR, in as few runs as it will take them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.toolchain.adapt import Subject, adapt
+from rematviz_engine.toolchain.compiler import (
+    Compiler,
+    CompilerError,
+    CompilerLimitError,
+    CompileTarget,
+    plain_triple,
+    readable_triple,
+)
+
+_UNKNOWN_KEY = re.compile(r"unknown key '(\w+)'")
+_MOST_UNKNOWN_KEYS = 12
+_MOST_SPLITS = 24
+# Printed by one LLVM and rejected by another, and of no effect on registers.
+_CONTESTED_KEYS = (
+    "noSignedZerosFPMath",
+    "savePoint",
+    "restorePoint",
+    "hasNoWWMPoolSGPRSpillFallback",
+    "framePointerPolicy",
+)
+
+_Result = TypeVar("_Result")
+_Work = Callable[[list[Subject], bool], list[_Result]]  # on a batch, with the upload's IR or with a stub
+
+
+class Session:
+    def __init__(self, compiler: Compiler, ir: IrModule) -> None:
+        self.compiler = compiler
+        self.ir = ir
+        self._unknown_keys = set(_CONTESTED_KEYS)
+        self._splits_left = _MOST_SPLITS
+
+    def for_each(self, subjects: Sequence[Subject], work: _Work[_Result]) -> list[_Result | CompilerError]:
+        """Functions with the same target and different names share their runs."""
+        batches: dict[tuple[CompileTarget, int], list[int]] = {}
+        namesakes = Counter[str]()
+        for place, subject in enumerate(subjects):
+            namesakes[subject.name] += 1
+            target = _target(subject)._replace(features="")  # Each function's attributes carry its own.
+            batches.setdefault((target, namesakes[subject.name]), []).append(place)
+        results: dict[int, _Result | CompilerError] = {}
+        for places in batches.values():
+            batch = [subjects[place] for place in places]
+            results.update(zip(places, self._halving(batch, work), strict=True))
+        return [results[place] for place in range(len(subjects))]
+
+    def _halving(self, batch: list[Subject], work: _Work[_Result]) -> list[_Result | CompilerError]:
+        """One function that the compiler rejects should not cost the others their result."""
+        try:
+            return list(self._with_ir_or_stub(batch, work))
+        except CompilerError as error:
+            if isinstance(error, CompilerLimitError) or len(batch) == 1 or not self._splits_left:
+                return [error] * len(batch)
+        self._splits_left -= 1
+        half = len(batch) // 2
+        return self._halving(batch[:half], work) + self._halving(batch[half:], work)
+
+    def has_ir(self, batch: Sequence[Subject]) -> bool:
+        return all(subject.name in self.ir.functions for subject in batch)
+
+    def _with_ir_or_stub(self, batch: list[Subject], work: _Work[_Result]) -> list[_Result]:
+        if self.has_ir(batch):
+            try:
+                return work(batch, True)
+            except CompilerLimitError:
+                raise
+            except CompilerError:
+                pass
+        return work(batch, False)
+
+    def ask(
+        self, run: Callable[[str, CompileTarget], str], batch: list[Subject], *, keep_ir: bool, blocked: bool = False
+    ) -> str:
+        """`run` is one of the compiler's methods."""
+        target = _target(batch[0])
+        triple = readable_triple(target.triple, self.compiler) if keep_ir else plain_triple(target.triple)
+        while True:
+            mir = adapt(self.ir, batch, triple, keep_ir=keep_ir, blocked=blocked, unknown_keys=self._unknown_keys)
+            try:
+                return run(mir, target._replace(triple=triple))
+            except CompilerError as error:
+                if not self._learn_unknown_key(error):
+                    raise
+
+    def _learn_unknown_key(self, error: CompilerError) -> bool:
+        unknown = _UNKNOWN_KEY.search(str(error))
+        if not unknown or unknown[1] in self._unknown_keys or len(self._unknown_keys) > _MOST_UNKNOWN_KEYS:
+            return False
+        self._unknown_keys.add(unknown[1])
+        return True
+
+
+def _target(subject: Subject) -> CompileTarget:
+    settings = subject.settings
+    features = ",".join(settings.features)
+    return CompileTarget(settings.triple, settings.subtarget.processor.name, features, tuple(settings.flags))
