@@ -66,14 +66,17 @@ document.addEventListener("click", (event) => {
   if (button) actions[button.dataset.action](button);
 });
 
-// The same register, or region, is marked wherever it appears.
+// The same register, region or source line is marked wherever it appears.
 function highlight(event) {
   const register = event.target.closest?.("a.reg");
-  const region = event.target.closest?.("[data-region]");
-  if (!register && !region) return;
+  const place = event.target.closest?.("[data-region], [data-source]");
+  if (!register && !place) return;
   all(".same").forEach((element) => element.classList.remove("same"));
   if (register) selectedRegister = register;
-  const twins = register ? all("a.reg").filter((each) => each.href === register.href) : all(`[data-region="${region.dataset.region}"]`);
+  const kind = place?.dataset.source ? "source" : "region";
+  const twins = register
+    ? all("a.reg").filter((each) => each.href === register.href)
+    : all(`[data-${kind}]`).filter((each) => each.dataset[kind] === place.dataset[kind]);
   twins.forEach((element) => element.classList.add("same"));
 }
 document.addEventListener("mouseover", highlight);
@@ -166,7 +169,7 @@ function fail(context, message) {
 document.addEventListener("submit", (event) => event.defaultPrevented || setBusy(true));
 addEventListener("pageshow", () => {
   setBusy(false);
-  all("[data-submit-on-change]").forEach((form) => form.reset());
+  all("[data-submit-on-change]").forEach((form) => HTMLFormElement.prototype.reset.call(form)); // A field may be named "reset".
 });
 document.addEventListener("htmx:before:request", () => setBusy(true));
 document.addEventListener("htmx:finally:request", () => setBusy(false));
@@ -181,10 +184,22 @@ document.addEventListener("htmx:after:request", (event) => {
 
 document.addEventListener("htmx:before:swap", () => {
   const openPanels = all("[data-narrow-closed][open]").map((panel) => panel.className);
-  beforeSwap = { focus: document.activeElement.id, scroll: $("#step-list")?.scrollTop, heading: $("h1")?.textContent, openPanels };
+  beforeSwap = { focus: document.activeElement.id, scroll: $("#step-list")?.scrollTop, fileScroll: $("#file")?.scrollTop, heading: $("h1")?.textContent, openPanels };
 });
 
+// The file stays where it was scrolled to, unless that would hide the selected line.
+function placeFile(file) {
+  const row = $("#file .selected") ?? $("#file .largest");
+  const isNew = beforeSwap.fileScroll === undefined;
+  file.scrollTop = beforeSwap.fileScroll ?? 0;
+  if (!row) return;
+  const offset = row.offsetTop - file.scrollTop;
+  const isHidden = offset < 20 || offset > file.clientHeight - 24;
+  if (isNew || (isHidden && row.matches(".selected"))) file.scrollTop += offset - file.clientHeight / 4;
+}
+
 function arrange() {
+  if ($("#file")) placeFile($("#file"));
   const width = root.clientWidth;
   for (const panel of all("[data-narrow-closed]")) panel.open = width >= 1100 || !!beforeSwap.openPanels?.includes(panel.className);
   const list = $("#step-list");
@@ -207,7 +222,8 @@ function arrange() {
 function afterSwap() {
   actions.dismiss();
   const staysInStepper = beforeSwap.scroll !== undefined && $("#step-list");
-  if (!staysInStepper && $("h1")?.textContent !== beforeSwap.heading) scrollTo(0, 0);
+  const staysInFile = beforeSwap.focus?.startsWith("line-");
+  if (!staysInStepper && !staysInFile && $("h1")?.textContent !== beforeSwap.heading) scrollTo(0, 0);
   arrange();
   document.getElementById(beforeSwap.focus)?.focus({ preventScroll: true });
   announce($("h1")?.textContent ?? "");

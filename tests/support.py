@@ -84,7 +84,7 @@ def run(source, after=None, **options):
 
 def scheduled(source, compiler, policy=LLVM_22, **options):
     """Every function, analysed in the order that a compiler gives it."""
-    return analyze_upload(source, Options(policy=policy, **options), compiler=compiler).functions()
+    return analyze_upload(source, Options(policy=policy, **options), compilers=[compiler]).functions()
 
 
 def codes(function, severity=None):

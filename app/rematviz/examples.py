@@ -45,7 +45,7 @@ def recorded_toolchain(source: Path) -> Toolchain:
 
 EXAMPLES = {
     "source": Example(
-        "A HIP kernel holds 78 VGPRs of addresses across its loop",
+        "A HIP kernel holds addresses across its loop",
         "gfx90a",
         "lbm.hip",
         Options(target="gfx90a", policy="llvm-22"),

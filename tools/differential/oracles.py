@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from rematviz.compilers.process import Llc
+from rematviz.compilers.llc import Llc
 from rematviz_engine import Analysis, Options, analyze
 from rematviz_engine.pipeline.upload import analyze_upload
+from rematviz_engine.toolchain.compiler import CompilerError, CompileTarget
 from tools.differential import decisions
 from tools.differential.cases import Answer, Case, Facts
 from tools.differential.generator import generate
@@ -42,7 +43,7 @@ def engine_pressure(answer: Answer, options: Options) -> Facts:
     return {"pressure": [[row["sgpr"], max(row["arch_vgpr"], row["agpr"])] for row in function["pressure"]]}
 
 
-@dataclass
+@dataclass(eq=False)
 class _Tape:
     """A compiler whose answers are recorded once and can be played back without it."""
 
@@ -50,20 +51,25 @@ class _Tape:
     llc: Llc | None = None
     version: str = _LLVM_22
 
-    def schedule(self, mir: str, triple: str, processor: str, features: str) -> str:
+    def schedule(self, mir: str, target: CompileTarget) -> str:
         if self.llc is None:
             return self.outputs.pop(0)
-        self.outputs.append(self.llc.schedule(mir, triple, processor, features))
+        self.outputs.append(self.llc.schedule(mir, target))
         return self.outputs[-1]
 
-    def compile(self, ir: str, triple: str, processor: str, features: str) -> str:
+    def finish(self, mir: str, target: CompileTarget) -> str:
+        raise CompilerError("this check ends with the scheduler")
+
+    def lower(self, ir: str | bytes, target: CompileTarget) -> str:
         raise NoAnswerError("this check takes MIR only")
+
+    compile = lower
 
 
 def llvm_22(llc: str, case: Case) -> Answer:
     """A release build has no log, so this takes its order at the stage's entry and the moves in its output."""
     tape = _Tape([], Llc((llc,), _LLVM_22))
-    analysis = analyze_upload(case.source, Options(policy="llvm-22"), compiler=tape)
+    analysis = analyze_upload(case.source, Options(policy="llvm-22"), compilers=[tape])
     function = _function(analysis, case.function)
     if not function["compiler"]:
         raise NoAnswerError(function["findings"][0]["message"])
@@ -74,7 +80,7 @@ def llvm_22(llc: str, case: Case) -> Answer:
 def engine_22(answer: Answer, options: Options) -> Facts:
     """A move that stays between the same two boundaries cannot be seen in the output, and is left out."""
     tape = _Tape(list(answer.facts["outputs"]))
-    function = _function(analyze_upload(answer.mir, options, compiler=tape), answer.function)
+    function = _function(analyze_upload(answer.mir, options, compilers=[tape]), answer.function)
     moved = function["moved"]
     if function["compiler"]:
         visible = {*answer.facts["moved"], *function["compiler"]["only_engine"]}

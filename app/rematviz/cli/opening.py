@@ -58,11 +58,11 @@ def open_in_browser(
 
 def _serves(port: int, analysis_id: str) -> bool:
     """Another program may listen there, or a server with another database."""
-    with suppress(OSError, http.client.HTTPException):
-        with closing(http.client.HTTPConnection(_HOST, port, timeout=_ANSWER_SECONDS)) as connection:
-            connection.request("GET", f"/api/v1/analyses/{analysis_id}")
-            response = connection.getresponse()
-            return response.status == 200 and response.read(100).startswith(f'{{"id":"{analysis_id}"'.encode())
+    connection = http.client.HTTPConnection(_HOST, port, timeout=_ANSWER_SECONDS)
+    with suppress(OSError, http.client.HTTPException), closing(connection):
+        connection.request("GET", f"/api/v1/analyses/{analysis_id}")
+        response = connection.getresponse()
+        return response.status == 200 and response.read(100).startswith(f'{{"id":"{analysis_id}"'.encode())
     return False
 
 

@@ -61,7 +61,7 @@ class Tool:
             raise CompilerLimitError(f"it needed more than {self.memory_mib:,} MiB")
         if status:
             raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
-        return output.decode(errors="replace")
+        return _without_folder(output.decode(errors="replace"), folder)
 
     def _wait_for(self, command: list[str], directory: str, log: int) -> tuple[int, bytes]:
         try:
@@ -89,6 +89,13 @@ class Tool:
     def _confine(self) -> None:
         cap_memory(self.memory_mib)
         die_with_parent()
+
+
+def _without_folder(output: str, folder: Path) -> str:
+    """Only where it names the module. In a string of the program, its length would matter."""
+    for opening in ("ModuleID = '", 'source_filename = "'):
+        output = output.replace(f"{opening}{folder}{os.sep}", opening)
+    return output
 
 
 def _kill_group(process: "subprocess.Popen[bytes]") -> None:

@@ -22,7 +22,7 @@ class Goal(NamedTuple):
     label: str
 
 
-class _Scale(NamedTuple):
+class Scale(NamedTuple):
     most: float  # the value at the chart's top
     limit: int | None  # the goal, if its line is drawn
 
@@ -125,7 +125,7 @@ def goal_of(summary: FunctionSummary, bank: BankKey) -> Goal | None:
     return Goal(budget[bank], f"{budget[bank]} = {meaning}")
 
 
-def _add_scale(chart: Chart, summary: FunctionSummary, bank: BankKey, highest: int) -> _Scale:
+def add_scale(chart: Chart, summary: FunctionSummary, bank: BankKey, highest: int) -> Scale:
     """Draws the axes, and the goal line unless it is so far up that it would flatten the data."""
     goal = goal_of(summary, bank)
     limit = goal.registers if goal and goal.registers <= 2.5 * highest else None
@@ -133,7 +133,7 @@ def _add_scale(chart: Chart, summary: FunctionSummary, bank: BankKey, highest: i
     chart.add_axes(most, _ticks(most))
     if limit is not None:
         chart.add_level("goal", limit / most)
-    return _Scale(most, limit)
+    return Scale(most, limit)
 
 
 def region_chart(function: StoredFunction, bank: BankKey) -> Chart:
@@ -141,7 +141,7 @@ def region_chart(function: StoredFunction, bank: BankKey) -> Chart:
     chart = Chart(640, 230)
     before = [region["before"][bank] for region in regions]
     after = [region["after"][bank] for region in regions]
-    scale = _add_scale(chart, function.summary, bank, max(*before, *after))
+    scale = add_scale(chart, function.summary, bank, max(*before, *after))
     if len(regions) <= MOST_BARS:
         _add_bars(chart, scale, regions, bank)
         return chart
@@ -155,7 +155,7 @@ def region_chart(function: StoredFunction, bank: BankKey) -> Chart:
     return chart
 
 
-def _add_bars(chart: Chart, scale: _Scale, regions: list[RegionInfo], bank: BankKey) -> None:
+def _add_bars(chart: Chart, scale: Scale, regions: list[RegionInfo], bank: BankKey) -> None:
     slot = (chart.right - chart.left) / len(regions)
     width = round(min(slot * 0.38, 28), 1)
     label_every = ceil(len(regions) / _MOST_REGION_LABELS)
@@ -250,7 +250,7 @@ def profile_chart(
     after: Sequence[int],
 ) -> Chart:
     chart = Chart(1360, 130, top=10)
-    scale = _add_scale(chart, summary, bank, max(*before, *after))
+    scale = add_scale(chart, summary, bank, max(*before, *after))
     chart.add_profile("profile-after", after, scale.most)
     chart.add_profile("profile-before", before, scale.most)
     return chart

@@ -4,6 +4,7 @@ import re
 from urllib.parse import quote, urlencode
 
 from rematviz.views.function import StoredFunction
+from rematviz_engine.facade.records import FileLine
 
 
 def destination(function: StoredFunction, query: str) -> str:
@@ -15,6 +16,8 @@ def destination(function: StoredFunction, query: str) -> str:
         if len(block["regions"]) == 1:
             return f"/regions/{block['regions'][0]}"
         return f"/source?row={block['row']}"
+    if in_source := _source_line(function, query):
+        return f"/code?{urlencode(in_source)}"
     if re.fullmatch(r"[rR][0-9]{1,9}", query):
         return f"/regions/{query[1:]}"
     line = re.fullmatch(r"(?:line *|:)?([0-9]{1,9})", query, re.I)
@@ -27,3 +30,11 @@ def destination(function: StoredFunction, query: str) -> str:
     if register := re.fullmatch(r"%([\w$~-]+)(?:[.:]\S*)?|(\$\w+|[0-9]+)", query):
         return f"/regs/{quote(register[1] or register[2], safe='~')}"
     return f"/steps/{function.summary['first_change'] or 1}?{urlencode({'q': query})}"
+
+
+def _source_line(function: StoredFunction, query: str) -> FileLine | None:
+    """`kernel.hip:29`, with or without the file's folders."""
+    found = re.fullmatch(r"(.+?):([0-9]{1,9})(:[0-9]+)?", query)
+    files = function.summary.get("source_files", ())
+    file = next((name for name in files if found and f"/{name}".endswith(f"/{found[1]}")), None)
+    return {"file": file, "line": int(found[2])} if found and file else None

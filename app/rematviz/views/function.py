@@ -1,8 +1,9 @@
 """One stored function, and the look-ups that its views share."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from math import floor
 from weakref import WeakKeyDictionary
 
 from typing_extensions import TypedDict
@@ -14,21 +15,33 @@ from rematviz_engine.facade.records import (
     BankKey,
     BlockInfo,
     Fate,
+    FileLine,
     FunctionRecord,
     Position,
     Reg,
     RegionInfo,
     RegisterRecord,
+    Row,
+    SourceMap,
     Timeline,
     counts,
     events,
 )
 
+_ROWS_AT_A_TIME = 32
+
 
 class Place(TypedDict):
+    """`line` is one of the MIR, and `source` one of the author's."""
+
     row: float
     line: int
     region: int | None
+    source: FileLine | None
+
+
+def source_of_row(row: Row | None) -> FileLine | None:
+    return {"file": row.source_file, "line": row.source_line} if row and row.source_file else None
 
 
 class _Indexes:
@@ -72,6 +85,19 @@ class StoredFunction:
             _Indexes(self.record),
         )
         self.path = f"/a/{analysis.id}/f/{key}"
+
+    @cached_property
+    def source_map(self) -> SourceMap:
+        return self.record.source_map
+
+    @property
+    def kept_state(self) -> int:
+        """What the stage leaves. After a rollback that is what it was given."""
+        return self.timeline.final if self.summary["outcome"] == "kept" else 0
+
+    @property
+    def kept_step(self) -> int:
+        return self.timeline.changing_steps[-1] if self.kept_state else 0
 
     @property
     def banks(self) -> list[BankKey]:
@@ -132,7 +158,28 @@ class StoredFunction:
             "row": position,
             "line": row.line if row else 0,
             "region": region["index"] if region else None,
+            "source": source_of_row(row),
         }
+
+    def is_debug(self, position: Position, states: Sequence[int]) -> bool:
+        rows = (self.timeline.row(position, state) for state in states)
+        return any(row and row.is_debug for row in rows)
+
+    def code_below(self, position: Position, states: Sequence[int]) -> Iterator[Position]:
+        """The rows of any of the states, less the debug instructions. Rows are read only as they are asked for."""
+        for first in range(max(floor(position), 0), len(self.record.rows), _ROWS_AT_A_TIME):
+            yield from (at for at in self._code_from(first, states) if at > position)
+
+    def code_above(self, position: Position, states: Sequence[int]) -> Iterator[Position]:
+        """Likewise, the nearest first."""
+        for first in range(floor(position) + 1 - _ROWS_AT_A_TIME, -_ROWS_AT_A_TIME, -_ROWS_AT_A_TIME):
+            yield from (at for at in reversed(self._code_from(first, states)) if at < position)
+
+    def _code_from(self, first: int, states: Sequence[int]) -> list[Position]:
+        stop = first + _ROWS_AT_A_TIME
+        return [
+            at for at in self.timeline.positions(first, stop, states) if at < stop and not self.is_debug(at, states)
+        ]
 
     def regions_of(self, positions: Iterable[Position]) -> set[int]:
         return {region["index"] for region in map(self.region_at, positions) if region}

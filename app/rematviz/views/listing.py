@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from math import ceil
 from typing import Literal
 
@@ -72,6 +72,7 @@ class ListingRow(TypedDict):
     row: float
     line: int
     source_line: int
+    source_file: str | None
     block: int
     region: int | None
     change: Change
@@ -133,27 +134,22 @@ def rows_around(
     foci: Sequence[Position],
     opened: Sequence[int],
 ) -> list[Position]:
-    """A few rows around each focus, and `MORE_ROWS` from each opened place."""
-    timeline = function.timeline
+    """A few rows around each focus, and `MORE_ROWS` from each opened place. A debug row shows only as a focus."""
     total = len(function.record.rows)
     states = (window.before, window.after)
+    shown = {at for at in foci if 0 <= at < total and any(function.timeline.row(at, state) for state in states)}
     if total <= _SHOWN_WHOLE:
-        return timeline.positions(0, total, states)
+        return sorted(shown.union(function.code_below(-1, states)))
     context = _context_rows(len(foci))
-    shown = set(foci)
     for focus in foci:
-        near = timeline.positions(focus - context, focus + context, states)
-        at = min(range(len(near)), key=lambda at: abs(near[at] - focus), default=0)
-        shown.update(near[max(at - context, 0) : at + context + 1])
+        shown.update(islice(function.code_above(focus, states), context))
+        shown.update(islice(function.code_below(focus, states), context))
     for first in opened:
-        shown.update(timeline.positions(first - 1, first + MORE_ROWS, states)[: 3 * MORE_ROWS])
-    in_function = (at for at in shown if 0 <= at < total)
-    shown = {at for at in in_function if any(timeline.row(at, state) for state in states)}
+        shown.update(islice(function.code_below(first - 1, states), MORE_ROWS))
     for above, below in pairwise([-1, *sorted(shown), total]):
-        if below - above <= _SMALLEST_FOLD:
-            between = timeline.positions(above, below, states)
-            if len(between) <= 2 * _SMALLEST_FOLD:
-                shown.update(between)
+        between = [at for at in islice(function.code_below(above, states), _SMALLEST_FOLD) if at < below]
+        if len(between) < _SMALLEST_FOLD:
+            shown.update(between)
     return sorted(shown)
 
 
@@ -204,6 +200,7 @@ class _Builder:
                     "row": position,
                     "line": row.line,
                     "source_line": row.source_line,
+                    "source_file": row.source_file or None,
                     "block": function.block_at(position)["number"],
                     "region": region["index"] if region else None,
                     "change": _change(old, new),
@@ -269,6 +266,8 @@ class _Builder:
 
     def _fold(self, above: Position, below: Position) -> Fold | None:
         if not self.window.has_folds or not (count := self._count(above, below)):
+            return None
+        if next(self.function.code_below(above, self.states), below) >= below:  # They are all debug instructions.
             return None
         change = self.timeline.even_change(above, below, *self.states)
 

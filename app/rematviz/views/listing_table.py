@@ -77,7 +77,8 @@ class TableRow:
     heading: RegionHeading | None
     css_class: str
     line: str
-    source_line: str
+    source_line: int
+    source_file: str | None  # Results of format 1 have lines alone.
     sides: list[SideCells]
     instructions: list[Instruction]  # two in a split table, else one
     liveness_after: list[Liveness]
@@ -91,6 +92,7 @@ class ListingTable:
     rows: list[TableRow]
     last_fold: FoldRow | None
     has_source: bool
+    own_file: str | None  # Its lines go by their numbers alone.
     is_two_sided: bool
     is_split: bool
 
@@ -148,6 +150,7 @@ class _Builder:
             rows=rows,
             last_fold=self._fold(self.listing["last_fold"]),
             has_source=any(row["source_line"] for row in self.listing["rows"]),
+            own_file=next(iter(self.function.summary.get("source_files", ())), None),
             is_two_sided=self.listing["two_sided"],
             is_split=self.is_split,
         )
@@ -173,7 +176,8 @@ class _Builder:
             heading=self._heading(row) if row["region"] != region_above else None,
             css_class=self._row_class(row),
             line="" if row["change"] == "added" else str(row["line"]),
-            source_line=str(row["source_line"] or ""),
+            source_line=row["source_line"],
+            source_file=row["source_file"],
             sides=[self._cells(row, side) for side in self.sides],
             instructions=self._both_sides(row) if self.is_split else [self._aligned(row)],
             liveness_after=row["after"]["liveness"],

@@ -48,9 +48,16 @@ def function_bar(function: StoredFunction) -> FunctionBar:
             Tab("Overview", ""),
             Tab("Steps", f"/steps/{function.summary['first_change'] or 1}"),
             Tab("Compare", "/compare"),
-            Tab("Source", "/source"),
+            *_source_tabs(function),
         ],
     )
+
+
+def _source_tabs(function: StoredFunction) -> list[Tab]:
+    """The source is the author's file where that is known, and otherwise the MIR."""
+    if function.summary.get("source_files"):
+        return [Tab("Source", "/code"), Tab("MIR", "/source")]
+    return [Tab("Source", "/source")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +72,7 @@ class RegionNavigation:
 def region_navigation(function: StoredFunction, view: RegionView) -> RegionNavigation:
     summary = function.summary
     peaks = view["peaks"]
-    last_change = function.timeline.changing_steps[-1] if summary["outcome"] == "kept" else 0
+    last_change = function.kept_step
     after_step = view["step"] or last_change
     return RegionNavigation(
         regions=neighbours(view["region"]["index"], range(len(summary["regions"]))),

@@ -7,46 +7,38 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from rematviz.views.function import Place, StoredFunction
+from rematviz.views.function import StoredFunction
+from rematviz.views.holdings import VariableShare, by_variable, take_census, variable_of
 from rematviz.views.listing import Listing, Window, build_listing
+from rematviz.views.live import LiveRegister, describe_live
 from rematviz_engine.facade.records import (
     BANK_KEYS,
     BankKey,
-    LaneMask,
+    FileLine,
+    Holding,
     OpcodeShare,
     Position,
     Reg,
     RegionInfo,
+    Source,
     bucket_maxima,
-    count_dwords,
 )
 from rematviz_engine.facade.sentences import region_message
 
 WINDOW_ROWS = 60
 PAGE = 40
+NO_NAME = "-"  # In a query, for the registers of no variable, or of no line.
 
 _ROWS_ABOVE = 8
 _BUCKETS = 600
 _MOST_PEAKS = 40
-_USES_SHOWN = 4
-
-
-class LiveRegister(TypedDict):
-    register: str
-    register_class: str
-    live: int
-    size: int
-    lanes: str
-    opcode: str
-    definition: Place | None
-    uses: list[Place]
-    use_count: int
-    fate: str
-    reason: str | None
 
 
 class RegionView(TypedDict):
-    """`row` is the selected instruction, and `live` one page of the registers that add up to `total` there."""
+    """`row` is the selected instruction, and `live` one page of the registers that add up to `total` there.
+
+    `by_source` and `by_variable` add up to it too. They are empty without debug information.
+    """
 
     region: RegionInfo
     message: str
@@ -59,6 +51,10 @@ class RegionView(TypedDict):
     live_count: int
     offset: int
     by_opcode: list[OpcodeShare]
+    by_source: list[Source]
+    by_variable: list[VariableShare]
+    held_across_loop: str
+    source: FileLine | None
     peaks: list[float]
     profile_before: list[int]
     profile_after: list[int]
@@ -76,6 +72,8 @@ class RegionQuery:
     opcode: str | None = None
     offset: int = 0
     pins: Sequence[str] = ()
+    source: str | None = None  # FILE:LINE
+    variable: str | None = None
 
 
 class _RowPage(NamedTuple):
@@ -86,23 +84,12 @@ class _RowPage(NamedTuple):
     later: Position | None
 
 
-class _LiveLanes(NamedTuple):
-    reg: Reg
-    lanes: LaneMask
-
-
-class _Census(NamedTuple):
-    shares: Counter[str]  # how many registers each opcode defines
-    listed: list[_LiveLanes]  # largest first
-
-
 def build_region(function: StoredFunction, index: int, query: RegionQuery) -> RegionView:
     region = function.region(index)
     timeline = function.timeline
     bank = query.bank or function.limiting_bank
     state = function.state_after(query.step)
-    final = timeline.final if function.summary["outcome"] == "kept" else 0
-    after = state or final
+    after = state or function.kept_state
     above, below = region["rows"]
     positions = [at for at in timeline.positions(above, below, (0, after)) if above < at < below]
     profiles = {each: _profile(function, positions, each, bank) for each in {0, after}}
@@ -115,11 +102,14 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     wanted = function.position_of_line(query.at, region) if query.at else query.row
     target = peaks[0] if wanted is None else wanted
     selected = min(present, key=lambda at: abs(positions[at] - target))
-    page = _page_of_rows(positions, selected)
+    listable = [at for at in positions if at == positions[selected] or not function.is_debug(at, (0, after))]
+    page = _page_of_rows(listable, listable.index(positions[selected]))
 
     window = Window(0, after, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
     window.track(function.find_registers(query.pins))
-    shares, listed = _who_is_live(function, positions[selected], state, bank, query.opcode)
+    census = take_census(function, positions[selected], state, bank)
+    listed = [holding for holding in census.holdings if _is_asked_for(function, holding.reg, query)]
+    place = function.place(positions[selected], state)
     on_page = listed[query.offset : query.offset + PAGE]
     return {
         "region": region,
@@ -127,12 +117,16 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
         "bank": bank,
         "step": query.step,
         "row": positions[selected],
-        "line": function.place(positions[selected], state)["line"],
-        "total": shares.total(),
-        "live": [_live(function, reg, lanes, state) for reg, lanes in on_page],
+        "line": place["line"],
+        "total": sum(holding.registers for holding in census.holdings),
+        "live": [describe_live(function, holding.reg, holding.lanes, state) for holding in on_page],
         "live_count": len(listed),
         "offset": query.offset,
-        "by_opcode": [{"opcode": opcode, "registers": count} for opcode, count in shares.most_common()],
+        "by_opcode": _by_opcode(function, census.holdings),
+        "by_source": census.sources,
+        "by_variable": by_variable(function, census.holdings),
+        "held_across_loop": census.sentence,
+        "source": place["source"],
         "peaks": peaks,
         "profile_before": bucket_maxima(profiles[0], _BUCKETS),
         "profile_after": bucket_maxima(profiles[after], _BUCKETS),
@@ -166,41 +160,18 @@ def _page_of_rows(positions: list[Position], selected: int) -> _RowPage:
     return _RowPage(positions[first:stop], earlier, later)
 
 
-def _who_is_live(
-    function: StoredFunction,
-    position: Position,
-    state: int,
-    bank: BankKey,
-    opcode: str | None,
-) -> _Census:
-    """With `opcode`, only the registers that it defines are listed."""
-    columns = function.record.index[0]
-    field = BANK_KEYS.index(bank)
+def _by_opcode(function: StoredFunction, holdings: Sequence[Holding]) -> list[OpcodeShare]:
+    opcodes = function.record.index[0].opcodes
     shares = Counter[str]()
-    listed = []
-    for reg, lanes in function.timeline.counted_at(position, state).items():
-        if columns.banks[reg] == field:
-            shares[columns.opcodes[reg]] += count_dwords(lanes)
-            if opcode in (None, columns.opcodes[reg]):
-                listed.append(_LiveLanes(reg, lanes))
-    listed.sort(key=lambda each: (-count_dwords(each.lanes), each.reg))
-    return _Census(shares, listed)
+    for holding in holdings:
+        shares[opcodes[holding.reg]] += holding.registers
+    return [{"opcode": opcode, "registers": count} for opcode, count in shares.most_common()]
 
 
-def _live(function: StoredFunction, reg: Reg, lanes: LaneMask, state: int) -> LiveRegister:
-    record = function.timeline.register(reg)
-    defs, uses = function.timeline.mentions(reg, state)
-    rejection = function.rejection_of(record)
-    return {
-        "register": record.name,
-        "register_class": record.register_class,
-        "live": count_dwords(lanes),
-        "size": count_dwords(record.lanes),
-        "lanes": f"{lanes:#x}",
-        "opcode": record.opcode,
-        "definition": function.place(defs[0], state) if defs else None,
-        "uses": [function.place(position, state) for position in uses[:_USES_SHOWN]],
-        "use_count": len(uses),
-        "fate": record.fate,
-        "reason": rejection.reason if rejection else None,
-    }
+def _is_asked_for(function: StoredFunction, reg: Reg, query: RegionQuery) -> bool:
+    line = function.source_map.line_of(reg)
+    return (
+        query.opcode in (None, function.record.index[0].opcodes[reg])
+        and query.variable in (None, variable_of(function, reg) or NO_NAME)
+        and query.source in (None, f"{line.file}:{line.line}" if line else NO_NAME)
+    )

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from rematviz.problems import not_found
 from rematviz.views.function import Place, StoredFunction
+from rematviz.views.holdings import RegisterSource, source_of
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
 from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
 from rematviz.views.step import LiveSegment, segments
@@ -29,6 +30,7 @@ from rematviz_engine.facade.records import (
 )
 from rematviz_engine.facade.sentences import (
     HeldAtPeak,
+    charge_sentence,
     physical_register_message,
     register_explanation,
     register_message,
@@ -60,6 +62,8 @@ class RegisterView(TypedDict):
     message: str
     explanation: str
     switch: str | None
+    source: RegisterSource | None
+    source_message: str
     origin: str | None
     copies: list[str]
     rules: list[RuleResult]
@@ -84,6 +88,8 @@ def _bare(register: str, fate: str, message: str) -> RegisterView:
         "message": message,
         "explanation": "",
         "switch": None,
+        "source": None,
+        "source_message": "",
         "origin": None,
         "copies": [],
         "rules": [],
@@ -130,6 +136,8 @@ def build_register(function: StoredFunction, name: str, opened: Sequence[int] = 
         "step": record.step or None,
         "explanation": register_explanation(timeline, record, using_regions, held),
         "switch": lifting_switch(function, rejection) if rejection else None,
+        "source": source_of(function, reg),
+        "source_message": charge_sentence(function.source_map, reg),
         "origin": f"%{timeline.register(record.origin).name}" if record.origin != NO_REG else None,
         "copies": [f"%{timeline.register(copy).name}" for copy in copies],
         "rules": _rules(function, record),

@@ -26,7 +26,7 @@ def listing_markdown(
     url: str | None,
 ) -> str:
     context = f"{summary['name']} on {summary['target']}, policy {policy_phrase(summary)}. {summary['order_note']}"
-    paragraphs = [f"**{markdown_text(sentences[0])}** {markdown_text(' '.join(sentences[1:]))}".strip()]
+    paragraphs = [f"**{markdown_text(sentences[0])}** {markdown_text(' '.join(filter(None, sentences[1:])))}".strip()]
     if listing and (lines := _diff(listing)):
         paragraphs.append(fenced(lines, "diff"))
     return "\n\n".join([*paragraphs, markdown_text(context)]) + "\n" + _link(url)

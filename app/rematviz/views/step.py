@@ -6,6 +6,7 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
+from rematviz.views.holdings import RegisterSource, source_of
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
 from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
 from rematviz_engine.facade.records import (
@@ -22,6 +23,7 @@ from rematviz_engine.facade.records import (
     events,
 )
 from rematviz_engine.facade.sentences import (
+    charge_sentence,
     cost_sentence,
     describe_step,
     disagreement_sentence,
@@ -59,6 +61,8 @@ class StepView(StepInfo):
     after: State
     why: str
     cost: str
+    source: RegisterSource | None
+    source_message: str
     rules: list[RuleResult]
     findings: list[Finding]
     previous_change: int | None
@@ -78,6 +82,11 @@ def build_step(function: StoredFunction, index: int, pins: Sequence[str] = (), o
     timeline = function.timeline
     window, foci = _frame(function, index, pins)
     changes = timeline.changing_steps
+    reg = (
+        event.register.reg
+        if isinstance(event, events.Rejected | events.Rematerialized | events.ScoreWentStale)
+        else None
+    )
     return {
         **describe_step(timeline, index),
         "message": step_message(function.summary, event),
@@ -86,6 +95,8 @@ def build_step(function: StoredFunction, index: int, pins: Sequence[str] = (), o
         "after": _state(function, window, window.after),
         "why": _why(function, event),
         "cost": cost_sentence(event) if isinstance(event, events.Rematerialized) else "",
+        "source": None if reg is None else source_of(function, reg),
+        "source_message": "" if reg is None else charge_sentence(function.source_map, reg),
         "rules": _rules(function, event),
         "findings": [finding for finding in function.summary["findings"] if finding.get("step") == index],
         "previous_change": changes[window.before - 1] if window.before else None,
@@ -142,6 +153,7 @@ def _show_change(function: StoredFunction, change: events.Change, window: Window
     if change.effect.peak_row is not None:
         window.peaks = [change.effect.peak_row]
     touched = sorted({*edit.removed, *(position for position, _ in edit.added)})
+    touched = [at for at in touched if not function.is_debug(at, (window.before, window.after))]
     at_each_end = _FOCI_OF_A_MOVE // 2 if moved else _FOCI_OF_A_ROLLBACK // 2
     if len(touched) <= 2 * at_each_end:
         return touched

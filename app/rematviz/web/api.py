@@ -13,12 +13,14 @@ from rematviz.jobs.request import AnalysisRequest
 from rematviz.jobs.runner import Job
 from rematviz.problems import Problem, not_found
 from rematviz.store.format import TargetRow
+from rematviz.views.code import CodeView, build_code
 from rematviz.views.comparison import Comparison, build_comparison
+from rematviz.views.phases import ListedPhase, PhaseView, build_phase, phase_text
 from rematviz.views.region import RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
 from rematviz.views.source import SourceView, build_source
 from rematviz.views.step import StepView, build_step
-from rematviz.web.parameters import Count, InRegion, Opened, Pins
+from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins
 from rematviz.web.responses import PROBLEM_TYPE, download, json_response
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import (
@@ -279,9 +281,29 @@ def get_register(services: Server, id: str, key: str, reg: str, open: Opened = (
 
 
 @router.get(f"{_FUNCTION}/source", response_model=SourceView)
-def get_source(services: Server, id: str, key: str, row: Count = 0) -> Response:
-    """A page of the function's instructions, with pressure before and after the stage."""
-    return json_response(build_source(services.function(id, key), row))
+def get_source(services: Server, id: str, key: str, row: Count = 0, debug: bool = True) -> Response:
+    """A page of the function's MIR, with pressure before and after the stage. `debug` is for debug instructions."""
+    return json_response(build_source(services.function(id, key), row, with_debug=debug))
+
+
+@router.get(f"{_FUNCTION}/code", response_model=CodeView)
+def get_code(services: Server, id: str, key: str, query: InCode) -> Response:
+    """A page of the author's file, with the registers that each line holds, and the pressure stacked by line."""
+    return json_response(build_code(services.function(id, key), query))
+
+
+@router.get(f"{_FUNCTION}/phases/{{name}}", response_model=PhaseView)
+def get_phase(
+    services: Server, id: str, key: str, name: ListedPhase, offset: Count | None = None, source: str | None = None
+) -> Response:
+    """A page of the code as given, as rescheduled or as assembly. With `source`, as FILE:LINE, only that line's."""
+    return json_response(build_phase(services.function(id, key), name, offset, source))
+
+
+@router.get(f"{_FUNCTION}/phases/{{name}}/text", response_class=Response, responses=_TEXT)
+def get_phase_text(services: Server, id: str, key: str, name: ListedPhase) -> Response:
+    """All of that listing. It is for reading: directives and debug instructions are left out."""
+    return download(phase_text(services.function(id, key), name), f"{key}.{name}.txt")
 
 
 @router.get(f"{_FUNCTION}/targets", response_model=TargetTable)

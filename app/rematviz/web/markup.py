@@ -16,6 +16,7 @@ from rematviz_engine.facade.sentences import references_of
 TRACK_WIDTH = 12
 ROW_HEIGHT = 20
 
+_METER_WIDTH = 64
 _OPCODE = re.compile(r"(?<![\w%$.@:])[A-Z][A-Z0-9]*_?\w*")
 _FOLDED = re.compile(r"(?:,? implicit \$(?:exec|mode))*(?:,? (?:debug-location|mmra) .*| ::.*| *)$")
 _GUTTER_LAYERS = ("live", "some", "use", "def")  # bottom to top
@@ -33,6 +34,28 @@ def register_link(base: str, name: str, text: str | None = None, marked: bool = 
     kind = "reg marked" if marked else "reg"
     path = name if name.isdigit() else quote(name, safe="~")
     return f'<a class="{kind}" href="{base}/regs/{path}">{html.escape(text or f"%{name}")}</a>'
+
+
+def code_path(file: str, line: int) -> str:
+    """Under a function's own."""
+    return f"/code?file={quote(file, safe='')}&line={line}"
+
+
+def source_link(base: str, file: str, line: int, words: str | None = None) -> Markup:
+    link = Markup('<a href="{0}{1}" data-source="{2}:{3}">{4}</a>')
+    return link.format(base, code_path(file, line), file, line, words or f"{file}:{line}")
+
+
+def short_source_link(base: str, file: str, line: int, own_file: str | None) -> Markup:
+    """A line of the function's own file goes by its number, and any other by its file's last name too."""
+    return source_link(base, file, line, str(line) if file == own_file else f"{file.rpartition('/')[2]}:{line}")
+
+
+def meter(count: int, across_loop: int, largest: int) -> Markup:
+    """A bar for a count of registers. Its solid part is held across the loop."""
+    whole, solid = (round(_METER_WIDTH * each / max(largest, 1), 1) for each in (count, across_loop))
+    bars = f'<rect x="0.5" y="0.5" width="{whole}" height="9"/><rect class="solid" width="{solid}" height="10"/>'
+    return Markup(f'<svg class="meter" width="{_METER_WIDTH + 1}" height="10" aria-hidden="true">{bars}</svg>')
 
 
 def link_register(name: str, base: str) -> Markup:
@@ -59,6 +82,9 @@ def _link(reference: Reference, text: str, base: str) -> str:
             return f'<a href="{base}/regions/{target}">{html.escape(words)}</a>'
         case "step":
             return f'<a href="{base}/steps/{target}">{html.escape(words)}</a>'
+        case "source":
+            file, _, line = target.rpartition(":")
+            return source_link(base, file, int(line), words)
         case "line":
             return f'<a href="{base}/find?q=line+{target}" hx-boost="false">{html.escape(words)}</a>'
 
@@ -96,6 +122,13 @@ def instruction_html(instruction: Instruction, base: str) -> Markup:
     folded = text[end:].strip()
     ending = f'<i title="{escape(folded)}"> …</i>' if folded else ""
     return Markup(_with_spans(text[:end], sorted(spans)) + ending)
+
+
+def plain_instruction(text: str) -> Markup:
+    """Of MIR whose registers are not the stage's, or of assembly."""
+    if not text.startswith(" ") and text.partition(" ;")[0].rstrip().endswith(":"):
+        return Markup("<b>{}</b>").format(text)
+    return escape(text.partition(" debug-location ")[0].rstrip(","))
 
 
 def _operand_spans(instruction: Instruction, text: str, base: str) -> list[_Span]:

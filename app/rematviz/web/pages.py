@@ -1,6 +1,6 @@
 """The pages that show an analysis."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
@@ -15,7 +15,6 @@ from rematviz.views.function_comparison import PAGE as COMPARISON_PAGE
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
 from rematviz.views.maps import function_map, region_map
 from rematviz.views.navigation import (
-    function_bar,
     match_pager,
     neighbours,
     outline_rows,
@@ -24,52 +23,24 @@ from rematviz.views.navigation import (
 from rematviz.views.overview import build_overview, functions_message
 from rematviz.views.paging import Pager
 from rematviz.views.region import PAGE as LIVE_PAGE
-from rematviz.views.region import build_region
+from rematviz.views.region import RegionQuery, RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
-from rematviz.views.source import build_source, row_span
 from rematviz.views.step import StepCard, StepView, build_step, step_card
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
 from rematviz.views.what_if import build_what_if
+from rematviz.web.function_page import FUNCTION, render_function
 from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.rendering import Address, render
-from rematviz.web.services import Server, services_of
+from rematviz.web.services import Server
+from rematviz.web.submissions import stored_choices
 from rematviz_engine.facade.records import BankKey
 
-_FUNCTION = "/a/{id}/f/{key}"
 _FUNCTIONS_PER_PAGE = 200
 
 View = Literal["aligned", "split"]
 Text = Annotated[str, Query(max_length=200)]
 
 router = APIRouter(include_in_schema=False)
-
-
-def _render(
-    request: Request,
-    function: StoredFunction,
-    template: str,
-    twin: str,
-    status: int = 200,
-    **context: Any,
-) -> Response:
-    root = services_of(request).settings.path_prefix
-    if function.summary["status"] != "analysed":
-        template = "unanalysed.html"
-        twin = ""
-    if twin and request.url.query:
-        twin += quote(f"?{request.url.query}", safe="?&=%+")
-    return render(
-        request,
-        template,
-        status,
-        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin}",
-        function=function,
-        analysis=function.analysis,
-        summary=function.summary,
-        bar=function_bar(function),
-        base=root + function.path,
-        **context,
-    )
 
 
 @router.get("/a/{id}")
@@ -93,11 +64,12 @@ def analysis_page(
         summary=analysis.timeline(0).record.summary,
         message=functions_message(briefs),
         briefs=briefs[pager.items],
+        has_builds=any(brief.get("built") for brief in briefs),
         pager=pager,
     )
 
 
-@router.get(_FUNCTION)
+@router.get(FUNCTION)
 def overview_page(
     request: Request,
     services: Server,
@@ -109,26 +81,27 @@ def overview_page(
     function = services.function(id, key)
     summary = function.summary
     bank = bank or function.limiting_bank
-    return _render(
+    return render_function(
         request,
         function,
         "overview.html",
         "",
         bank=bank,
+        fields=stored_choices(function.analysis.header),
         overview=build_overview(function, offset),
         graph=build_graph(summary, bank),
         markdown=review.overview_markdown(summary, Address(request).shared),
     )
 
 
-@router.get(f"{_FUNCTION}/steps")
+@router.get(f"{FUNCTION}/steps")
 def first_step(services: Server, id: str, key: str) -> Response:
     function = services.function(id, key)
     step = f"/steps/{function.summary['first_change'] or 1}" if function.summary["step_count"] else ""
     return services.redirect(function.path + step)
 
 
-@router.get(f"{_FUNCTION}/steps/{{index}}")
+@router.get(f"{FUNCTION}/steps/{{index}}")
 def step_page(
     request: Request,
     services: Server,
@@ -147,8 +120,8 @@ def step_page(
     card = step_card(function, index)
     steps = _steps_listed(function, index, q, reason, offset)
     findings = [finding["message"] for finding in step["findings"]]
-    sentences = [step["message"], *findings, step["why"], step["cost"]]
-    return _render(
+    sentences = [step["message"], *findings, step["why"], step["cost"], step["source_message"]]
+    return render_function(
         request,
         function,
         "step.html",
@@ -195,7 +168,7 @@ def _step_table(function: StoredFunction, step: StepView, card: StepCard, pins: 
     return build_table(function, step["listing"], options)
 
 
-@router.get(f"{_FUNCTION}/regions/{{index}}")
+@router.get(f"{FUNCTION}/regions/{{index}}")
 def region_page(
     request: Request,
     services: Server,
@@ -203,21 +176,21 @@ def region_page(
     key: str,
     index: int,
     query: InRegion,
-    group: Literal["opcode"] | None = None,
+    group: Literal["register", "line", "variable", "opcode"] | None = None,
 ) -> Response:
     function = services.function(id, key)
     view = build_region(function, index, query)
     shares = ", ".join(f"{share['registers']} from {share['opcode']}" for share in view["by_opcode"][:6])
-    sentences = [view["message"], f"Live at line {view['line']}: {shares or 'nothing'}."]
+    sentences = [view["message"], f"Live at line {view['line']}: {shares or 'nothing'}.", view["held_across_loop"]]
     navigation = region_navigation(function, view)
     options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view["row"])
-    return _render(
+    return render_function(
         request,
         function,
         "region.html",
         f"/regions/{index}",
         view=view,
-        grouped=bool(group),
+        group=group if group == "opcode" or (group and view["by_source"]) else _first_grouping(view, query),
         navigation=navigation,
         table=build_table(function, view["listing"], options),
         pager=Pager(view["offset"], LIVE_PAGE, view["live_count"]),
@@ -231,7 +204,12 @@ def region_page(
     )
 
 
-@router.get(f"{_FUNCTION}/regs/{{reg}}")
+def _first_grouping(view: RegionView, query: RegionQuery) -> str:
+    is_filtered = query.opcode or query.source or query.variable
+    return "line" if view["by_source"] and not is_filtered else "register"
+
+
+@router.get(f"{FUNCTION}/regs/{{reg}}")
 def register_page(
     request: Request,
     services: Server,
@@ -246,7 +224,7 @@ def register_page(
     except ProblemError as error:
         if error.problem["status"] != 404:
             raise
-        return _render(
+        return render_function(
             request,
             function,
             "absent_register.html",
@@ -255,8 +233,8 @@ def register_page(
             message=error.problem["detail"],
         )
     findings = [finding["message"] for finding in view["findings"]]
-    sentences = [view["message"], view["explanation"], *findings]
-    return _render(
+    sentences = [view["message"], view["explanation"], view["source_message"], *findings]
+    return render_function(
         request,
         function,
         "register.html",
@@ -291,36 +269,18 @@ def _register_table(
     return build_table(function, listing, options)
 
 
-@router.get(f"{_FUNCTION}/source")
-def source_page(request: Request, services: Server, id: str, key: str, row: Count = 0) -> Response:
-    function = services.function(id, key)
-    view = build_source(function, row)
-    pins = Address(request).values("pin")
-    options = TableOptions(after_step=function.summary["step_count"], pins=pins, is_whole=True)
-    table = build_table(function, view["listing"], options)
-    return _render(
-        request,
-        function,
-        "source.html",
-        "/source",
-        view=view,
-        table=table,
-        span=row_span(view),
-    )
-
-
-@router.get(f"{_FUNCTION}/find")
+@router.get(f"{FUNCTION}/find")
 def find(services: Server, id: str, key: str, q: Text = "") -> Response:
     function = services.function(id, key)
     return services.redirect(function.path + destination(function, q.strip()))
 
 
-@router.get(f"{_FUNCTION}/compare")
+@router.get(f"{FUNCTION}/compare")
 def choose_comparison(request: Request, services: Server, id: str, key: str) -> Response:
-    return _render(request, services.function(id, key), "choose_comparison.html", "")
+    return render_function(request, services.function(id, key), "choose_comparison.html", "")
 
 
-@router.get(f"{_FUNCTION}/targets")
+@router.get(f"{FUNCTION}/targets")
 def targets_page(request: Request, services: Server, id: str, key: str) -> Response:
     function = services.function(id, key)
     failure = None
@@ -330,7 +290,7 @@ def targets_page(request: Request, services: Server, id: str, key: str) -> Respo
         rows = None
         failure = error.problem["detail"]
     twin = "/targets" if rows else ""
-    return _render(request, function, "targets.html", twin, rows=rows, failure=failure)
+    return render_function(request, function, "targets.html", twin, rows=rows, failure=failure)
 
 
 @router.get("/compare/{a}/{b}")

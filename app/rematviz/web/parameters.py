@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
+from rematviz.views.code import CodeQuery
 from rematviz.views.region import RegionQuery
 from rematviz_engine.facade.records import BankKey
 
@@ -25,8 +26,24 @@ async def _region_query(
     opcode: str | None = None,
     offset: Count = 0,
     pin: Pins = (),
+    source: Annotated[str | None, Query(description="List only the registers of this FILE:LINE; - for none.")] = None,
+    variable: Annotated[str | None, Query(description="List only the registers of this variable; - for none.")] = None,
 ) -> RegionQuery:
-    return RegionQuery(bank, at, row, step, opcode, offset, pin)
+    return RegionQuery(bank, at, row, step, opcode, offset, pin, source, variable)
 
 
 InRegion = Annotated[RegionQuery, Depends(_region_query)]
+
+
+async def _code_query(
+    file: Annotated[str | None, Query(description="One of `source_files`. Default: the function's own.")] = None,
+    line: Annotated[int | None, Query(ge=1, le=_LARGEST, description="The line to select.")] = None,
+    row: Annotated[float | None, Query(ge=0, le=_LARGEST, description="Where to count. Default: the peak.")] = None,
+    bank: BankKey | None = None,
+    start: Annotated[int | None, Query(ge=1, le=_LARGEST, description="The first line to show.")] = None,
+    offset: Annotated[Count, Query(description="Into the selected line's instructions.")] = 0,
+) -> CodeQuery:
+    return CodeQuery(file, line, row, bank, start, offset)
+
+
+InCode = Annotated[CodeQuery, Depends(_code_query)]

@@ -1,6 +1,7 @@
 """Templates and static files: a whole page, or for htmx only the pane."""
 
 import hashlib
+import shlex
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from rematviz_engine.facade.catalog import (
     reasons,
     switches_needing,
 )
-from rematviz_engine.facade.running import MODEL_VERSION
+from rematviz_engine.facade.running import MODEL_VERSION, SCHEDULER_FLAGS
 from rematviz_engine.facade.sentences import BANK_NAMES, plural
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -53,6 +54,7 @@ environment.filters.update(
     short=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
     position=lambda value: f"{value:.17g}",
     plural=plural,
+    shell_words=shlex.join,
     linked=markup.link_references,
     register_link=markup.link_register,
     operands_linked=markup.link_operands,
@@ -71,6 +73,7 @@ environment.globals.update(
     POLICIES=POLICIES,
     PROCESSORS=PROCESSORS,
     REASONS=reasons(),
+    SCHEDULER_FLAGS=SCHEDULER_FLAGS,
     SWITCHES=SWITCH_MEANINGS,
 )
 

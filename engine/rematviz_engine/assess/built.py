@@ -37,16 +37,22 @@ def describe_build(assembled: Assembled, settings: Settings) -> Built:
 
 def _find_limit(assembled: Assembled, occupancy: int, settings: Settings) -> BuiltLimit | None:
     """None unless our formulas give the compiler's own occupancy from its own figures."""
-    lowest: Cap = list(caps(settings))[-1]
     cap = settings.limits.wave_cap
-    if occupancy == cap:
-        return {"resource": lowest, "next_waves": None, "vgprs_to_free": 0, "sgprs_to_free": 0}
     used = Pressure(assembled.sgprs, assembled.vgprs, assembled.agprs)
-    for release in (release_nearest(llvm_major(assembled.compiler)), *RELEASES):
-        subtarget = replace(settings.subtarget, release=release)
-        if occupancy < cap and subtarget.occupancy(used) == occupancy:
-            return _limit_by_registers(subtarget, used, occupancy, cap)
-    return None
+    releases = (release_nearest(llvm_major(assembled.compiler)), *RELEASES)
+    subtargets = [replace(settings.subtarget, release=release) for release in releases]
+    if occupancy == cap:
+        return _limit_by_cap(subtargets[0], used, cap, list(caps(settings))[-1])
+    agreeing = (each for each in subtargets if occupancy < cap and each.occupancy(used) == occupancy)
+    subtarget = next(agreeing, None)
+    return _limit_by_registers(subtarget, used, occupancy, cap) if subtarget else None
+
+
+def _limit_by_cap(subtarget: Subtarget, used: Pressure, waves: int, cap: Cap) -> BuiltLimit:
+    """With the registers to free, if they would stand in the way once the cap is lifted."""
+    if waves == subtarget.max_waves or subtarget.occupancy(used) > waves:
+        return {"resource": cap, "next_waves": None, "vgprs_to_free": 0, "sgprs_to_free": 0}
+    return {**_limit_by_registers(subtarget, used, waves, waves), "resource": cap, "next_waves": None}
 
 
 def _limit_by_registers(subtarget: Subtarget, used: Pressure, occupancy: int, cap: int) -> BuiltLimit:

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rematviz_engine.analysis.program import Program
+from rematviz_engine.analysis.regions import Region
 from rematviz_engine.assess.sources import Sources
-from rematviz_engine.mir.debug_info import DebugInfo, SourceLine
+from rematviz_engine.mir.debug_info import DebugInfo, SourceLine, SourceLocation
 from rematviz_engine.mir.machine_function import Position, Reg, position_of
 from rematviz_engine.record import schema
 from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Limiter
 from rematviz_engine.record.source_map import Holding, LoopExtent, by_source, line_json, loop_at
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import NO_LANES, count_dwords
+from rematviz_engine.target.lanes import NO_LANES, LaneMask
 
 _NEAREST_LOCATION = 40  # rows
 
@@ -38,9 +39,7 @@ def find_peak(stage: StageResult, limiter: Limiter, sources: Sources, debug: Deb
     region = max(program.regions, key=lambda each: (stage.pressures[each.place][bank], each.index == limiter["region"]))
     position = program.peaks[bank].peak_position(region)
     loop = loop_at(sources.loops, position)
-    nearby = program.between(position - 1, min(position + _NEAREST_LOCATION, region.below)) if debug.files else []
-    locations = (debug.location(row.text) for row in nearby if row.position >= position and not row.shape.is_debug)
-    location = next(filter(None, locations), None)
+    location = _location_near(program, position, region, debug) if debug.files else None
     return Peak(
         region=region.index,
         bank=bank,
@@ -51,14 +50,21 @@ def find_peak(stage: StageResult, limiter: Limiter, sources: Sources, debug: Deb
     )
 
 
+def _location_near(program: Program, position: Position, region: Region, debug: DebugInfo) -> SourceLocation | None:
+    """The row's own, else that of the nearest row of its region that has one."""
+    rows = program.between(region.above, region.below)
+    code = sorted((row for row in rows if not row.shape.is_debug), key=lambda row: abs(row.position - position))
+    return next(filter(None, (debug.location(row.text) for row in code[:_NEAREST_LOCATION])), None)
+
+
 def holdings_at(program: Program, position: Position, bank: Bank, loop: LoopExtent | None) -> list[Holding]:
     def crosses_loop(reg: Reg) -> bool:
         return loop is not None and loop.is_crossed(program.ranges[reg], map(position_of, program.defs[reg]))
 
-    return [Holding(reg, count, crosses_loop(reg)) for reg, count in _counted_at(program, position, bank) if count]
+    return [Holding(reg, lanes, crosses_loop(reg)) for reg, lanes in _counted_at(program, position, bank) if lanes]
 
 
-def _counted_at(program: Program, position: Position, bank: Bank) -> Iterator[tuple[Reg, int]]:
+def _counted_at(program: Program, position: Position, bank: Bank) -> Iterator[tuple[Reg, LaneMask]]:
     row = program.at(position)
     classes = program.registers.classes
     spanning = (reg for reg, live in enumerate(program.ranges) if live and live[0][0] < position <= live[-1][1])
@@ -66,7 +72,7 @@ def _counted_at(program: Program, position: Position, bank: Bank) -> Iterator[tu
     for reg in map(Reg, sorted({*spanning, *defined})):
         if classes[reg].bank is bank:
             written = row.def_lanes(reg) & classes[reg].lanes if row and reg in row.regs else NO_LANES
-            yield reg, count_dwords(program.lanes_before(reg, position) | written)
+            yield reg, program.lanes_before(reg, position) | written
 
 
 def peak_json(peak: Peak, sources: Sources) -> schema.Peak:

@@ -10,9 +10,11 @@ _LONGEST_NAME = 40
 
 def headline(result: FunctionResult, built: Built) -> str:
     name = _name(result, built)
-    figures = f"{_registers(built)} and {_scratch(built)} ({built['compiler']})"
+    compiler = built["compiler"]
+    by = f", as built by {compiler}" if "(" in compiler else f" ({compiler})"
+    figures = f"{_registers(built)} and {_scratch(built)}{by}"
     if built["occupancy"] is None:
-        return f"{name} is built with {figures}. It is no kernel, so it has no occupancy of its own."
+        return f"{name} comes out with {figures}. It is no kernel, so it has no occupancy of its own."
     is_a_bound = result.decision.shown.given.settings.dynamic_lds_bytes is None
     runs = f"{name} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built['occupancy'])} with {figures}."
     if callees := result.uncounted.undefined_callees:
@@ -38,7 +40,7 @@ def _registers(built: Built) -> str:
 
 def _scratch(built: Built) -> str:
     if built["has_dynamic_stack"]:
-        return f"at least {plural(built['scratch_bytes'], 'byte')} of scratch"
+        return "a stack in scratch whose size is known only at run time"
     return f"{plural(built['scratch_bytes'], 'byte')} of scratch" if built["scratch_bytes"] else "no scratch"
 
 
@@ -61,13 +63,14 @@ def _limit(built: Built) -> str:
         return ""
     if limit["resource"] == "hardware":
         return "The hardware allows no more waves."
-    if limit["resource"] in CAP_NAMES:
-        return f"More waves are ruled out by {CAP_NAMES[limit['resource']]}."
-    if built["vgpr_spills"]:  # Its count is then what it was allowed, not what it needs.
-        return ""
     to_free = {
         "vector register" if built["agprs"] else "VGPR": limit["vgprs_to_free"],
         "SGPR": limit["sgprs_to_free"],
     }
+    if limit["resource"] in CAP_NAMES:
+        also = ", and by its registers too" if any(to_free.values()) else ""
+        return f"More waves are ruled out by {CAP_NAMES[limit['resource']]}{also}."
+    if built["vgpr_spills"]:  # Its count is then what it was allowed, not what it needs.
+        return ""
     fewer = listed([plural(count, f"fewer {unit}") for unit, count in to_free.items() if count])
     return f"{limit['next_waves']} waves need {fewer}."

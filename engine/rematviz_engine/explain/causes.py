@@ -27,7 +27,7 @@ class _Wording(NamedTuple):
 
 
 _UNHOIST = (
-    "To have them recomputed on each trip, hide {root} from the optimizer at the top of the loop's body: "
+    "Hide {root} from the optimizer at the top of the loop's body, so that they are recomputed on each trip: "
     'asm volatile("" : "+{constraint}"({name}));'
 )
 _UNHOIST_IN_TRITON = (

@@ -28,7 +28,7 @@ def _peak(peak: Peak) -> Text:
         "Before allocation, the pressure peaks at {count} in {region}{at}.",
         count=plural(peak.count, bank_name(peak.bank)),
         region=region(peak.region),
-        at=say(", at {place}", place=place(peak.at)) if peak.at else "",
+        at=say(", near {place}", place=place(peak.at)) if peak.at else "",
     )
 
 
@@ -39,13 +39,19 @@ def _limiter(limiter: Limiter, peak: Peak) -> str:
         return f"Limited by {CAP_NAMES[limiter['resource']]}: this pressure alone would allow as many waves or more."
     to_free = {"VGPR": limiter["vgprs_to_free"], "SGPR": limiter["sgprs_to_free"]}
     return say(
-        "Limited by {bank}s in {region}, which peaks at {line}: {waves} waves need {fewer}.",
+        "Limited by {bank}s in {region}, which peaks {line}: {waves} waves need {fewer}.",
         bank=BANK_NAMES[limiter["bank"]],
         region=region(limiter["region"]),
-        line=place(peak.at) if peak.at and peak.region == limiter["region"] else line(limiter["line"]),
+        line=_place_of_peak(limiter, peak),
         waves=limiter["next_waves"],
         fewer=listed([plural(count, f"fewer {bank}") for bank, count in to_free.items() if count]),
     )
+
+
+def _place_of_peak(limiter: Limiter, peak: Peak) -> Text:
+    if peak.at and peak.region == limiter["region"]:
+        return join(["near", place(peak.at)])
+    return join(["at", line(limiter["line"])])
 
 
 def _obstacle(figures: Figures, obstacle: Obstacle) -> Text:

@@ -9,7 +9,7 @@ from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES
 
 def pressure_note(summary: FunctionSummary) -> str:
     if summary.get("built"):
-        return "Pressure counts live virtual registers before allocation; the first sentence has the final count."
+        return "Pressure counts live virtual registers before allocation; the verdict starts with the final count."
     return "Pressure counts live virtual registers before allocation, not the final register count."
 
 
@@ -41,7 +41,7 @@ def compiler_sentence(summary: FunctionSummary) -> str:
         compiler=name[0].upper() + name[1:],
         moved=say("moved {names}", names=register_list(compiler["moved"])) if compiler["moved"] else "kept no move",
         recorded=f" and records {waves_phrase(compiler['recorded'])}" if compiler["recorded"] else "",
-        reached=f"; its final order reaches {compiler['occupancy']}" if compiler["occupancy"] else "",
+        reached=f"; the pressure of its final order allows {compiler['occupancy']}" if compiler["occupancy"] else "",
         agreement="The same moves as" if compiler["agrees"] else "These are not the moves of",
         policy=summary["policy"],
     )

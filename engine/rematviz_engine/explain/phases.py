@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rematviz_engine.assess.result import FunctionResult, OrderSource
 from rematviz_engine.explain.built import spilled_phrase
-from rematviz_engine.explain.phrases import bank_name, plural
-from rematviz_engine.record.schema import Built, Phase, PhaseName, counts
+from rematviz_engine.explain.phrases import BANK_NAMES, bank_name, plural
+from rematviz_engine.record.schema import BankKey, Built, FunctionSummary, Phase, PhaseName, counts
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.toolchain.compiler import llvm_major
@@ -39,6 +39,15 @@ def describe_phases(result: FunctionResult) -> list[Phase]:
         phases.append({"name": name, "peak": counts(peak), "note": _note(result, name, before, peak, result.peak.bank)})
         before = peak
     return phases
+
+
+def phase_message(summary: FunctionSummary, phase: Phase, bank: BankKey) -> str:
+    count = plural(phase["peak"][bank], BANK_NAMES[bank])
+    if phase["name"] == "allocated" and summary["built"]:
+        return f"The assembly of {summary['built']['compiler']} uses {count}."
+    if phase["name"] == "given":
+        return f"As the scheduler is given it, the code peaks at {count}."
+    return f"Once {PHASE_LABELS[phase['name']]}, the code peaks at {count}."
 
 
 def _highest(pressures: Sequence[Pressure]) -> Pressure:
@@ -88,7 +97,7 @@ def _about_allocation(result: FunctionResult, built: Built, before: Pressure, af
         notes.append(f"The {change} more include VCC and the other reserved ones, and the kernel's inputs.")
     elif change > 0:
         notes.append(
-            f"The allocator needs {change} more than are live at once. The assembly does not say why: "
+            f"The allocator uses {plural(change, 'more ' + unit)} than the peak. The assembly does not say why: "
             "the usual causes are gaps around aligned tuples, and VGPRs that hold inputs or spilled SGPRs."
         )
     elif change < 0 and uncounted.halves > 1:

@@ -73,7 +73,7 @@ def _order_note(result: FunctionResult, compiler: str) -> str:
     if result.decision.decider is Decider.DIFFERENCE:
         return "These are the moves found between the two versions, shown in the order of the first."
     if result.order.source is OrderSource.COMPILER:
-        return f"This uses the order in which {compiler}'s scheduler hands the code to the stage."
+        return f"This uses the order in which the scheduler of {compiler} hands the code to the stage."
     if result.order.source is OrderSource.LOG:
         return "This uses the order that the log shows at the stage's entry."
     if result.order.is_final:

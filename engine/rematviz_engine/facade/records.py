@@ -1,7 +1,7 @@
 """To store a result, and to read it at any step."""
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before, lanes_between
-from rematviz_engine.mir.debug_info import SourceLine
+from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
 from rematviz_engine.mir.lexing import find_operands, fingerprint, mask_literals
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.amounts import excess_in_bank
@@ -29,6 +29,8 @@ from rematviz_engine.record.schema import (
     Occupancy,
     OpcodeShare,
     OutcomeKey,
+    Peak,
+    Phase,
     PhaseName,
     Reference,
     RegionInfo,
@@ -43,6 +45,7 @@ from rematviz_engine.record.source_map import (
     SourceMap,
     StackedPressure,
     by_source,
+    is_of_line,
     line_json,
     loop_at,
 )

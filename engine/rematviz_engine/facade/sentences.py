@@ -2,6 +2,7 @@
 
 from rematviz_engine.explain.built import spilled_phrase
 from rematviz_engine.explain.comparisons import comparison_message, differing_functions_message, file_message
+from rematviz_engine.explain.holders import held_across_loop_sentence, holders_sentence
 from rematviz_engine.explain.moves import cost_sentence, disagreement_sentence, live_ins_sentence, motive_sentence
 from rematviz_engine.explain.notes import (
     changed_switches,
@@ -10,9 +11,9 @@ from rematviz_engine.explain.notes import (
     pressure_note,
     unconfirmed_note,
 )
-from rematviz_engine.explain.phases import PHASE_LABELS
+from rematviz_engine.explain.phases import PHASE_LABELS, phase_message
 from rematviz_engine.explain.phrases import BANK_NAMES, listed, plural, register_list, waves_phrase
-from rematviz_engine.explain.regions import held_across_loop_sentence, region_message
+from rematviz_engine.explain.regions import region_message
 from rematviz_engine.explain.registers import (
     HeldAtPeak,
     charge_sentence,

@@ -230,7 +230,10 @@ class Source(TypedDict):
 
 
 class Peak(TypedDict):
-    """The fullest instruction after the stage. The counts of `sources` add up to `count`."""
+    """The fullest instruction after the stage. The counts of `sources` add up to `count`.
+
+    `at` is its line or, if it has none, that of the nearest instruction that has one.
+    """
 
     region: int
     bank: BankKey

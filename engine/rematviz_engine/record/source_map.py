@@ -13,6 +13,7 @@ from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record import schema
 from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.lanes import LaneMask, count_dwords
 
 NO_LOCATION = -1
 
@@ -84,6 +85,10 @@ class SourceMap(_Packed, frozen=True):
         index = self.charge(reg).location
         return None if index == NO_LOCATION else self.locations[index]
 
+    def location_of_row(self, row: int) -> SourceLocation | None:
+        index = self.of_rows[row] if self.of_rows else NO_LOCATION
+        return None if index == NO_LOCATION else self.locations[index]
+
     def line_of(self, reg: Reg) -> SourceLine | None:
         location = self.location_of(reg)
         return location.innermost if location else None
@@ -96,8 +101,12 @@ class Holding(NamedTuple):
     """One register's part in the pressure at an instruction."""
 
     reg: Reg
-    registers: int
+    lanes: LaneMask
     crosses_loop: bool
+
+    @property
+    def registers(self) -> int:
+        return count_dwords(self.lanes)
 
 
 def loop_at(loops: Iterable[LoopExtent], position: Position) -> LoopExtent | None:
@@ -136,3 +145,8 @@ def _describe(members: list[Holding], source_map: SourceMap, files: Sequence[Sou
 
 def line_json(line: SourceLine) -> schema.FileLine:
     return {"file": line.file, "line": line.line}
+
+
+def is_of_line(source: schema.Source, line: SourceLine) -> bool:
+    """Whether it is that line, or code that the line inlines."""
+    return (source["file"], source["line"]) == line or line_json(line) in source["inlined_at"]

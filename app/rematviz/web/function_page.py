@@ -1,0 +1,42 @@
+"""The frame of every page about one function."""
+
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import Request, Response
+
+from rematviz.views.function import StoredFunction
+from rematviz.views.navigation import function_bar
+from rematviz.web.rendering import render
+from rematviz.web.services import services_of
+
+FUNCTION = "/a/{id}/f/{key}"
+
+
+def render_function(
+    request: Request,
+    function: StoredFunction,
+    template: str,
+    twin: str,
+    status: int = 200,
+    **context: Any,
+) -> Response:
+    root = services_of(request).settings.path_prefix
+    if function.summary["status"] != "analysed":
+        template = "unanalysed.html"
+        twin = ""
+    if twin and request.url.query:
+        twin += quote(f"{'&' if '?' in twin else '?'}{request.url.query}", safe="?&=%+")
+    return render(
+        request,
+        template,
+        status,
+        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin}",
+        function=function,
+        analysis=function.analysis,
+        summary=function.summary,
+        bar=function_bar(function),
+        own_file=next(iter(function.summary.get("source_files", ())), None),
+        base=root + function.path,
+        **context,
+    )
