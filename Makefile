@@ -2,9 +2,10 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: run test lint benchmark mutants screenshots wheel-check
+.PHONY: run test lint benchmark mutants screenshots examples wheel-check triton
 
 run: .venv/.product
+	-$(BIN)/python -m tools.install_compiler
 	$(BIN)/rematviz serve --port $(PORT)
 
 test: .venv/.dev
@@ -24,6 +25,12 @@ mutants: .venv/.dev
 
 screenshots: .venv/.dev
 	$(BIN)/python -m tools.screenshots
+
+examples: .venv/.dev
+	$(BIN)/python -m tools.record_examples
+
+triton: .venv/.dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[triton]'
 
 wheel-check: .venv/.dev
 	$(BIN)/python -m tools.check_install

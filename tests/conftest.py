@@ -1,8 +1,12 @@
 import os
 import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 
 import pytest
 
+from tests.support import SOURCE
 from tools.browser import find_chromium, open_browser
 from tools.server import running_server
 
@@ -17,6 +21,26 @@ def require(found, what):
 @pytest.fixture(scope="session")
 def llc():
     return require(shutil.which("llc-22"), "llc-22 (Debian: llvm-22)")
+
+
+@pytest.fixture(scope="session")
+def clang(llc):
+    return require(shutil.which("clang-22"), "clang-22")
+
+
+@pytest.fixture(scope="session")
+def triton():
+    require(find_spec("triton"), "the extra `triton` (make triton)")
+
+
+@pytest.fixture(scope="session")
+def triton_cache(triton, tmp_path_factory):
+    """The folder that Triton leaves for data/source/softmax_rows.py. A copy of that file lies two levels above it."""
+    folder = tmp_path_factory.mktemp("triton")
+    script = shutil.copy(SOURCE / "softmax_rows.py", folder)
+    subprocess.run([sys.executable, script], env={**os.environ, "TRITON_CACHE_DIR": str(folder / "cache")}, check=True)
+    (kernel,) = folder.glob("cache/*/*.llir")
+    return kernel.parent
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """Inputs, and short ways to analyse them or wait for them."""
 
+import re
+import subprocess
 import textwrap
 import time
 from pathlib import Path
@@ -13,6 +15,8 @@ from rematviz_engine.pipeline.upload import analyze_upload
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
+SOURCE = DATA / "source"
+LBM = ROOT / "static" / "examples" / "lbm.hip"
 CORPUS = sorted(path.name.split(".")[0] for path in (DATA / "corpus").iterdir())
 CASES = [path.stem.partition("-")[2] for path in sorted((DATA / "cases").iterdir())]
 SMALL_CORPUS = [name for name in CORPUS if name not in ("mechanism_20k", "kinetics_100k")]
@@ -85,6 +89,16 @@ def run(source, after=None, **options):
 def scheduled(source, compiler, policy=LLVM_22, **options):
     """Every function, analysed in the order that a compiler gives it."""
     return analyze_upload(source, Options(policy=policy, **options), compilers=[compiler]).functions()
+
+
+def output_of(*command, text=None):
+    return subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+
+
+def stated_in(assembly):
+    """The figures in the comments after the first function, under the keys of `built`."""
+    keys = {"vgprs": "NumVgprs", "sgprs": "TotalNumSgprs", "scratch_bytes": "ScratchSize", "occupancy": "Occupancy"}
+    return {key: int(re.search(rf"; {name}: (\d+)", assembly)[1]) for key, name in keys.items()}
 
 
 def codes(function, severity=None):

@@ -2,11 +2,13 @@
 
     python -m tools.screenshots [--review FOLDER]
 
-With --review: every page of three kernels instead, wide and narrow, light and dark.
+With --review: every page of four kernels instead, wide and narrow, light and dark.
 """
 
 import argparse
 import tempfile
+import time
+from http import HTTPStatus
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -51,6 +53,24 @@ def pages_of(server: Server, file: Path) -> dict[str, str]:
     }
 
 
+def source_pages(server: Server) -> dict[str, str]:
+    """Of the bundled HIP kernel."""
+    analysis = server.client.get("/examples/source").headers["location"]
+    while server.client.get(analysis).status_code == HTTPStatus.ACCEPTED:
+        time.sleep(0.1)
+    page = f"{analysis}/f/lbm"
+    region = server.client.get(api_path(page)).json()["peak"]["region"]
+    return {
+        "kernel": page,
+        "file": f"{page}/code",
+        "line": f"{page}/code?line=50",
+        "by-line": f"{page}/regions/{region}",
+        "by-register": f"{page}/regions/{region}?group=register",
+        "given": f"{page}/phases/given",
+        "assembly": f"{page}/phases/allocated",
+    }
+
+
 def shoot(browser: Browser, url: str, file: Path, width: int = 1440, theme: Theme = "light") -> None:
     page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=theme)
     page.goto(url)
@@ -71,7 +91,8 @@ def main() -> None:
     ):
         if not review:
             pages = pages_of(server, DATA / "corpus" / "attn_fwd_d64.gfx942.mir.xz")
-            for name in ("overview", "step", "region", "register", "compare"):
+            pages |= source_pages(server)
+            for name in ("kernel", "line", "overview", "step", "region", "register", "compare"):
                 theme: Theme = "dark" if name == "region" else "light"
                 shoot(browser, server.url + pages[name], folder / f"{name}.png", theme=theme)
             return
@@ -85,9 +106,10 @@ def main() -> None:
                 "missing": "/a/0",
             }
         }
+        groups["lbm"] = source_pages(server)
         groups |= {Path(name).name.split(".")[0]: pages_of(server, DATA / name) for name in REVIEWED}
         for group, pages in groups.items():
-            for (name, path), width, theme in product(pages.items(), (1440, 390), THEMES):
+            for (name, path), width, theme in product(pages.items(), (1440, 1280, 390), THEMES):
                 shoot(browser, server.url + path, folder / f"{group}.{name}.{width}.{theme}.png", width, theme)
 
 

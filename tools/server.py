@@ -52,7 +52,7 @@ def api_path(page: str) -> str:
     return page.replace("/a/", "/api/v1/analyses/", 1).replace("/f/", "/functions/", 1)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
@@ -67,7 +67,7 @@ def running_server(
     **settings: object,
 ) -> Iterator[Server]:
     """`settings` become REMATVIZ_ variables; `prepare` runs in the new process before it starts."""
-    port = port or _free_port()
+    port = port or free_port()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("REMATVIZ_")}
     environment |= {f"REMATVIZ_{name.upper()}": str(value) for name, value in settings.items()}
     command = [*program, "serve", "--port", str(port), "--database", str(database)]

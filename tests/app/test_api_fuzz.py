@@ -29,7 +29,7 @@ def test_generated_requests(mode, server):
         @given(operation.as_strategy(generation_mode=mode), st.integers(0, 12))
         def ask(request, number):
             if number:
-                known = {**real, "index": number - 1, "reg": number - 1}
+                known = {**real, "index": number - 1, "reg": number - 1, "name": "allocated"}
                 request.path_parameters = {name: known[name] for name in request.path_parameters or {}}
             if number % 2 and isinstance(request.body, dict) and "source" in request.body:
                 request.body["source"] = case(CASES[number - 1])

@@ -1,14 +1,14 @@
 """Finding a compiler, and running it as a process within its caps."""
 
 import sys
-from importlib.util import find_spec
 
 import pytest
 
-from rematviz.compilers import discovery
-from rematviz.compilers.discovery import find_compiler
-from rematviz.compilers.process import Llc
-from tests.support import LLVM_24A, case, codes, form, message_of, scheduled
+from rematviz.compilers.discovery import find_llcs
+from rematviz.compilers.llc import Llc
+from rematviz_engine import Options
+from rematviz_engine.pipeline.upload import analyze_upload
+from tests.support import LLVM_24A, case, codes, form, kernel, message_of, scheduled
 
 
 def stand_in(program, **caps):
@@ -47,20 +47,37 @@ def test_the_same_compiler_succeeds_under_a_higher_memory_cap():
     assert function["order"] == "llc"
 
 
-def test_the_newest_llc_with_an_amdgpu_target_is_chosen(tmp_path, monkeypatch):
-    versions = {"llc": "19.1.0 amdgcn", "llc-21": "21.1.0 amdgcn", "llc-23": "23.0.0 x86-64"}
+def fake_llc(path, version):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\necho {version}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_every_llc_of_19_or_later_with_an_amdgpu_target_is_found(tmp_path, monkeypatch):
+    versions = {"llc": "14.0.6 amdgcn", "llc-19": "19.1.0 amdgcn", "llc-21": "21.1.0 amdgcn", "llc-23": "23.0.0 x86-64"}
     for name, version in versions.items():
-        program = tmp_path / name
-        program.write_text(f"#!/bin/sh\necho LLVM version {version}\n")
-        program.chmod(0o755)
+        fake_llc(tmp_path / name, f"LLVM version {version}")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert find_compiler(None).version == "LLVM 21.1.0"
+    assert [llc.version for llc in find_llcs() if "Triton" not in llc.version] == ["LLVM 21.1.0", "LLVM 19.1.0"]
 
 
-@pytest.mark.skipif(not find_spec("triton"), reason="needs the extra `triton`")
-def test_with_no_llc_the_llvm_in_triton_gives_the_order(monkeypatch):
-    monkeypatch.setattr(discovery, "_programs", list)
-    function = scheduled(form("stop-before"), find_compiler(None), policy=LLVM_24A)[0]
+def test_two_builds_of_one_version_are_told_apart(tmp_path):
+    paths = [fake_llc(tmp_path / name / "llc", "AMD LLVM version 24.0.0git amdgcn") for name in ("base", "patched")]
+    assert [llc.version for llc in find_llcs(paths)] == ["AMD LLVM 24.0.0git (base)", "AMD LLVM 24.0.0git (patched)"]
+
+
+def test_the_llvm_in_triton_gives_the_order_and_builds(triton):
+    function = scheduled(form("stop-before"), find_llcs()[-1], policy=LLVM_24A)[0]
     assert "Triton" in function["compiler"]["version"]
     assert function["order"] == "llc"
     assert sorted(function["compiler"]["moved"]) == ["%50", "%56", "%61"]
+    assert function["built"]["occupancy"] == 9
+
+
+@pytest.mark.parametrize(("name", "maker"), [("matmul", "Triton"), ("nbody", "LLVM 22")])
+def test_of_several_compilers_the_one_that_made_the_input_is_used(name, maker, llc, triton):
+    compilers = [*find_llcs([llc]), find_llcs()[-1]]
+    for order in (compilers, compilers[::-1]):
+        (function,) = analyze_upload(kernel(name), Options(), compilers=order).functions()
+        assert maker in function["built"]["compiler"]

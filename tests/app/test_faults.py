@@ -66,7 +66,7 @@ def test_identical_requests_run_once_and_a_full_queue_says_when_to_return(tmp_pa
         assert int(refused.headers["retry-after"]) > 0
         gate.open()
         assert poll(server, twin.headers["location"]).status_code == 200
-        assert len(gate.runs.read_text().split()) == 2  # one blocked run and one real
+        assert len(gate.runs.read_text().split()) == 3  # one blocked run, one real, and one to assembly
 
 
 def test_a_job_past_its_time_or_its_memory_is_stopped(tmp_path, gate):

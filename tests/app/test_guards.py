@@ -60,7 +60,8 @@ def test_another_site_cannot_drive_a_local_server(server):
 )
 def test_a_shared_server_runs_a_compiler_only_when_given_one(settings, searches, tmp_path, monkeypatch):
     asked = []
-    monkeypatch.setattr(app, "find_compiler", asked.append)
+    monkeypatch.setattr(app, "find_llcs", lambda paths, beside=(): asked.append(paths) or ())
+    monkeypatch.setattr(app, "find_clangs", lambda path, beside: ())
     store = Store(open_database(str(tmp_path / "db")))
     app.create_app(Settings(**settings), store)  # built, but never listening
     store.close()

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support import case, form, kernel, reported
+from tests.support import case, form, kernel, poll, reported
 
 PARTIAL = {"HX-Request-Type": "partial"}
 
@@ -15,8 +15,9 @@ def heading(response):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
+        ("source", "lbm runs at 2 waves/EU with 186 VGPRs and no scratch (clang 22.1.8)."),
         ("wave", "rises from 9 to 10"),
-        ("spill", "Spilling is reduced"),
+        ("spill", "spilling is reduced"),
         ("rollback", "rolled back"),
         ("regions", "rises from 9 to 10"),
         ("multi-def", "rises from 9 to 10"),
@@ -26,7 +27,7 @@ def heading(response):
     ],
 )
 def test_each_example_tells_its_story(name, words, server):
-    assert words in heading(server.client.get(f"/examples/{name}", follow_redirects=True))
+    assert words in heading(poll(server, server.client.get(f"/examples/{name}").headers["location"]))
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,6 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
             assert "S_ENDPGM" in server.client.get(f"{api_path(page)}/mir").text
         overview = server.client.get(f"/a/{analysis}/f/rollback").text
         assert '/regions/1">R1</a> stopped at' in overview
-        assert ("Re-run and compare" in overview) == (fixture.name == "format-1.db.xz")
+        assert "Re-run and compare" in overview
         assert "gfx1201" in server.client.get(f"/a/{analysis}/f/rollback/targets").text
         assert server.client.post(f"/api/v1/analyses/{analysis}/reruns", json={"policy": "proposed"}).status_code == 201

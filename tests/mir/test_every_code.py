@@ -12,6 +12,8 @@ from tests.mir.test_mir import FOLDER
 TESTED_IN_PYTHON = {
     "compiler-failed": "engine/toolchain/test_stand_in_compilers.py",
     "ir-replaced": "engine/toolchain/test_stand_in_compilers.py",
+    "not-built": "engine/toolchain/test_stand_in_compilers.py",
+    "undefined-callee": "engine/toolchain/test_built.py",
     "log-disagrees": "engine/toolchain/test_logs.py",
     "log-incomplete": "engine/toolchain/test_logs.py",
     "rollback-incomplete": "engine/checker/test_broken_mechanism.py",

@@ -17,6 +17,8 @@ from rematviz_engine.facade.running import MODEL_VERSION
 
 _LENGTHS = struct.Struct("<QQ")
 
+UNSEEN_BY_COMPILERS = ("policy", "goal", "already_scheduled", "enable", "disable", "force", "forbid")
+
 
 def options_from_json(stored: dict[str, Any]) -> Options:
     lists: dict[str, Any] = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
-from rematviz.store.format import FunctionBrief
+from rematviz.jobs.request import UNSEEN_BY_COMPILERS
+from rematviz.store.format import FunctionBrief, Header
 from rematviz.store.reader import StoredAnalysis
 from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import (
@@ -13,6 +14,8 @@ from rematviz.views.function_comparison import (
     first_differing_register,
 )
 from rematviz_engine.facade.sentences import comparison_message, differing_functions_message, policy_phrase
+
+_COMPILED_FORMS = ("hip", "opencl", "ir", "bitcode", "triton")
 
 
 class FunctionPair(TypedDict):
@@ -71,7 +74,8 @@ def build_comparison(
     offset: int = 0,
 ) -> Comparison:
     is_same_upload = a.header["source_digest"] == b.header["source_digest"]
-    pairs = _pair_functions(a.header["functions"], b.header["functions"], is_same_upload)
+    is_same_mir = is_same_upload and _what_made_the_mir(a.header) == _what_made_the_mir(b.header)
+    pairs = _pair_functions(a.header["functions"], b.header["functions"], is_same_mir)
     chosen = pairs[0] if len(pairs) == 1 else None
     if key:
         chosen = pairs[a.number_of(key)]
@@ -82,7 +86,7 @@ def build_comparison(
     message = differing_functions_message(differing, len(pairs))
     detail = None
     if chosen and _is_analysed(chosen["a"]) and _is_analysed(chosen["b"]):
-        detail = compare_functions(first, second, is_same_upload, offset)
+        detail = compare_functions(first, second, is_same_mir, offset)
         message = comparison_message(first.record, second.record, first_differing_register(detail))
     return {
         "a": a.id,
@@ -94,6 +98,15 @@ def build_comparison(
         "functions": sorted(pairs, key=lambda pair: not pair["differs"]),
         "function": detail,
     }
+
+
+def _what_made_the_mir(header: Header) -> object:
+    """Source and IR give other MIR, with other register names, under other settings or another compiler."""
+    if header["form"] not in _COMPILED_FORMS:
+        return None
+    seen = {name: value for name, value in header["options"].items() if value and name not in UNSEEN_BY_COMPILERS}
+    compilers = header["compiler"], header.get("chosen_compiler")
+    return seen, compilers, header.get("source_options"), header.get("includes_digest")
 
 
 def _function_or_first(analysis: StoredAnalysis, brief: FunctionBrief | None) -> StoredFunction:
@@ -117,14 +130,25 @@ def _label(function: StoredFunction) -> str:
         summary["target"],
         policy_phrase(summary),
         f"order {summary['order']}",
+        header.get("chosen_compiler"),
+        " ".join([*_clang_flags(header), *options.get("llc_flags", ())]),
     ]
     return ", ".join(filter(None, settings + by_hand))
+
+
+def _clang_flags(header: Header) -> list[str]:
+    return list(header.get("source_options", {}).get("flags", ()))
+
+
+def _scheduler(function: StoredFunction) -> str | None:
+    compiler = function.summary["compiler"]
+    return compiler["version"] if compiler and function.summary["order"] == "llc" else None
 
 
 def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> list[str]:
     ours = a.analysis.header["options"]
     theirs = b.analysis.header["options"]
-    changed = (name for name in ours if ours[name] != theirs.get(name))
+    changed = (name for name in ours if (ours[name] or None) != (theirs.get(name) or None))
     names = [name for name in changed if name not in ("target", "enable", "disable")]
     differences = {
         "upload": not is_same_upload,
@@ -132,6 +156,8 @@ def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> l
         **dict.fromkeys((name.replace("_", " ") for name in names), True),
         "switches": "policy" not in names and a.summary["switches"] != b.summary["switches"],
         "order": a.summary["order"] != b.summary["order"],
+        "compiler": len({_scheduler(a), _scheduler(b)} - {None}) > 1,
+        "clang flags": _clang_flags(a.analysis.header) != _clang_flags(b.analysis.header),
         "rematviz's model": a.analysis.header["model_version"] != b.analysis.header["model_version"],
     }
     return [name for name, differs in differences.items() if differs]
@@ -145,8 +171,13 @@ def _pair_functions(
     """All of `ours` first, in their order."""
 
     def gist(brief: FunctionBrief) -> object:
+        built = (
+            [figures["occupancy"], figures["vgprs"], figures["scratch_bytes"]]
+            if (figures := brief.get("built"))
+            else None
+        )
         moves = (brief["moved"], brief["verdict"]) if is_same_upload else len(brief["moved"])
-        return brief["outcome"], brief["occupancy"]["after"], brief["errors"], moves
+        return brief["outcome"], brief["occupancy"]["after"], brief["errors"], moves, built
 
     unpaired = {brief["key"]: brief for brief in theirs}
     is_one_each = len(ours) == len(theirs) == 1

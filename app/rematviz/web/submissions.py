@@ -16,7 +16,7 @@ from rematviz.compilers.clang import Language, SourceOptions, check_clang_flags
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.examples import EXAMPLES, WITHOUT_ROCM, recorded_toolchain
 from rematviz.inputs.archives import pack_files
-from rematviz.jobs.request import AnalysisRequest, source_options_from_json
+from rematviz.jobs.request import UNSEEN_BY_COMPILERS, AnalysisRequest, source_options_from_json
 from rematviz.problems import DISK_FULL, ProblemError, input_problem, is_disk_full, problem
 from rematviz.store.format import Header
 from rematviz.store.reader import StoredAnalysis
@@ -29,7 +29,6 @@ from rematviz_engine.facade.running import check_choices, check_scheduler_flags
 
 _LISTS = ("enable", "disable", "force", "forbid")
 _FLAGS = ("llc_flags", "clang_flags")
-_UNSEEN_BY_COMPILERS = ("policy", "goal", "already_scheduled", *_LISTS)
 _MOST_FIELDS = 200
 _MOST_FILES = 32
 
@@ -329,7 +328,7 @@ async def rerun_request(
 def _recording_for(asked: AnalysisRequest) -> Toolchain | None:
     """An example's, as long as only such settings have changed as no compiler sees."""
     for recorded in (example_request(name) for name, example in EXAMPLES.items() if example.is_source):
-        unseen = {name: getattr(recorded.options, name) for name in _UNSEEN_BY_COMPILERS}
+        unseen = {name: getattr(recorded.options, name) for name in UNSEEN_BY_COMPILERS}
         is_same_input = (asked.source, asked.source_options) == (recorded.source, recorded.source_options)
         if is_same_input and not asked.compiler and replace(asked.options, **unseen) == recorded.options:
             return recorded.toolchain

@@ -9,15 +9,14 @@ from rematviz_engine.analysis.live_range import lanes_after
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.peak import Peak, holdings_at
 from rematviz_engine.assess.roles import Roles
+from rematviz_engine.assess.roots import Root, find_root
 from rematviz_engine.assess.sources import Sources
 from rematviz_engine.mir.debug_info import SourceLine
-from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.record.source_map import Holding, LoopExtent
+from rematviz_engine.record.source_map import Holding
 from rematviz_engine.target.banks import Bank
 
 _FEWEST_WORTH_NAMING = 4
 _SMALLEST_SHARE = 0.08
-_MOST_ROOT_VISITS = 50_000
 
 
 class CauseKind(StrEnum):
@@ -33,6 +32,9 @@ class CauseKind(StrEnum):
     ADDRESSES = "addresses"
 
 
+_HOISTED = (CauseKind.HOISTED_ADDRESSES, CauseKind.HOISTED_VALUES, CauseKind.LOADED_BEFORE_LOOP)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cause:
     kind: CauseKind
@@ -43,7 +45,7 @@ class Cause:
     variables: Counter[str]  # likewise
     loop_start: SourceLine | None
     loads: int
-    root: str | None  # a variable that most of the hoisted ones are computed from
+    root: Root | None  # what most of the hoisted ones are computed from
 
 
 def find_causes(program: Program, peak: Peak, sources: Sources) -> list[Cause]:
@@ -62,7 +64,7 @@ def find_causes(program: Program, peak: Peak, sources: Sources) -> list[Cause]:
         for kind, members in groups.items():
             count = _total(members)
             if kind and count >= max(_FEWEST_WORTH_NAMING, _SMALLEST_SHARE * peak.count):
-                is_hoisted = kind in (CauseKind.HOISTED_ADDRESSES, CauseKind.HOISTED_VALUES)
+                is_hoisted = kind in _HOISTED
                 cause = Cause(
                     kind=kind,
                     bank=bank,
@@ -72,7 +74,7 @@ def find_causes(program: Program, peak: Peak, sources: Sources) -> list[Cause]:
                     variables=_by_variable(members, sources),
                     loop_start=peak.loop.start if peak.loop else None,
                     loads=sum(roles.latest_loads(member.reg, peak.position) for member in members),
-                    root=_common_root(program, members, peak.loop, sources) if is_hoisted and peak.loop else None,
+                    root=find_root(program, members, peak.loop, sources) if is_hoisted and peak.loop else None,
                 )
                 causes.append(cause)
     return sorted(causes, key=lambda cause: -cause.count)
@@ -115,32 +117,3 @@ def _by_variable(members: Sequence[Holding], sources: Sources) -> Counter[str]:
     for member in members:
         counts.update(dict.fromkeys(sources.map.charge(member.reg).variables[:1], member.registers))
     return counts
-
-
-def _common_root(program: Program, members: Sequence[Holding], loop: LoopExtent, sources: Sources) -> str | None:
-    """A variable of the same bank, declared above the loop, from which more than half are computed."""
-    if not loop.start or not sources.variables:
-        return None
-    classes = program.registers.classes
-    reach = Counter[str]()
-    budget = _MOST_ROOT_VISITS // len(members)
-    for member in members:
-        ancestors = [
-            each for each in _ancestors(program, member.reg, budget) if classes[each].bank is classes[member.reg].bank
-        ]
-        variables = (variable for each in ancestors for variable in sources.variables.get(each, ()))
-        names = {variable.name for variable in variables if variable.line < loop.start.line}
-        reach.update(dict.fromkeys(sorted(names), member.registers))
-    return next((name for name, count in reach.most_common(1) if 2 * count > _total(members)), None)
-
-
-def _ancestors(program: Program, reg: Reg, most: int) -> list[Reg]:
-    found = [reg]
-    seen = {reg}
-    for value in found:
-        inputs = {row.regs[slot] for row in program.defs[value] for slot, _ in row.shape.reads} - seen
-        found += sorted(inputs)
-        seen |= inputs
-        if len(found) > most:
-            break
-    return found[1:]

@@ -74,10 +74,10 @@ def _resource(bank: Bank) -> Resource:
 def _tightest_region(stage: StageResult, budget: Budget) -> Region:
     subtarget = stage.given.subtarget
 
-    def tightness(region: Region) -> tuple[int, int, int]:
+    def tightness(region: Region) -> tuple[int, int, int, int]:
         pressure = stage.pressures[region.place]
         vector_count = pressure.vector_count(subtarget.processor.unified)
-        return -subtarget.occupancy(pressure), budget.excess(pressure), vector_count
+        return -subtarget.occupancy(pressure), budget.excess(pressure), vector_count, -region.index
 
     return max(stage.program.regions, key=tightness)
 

@@ -22,6 +22,11 @@ def headline(result: FunctionResult, built: Built) -> str:
     return str(join([runs, _spills(built), _limit(built)]))
 
 
+def figures_phrase(built: Built) -> str:
+    waves = f", for {waves_phrase(built['occupancy'])}" if built["occupancy"] else ""
+    return f"{_registers(built)} and {_scratch(built)}{waves}"
+
+
 def _name(result: FunctionResult, built: Built) -> str:
     name = result.sources.name or result.decision.shown.program.function.name
     if len(name) <= _LONGEST_NAME and name.isprintable():

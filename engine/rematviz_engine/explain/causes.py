@@ -6,6 +6,8 @@ from typing import NamedTuple
 from rematviz_engine.assess.causes import Cause, CauseKind
 from rematviz_engine.assess.limiter import caps
 from rematviz_engine.assess.result import FunctionResult
+from rematviz_engine.assess.roots import Root
+from rematviz_engine.explain.built import spilled_phrase
 from rematviz_engine.explain.phrases import bank_name, listed, plural, waves_phrase
 from rematviz_engine.explain.source_lines import lines_phrase, loop_phrase
 from rematviz_engine.explain.text import references_of, say
@@ -28,26 +30,22 @@ class _Wording(NamedTuple):
 
 _UNHOIST = (
     "Hide {root} from the optimizer at the top of the loop's body, so that they are recomputed on each trip: "
-    'asm volatile("" : "+{constraint}"({name}));'
-)
-_UNHOIST_IN_TRITON = (
-    "Compute them inside the loop, and loop with tl.range(..., disable_licm=True) so that they stay there. "
-    "Smaller blocks, or more num_warps, also leave each thread fewer."
+    '__asm__ volatile("" : "+{constraint}"({name}));'
 )
 _SMALLER_TILE = "Smaller blocks, or more num_warps, leave each thread fewer."
 _WORDINGS = {
     CauseKind.HOISTED_ADDRESSES: _Wording(
-        "are addresses{lines}, computed before {loop} and held across it", "for", _UNHOIST, _UNHOIST_IN_TRITON
+        "are addresses{lines}, computed before {loop} and held across it", "for", _UNHOIST, _SMALLER_TILE
     ),
     CauseKind.HOISTED_VALUES: _Wording(
-        "are values{lines}, computed before {loop} and held across it", "for", _UNHOIST, _UNHOIST_IN_TRITON
+        "are values{lines}, computed before {loop} and held across it", "for", _UNHOIST, _SMALLER_TILE
     ),
     CauseKind.LOADED_BEFORE_LOOP: _Wording(
         "are loaded{lines} before {loop}, and held across it",
         "at",
-        "Load them inside the loop, or keep them in LDS. If it is the compiler that hoists the loads, hide their "
-        'pointer from it at the top of the loop\'s body: asm volatile("" : "+v"(pointer));',
-        f"Load them inside the loop. {_SMALLER_TILE}",
+        "Load them inside the loop, or keep them in LDS. If it is the compiler that hoists the loads, hide {root} "
+        'from it at the top of the loop\'s body: __asm__ volatile("" : "+{constraint}"({name}));',
+        _SMALLER_TILE,
     ),
     CauseKind.WAITING_FOR_LOOP: _Wording(
         "are values{lines} that are held across {loop}, which does not use them",
@@ -96,7 +94,16 @@ def describe_causes(result: FunctionResult) -> list[schema.Cause]:
     """A cap comes first, since no register freed can lift it."""
     own_file = next(iter(result.sources.map.files), "")
     held = [_describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]]
+    if _has_nothing_to_gain(result):
+        return [{**cause, "advice": ""} for cause in held]
     return [*_about_the_cap(result), *held]
+
+
+def _has_nothing_to_gain(result: FunctionResult) -> bool:
+    if built := result.built:
+        return bool(built["limit"] and built["limit"]["resource"] == "hardware" and not spilled_phrase(built))
+    limiter = result.figures["limiter"]
+    return bool(limiter and limiter["resource"] == "hardware" and not result.figures["spill_excess"][1])
 
 
 def _cause(kind: str, count: int, sentence: str, advice: str) -> schema.Cause:
@@ -115,11 +122,19 @@ def _describe(cause: Cause, own_file: str, is_from_triton: bool) -> schema.Cause
     share = f"All {cause.of}" if cause.count == cause.of else f"{cause.count} of the {cause.of}"
     sentence = say("{share} {bank}s at the peak {what}.", share=share, bank=bank_name(cause.bank), what=what)
     advice = (wording.triton_advice if is_from_triton else wording.advice).format(
-        root=cause.root or "a value that they are computed from",
-        name=cause.root or "value",
+        root=f"{cause.root.name} (line {cause.root.line.line})" if cause.root else "what they are computed from",
+        name=_operand(cause.root),
         constraint="s" if cause.bank is Bank.SGPR else "v",
     )
+    if cause.root and cause.root.has_members and not is_from_triton:
+        advice += f" Do so for each member of {cause.root.name}."
     return _cause(cause.kind.value, cause.count, sentence, advice)
+
+
+def _operand(root: Root | None) -> str:
+    if root is None:
+        return "value"
+    return f"{root.name}.member" if root.has_members else root.name
 
 
 def _lines(cause: Cause, preposition: str, own_file: str) -> str:

@@ -1,8 +1,10 @@
 """Sentences about several results at once: the functions of a file, or one function in two analyses."""
 
+from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.phrases import agreeing, plural, waves_phrase
 from rematviz_engine.explain.text import Text, join, register, say
 from rematviz_engine.record.function_record import FunctionRecord
+from rematviz_engine.record.schema import Built
 
 
 def file_message(*, functions: int, broken: int, changed: int, gaining: int) -> str:
@@ -22,7 +24,16 @@ def comparison_message(a: FunctionRecord, b: FunctionRecord, first_difference: s
         parting = say("They first disagree about {register}.", register=register(first_difference))
     else:
         parting = Text("They agree on every register.")
-    return join([*broken, _waves(a, b), _moves(a, b), _excess(a, b), parting])
+    builds = _builds(a.summary.get("built"), b.summary.get("built"))
+    waves = f"Before allocation: {_waves(a, b)}" if builds else _waves(a, b)
+    return join([*broken, builds, waves, _moves(a, b), _excess(a, b), parting])
+
+
+def _builds(a: Built | None, b: Built | None) -> str:
+    in_a, in_b = (built and figures_phrase(built) for built in (a, b))
+    if in_a and in_a == in_b:
+        return f"Both are built with {in_a}."
+    return " ".join(f"{name} is built with {figures}." for name, figures in (("A", in_a), ("B", in_b)) if figures)
 
 
 def _is_broken(record: FunctionRecord) -> bool:
@@ -53,4 +64,4 @@ def _what_it_does(record: FunctionRecord) -> str:
 def _excess(a: FunctionRecord, b: FunctionRecord) -> str:
     _, in_a = a.summary["spill_excess"]
     _, in_b = b.summary["spill_excess"]
-    return "" if in_a == in_b else f"The excess that spills is {in_a} in A and {in_b} in B."
+    return "" if in_a == in_b else f"The excess that may spill is {in_a} in A and {in_b} in B."

@@ -21,6 +21,8 @@ _LIBRARY_PATH = re.compile(
 )
 _DEEPEST_INLINING = 64
 
+KERNEL_TWIN = "__clang_ocl_kern_imp_"
+
 
 class SourceLine(NamedTuple):
     file: str
@@ -109,9 +111,17 @@ class DebugInfo:
             line = _number(fields.get("line"))
             if file and line:
                 yield SourceLine(file.name, line)
-            if "inlinedAt" not in fields:
+            if "inlinedAt" not in fields or self._is_body_of_kernel(fields.get("scope", "")):
                 return
             node = fields["inlinedAt"]
+
+    def _is_body_of_kernel(self, scope: str) -> bool:
+        """Clang makes an OpenCL kernel's body a function, and inlines it. The author wrote no such call."""
+        for _ in range(_DEEPEST_INLINING):
+            if not self._nodes.get(scope, "").startswith("!DILexicalBlock"):
+                break
+            scope = self._fields(scope).get("scope", "")
+        return KERNEL_TWIN in self._fields(scope).get("linkageName", "")
 
     def variable(self, instruction: str) -> Variable | None:
         """The author's variable whose value a `DBG_VALUE` finds in its register."""

@@ -6,6 +6,7 @@ from itertools import islice
 
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.explain.summary import Identity
+from rematviz_engine.mir.debug_info import KERNEL_TWIN
 from rematviz_engine.mir.forms import read_module
 from rematviz_engine.mir.source import FunctionSource, Module
 
@@ -13,8 +14,7 @@ MAX_INSTRUCTIONS = 1_000_000
 
 _LINES_PER_INSTRUCTION = 5  # A compiled kernel, with its IR and its list of registers, has three or four.
 _LONGEST_NAME = 80
-_TWIN = "__clang_ocl_kern_imp_"
-_TWIN_SYMBOL = re.compile(rf"@({_TWIN}\w+)")
+_TWIN_SYMBOL = re.compile(rf"@({KERNEL_TWIN}\w+)")
 
 
 def read_within_limits(text: str, max_instructions: int) -> Module:
@@ -53,7 +53,9 @@ def pair_with_later(module: Module, later: Module) -> None:
 def leave_out_kernel_twins(module: Module) -> None:
     """Clang gives each OpenCL kernel a callable twin. The author wrote none, and mostly nothing calls it."""
     called = {name for function in module.functions for line in function.body for name in _TWIN_SYMBOL.findall(line)}
-    module.functions = [each for each in module.functions if each.name in called or not each.name.startswith(_TWIN)]
+    module.functions = [
+        each for each in module.functions if each.name in called or not each.name.startswith(KERNEL_TWIN)
+    ]
 
 
 def select_functions(module: Module, name: str | None) -> dict[Identity, FunctionSource]:

@@ -18,6 +18,9 @@ from rematviz_engine.setup.function_settings import Settings
 _FIRST_FREE_GROUP = 900_000
 _OWN_KEYS = ("name", "registers", "body")
 _LIVE_IN = re.compile(r"(virtual-reg: *['\"]?%)([\w$-]+)")
+_REGISTER_ENTRY = re.compile(r"\{ *id: *(\d+), *class:([^{}]*)\}")
+_HINT = re.compile(r"preferred-register: *['\"]?(?:%(?P<virtual>[\w$-]+)|(?P<physical>\$\w+))")
+_FLAGS = re.compile(r"flags: *\[ *(\w[\w, ]*)\]")
 _IR_NAMES = re.compile(r"\bname: *[^,\s]+,|(debug-info-\w+:)\s*'[^']*'")
 _WAVE32_VCC = re.compile(r"(\bimplicit(?:-def)?(?: [a-z]+)* \$vcc)_lo\b")
 _TRAILER = re.compile(r",? (?:debug-location|debug-instr-number|mmra|pcsections) | ::| *$")
@@ -125,14 +128,33 @@ def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str]) -> s
     if settings.retargeted:
         dropped.append("occupancy")
     head = _with_lds(_without_keys(function.layout, dropped), settings.lds_bytes)
+    numbers = {name: reg for reg, name in enumerate(function.registers.names)}
     if "virtual-reg" in head:
-        numbers = {name: reg for reg, name in enumerate(function.registers.names)}
         head = _LIVE_IN.sub(lambda found: f"{found[1]}{numbers.get(found[2], found[2])}", head)
     if not keep_ir:
         head = _IR_NAMES.sub(lambda found: f"{found[1]} ''" if found[1] else "", head)
-    classes = enumerate(function.registers.classes)
-    listed = "".join(f"  - {{ id: {reg}, class: {each.name} }}\n" for reg, each in classes)
+    extras = _hints_and_flags(function.layout.head, numbers, unknown_keys)
+    classes = function.registers.classes
+    # LLVM numbers a hinted register where the hint stands, so the upload's own entries keep their order.
+    order = dict.fromkeys([*extras, *range(len(classes))])
+    listed = "".join(f"  - {{ id: {reg}, class: {classes[reg].name}{extras.get(reg, '')} }}\n" for reg in order)
     return f"---\nname: {json.dumps(function.name, ensure_ascii=False)}\n{head}registers:\n{listed}body: |\n"
+
+
+def _hints_and_flags(head: str, numbers: Mapping[str, int], unknown_keys: Collection[str]) -> dict[int, str]:
+    """What the list of registers tells the allocator, as more keys for each entry, in the list's order."""
+    extras = {}
+    for name, entry in _REGISTER_ENTRY.findall(head):
+        hint = _HINT.search(entry)
+        flags = _FLAGS.search(entry)
+        keys = ""
+        if hint and (hint["physical"] or hint["virtual"] in numbers):
+            keys += f", preferred-register: '{hint['physical'] or '%' + str(numbers[hint['virtual']])}'"
+        if flags and "flags" not in unknown_keys:
+            keys += f", flags: [ {flags[1].strip()} ]"
+        if name in numbers:
+            extras[numbers[name]] = keys
+    return extras
 
 
 def _without_keys(layout: Layout, dropped: Collection[str]) -> str:

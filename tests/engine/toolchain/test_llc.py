@@ -2,13 +2,13 @@
 
 import pytest
 
-from rematviz.compilers.discovery import find_compiler
+from rematviz.compilers.discovery import find_llcs
 from tests.support import LLVM_24B, POLY4_FORMS, SMALL_CORPUS, case, codes, form, kernel, message_of, scheduled
 
 
 @pytest.fixture(scope="module")
 def compiler(llc):
-    return find_compiler(llc)
+    return find_llcs([llc])[0]
 
 
 @pytest.mark.parametrize(("name", "given"), POLY4_FORMS)
@@ -48,7 +48,7 @@ def test_a_disagreement_is_marked(compiler):
 def test_overrides_reach_the_compiler(compiler):
     function = scheduled(form("stop-before"), compiler, lds=8192)[0]
     assert function["compiler"]["recorded"] == 2
-    assert codes(function) == ["retargeted"]
+    assert function["built"]["occupancy"] == 2
 
 
 def test_named_registers_keep_their_names(compiler):

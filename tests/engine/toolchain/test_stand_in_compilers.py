@@ -14,8 +14,11 @@ class StandIn:
     def __init__(self, edit):
         self.edit = edit
 
-    def schedule(self, text, triple, processor, features):
+    def schedule(self, text, target):
         return self.edit(text)
+
+    def finish(self, text, target):
+        raise CompilerError("ran out of registers")
 
 
 def refuse(text):
@@ -92,3 +95,9 @@ def test_a_move_that_no_output_could_show_is_no_disagreement():
     function = scheduled(source, StandIn(lambda text: text))[0]
     assert function["moved"] == ["%0"]
     assert function["compiler"]["agrees"]
+
+
+def test_a_compiler_that_cannot_finish_still_gives_the_order():
+    function = scheduled(case("occupancy-gain"), StandIn(lambda text: text))[0]
+    assert (function["order"], function["built"]) == ("llc", None)
+    assert "ran out of registers" in message_of(function, "not-built")
