@@ -20,12 +20,17 @@ INPUT_FOLDER = "<input>"  # In an argument, this stands for the folder that hold
 
 _MESSAGE_BYTES = 65_536
 _MESSAGE_LENGTH = 400
+_PLACE_IN_INPUT = re.compile(r"input\.(?:mir|ll):(?P<line>\d{1,9}):(?P<column>\d{1,9}): .*\n?(?P<excerpt>.*)")
+_UNKNOWN_PROCESSOR = re.compile(r"'(\S+)' is not a recognized processor")
 
 
 class FailedProgramError(CompilerError):
     def __init__(self, gist: str, output: str) -> None:
         super().__init__(gist)
         self.output = output
+        if found := _PLACE_IN_INPUT.search(output):
+            self.place = int(found["line"]), int(found["column"])
+            self.excerpt = found["excerpt"].strip()
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Tool:
             message = log.read(_MESSAGE_BYTES).decode(errors="replace").replace(f"{folder}{os.sep}", "")
         if "out of memory" in message or "bad_alloc" in message:
             raise CompilerLimitError(f"it needed more than {self.memory_mib:,} MiB")
+        if unknown := _UNKNOWN_PROCESSOR.search(message):  # llc only warns, and goes on with another.
+            raise CompilerError(f"it does not know the processor {unknown[1]}")
         if status:
             raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
         return _without_folder(output.decode(errors="replace"), folder)

@@ -30,7 +30,7 @@ ListedPhase = Literal["given", "rescheduled", "allocated"]
 class PhaseRow(TypedDict):
     """A label has no `pressure`, and neither has assembly."""
 
-    row: int
+    number: int
     text: str
     source: FileLine | None
     pressure: Counts | None
@@ -99,7 +99,7 @@ def build_phase(function: StoredFunction, name: ListedPhase, offset: int | None,
     def describe(row: int) -> PhaseRow:
         line = lines[row]
         return {
-            "row": row,
+            "number": row + 1,
             "text": line.text,
             "source": line_json(line.source) if line.source else None,
             "pressure": counts(line.pressure) if line.pressure else None,

@@ -128,8 +128,9 @@ def _add_loops(chart: Chart, function: StoredFunction, rows: Sequence[float]) ->
         left = chart.x(bisect_left(rows, loop.spans[0][0]) / len(rows))
         right = chart.x(bisect_left(rows, loop.spans[-1][1]) / len(rows))
         chart.add_path("loop", f"M{left} {chart.bottom + 2}v10H{right}v-10")
-        if right - left >= _LOOP_LABEL_WIDTH:
-            text = f"loop at line {loop.start.line}" if loop.start else "loop"
+        if right - left >= _LABEL_WIDTH:
+            has_room = right - left >= _LOOP_LABEL_WIDTH
+            text = f"loop at line {loop.start.line}" if loop.start and has_room else "loop"
             chart.labels.append(Label(round((left + right) / 2, 1), chart.baseline, text))
 
 

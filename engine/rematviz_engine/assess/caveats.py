@@ -34,6 +34,10 @@ def about_the_input(given: StageInput) -> Iterator[Finding]:
     release = given.subtarget.release
     if given.settings.retargeted:
         yield warnings.Retargeted(given.settings.retargeted)
+    if given.settings.unknown_features:
+        yield warnings.UnknownFeatures(given.settings.unknown_features)
+    if given.settings.unused_run_lines:
+        yield warnings.UnusedRunLines(given.settings.unused_run_lines)
     if unknown := unknown_opcodes(function, release):
         affected = sum(rows for shape, rows in function.shapes.items() if shape.opcode in unknown)
         yield warnings.UnknownOpcodes(release.major, unknown, affected)

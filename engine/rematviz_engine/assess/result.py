@@ -61,6 +61,7 @@ class Origin:
     ir: IrModule
     debug: DebugInfo
     read_file: ReadFile
+    is_compiled: bool  # to MIR, from what was uploaded
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +77,7 @@ class FunctionResult:
     causes: Sequence[Cause]
     uncounted: Uncounted
     is_from_triton: bool
+    is_compiled: bool
     warnings: Sequence[Finding]  # those found in assessing it
 
 
@@ -104,6 +106,7 @@ def assess(
         peak=peak,
         causes=find_causes(stage.program, peak, sources) if peak else [],
         uncounted=uncounted,
+        is_compiled=origin.is_compiled,
         is_from_triton=origin.ir.is_from_triton,
         warnings=[
             *_about_the_run(policy, decision),
@@ -138,7 +141,8 @@ def _about_the_run(policy: Policy, decision: Decision) -> Iterator[Finding]:
 
 
 def _about_the_compiler(policy: Policy, decision: Decision, compared: Agreement) -> Iterator[Finding]:
-    if policy.models_llvm:
+    # Two versions do not show the order that the stage received, on which the policy's moves depend.
+    if policy.models_llvm and decision.decider is not Decider.DIFFERENCE:
         yield from agreement.about_disagreement(compared, decision.own)
     is_replay = decision.decider is not Decider.POLICY
     if is_replay or (policy.models_llvm and compared.has_same_moves):

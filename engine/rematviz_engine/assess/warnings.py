@@ -36,6 +36,23 @@ class SsaForm(Finding):
 
 
 @dataclass(frozen=True)
+class EarlyDump(Finding):
+    code = "early-dump"
+
+
+@dataclass(frozen=True)
+class UnknownFeatures(Finding):
+    code = "unknown-feature"
+    features: Sequence[str]
+
+
+@dataclass(frozen=True)
+class UnusedRunLines(Finding):
+    code = "other-run-line"
+    flags: Sequence[str]
+
+
+@dataclass(frozen=True)
 class UndefinedRegisters(Finding):
     code = "undefined-register"
     registers: Sequence[str]

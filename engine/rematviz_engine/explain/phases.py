@@ -88,7 +88,9 @@ def _about_allocation(result: FunctionResult, built: Built, before: Pressure, af
     if spilled := spilled_phrase(built):
         notes.append(f"The allocator spills {spilled}.")
     if bank is Bank.ARCH_VGPR and change < 0 and after.agpr > before.agpr:
-        notes.append(f"It uses {plural(after.agpr - before.agpr, 'more AGPR')}, which can stand in for VGPRs.")
+        notes.append(
+            f"The allocator uses {plural(after.agpr - before.agpr, 'more AGPR')}, which can stand in for VGPRs."
+        )
     if change > 0 and uncounted.named.get(bank, 0) == after[bank]:
         notes.append(f"An instruction names {unit} {after[bank] - 1} outright, as inline asm does.")
     elif change > 0 and uncounted.calls:

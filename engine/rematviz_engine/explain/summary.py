@@ -24,6 +24,8 @@ from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StepFault
 from rematviz_engine.target.banks import Bank
 
+_COMPILED_NOTE = " MIR lines are those of what the compiler made from the upload."
+
 
 class Identity(NamedTuple):
     name: str
@@ -42,7 +44,7 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
         "verdict": str(sentence),
         "explanation": str(explanation),
         "order": result.order.source.value,
-        "order_note": _order_note(result, compiler),
+        "order_note": _order_note(result, compiler) + (_COMPILED_NOTE if result.is_compiled else ""),
         "decided_by": result.decision.decider.value,
         "compiler": _compiler(result.agreement, compiler) if result.agreement else None,
         "findings": _findings(result, compiler),
@@ -77,7 +79,7 @@ def _order_note(result: FunctionResult, compiler: str) -> str:
     if result.order.source is OrderSource.LOG:
         return "This uses the order that the log shows at the stage's entry."
     if result.order.is_final:
-        return "The input is marked as already scheduled, so this is the pressure of its final order."
+        return "The input is past the scheduler, so this is the pressure of its final order."
     return (
         "This uses the uploaded instruction order. LLVM's scheduler reorders the code before this stage, "
         "so a real compile can see other pressures and decide otherwise."

@@ -4,6 +4,7 @@ from typing import assert_never
 
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.warnings import LogDifference, Miscount
+from rematviz_engine.errors import suggest
 from rematviz_engine.explain.phrases import (
     UNIT_NAMES,
     agreeing,
@@ -18,6 +19,7 @@ from rematviz_engine.explain.text import Text, join, region, say
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
 from rematviz_engine.setup.function_settings import Retargeting, SettingName
+from rematviz_engine.target.features import known_features
 from rematviz_engine.toolchain.finishing import CalleesMissing, Refused, Unbuilt, Unreadable
 from rematviz_engine.toolchain.log import LogGap
 from rematviz_engine.toolchain.scheduling import FailedRun, Failure
@@ -73,6 +75,17 @@ def _about_the_input(warning: Finding) -> str:
                 "This MIR still has PHIs, a form that the stage never sees, so LLVM's figures will differ. "
                 f"Use: {STOP_BEFORE_SCHEDULER.replace('CPU', warning.processor)}"
             )
+        case warnings.EarlyDump():
+            return (
+                "This dump is from several passes above the scheduler, so the stage will see other code. "
+                "Use -print-before=machine-scheduler."
+            )
+        case warnings.UnknownFeatures():
+            hint = suggest(warning.features[0][1:], known_features())
+            return f"No LLVM that rematviz knows has the feature {listed(warning.features)}, so it has no effect here.{hint}"
+        case warnings.UnusedRunLines():
+            others = listed([f"({flags})" for flags in warning.flags])
+            return f"The first RUN line for this processor is used. For one with {others}, set those as options."
         case warnings.UndefinedRegisters():
             return say("Read but never defined, and so not counted: {names}.", names=register_list(warning.registers))
     return ""

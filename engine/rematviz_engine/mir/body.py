@@ -20,7 +20,7 @@ from rematviz_engine.mir.source import FunctionSource
 from rematviz_engine.mir.successors import SuccessorList, link_blocks
 from rematviz_engine.target.registers import RegisterClass, register_classes
 
-_LABEL = re.compile(r"bb\.(?P<number>\d{1,9})(?:\.[\w.$-]*|\.\"[^\"]*\")? *(?:\(.*\))? *: *$")
+_LABEL = re.compile(r"bb\.(?P<number>\d{1,9})(?:\.[^%=]*?)? *(?:\(.*\))? *: *$")
 _BLOCK_LISTS = ("successors:", "liveins:")
 _STRUCTURE = ("bb.", *_BLOCK_LISTS, "}")
 _COMMENT_MARKS = ";#"

@@ -5,8 +5,11 @@ These have no YAML, so each is given the least that makes it MIR.
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
+from rematviz_engine.mir.banners import Moment, moment_of
 from rematviz_engine.mir.pasted import FIRST_LABEL
 from rematviz_engine.mir.source import FunctionSource
 
@@ -14,51 +17,106 @@ LOG_START = "Before MISched:"
 DUMP_START = "# Machine code for function "
 DUMP_END = "# End machine code for function "
 
-_AFTER_SCHEDULER = "After Machine Instruction Scheduler"
 _SLOT_INDEX = re.compile(r"\d+B(?= )")
 _REGISTER_WITH_CLASS = re.compile(r"%(\d{1,9})(?:\.\w+)?:(\w+)")
+_FRAME_OBJECT = re.compile(
+    r" *fi#(-?\d{1,9}): (?:id=\d+ )?(?:size=(\d{1,10})|variable sized|dead)(?:, align=(\d{1,9}))?"
+)
+_SIGN_OF_AMDGPU = re.compile(r"\$(exec|[sva]gpr\d)|:(vgpr|sgpr|[sv]reg|av)_|\b(S_[A-Z_]{3,}|SI_RETURN)")
 
 
 class _Dump(NamedTuple):
     banner: str  # the line above it, which names the pass
-    source: FunctionSource
+    moment: Moment
+    is_ssa: bool
+    name: str
+    lines: range  # from its first line up to the next dump
 
 
 def read_dumps(text: str) -> list[FunctionSource]:
-    """Each function once, as the scheduler was given it."""
+    """Each build of each function, as the scheduler was given it. A host's functions are left out."""
     lines = text.split("\n")
     starts = [number for number, line in enumerate(lines) if line.startswith(DUMP_START)]
-    limits = [*starts[1:], len(lines)]
-    by_name: dict[str, list[_Dump]] = {}
-    for start, limit in zip(starts, limits, strict=False):
-        dump = _read_dump(lines, start, limit)
-        by_name.setdefault(dump.source.name, []).append(dump)
-    return [_before_scheduler(dumps) for dumps in by_name.values()]
+    dumps = [_find_dump(lines, range(*span)) for span in zip(starts, [*starts[1:], len(lines)], strict=False)]
+    for_amdgpu = [dump for dump in dumps if any(_SIGN_OF_AMDGPU.search(lines[at]) for at in _code_of(dump, lines))]
+    builds: list[list[_Dump]] = []
+    latest: dict[str, list[_Dump]] = {}
+    for dump in for_amdgpu or dumps:
+        if dump.name not in latest or _starts_another_build(dump, latest[dump.name]):
+            latest[dump.name] = []
+            builds.append(latest[dump.name])
+        latest[dump.name].append(dump)
+    return [_before_scheduler(build, lines) for build in builds]
 
 
-def _read_dump(lines: list[str], start: int, limit: int) -> _Dump:
-    """`limit` is where the next dump starts."""
-    end = next((at for at in range(start, limit) if lines[at].startswith(DUMP_END)), limit)
-    first = next((at for at in range(start, end) if FIRST_LABEL.match("\n" + lines[at])), end)
-    name = lines[start].removeprefix(DUMP_START).rpartition(":")[0] or "function"
-    source = wrap_body(name, lines[first:end], first + 1, numbered_by_llvm=True)
-    banner = lines[start - 1] if start else ""
-    if banner.startswith(LOG_START):
-        source.log = lines[end:limit]
-    return _Dump(banner, source)
+def _find_dump(lines: list[str], span: range) -> _Dump:
+    banner = lines[span.start - 1] if span.start else ""
+    name, _, properties = lines[span.start].removeprefix(DUMP_START).rpartition(":")
+    moment = Moment.LOG if banner.startswith(LOG_START) else moment_of(banner)
+    return _Dump(banner, moment, "IsSSA" in properties, name or "function", span)
 
 
-def _before_scheduler(dumps: list[_Dump]) -> FunctionSource:
-    """Where no banner tells, the first dump is taken as before, and the second as after."""
-    for dump in dumps:
-        if dump.source.log:
-            return dump.source
-    scheduled = (at for at, dump in enumerate(dumps) if _AFTER_SCHEDULER in dump.banner)
-    after = max(next(scheduled, 1), 1)
-    before = dumps[after - 1].source
-    if after < len(dumps):
-        before.after = dumps[after].source
+def _code_of(dump: _Dump, lines: list[str]) -> range:
+    end = next((at for at in dump.lines if lines[at].startswith(DUMP_END)), dump.lines.stop)
+    first = next((at for at in range(dump.lines.start, end) if FIRST_LABEL.match("\n" + lines[at])), end)
+    return range(first, end)
+
+
+def _starts_another_build(dump: _Dump, build: list[_Dump]) -> bool:
+    """A compile never returns to SSA, and schedules a function once."""
+    seen = {each.moment for each in build}
+    if dump.is_ssa:
+        return not build[-1].is_ssa or (dump.moment is not Moment.UNKNOWN and dump.banner == build[0].banner)
+    if dump.moment is Moment.AT_SCHEDULER:
+        return not seen.isdisjoint((Moment.AT_SCHEDULER, Moment.LOG, Moment.JUST_PAST))
+    if dump.moment is Moment.LOG:
+        return not seen.isdisjoint((Moment.LOG, Moment.JUST_PAST))
+    return dump.moment is not Moment.UNKNOWN and dump.banner == build[0].banner
+
+
+def _before_scheduler(build: list[_Dump], lines: list[str]) -> FunctionSource:
+    """The dump that its banner puts nearest above the scheduler, with the one just past it as its later version."""
+    moments = [dump.moment for dump in build]
+    if Moment.LOG in moments:
+        return _read_dump(build[moments.index(Moment.LOG)], lines)
+    if Moment.JUST_PAST in moments[1:] and moments[0] is not Moment.JUST_PAST:
+        after = moments.index(Moment.JUST_PAST)
+    elif set(moments) == {Moment.UNKNOWN}:
+        after = 1
+    else:
+        return _read_dump(_nearest(build), lines)
+    before = _read_dump(build[after - 1], lines)
+    before.is_past_the_stage = False  # Whatever its banner says, the scheduler came after it.
+    before.after = _read_dump(build[after], lines) if after < len(build) else None
     return before
+
+
+def _nearest(build: list[_Dump]) -> _Dump:
+    """The last one above the scheduler, or else the first below it."""
+    above = list(takewhile(lambda dump: not dump.moment.is_past, build))
+    exact = [dump for dump in above if dump.moment is Moment.AT_SCHEDULER]
+    return (exact or above or build[:1])[-1]
+
+
+def _read_dump(dump: _Dump, lines: list[str]) -> FunctionSource:
+    code = _code_of(dump, lines)
+    frame = "".join(_declare_frame(lines[dump.lines.start : code.start]))
+    source = wrap_body(dump.name, lines[code.start : code.stop], code.start + 1, numbered_by_llvm=True, frame=frame)
+    source.is_past_the_stage = dump.moment.is_past
+    source.is_early = dump.moment is Moment.EARLY
+    if dump.moment is Moment.LOG:
+        source.log = lines[code.stop : dump.lines.stop]
+    return source
+
+
+def _declare_frame(lines: list[str]) -> Iterator[str]:
+    """The lists `fixedStack:` and `stack:`. Fixed objects have negative indexes, and come first."""
+    objects = [found.groups() for found in map(_FRAME_OBJECT.match, lines) if found]
+    fixed = [each for each in objects if each[0].startswith("-")]
+    for key, members in (("fixedStack", fixed), ("stack", objects[len(fixed) :])):
+        yield f"{key}:\n" if members else ""
+        for number, (_, size, alignment) in enumerate(members):
+            yield f"  - {{ id: {number}, size: {size or 1}, alignment: {alignment or 1} }}\n"
 
 
 def wrap_body(
@@ -67,9 +125,10 @@ def wrap_body(
     first_line: int,
     *,
     numbered_by_llvm: bool,
+    frame: str = "",
 ) -> FunctionSource:
     body = [_move_slot_index(line) for line in body]
-    head = f"---\nname: {json.dumps(name)}\ntracksRegLiveness: true\n"
+    head = f"---\nname: {json.dumps(name)}\ntracksRegLiveness: true\n{frame}"
     if numbered_by_llvm:
         head += _declare_registers(body)
     head += "machineFunctionInfo:\n  isEntryFunction: true\nbody: |\n"

@@ -19,6 +19,7 @@ from rematviz_engine.mir.pasted import (
     normalize,
     remove_margin,
 )
+from rematviz_engine.mir.patches import added_mir
 from rematviz_engine.mir.run_lines import find_run_lines
 from rematviz_engine.mir.source import Module
 
@@ -36,6 +37,19 @@ _LONGEST_BODY_KEY = 200  # characters, where it is the upload's first line
 _IR_DEFINITION = re.compile(r"\n *define [^\n@]*@")
 _INSTRUCTION = re.compile(r"^ *(?:undef )?[%$][\w.:]+ = [A-Z]", re.M)
 _TARGET_CPU = re.compile(r'"target-cpu"="(\w+)"')
+_PATCH = re.compile(r"^[> ]*(diff --git |@@ -\d+(,\d+)? \+\d)", re.M)
+_RESULTS_OF_A_COMPILE = {
+    re.compile(r"\.amdgcn_target|\.amdhsa_kernel|^[ >]*(s_endpgm|s_waitcnt|[sv]_[a-z0-9_]+ +[sv][\[\d])", re.M): (
+        "This is assembly"
+    ),
+    re.compile(r"kernel-resource-usage|Occupancy \[waves/SIMD\]|^; (NumVgprs|Occupancy): ", re.M): (
+        "These are remarks on a kernel's resources"
+    ),
+}
+_WHAT_TO_UPLOAD = (
+    "Upload the kernel's source, its folder in Triton's cache, its LLVM IR (clang -S -emit-llvm), "
+    "or its MIR (clang -S -mllvm -stop-before=machine-scheduler)."
+)
 
 
 def read_module(upload: str) -> Module:
@@ -43,8 +57,12 @@ def read_module(upload: str) -> Module:
     check_line_length(text)
     code = inside_fences(text)
     margin = 0
+    patch = None if "\nbody:" in code or DUMP_START in code else added_mir(code)
     try:
-        if BODY_KEY.search(code):
+        if patch:
+            code, margin = patch
+            module = _read_any_form(code)
+        elif BODY_KEY.search(code):
             module = split_documents(code)
         else:
             code, margin = remove_margin(code)
@@ -54,7 +72,8 @@ def read_module(upload: str) -> Module:
         raise unread.locate(error) from None
     module.upload = text
     module.margin = margin
-    module.run_lines = find_run_lines(text)
+    module.run_lines = find_run_lines(code) if patch else []
+    module.run_lines = module.run_lines or find_run_lines(text)
     return module
 
 
@@ -110,6 +129,11 @@ def _explain_missing_function(text: str) -> InputError:
             f"from `{LOG_START}` on, or the MIR itself.",
             "log-without-function",
         )
+    for sign, what in _RESULTS_OF_A_COMPILE.items():
+        if sign.search(text) and not is_llvm_ir(text):
+            return InputError(f"{what}, from after registers are allocated. {_WHAT_TO_UPLOAD}", "no-function")
+    if _PATCH.search(text):
+        return InputError("This is a patch, and it adds no MIR. Upload the file as the patch leaves it.", "no-function")
     if is_llvm_ir(text):
         named = _TARGET_CPU.search(text)
         command = STOP_BEFORE_SCHEDULER.replace("CPU", named[1] if named else "CPU")

@@ -11,6 +11,8 @@ MAX_LINE_LENGTH = 1_000_000
 FIRST_LABEL = re.compile(r"\n(?P<margin>[ >]*)(?:\d+B +)?bb\.\d+[^\n]*:")
 _FUNCTION_START = re.compile(r"\n(?P<margin>[ >]*)(?:body *:|# Machine code for function )")
 
+_LABEL_IN_A_DIFF = re.compile(r"\n[ >]*\+ *bb\.\d")
+
 _TAB_WIDTH = 8
 _END_OF_FILE_MARK = "\x1a"
 _LOOKALIKES = {
@@ -77,7 +79,8 @@ def inside_fences(text: str) -> str:
         fences.append(len(lines) - 1)  # The last was never closed.
     kept = [""] * len(lines)
     for opening, closing in zip(fences[::2], fences[1::2], strict=True):
-        if FIRST_LABEL.search("\n".join(lines[opening:closing])):
+        fenced = "\n".join(lines[opening:closing])
+        if FIRST_LABEL.search(fenced) or _LABEL_IN_A_DIFF.search(fenced):
             kept[opening + 1 : closing] = lines[opening + 1 : closing]
     return "\n".join(kept) if any(kept) else text
 

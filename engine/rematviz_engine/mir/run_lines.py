@@ -8,36 +8,40 @@ _LONGEST_COMMAND = 20_000
 _TARGET_WITHIN = 2000  # A command's first target option comes within this many characters.
 _TARGET_OPTIONS = ("-mcpu", "-mtriple", "-march")
 _CONTINUATION = re.compile(r"\\ *\n[ >#;]*(?:RUN:)?")
-_FLAG = re.compile(r"\s-?(-[\w-]+(?:=\S*)?)")
+_COMMAND_SEPARATOR = re.compile(r"\|\|?|&&")
 _LLC_WITH_TARGET = re.compile(r"\bllc\b.* --?(?:mcpu|mtriple|march)\b")
+_TAKES_NEXT_WORD = "mcpu|mtriple|march|mattr|misched|amdgpu-sched-strategy"
+_FLAG = re.compile(rf"\s--?(?:({_TAKES_NEXT_WORD}) +|([\w-]+)(?:=|(?![\w-])))['\"]?((?:[\w.+,:-]*[\w+-])?)")
 
 
 def find_run_lines(text: str) -> list[RunLine]:
     """From the `llc` commands in RUN lines or, with none such, in the text around the code."""
-    commands = _llc_commands(text)
-    runs = [command for command in commands if "RUN:" in command]
-    return list(dict.fromkeys(map(_read_command, runs or commands)))
+    lines = _lines_with_llc(text)
+    directives = [line for line in lines if "RUN:" in line]
+    commands = (command for line in directives or lines for command in _COMMAND_SEPARATOR.split(line))
+    runs = (_read_command(command, bool(directives)) for command in commands if _names_a_target(command))
+    return list(dict.fromkeys(runs))
 
 
-def _llc_commands(text: str) -> list[str]:
+def _names_a_target(command: str) -> bool:
+    return "llc" in command and bool(_LLC_WITH_TARGET.search(command[:_TARGET_WITHIN]))
+
+
+def _lines_with_llc(text: str) -> list[str]:
     text = text[: text.rfind("llc") + _LONGEST_COMMAND]
     if not any(option in text for option in _TARGET_OPTIONS):
         return []
-    lines = _CONTINUATION.sub(" ", text).split("\n")
-    candidates = [line for line in lines if "llc" in line]
-    return [line for line in candidates if _LLC_WITH_TARGET.search(line[:_TARGET_WITHIN])]
+    return list(filter(_names_a_target, _CONTINUATION.sub(" ", text).split("\n")))
 
 
-def _read_command(command: str) -> RunLine:
+def _read_command(command: str, is_lit_directive: bool) -> RunLine:
+    """As in llc, every `-mattr` counts, and of any other option the last."""
+    options = [(spaced or name, value) for spaced, name, value in _FLAG.findall(command.partition("llc")[2])]
+    last = dict(options)
     return RunLine(
-        processor=_option("mcpu", command),
-        triple=_option("mtriple|march", command),
-        features=_option("mattr", command),
-        flags=tuple(_FLAG.findall(command.partition(" | ")[0])),
-        is_lit_directive="RUN:" in command,
+        processor=last.get("mcpu") or None,
+        triple=last.get("mtriple") or last.get("march") or None,
+        features=",".join(value for name, value in options if name == "mattr" and value) or None,
+        flags=tuple(f"-{name}={value}" if value else f"-{name}" for name, value in options),
+        is_lit_directive=is_lit_directive,
     )
-
-
-def _option(names: str, command: str) -> str | None:
-    found = re.search(rf"\s--?(?:{names})[= ]['\"]?([\w.+,:-]*[\w+-])", command)
-    return found[1] if found else None

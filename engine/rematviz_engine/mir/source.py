@@ -28,6 +28,8 @@ class FunctionSource:
     tail: str
     is_yaml: bool = True  # If not, `head` and `tail` are ours, and printing indents the body.
     numbered_by_llvm: bool = False  # a dump: register numbers are LLVM's own
+    is_past_the_stage: bool = False  # by its banner
+    is_early: bool = False  # likewise: several passes above the scheduler
     after: "FunctionSource | None" = None  # the same function in a later dump
     log: list[str] | None = None  # the scheduler's log for it
 
@@ -46,6 +48,7 @@ class Module:
     dynamic_lds_bytes: int | None = None  # where something beside the code says how much the launch adds
     upload: str = ""  # for error excerpts
     margin: int = 0  # columns of quoting or indentation that were removed
+    is_compiled: bool = False  # A compiler made it from the upload, so its lines are not the upload's.
 
     def locate(self, error: InputError) -> InputError:
         """Add the offending line, and make the column the upload's."""
@@ -53,4 +56,12 @@ class Module:
             error.column = (error.column or 1) + self.margin
             line = self.upload.split("\n", error.line)[error.line - 1]
             error.excerpt = line[: error.column + _EXCERPT_PAST_COLUMN]
+        return in_compiled_mir(error) if self.is_compiled else error
+
+
+def in_compiled_mir(error: InputError) -> InputError:
+    """Its line would be taken for one of the upload."""
+    if not error.line:
         return error
+    quoted = (error.excerpt or "").strip()[:_EXCERPT_PAST_COLUMN]
+    return InputError(f"The MIR that the compiler made could not be read. {error.message} At: {quoted}", error.code)

@@ -45,7 +45,7 @@ def ask_compilers(
 
 
 def _subject(task: Task) -> Subject:
-    return Subject(task.uploaded.program, task.uploaded.settings)
+    return Subject(task.uploaded.program, task.uploaded.settings, is_dump=not task.source.is_yaml)
 
 
 def _build_directly(direct: DirectBuild | Lowered, tasks: list[Task]) -> dict[Task, Build]:
@@ -81,7 +81,7 @@ def _as_built(task: Task, module: Module) -> Subject:
     if task.options.lds is None:
         return _subject(task)
     options = replace(task.options, lds=None)
-    return Subject(program, resolve_settings(module, program.function, options, task.policy.release))
+    return replace(_subject(task), settings=resolve_settings(module, program.function, options, task.policy.release))
 
 
 def _possible_callees(tasks: list[Task], module: Module) -> list[Subject]:

@@ -34,6 +34,8 @@ def analyze_function(identity: Identity, task: Task, work: CompilersWork, origin
     logged = read_decisions(task.source.log) if task.source.log else None
     difference = _difference(task.uploaded.program, task.later_version) if task.later_version else None
     order = _settle_order(task, attempt, logged)
+    if task.source.is_early:
+        order = replace(order, warnings=[warnings.EarlyDump(), *order.warnings])
     decision = _decide(task, order, logged, difference)
     outcome = _outcome_of_run(run, output, decision) if run and output else _outcome_of_replay(decision, difference)
     result = assess(task.policy, order, decision, outcome, work.build, origin)
@@ -47,7 +49,7 @@ def _settle_order(task: Task, attempt: Attempt | None, logged: LoggedStage | Non
         return _order_of_compiler(task, attempt)
     if isinstance(attempt, FailedRun):
         return Order(OrderSource.UPLOAD, task.uploaded, [warnings.CompilerFailed(attempt)])
-    return Order(OrderSource.UPLOAD, task.uploaded, is_final=task.options.already_scheduled)
+    return Order(OrderSource.UPLOAD, task.uploaded, is_final=task.is_past_the_stage)
 
 
 def _order_of_log(task: Task, log: list[str], logged: LoggedStage | None) -> Order:
@@ -74,7 +76,7 @@ def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Di
         own = policy.run(order.given)
         replayed = replay_log(logged, policy, own)
         return Decision(Decider.LOG, replayed, own, list(about_log(logged, replayed, own)))
-    own = _run_policy(policy, order, task.options.already_scheduled)
+    own = _run_policy(policy, order, task.is_past_the_stage)
     if difference:
         replayed = replay_difference(difference, policy, own)
         return Decision(Decider.DIFFERENCE, replayed, own, _about_unmatched(difference))

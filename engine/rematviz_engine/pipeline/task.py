@@ -29,9 +29,13 @@ class Task:
         return self.source.after if self.options.replay and not self.source.log else None
 
     @property
+    def is_past_the_stage(self) -> bool:
+        return self.options.already_scheduled or self.source.is_past_the_stage
+
+    @property
     def wants_compiler(self) -> bool:
         """No compiler knows a log's order better than the log, and none schedules PHIs."""
-        if self.source.log or self.later_version or self.options.already_scheduled:
+        if self.source.log or self.later_version or self.is_past_the_stage:
             return False
         return not any(shape.is_phi for shape in self.uploaded.program.function.shapes)
 
@@ -41,13 +45,15 @@ class Task:
         return {self.uploaded.program.registers.names[reg] for reg in (*what_if.force, *what_if.forbid)}
 
 
-def prepare_task(module: Module, source: FunctionSource, function: Function, options: Options, policy: Policy) -> Task:
+def prepare_task(
+    module: Module, key: str, source: FunctionSource, function: Function, options: Options, policy: Policy
+) -> Task:
     settings = _settings(module, source, function, options, policy)
     program = Program(function)
     processor = settings.subtarget.processor
     if options.goal and options.goal > processor.max_waves:
         raise InputError(f"{processor.name} runs at most {processor.max_waves} waves/EU.", "invalid-option")
-    what_if = WhatIf(options.goal, _find(program, options.force), frozenset(_find(program, options.forbid)))
+    what_if = WhatIf(options.goal, _find(program, key, options.force), frozenset(_find(program, key, options.forbid)))
     return Task(source, StageInput(program, program, settings, what_if=what_if), options, policy)
 
 
@@ -62,9 +68,10 @@ def _settings(module: Module, source: FunctionSource, function: Function, option
     return replace(with_hsa, sources={**with_hsa.sources, SettingName.TRIPLE: Sourced(_HSA_TRIPLE, Source.LOG)})
 
 
-def _find(program: Program, names: tuple[str, ...]) -> tuple[Reg, ...]:
-    """A name that this function lacks may belong to another of the upload."""
+def _find(program: Program, key: str, names: tuple[str, ...]) -> tuple[Reg, ...]:
+    """A name that this function lacks may belong to another of the upload. NAME@KEY is one function's only."""
     if not names:
         return ()
     defined = {name: Reg(reg) for reg, name in enumerate(program.registers.names) if program.defs[reg]}
-    return tuple(defined[name] for name in register_names(names) if name in defined)
+    own = (name.removesuffix(f"@{key}") for name in register_names(names))
+    return tuple(dict.fromkeys(defined[name] for name in own if name in defined))

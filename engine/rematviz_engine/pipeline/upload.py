@@ -1,6 +1,6 @@
 """Analyse every function of an upload. One that cannot be read does not hide the others."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,7 +12,7 @@ from rematviz_engine.explain.summary import Identity
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.forms import is_llvm_ir
-from rematviz_engine.mir.source import Module
+from rematviz_engine.mir.source import Module, in_compiled_mir
 from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
 from rematviz_engine.pipeline.function import analyze_function
 from rematviz_engine.pipeline.reading import (
@@ -82,7 +82,12 @@ def analyze_upload(
         source = lowered.mir
         options = replace(options, target=lowered.target.processor, llc_flags=lowered.target.flags)
     progress("reading")
-    module = read_within_limits(source, max_instructions)
+    is_compiled = bool(lowered) or provenance.is_from_source
+    try:
+        module = read_within_limits(source, max_instructions)
+    except InputError as error:
+        raise (in_compiled_mir(error) if is_compiled else error) from None
+    module.is_compiled = is_compiled
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
     module.dynamic_lds_bytes = provenance.dynamic_lds_bytes
@@ -114,7 +119,9 @@ class _Batch:
         self._options = options
         self._policy = policy
         self._progress = progress
-        self._origin = Origin(ir=module.ir, debug=DebugInfo(module.ir.text), read_file=cache(read_file))
+        self._origin = Origin(
+            ir=module.ir, debug=DebugInfo(module.ir.text), read_file=cache(read_file), is_compiled=module.is_compiled
+        )
         self._sources = select_functions(module, options.function)
         self._records: dict[Identity, FunctionRecord] = {}
         self._errors: dict[Identity, InputError] = {}
@@ -125,11 +132,17 @@ class _Batch:
             self._progress(f"parsing and liveness, function {number} of {len(self._sources)}")
             with self._failing_alone(identity):
                 function = parse_function(source)
+                if self._options.replay and not (source.after or source.log):
+                    raise InputError(
+                        "The later version lacks this function, so nothing was checked.", "not-the-same-function"
+                    )
                 if any(shape.mentions for shape in function.shapes):
-                    tasks[identity] = prepare_task(self._module, source, function, self._options, self._policy)
+                    tasks[identity] = prepare_task(
+                        self._module, identity.key, source, function, self._options, self._policy
+                    )
                 else:
                     self._records[identity] = allocated_record(identity, source, function, self._policy)
-        _check_hand_picked(self._options, tasks.values())
+        _check_hand_picked(self._options, tasks)
         return tasks
 
     def finish(self, tasks: Mapping[Identity, Task], work: Mapping[Task, CompilersWork]) -> list[FunctionRecord]:
@@ -159,8 +172,9 @@ class _Batch:
             self._records[identity] = failed_record(identity, self._sources[identity], error, self._policy)
 
 
-def _check_hand_picked(options: Options, tasks: Collection[Task]) -> None:
-    found = {name for task in tasks for name in task.hand_picked}
+def _check_hand_picked(options: Options, tasks: Mapping[Identity, Task]) -> None:
+    picked = [(name, identity.key) for identity, task in tasks.items() for name in task.hand_picked]
+    found = {spelled for name, key in picked for spelled in (name, f"{name}@{key}")}
     missing = [name for name in register_names((*options.force, *options.forbid)) if name not in found]
     if tasks and missing:
         message = f"No function defines %{missing[0][:80]}, so it cannot be forced or forbidden."

@@ -66,6 +66,8 @@ class Settings:
     has_latency_hint: bool  # memoryBound or waveLimiter
     retargeted: Sequence[Retargeting]
     sources: Mapping[SettingName, Sourced]
+    unknown_features: Sequence[str]  # of those that the user chose
+    unused_run_lines: Sequence[str]  # their flags
 
     @property
     def subtarget(self) -> Subtarget:

@@ -1,5 +1,6 @@
 """Which processor a function is analysed for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rematviz_engine.errors import InputError
@@ -7,7 +8,7 @@ from rematviz_engine.mir.ir import IrFunction
 from rematviz_engine.mir.source import Module, RunLine
 from rematviz_engine.setup.function_settings import Source, Sourced
 from rematviz_engine.setup.options import Options, parse_target
-from rematviz_engine.target.processors import PROCESSORS, Processor, processor_of_triple
+from rematviz_engine.target.processors import DEFAULT_PROCESSOR, PROCESSORS, Processor, processor_of_triple
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +26,13 @@ def choose_processor(module: Module, ir: IrFunction, options: Options) -> Proces
         for named in own:
             if canonical_name(named.value) == name:
                 return ProcessorChoice(PROCESSORS[name], named.source, features)
-        return ProcessorChoice(PROCESSORS[name], Source.CHOSEN, features, own[0].value if own else None)
-    if own:
+        replaced = next((named.value for named in own if named.source is not Source.ASSUMED), None)
+        return ProcessorChoice(PROCESSORS[name], Source.CHOSEN, features, replaced)
+    implied = processor_of_triple(options.triple or "")
+    if own and not (implied and own[0].source is Source.ASSUMED):
         name, features = parse_target(own[0].value)
         return ProcessorChoice(PROCESSORS[name], own[0].source, features)
-    if implied := processor_of_triple(options.triple or ""):
+    if implied:
         return ProcessorChoice(PROCESSORS[implied], Source.CHOSEN, [])
     raise InputError(
         "The input names no processor. Choose a target, such as gfx90a, and the work-group size if you know it.",
@@ -43,7 +46,19 @@ def _named_by_file(module: Module, ir: IrFunction) -> list[Sourced]:
         return [Sourced(name, Source.TARGET_CPU)]
     if name := processor_of_triple(module.ir.triple or ""):
         return [Sourced(name, Source.TRIPLE)]
-    return [Sourced(run.processor, source_of(run)) for run in module.run_lines if run.processor]
+    named = [Sourced(name, source_of(run)) for run in module.run_lines if (name := processor_of(run))]
+    is_a_test = any(run.is_lit_directive for run in module.run_lines)
+    return named or ([Sourced(DEFAULT_PROCESSOR, Source.ASSUMED)] if is_a_test else [])
+
+
+def processor_of(run: RunLine) -> str | None:
+    return run.processor or processor_of_triple(run.triple or "")
+
+
+def run_lines_for(processor: str, runs: Sequence[RunLine]) -> list[RunLine]:
+    """Those that name it or, with none such, those that name no processor."""
+    naming = [run for run in runs if canonical_name(processor_of(run) or "") == processor]
+    return naming or [run for run in runs if not processor_of(run)]
 
 
 def source_of(run: RunLine) -> Source:
@@ -60,5 +75,5 @@ def canonical_name(target: str) -> str:
 
 def offered_targets(module: Module) -> list[str]:
     """The known processors that the RUN lines name."""
-    named = [canonical_name(run.processor) for run in module.run_lines if run.processor]
+    named = [canonical_name(name) for run in module.run_lines if (name := processor_of(run))]
     return list(dict.fromkeys(name for name in named if name in PROCESSORS))

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrFunction
 from rematviz_engine.mir.machine_function import Function
-from rematviz_engine.mir.source import Module
+from rematviz_engine.mir.source import Module, RunLine
 from rematviz_engine.setup.function_settings import Retargeting, SettingName, Settings, Source, Sourced
 from rematviz_engine.setup.options import Options, check_triple, parse_features
-from rematviz_engine.setup.processor_choice import canonical_name, choose_processor, source_of
+from rematviz_engine.setup.processor_choice import choose_processor, run_lines_for, source_of
 from rematviz_engine.setup.scheduler_flags import is_scheduler_flag, merge_flags
+from rematviz_engine.target.features import known_features
 from rematviz_engine.target.limits import (
     DYNAMIC_VGPR_BLOCK,
     LDS_SIZE,
@@ -50,10 +51,8 @@ class _Resolver:
         self.retargeted: list[Retargeting] = []
         if self.choice.replaced:
             self.retargeted.append(Retargeting(SettingName.TARGET, self.processor.name, self.choice.replaced))
-        fitting = (
-            run for run in module.run_lines if not run.processor or canonical_name(run.processor) == self.processor.name
-        )
-        self.run_line = next(fitting, None)
+        self.run_lines = run_lines_for(self.processor.name, module.run_lines)
+        self.run_line = next(iter(self.run_lines), None)
 
     def resolve(self, release: Release) -> Settings:
         triple = self._triple()
@@ -85,7 +84,16 @@ class _Resolver:
             has_latency_hint="true" in (info.get("memoryBound"), info.get("waveLimiter")),
             retargeted=self.retargeted,
             sources=self.sources,
+            unknown_features=[each for each in parse_features(self.options.features or "") if _is_unknown(each)],
+            unused_run_lines=self._unused_run_lines(),
         )
+
+    def _unused_run_lines(self) -> list[str]:
+        """The flags of each other line for this processor, where they could change the result."""
+        if self.options.features is not None or self.options.llc_flags or self.options.triple:
+            return []
+        flags = list(dict.fromkeys(map(_telling_flags, self.run_lines)))
+        return [each or "no such flags" for each in flags[1:]]
 
     def _triple(self) -> str:
         named = self._named_triple()
@@ -100,8 +108,8 @@ class _Resolver:
             return Sourced(self.options.triple, Source.CHOSEN)
         if self.module.ir.triple:
             return Sourced(self.module.ir.triple, Source.IR)
-        for run in (self.run_line, *self.module.run_lines):
-            if run and run.triple:
+        for run in self.run_lines[:1] or self.module.run_lines:
+            if run.triple:
                 return Sourced(run.triple, source_of(run))
         return Sourced("amdgcn", Source.ASSUMED)
 
@@ -153,6 +161,9 @@ class _Resolver:
         launched = self.module.dynamic_lds_bytes
         is_dynamic = self._field("dynLDSAlign") > 1 or self.module.ir.uses_dynamic_lds(self.ir)
         if chosen is not None:
+            if chosen > (most := self.processor.lds_per_work_group):
+                message = f"A work-group on {self.processor.name} can have at most {most:,} bytes of LDS."
+                raise InputError(message, "invalid-option")
             self.sources[SettingName.LDS] = Sourced(str(chosen), Source.CHOSEN)
             if is_dynamic and chosen >= written:
                 return _Lds(written, chosen - written)
@@ -204,6 +215,16 @@ class _Resolver:
     def _field(self, key: str) -> int:
         text = self.function.info.get(key, "0")
         return int(text, 16 if "x" in text else 10)
+
+
+def _is_unknown(feature: str) -> bool:
+    return feature[1:] not in known_features()
+
+
+def _telling_flags(run: RunLine) -> str:
+    system = ["-mtriple=" + run.triple] if run.triple and "amdhsa" in run.triple else []
+    features = ["-mattr=" + run.features] if run.features else []
+    return " ".join([*system, *features, *filter(is_scheduler_flag, run.flags)])
 
 
 def _is_on(name: str, features: list[str], default: bool = False) -> bool:

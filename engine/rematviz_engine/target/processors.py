@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 # The generations at which a rule changes.
 GFX8 = 8
 GFX10 = 10
+_GFX13 = 13
+
+DEFAULT_PROCESSOR = "generic"  # LLVM's, where nothing names one. It has the limits of gfx600.
 
 _DWORD_BYTES = 4
 
@@ -28,6 +31,12 @@ class Processor:
     always_reserved_sgprs: int = 2  # in a function that does not set up flat scratch
     has_wgp_mode: bool = False
     sgpr_init_bug: bool = False
+
+    @property
+    def lds_per_work_group(self) -> int:
+        """A work-group processor's LDS is that of two compute units."""
+        is_split = self.has_wgp_mode and self.generation < _GFX13
+        return self.lds_bytes // 2 if is_split else self.lds_bytes
 
     @property
     def scalar_offset_unit(self) -> int:
@@ -79,14 +88,14 @@ _FAMILIES = {
     "802 805": Processor("", generation=8, addressable_sgprs=96, sgpr_init_bug=True),
     "900 902 904 906 908 909 90c 9-generic": Processor("", generation=9, always_reserved_sgprs=4),
     "90a": replace(_CDNA, always_reserved_sgprs=4),
-    "942 9-4-generic": _CDNA,
+    "940 941 942 9-4-generic": _CDNA,
     "950": replace(_CDNA, lds_bytes=163840, lds_granule=1280),
     "1010 1011 1012 1013 10-1-generic": replace(_RDNA, max_waves=20, vgpr_granule=8),
     "1030 1031 1032 1033 1034 1035 1036 10-3-generic": _RDNA,
     "1100 1101 1151": replace(_RDNA, generation=11, vgpr_file=1536, vgpr_granule=24),
-    "1102 1103 1150 1152 1153 11-generic": replace(_RDNA, generation=11),
+    "1102 1103 1150 1152 1153 1154 1170 1171 1172 11-generic 11-7-generic": replace(_RDNA, generation=11),
     "1200 1201 12-generic": replace(_RDNA, generation=12, vgpr_file=1536, vgpr_granule=24),
-    "1250 1251": replace(
+    "1250 1250-strict 1251 12-5-generic": replace(
         _RDNA,
         generation=12,
         wave_sizes=(32,),
@@ -94,6 +103,9 @@ _FAMILIES = {
         lds_bytes=327680,
         lds_granule=2048,
         has_wgp_mode=False,
+    ),
+    "1310 13-generic": replace(
+        _RDNA, generation=13, vgpr_file=1536, vgpr_granule=24, lds_bytes=196608, lds_granule=1024
     ),
 }
 
@@ -103,13 +115,15 @@ def _list_processors() -> list[Processor]:
     processors = []
     for numbers, family in _FAMILIES.items():
         processors += [replace(family, name=f"gfx{number}") for number in numbers.split()]
-    return sorted(processors, key=lambda each: (each.generation, "generic" in each.name, each.name))
+    processors.sort(key=lambda each: (each.generation, "generic" in each.name, each.name))
+    return [*processors, replace(processors[0], name=DEFAULT_PROCESSOR)]
 
 
 PROCESSORS = {processor.name: processor for processor in _list_processors()}
 
 # What lit tests write after -mcpu=.
 CODE_NAMES = {
+    "generic-hsa": DEFAULT_PROCESSOR,
     "tahiti": "gfx600",
     "pitcairn": "gfx601",
     "verde": "gfx601",

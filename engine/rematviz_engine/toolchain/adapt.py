@@ -14,6 +14,7 @@ from rematviz_engine.mir.lexing import edit_operands, mask_literals
 from rematviz_engine.mir.machine_function import Instruction, Layout
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.setup.function_settings import Settings
+from rematviz_engine.toolchain.spelling import spelled_for
 
 _FIRST_FREE_GROUP = 900_000
 _OWN_KEYS = ("name", "registers", "body")
@@ -34,6 +35,7 @@ _IR_REFERENCES = re.compile(
 class Subject:
     program: Program
     settings: Settings
+    is_dump: bool = False
 
     @property
     def name(self) -> str:
@@ -52,9 +54,10 @@ def adapt(
     keep_ir: bool,
     blocked: bool,
     unknown_keys: Collection[str],
+    llvm_major: int,
 ) -> str:
     """Without `keep_ir` the IR is a stub with the same attributes, which loses alias information."""
-    bodies = [_function(subject, keep_ir, blocked, unknown_keys) for subject in subjects]
+    bodies = [_function(subject, keep_ir, blocked, unknown_keys, llvm_major) for subject in subjects]
     if not keep_ir:
         return _stub_ir(subjects, bodies) + "".join(bodies)
     left_out = ir.functions.keys() - {subject.name for subject in subjects}
@@ -177,7 +180,7 @@ def _with_lds(head: str, lds_bytes: int) -> str:
     return re.sub(r"(machineFunctionInfo: *\n)( +)", rf"\1\2ldsSize: {lds_bytes}\n\2", head)
 
 
-def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Collection[str]) -> str:
+def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Collection[str], llvm_major: int) -> str:
     program = subject.program
     names = program.registers.names
     renamed = {reg for reg, name in enumerate(names) if name != str(reg)}
@@ -190,12 +193,17 @@ def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Coll
         if row in anchors:
             text = _with_extra_users(text, program)
         for number, line in enumerate(text.split("\n")):
-            code = line[: len(mask_literals(line).rstrip())].strip() if ";" in line else line.strip()
+            code = _without_comment(line) if ";" in line else line.strip()
+            code = spelled_for(llvm_major, code, is_dump=subject.is_dump)
             code = _WAVE32_VCC.sub(r"\1", code) if "$vcc_lo" in code else code
             is_label = row.shape is LABEL and not number
             code = code if keep_ir else _without_ir(code, is_label)
             lines.append(f"{'  ' if is_label else '    '}{code}\n")
     return _header(subject, keep_ir, unknown_keys) + "".join(lines) + "...\n"
+
+
+def _without_comment(line: str) -> str:
+    return line[: len(mask_literals(line).rstrip())].strip()
 
 
 def _renumbered(row: Instruction) -> str:

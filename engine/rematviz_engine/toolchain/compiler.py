@@ -12,7 +12,10 @@ _FIRST_WITH_AMDGPU_TRIPLE = 23
 
 
 class CompilerError(Exception):
-    """The compiler's own message."""
+    """The compiler's own message. It may point at a line and column of its input, and quote that line."""
+
+    place: tuple[int, int] | None = None
+    excerpt: str = ""
 
 
 class CompilerLimitError(CompilerError):

@@ -9,9 +9,10 @@ from rematviz_engine.mir.envelope import split_documents
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.run_lines import find_run_lines
 from rematviz_engine.setup.options import Options, check_triple, parse_features, parse_target
+from rematviz_engine.setup.processor_choice import processor_of, run_lines_for
 from rematviz_engine.setup.scheduler_flags import is_scheduler_flag, merge_flags
 from rematviz_engine.target.limits import WAVES_PER_EU, WORK_GROUP_SIZE
-from rematviz_engine.target.processors import processor_of_triple
+from rematviz_engine.target.processors import DEFAULT_PROCESSOR, processor_of_triple
 from rematviz_engine.target.releases import Release
 from rematviz_engine.toolchain.adapt import with_attributes
 from rematviz_engine.toolchain.compiler import (
@@ -53,11 +54,21 @@ def lower_ir(ir: str | bytes, options: Options, compilers: Sequence[Compiler], r
                 return _lower_bitcode(ir, options, compiler, compilers, release)
             return _lower_text(module, options, compiler)
         except CompilerError as error:
-            refusals.append(f"{compiler.version} could not compile this IR: {error}")
+            refusals.append((compiler, error))
             if isinstance(error, CompilerLimitError):
                 break
     lacks_triton = module.is_from_triton and not any("Triton" in compiler.version for compiler in compilers)
-    raise InputError(refusals[0].rstrip(".") + "." + (_TRITON_HINT if lacks_triton else ""), "compiler-failed")
+    raise _refusal(*refusals[0], ir, _TRITON_HINT if lacks_triton else "")
+
+
+def _refusal(compiler: Compiler, error: CompilerError, ir: str | bytes, hint: str) -> InputError:
+    """The compiler's copy of the IR has the upload's lines."""
+    message = f"{compiler.version} could not compile this IR: {str(error).rstrip('.')}.{hint}"
+    if error.place is None or isinstance(ir, bytes):
+        return InputError(message, "compiler-failed")
+    line, column = error.place
+    excerpt = next(iter(ir.split("\n", line)[line - 1 : line]), None)
+    return InputError(message, "compiler-failed", line, column, excerpt)
 
 
 def _lower_text(module: IrModule, options: Options, compiler: Compiler) -> Lowered:
@@ -98,16 +109,18 @@ def _own_processor(module: IrModule) -> str | None:
 
 def _choose_target(module: IrModule, options: Options) -> CompileTarget:
     """The user's choice, else the IR's, else its first RUN line's."""
-    run = next(iter(find_run_lines(module.text)), None)
-    triple = check_triple(options.triple or module.triple or (run and run.triple) or _DEFAULT_TRIPLE)
-    name = options.target or _own_processor(module) or (run and run.processor) or processor_of_triple(triple)
-    if not name:
+    runs = find_run_lines(module.text)
+    named = (processor_of(run) for run in runs)
+    name = options.target or _own_processor(module) or next(filter(None, named), None)
+    name = name or processor_of_triple(options.triple or "")
+    if not name and not any(run.is_lit_directive for run in runs):
         raise InputError("The IR names no processor. Choose a target, such as gfx90a.", "target-needed")
-    processor, features = parse_target(name)
+    processor, features = parse_target(name or DEFAULT_PROCESSOR)
+    run = next(iter(run_lines_for(processor, runs)), None)
+    triples = (each.triple for each in ([run] if run else runs))
+    triple = check_triple(options.triple or module.triple or next(filter(None, triples), _DEFAULT_TRIPLE))
     if processor_of_triple(triple) not in (None, processor):
         triple = plain_triple(triple)
-    if run and run.processor and parse_target(run.processor).processor != processor:
-        run = None
     features += parse_features(options.features or (run and run.features) or "")
     if options.wave_size:
         features += (f"{'+' if size == options.wave_size else '-'}wavefrontsize{size}" for size in (32, 64))

@@ -20,6 +20,8 @@ from rematviz_engine.toolchain.order import OrderMismatchError, Scheduled, reord
 from rematviz_engine.toolchain.outcome import recorded_occupancy
 from rematviz_engine.toolchain.session import Session
 
+_LONGEST_EXCERPT = 160
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CompilerRun:
@@ -79,7 +81,8 @@ def _schedule_with(compiler: Compiler, ir: IrModule, subjects: Sequence[Subject]
 
 def _failure(compiler: Compiler, error: CompilerError) -> FailedRun:
     failure = Failure.OVER_LIMIT if isinstance(error, CompilerLimitError) else Failure.REFUSED
-    return FailedRun(compiler.version, failure, str(error))
+    quoted = f", in: {error.excerpt[:_LONGEST_EXCERPT]}" if error.excerpt else ""
+    return FailedRun(compiler.version, failure, f"{error}{quoted}")
 
 
 def _run_twice(session: Session, batch: list[Subject], keep_ir: bool) -> list[Attempt]:

@@ -12,6 +12,7 @@ from rematviz_engine.toolchain.compiler import (
     CompilerError,
     CompilerLimitError,
     CompileTarget,
+    llvm_major,
     plain_triple,
     readable_triple,
 )
@@ -84,7 +85,15 @@ class Session:
         target = _target(batch[0])
         triple = readable_triple(target.triple, self.compiler) if keep_ir else plain_triple(target.triple)
         while True:
-            mir = adapt(self.ir, batch, triple, keep_ir=keep_ir, blocked=blocked, unknown_keys=self._unknown_keys)
+            mir = adapt(
+                self.ir,
+                batch,
+                triple,
+                keep_ir=keep_ir,
+                blocked=blocked,
+                unknown_keys=self._unknown_keys,
+                llvm_major=llvm_major(self.compiler.version),
+            )
             try:
                 return run(mir, target._replace(triple=triple))
             except CompilerError as error:
