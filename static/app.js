@@ -23,6 +23,9 @@ let selectedRegister = null;
 let failedAddress = null;
 let busyTimer;
 let beforeSwap = {};
+let clicked = null;
+let isSwapping = false;
+let waitingKeys = [];
 
 function announce(text) {
   $("#announcer").textContent = text;
@@ -66,6 +69,19 @@ document.addEventListener("click", (event) => {
   if (button) actions[button.dataset.action](button);
 });
 
+// What was clicked is gone by the time that its page arrives.
+document.addEventListener(
+  "click",
+  (event) => {
+    const link = event.target.closest("#pane a[href]");
+    const pager = link?.closest(".pager");
+    const paged = pager?.previousElementSibling?.matches(".scroll") ? pager.previousElementSibling : pager;
+    clicked = { pageTop: paged && paged.getBoundingClientRect().top + scrollY - 48, turnsList: link?.matches("#step-list a.page") };
+  },
+  true,
+);
+document.addEventListener("htmx:config:request", () => (isSwapping = true));
+
 // The same register, region or source line is marked wherever it appears.
 function highlight(event) {
   const register = event.target.closest?.("a.reg");
@@ -84,7 +100,8 @@ document.addEventListener("focusin", highlight);
 
 function moveInList(direction) {
   const rows = all("#step-list a.step, #step-list a.group, #step-list a.more");
-  const focused = rows.indexOf(document.activeElement);
+  // A step that has the focus but is not the current one was left behind, by Back or by another key.
+  const focused = document.activeElement.matches(".step") ? -1 : rows.indexOf(document.activeElement);
   const row = rows[(focused >= 0 ? focused : rows.indexOf($("#step-list [aria-current]"))) + direction];
   row?.focus();
   if (row?.matches(".step")) row.click();
@@ -124,34 +141,30 @@ document.addEventListener("keydown", (event) => {
     actions.dismiss();
   }
   if (inField || event.ctrlKey || event.altKey || event.metaKey || $("#help").open || !$("#keys-on").checked) return;
-  const link = event.key !== "w" && all("[data-key]").find((each) => each.dataset.key === event.key && isVisible(each));
-  if (!link && !Object.hasOwn(keys, event.key)) return;
+  if (!linkFor(event.key) && !Object.hasOwn(keys, event.key)) return;
   event.preventDefault();
-  link ? link.click() : keys[event.key]();
+  // A key means something on the page that is coming. One that is held down does not pile up.
+  if (!isSwapping) press(event.key);
+  else if (!event.repeat) waitingKeys.push(event.key);
 });
 
-// The server settles the target; this only shows what it is likely to find.
-async function showTarget() {
-  const file = $('#upload [name="file"]').files[0];
-  const text = file ? await file.slice(0, 8 << 20).text() : $("#source").value;
-  const named = /"target-cpu"="(gfx[\w-]+)"/.exec(text) ?? /-mcpu[= ](gfx[\w-]+)/.exec(text);
-  const inTriple = /target triple = "amdgpu(\d+)\.(\w\w)-/.exec(text);
-  const target = inTriple ? `gfx${inTriple[1]}${inTriple[2]}` : named?.[1];
-  $('#upload [name="target"] option').textContent = target ? `${target}, from the file` : "from the file";
+function linkFor(key) {
+  return key !== "w" && all("[data-key]").find((each) => each.dataset.key === key && isVisible(each));
+}
+
+function press(key) {
+  const link = linkFor(key);
+  link ? link.click() : keys[key]?.();
+}
+
+function endSwap() {
+  isSwapping = false;
+  while (waitingKeys.length && !isSwapping) press(waitingKeys.shift());
 }
 
 document.addEventListener("change", (event) => {
   if (event.target.id === "keys-on") remembered("keys", event.target.checked ? "on" : "off");
-  if (event.target.closest("#upload")) showTarget();
   event.target.closest("[data-submit-on-change]")?.requestSubmit();
-});
-document.addEventListener("paste", (event) => event.target.id === "source" && setTimeout(showTarget));
-document.addEventListener("dragover", (event) => $("#upload") && event.preventDefault());
-document.addEventListener("drop", (event) => {
-  if (!$("#upload") || !event.dataTransfer.files.length) return;
-  event.preventDefault();
-  $('#upload [name="file"]').files = event.dataTransfer.files;
-  showTarget();
 });
 
 function setBusy(isBusy) {
@@ -161,6 +174,7 @@ function setBusy(isBusy) {
 }
 
 function fail(context, message) {
+  waitingKeys = [];
   failedAddress = context.request.action;
   $("#failure span").textContent = message;
   $("#failure").hidden = false;
@@ -172,7 +186,10 @@ addEventListener("pageshow", () => {
   all("[data-submit-on-change]").forEach((form) => HTMLFormElement.prototype.reset.call(form)); // A field may be named "reset".
 });
 document.addEventListener("htmx:before:request", () => setBusy(true));
-document.addEventListener("htmx:finally:request", () => setBusy(false));
+document.addEventListener("htmx:finally:request", () => {
+  setBusy(false);
+  setTimeout(endSwap);
+});
 document.addEventListener("htmx:error", (event) => fail(event.detail.ctx, "The server did not answer. Is it still running?"));
 document.addEventListener("htmx:after:request", (event) => {
   const context = event.detail.ctx;
@@ -219,12 +236,21 @@ function arrange() {
   }
 }
 
+function showStartOfNewPage() {
+  const list = $("#step-list");
+  if (clicked?.pageTop) scrollTo(0, Math.min(scrollY, clicked.pageTop));
+  if (clicked?.turnsList && list) list.scrollTop = ($('#step-list [aria-expanded="true"]')?.offsetTop ?? 0) - 24;
+  clicked = null;
+}
+
 function afterSwap() {
   actions.dismiss();
   const staysInStepper = beforeSwap.scroll !== undefined && $("#step-list");
   const staysInFile = beforeSwap.focus?.startsWith("line-");
   if (!staysInStepper && !staysInFile && $("h1")?.textContent !== beforeSwap.heading) scrollTo(0, 0);
+  if (clicked?.turnsList) beforeSwap.focus = "group-";
   arrange();
+  showStartOfNewPage();
   document.getElementById(beforeSwap.focus)?.focus({ preventScroll: true });
   announce($("h1")?.textContent ?? "");
 }
@@ -233,6 +259,4 @@ document.addEventListener("DOMContentLoaded", () => {
   $("#keys-on").checked = remembered("keys") !== "off";
   arrange();
   document.addEventListener("htmx:after:settle", afterSwap);
-  const source = $("#source");
-  if (source?.dataset.errorLine) source.scrollTop = (source.dataset.errorLine - 4) * parseFloat(getComputedStyle(source).lineHeight);
 });

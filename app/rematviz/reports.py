@@ -8,6 +8,7 @@ from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo
 from rematviz_engine.facade.sentences import (
     ASSUMED,
     BANK_NAMES,
+    IGNORED,
     PHASE_LABELS,
     compiler_sentence,
     listed,
@@ -89,6 +90,7 @@ def _notes(summary: FunctionSummary) -> list[str]:
     assumed = [
         f"{setting['name']} {setting['value']}" for setting in summary["settings"] if setting["source"] == ASSUMED
     ]
+    overruled = [setting for setting in summary["settings"] if IGNORED in setting["source"]]
     hidden = len(summary["regions"]) - _REGIONS_SHOWN
     notes = [
         f"{plural(hidden, 'more region')} not shown." if hidden > 0 else "",
@@ -101,6 +103,7 @@ def _notes(summary: FunctionSummary) -> list[str]:
             if summary["status"] != "failed"
         ),
         f"Assumed: {', '.join(assumed)}." if assumed else "",
+        *(f"{each['name'].capitalize()}: {each['value']} ({each['source']})." for each in overruled),
         unconfirmed_note(summary),
         summary["order_note"],
         pressure_note(summary) if summary["regions"] else "",

@@ -13,10 +13,11 @@ from typing import Any, BinaryIO, cast
 import click
 import orjson
 
-from rematviz.cli.gates import Gates, judge
+from rematviz.cli.gates import EXIT_REFUSED, Gates, judge, warn
 from rematviz.compilers.clang import Language, Source, SourceOptions, processor_in
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.toolchain import Toolchain
+from rematviz.inputs.amounts import parse_bytes
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input, read_input
 from rematviz.inputs.text import read_upload
@@ -25,8 +26,6 @@ from rematviz.reports import markdown_report, printable, text_report, with_caret
 from rematviz_engine import InputError, Options
 from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
 from rematviz_engine.facade.running import parse_target
-
-EXIT_REFUSED = 2
 
 
 @click.command()
@@ -72,7 +71,7 @@ EXIT_REFUSED = 2
 @click.option("--clang", metavar="PATH", envvar="REMATVIZ_CLANG", help="For source. Default: the newest found.")
 @click.option("--language", type=click.Choice(Language, case_sensitive=False), help="Of source. Default: by its name.")
 @click.option("--wave-size", type=int, help="32 or 64.")
-@click.option("--lds", type=int, metavar="BYTES", help="LDS per work-group, dynamic LDS included.")
+@click.option("--lds", type=parse_bytes, metavar="BYTES", help="LDS per work-group, dynamic LDS included.")
 @click.option("--work-group-size", type=int, metavar="N", help="Work-items per work-group.")
 @click.option("--waves-per-eu", metavar="MIN[,MAX]", help="As the attribute amdgpu-waves-per-eu.")
 @click.option("--goal", type=int, metavar="WAVES", help="Aim at this occupancy.")
@@ -127,7 +126,8 @@ def analyze(
     """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, bitcode, LLVM IR, MIR, a dump or a
     scheduler log; or - for standard input. Source is compiled with -O3 -g, and then any flags after --.
 
-    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input is refused.
+    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input is refused
+    or no function can be analysed.
     """
     if as_json + emit_mir + markdown > 1:
         raise click.UsageError("Choose one of --json, --emit-mir and --markdown.")
@@ -159,6 +159,7 @@ def analyze(
         click.echo(orjson.dumps({"functions": analysis.functions(pressure=pressure)}))
     elif emit_mir:
         mir = analysis.mir()
+        warn(summaries)
         click.echo(printable(mir) if sys.stdout.isatty() else mir.encode(), nl=False)
     else:
         report = markdown_report if markdown else text_report
@@ -167,7 +168,13 @@ def analyze(
         from rematviz.cli.opening import open_in_browser
 
         open_in_browser(analysis, given, run, _name_of(path, given), llcs, clang)
-    sys.exit(judge(summaries, Gates(fail_under, fail_on_spill), is_report_shown=not (as_json or emit_mir)))
+    sys.exit(
+        judge(
+            summaries,
+            Gates(fail_under, fail_on_spill, is_replay=bool(after) or run.options.replay),
+            is_report_shown=not (as_json or emit_mir),
+        )
+    )
 
 
 def _seekable(file: BinaryIO) -> BinaryIO:

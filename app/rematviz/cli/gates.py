@@ -10,6 +10,7 @@ from rematviz_engine.facade.records import FunctionSummary
 from rematviz_engine.facade.sentences import plural, spilled_phrase, waves_phrase
 
 EXIT_FAILED_CHECK = 1
+EXIT_REFUSED = 2
 
 
 class Gates(NamedTuple):
@@ -17,6 +18,7 @@ class Gates(NamedTuple):
 
     fewest_waves: int | None
     forbids_spills: bool
+    is_replay: bool  # which is a check of each function too
 
 
 def judge(summaries: Sequence[FunctionSummary], gates: Gates, *, is_report_shown: bool) -> int:
@@ -24,12 +26,22 @@ def judge(summaries: Sequence[FunctionSummary], gates: Gates, *, is_report_shown
     for summary in summaries:
         failures = [*_too_few_waves(summary, gates.fewest_waves), *(_spills(summary) if gates.forbids_spills else ())]
         is_broken = any(finding["severity"] == "error" for finding in summary["findings"])
-        if failures or is_broken:
+        if failures or is_broken or (gates.is_replay and summary["status"] == "failed"):
             status = EXIT_FAILED_CHECK
         is_verdict_news = (is_broken and not is_report_shown) or summary["status"] == "failed"
         for complaint in [summary["verdict"], *failures] if is_verdict_news else failures:
             click.echo(printable(f"{summary['name']}: {complaint}"), err=True)
+    if all(summary["status"] != "analysed" for summary in summaries):
+        click.echo(printable(f"No function could be analysed. {summaries[0]['verdict']}"), err=True)
+        return EXIT_REFUSED
     return status
+
+
+def warn(summaries: Sequence[FunctionSummary]) -> None:
+    """For an output that has no place for warnings."""
+    for summary in (summary for summary in summaries if summary["status"] == "analysed"):
+        for finding in (finding for finding in summary["findings"] if finding["severity"] == "warning"):
+            click.echo(printable(f"{summary['name']}: warning ({finding['code']}): {finding['message']}"), err=True)
 
 
 def _too_few_waves(summary: FunctionSummary, fewest: int | None) -> Iterator[str]:

@@ -11,10 +11,17 @@ from rematviz_engine.facade.running import CompilerError, parse_features, parse_
 
 # What HIP's headers define and the compiler itself understands.
 _HIP_KEYWORDS = [f"-D__{word}__=__attribute__(({word}))" for word in ("global", "device", "host", "shared", "constant")]
+_HIP_KEYWORDS += [
+    "-D__forceinline__=inline __attribute__((always_inline))",
+    "-D__launch_bounds__(size,...)="
+    "__attribute__((amdgpu_flat_work_group_size(1,size) __VA_OPT__(,amdgpu_waves_per_eu(__VA_ARGS__))))",
+]
 _NO_LIBRARIES = ["-nogpulib"]
 _NO_HEADERS = ["-nogpuinc", *_HIP_KEYWORDS, "-Wno-macro-redefined"]
 _DIAGNOSTIC = re.compile(r"^(?P<file>.+?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<what>.*)", re.M)
-_NEEDS_HIP_HEADERS = re.compile(r"'hip/|'(threadIdx|blockIdx|blockDim|gridDim|__syncthreads|__launch_bounds__)'")
+_NEEDS_HIP_HEADERS = re.compile(
+    r"'hip/|'(threadIdx|blockIdx|blockDim|gridDim|warpSize|__syncthreads|__shfl\w*|atomic[A-Z]\w+|dim3|(float|u?int|double)[234]|__half2?)'"
+)
 _PROCESSOR_FLAG = re.compile(r"(?:--offload-arch|--cuda-gpu-arch|-mcpu)=(.+)")
 _HARMLESS_FLAG = re.compile(
     r"-[DU]\w+(=.*)?|-I.+|-O[0-3sz]|-g(0|line-tables-only)?|-(cl-)?std=[\w+.]+|-cl-[a-z-]+|-nogpu(lib|inc)"

@@ -96,6 +96,10 @@ def _analyze_source(source: Source, run: Run) -> Analysis:
     if clang is None:
         message = "Source needs a clang of LLVM 19 or later with an AMDGPU target, and none was found."
         raise InputError(f"{message} Install ROCm or clang, or name one with --clang.", "no-compiler")
+    if [flag for flag in run.source_options.flags if flag.startswith("-O")][-1:] == ["-O0"]:
+        raise InputError(
+            "At -O0 LLVM runs no scheduler, so there is nothing to show. Use -O1 or above.", "invalid-option"
+        )
     run.progress(f"compiling with {clang.version}")
     compilation = Compilation(clang, source, run.source_options, options)
     provenance = Provenance(is_from_source=True)

@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO
 
 from rematviz.inputs.text import size_phrase
@@ -31,31 +32,46 @@ def pack_files(files: Mapping[str, bytes]) -> bytes:
     return packed.getvalue()
 
 
+def list_files(content: bytes) -> list[str]:
+    with _reading():
+        return [path for path, _ in _own_members(content)]
+
+
 def unpack_files(content: bytes, suffixes: Iterable[str], most_bytes: int) -> dict[str, bytes]:
     """Those with one of the suffixes, by their paths."""
     files: dict[str, bytes] = {}
     room = most_bytes
-    try:
-        for count, (path, stream) in enumerate(_members(content), 1):
-            if count > MOST_FILES:
-                raise InputError(f"The archive has more than {MOST_FILES:,} files, which is the limit.", "limit")
-            is_macos_metadata = posixpath.basename(path).startswith("._")
-            if path.endswith(tuple(suffixes)) and not is_macos_metadata:
+    with _reading():
+        for path, stream in _own_members(content):
+            if path.endswith(tuple(suffixes)):
                 files[posixpath.normpath(path)] = data = stream.read(room + 1)
                 room -= len(data)
             if room < 0:
                 raise InputError(f"The archive holds more than {size_phrase(most_bytes)}, which is the limit.", "limit")
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-        raise InputError(f"The archive could not be read: {error}.", "not-text") from None
     return files
 
 
-def _members(content: bytes) -> Iterator[tuple[str, IO[bytes]]]:
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"The archive could not be read: {error}.", "not-text") from None
+
+
+def _own_members(content: bytes) -> Iterator[tuple[str, IO[bytes]]]:
+    """Without folders, links, and what macOS adds."""
+    for count, (path, stream) in enumerate(_members(content), 1):
+        if count > MOST_FILES:
+            raise InputError(f"The archive has more than {MOST_FILES:,} files, which is the limit.", "limit")
+        if stream and not posixpath.basename(path).startswith(("._", ".DS_Store")):
+            yield path, stream
+
+
+def _members(content: bytes) -> Iterator[tuple[str, IO[bytes] | None]]:
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
-            yield from ((each.filename, zipped.open(each)) for each in zipped.infolist())
+            yield from ((each.filename, None if each.is_dir() else zipped.open(each)) for each in zipped.infolist())
         return
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
-        for member in archive:
-            stream = archive.extractfile(member) if member.isreg() else None
-            yield member.name, stream or io.BytesIO()
+        yield from ((each.name, archive.extractfile(each) if each.isreg() else None) for each in archive)

@@ -1,5 +1,6 @@
 """Tell what an upload is: text that the engine reads, source, bitcode, or a Triton kernel's files."""
 
+import io
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -7,7 +8,7 @@ from typing import BinaryIO
 
 from rematviz.compilers.clang import Language, Source
 from rematviz.inputs import triton
-from rematviz.inputs.archives import is_archive, pack_files, unpack_files
+from rematviz.inputs.archives import is_archive, list_files, pack_files, unpack_files
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB, read_upload, size_phrase, unpacking
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import InputError
@@ -49,6 +50,11 @@ def read_input(
         raise InputError(f"The file is larger than {size_phrase(max_text)} once unpacked, which is the limit.", "limit")
     if start.startswith(_BITCODE_MAGICS):
         return Bitcode(content)
+    paths = list_files(content)
+    if len(paths) == 1 and not paths[0].endswith(".llir"):
+        (only,) = unpack_files(content, paths, max_text).values()
+        if not is_archive(only):
+            return read_input(io.BytesIO(only), PurePosixPath(paths[0]).name, language, max_text, max_unpacked)
     return triton.read_kernel(unpack_files(content, triton.SUFFIXES, max_text))
 
 
@@ -65,7 +71,8 @@ def _read_text(text: str, filename: str, language: Language | None) -> str | Sou
     if language is None and _COMPILED_CODE.search("\n" + text[: 4 * MIB]):
         return text
     name = source_name(filename)
-    language = language or (_LANGUAGES[PurePosixPath(name).suffix.lower()] if name else _language_of(text))
+    by_name = _LANGUAGES[PurePosixPath(name).suffix.lower()] if name else None
+    language = language or _language_of(text) or by_name
     if language is None:
         if filename.endswith(".py") or "@triton.jit" in text:
             raise InputError(f"This is Python, which rematviz never runs. {triton.HOW_TO_FIND}", "python-source")

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import BinaryIO, TextIO, cast
 
+import xz
+
 from rematviz_engine import InputError
 from rematviz_engine.facade.running import LOG_START, MAX_LINE_LENGTH, condense_log
 
@@ -25,7 +27,7 @@ MAX_UNPACKED_BYTES = 1024 * MIB
 
 _BLOCK = 4 * MIB
 _ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 28}  # 256 MiB
-_UNPACKING_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError)
+_UNPACKING_ERRORS = (OSError, EOFError, lzma.LZMAError, xz.XZError, zlib.error, zstd.ZstdError)
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _XZ_MAGIC = b"\xfd7zXZ"
@@ -67,7 +69,7 @@ def _unpacked(upload: BinaryIO) -> BinaryIO:
     if magic.startswith(_GZIP_MAGIC):
         return cast(BinaryIO, gzip.GzipFile(fileobj=upload))
     if magic.startswith(_XZ_MAGIC):
-        return cast(BinaryIO, lzma.LZMAFile(upload))
+        return cast(BinaryIO, xz.XZFile(upload))  # `lzma` stops without a word at padding or a damaged stream.
     if magic.startswith(_ZSTD_MAGICS):
         return cast(BinaryIO, zstd.ZstdFile(upload, options=_ZSTD_OPTIONS))
     return upload

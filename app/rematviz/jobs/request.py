@@ -1,7 +1,7 @@
 """What a job is asked to do. Equal requests have equal ids."""
 
 import struct
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
 from rematviz.inputs.kinds import source_name
 from rematviz_engine import Options
+from rematviz_engine.facade.catalog import PROCESSORS
 from rematviz_engine.facade.running import MODEL_VERSION
 
 _LENGTHS = struct.Struct("<QQ")
@@ -40,6 +41,7 @@ class AnalysisRequest:
     source_options: SourceOptions = field(default_factory=SourceOptions)
     compiler: str | None = None  # the one chosen among the server's
     includes_digest: str = ""  # stands for the files that the source includes, where those are known
+    set_aside: dict[str, Any] = field(default_factory=dict)  # settings that wait for another target or policy
 
     @cached_property
     def id(self) -> str:
@@ -58,6 +60,7 @@ class AnalysisRequest:
             self.after is not None,
             source_name(self.filename),
             self.includes_digest,
+            self.set_aside,
         ]
         return make_id(self.source, self.after or b"", orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
 
@@ -105,6 +108,10 @@ class TargetsRequest:
     @property
     def id(self) -> str:
         return targets_job_id(self.analysis_id, self.function_number)
+
+    def options_on(self, target: str) -> Options:
+        is_goal_possible = (self.options.goal or 0) <= PROCESSORS[target].max_waves
+        return replace(self.options, target=target, goal=self.options.goal if is_goal_possible else None)
 
     def to_bytes(self) -> None:
         """The analysis holds all that a retry needs."""

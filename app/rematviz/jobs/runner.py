@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import tempfile
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,7 @@ class Job:
     done: asyncio.Event = field(default_factory=asyncio.Event)
     problem: Problem | None = None
     is_published: bool = False
+    submitted: float = field(default_factory=time.monotonic)
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -129,6 +131,10 @@ class Runner:
 
     def _store_job(self, job: Job) -> None:
         self._store.publish_job(job.request.id, job.phase, job.request.to_bytes())
+
+    def seconds_so_far(self, job_id: str) -> int | None:
+        job = self._jobs.get(job_id)
+        return int(time.monotonic() - job.submitted) if job else None
 
     def state(self, job_id: str) -> JobState | None:
         if job := self._jobs.get(job_id):

@@ -4,7 +4,7 @@ import gc
 import hashlib
 import io
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input, read_input, stored_form
@@ -20,8 +20,9 @@ from rematviz.store.format import (
     pack_analysis,
     targets_part,
 )
-from rematviz_engine import Analysis, analyze
+from rematviz_engine import Analysis, InputError, analyze
 from rematviz_engine.facade.catalog import PROCESSORS
+from rematviz_engine.facade.records import Occupancy
 from rematviz_engine.facade.running import MODEL_VERSION, Progress
 
 
@@ -87,6 +88,7 @@ def parts_of(analysis: Analysis, request: AnalysisRequest, source: PackedSource,
         "chosen_compiler": request.compiler,
         "includes_digest": request.includes_digest,
         "is_recorded": request.toolchain.is_recording,
+        "set_aside": request.set_aside,
     }
     parts = {"source": source.data, "header": pack(header), **pack_analysis(analysis)}
     if after is not None:
@@ -98,15 +100,21 @@ def target_table_parts(request: TargetsRequest, progress: Progress) -> Parts:
     rows: list[TargetRow] = []
     for number, target in enumerate(PROCESSORS, 1):
         progress(f"{target}, target {number} of {len(PROCESSORS)}")
-        summary = analyze(request.mir, replace(request.options, target=target)).records[0].summary
-        rows.append(
-            {
-                "target": target,
-                "verdict": summary["verdict"],
-                "outcome": summary["outcome"],
-                "occupancy": summary["occupancy"],
-                "moved": len(summary["moved"]),
-            }
-        )
+        rows.append(_row_on(target, request))
         gc.collect()
     return {targets_part(request.function_number): pack(rows)}
+
+
+def _row_on(target: str, request: TargetsRequest) -> TargetRow:
+    try:
+        summary = analyze(request.mir, request.options_on(target)).records[0].summary
+    except InputError as error:
+        unknown: Occupancy = {"before": None, "after": None, "recorded": None, "start": None, "goal": None}
+        return {"target": target, "verdict": error.message, "outcome": "unchanged", "occupancy": unknown, "moved": 0}
+    return {
+        "target": target,
+        "verdict": summary["verdict"],
+        "outcome": summary["outcome"],
+        "occupancy": summary["occupancy"],
+        "moved": len(summary["moved"]),
+    }

@@ -18,6 +18,8 @@ from rematviz_engine.facade.records import (
     table_lengths,
 )
 
+COMPILED_FORMS = ("hip", "opencl", "ir", "bitcode", "triton")  # A compiler makes their MIR.
+
 _LEVEL = 1
 
 Parts = dict[str, bytes]
@@ -54,6 +56,7 @@ class Header(TypedDict):
     chosen_compiler: NotRequired[str | None]
     includes_digest: NotRequired[str]
     is_recorded: NotRequired[bool]
+    set_aside: NotRequired[dict[str, Any]]
 
 
 class TargetRow(TypedDict):

@@ -4,18 +4,28 @@ from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
+from rematviz.ids import make_id
 from rematviz.jobs.request import UNSEEN_BY_COMPILERS
-from rematviz.store.format import FunctionBrief, Header
+from rematviz.store.format import COMPILED_FORMS, FunctionBrief, Header
 from rematviz.store.reader import StoredAnalysis
 from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import (
     FunctionComparison,
+    alignment_of,
     compare_functions,
-    first_differing_register,
+    ends_differently,
+    pair_regions,
+    parting_of,
 )
-from rematviz_engine.facade.sentences import comparison_message, differing_functions_message, policy_phrase
+from rematviz_engine.facade.records import Alignment
+from rematviz_engine.facade.sentences import (
+    comparison_message,
+    difference_sentence,
+    differing_functions_message,
+    policy_phrase,
+)
 
-_COMPILED_FORMS = ("hip", "opencl", "ir", "bitcode", "triton")
+_DIGITS_SHOWN = 6
 
 
 class FunctionPair(TypedDict):
@@ -23,6 +33,7 @@ class FunctionPair(TypedDict):
     a: FunctionBrief | None
     b: FunctionBrief | None
     differs: bool
+    difference: str
 
 
 class Comparison(TypedDict):
@@ -75,25 +86,23 @@ def build_comparison(
 ) -> Comparison:
     is_same_upload = a.header["source_digest"] == b.header["source_digest"]
     is_same_mir = is_same_upload and _what_made_the_mir(a.header) == _what_made_the_mir(b.header)
-    pairs = _pair_functions(a.header["functions"], b.header["functions"], is_same_mir)
-    chosen = pairs[0] if len(pairs) == 1 else None
-    if key:
-        chosen = pairs[a.number_of(key)]
-    shown = chosen or pairs[0]
-    first = _function_or_first(a, shown["a"])
-    second = _function_or_first(b, shown["b"])
-    differing = sum(pair["differs"] for pair in pairs)
-    message = differing_functions_message(differing, len(pairs))
+    pairs = _pair_functions(a.header["functions"], b.header["functions"])
+    alignments = [_describe(pair, a, b, is_same_mir) for pair in pairs]
+    place = a.number_of(key) if key else 0
+    first = _function_or_first(a, pairs[place]["a"])
+    second = _function_or_first(b, pairs[place]["b"])
+    message = differing_functions_message(sum(pair["differs"] for pair in pairs), len(pairs))
     detail = None
-    if chosen and _is_analysed(chosen["a"]) and _is_analysed(chosen["b"]):
-        detail = compare_functions(first, second, is_same_mir, offset)
-        message = comparison_message(first.record, second.record, first_differing_register(detail))
+    if (key or len(pairs) == 1) and (alignment := alignments[place]):
+        detail = compare_functions(first, second, alignment, offset)
+        message = comparison_message(first.record, second.record, alignment.edits, parting_of(detail))
+    differs_in = _differs_in(first, second, is_same_upload)
     return {
         "a": a.id,
         "b": b.id,
-        "label_a": _label(first),
-        "label_b": _label(second),
-        "differs_in": _differs_in(first, second, is_same_upload),
+        "label_a": _label(first, second, differs_in),
+        "label_b": _label(second, first, differs_in),
+        "differs_in": differs_in,
         "message": message,
         "functions": sorted(pairs, key=lambda pair: not pair["differs"]),
         "function": detail,
@@ -102,7 +111,7 @@ def build_comparison(
 
 def _what_made_the_mir(header: Header) -> object:
     """Source and IR give other MIR, with other register names, under other settings or another compiler."""
-    if header["form"] not in _COMPILED_FORMS:
+    if header["form"] not in COMPILED_FORMS:
         return None
     seen = {name: value for name, value in header["options"].items() if value and name not in UNSEEN_BY_COMPILERS}
     compilers = header["compiler"], header.get("chosen_compiler")
@@ -118,15 +127,19 @@ def _is_analysed(brief: FunctionBrief | None) -> bool:
     return brief is not None and brief["status"] == "analysed"
 
 
-def _label(function: StoredFunction) -> str:
+def _label(function: StoredFunction, other: StoredFunction, differs_in: list[str]) -> str:
+    """Two files that have one name are told apart by the start of their hashes."""
     header = function.analysis.header
     summary = function.summary
     options = header["options"]
     by_hand = [f"{verb} {' '.join(options[verb])}" for verb in ("force", "forbid") if options[verb]]
     if options["goal"]:
         by_hand.append(f"goal {options['goal']}")
+    is_namesake = "upload" in differs_in and header["filename"] == other.analysis.header["filename"]
+    output = _output_digest(function.analysis)
     settings = [
-        header["filename"],
+        f"{header['filename']} #{header['source_digest'][:_DIGITS_SHOWN]}" if is_namesake else header["filename"],
+        f"output #{output[:_DIGITS_SHOWN]}" if output else "",
         summary["target"],
         policy_phrase(summary),
         f"order {summary['order']}",
@@ -134,6 +147,10 @@ def _label(function: StoredFunction) -> str:
         " ".join([*_clang_flags(header), *options.get("llc_flags", ())]),
     ]
     return ", ".join(filter(None, settings + by_hand))
+
+
+def _output_digest(analysis: StoredAnalysis) -> str:
+    return analysis.load("after", make_id) if analysis.header["has_after"] else ""
 
 
 def _clang_flags(header: Header) -> list[str]:
@@ -152,6 +169,7 @@ def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> l
     names = [name for name in changed if name not in ("target", "enable", "disable")]
     differences = {
         "upload": not is_same_upload,
+        "compiler's output": _output_digest(a.analysis) != _output_digest(b.analysis),
         "target": a.summary["target"] != b.summary["target"],
         **dict.fromkeys((name.replace("_", " ") for name in names), True),
         "switches": "policy" not in names and a.summary["switches"] != b.summary["switches"],
@@ -163,28 +181,32 @@ def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> l
     return [name for name, differs in differences.items() if differs]
 
 
-def _pair_functions(
-    ours: list[FunctionBrief],
-    theirs: list[FunctionBrief],
-    is_same_upload: bool,
-) -> list[FunctionPair]:
+def _pair_functions(ours: list[FunctionBrief], theirs: list[FunctionBrief]) -> list[FunctionPair]:
     """All of `ours` first, in their order."""
-
-    def gist(brief: FunctionBrief) -> object:
-        built = (
-            [figures["occupancy"], figures["vgprs"], figures["scratch_bytes"]]
-            if (figures := brief.get("built"))
-            else None
-        )
-        moves = (brief["moved"], brief["verdict"]) if is_same_upload else len(brief["moved"])
-        return brief["outcome"], brief["occupancy"]["after"], brief["errors"], moves, built
-
     unpaired = {brief["key"]: brief for brief in theirs}
     is_one_each = len(ours) == len(theirs) == 1
-    pairs: list[FunctionPair] = []
-    for a in ours:
-        b = unpaired.pop(theirs[0]["key"] if is_one_each else a["key"], None)
-        pairs.append({"name": a["name"], "a": a, "b": b, "differs": not b or gist(a) != gist(b)})
-    for b in unpaired.values():
-        pairs.append({"name": b["name"], "a": None, "b": b, "differs": True})
-    return pairs
+    sides = [(a, unpaired.pop(theirs[0]["key"] if is_one_each else a["key"], None)) for a in ours]
+    pairs: list[FunctionPair] = [
+        {"name": a["name"], "a": a, "b": b, "differs": True, "difference": ""} for a, b in sides
+    ]
+    return pairs + [
+        {"name": b["name"], "a": None, "b": b, "differs": True, "difference": ""} for b in unpaired.values()
+    ]
+
+
+def _describe(pair: FunctionPair, a: StoredAnalysis, b: StoredAnalysis, is_same_mir: bool) -> Alignment | None:
+    """Fills in the pair's difference. There is an alignment where both sides were analysed."""
+    ours, theirs = pair["a"], pair["b"]
+    alignment = None
+    if ours is None or theirs is None:
+        pair["difference"] = f"Only {'A' if ours else 'B'} has it."
+    elif _is_analysed(ours) and _is_analysed(theirs):
+        first = StoredFunction(a, ours["key"])
+        second = StoredFunction(b, theirs["key"])
+        alignment = alignment_of(first, second, is_same_mir)
+        regions_changed = sum(map(ends_differently, pair_regions(first, second, alignment)))
+        pair["difference"] = difference_sentence(first.record, second.record, alignment, regions_changed)
+    elif ours["status"] != theirs["status"]:
+        pair["difference"] = f"It is {ours['status']} in A, and {theirs['status']} in B."
+    pair["differs"] = bool(pair["difference"])
+    return alignment

@@ -14,6 +14,7 @@ from rematviz_engine.facade.records import (
     BANK_KEYS,
     BankKey,
     BlockInfo,
+    Counts,
     Fate,
     FileLine,
     FunctionRecord,
@@ -134,6 +135,17 @@ class StoredFunction:
         if not 0 <= index < len(self.summary["regions"]):
             raise not_found(f"There is no region R{index}: this function has {len(self.summary['regions']):,}.")
         return self.summary["regions"][index]
+
+    def region_peak(self, region: RegionInfo, state: int) -> Counts | None:
+        """None where neither the summary nor a step beside that state has it."""
+        if state in (0, self.timeline.final):
+            return region["after" if state else "before"]
+        for step, is_earlier in zip(self.timeline.changing_steps[state - 1 : state + 1], (True, False), strict=True):
+            event = self.step(step)
+            for change in event.effect.changes if isinstance(event, events.Change) else ():
+                if change.index == region["index"]:
+                    return counts(change.after if is_earlier else change.before)
+        return None
 
     def region_at(self, position: Position) -> RegionInfo | None:
         """The region that holds a row, or that the row closes."""

@@ -1,21 +1,30 @@
-"""One function in two analyses: the decisions and regions that differ, the first place where they part first.
+"""One function in two analyses: the edit between them, and the decisions and regions that differ.
 
-The same upload matches by register name. Two uploads match by block, then by each def's opcode and operands with
-the register numbers set aside.
+The same MIR matches by register name. Anything else is aligned, instruction by instruction.
 """
 
 from bisect import bisect_left
-from collections import Counter
-from itertools import zip_longest
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import NO_REG, Counts, Fate, fingerprint
-from rematviz_engine.facade.sentences import decision_phrase
+from rematviz_engine.facade.records import (
+    NO_REG,
+    Alignment,
+    Counts,
+    Edit,
+    Fate,
+    Reg,
+    RegionInfo,
+    align,
+    events,
+)
+from rematviz_engine.facade.sentences import Parting, decision_phrase
 
 PAGE = 100
+MOST_EDITS = 100
 
 
 class Decision(TypedDict):
@@ -33,8 +42,25 @@ class RegisterDifference(TypedDict):
     b: Decision | None
 
 
+class EditedRow(TypedDict):
+    row: int
+    line: int
+    text: str
+
+
+class InstructionEdit(TypedDict):
+    """`kind` is added, removed, changed or moved, going from A to B. A block's label counts as an instruction."""
+
+    kind: str
+    a: EditedRow | None
+    b: EditedRow | None
+
+
 class RegionDifference(TypedDict):
+    """`index` and `block` are A's, or B's where only that has the region."""
+
     index: int
+    index_b: int | None
     block: int
     a: Counts | None
     b: Counts | None
@@ -45,6 +71,8 @@ class RegionDifference(TypedDict):
 class FunctionComparison(TypedDict):
     key_a: str
     key_b: str
+    edits: list[InstructionEdit]
+    edit_count: int
     first_difference: RegisterDifference | None
     registers: list[RegisterDifference]
     differing_registers: int
@@ -55,31 +83,60 @@ class FunctionComparison(TypedDict):
     agreeing_regions: int
 
 
-def _decisions(function: StoredFunction, by_name: bool) -> dict[object, Decision]:
+class _Decided(NamedTuple):
+    decision: Decision
+    into: Sequence[int]  # regions
+
+
+def _decisions(function: StoredFunction) -> dict[Reg, _Decided]:
     reasons = {member.step: group.reason for group in function.record.rejections for member in group.members}
-    decisions: dict[object, Decision] = {}
-    repeats = Counter[object]()
-    registers = filter(None, function.record.registers)
-    records = [record for record in registers if record.origin == NO_REG and record.defs]
-    if not by_name:
-        records.sort(key=lambda record: record.defs[0])
-    for record in records:
-        key: object = record.name
-        if not by_name:
-            definition = int(record.defs[0])
-            block = function.block_at(definition)["number"]
-            shape = (block, fingerprint(function.record.rows[definition].text))
-            repeats[shape] += 1
-            key = (shape, repeats[shape])
-        reason = reasons.get(record.step) if record.fate is Fate.REJECTED else None
-        decisions[key] = {
-            "register": record.name,
-            "fate": record.fate,
-            "reason": reason,
-            "step": record.step or None,
-            "text": decision_phrase(function.timeline, record, reason),
-        }
+    decisions = {}
+    for reg, record in enumerate(function.record.registers):
+        if record and record.origin == NO_REG and record.defs:
+            reason = reasons.get(record.step) if record.fate is Fate.REJECTED else None
+            move = function.step(record.step) if record.fate.was_moved else None
+            decision: Decision = {
+                "register": record.name,
+                "fate": record.fate,
+                "reason": reason,
+                "step": record.step or None,
+                "text": decision_phrase(function.timeline, record, reason),
+            }
+            decisions[Reg(reg)] = _Decided(
+                decision, move.into.indexes if isinstance(move, events.Rematerialized) else ()
+            )
     return decisions
+
+
+def alignment_of(a: StoredFunction, b: StoredFunction, is_same_mir: bool) -> Alignment:
+    if not is_same_mir:
+        return align(a.record, b.record)
+    theirs = b.indexes.numbers
+    registers = {reg: theirs[name] for name, reg in a.indexes.numbers.items() if name in theirs}
+    shared = range(min(len(a.summary["regions"]), len(b.summary["regions"])))
+    return Alignment(registers, {index: index for index in shared}, [])
+
+
+def _differing_decisions(
+    a: StoredFunction, b: StoredFunction, alignment: Alignment
+) -> tuple[list[RegisterDifference], int]:
+    """And how many agree."""
+    theirs = _decisions(b)
+    differing: list[RegisterDifference] = []
+    agreeing = 0
+    for reg, ours in _decisions(a).items():
+        other = theirs.pop(alignment.registers.get(reg, NO_REG), None)
+        if other and _is_alike(ours, other, alignment):
+            agreeing += 1
+        else:
+            differing.append({"a": ours.decision, "b": other.decision if other else None})
+    differing += ({"a": None, "b": other.decision} for other in theirs.values())
+    return differing, agreeing
+
+
+def _is_alike(a: _Decided, b: _Decided, alignment: Alignment) -> bool:
+    is_same_fate = (a.decision["fate"], a.decision["reason"]) == (b.decision["fate"], b.decision["reason"])
+    return is_same_fate and set(map(alignment.regions.get, a.into)) == set(b.into)
 
 
 class _Importance(NamedTuple):
@@ -102,11 +159,7 @@ def _importance(a: StoredFunction, b: StoredFunction, pair: RegisterDifference) 
     return _Importance(not turns, len(turns) == 2, len(steps) < 2, min(turns or steps))
 
 
-def _differs(pair: RegisterDifference) -> bool:
-    return not pair["a"] or not pair["b"] or pair["a"]["text"] != pair["b"]["text"]
-
-
-def _ends_differently(region: RegionDifference) -> bool:
+def ends_differently(region: RegionDifference) -> bool:
     return region["a"] != region["b"] or region["waves_a"] != region["waves_b"]
 
 
@@ -114,48 +167,65 @@ def _most_vgprs(region: RegionDifference) -> int:
     return max(side["arch_vgpr"] for side in (region["a"], region["b"]) if side)
 
 
-def compare_functions(
-    a: StoredFunction,
-    b: StoredFunction,
-    is_same_upload: bool,
-    offset: int,
-) -> FunctionComparison:
-    ours = _decisions(a, is_same_upload)
-    theirs = _decisions(b, is_same_upload)
-    pairs: list[RegisterDifference] = [{"a": ours.get(key), "b": theirs.get(key)} for key in ours | theirs]
-    differing = [pair for pair in pairs if _differs(pair)]
+def compare_functions(a: StoredFunction, b: StoredFunction, alignment: Alignment, offset: int) -> FunctionComparison:
+    differing, agreeing = _differing_decisions(a, b, alignment)
     differing.sort(key=lambda pair: _importance(a, b, pair))
-    regions = _pair_regions(a, b)
-    changed = sorted(filter(_ends_differently, regions), key=_most_vgprs, reverse=True)
+    regions = pair_regions(a, b, alignment)
+    changed = sorted(filter(ends_differently, regions), key=_most_vgprs, reverse=True)
     return {
         "key_a": a.summary["key"],
         "key_b": b.summary["key"],
+        "edits": [_describe_edit(a, b, edit) for edit in alignment.edits[:MOST_EDITS]],
+        "edit_count": len(alignment.edits),
         "first_difference": differing[0] if differing else None,
         "registers": differing[offset : offset + PAGE],
         "differing_registers": len(differing),
         "offset": offset,
-        "agreeing_registers": len(pairs) - len(differing),
-        "unmatched_registers": sum(not pair["a"] or not pair["b"] for pair in pairs),
+        "agreeing_registers": agreeing,
+        "unmatched_registers": sum(not pair["a"] or not pair["b"] for pair in differing),
         "regions": changed,
         "agreeing_regions": len(regions) - len(changed),
     }
 
 
-def _pair_regions(a: StoredFunction, b: StoredFunction) -> list[RegionDifference]:
-    return [
-        {
-            "index": (one or other)["index"],
-            "block": (one or other)["block"],
-            "a": one and one["after"],
-            "b": other and other["after"],
-            "waves_a": one and one["waves_after"],
-            "waves_b": other and other["waves_after"],
-        }
-        for one, other in zip_longest(a.summary["regions"], b.summary["regions"])
+def _describe_edit(a: StoredFunction, b: StoredFunction, edit: Edit) -> InstructionEdit:
+    def side(function: StoredFunction, position: int | None) -> EditedRow | None:
+        if position is None:
+            return None
+        row = function.record.rows[position]
+        return {"row": position, "line": row.line, "text": row.text.partition("\n")[0] if row.is_label else row.text}
+
+    return {"kind": edit.kind.value, "a": side(a, edit.a), "b": side(b, edit.b)}
+
+
+def pair_regions(a: StoredFunction, b: StoredFunction, alignment: Alignment) -> list[RegionDifference]:
+    theirs = dict(enumerate(b.summary["regions"]))
+    pairs = [
+        _region_pair(ours, theirs.pop(alignment.regions.get(ours["index"], -1), None)) for ours in a.summary["regions"]
     ]
+    return [*pairs, *(_region_pair(None, other) for other in theirs.values())]
 
 
-def first_differing_register(detail: FunctionComparison) -> str | None:
+def _region_pair(a: RegionInfo | None, b: RegionInfo | None) -> RegionDifference:
+    either = a or b
+    assert either is not None
+    return {
+        "index": either["index"],
+        "index_b": b["index"] if b else None,
+        "block": either["block"],
+        "a": a["after"] if a else None,
+        "b": b["after"] if b else None,
+        "waves_a": a["waves_after"] if a else None,
+        "waves_b": b["waves_after"] if b else None,
+    }
+
+
+def parting_of(detail: FunctionComparison) -> Parting:
+    """Differences in moves come first, so the first one tells whether there are any."""
     first = detail["first_difference"]
-    decision = first and (first["a"] or first["b"])
-    return decision["register"] if decision else None
+    sides = [side for side in (first["a"], first["b"]) if side] if first else []
+    is_about_a_move = any(Fate(side["fate"]).was_moved for side in sides)
+    return Parting(
+        first_register=sides[0]["register"] if is_about_a_move else None,
+        other_reasons=detail["differing_registers"] - detail["unmatched_registers"],
+    )

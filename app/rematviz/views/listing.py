@@ -28,6 +28,7 @@ from rematviz_engine.facade.records import (
 
 MOST_TRACKS = 6
 MORE_ROWS = 20
+MOST_OPENED = 15
 
 _SHOWN_WHOLE = 40
 _SMALLEST_FOLD = 3
@@ -49,6 +50,7 @@ class Side(TypedDict):
     registers: list[str]
     pressure: Counts
     liveness: list[Liveness]
+    is_peak: bool  # of its region, in this state
 
 
 class Fold(TypedDict):
@@ -109,6 +111,7 @@ class Window:
     peaks: Collection[Position] = ()
     evidence: Collection[Position] = ()
     has_folds: bool = True
+    heights: dict[int, int] = field(default_factory=dict)  # of the peaks in each state, where the caller knows them
 
     def track(self, regs: Iterable[Reg]) -> None:
         for reg in regs:
@@ -262,7 +265,15 @@ class _Builder:
             "registers": names,
             "pressure": pressure,
             "liveness": liveness,
+            "is_peak": position in self.window.peaks and pressure[self.window.bank] == self._height(position, state),
         }
+
+    def _height(self, position: Position, state: int) -> int | None:
+        region = self.function.region_at(position)
+        if state in self.window.heights or region is None:
+            return self.window.heights.get(state)
+        peak = self.function.region_peak(region, state)
+        return peak[self.window.bank] if peak else None
 
     def _fold(self, above: Position, below: Position) -> Fold | None:
         if not self.window.has_folds or not (count := self._count(above, below)):

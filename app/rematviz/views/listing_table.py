@@ -217,7 +217,7 @@ class _Builder:
         css_class = _pressure_class(value, self.goal)
         if row["region"] is None:
             return Figure(css_class, str(value))
-        text = f"▲{value}" if row["is_peak"] else str(value)
+        text = f"▲{value}" if state["is_peak"] else str(value)
         return Figure(
             css_class,
             text,

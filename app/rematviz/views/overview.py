@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rematviz.reports import worst_first
-from rematviz.store.format import FunctionBrief
 from rematviz.views.excerpt import Excerpt, build_excerpt
 from rematviz.views.function import StoredFunction
 from rematviz.views.paging import Pager
@@ -13,7 +12,6 @@ from rematviz.views.phases import PhaseLink, phase_strip
 from rematviz.views.stack import StackChart, stack_chart, stack_of
 from rematviz_engine.facade.catalog import POLICIES
 from rematviz_engine.facade.records import Finding, FunctionSummary, Reference, RegionInfo
-from rematviz_engine.facade.sentences import file_message
 
 _REGIONS_PER_PAGE = 25
 _REASONS_NAMED = 2
@@ -94,17 +92,3 @@ def _source_spans(function: StoredFunction, regions: Sequence[RegionInfo]) -> di
 def _has_room_to_improve(summary: FunctionSummary) -> bool:
     limiter = summary["limiter"]
     return bool(limiter and (limiter["next_waves"] or summary["spill_excess"][1]))
-
-
-def functions_message(briefs: Sequence[FunctionBrief]) -> str:
-    return file_message(
-        functions=len(briefs),
-        broken=sum(bool(brief["errors"]) for brief in briefs),
-        changed=sum(brief["outcome"] == "kept" for brief in briefs),
-        gaining=sum(map(_gains_occupancy, briefs)),
-    )
-
-
-def _gains_occupancy(brief: FunctionBrief) -> bool:
-    occupancy = brief["occupancy"]
-    return (occupancy["after"] or 0) > (occupancy["before"] or 0)

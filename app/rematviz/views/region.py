@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from rematviz.views.function import StoredFunction
 from rematviz.views.holdings import VariableShare, by_variable, take_census, variable_of
 from rematviz.views.listing import Listing, Window, build_listing
-from rematviz.views.live import LiveRegister, describe_live
+from rematviz.views.live import LiveRegister, describe_live, telling_def
 from rematviz_engine.facade.records import (
     BANK_KEYS,
     BankKey,
@@ -106,9 +106,10 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     page = _page_of_rows(listable, listable.index(positions[selected]))
 
     window = Window(0, after, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
+    window.heights = {each: max(profile) for each, profile in profiles.items()}
     window.track(function.find_registers(query.pins))
     census = take_census(function, positions[selected], state, bank)
-    listed = [holding for holding in census.holdings if _is_asked_for(function, holding.reg, query)]
+    listed = [holding for holding in census.holdings if _is_asked_for(function, holding.reg, state, query)]
     place = function.place(positions[selected], state)
     on_page = listed[query.offset : query.offset + PAGE]
     return {
@@ -122,7 +123,7 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
         "live": [describe_live(function, holding.reg, holding.lanes, state) for holding in on_page],
         "live_count": len(listed),
         "offset": query.offset,
-        "by_opcode": _by_opcode(function, census.holdings),
+        "by_opcode": _by_opcode(function, census.holdings, state),
         "by_source": census.sources,
         "by_variable": by_variable(function, census.holdings),
         "held_across_loop": census.sentence,
@@ -160,18 +161,17 @@ def _page_of_rows(positions: list[Position], selected: int) -> _RowPage:
     return _RowPage(positions[first:stop], earlier, later)
 
 
-def _by_opcode(function: StoredFunction, holdings: Sequence[Holding]) -> list[OpcodeShare]:
-    opcodes = function.record.index[0].opcodes
+def _by_opcode(function: StoredFunction, holdings: Sequence[Holding], state: int) -> list[OpcodeShare]:
     shares = Counter[str]()
     for holding in holdings:
-        shares[opcodes[holding.reg]] += holding.registers
+        shares[telling_def(function, holding.reg, state)[1]] += holding.registers
     return [{"opcode": opcode, "registers": count} for opcode, count in shares.most_common()]
 
 
-def _is_asked_for(function: StoredFunction, reg: Reg, query: RegionQuery) -> bool:
+def _is_asked_for(function: StoredFunction, reg: Reg, state: int, query: RegionQuery) -> bool:
     line = function.source_map.line_of(reg)
     return (
-        query.opcode in (None, function.record.index[0].opcodes[reg])
+        (query.opcode is None or query.opcode == telling_def(function, reg, state)[1])
         and query.variable in (None, variable_of(function, reg) or NO_NAME)
         and query.source in (None, f"{line.file}:{line.line}" if line else NO_NAME)
     )

@@ -141,7 +141,7 @@ def build_register(function: StoredFunction, name: str, opened: Sequence[int] = 
         "origin": f"%{timeline.register(record.origin).name}" if record.origin != NO_REG else None,
         "copies": [f"%{timeline.register(copy).name}" for copy in copies],
         "rules": _rules(function, record),
-        "findings": [each for each in function.summary["findings"] if each.get("register") == spelled],
+        "findings": [each for each in function.summary["findings"] if _is_about(each, record)],
         "defs": [function.place(position, state) for position in defs[:_MOST_USES]],
         "uses": [function.place(position, state) for position in uses[:_MOST_USES]],
         "use_count": len(uses),
@@ -150,6 +150,12 @@ def build_register(function: StoredFunction, name: str, opened: Sequence[int] = 
         "passage_count": len(passages),
         "listing": build_listing(function, window, rows_around(function, window, foci, opened)),
     }
+
+
+def _is_about(finding: Finding, record: RegisterRecord) -> bool:
+    """It names the register, or arose in the step that moved or made it."""
+    is_changed = record.fate.was_moved or record.fate is Fate.COPY
+    return finding.get("register") == f"%{record.name}" or (is_changed and finding.get("step") == record.step)
 
 
 def _not_virtual(function: StoredFunction, name: str) -> RegisterView:

@@ -2,10 +2,10 @@
 
 from rematviz.reports import fenced, markdown_report, markdown_table, markdown_text
 from rematviz.views.comparison import Comparison, FunctionPair
-from rematviz.views.function_comparison import RegisterDifference
+from rematviz.views.function_comparison import FunctionComparison, RegisterDifference
 from rematviz.views.listing import Listing, Side
 from rematviz_engine.facade.records import FunctionSummary
-from rematviz_engine.facade.sentences import BANK_NAMES, policy_phrase
+from rematviz_engine.facade.sentences import BANK_NAMES, plural, policy_phrase
 
 _MOST_LINES = 14
 _LONGEST_LINE = 160
@@ -24,15 +24,17 @@ def listing_markdown(
     sentences: list[str],
     listing: Listing | None,
     url: str | None,
+    changed_rows: int = 0,
 ) -> str:
+    """`changed_rows` is how many there are in all, as the listing may fold some away."""
     context = f"{summary['name']} on {summary['target']}, policy {policy_phrase(summary)}. {summary['order_note']}"
     paragraphs = [f"**{markdown_text(sentences[0])}** {markdown_text(' '.join(filter(None, sentences[1:])))}".strip()]
-    if listing and (lines := _diff(listing)):
+    if listing and (lines := _diff(listing, changed_rows)):
         paragraphs.append(fenced(lines, "diff"))
     return "\n\n".join([*paragraphs, markdown_text(context)]) + "\n" + _link(url)
 
 
-def _diff(listing: Listing) -> list[str]:
+def _diff(listing: Listing, changed_rows: int) -> list[str]:
     bank = listing["bank"]
     lines = []
     region = -1
@@ -56,8 +58,9 @@ def _diff(listing: Listing) -> list[str]:
         if not row["change"]:
             figure = str(before) if before == after else f"{before}->{after}"
             lines.append(line(" ", row["after"], figure))
-    if len(rows) > _MOST_LINES:
-        lines.append(f"  ... and {len(rows) - _MOST_LINES} more")
+    folded = max(changed_rows - sum(bool(row["change"]) for row in rows), 0)
+    if left_out := max(len(rows) - _MOST_LINES, 0) + folded:
+        lines.append(f"  ... and {plural(left_out, 'more row')}")
     return lines
 
 
@@ -67,9 +70,18 @@ def _register_row(pair: RegisterDifference) -> list[str]:
     return [f"%{register}", *(side["text"] if side else "no match" for side in sides)]
 
 
+def _edits(detail: FunctionComparison) -> list[str]:
+    shown = detail["edits"][:_MOST_LINES]
+    sides = (side for edit in shown for side in zip("-+", (edit["a"], edit["b"]), strict=True))
+    lines = [f"{sign} {row['text'][:_LONGEST_LINE]}" for sign, row in sides if row]
+    if left_out := detail["edit_count"] - len(shown):
+        lines.append(f"  ... and {left_out:,} more")
+    return [fenced(lines, "diff")] if lines else []
+
+
 def _function_row(pair: FunctionPair) -> list[str]:
     sides = (pair["a"], pair["b"])
-    return [pair["name"], *(side["verdict"] if side else "absent" for side in sides)]
+    return [pair["name"], pair["difference"], *(side["verdict"] if side else "absent" for side in sides)]
 
 
 def comparison_markdown(comparison: Comparison, url: str | None) -> str:
@@ -80,10 +92,15 @@ def comparison_markdown(comparison: Comparison, url: str | None) -> str:
     if comparison["function"]:
         head = ["Register", "A", "B"]
         rows = [_register_row(pair) for pair in comparison["function"]["registers"][:_MOST_LINES]]
+        total = comparison["function"]["differing_registers"]
+        paragraphs += _edits(comparison["function"])
     else:
-        head = ["Function", "A", "B"]
+        head = ["Function", "Difference", "A", "B"]
         differing = [pair for pair in comparison["functions"] if pair["differs"]]
         rows = [_function_row(pair) for pair in differing[:_MOST_LINES]]
+        total = len(differing)
     if rows:
         paragraphs.append(markdown_table([head, *rows]))
+    if total > len(rows):
+        paragraphs.append(f"{len(rows)} of {total:,} are shown.")
     return "\n\n".join(paragraphs) + "\n" + _link(url)

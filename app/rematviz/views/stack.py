@@ -124,9 +124,10 @@ def _label_within(chart: Chart, name: str, floor: Sequence[int], roof: Sequence[
 def _add_loops(chart: Chart, function: StoredFunction, rows: Sequence[float]) -> None:
     """The outermost ones, as brackets under the axis."""
     outermost = [loop for loop in function.source_map.loops if loop.depth == 1]
-    for loop in outermost[:_MOST_LOOPS]:
-        left = chart.x(bisect_left(rows, loop.spans[0][0]) / len(rows))
-        right = chart.x(bisect_left(rows, loop.spans[-1][1]) / len(rows))
+    spans = [(loop, span) for loop in outermost for span in loop.spans]
+    for loop, (first, end) in spans[:_MOST_LOOPS]:
+        left = chart.x(bisect_left(rows, first) / len(rows))
+        right = chart.x(bisect_left(rows, end) / len(rows))
         chart.add_path("loop", f"M{left} {chart.bottom + 2}v10H{right}v-10")
         if right - left >= _LABEL_WIDTH:
             has_room = right - left >= _LOOP_LABEL_WIDTH

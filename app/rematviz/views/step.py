@@ -184,7 +184,7 @@ def _with_copies(function: StoredFunction, moved: list[Reg], changed: list[Reg])
 def _why(function: StoredFunction, event: events.Event) -> str:
     match event:
         case events.Rejected():
-            return nature_of_rule(event.reason, lifting_switch(function, event))
+            return nature_of_rule(event, lifting_switch(function, event))
         case events.Rematerialized():
             return motive_sentence(event.motive)
     return ""
@@ -218,3 +218,13 @@ def step_card(function: StoredFunction, index: int) -> StepCard:
         case events.ScoreWentStale():
             return StepCard(event.register.name, [])
     return StepCard(None, [])
+
+
+def changed_rows(function: StoredFunction, index: int) -> int:
+    """How many instructions a step adds, removes or changes."""
+    states = (function.timeline.state_before(index), function.timeline.state_after(index))
+    if states[0] == states[1]:
+        return 0
+    edit = function.record.edits[states[0]]
+    touched = {*edit.removed, *(position for position, _ in edit.added)}
+    return sum(not function.is_debug(position, states) for position in touched)

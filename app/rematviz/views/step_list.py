@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import OutlineEntry, RejectionBrief, events
+from rematviz_engine.facade.records import BankSpan, OutlineEntry, RegionInfo, RejectionBrief, events
 
 PAGE = 50
 
 _NEIGHBOURS = 20
 _ALWAYS_SHOWN = 2  # the objective and the rejections
+_NAME = re.compile(r"(?P<register>%[^.:]+)(?:[.:]\S*)?|(?P<region>r\d+)")
 _SYNONYMS = {**dict.fromkeys(("move", "moved", "rematerialized"), "rematerialize"), "rolled-back": "rollback"}
 
 
@@ -85,8 +86,10 @@ def filter_steps(function: StoredFunction, query: str, start: int) -> StepList:
 def _matching_steps(function: StoredFunction, query: str) -> Iterator[Item]:
     """Each word must match: a register or a region exactly, or part of an opcode, a reason or a kind."""
     words = query.lower().split()
-    exact = {word for word in words if re.fullmatch(r"%\S+|r\d+", word)}
-    loose = [_SYNONYMS.get(word, word) for word in words if word not in exact]
+    named = {word: _NAME.fullmatch(word) for word in words}
+    exact = {found["register"] or found["region"] for found in named.values() if found}
+    loose = [_SYNONYMS.get(word, word) for word, found in named.items() if not found]
+    regions = [region for region in function.summary["regions"] if f"r{region['index']}" in exact]
 
     def matches(names: Sequence[str], text: str) -> bool:
         return exact.issubset(names) and all(word in text for word in loose)
@@ -95,7 +98,10 @@ def _matching_steps(function: StoredFunction, query: str) -> Iterator[Item]:
         if entry.kind is not events.StepKind.REJECT:
             event = function.step(entry.first)
             opcode = event.opcode if isinstance(event, events.Rematerialized) else ""
-            if matches(_names_in(event), f"{event.kind} {opcode} {entry.label}".lower()):
+            if matches(
+                _names_in(event) + _changed_by(function, entry.first, regions),
+                f"{event.kind} {opcode} {entry.label}".lower(),
+            ):
                 yield Item(entry.first, entry.kind, entry.label)
     for group in function.record.rejections:
         for member in group.members:
@@ -109,4 +115,19 @@ def _names_in(event: events.Event) -> list[str]:
     register = events.register_of(event)
     into = event.into.indexes if isinstance(event, events.Rematerialized) else ()
     names = [f"r{index}" for index in (events.region_of(event), *into) if index is not None]
-    return [*names, f"%{register.name.lower()}"] if register else names
+    others = [*event.copies, *event.chain] if isinstance(event, events.Rematerialized) else []
+    return [*names, *(f"%{name.lower()}" for name in ([register.name] if register else []) + others)]
+
+
+def _changed_by(function: StoredFunction, step: int, regions: Sequence[RegionInfo]) -> list[str]:
+    """Those of the regions in which a step changes the pressure."""
+    state = function.timeline.state_after(step)
+    if not regions or state == function.timeline.state_before(step):
+        return []
+    spans = function.record.edits[state - 1].spans
+    return [f"r{region['index']}" for region in regions if any(_overlaps(span, *region["rows"]) for span in spans)]
+
+
+def _overlaps(span: BankSpan, above: int, below: int) -> bool:
+    _, start, end, _ = span
+    return start < below and end > above

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from rematviz.views.function import StoredFunction
 from rematviz.views.register import RegisterView
-from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, reasons
-from rematviz_engine.facade.records import Fate
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES
+from rematviz_engine.facade.records import Fate, events
+from rematviz_engine.facade.sentences import nature_of_rule
 
 
 class Rerun(NamedTuple):
@@ -16,18 +17,18 @@ class Rerun(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class WhatIf:
-    lifts: list[Rerun]  # with the switch that lifts the failed rule
-    failed_for_safety: bool
+    nature: str  # of the rule that failed
+    lifts: list[Rerun]  # with the switch that lifts it
     is_movable: bool
     overrides: list[Rerun]
 
 
 def build_what_if(function: StoredFunction, view: RegisterView) -> WhatIf:
-    reason = view["reason"]
+    event = function.step(view["step"]) if view["reason"] and view["step"] else None
     switch = view["switch"]
     return WhatIf(
-        lifts=_lifts(function.summary["policy"], switch) if reason and switch else [],
-        failed_for_safety=bool(reason and reasons()[reason].keeps_code_correct),
+        nature=nature_of_rule(event, switch) if isinstance(event, events.Rejected) else "",
+        lifts=_lifts(function.summary["policy"], switch) if event and switch else [],
         is_movable=view["fate"] not in (Fate.COPY, Fate.UNDEFINED),
         overrides=_overrides(function, view),
     )
@@ -35,10 +36,12 @@ def build_what_if(function: StoredFunction, view: RegisterView) -> WhatIf:
 
 def _lifts(policy: str, switch: str) -> list[Rerun]:
     changes = {"enable": switch}
+    under = ""
     if switch not in POLICIES[policy].takes:
         changes["policy"] = DEFAULT_POLICY
+        under = f" under {DEFAULT_POLICY}"
     return [
-        Rerun(f"Try {switch} ›", changes),
+        Rerun(f"Try {switch}{under} ›", changes),
         Rerun("Compare the two ›", changes | {"then": "compare"}),
     ]
 
@@ -46,13 +49,11 @@ def _lifts(policy: str, switch: str) -> list[Rerun]:
 def _overrides(function: StoredFunction, view: RegisterView) -> list[Rerun]:
     header = function.analysis.header
     options = header["options"]
-    name = view["register"].lstrip("%")
-    scope = {"function": function.summary["name"]} if len(header["functions"]) > 1 else {}
+    bare = view["register"].lstrip("%")
+    name = f"{bare}@{function.summary['key']}" if len(header["functions"]) > 1 else bare
     reruns = []
-    if name not in options["force"] and view["use_count"]:
-        reruns.append(Rerun("Force its move", scope | {"force": name}))
-    if name not in options["forbid"]:
-        reruns.append(Rerun("Forbid its move", scope | {"forbid": name}))
-    if options["force"] or options["forbid"] or options["goal"]:
-        reruns.append(Rerun("Undo all what-ifs", {"reset": "force forbid goal"}))
+    if {bare, name}.isdisjoint(options["force"]) and view["use_count"]:
+        reruns.append(Rerun("Force its move", {"force": name, "undo": bare}))
+    if {bare, name}.isdisjoint(options["forbid"]):
+        reruns.append(Rerun("Forbid its move", {"forbid": name, "undo": bare}))
     return reruns

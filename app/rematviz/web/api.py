@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from rematviz.jobs.request import AnalysisRequest
 from rematviz.jobs.runner import Job
-from rematviz.problems import Problem, not_found
+from rematviz.problems import Problem, ProblemError, not_found, problem
 from rematviz.store.format import TargetRow
 from rematviz.views.code import CodeView, build_code
 from rematviz.views.comparison import Comparison, build_comparison
@@ -20,18 +20,12 @@ from rematviz.views.region import RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
 from rematviz.views.source import SourceView, build_source
 from rematviz.views.step import StepView, build_step
+from rematviz.web.choices import Choices, Submission, stored_choices
 from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins
+from rematviz.web.reruns import inherited_choices, rerun_request
 from rematviz.web.responses import PROBLEM_TYPE, download, json_response
 from rematviz.web.services import PendingError, Server, Services
-from rematviz.web.submissions import (
-    Choices,
-    Submission,
-    inherited_choices,
-    new_request,
-    receive,
-    rerun_request,
-    stored_choices,
-)
+from rematviz.web.submissions import new_request, receive
 from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, PROCESSORS, SWITCH_MEANINGS, reasons
 from rematviz_engine.facade.records import FunctionSummary, StepInfo, events
 from rematviz_engine.facade.running import SCHEDULER_FLAGS
@@ -44,6 +38,7 @@ class AnalysisBody(TypedDict):
     filename: str
     form: str
     options: dict[str, Any]
+    set_aside: dict[str, Any]
     offered_targets: list[str]
     functions: list[FunctionSummary]
 
@@ -131,6 +126,7 @@ def _analysis_body(
         "filename": header["filename"],
         "form": header["form"],
         "options": stored_choices(header),
+        "set_aside": header.get("set_aside", {}),
         "offered_targets": header["offered_targets"],
         "functions": [orjson.Fragment(summary) for summary in summaries],
     }
@@ -192,10 +188,16 @@ def get_analysis(request: Request, services: Server, id: str) -> Response:
     openapi_extra=_request_body(Choices, with_files=False),
 )
 async def rerun_analysis(request: Request, services: Server, id: str) -> Response:
-    """Analyse the same upload with some settings changed. A null resets a setting."""
-    changes = (await receive(request, services)).fields
+    """Analyse the same upload with some settings changed. A null resets a setting.
+
+    One that the new target or policy cannot take is `set_aside`, and returns in a later re-run that can.
+    """
+    received = await receive(request, services)
+    if received.files:
+        raise ProblemError(problem(422, "invalid-option", "A re-run takes no file. Start a new analysis."))
+    changes = received.fields
     analysis = await asyncio.to_thread(services.analysis, id)
-    asked = await rerun_request(analysis, inherited_choices(analysis, changes) | changes, services)
+    asked = await rerun_request(analysis, inherited_choices(analysis.header, changes) | changes, changes, services)
     return await _answer(request, services, asked)
 
 

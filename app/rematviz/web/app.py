@@ -121,7 +121,7 @@ def _answer_failure(request: Request, error: Exception) -> Response:
     if isinstance(error, PendingError):
         if wants_json:
             return api.pending_json(request, services, error)
-        return render(request, "waiting.html", 202, phase=error.phase)
+        return render(request, "waiting.html", 202, phase=error.phase, seconds=error.seconds)
     found = _as_problem(error)
     if wants_json:
         response = problem_json(found)

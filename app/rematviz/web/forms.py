@@ -2,30 +2,53 @@
 
 import asyncio
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Request, Response
 
 from rematviz.examples import EXAMPLES
 from rematviz.ids import find_id, is_id
-from rematviz.inputs.text import MIB
-from rematviz.jobs.request import AnalysisRequest
+from rematviz.jobs.request import UNSEEN_BY_COMPILERS, AnalysisRequest
 from rematviz.jobs.runner import Job
-from rematviz.problems import Problem, ProblemError, not_found, problem
+from rematviz.problems import Problem, ProblemError, input_problem, not_found, problem
 from rematviz.reports import with_caret
+from rematviz.store.format import COMPILED_FORMS, Header
+from rematviz.web.choices import Choices
+from rematviz.web.refill import refilled, refilled_from, take_kept_files
 from rematviz.web.rendering import render
+from rematviz.web.reruns import inherited_choices, rerun_request, stored_request, with_additions
 from rematviz.web.responses import retry_header
-from rematviz.web.services import Server, Services
-from rematviz.web.submissions import Choices, example_request, inherited_choices, new_request, receive, rerun_request
+from rematviz.web.services import Server, Services, targets_request
+from rematviz.web.submissions import Received, example_request, new_request, receive
+from rematviz_engine import InputError
+from rematviz_engine.facade.catalog import PROCESSORS
 
 _PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
-_LARGEST_ECHO = 16 * MIB
 _PAGE_UNDER_ANALYSIS = re.compile(
     r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|code|phases/[a-z]+))?)?",
     re.ASCII,
 )
-_OPPOSITES = {"enable": "disable", "disable": "enable", "force": "forbid", "forbid": "force"}
+_KEPT_PARAMETERS = frozenset(
+    [
+        "at",
+        "bank",
+        "file",
+        "group",
+        "like",
+        "line",
+        "near",
+        "opcode",
+        "pin",
+        "q",
+        "row",
+        "sort",
+        "source",
+        "variable",
+        "view",
+    ]
+)
 _HINTS = {
     "syntax": "Correct the line, or upload the file as llc wrote it.",
     "target-needed": "Pick it under Target below; the work-group size is under Options.",
@@ -58,30 +81,11 @@ def landing(
     return response
 
 
-def _echo(upload: bytes | None) -> str:
-    """A browser cannot be handed a file back, so its text goes into the form where that is practical."""
-    if not upload or len(upload) > _LARGEST_ECHO or b"\0" in upload:
-        return ""
-    try:
-        return upload.decode("utf-8-sig")
-    except UnicodeError:
-        return ""
-
-
 def failed_job_page(request: Request, services: Services, job_id: str, found: Problem) -> Response:
     stored = services.store.job_request(job_id)
     if stored is None:
         return landing(request, {}, found)
-    asked = AnalysisRequest.from_bytes(stored)
-    fields = {
-        **asdict(asked.options),
-        "order": asked.order,
-        "compiler": asked.compiler,
-        "language": asked.source_options.language,
-        "clang_flags": asked.source_options.flags,
-        "source": _echo(asked.source),
-        "filename": asked.filename,
-    }
+    fields = refilled_from(AnalysisRequest.from_bytes(stored))
     return landing(request, fields, found, retry=job_id if found["status"] >= 500 else None)
 
 
@@ -96,22 +100,36 @@ def landing_page(request: Request) -> Response:
     return landing(request, {})
 
 
+@router.get("/a/{id}/edit")
+def edit_upload(request: Request, services: Server, id: str, key: str | None = None) -> Response:
+    """The form, with an analysis's upload and settings, and the error of the function `key`."""
+    analysis = services.analysis(id)
+    summary = services.function(id, key).summary if key else None
+    found = None
+    if summary and summary["status"] == "failed":
+        (finding,) = summary["findings"]
+        error = InputError(finding["message"], finding["code"], finding.get("line"), finding.get("column"))
+        found = input_problem(error) | {"status": 200}
+    return landing(request, refilled_from(stored_request(analysis)), found)
+
+
 @router.post("/analyses")
 async def submit(request: Request, services: Server) -> Response:
-    fields: dict[str, Any] = {}
+    received = Received()
     try:
         received = await receive(request, services)
-        fields = dict(received.fields)
-        if "file" in received.files:
-            fields["source"] = _echo(received.files["file"].content) or fields.get("source", "")
-            received.fields.pop("filename", None)
-        against = str(received.fields.pop("against", ""))
-        asked = new_request(received, services)
-        fields["filename"] = asked.filename if "file" in received.files else fields.get("filename")
+        take_kept_files(received)
+        given = Received(dict(received.fields), received.files)
+        against = str(given.fields.pop("against", ""))
+        if "file" in given.files:
+            given.fields.pop("filename", None)
+            if "source" in given.fields:
+                raise ProblemError(problem(422, "invalid-option", "There is both a file and pasted text. Remove one."))
+        asked = new_request(given, services)
         path = f"/compare/{against}/{asked.id}" if is_id(against) else f"/a/{asked.id}"
         return await _go(services, await services.start(asked), path)
     except ProblemError as error:
-        return await asyncio.to_thread(landing, request, fields, error.problem)
+        return await asyncio.to_thread(landing, request, refilled(received), error.problem)
 
 
 @router.get("/examples/{name}")
@@ -124,33 +142,33 @@ async def open_example(services: Server, name: str) -> Response:
 
 @router.post("/a/{id}/rerun")
 async def rerun(request: Request, services: Server, id: str) -> Response:
-    """`page` says where to land, `then=compare` to compare instead, and `reset` which settings the form replaces."""
+    """Beside the settings, the form may have these fields.
+
+    `page` and `query` say where to land, and `then=compare` to compare instead. `reset` names the settings that the
+    form replaces, and `undo` one register that is no longer to be forced or forbidden.
+    """
     changes = (await receive(request, services)).fields
-    page = str(changes.pop("page", ""))
-    then = str(changes.pop("then", ""))
-    reset = str(changes.pop("reset", "")).split()
+    page, query, then, reset, undo = (str(changes.pop(name, "")) for name in ("page", "query", "then", "reset", "undo"))
     analysis = await asyncio.to_thread(services.analysis, id)
-    chosen = inherited_choices(analysis, changes)
-    chosen |= {name: None for name in reset if name in Choices.model_fields}
-    asked = await rerun_request(analysis, _merged(chosen, changes), services)
+    replaced = [name for name in reset.split() if name in Choices.model_fields]
+    chosen = inherited_choices(analysis.header, replaced) | dict.fromkeys(replaced)
+    chosen |= {verb: [name for name in chosen[verb] or () if name != undo] for verb in ("force", "forbid")}
+    asked = await rerun_request(analysis, with_additions(chosen, changes), changes, services)
     if not _PAGE_UNDER_ANALYSIS.fullmatch(page):
         page = ""
-    path = f"/a/{asked.id}{page}"
+    path = f"/a/{asked.id}{_place(analysis.header, page, query, changes)}"
     if then == "compare":
         path = f"/compare/{id}/{asked.id}{_function_query(page)}"
     return await _go(services, await services.start(asked), path)
 
 
-def _merged(chosen: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A list in `changes` adds to the chosen one, and takes its items out of the opposite list."""
-    chosen = dict(chosen)
-    changes = dict(changes)
-    for name, opposite in _OPPOSITES.items():
-        if isinstance(added := changes.get(name), list):
-            chosen[opposite] = [each for each in chosen[opposite] or () if each not in added]
-            kept = [each for each in chosen[name] or () if each not in changes.get(opposite, ())]
-            changes[name] = kept + added
-    return chosen | changes
+def _place(header: Header, page: str, query: str, changes: dict[str, Any]) -> str:
+    """As much of it as the new analysis is sure to have."""
+    is_recompiled = header["form"] in COMPILED_FORMS and not changes.keys() <= set(UNSEEN_BY_COMPILERS)
+    if is_recompiled and (within_mir := re.search("/(regions|regs|steps|source)", page)):
+        return page[: within_mir.start()]
+    kept = [(name, value) for name, value in parse_qsl(query) if name in _KEPT_PARAMETERS]
+    return f"{page}?{urlencode(kept)}" if kept else page
 
 
 def _function_query(page: str) -> str:
@@ -170,6 +188,17 @@ async def retry(services: Server, id: str) -> Response:
 @router.post("/a/{id}/f/{key}/targets")
 async def request_targets(services: Server, id: str, key: str) -> Response:
     return await _go(services, await services.start_targets(id, key), f"/a/{id}/f/{key}/targets")
+
+
+@router.post("/a/{id}/f/{key}/targets/{target}")
+async def open_target(services: Server, id: str, key: str, target: str) -> Response:
+    """The very analysis that a row of the table stands for."""
+    function = await asyncio.to_thread(services.function, id, key)
+    if target not in PROCESSORS or function.summary["status"] != "analysed":
+        raise not_found("The table has no such row.")
+    table = await asyncio.to_thread(targets_request, function)
+    asked = AnalysisRequest(table.mir.encode(), None, f"{key}.mir", table.options_on(target), "as-is")
+    return await _go(services, await services.start(asked), f"/a/{asked.id}")
 
 
 @router.get("/compare")

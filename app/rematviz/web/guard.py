@@ -58,6 +58,8 @@ class Guard:
         # The proxy may or may not have removed it.
         if prefix and f"{scope['path']}/".startswith(f"{prefix}/"):
             scope = {**scope, "path": scope["path"].removeprefix(prefix) or "/"}
+        # Chat programs and people add one to a link.
+        scope = {**scope, "path": scope["path"].rstrip("/") or "/"}
         # Load balancers and link checkers use it. The server drops the body.
         if scope["method"] == "HEAD":
             scope = {**scope, "method": "GET"}

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from rematviz.views.listing import Liveness, Track
 from rematviz.views.listing_table import Instruction
-from rematviz_engine.facade.records import Reference, find_operands, mask_literals
+from rematviz_engine.facade.records import BankKey, Reference, find_operands, mask_literals
 from rematviz_engine.facade.sentences import references_of
 
 TRACK_WIDTH = 12
@@ -63,23 +63,29 @@ def link_register(name: str, base: str) -> Markup:
     return Markup(register_link(base, name.removeprefix("%")))
 
 
-def link_references(text: str, base: str | None, stored: Sequence[Reference] | None = None) -> Markup:
-    """Escape a sentence, and link what it names to the pages under `base`. A stored one brings its references."""
+def link_references(
+    text: str, base: str | None, stored: Sequence[Reference] | None = None, bank: BankKey | None = None
+) -> Markup:
+    """Escape a sentence, and link what it names to the pages under `base`. A stored one brings its references.
+
+    A region opens on the bank that its reference names, or else on `bank`.
+    """
     if not base:
         return escape(text)
     references = references_of(text) if stored is None else stored
-    spans = [_Span(each["start"], each["end"], _link(each, text, base)) for each in references]
+    spans = [_Span(each["start"], each["end"], _link(each, text, base, each.get("bank", bank))) for each in references]
     return Markup(_with_spans(text, spans))
 
 
-def _link(reference: Reference, text: str, base: str) -> str:
+def _link(reference: Reference, text: str, base: str, bank: BankKey | None) -> str:
     words = text[reference["start"] : reference["end"]]
     target = reference["target"]
     match reference["kind"]:
         case "register":
             return register_link(base, target, words)
         case "region":
-            return f'<a href="{base}/regions/{target}">{html.escape(words)}</a>'
+            query = f"?bank={bank}" if bank else ""
+            return f'<a href="{base}/regions/{target}{query}">{html.escape(words)}</a>'
         case "step":
             return f'<a href="{base}/steps/{target}">{html.escape(words)}</a>'
         case "source":

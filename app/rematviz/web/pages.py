@@ -12,6 +12,7 @@ from rematviz.views.comparison import build_comparison, comparison_layout
 from rematviz.views.find import destination
 from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import PAGE as COMPARISON_PAGE
+from rematviz.views.functions import SortKey, functions_message, list_functions, outcome_of
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
 from rematviz.views.maps import function_map, region_map
 from rematviz.views.navigation import (
@@ -20,20 +21,21 @@ from rematviz.views.navigation import (
     outline_rows,
     region_navigation,
 )
-from rematviz.views.overview import build_overview, functions_message
+from rematviz.views.overview import build_overview
 from rematviz.views.paging import Pager
 from rematviz.views.region import PAGE as LIVE_PAGE
 from rematviz.views.region import RegionQuery, RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
-from rematviz.views.step import StepCard, StepView, build_step, step_card
+from rematviz.views.step import StepCard, StepView, build_step, changed_rows, step_card
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
 from rematviz.views.what_if import build_what_if
+from rematviz.web.choices import stored_choices
 from rematviz.web.function_page import FUNCTION, render_function
 from rematviz.web.parameters import Count, InRegion, Opened, Pins
 from rematviz.web.rendering import Address, render
 from rematviz.web.services import Server
-from rematviz.web.submissions import stored_choices
 from rematviz_engine.facade.records import BankKey
+from rematviz_engine.facade.sentences import shares_phrase
 
 _FUNCTIONS_PER_PAGE = 200
 
@@ -50,12 +52,15 @@ def analysis_page(
     id: str,
     bank: BankKey | None = None,
     offset: Count = 0,
+    q: Text = "",
+    sort: SortKey | None = None,
 ) -> Response:
     analysis = services.analysis(id)
     briefs = analysis.header["functions"]
     if len(briefs) == 1:
         return overview_page(request, services, id, briefs[0]["key"], bank, offset)
-    pager = Pager(offset, _FUNCTIONS_PER_PAGE, len(briefs))
+    listed = list_functions(briefs, q, sort)
+    pager = Pager(offset, _FUNCTIONS_PER_PAGE, len(listed))
     return render(
         request,
         "functions.html",
@@ -63,7 +68,10 @@ def analysis_page(
         analysis=analysis,
         summary=analysis.timeline(0).record.summary,
         message=functions_message(briefs),
-        briefs=briefs[pager.items],
+        briefs=listed[pager.items],
+        q=q,
+        sort=sort,
+        outcome_of=outcome_of,
         has_builds=any(brief.get("built") for brief in briefs),
         pager=pager,
     )
@@ -95,10 +103,15 @@ def overview_page(
 
 
 @router.get(f"{FUNCTION}/steps")
-def first_step(services: Server, id: str, key: str) -> Response:
+def first_step(request: Request, services: Server, id: str, key: str, like: Text = "", near: Count = 0) -> Response:
+    """The step of the register `like`, else the one nearest to `near`, else the first change."""
     function = services.function(id, key)
-    step = f"/steps/{function.summary['first_change'] or 1}" if function.summary["step_count"] else ""
-    return services.redirect(function.path + step)
+    count = function.summary["step_count"]
+    reg = function.find_register(like) if like else None
+    own = 0 if reg is None else function.timeline.register(reg).step
+    index = own or min(near, count) or function.summary["first_change"] or 1
+    query = Address(request).query("pin", "view", "q")
+    return services.redirect(function.path + (f"/steps/{index}{query}" if count else ""))
 
 
 @router.get(f"{FUNCTION}/steps/{{index}}")
@@ -141,6 +154,7 @@ def step_page(
             sentences,
             step["listing"],
             Address(request).shared,
+            changed_rows(function, index),
         ),
     )
 
@@ -180,7 +194,7 @@ def region_page(
 ) -> Response:
     function = services.function(id, key)
     view = build_region(function, index, query)
-    shares = ", ".join(f"{share['registers']} from {share['opcode']}" for share in view["by_opcode"][:6])
+    shares = shares_phrase(view["by_opcode"])
     sentences = [view["message"], f"Live at line {view['line']}: {shares or 'nothing'}.", view["held_across_loop"]]
     navigation = region_navigation(function, view)
     options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view["row"])

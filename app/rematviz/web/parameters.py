@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Query
 
 from rematviz.views.code import CodeQuery
+from rematviz.views.listing import MOST_OPENED
 from rematviz.views.region import RegionQuery
 from rematviz_engine.facade.records import BankKey
 
@@ -14,7 +15,7 @@ Count = Annotated[int, Query(ge=0, le=_LARGEST)]
 Pins = Annotated[tuple[str, ...], Query(max_length=12, description="Registers whose live ranges to show too.")]
 Opened = Annotated[
     tuple[Annotated[int, Query(ge=0, le=_LARGEST)], ...],
-    Query(max_length=8, description="Folds to open, by `first_row`."),
+    Query(max_length=MOST_OPENED, description="Folds to open, by `first_row`."),
 ]
 
 

@@ -12,6 +12,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rematviz.views import charts
+from rematviz.views.listing import MOST_OPENED
 from rematviz.web import markup
 from rematviz.web.services import services_of
 from rematviz_engine.facade import sentences
@@ -32,8 +33,6 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these inside the package; a checkout has them at its top.
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1]
 STATIC = _ROOT / "static"
-
-_FOLDS_KEPT_OPEN = 3
 
 
 @cache
@@ -102,15 +101,19 @@ class Address:
             query += ((name, each) for each in values if each)
         return self._encoded(query)
 
+    def whole_query(self, **changes: Any) -> str:
+        return self.query(*(name for name, _ in self._query), **changes)
+
     def changed(self, **changes: Any) -> str:
-        return self.root + self.path + self.query(*(name for name, _ in self._query), **changes)
+        return self.root + self.path + self.whole_query(**changes)
 
     def values(self, name: str) -> list[str]:
         return [value for each, value in self._query if each == name]
 
-    def opening(self, first_row: int) -> str:
-        """With one more fold open. The oldest close, which keeps the page and its address short."""
-        return self.changed(open=[*self.values("open")[-_FOLDS_KEPT_OPEN:], str(first_row)])
+    def opening(self, first_row: int) -> str | None:
+        """With one more fold open. None once the page is as long as it may get."""
+        opened = self.values("open")
+        return self.changed(open=[*opened, str(first_row)]) if len(opened) < MOST_OPENED else None
 
     def unpinning(self, register: str) -> str:
         return self.changed(pin=[pin for pin in self.values("pin") if pin != register])

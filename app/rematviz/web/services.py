@@ -22,8 +22,9 @@ from rematviz_engine import InputError
 class PendingError(Exception):
     """What was asked for is still being computed."""
 
-    def __init__(self, job_id: str, phase: str) -> None:
+    def __init__(self, job_id: str, phase: str, seconds: int | None = None) -> None:
         super().__init__(job_id, phase)
+        self.seconds = seconds  # so far; only the server that runs the job knows
         self.job_id = job_id
         self.phase = phase
 
@@ -70,7 +71,7 @@ class Services:
             raise not_found("There is no analysis at this address. It may have been deleted, or be on another server.")
         if state.problem:
             raise FailedJobError(analysis_id, state.problem)
-        raise PendingError(analysis_id, state.phase)
+        raise PendingError(analysis_id, state.phase, self.runner.seconds_so_far(analysis_id))
 
     def function(self, analysis_id: str, key: str) -> StoredFunction:
         return StoredFunction(self.analysis(analysis_id), key)
@@ -91,7 +92,7 @@ class Services:
         if state and state.problem:
             raise ProblemError(state.problem)
         if state:
-            raise PendingError(job_id, state.phase)
+            raise PendingError(job_id, state.phase, self.runner.seconds_so_far(job_id))
         return None
 
     async def start_targets(self, analysis_id: str, key: str) -> Job | None:
@@ -104,21 +105,30 @@ class Services:
             raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
         if self.store.part(analysis_id, targets_part(function.number)):
             return None
-        settings = function.summary["settings"]
-        triple = next(setting["value"] for setting in settings if setting["name"] == "triple")
-        options = options_from_json(function.analysis.header["options"])
-        options = replace(
-            options,
-            triple=triple,
-            features=None,
-            wave_size=None,
-            goal=None,
-            force=(),
-            forbid=(),
-            replay=False,
-            lds=_known_lds(function) or options.lds,
-        )
-        return TargetsRequest(analysis_id, function.number, function.mir(0), options)
+        return targets_request(function)
+
+
+def targets_request(function: StoredFunction) -> TargetsRequest:
+    """The function alone, in its present order and with its own what-ifs."""
+    summary = function.summary
+    options = options_from_json(function.analysis.header["options"])
+
+    def own(names: tuple[str, ...]) -> tuple[str, ...]:
+        bare = (name.removesuffix(f"@{summary['key']}") for name in names)
+        return tuple(name for name in bare if function.find_register(name) is not None)
+
+    options = replace(
+        options,
+        triple=next(setting["value"] for setting in summary["settings"] if setting["name"] == "triple"),
+        features=None,
+        wave_size=None,
+        force=own(options.force),
+        forbid=own(options.forbid),
+        function=None,
+        replay=False,
+        lds=_known_lds(function) or options.lds,
+    )
+    return TargetsRequest(function.analysis.id, function.number, function.mir(0), options)
 
 
 def _known_lds(function: StoredFunction) -> int | None:

@@ -1,136 +1,33 @@
 """Read a request for an analysis, from JSON or from a form."""
 
-import asyncio
 import re
 import shlex
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import orjson
 from fastapi import Request
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import UploadFile
 
-from rematviz.compilers.clang import Language, SourceOptions, check_clang_flags
-from rematviz.compilers.toolchain import Toolchain
+from rematviz.compilers.clang import SourceOptions
 from rematviz.examples import EXAMPLES, WITHOUT_ROCM, recorded_toolchain
 from rematviz.inputs.archives import pack_files
-from rematviz.jobs.request import UNSEEN_BY_COMPILERS, AnalysisRequest, source_options_from_json
-from rematviz.problems import DISK_FULL, ProblemError, input_problem, is_disk_full, problem
-from rematviz.store.format import Header
-from rematviz.store.reader import StoredAnalysis
+from rematviz.jobs.request import AnalysisRequest
+from rematviz.problems import DISK_FULL, ProblemError, is_disk_full, problem
+from rematviz.web.choices import LISTS, check_fields
 from rematviz.web.guard import too_large
 from rematviz.web.rendering import STATIC
 from rematviz.web.services import Services
-from rematviz_engine import InputError, Options
-from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
-from rematviz_engine.facade.running import check_choices, check_scheduler_flags
 
-_LISTS = ("enable", "disable", "force", "forbid")
 _FLAGS = ("llc_flags", "clang_flags")
+_FILE_FIELDS = ("file", "source", "after")
 _MOST_FIELDS = 200
 _MOST_FILES = 32
-
-
-class Choices(BaseModel):
-    """A setting left out comes from the file."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    target: str | None = Field(
-        None,
-        max_length=100,
-        description="A processor, such as gfx90a or gfx90a:xnack+.",
-    )
-    triple: str | None = Field(None, max_length=100, description="Such as amdgcn-amd-amdhsa.")
-    features: str | None = Field(
-        None,
-        max_length=4000,
-        description="Added to the file's, as by llc's -mattr.",
-    )
-    policy: str | None = Field(
-        None,
-        description=f"One of {', '.join(POLICIES)}. Default: {DEFAULT_POLICY}.",
-    )
-    enable: list[str] | None = Field(
-        None,
-        max_length=20,
-        description=f"Switches to add: {', '.join(Switch)}.",
-    )
-    disable: list[str] | None = Field(
-        None,
-        max_length=20,
-        description="Switches to take from the policy.",
-    )
-    order: Literal["auto", "as-is", "llc"] | None = Field(
-        None,
-        description="Default: auto, a compiler's if there is one.",
-    )
-    wave_size: int | None = Field(None, description="32 or 64.")
-    lds: int | None = Field(None, description="Bytes of LDS per work-group, dynamic LDS included.")
-    work_group_size: int | None = Field(None, description="Work-items per work-group.")
-    waves_per_eu: str | int | None = Field(
-        None,
-        description="MIN or MIN,MAX, as in amdgpu-waves-per-eu.",
-    )
-    goal: int | None = Field(None, description="Aim at this many waves/EU.")
-    force: list[str] | None = Field(
-        None,
-        max_length=1000,
-        description="Registers to move whatever the rules say.",
-    )
-    forbid: list[str] | None = Field(None, max_length=1000, description="Registers never to move.")
-    function: str | None = Field(None, max_length=4000, description="Analyse this function only.")
-    replay: bool | None = Field(
-        None,
-        description="Replay the moves between the two dumps in the source.",
-    )
-    already_scheduled: bool | None = Field(
-        None,
-        description="Show the pressure of this order, and run no stage.",
-    )
-    compiler: str | None = Field(
-        None,
-        max_length=200,
-        description="One of the catalog's `compilers`. Default: the one that fits the input best.",
-    )
-    llc_flags: list[str] | None = Field(
-        None,
-        max_length=20,
-        description="For the compiler; only those of the catalog's `llc_flags`, as -NAME or -NAME=VALUE.",
-    )
-    language: Literal["hip", "opencl"] | None = Field(
-        None,
-        description="Of source. Default: what its name or its text shows.",
-    )
-    clang_flags: list[str] | None = Field(
-        None,
-        max_length=100,
-        description="For source, after -O3 -g. Such as -DN=4, -Ipath, -std=c++20 and -ffast-math.",
-    )
-
-
-class Submission(Choices):
-    source: str = Field(description="HIP, OpenCL, LLVM IR, MIR, a dump or a scheduler log.")
-    after: str | None = Field(
-        None,
-        description="A compiler's output for the source: its moves are replayed and checked.",
-    )
-    filename: str | None = Field(None, description="Shown on the pages.")
 
 
 class Upload(NamedTuple):
     filename: str  # empty for pasted text
     content: bytes
-
-
-class _Checked(NamedTuple):
-    options: Options
-    order: str
-    compiler: str | None
-    language: Language | None
-    clang_flags: tuple[str, ...]
 
 
 @dataclass(slots=True)
@@ -173,7 +70,7 @@ async def _receive_form(request: Request, services: Services) -> Received:
                     uploads.setdefault(name, []).append(Upload(value.filename or "", content))
             elif name in _FLAGS:
                 received.fields.setdefault(name, []).extend(_split_flags(value))
-            elif name in _LISTS:
+            elif name in LISTS:
                 words = filter(None, re.split(r"[,\s]+", value))
                 received.fields.setdefault(name, []).extend(words)
             elif value.strip():
@@ -195,38 +92,14 @@ def _as_one(files: list[Upload]) -> Upload:
     if len(files) == 1:
         return files[0]
     named = {_base_name(file.filename): file.content for file in files}
+    if len(named) < len(files):
+        raise ProblemError(problem(422, "invalid-option", "Several of the files have one name. Give one of them."))
     kernel = next((name.removesuffix(".llir") for name in named if name.endswith(".llir")), "files")
     return Upload(kernel, pack_files(named))
 
 
 def _base_name(path: str) -> str:
     return "".join(filter(str.isprintable, re.split(r"[/\\]", path)[-1]))[:120]
-
-
-def _choices(fields: dict[str, Any], trusted_flags: Collection[str] = ()) -> _Checked:
-    """`trusted_flags` need not be among those that a server takes from anyone."""
-    try:
-        chosen = Choices.model_validate(fields).model_dump(exclude_none=True)
-        order = chosen.pop("order", "auto")
-        chosen = {name: value for name, value in chosen.items() if value != "" or name == "features"}
-        compiler = chosen.pop("compiler", None)
-        language = Language(chosen.pop("language")) if "language" in chosen else None
-        clang_flags = tuple(chosen.pop("clang_flags", ()))
-        chosen["llc_flags"] = tuple(chosen.get("llc_flags", ()))
-        check_clang_flags([flag for flag in clang_flags if flag not in trusted_flags])
-        check_scheduler_flags(flag for flag in chosen["llc_flags"] if flag not in trusted_flags)
-        for name in chosen.keys() & _LISTS:
-            values = dict.fromkeys(value.removeprefix("%") for value in chosen[name])
-            chosen[name] = tuple(values if name == "force" else sorted(values))
-        chosen |= {name: str(chosen[name]).lower() for name in ("target", "waves_per_eu") if name in chosen}
-        options = Options(**chosen)
-        check_choices(options)
-    except ValidationError as error:
-        faults = (f"{str(each['loc'][0])[:40]}: {each['msg']}" for each in error.errors()[:5])
-        raise ProblemError(problem(422, "invalid-option", "; ".join(faults) + ".")) from None
-    except InputError as error:
-        raise ProblemError(input_problem(error)) from None
-    return _Checked(options, order, compiler, language, clang_flags)
 
 
 def _text(received: Received, fields: dict[str, Any], *names: str) -> Upload | None:
@@ -242,6 +115,9 @@ def _text(received: Received, fields: dict[str, Any], *names: str) -> Upload | N
 
 def new_request(received: Received, services: Services) -> AnalysisRequest:
     fields = dict(received.fields)
+    if stray := next((name for name in received.files if name not in _FILE_FIELDS), None):
+        detail = f"{stray[:40]}: there is no such file field. Use `file`, and `after` for a compiler's output."
+        raise ProblemError(problem(422, "invalid-option", detail))
     source = _text(received, fields, "source", "file")
     later = _text(received, fields, "after")
     after = later.content if later else None
@@ -251,7 +127,7 @@ def new_request(received: Received, services: Services) -> AnalysisRequest:
         raise ProblemError(problem(422, "empty", detail))
     if len(source.content) + len(after or b"") > services.settings.max_upload_bytes:
         raise ProblemError(too_large(services.settings))
-    checked = _choices(fields)
+    checked = check_fields(fields)
     return AnalysisRequest(
         source=source.content,
         after=after,
@@ -271,65 +147,3 @@ def example_request(name: str) -> AnalysisRequest:
     if example.is_source:
         return replace(asked, order="auto", toolchain=recorded_toolchain(path), source_options=WITHOUT_ROCM)
     return asked
-
-
-def stored_choices(header: Header) -> dict[str, Any]:
-    source_options = header.get("source_options", {})
-    return {
-        **header["options"],
-        "order": header["order"],
-        "compiler": header.get("chosen_compiler"),
-        "language": source_options.get("language"),
-        "clang_flags": source_options.get("flags", []),
-    }
-
-
-def inherited_choices(analysis: StoredAnalysis, changes: dict[str, Any]) -> dict[str, Any]:
-    """Another policy starts with its own switches, and another target with its own features and wave size."""
-    header = analysis.header
-    chosen = {**asdict(Options()), **stored_choices(header)}
-    if changes.get("policy", chosen["policy"]) != chosen["policy"]:
-        chosen |= {"enable": [], "disable": []}
-    present = (chosen["target"], *(each["target"] for each in header["functions"]))
-    if changes.get("target", chosen["target"]) not in present:
-        chosen |= {"features": None, "wave_size": None}
-    return chosen
-
-
-async def rerun_request(
-    analysis: StoredAnalysis,
-    chosen: dict[str, Any],
-    services: Services,
-) -> AnalysisRequest:
-    header = analysis.header
-    before = source_options_from_json(header.get("source_options", {}))
-    # `rematviz analyze --open` may have stored flags that no form can give.
-    own_flags = [*before.flags, *header["options"].get("llc_flags", ())] if services.settings.is_local else []
-    checked = _choices(chosen, own_flags)
-    source_options = replace(before, language=checked.language, flags=checked.clang_flags)
-
-    def load() -> AnalysisRequest:
-        asked = AnalysisRequest(
-            source=analysis.raw("source"),
-            after=analysis.raw("after") if header["has_after"] else None,
-            filename=header["filename"],
-            options=checked.options,
-            order=checked.order,
-            source_options=source_options,
-            compiler=checked.compiler,
-            includes_digest=header.get("includes_digest", ""),
-        )
-        recording = _recording_for(asked) if header.get("is_recorded") else None
-        return replace(asked, toolchain=recording or services.toolchain_for(checked.order, checked.compiler))
-
-    return await asyncio.to_thread(load)
-
-
-def _recording_for(asked: AnalysisRequest) -> Toolchain | None:
-    """An example's, as long as only such settings have changed as no compiler sees."""
-    for recorded in (example_request(name) for name, example in EXAMPLES.items() if example.is_source):
-        unseen = {name: getattr(recorded.options, name) for name in UNSEEN_BY_COMPILERS}
-        is_same_input = (asked.source, asked.source_options) == (recorded.source, recorded.source_options)
-        if is_same_input and not asked.compiler and replace(asked.options, **unseen) == recorded.options:
-            return recorded.toolchain
-    return None

@@ -12,7 +12,7 @@ from rematviz_engine.assess.roles import Roles
 from rematviz_engine.assess.roots import Root, find_root
 from rematviz_engine.assess.sources import Sources
 from rematviz_engine.mir.debug_info import SourceLine
-from rematviz_engine.record.source_map import Holding
+from rematviz_engine.record.source_map import Holding, LoopExtent
 from rematviz_engine.target.banks import Bank
 
 _FEWEST_WORTH_NAMING = 4
@@ -28,6 +28,7 @@ class CauseKind(StrEnum):
     ACCUMULATORS = "accumulators"
     ADVANCING_POINTERS = "advancing-pointers"
     LOADS_IN_FLIGHT = "loads-in-flight"
+    DUPLICATES = "duplicates"
     CONSTANTS = "constants"
     ADDRESSES = "addresses"
 
@@ -44,6 +45,7 @@ class Cause:
     lines: Counter[SourceLine]  # with the registers charged to each
     variables: Counter[str]  # likewise
     loop_start: SourceLine | None
+    is_written_above_loop: bool  # by the author, so that the compiler did not hoist it
     loads: int
     root: Root | None  # what most of the hoisted ones are computed from
 
@@ -60,7 +62,10 @@ def find_causes(program: Program, peak: Peak, sources: Sources) -> list[Cause]:
     for bank, holdings in by_bank.items():
         groups: dict[CauseKind | None, list[Holding]] = {}
         for holding in holdings:
-            groups.setdefault(_classify(program, roles, peak, holding), []).append(holding)
+            if copied := holding.lanes & roles.duplicated_lanes(holding.reg):
+                groups.setdefault(CauseKind.DUPLICATES, []).append(holding._replace(lanes=copied))
+            if rest := holding.lanes & ~copied:
+                groups.setdefault(_classify(program, roles, peak, holding), []).append(holding._replace(lanes=rest))
         for kind, members in groups.items():
             count = _total(members)
             if kind and count >= max(_FEWEST_WORTH_NAMING, _SMALLEST_SHARE * peak.count):
@@ -73,6 +78,7 @@ def find_causes(program: Program, peak: Peak, sources: Sources) -> list[Cause]:
                     lines=_by_line(members, sources),
                     variables=_by_variable(members, sources),
                     loop_start=peak.loop.start if peak.loop else None,
+                    is_written_above_loop=is_hoisted and _is_written_above(peak.loop, members, sources),
                     loads=sum(roles.latest_loads(member.reg, peak.position) for member in members),
                     root=find_root(program, members, peak.loop, sources) if is_hoisted and peak.loop else None,
                 )
@@ -102,6 +108,18 @@ def _classify(program: Program, roles: Roles, peak: Peak, holding: Holding) -> C
     if loop and lanes_after(program.ranges[reg], loop.header):
         return CauseKind.ADVANCING_POINTERS if roles.is_address(reg) else CauseKind.ACCUMULATORS
     return CauseKind.ADDRESSES if roles.is_address(reg) else None
+
+
+def _is_written_above(loop: LoopExtent | None, members: Sequence[Holding], sources: Sources) -> bool:
+    """For more than half of them. Inlined code counts at its call in the loop's own file."""
+    start = loop.start if loop else None
+    above = 0
+    for member in members:
+        location = sources.map.location_of(member.reg)
+        if start and location:
+            lines = [each.line for each in (location.innermost, *location.inlined_at) if each.file == start.file]
+            above += member.registers if lines and max(lines) < start.line else 0
+    return 2 * above > _total(members)
 
 
 def _by_line(members: Sequence[Holding], sources: Sources) -> Counter[SourceLine]:

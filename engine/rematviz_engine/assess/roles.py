@@ -1,10 +1,13 @@
 """What a register is to the author, going by the instructions that define and use it."""
 
 import re
+from functools import reduce
+from operator import or_
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.reaching import reaching_defs
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg
+from rematviz_engine.target.lanes import NO_LANES, LaneMask
 
 _MATRIX = re.compile(r"V_(MFMA|SMFMAC|WMMA|SWMMAC)_")
 _MOVE = re.compile(r"COPY$|[SV]_MOVK?_|AV_MOV_|V_ACCVGPR_WRITE")
@@ -43,12 +46,20 @@ class Roles:
             return len(defs) if all(map(_is_load, defs)) else 0
         reaching = [each for each in reaching_defs(program, reg, program.lanes_before(reg, position), row) if each]
         # A masked load leaves a constant in the lanes that it skips.
-        is_loaded = all(_is_load(each) or self._gives_constant(each) for each in reaching)
+        is_loaded = all(_is_load(each) or _copies_itself(each) or self._gives_constant(each) for each in reaching)
         return sum(map(_is_load, reaching)) if is_loaded else 0
 
     def _gives_constant(self, row: Instruction) -> bool:
         inputs = (row.regs[slot] for slot, _ in row.shape.reads)
         return _moves_no_physical_register(row) and all(self.is_constant(each) for each in inputs)
+
+    def duplicated_lanes(self, reg: Reg) -> LaneMask:
+        """Those that only repeat others of the same register, for a packed instruction."""
+        program = self._program
+        copies = [row for row in program.defs[reg] if _copies_itself(row)]
+        if not copies or self.is_constant(reg) or not any("_PK_" in row.shape.opcode for row in program.users[reg]):
+            return NO_LANES
+        return reduce(or_, (row.def_lanes(reg) for row in copies))
 
     def is_matrix_result(self, reg: Reg) -> bool:
         return any(_MATRIX.match(row.shape.opcode) for row in self._program.defs[reg])
@@ -76,6 +87,10 @@ class Roles:
                 else:
                     return False
         return is_used
+
+
+def _copies_itself(row: Instruction) -> bool:
+    return row.shape.opcode == "COPY" and len(row.regs) == 2 and row.regs[0] == row.regs[1]
 
 
 def _moves_no_physical_register(row: Instruction) -> bool:

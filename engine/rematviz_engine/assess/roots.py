@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Program
@@ -21,6 +22,7 @@ class Root(NamedTuple):
     name: str
     line: SourceLine
     has_members: bool  # The source writes `name.` somewhere.
+    is_const: bool
 
 
 def find_root(program: Program, holdings: Sequence[Holding], loop: LoopExtent, sources: Sources) -> Root | None:
@@ -76,6 +78,18 @@ class _Finder:
             declared += [(name, line.line) for name in assigned if len(assigned) == 1]
         above = ((name, number) for name, number in declared if number < self._start.line)
         for name, number in above:
-            if name in self._words_in_loop:
-                return Root(name, SourceLine(self._start.file, number), name in self._words_with_members)
+            if name in self._words_in_loop and self._is_in_scope_at_loop(name, number):
+                is_const = re.search(rf"\bconst\b[\w:<> ]*\b{re.escape(name)}\b", self._file.text_of(number) or "")
+                return Root(
+                    name, SourceLine(self._start.file, number), name in self._words_with_members, bool(is_const)
+                )
         return None
+
+    def _is_in_scope_at_loop(self, name: str, number: int) -> bool:
+        """Not if it is another loop's counter, or if the block around its line has closed since."""
+        between = self._file.lines[number - 1 : self._start.line - 1]
+        text = "\n".join(line.partition("//")[0] for line in between)
+        if re.search(rf"\bfor *\([^;]*\b{re.escape(name)}\b *=", text):
+            return False
+        depths = accumulate(1 if brace == "{" else -1 for brace in re.findall("[{}]", text))
+        return min(depths, default=0) >= 0

@@ -15,6 +15,7 @@ from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Pressure
 
 _PHYSICAL_NUMBERS = {Bank.SGPR: r"sgpr(\d+)", Bank.ARCH_VGPR: r"vgpr(\d+)", Bank.AGPR: r"agpr(\d+)"}
+_STACK_OBJECT = re.compile(r"\nstack: *\n *- ")
 _CALLEE = re.compile(r'@("[^"]*"|[\w.$-]+)')
 
 
@@ -24,6 +25,7 @@ class Uncounted:
     undefined_callees: list[str]
     named: Mapping[Bank, int]  # how far up the physical registers that instructions name reach
     halves: int  # 16-bit registers at the peak
+    has_stack_objects: bool
 
 
 def named_registers(function: Function) -> dict[Bank, int]:
@@ -42,6 +44,7 @@ def find_uncounted(program: Program, peak: Peak | None, ir: IrModule) -> Uncount
     return Uncounted(
         calls=len(calls),
         undefined_callees=sorted(callees - ir.functions.keys()) if ir.functions else [],
+        has_stack_objects=bool(_STACK_OBJECT.search(function.layout.head)),
         named=named_registers(function),
         halves=sum(classes[holding.reg].bits == 16 for holding in holdings),
     )

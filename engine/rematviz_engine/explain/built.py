@@ -1,7 +1,7 @@
 """What the compiler built, as the first sentences of a verdict."""
 
 from rematviz_engine.assess.result import FunctionResult
-from rematviz_engine.explain.phrases import CAP_NAMES, listed, plural, waves_phrase
+from rematviz_engine.explain.phrases import CAP_NAMES, listed, next_wave_phrase, plural, waves_phrase
 from rematviz_engine.explain.text import join
 from rematviz_engine.record.schema import Built
 
@@ -14,7 +14,7 @@ def headline(result: FunctionResult, built: Built) -> str:
     by = f", as built by {compiler}" if "(" in compiler else f" ({compiler})"
     figures = f"{_registers(built)} and {_scratch(built)}{by}"
     if built["occupancy"] is None:
-        return f"{name} comes out with {figures}. It is no kernel, so it has no occupancy of its own."
+        return f"{name} comes out with {figures}. It is not compiled as a kernel, so it has no occupancy."
     is_a_bound = result.decision.shown.given.settings.dynamic_lds_bytes is None
     runs = f"{name} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built['occupancy'])} with {figures}."
     if callees := result.uncounted.undefined_callees:
@@ -78,4 +78,4 @@ def _limit(built: Built) -> str:
     if built["vgpr_spills"]:  # Its count is then what it was allowed, not what it needs.
         return ""
     fewer = listed([plural(count, f"fewer {unit}") for unit, count in to_free.items() if count])
-    return f"{limit['next_waves']} waves need {fewer}."
+    return f"{next_wave_phrase(built['occupancy'] or 0, limit['next_waves'] or 0, fewer)}."

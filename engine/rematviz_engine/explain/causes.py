@@ -15,6 +15,7 @@ from rematviz_engine.record import schema
 from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, waves_with_lds
+from rematviz_engine.target.pressure import divide_up
 
 _LINES_NAMED = 3
 _VARIABLES_NAMED = 3
@@ -29,7 +30,7 @@ class _Wording(NamedTuple):
 
 
 _UNHOIST = (
-    "Hide {root} from the optimizer at the top of the loop's body, so that they are recomputed on each trip: "
+    "Hide {root} from the optimizer at the top of the loop's body, so that they are made anew on each trip: "
     '__asm__ volatile("" : "+{constraint}"({name}));'
 )
 _SMALLER_TILE = "Smaller blocks, or more num_warps, leave each thread fewer."
@@ -43,8 +44,7 @@ _WORDINGS = {
     CauseKind.LOADED_BEFORE_LOOP: _Wording(
         "are loaded{lines} before {loop}, and held across it",
         "at",
-        "Load them inside the loop, or keep them in LDS. If it is the compiler that hoists the loads, hide {root} "
-        'from it at the top of the loop\'s body: __asm__ volatile("" : "+{constraint}"({name}));',
+        _UNHOIST,
         _SMALLER_TILE,
     ),
     CauseKind.WAITING_FOR_LOOP: _Wording(
@@ -72,7 +72,13 @@ _WORDINGS = {
         "hold the results of {loads}{lines}",
         "at",
         "Have fewer in flight at once: unroll less (#pragma unroll N), or use each value before loading the next.",
-        "Load smaller blocks on each trip, or lower num_stages.",
+        "Load smaller blocks on each trip, or use more num_warps.",
+    ),
+    CauseKind.DUPLICATES: _Wording(
+        "are second copies of values{lines}, for instructions that work on pairs",
+        "from",
+        "The vectorizers make these. Try #pragma clang loop vectorize(disable) on the loop, or -fno-slp-vectorize.",
+        "",
     ),
     CauseKind.CONSTANTS: _Wording(
         "hold constants{lines}",
@@ -95,8 +101,39 @@ def describe_causes(result: FunctionResult) -> list[schema.Cause]:
     own_file = next(iter(result.sources.map.files), "")
     held = [_describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]]
     if _has_nothing_to_gain(result):
-        return [{**cause, "advice": ""} for cause in held]
-    return [*_about_the_cap(result), *held]
+        return [*_about_the_stack(result), *(cause | {"advice": ""} for cause in held)]
+    return [*_about_the_cap(result), *_about_the_budget(result), *_about_the_stack(result), *held]
+
+
+def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
+    """A kernel spills early if it must leave room for several waves."""
+    settings = result.decision.shown.given.settings
+    limits = settings.limits
+    subtarget = settings.subtarget
+    allowed = limits.spill_budget.unified or limits.spill_budget.vgpr
+    is_from_waves = allowed == subtarget.max_vgprs(limits.min_waves) < subtarget.max_vgprs(1)
+    if not (result.built and result.built["vgpr_spills"] and is_from_waves):
+        return
+    leaves = f"{waves_phrase(limits.min_waves)}, which leaves each wave {allowed} VGPRs. The rest spill."
+    one_wave = subtarget.wave_size * subtarget.simds_per_work_group
+    size = limits.work_group_size.largest
+    if limits.min_waves > divide_up(size, one_wave):
+        advice = "Ask for fewer waves, and time both."
+        yield _cause("register-budget", allowed, f"amdgpu-waves-per-eu asks for {leaves}", advice)
+    else:
+        how = (
+            "use fewer num_warps" if result.is_from_triton else "say so with __launch_bounds__ or reqd_work_group_size"
+        )
+        advice = f"If it can run in work-groups of {one_wave}, {how}: it may then use {subtarget.max_vgprs(1)}."
+        yield _cause("register-budget", allowed, f"A work-group of {size:,} needs {leaves}", advice)
+
+
+def _about_the_stack(result: FunctionResult) -> Iterator[schema.Cause]:
+    built = result.built
+    if built and built["scratch_bytes"] and built["vgpr_spills"] == 0 and result.uncounted.has_stack_objects:
+        sentence = "No VGPR is spilled: the scratch holds variables that the compiler could not keep in registers."
+        advice = "Mostly these are arrays with a variable index. Unroll until each index is a constant, or use LDS."
+        yield _cause("stack", built["scratch_bytes"], sentence, advice)
 
 
 def _has_nothing_to_gain(result: FunctionResult) -> bool:
@@ -122,12 +159,17 @@ def _describe(cause: Cause, own_file: str, is_from_triton: bool) -> schema.Cause
     share = f"All {cause.of}" if cause.count == cause.of else f"{cause.count} of the {cause.of}"
     sentence = say("{share} {bank}s at the peak {what}.", share=share, bank=bank_name(cause.bank), what=what)
     advice = (wording.triton_advice if is_from_triton else wording.advice).format(
-        root=f"{cause.root.name} (line {cause.root.line.line})" if cause.root else "what they are computed from",
+        root=f"{cause.root.name} (line {cause.root.line.line})" if cause.root else "their common input",
         name=_operand(cause.root),
         constraint="s" if cause.bank is Bank.SGPR else "v",
     )
+    if cause.is_written_above_loop and not is_from_triton:
+        verb = "Load" if cause.kind is CauseKind.LOADED_BEFORE_LOOP else "Compute"
+        return _cause(cause.kind.value, cause.count, sentence, f"{verb} them inside the loop, or keep them in LDS.")
     if cause.root and cause.root.has_members and not is_from_triton:
         advice += f" Do so for each member of {cause.root.name}."
+    if cause.root and cause.root.is_const and not is_from_triton:
+        advice += f" First take the const off {cause.root.name}."
     return _cause(cause.kind.value, cause.count, sentence, advice)
 
 
@@ -183,7 +225,11 @@ def _advice_on_lds(settings: Settings, waves: int, is_from_triton: bool) -> str:
     )
     gains = ((size, waves_with_lds(settings.subtarget, settings.limits.work_group_size, size)) for size in smaller)
     size, more = next(((size, more) for size, more in gains if more > waves), (0, 0))
-    how = " In Triton, lower num_stages or the block sizes." if is_from_triton else ""
+    how = (
+        " In Triton, smaller blocks need less, and so does a pipelined loop with fewer num_stages."
+        if is_from_triton
+        else ""
+    )
     return f"With at most {size:,} bytes, LDS would allow {more}.{how}" if more else ""
 
 

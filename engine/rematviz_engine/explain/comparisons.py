@@ -1,32 +1,76 @@
 """Sentences about several results at once: the functions of a file, or one function in two analyses."""
 
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from rematviz_engine.explain.built import figures_phrase
-from rematviz_engine.explain.phrases import agreeing, plural, waves_phrase
+from rematviz_engine.explain.phrases import agreeing, listed, plural, waves_phrase
 from rematviz_engine.explain.text import Text, join, register, say
+from rematviz_engine.mir.machine_function import Reg
+from rematviz_engine.record.alignment import Alignment, Edit, EditKind
 from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.record.schema import Built
+from rematviz_engine.remat.events import Rematerialized
+
+_EDIT_VERBS = {
+    EditKind.ADDED: "adds",
+    EditKind.REMOVED: "removes",
+    EditKind.CHANGED: "changes",
+    EditKind.MOVED: "moves",
+}
 
 
-def file_message(*, functions: int, broken: int, changed: int, gaining: int) -> str:
-    if broken:
-        return f"Broken rewrite in {broken:,} of {functions:,} functions."
-    return f"Of {functions:,} functions, the stage changes {changed:,} and raises the occupancy of {gaining:,}."
+class FileCounts(NamedTuple):
+    functions: int
+    broken: int
+    changed: int
+    gaining: int
+    rolled_back: int
+    unanalysed: int
+    spilling: int  # as built
+
+
+class Parting(NamedTuple):
+    first_register: str | None  # that the two move differently
+    other_reasons: int  # registers whose decisions differ in any way
+
+
+def file_message(counts: FileCounts) -> str:
+    stage = f"the stage changes {counts.changed:,} and raises the occupancy of {counts.gaining:,}"
+    sentences = [
+        f"Broken rewrite in {counts.broken:,} of {counts.functions:,} functions." if counts.broken else "",
+        f"Of {counts.functions:,} functions, {stage}.",
+        f"It rolls back in {counts.rolled_back:,}." if counts.rolled_back else "",
+        f"As built, {counts.spilling:,} {agreeing(counts.spilling, 'spills', 'spill')}." if counts.spilling else "",
+        f"{counts.unanalysed:,} could not be analysed." if counts.unanalysed else "",
+    ]
+    return str(join(sentences))
+
+
+def edits_sentence(edits: Sequence[Edit]) -> str:
+    """Labels count, so these are rows of the MIR."""
+    kinds = Counter(edit.kind for edit in edits)
+    counted = [f"{_EDIT_VERBS[kind]} {plural(kinds[kind], 'line')}" for kind in EditKind if kinds[kind]]
+    return f"B {listed(counted)} of MIR." if counted else ""
 
 
 def differing_functions_message(differing: int, functions: int) -> str:
     return f"{differing:,} of {plural(functions, 'function')} {agreeing(differing, 'differs', 'differ')}."
 
 
-def comparison_message(a: FunctionRecord, b: FunctionRecord, first_difference: str | None) -> Text:
-    """`first_difference` is the name of a register."""
+def comparison_message(a: FunctionRecord, b: FunctionRecord, edits: Sequence[Edit], apart: Parting) -> Text:
     broken = [f"{name} has a broken rewrite." for name, side in (("B", b), ("A", a)) if _is_broken(side)]
-    if first_difference:
-        parting = say("They first disagree about {register}.", register=register(first_difference))
+    if apart.first_register:
+        parting = say("They first disagree about {register}.", register=register(apart.first_register))
+    elif apart.other_reasons:
+        stay = f"{plural(apart.other_reasons, 'register')} {agreeing(apart.other_reasons, 'stays', 'stay')}"
+        parting = Text(f"The moves are the same; {stay} for another reason.")
     else:
-        parting = Text("They agree on every register.")
+        parting = Text(f"They agree on every register{' that both have' if edits else ''}.")
     builds = _builds(a.summary.get("built"), b.summary.get("built"))
     waves = f"Before allocation: {_waves(a, b)}" if builds else _waves(a, b)
-    return join([*broken, builds, waves, _moves(a, b), _excess(a, b), parting])
+    return join([*broken, builds, edits_sentence(edits), waves, _moves(a, b), _excess(a, b), parting])
 
 
 def _builds(a: Built | None, b: Built | None) -> str:
@@ -65,3 +109,29 @@ def _excess(a: FunctionRecord, b: FunctionRecord) -> str:
     _, in_a = a.summary["spill_excess"]
     _, in_b = b.summary["spill_excess"]
     return "" if in_a == in_b else f"The excess that may spill is {in_a} in A and {in_b} in B."
+
+
+def difference_sentence(a: FunctionRecord, b: FunctionRecord, alignment: Alignment, regions_changed: int) -> str:
+    """All that differs, for a row in a list of functions. Nothing if nothing does."""
+    waves = [side.summary["occupancy"]["after"] for side in (a, b)]
+    builds = [built and figures_phrase(built) for built in (side.summary.get("built") for side in (a, b))]
+    is_same_count = _what_it_does(a) == _what_it_does(b)
+    ends = f"{plural(regions_changed, 'region')} {agreeing(regions_changed, 'ends', 'end')} at another pressure."
+    sentences = [
+        f"Only {'A' if _is_broken(a) else 'B'} has a broken rewrite." if _is_broken(a) != _is_broken(b) else "",
+        _builds(a.summary.get("built"), b.summary.get("built")) if builds[0] != builds[1] else "",
+        edits_sentence(alignment.edits),
+        _waves(a, b) if waves[0] != waves[1] else "",
+        "" if is_same_count else _moves(a, b),
+        "They move different registers." if is_same_count and not _move_the_same(a, b, alignment) else "",
+        ends if regions_changed else "",
+    ]
+    return str(join(sentences))
+
+
+def _move_the_same(a: FunctionRecord, b: FunctionRecord, alignment: Alignment) -> bool:
+    def moved(record: FunctionRecord) -> set[Reg]:
+        moves = (record.steps[edit.step - 1] for edit in record.edits)
+        return {move.register.reg for move in moves if isinstance(move, Rematerialized)}
+
+    return set(map(alignment.registers.get, moved(a))) == moved(b)

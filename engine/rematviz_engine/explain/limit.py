@@ -2,7 +2,15 @@
 
 from rematviz_engine.assess.peak import Peak
 from rematviz_engine.assess.result import FunctionResult
-from rematviz_engine.explain.phrases import BANK_NAMES, CAP_NAMES, bank_name, listed, plural, region_phrase
+from rematviz_engine.explain.phrases import (
+    BANK_NAMES,
+    CAP_NAMES,
+    bank_name,
+    listed,
+    next_wave_phrase,
+    plural,
+    region_phrase,
+)
 from rematviz_engine.explain.source_lines import place
 from rematviz_engine.explain.text import Text, join, line, region, say
 from rematviz_engine.record.schema import Figures, Limiter, Obstacle
@@ -20,7 +28,7 @@ def explain_limit(result: FunctionResult) -> Text:
         return join([_peak(result.peak), obstacle])
     _, excess = figures["spill_excess"]
     over = f"The worst region is {plural(excess, 'register')} over what the function may use, so it may spill."
-    return join([_limiter(figures["limiter"], result.peak), over if excess else "", obstacle])
+    return join([_limiter(figures, figures["limiter"], result.peak), over if excess else "", obstacle])
 
 
 def _peak(peak: Peak) -> Text:
@@ -32,19 +40,20 @@ def _peak(peak: Peak) -> Text:
     )
 
 
-def _limiter(limiter: Limiter, peak: Peak) -> str:
+def _limiter(figures: Figures, limiter: Limiter, peak: Peak) -> str:
     if limiter["resource"] == "hardware":
         return "This pressure allows all the waves that the hardware has room for; the allocator may need more."
     if limiter["resource"] in CAP_NAMES:
         return f"Limited by {CAP_NAMES[limiter['resource']]}: this pressure alone would allow as many waves or more."
     to_free = {"VGPR": limiter["vgprs_to_free"], "SGPR": limiter["sgprs_to_free"]}
+    fewer = listed([plural(count, f"fewer {bank}") for bank, count in to_free.items() if count])
     return say(
-        "Limited by {bank}s in {region}, which peaks {line}: {waves} waves need {fewer}.",
+        "{limited} by {bank}s in {region}, which peaks {line}: {need}.",
+        limited="Now limited" if figures["moved"] else "Limited",
         bank=BANK_NAMES[limiter["bank"]],
         region=region(limiter["region"]),
         line=_place_of_peak(limiter, peak),
-        waves=limiter["next_waves"],
-        fewer=listed([plural(count, f"fewer {bank}") for bank, count in to_free.items() if count]),
+        need=next_wave_phrase(figures["occupancy"]["after"] or 0, limiter["next_waves"] or 0, fewer),
     )
 
 
@@ -60,7 +69,7 @@ def _obstacle(figures: Figures, obstacle: Obstacle) -> Text:
     return say(
         "To do better, {region} needs {allowed}; of the {live} {bank}s at its peak, {recomputable} can be recomputed, "
         "at the price of keeping their inputs alive{remainder}.",
-        region=region_phrase(figures["regions"][obstacle["region"]]),
+        region=region_phrase(figures["regions"][obstacle["region"]], obstacle["bank"]),
         allowed=obstacle["allowed"],
         live=obstacle["live"],
         bank=BANK_NAMES[obstacle["bank"]],

@@ -6,6 +6,7 @@ from rematviz_engine.explain.phrases import agreeing, bank_name, region_list, re
 from rematviz_engine.explain.rejections import failure_phrase
 from rematviz_engine.explain.text import Text, join, region, register, say
 from rematviz_engine.mir.machine_function import spelling
+from rematviz_engine.record import schema
 from rematviz_engine.record.format_1 import find_references
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.remat import motives
@@ -76,6 +77,12 @@ def _deciding_component(score: Score, runner_up: Score) -> Text:
     return say("It ties with {other} and wins on register order.", other=other)
 
 
+def relative_frequency(frequency: int, score: schema.Score) -> str:
+    """In the unit of every other frequency that is shown: the entry block has 1."""
+    entry = score.get("entry_frequency")
+    return f"{round(frequency / entry, 3) + 0:g}" if entry else f"{frequency:,}"
+
+
 def cost_sentence(move: Rematerialized) -> str:
     copies = f"{move.copy_count:,} {agreeing(move.copy_count, 'copy', 'copies')}"
     original = "is deleted" if move.is_original_deleted else "stays for its other users"
@@ -107,7 +114,11 @@ def is_left_by_compiler(summary: FunctionSummary, move: Rematerialized) -> bool:
 def disagreement_sentence(summary: FunctionSummary, move: Rematerialized) -> str:
     """Nothing unless the policy and a compiler part over this move."""
     if isinstance(move.motive, motives.CompilersChoice) and move.motive.dissent:
-        return _dissent(summary["policy"], move.motive.dissent)
+        sentence = _dissent(summary["policy"], move.motive.dissent)
+        is_order_known = summary["decided_by"] != "diff" or isinstance(move.motive.dissent, motives.Worded)
+        return (
+            sentence if is_order_known else join(["In the first version's order, which the stage never saw,", sentence])
+        )
     if summary["compiler"] and is_left_by_compiler(summary, move):
         return f"{summary['compiler']['version']} left this register in place."
     return ""

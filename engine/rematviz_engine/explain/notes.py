@@ -3,7 +3,7 @@
 from rematviz_engine.explain.phrases import listed, register_list, waves_phrase
 from rematviz_engine.explain.text import say
 from rematviz_engine.policy_table import POLICIES
-from rematviz_engine.record.schema import FunctionSummary
+from rematviz_engine.record.schema import CompilerInfo, FunctionSummary
 from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES
 
 
@@ -37,11 +37,27 @@ def compiler_sentence(summary: FunctionSummary) -> str:
         return ""
     name = compiler["version"]
     return say(
-        "{compiler} {moved}{recorded}{reached}. {agreement} {policy}.",
+        "{compiler} {moved}{recorded}{reached}.{agreement}",
         compiler=name[0].upper() + name[1:],
         moved=say("moved {names}", names=register_list(compiler["moved"])) if compiler["moved"] else "kept no move",
         recorded=f" and records {waves_phrase(compiler['recorded'])}" if compiler["recorded"] else "",
         reached=f"; the pressure of its final order allows {compiler['occupancy']}" if compiler["occupancy"] else "",
-        agreement="The same moves as" if compiler["agrees"] else "These are not the moves of",
-        policy=summary["policy"],
+        agreement=_agreement(summary, compiler),
     )
+
+
+def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
+    policy = summary["policy"]
+    if not POLICIES[policy].models_llvm:
+        return ""
+    if compiler["agrees"]:
+        return f" The same moves as {policy}." if compiler["moved"] else f" Neither does {policy} keep any."
+    if summary["decided_by"] == "diff":
+        return f" Whether {policy} would do so is unknown, as neither version has the order that the stage received."
+    return f" These are not the moves of {policy}."
+
+
+def is_known_to_differ(summary: FunctionSummary) -> bool:
+    """Of the compiler's moves and the policy's."""
+    is_comparable = summary["decided_by"] != "diff" and POLICIES[summary["policy"]].models_llvm
+    return bool(is_comparable and summary["compiler"] and not summary["compiler"]["agrees"])

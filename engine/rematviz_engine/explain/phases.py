@@ -6,6 +6,7 @@ from rematviz_engine.assess.result import FunctionResult, OrderSource
 from rematviz_engine.explain.built import spilled_phrase
 from rematviz_engine.explain.phrases import BANK_NAMES, bank_name, plural
 from rematviz_engine.record.schema import BankKey, Built, FunctionSummary, Phase, PhaseName, counts
+from rematviz_engine.setup.function_settings import SettingName
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.toolchain.compiler import llvm_major
@@ -109,6 +110,8 @@ def _about_allocation(result: FunctionResult, built: Built, before: Pressure, af
             f"The allocator needs {-change} fewer. The assembly does not say why: "
             "later passes can recompute values too, and let copies share a register."
         )
+    if any(each.name is SettingName.LDS for each in result.order.given.settings.retargeted):
+        notes.append("It was built without the chosen LDS, which the phases before were told of.")
     if change and _is_built_by_another(result, built):
         notes.append(f"The phases before are those of another compiler than {built['compiler']}.")
     return " ".join(notes)

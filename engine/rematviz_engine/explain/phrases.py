@@ -14,6 +14,12 @@ UNIT_NAMES = {
     Unit.AGPRS: "AGPRs",
     Unit.VGPRS_AND_AGPRS: "VGPRs and AGPRs",
 }
+UNIT_BANKS: dict[Unit, BankKey] = {
+    Unit.SGPRS: "sgpr",
+    Unit.VGPRS: "arch_vgpr",
+    Unit.AGPRS: "agpr",
+    Unit.VGPRS_AND_AGPRS: "arch_vgpr",
+}
 CAP_NAMES = {
     "lds": "LDS",
     "work-group-size": "the work-group size",
@@ -54,13 +60,19 @@ def register_list(names: Sequence[str], total: int | None = None, most: int = _L
     return listed([register(name) for name in names[:most]], total or len(names), most)
 
 
-def region_list(indexes: Sequence[int], total: int | None = None) -> Text:
-    return listed([region(index) for index in indexes[:_LISTED]], total or len(indexes))
+def region_list(indexes: Sequence[int], total: int | None = None, bank: BankKey | None = None) -> Text:
+    return listed([region(index, bank) for index in indexes[:_LISTED]], total or len(indexes))
 
 
-def region_phrase(info: RegionInfo) -> Text:
+def region_phrase(info: RegionInfo, bank: BankKey | None = None) -> Text:
     loop = ", in a loop" if info["loop_depth"] else ""
-    return say("{region} (bb.{block}{loop})", region=region(info["index"]), block=info["block"], loop=loop)
+    return say("{region} (bb.{block}{loop})", region=region(info["index"], bank), block=info["block"], loop=loop)
+
+
+def next_wave_phrase(waves: int, reached: int, fewer: str) -> str:
+    """Registers come in granules, so what one more wave needs can give several."""
+    bonus = f", which would give {reached}" if reached > waves + 1 else ""
+    return f"{waves + 1} waves need {fewer}{bonus}"
 
 
 def aim_phrase(goal: int | None, allowed: int) -> str:

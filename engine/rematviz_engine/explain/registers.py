@@ -61,7 +61,8 @@ def _fate(timeline: Timeline, record: RegisterRecord) -> str:
         case Fate.UNDEFINED:
             return "has no def, so there is nothing to recompute."
         case Fate.NOT_CHOSEN if summary["decided_by"] != "engine":
-            return f"was left in place by the compiler, although {summary['policy']} would move it."
+            order = " in the first version's order" if summary["decided_by"] == "diff" else ""
+            return f"was left in place by the compiler, although {summary['policy']} would move it{order}."
         case Fate.NOT_CHOSEN:
             return "could be recomputed, but the best plan found does not move it."
         case Fate.NOT_CONSIDERED:
@@ -138,7 +139,7 @@ def charge_sentence(source_map: SourceMap, reg: Reg) -> str:
     if location is None:
         return holds
     if charge.is_users_line:
-        template = "Its def has no line of its own, as after hoisting, so it is charged to its user at {place}{chain}."
+        template = "Its def has no line of its own, so it is charged to its user at {place}{chain}."
     else:
         template = "It comes from {place}{chain}."
     chain = join([say(", inlined at {call}", call=place(call)) for call in location.inlined_at], "")

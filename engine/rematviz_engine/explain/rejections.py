@@ -65,7 +65,8 @@ def evidence_note(evidence: Evidence) -> str:
     return ""
 
 
-def nature_of_rule(reason: str, lifting_switch: str | None) -> str:
+def nature_of_rule(event: Rejected, lifting_switch: str | None) -> str:
     if lifting_switch:
-        return f"This rule is a limit of the policy, not of correctness: {lifting_switch} relaxes it."
-    return "This rule keeps the code correct." if reasons()[reason].keeps_code_correct else ""
+        return f"This rule is a limit of the policy, not of correctness: {lifting_switch} lifts it."
+    is_input_changed = isinstance(event.evidence, UnavailableInput) and event.evidence.how is Unavailability.REDEFINED
+    return "This rule keeps the code correct." if is_input_changed or reasons()[event.reason].keeps_code_correct else ""

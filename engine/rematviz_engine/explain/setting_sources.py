@@ -6,6 +6,8 @@ from rematviz_engine.target.limits import WAVES_PER_EU, WORK_GROUP_SIZE
 
 ASSUMED = "assumed"  # Programs tell this value of `source` from the others, so it is never reworded.
 
+IGNORED = "LLVM ignores the request"
+
 _SOURCES = {
     Source.CHOSEN: "chosen",
     Source.ASSUMED: ASSUMED,
@@ -19,7 +21,7 @@ _SOURCES = {
     Source.PROCESSOR: "the processor's default",
     Source.WORK_GROUP_ATTRIBUTE: WORK_GROUP_SIZE,
     Source.WAVES_ATTRIBUTE: WAVES_PER_EU,
-    Source.WORK_GROUP_SIZE: "the work-group size",
+    Source.WORK_GROUP_SIZE: "the work-group size and LDS",
     Source.LOG: "the log's SGPR target",
     Source.TRITON: "Triton's metadata",
 }
@@ -36,4 +38,4 @@ def _source(setting: Sourced) -> str:
     source = _SOURCES[setting.source]
     if setting.ignored_request is None:
         return source
-    return f"{source}; LLVM ignores the request for {setting.ignored_request}, which does not fit it"
+    return f"{source}; {IGNORED} for {setting.ignored_request}, which does not fit"

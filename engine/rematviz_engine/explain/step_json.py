@@ -109,7 +109,9 @@ def _motive(motive: Motive) -> StepDetail:
 
 
 def _rollback(event: events.RolledBack) -> StepDetail:
+    counted: StepDetail = {"counted": counts(event.counted)} if event.counted else {}
     return {
+        **counted,
         "achieved": event.achieved,
         "entry": counts(event.at_entry),
         "undone": list(event.undone),
@@ -141,9 +143,12 @@ def _regions(regions: RegionList) -> StepDetail:
 
 
 def _score(score: Score) -> schema.Score:
-    return {
+    described: schema.Score = {
         "register": score.register,
         "max_frequency": score.max_frequency,
         "frequency_difference": score.frequency_difference,
         "impact": score.impact,
     }
+    if score.entry_frequency:
+        described["entry_frequency"] = score.entry_frequency
+    return described

@@ -4,6 +4,7 @@ from typing import assert_never
 
 from rematviz_engine.explain.moves import move_message
 from rematviz_engine.explain.phrases import (
+    UNIT_BANKS,
     UNIT_NAMES,
     agreeing,
     aim_phrase,
@@ -15,7 +16,7 @@ from rematviz_engine.explain.phrases import (
 from rematviz_engine.explain.rejections import rejection_message
 from rematviz_engine.explain.text import Text, join, region, register, say
 from rematviz_engine.record.amounts import amount, goal_budget
-from rematviz_engine.record.schema import Figures, pressure_of
+from rematviz_engine.record.schema import BANK_KEYS, Figures, pressure_of
 from rematviz_engine.remat import events
 from rematviz_engine.remat.events import Event, KeepGround, RegionChange, RegionList, SkipCause
 from rematviz_engine.remat.motives import Worded
@@ -79,7 +80,7 @@ def _objective(figures: Figures, event: events.ObjectiveSet) -> str:
         "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used} {unit}, where {allowed}.",
         aim=f"{waves_phrase(goal)}, up from {figures['occupancy']['start']}" if goal else "to spill less",
         regions_are=_regions_are(event.target_regions),
-        worst=region(event.region),
+        worst=region(event.region, UNIT_BANKS[counted.unit]),
         used=counted.used,
         unit=UNIT_NAMES[counted.unit],
         allowed=aim_phrase(goal, counted.allowed),
@@ -114,7 +115,7 @@ def _correction(change: RegionChange) -> Text:
     bank = max(Bank, key=lambda bank: abs(change.before[bank] - change.after[bank]))
     return say(
         "{region} was estimated at {estimate} {bank}s and has {counted}.",
-        region=region(change.index),
+        region=region(change.index, BANK_KEYS[bank]),
         estimate=change.before[bank],
         bank=bank_name(bank),
         counted=change.after[bank],
@@ -155,11 +156,19 @@ def _rollback(figures: Figures, event: events.RolledBack) -> Text:
 def rollback_cause(figures: Figures, event: events.RolledBack) -> Text:
     goal = figures["occupancy"]["goal"]
     at_its_best = amount(event.effect.changes[0].before, goal_budget(figures))
-    missed = region(event.region)
+    missed = region(event.region, UNIT_BANKS[at_its_best.unit])
     reached = f"{at_its_best.used} {UNIT_NAMES[at_its_best.unit]}"
     if at_its_best.used > at_its_best.allowed:
         allowed = aim_phrase(goal, at_its_best.allowed)
         return say("{missed} stopped at {reached} and {allowed}", missed=missed, reached=reached, allowed=allowed)
+    if event.counted and (counted := amount(event.counted, goal_budget(figures))).used > counted.allowed:
+        return say(
+            "LLVM counted {counted} in {missed}, where {live} were live, and {allowed}",
+            counted=f"{counted.used} {UNIT_NAMES[counted.unit]}",
+            missed=region(event.region, UNIT_BANKS[counted.unit]),
+            live=amount(event.effect.changes[0].before, goal_budget(figures), like=event.counted).used,
+            allowed=aim_phrase(goal, counted.allowed),
+        )
     return say(
         "LLVM's count gave {achieved} waves, not {goal}, although {missed} was down to {reached}",
         achieved=event.achieved,

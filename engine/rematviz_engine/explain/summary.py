@@ -12,7 +12,7 @@ from rematviz_engine.explain.causes import describe_causes
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.limit import explain_limit
 from rematviz_engine.explain.phases import describe_phases
-from rematviz_engine.explain.phrases import bank_name
+from rematviz_engine.explain.phrases import bank_name, plural
 from rematviz_engine.explain.setting_sources import describe_settings
 from rematviz_engine.explain.text import references_of
 from rematviz_engine.explain.verdict import verdict
@@ -136,7 +136,7 @@ def _fault(found: StepFault) -> schema.Finding:
 
 def summarize_allocated(identity: Identity, policy: Policy, highest: Mapping[Bank, int]) -> FunctionSummary:
     """`highest` has the number of registers that the function's physical ones reach up to."""
-    used = ", ".join(f"{count} {bank_name(bank)}s" for bank, count in highest.items())
+    used = ", ".join(plural(count, bank_name(bank)) for bank, count in highest.items())
     advice = "Upload MIR from -stop-before=machine-scheduler."
     sentence = "Already allocated: the function has no virtual registers, so the stage has nothing to count or move."
     explanation = f"Its instructions name physical registers up to {used}. {advice}" if used else advice

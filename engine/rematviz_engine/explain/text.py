@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from string import Formatter
 
-from rematviz_engine.record.schema import Reference, ReferenceKind
+from rematviz_engine.record.schema import BankKey, Reference, ReferenceKind
 
 
 class Text(str):
@@ -65,8 +65,12 @@ def register(name: str) -> Text:
     return _naming(f"%{bare}", "register", bare)
 
 
-def region(index: int) -> Text:
-    return _naming(f"R{index}", "region", index)
+def region(index: int, bank: BankKey | None = None) -> Text:
+    """`bank` is the one that the sentence is about."""
+    text = _naming(f"R{index}", "region", index)
+    if bank:
+        text.references[0]["bank"] = bank
+    return text
 
 
 def step(index: int) -> Text:

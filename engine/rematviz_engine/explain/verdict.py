@@ -7,6 +7,7 @@ from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.phrases import (
     CAP_NAMES,
+    UNIT_BANKS,
     UNIT_NAMES,
     agreeing,
     aim_phrase,
@@ -21,7 +22,7 @@ from rematviz_engine.record.amounts import Amount, Unit, amount, goal_budget
 from rematviz_engine.record.schema import Figures, RegionInfo, pressure_of
 from rematviz_engine.remat import events
 from rematviz_engine.remat.objective import ObjectiveKind
-from rematviz_engine.remat.result import Outcome
+from rematviz_engine.remat.result import Outcome, StageResult
 
 
 class Verdict(NamedTuple):
@@ -106,8 +107,12 @@ def _nothing_to_do(figures: Figures) -> str:
 def _worst_region(figures: Figures) -> RegionInfo:
     budget = goal_budget(figures)
 
-    def badness(info: RegionInfo) -> tuple[int, int, int]:
-        return info["excess_before"], budget.excess(pressure_of(info["seen"])), info["before"]["arch_vgpr"]
+    limiter = figures["limiter"]
+
+    def badness(info: RegionInfo) -> tuple[bool, int, int, int]:
+        """The next sentence is about the limiting region, so that one is named if it is over the goal too."""
+        limits = bool(limiter and limiter["region"] == info["index"] and info["excess_after"] and not figures["moved"])
+        return limits, info["excess_before"], budget.excess(pressure_of(info["seen"])), info["before"]["arch_vgpr"]
 
     return max(figures["regions"], key=badness)
 
@@ -119,7 +124,7 @@ def _need(figures: Figures) -> Text:
     used = amount(pressure_of(worst["before"]), goal_budget(figures), like=believed).used
     return say(
         "{region} needs {used} {unit}{miscount} where {allowed}",
-        region=region_phrase(worst),
+        region=region_phrase(worst, UNIT_BANKS[counted.unit]),
         used=used,
         unit=UNIT_NAMES[counted.unit],
         miscount="" if counted.used == used else f" (LLVM counts {counted.used})",
@@ -150,7 +155,8 @@ def _kept(result: FunctionResult) -> str:
     excess_before, excess_after = figures["spill_excess"]
     if stage.objective.kind is ObjectiveKind.REDUCE_SPILLING and excess_before:
         return say(
-            "{spilling}: {effect}, where {allowed}; occupancy {trend}.",
+            "{spilling}: {effect}, where {allowed}; occupancy {trend}.{price}",
+            price=_added_spilling(stage),
             spilling=_spilling(excess_before, excess_after),
             effect=effect,
             allowed=aim_phrase(None, before.allowed),
@@ -158,7 +164,20 @@ def _kept(result: FunctionResult) -> str:
         )
     if _records_a_gain_not_made(result):
         trend += f", although LLVM records {stage.recorded_occupancy}"
-    return say("Occupancy {trend}: {effect}.", trend=trend, effect=effect)
+    return say("Occupancy {trend}: {effect}.{price}", trend=trend, effect=effect, price=_added_spilling(stage))
+
+
+def _added_spilling(stage: StageResult) -> str:
+    """A gain in one bank can take the other over what the function may use."""
+    budget = stage.given.limits.spill_budget
+    sentences = ""
+    for unit, excess in (("SGPR", budget.sgpr_excess), ("vector register", budget.vector_excess)):
+        before = max(map(excess, stage.given.program.pressures()))
+        after = max(map(excess, stage.pressures))
+        if after > before:
+            was = f", up from {before}" if before else ""
+            sentences += f" But it ends {plural(after, unit)} over what the function may use{was}, which may spill."
+    return sentences
 
 
 def _before_and_after(info: RegionInfo, figures: Figures) -> tuple[Amount, Amount]:
@@ -185,7 +204,7 @@ def _effect(result: FunctionResult, worst: RegionInfo, before: Amount, after: Am
         "{moves} {verb} {region} {change} {unit}{claim}",
         moves=plural(count, "rematerialization"),
         verb=agreeing(count, f"{verb}s", verb),
-        region=region_phrase(worst),
+        region=region_phrase(worst, UNIT_BANKS[before.unit]),
         change=change,
         unit=UNIT_NAMES[before.unit],
         claim="" if result.policy.models_llvm else " (the best found)",

@@ -6,6 +6,7 @@ from rematviz_engine.assess import warnings
 from rematviz_engine.assess.warnings import LogDifference, Miscount
 from rematviz_engine.errors import suggest
 from rematviz_engine.explain.phrases import (
+    UNIT_BANKS,
     UNIT_NAMES,
     agreeing,
     bank_name,
@@ -18,6 +19,7 @@ from rematviz_engine.explain.phrases import (
 from rematviz_engine.explain.text import Text, join, region, say
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
+from rematviz_engine.record.schema import BANK_KEYS
 from rematviz_engine.setup.function_settings import Retargeting, SettingName
 from rematviz_engine.target.features import known_features
 from rematviz_engine.toolchain.finishing import CalleesMissing, Refused, Unbuilt, Unreadable
@@ -82,7 +84,8 @@ def _about_the_input(warning: Finding) -> str:
             )
         case warnings.UnknownFeatures():
             hint = suggest(warning.features[0][1:], known_features())
-            return f"No LLVM that rematviz knows has the feature {listed(warning.features)}, so it has no effect here.{hint}"
+            names = listed(warning.features)
+            return f"No LLVM that rematviz knows has the feature {names}, so it has no effect here.{hint}"
         case warnings.UnusedRunLines():
             others = listed([f"({flags})" for flags in warning.flags])
             return f"The first RUN line for this processor is used. For one with {others}, set those as options."
@@ -162,11 +165,11 @@ def _miscount(warning: Miscount) -> Text:
     return say(
         "In {regions} LLVM {cause}: it sees {counted} {bank}s in {fullest}, where {live} are live{which}. "
         "Its decisions follow its own count.",
-        regions=region_list(warning.regions),
+        regions=region_list(warning.regions, bank=BANK_KEYS[warning.bank]),
         cause=_MISCOUNT_CAUSES[type(warning)],
         counted=warning.counted,
         bank=bank_name(warning.bank),
-        fullest=region(warning.fullest),
+        fullest=region(warning.fullest, BANK_KEYS[warning.bank]),
         live=warning.live,
         which=say(" (stale: {names})", names=register_list(warning.stale_registers)) if is_stale else "",
     )
@@ -192,7 +195,7 @@ def _about_a_compiler(warning: Finding, policy: str, compiler: str) -> str:
             return say(
                 "Rescheduling made things worse: {compiler} keeps an order that takes {region} {change}, for {waves}.",
                 compiler=compiler,
-                region=region(warning.region),
+                region=region(warning.region, UNIT_BANKS[warning.unit]),
                 change=f"from {warning.before} to {warning.after} {UNIT_NAMES[warning.unit]}",
                 waves=waves_phrase(warning.occupancy),
             )

@@ -4,6 +4,7 @@ from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_be
 from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
 from rematviz_engine.mir.lexing import find_operands, fingerprint, mask_literals
 from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.record.alignment import Alignment, Edit, align
 from rematviz_engine.record.amounts import excess_in_bank
 from rematviz_engine.record.codec import FORMAT, decode_record, encode_record, table_lengths
 from rematviz_engine.record.format_1 import find_references
@@ -16,6 +17,7 @@ from rematviz_engine.record.function_record import (
     RejectionBrief,
     Row,
 )
+from rematviz_engine.record.pressure_changes import BankSpan
 from rematviz_engine.record.profile import bucket_maxima
 from rematviz_engine.record.schema import (
     BANK_KEYS,

@@ -1,19 +1,33 @@
 """To put a result into words."""
 
 from rematviz_engine.explain.built import spilled_phrase
-from rematviz_engine.explain.comparisons import comparison_message, differing_functions_message, file_message
+from rematviz_engine.explain.comparisons import (
+    FileCounts,
+    Parting,
+    comparison_message,
+    difference_sentence,
+    differing_functions_message,
+    file_message,
+)
 from rematviz_engine.explain.holders import held_across_loop_sentence, holders_sentence
-from rematviz_engine.explain.moves import cost_sentence, disagreement_sentence, live_ins_sentence, motive_sentence
+from rematviz_engine.explain.moves import (
+    cost_sentence,
+    disagreement_sentence,
+    live_ins_sentence,
+    motive_sentence,
+    relative_frequency,
+)
 from rematviz_engine.explain.notes import (
     changed_switches,
     compiler_sentence,
+    is_known_to_differ,
     policy_phrase,
     pressure_note,
     unconfirmed_note,
 )
 from rematviz_engine.explain.phases import PHASE_LABELS, phase_message
 from rematviz_engine.explain.phrases import BANK_NAMES, listed, plural, register_list, waves_phrase
-from rematviz_engine.explain.regions import region_message
+from rematviz_engine.explain.regions import region_message, shares_phrase
 from rematviz_engine.explain.registers import (
     HeldAtPeak,
     charge_sentence,
@@ -23,7 +37,7 @@ from rematviz_engine.explain.registers import (
     register_message,
 )
 from rematviz_engine.explain.rejections import nature_of_rule
-from rematviz_engine.explain.setting_sources import ASSUMED
+from rematviz_engine.explain.setting_sources import ASSUMED, IGNORED
 from rematviz_engine.explain.step_json import describe_step
 from rematviz_engine.explain.steps import step_message
 from rematviz_engine.explain.text import references_of

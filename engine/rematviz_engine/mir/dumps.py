@@ -22,6 +22,7 @@ _REGISTER_WITH_CLASS = re.compile(r"%(\d{1,9})(?:\.\w+)?:(\w+)")
 _FRAME_OBJECT = re.compile(
     r" *fi#(-?\d{1,9}): (?:id=\d+ )?(?:size=(\d{1,10})|variable sized|dead)(?:, align=(\d{1,9}))?"
 )
+_SCRATCH_DESCRIPTOR = re.compile(r"BUFFER_[^\n$]*(\$sgpr\d+(?:_sgpr\d+){3})\b")
 _SIGN_OF_AMDGPU = re.compile(r"\$(exec|[sva]gpr\d)|:(vgpr|sgpr|[sv]reg|av)_|\b(S_[A-Z_]{3,}|SI_RETURN)")
 
 
@@ -131,7 +132,7 @@ def wrap_body(
     head = f"---\nname: {json.dumps(name)}\ntracksRegLiveness: true\n{frame}"
     if numbered_by_llvm:
         head += _declare_registers(body)
-    head += "machineFunctionInfo:\n  isEntryFunction: true\nbody: |\n"
+    head += "".join(_declare_calling_convention("\n".join(body))) + "body: |\n"
     return FunctionSource(
         name=name,
         head=head,
@@ -141,6 +142,21 @@ def wrap_body(
         is_yaml=False,
         numbered_by_llvm=numbered_by_llvm,
     )
+
+
+def _declare_calling_convention(code: str) -> Iterator[str]:
+    """As far as the instructions show it. LLVM's verifier asks for these."""
+    is_callable = "SI_RETURN" in code or "SI_TCRETURN" in code
+    has_calls = "ADJCALLSTACK" in code
+    if has_calls:
+        yield "frameInfo:\n  adjustsStack: true\n  hasCalls: true\n"
+    yield f"machineFunctionInfo:\n  isEntryFunction: {'false' if is_callable else 'true'}\n"
+    if is_callable or has_calls:
+        yield "  stackPtrOffsetReg: '$sgpr32'\n"
+    if descriptor := "BUFFER_" in code and _SCRATCH_DESCRIPTOR.search(code):
+        yield f"  scratchRSrcReg: '{descriptor[1]}'\n"
+    elif is_callable:
+        yield "  scratchRSrcReg: '$sgpr0_sgpr1_sgpr2_sgpr3'\n"
 
 
 def _declare_registers(body: list[str]) -> str:

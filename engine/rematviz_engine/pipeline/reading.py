@@ -6,7 +6,7 @@ from itertools import islice
 
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.explain.summary import Identity
-from rematviz_engine.mir.debug_info import KERNEL_TWIN
+from rematviz_engine.mir.debug_info import KERNEL_TWIN, DebugInfo
 from rematviz_engine.mir.forms import read_module
 from rematviz_engine.mir.source import FunctionSource, Module
 
@@ -59,8 +59,12 @@ def leave_out_kernel_twins(module: Module) -> None:
 
 
 def select_functions(module: Module, name: str | None) -> dict[Identity, FunctionSource]:
-    """All, or those of one name."""
+    """All, or those of one name. That is their symbol or, failing that, their name in the source."""
     selected = [function for function in module.functions if name in (None, function.name)]
+    if not selected:
+        debug = DebugInfo(module.ir.text)
+        written = ((function, debug.subprogram(function.name)) for function in module.functions)
+        selected = [function for function, found in written if found and name in (found[0], found[0].partition("<")[0])]
     if not selected:
         hint = suggest(name or "", (function.name for function in module.functions))
         raise InputError(f"The input has no function {(name or '')[:_LONGEST_NAME]}.{hint}", "invalid-option")

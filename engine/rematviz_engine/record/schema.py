@@ -72,6 +72,7 @@ class Reference(TypedDict):
     end: int
     kind: ReferenceKind
     target: str
+    bank: NotRequired[BankKey]  # that the sentence says something of, in that region
 
 
 class Finding(TypedDict):
@@ -317,12 +318,13 @@ class FunctionSummary(Figures):
 
 
 class Score(TypedDict):
-    """Compared in this order, higher first. Frequencies are LLVM's integers."""
+    """Compared in this order, higher first. Frequencies are LLVM's integers, and the entry block has its own."""
 
     register: str
     max_frequency: int
     frequency_difference: int
     impact: int
+    entry_frequency: NotRequired[int]
 
 
 class RegionChange(TypedDict):
@@ -362,6 +364,7 @@ class StepDetail(TypedDict, total=False):
     ranking: list[Score]
     achieved: int
     entry: Counts
+    counted: Counts
     undone: list[int]
     restored_in_place: bool
     disagreement: str

@@ -168,6 +168,7 @@ class RolledBack(_Event, frozen=True):
     undone: tuple[int, ...]  # steps
     is_restored_in_place: bool
     effect: Effect
+    counted: Pressure | None = None  # LLVM's own count of that region, after the moves
 
 
 GaveUp = NoCandidateHelps | PlanDropped | NoPlanGains

@@ -10,6 +10,7 @@ class Score(Fact, frozen=True):
     max_frequency: int
     frequency_difference: int
     impact: int
+    entry_frequency: int = 0  # the unit of the other two; 0 where it was not kept
 
 
 class Worded(Fact, frozen=True, tag=True):

@@ -23,6 +23,7 @@ from rematviz_engine.remat.result import StageResult, StepFault
 from rematviz_engine.remat.rollback import Rollback
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.remat.trace import Trace
+from rematviz_engine.target.pressure import Pressure
 
 
 class Rewrite:
@@ -64,8 +65,8 @@ class Rewrite:
             if not self.program.defs[member]:
                 self.trace.settle(member, Fate.REMATERIALIZED)
 
-    def roll_back(self, achieved: int, missed: Region) -> None:
-        """`missed` is the region to blame."""
+    def roll_back(self, achieved: int, missed: Region, counted: Pressure | None = None) -> None:
+        """`missed` is the region to blame, and `counted` LLVM's count of it."""
         edit = self._rollback.undo()
         faults = check_rollback(self._versions)
         event = RolledBack(
@@ -75,6 +76,7 @@ class Rewrite:
             undone=tuple(made.step for made in self.trace.edits),
             is_restored_in_place=not faults,
             effect=self._meter.measure_rollback(missed),
+            counted=counted,
         )
         self._note_change(event, edit)
         self._note_faults(faults)

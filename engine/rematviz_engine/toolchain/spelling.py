@@ -18,6 +18,7 @@ _GROUP = re.compile(
     rf"({'|'.join(sorted(_OPERAND_KINDS, key=len, reverse=True))})(?::\w+)?(?: tiedto:\$(\d+))?(?: foldable)?"
 )
 _NAMED_WAIT = re.compile(r"(\bS_WAIT\w*) \.\w+")
+_TIE = re.compile(r"\(tied-def \d+\)")
 _DUMPED_MASK = re.compile(r"<regmask [^>]*>")
 _TYPE_AFTER_CLASS = re.compile(r"(?<=\w)\((?:[spif]\d+|<[^>]*>)\)")
 
@@ -29,7 +30,10 @@ def spelled_for(llvm_major: int, code: str, *, is_dump: bool) -> str:
         return found["head"] + _asm_operands(_without_types(found["operands"], is_dump), is_symbolic)
     if not is_symbolic and "S_WAIT" in code:
         code = _NAMED_WAIT.sub(r"\1 0", code)  # To wait for everything is safe, and costs no register.
-    return _DUMPED_MASK.sub("csr_amdgpu", _without_types(code, is_dump)) if is_dump else code
+    if not is_dump:
+        return code
+    # An opcode makes its own ties, and LLVM asserts if one is made again.
+    return _DUMPED_MASK.sub("csr_amdgpu", _TIE.sub("", _without_types(code, is_dump)))
 
 
 def _without_types(code: str, is_dump: bool) -> str:

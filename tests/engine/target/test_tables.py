@@ -1,7 +1,9 @@
 import pytest
 
 from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.generated import load_table
 from rematviz_engine.target.opcodes import opcodes
+from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
 from rematviz_engine.target.registers import register_classes, sub_register_indices
 from rematviz_engine.target.releases import LLVM_22, LLVM_24
 
@@ -37,3 +39,7 @@ def test_classes_and_indices():
     assert indices["sub1_sub2"].lanes == 0x3C
     assert classes["vreg_128"].has_index(indices["sub1_sub2"])
     assert not classes["vreg_64"].has_index(indices["sub2"])
+
+
+def test_every_processor_that_llvm_lists_is_known():
+    assert {*PROCESSORS, *CODE_NAMES} == set(load_table("subtargets")["processors"])

@@ -229,7 +229,7 @@ class _GreedyRun:
         elif max(achieved, scheduler.min_occupancy) >= goal:
             self.trace.note(Kept(achieved, KeepGround.GOAL_MET))
         else:
-            self.rewrite.roll_back(achieved, missed=worst)
+            self.rewrite.roll_back(achieved, missed=worst, counted=self.on_file[worst.place])
 
 
 def _is_short(pressure: Pressure, bank: Bank, budget: Budget) -> bool:

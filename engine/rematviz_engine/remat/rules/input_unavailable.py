@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from msgspec import structs
+
 from rematviz_engine.analysis.live_range import lanes_before
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.mir.machine_function import Instruction, Reg
@@ -23,6 +25,7 @@ class Unavailability(StrEnum):
 
 class UnavailableInput(Evidence, frozen=True, kw_only=True):
     how: Unavailability
+    passes_with_chains: bool = False  # It was tried.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,14 +37,22 @@ class InputUnavailable(Rule):
     lifted_by = Switch.CHAINS
 
     longest_chain: int = 0  # how many unavailable inputs may be copied along
+    tries_chains: bool = False  # for a register that fails, so as to know whether to offer that switch
 
     def check(self, reg: Reg, context: RuleContext) -> Evidence | None:
         for user in context.first_user_in_each_region(reg):
             if evidence := self.check_at(user, reg, context, chain=[]):
+                is_worth_trying = self.tries_chains and evidence.other and evidence.other.reg in context.in_model
+                if is_worth_trying and not _WITH_CHAINS.check(reg, context):
+                    return structs.replace(evidence, passes_with_chains=True)
                 return evidence
         return None
 
-    def check_at(self, user: Instruction, reg: Reg, context: RuleContext, chain: list[Reg]) -> Evidence | None:
+    @classmethod
+    def switch_for(cls, evidence: Evidence) -> Switch | None:
+        return cls.lifted_by if isinstance(evidence, UnavailableInput) and evidence.passes_with_chains else None
+
+    def check_at(self, user: Instruction, reg: Reg, context: RuleContext, chain: list[Reg]) -> UnavailableInput | None:
         """`chain` gains the unavailable inputs that a copy in front of `user` takes along."""
         for row in context.defs[reg]:
             for slot, lanes in row.shape.reads:
@@ -65,7 +76,7 @@ class InputUnavailable(Rule):
     @staticmethod
     def _check_input(
         reg: Reg, read: LaneMask, reader: Instruction, user: Instruction, context: RuleContext
-    ) -> Evidence | None:
+    ) -> UnavailableInput | None:
         program = context.program
         defs = context.defs[reg]
         if not defs:
@@ -85,3 +96,6 @@ class InputUnavailable(Rule):
         if dead & wanted & context.written_lanes(reg):
             return UnavailableInput(rows, context.register(reg), how=Unavailability.LANES_DEAD)
         return None
+
+
+_WITH_CHAINS = InputUnavailable(longest_chain=LONGEST_CHAIN)

@@ -1,6 +1,6 @@
 """Whether an instruction may be executed a second time, elsewhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -71,8 +71,15 @@ class NotRematerializable(Rule):
                 if says_it_all(row.shape):
                     by_shape[row.shape] = refusal
             if refusal:
+                if refusal.objection is Objection.SOP2_NOT_FLAGGED and self._fails_even_so(reg, context):
+                    refusal = _Refusal(Objection.NOT_FLAGGED)
                 return Unrepeatable((row.position,), objection=refusal.objection, subject=refusal.subject)
         return None
+
+    def _fails_even_so(self, reg: Reg, context: RuleContext) -> bool:
+        """With the flag on SOP2, for another of its defs."""
+        defs = context.defs[reg]
+        return len(defs) > 1 and any(replace(self, flags_sop2=True)._judge(row, context) for row in defs)
 
     @classmethod
     def switch_for(cls, evidence: Evidence) -> Switch | None:
@@ -90,7 +97,10 @@ class NotRematerializable(Rule):
         if self._is_plain_pseudo(shape):
             return None
         if refusal := self._check_flag(shape, opcode):
-            return refusal
+            is_about_sop2 = refusal.objection is Objection.SOP2_NOT_FLAGGED
+            # The switch is named only where the flag is all that stands in the way.
+            is_hopeless = is_about_sop2 and replace(self, flags_sop2=True)._judge(row, context)
+            return _Refusal(Objection.NOT_FLAGGED) if is_hopeless else refusal
         if len(shape.defs) != 1 or shape.slots[shape.defs[0]].number != 0:
             return _Refusal(Objection.OTHER_RESULT)
         if self._is_trusted_by_target(row, opcode):

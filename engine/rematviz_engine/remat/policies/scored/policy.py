@@ -78,7 +78,7 @@ class ScoredPolicy(Policy):
             )
         return (
             *about_users,
-            InputUnavailable(longest_chain=LONGEST_CHAIN if chains else 0),
+            InputUnavailable(longest_chain=LONGEST_CHAIN if chains else 0, tries_chains=not chains),
             *only_if(self.has(Switch.DEAD_SCC), SccLive(original_serves_its_region=multi_region)),
         )
 

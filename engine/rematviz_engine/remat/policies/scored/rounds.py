@@ -24,7 +24,13 @@ from rematviz_engine.remat.objective import Objective, choose_objective, regions
 from rematviz_engine.remat.placement import Placement, place_per_region
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.scored.estimates import Estimates, excess_over
-from rematviz_engine.remat.policies.scored.scoring import Candidate, Scorer, group_hottest_first, region_frequencies
+from rematviz_engine.remat.policies.scored.scoring import (
+    Candidate,
+    Scorer,
+    frequency_scale,
+    group_hottest_first,
+    region_frequencies,
+)
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
 from rematviz_engine.remat.rules.forbidden import Forbidden
@@ -64,6 +70,7 @@ class ScoredRun:
         self.estimates = Estimates(belief.pressures, self.objective, given.subtarget.wave_size)
         self.stale_regions = self.scheduler.tracker.stale_regions()
         self.frequencies = region_frequencies(self.program)
+        self.entry_frequency = self.program.frequencies[0] // frequency_scale(self.program)
         # The hottest region helped counts only against spilling.
         self.by_frequency = {} if self.objective.goal else group_hottest_first(self.frequencies)
         self.to_reschedule = NO_REGIONS
@@ -169,8 +176,8 @@ class ScoredRun:
             if evidence := inputs.check_at(placement.users[0], reg, self.context, chain):
                 self.trace.reject(reg, Rejection(InputUnavailable.code, evidence))
                 return []
-            if evidence := SccLive.check_at(placement.users[0], reg, self.context):
-                self.trace.reject(reg, Rejection(SccLive.code, evidence))
+            if live_scc := SccLive.check_at(placement.users[0], reg, self.context):
+                self.trace.reject(reg, Rejection(SccLive.code, live_scc))
                 return []
             chained.append(Placement(placement.users, chain))
         return chained
@@ -231,7 +238,7 @@ class ScoredRun:
         else:
             self.scheduler.set_occupancy(self.scheduler.at_entry.occupancy)
             missed = max(waves, key=lambda region: (-waves[region], self.estimates.to_go(region)))
-            self.rewrite.roll_back(achieved, missed)
+            self.rewrite.roll_back(achieved, missed, counted=self.estimates.at(missed.place))
 
     def _reschedule(self) -> None:
         """LLVM assumes the goal, and stops at the first region that takes the occupancy below it."""
@@ -245,4 +252,6 @@ class ScoredRun:
 
     def _score_of(self, candidate: Candidate) -> Score:
         register = spelling(self.program.registers.names[candidate.reg])
-        return Score(register, candidate.max_frequency, candidate.frequency_difference, candidate.impact)
+        return Score(
+            register, candidate.max_frequency, candidate.frequency_difference, candidate.impact, self.entry_frequency
+        )

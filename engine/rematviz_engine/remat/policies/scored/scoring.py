@@ -31,13 +31,17 @@ class Candidate:
         return -self.max_frequency, -self.frequency_difference, -self.impact, self.rank
 
 
-def region_frequencies(program: Program) -> list[int]:
-    """By place, scaled down as `ScoredRemat::FreqInfo` does."""
-    frequencies = [program.frequencies[region.block] for region in program.regions]
+def frequency_scale(program: Program) -> int:
+    """What `ScoredRemat::FreqInfo` divides by."""
+    frequencies = (program.frequencies[region.block] for region in program.regions)
     coldest = min([program.frequencies[0], *filter(None, frequencies)])
-    if coldest < _SCALE_THRESHOLD:
-        return frequencies
-    return [frequency // _SCALE for frequency in frequencies]
+    return 1 if coldest < _SCALE_THRESHOLD else _SCALE
+
+
+def region_frequencies(program: Program) -> list[int]:
+    """By place."""
+    scale = frequency_scale(program)
+    return [program.frequencies[region.block] // scale for region in program.regions]
 
 
 def group_hottest_first(frequencies: list[int]) -> dict[int, RegionSet]:

@@ -1,0 +1,146 @@
+"""Analyse a stored upload again. A setting that the new target or policy cannot take is set aside, never dropped."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from typing import Any
+
+from rematviz.compilers.toolchain import Toolchain
+from rematviz.examples import EXAMPLES
+from rematviz.jobs.request import UNSEEN_BY_COMPILERS, AnalysisRequest, options_from_json, source_options_from_json
+from rematviz.store.format import Header
+from rematviz.store.reader import StoredAnalysis
+from rematviz.web.choices import check_fields, stored_choices
+from rematviz.web.services import Services
+from rematviz.web.submissions import example_request
+from rematviz_engine import InputError, Options
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, PROCESSORS, Switch, switches_needing
+from rematviz_engine.facade.running import check_choices, parse_target
+
+_OPPOSITES = {"enable": "disable", "disable": "enable", "force": "forbid", "forbid": "force"}
+_SWITCH_LISTS = ("enable", "disable")
+
+Fields = dict[str, Any]
+
+
+def inherited_choices(header: Header, replaced: Collection[str]) -> Fields:
+    """With what was set aside, unless it is among the `replaced`."""
+    chosen = {**asdict(Options()), **stored_choices(header)}
+    for name, value in header.get("set_aside", {}).items():
+        if name not in replaced:
+            chosen[name] = [*chosen[name], *value] if name in _SWITCH_LISTS else value
+    return chosen
+
+
+def with_additions(chosen: Fields, changes: Fields) -> Fields:
+    """A list in `changes` adds to the chosen one, and takes its items out of the opposite list."""
+    chosen = dict(chosen)
+    changes = dict(changes)
+    for name, opposite in _OPPOSITES.items():
+        if isinstance(added := changes.get(name), list):
+            chosen[opposite] = [each for each in chosen[opposite] or () if each not in added]
+            kept = [each for each in chosen[name] or () if each not in changes.get(opposite, ())]
+            changes[name] = kept + added
+    return chosen | changes
+
+
+def _set_aside(header: Header, chosen: Fields, changes: Fields) -> tuple[Fields, Fields]:
+    """What fits, and what does not. Whatever was just asked for stays, to be refused if it is wrong."""
+    misfits = _misfits_of_target(header, chosen)
+    aside = {name: chosen[name] for name in misfits if name not in changes}
+    fitting = chosen | {name: misfits[name] for name in aside}
+    for name in _SWITCH_LISTS:
+        if isinstance(chosen[name], list | tuple):
+            inherited = (switch for switch in chosen[name] if switch in list(Switch) and not _is_asked(switch, changes))
+            if refused := sorted({switch for switch in inherited if not _takes(chosen, name, switch)}):
+                aside[name] = refused
+                fitting[name] = [switch for switch in chosen[name] if switch not in refused]
+    return fitting, aside
+
+
+def _is_asked(switch: str, changes: Fields) -> bool:
+    return any(isinstance(changes.get(name), list) and switch in changes[name] for name in _SWITCH_LISTS)
+
+
+def _misfits_of_target(header: Header, chosen: Fields) -> Fields:
+    """Each with the part of it that fits."""
+    try:
+        processor = PROCESSORS[parse_target(str(chosen["target"] or header["functions"][0]["target"])).processor]
+    except InputError:
+        return {}
+    lacking = {f"+wavefrontsize{size}" for size in (32, 64) if size not in processor.wave_sizes}
+    features = str(chosen["features"] or "").split(",")
+    fitting = [each for each in features if f"+{each.strip().lstrip('+')}" not in lacking]
+    misfits: Fields = {"features": ",".join(fitting) or None} if fitting != features else {}
+    if chosen["wave_size"] not in (None, *processor.wave_sizes):
+        misfits["wave_size"] = None
+    for name, most in (("goal", processor.max_waves), ("lds", processor.lds_per_work_group)):
+        if isinstance(chosen[name], int) and chosen[name] > most:
+            misfits[name] = None
+    return misfits
+
+
+def _takes(chosen: Fields, name: str, switch: str) -> bool:
+    """A switch that is turned off can take with it those that need it."""
+    along = tuple(each for each in chosen[name] if each in switches_needing(switch))
+    asked: Fields = {name: along if name == "disable" else (switch,)}
+    try:
+        check_choices(Options(policy=str(chosen["policy"] or DEFAULT_POLICY), **asked))
+    except InputError:
+        return False
+    return True
+
+
+async def rerun_request(
+    analysis: StoredAnalysis,
+    chosen: Fields,
+    changes: Fields,
+    services: Services,
+) -> AnalysisRequest:
+    """`chosen` includes the `changes`."""
+    header = analysis.header
+    chosen, set_aside = _set_aside(header, chosen, changes)
+    before = source_options_from_json(header.get("source_options", {}))
+    # `rematviz analyze --open` may have stored flags that no form can give.
+    own_flags = [*before.flags, *header["options"].get("llc_flags", ())] if services.settings.is_local else []
+    checked = check_fields(chosen, own_flags)
+    source_options = replace(before, language=checked.language, flags=checked.clang_flags)
+
+    def load() -> AnalysisRequest:
+        asked = replace(
+            stored_request(analysis),
+            options=checked.options,
+            order=checked.order,
+            source_options=source_options,
+            compiler=checked.compiler,
+            set_aside=set_aside,
+        )
+        recording = _recording_for(asked) if header.get("is_recorded") else None
+        return replace(asked, toolchain=recording or services.toolchain_for(checked.order, checked.compiler))
+
+    return await asyncio.to_thread(load)
+
+
+def _recording_for(asked: AnalysisRequest) -> Toolchain | None:
+    """An example's, as long as only such settings have changed as no compiler sees."""
+    for recorded in (example_request(name) for name, example in EXAMPLES.items() if example.is_source):
+        unseen = {name: getattr(recorded.options, name) for name in UNSEEN_BY_COMPILERS}
+        is_same_input = (asked.source, asked.source_options) == (recorded.source, recorded.source_options)
+        if is_same_input and not asked.compiler and replace(asked.options, **unseen) == recorded.options:
+            return recorded.toolchain
+    return None
+
+
+def stored_request(analysis: StoredAnalysis) -> AnalysisRequest:
+    """With no toolchain."""
+    header = analysis.header
+    return AnalysisRequest(
+        source=analysis.raw("source"),
+        after=analysis.raw("after") if header["has_after"] else None,
+        filename=header["filename"],
+        options=options_from_json(header["options"]),
+        order=header["order"],
+        source_options=source_options_from_json(header.get("source_options", {})),
+        compiler=header.get("chosen_compiler"),
+        includes_digest=header.get("includes_digest", ""),
+    )

@@ -1,0 +1,55 @@
+"""A switch is offered for a rejection only if trying it lets that rule pass."""
+
+from collections import defaultdict
+
+import pytest
+
+from rematviz_engine import Options, analyze
+from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, reasons
+from rematviz_engine.remat.events import Rejected
+from tests.engine.generated import each_seed
+from tests.support import LLVM_22, LLVM_24A, LLVM_24B, case, kernel, read
+from tools.differential.generator import generate
+
+
+def rejections(source, **options):
+    steps = analyze(source, Options(**options)).records[0].steps
+    return {step.register.name: step for step in steps if isinstance(step, Rejected)}
+
+
+def offers(source, policy):
+    offered = defaultdict(list)
+    for rejection in rejections(source, policy=policy).values():
+        switch = reasons()[rejection.reason].switch_for(rejection.evidence)
+        if switch and switch not in POLICIES[policy].switches:
+            offered[switch].append(rejection)
+    return offered
+
+
+def check_offers(source, policy):
+    for switch, offered in offers(source, policy).items():
+        tried = rejections(
+            source, policy=policy if switch in POLICIES[policy].takes else DEFAULT_POLICY, enable=(switch,)
+        )
+        still = [
+            each for each in offered if each.register.name in tried and tried[each.register.name].reason == each.reason
+        ]
+        assert still == [], switch
+
+
+@each_seed("policy", [LLVM_22, LLVM_24A, LLVM_24B, "proposed"])
+def test_on_generated_functions(seed, policy):
+    check_offers(generate(seed), policy)
+
+
+@pytest.mark.parametrize("policy", [LLVM_22, LLVM_24B])
+@pytest.mark.parametrize("name", ["chem", "attn_fwd_d64", "raymarch", "stencil", "hash"])
+def test_on_real_kernels(name, policy):
+    assert offers(kernel(name), policy)
+    check_offers(kernel(name), policy)
+
+
+def test_chains_is_offered_where_the_input_can_be_recomputed_and_nowhere_else():
+    assert "chains" in offers(kernel("attn_fwd_d64"), LLVM_24B)
+    assert "chains" not in offers(case("operand-unavailable"), LLVM_24B)
+    assert "chains" not in offers(read("edits", "input-changed"), LLVM_24B)
