@@ -121,12 +121,12 @@ def test_a_fold_shows_a_register_that_is_live_in_a_part_of_it(server):
 
 def test_a_step_does_not_offer_a_switch_that_is_on(server):
     def why(**options):
-        function = api_path(server.function_path(case("operand-unavailable"), **options))
-        return server.client.get(f"{function}/steps/{server.client.get(f'{function}/regs/2').json()['step']}").json()[
-            "why"
-        ]
+        function = api_path(server.function_path(case("users-two-regions"), **options))
+        step = server.client.get(f"{function}/regs/2").json()["step"]
+        return server.client.get(f"{function}/steps/{step}").json()["why"]
 
-    assert ("chains relaxes it" in why(), why(enable="chains")) == (True, "")
+    assert "multi-region lifts it" in why()
+    assert "lifts it" not in why(enable="multi-region")
 
 
 def rerun(server, analysis, **changes):
@@ -159,7 +159,7 @@ def test_the_table_of_all_targets_is_computed_on_request(server):
     address = f"{api_path(server.function_path(case('spill-reduction')))}/targets"
     assert server.client.get(address).status_code == 404
     waves = {row["target"]: row["occupancy"]["after"] for row in server.client.post(address).json()["items"]}
-    assert (len(waves), waves["gfx900"], waves["gfx90a"], waves["gfx1010"]) == (53, 10, 8, 20)
+    assert (len(waves), waves["gfx900"], waves["gfx90a"], waves["gfx1010"]) == (65, 10, 8, 20)
 
 
 @pytest.mark.parametrize(("source", "status"), [(case("occupancy-gain") + "# async\n", 200), ("not MIR at all", 422)])

@@ -81,10 +81,11 @@ def test_a_gain_that_costs_a_spill_says_so():
           %0:vgpr_32 = V_MOV_B32_e32 %s.sub0, implicit $exec
           S_BRANCH %bb.1
         bb.1:
-          S_NOP 0, implicit-def %1:vreg_512, implicit-def %2:vreg_256
+          S_NOP 0, implicit-def %1:vreg_1024, implicit-def %2:vreg_512
           S_BRANCH %bb.2
         bb.2:
-          S_NOP 0, implicit-def %3:sgpr_1024, implicit-def %4:sgpr_1024, implicit-def %5:sgpr_1024, implicit-def %6:sgpr_320
+          S_NOP 0, implicit-def %3:sgpr_1024, implicit-def %4:sgpr_1024
+          S_NOP 0, implicit-def %5:sgpr_1024, implicit-def %6:sgpr_320, implicit %3, implicit %4
           S_NOP 0, implicit %0
           S_ENDPGM 0""",
             cpu="gfx1010",
@@ -137,7 +138,7 @@ def test_a_rollback_shows_the_count_that_missed(server):
 
 
 def test_copied_text_says_what_it_leaves_out(server):
-    page = server.function_path(kernel("attn_fwd"))
+    page = server.function_path(kernel("attn_fwd_d64"))
     summary = server.client.get(api_path(page)).json()
     rollback = markdown_of(server, f"{page}/steps/{summary['step_count']}")
     moves = int(re.search(r"Rolled back (\d+)", rollback)[1])

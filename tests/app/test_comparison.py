@@ -24,7 +24,7 @@ def renumbered(source, chance):
         return source
     names = sorted(set(re.findall(r"%(\d+)", body)))
     others = dict(zip(names, chance.sample(names, len(names)), strict=True))
-    body = re.sub(r"%(\d+)", lambda found: "%" + others[found[1]], body)
+    body = re.sub(r'%(\d+)\b(?!")', lambda found: "%" + others[found[1]], body)
     return head + "\nbody:" + re.sub(r"\bbb\.([1-9]\d*)", lambda found: f"bb.{int(found[1]) + 7}", body)
 
 

@@ -84,7 +84,7 @@ def test_a_row_of_the_table_of_targets_opens_as_it_reads(server, llc):
     assert poll(server, api_path(opened)).json()["functions"][0]["verdict"] == rows["gfx600"]["verdict"]
 
 
-@pytest.mark.parametrize("query", ["R1 moved", "%2:vgpr_32", "%4", "%2.sub0 r1"])
+@pytest.mark.parametrize("query", ["R1 moved", "%2:vgpr_32", "%5", "%2.sub0 r1"])
 def test_the_filter_finds_a_move_by_what_it_lowers_and_by_its_copy(query, server):
     page = server.function_path(case("occupancy-gain"))
     listed = server.client.get(f"{page}/steps/1", params={"q": query}).text.partition('id="step-list"')[2]

@@ -142,3 +142,34 @@ def test_open_starts_one_server_and_shows_the_result(clang, tmp_path):
         os.kill(server, signal.SIGTERM)
     assert "filter runs at" in pages[0]
     assert "vector.h:5" in pages[1]
+
+
+SPILLS = """
+__global__ BOUNDS void horner(const float *w, float *o, int n) {
+  float r[160];
+  int t = __builtin_amdgcn_workitem_id_x();
+#pragma unroll
+  for (int i = 0; i < 160; i++) r[i] = w[i * 1024 + t];
+  for (int k = 0; k < n; k++) {
+    float x = o[k * 1024 + t];
+#pragma unroll
+    for (int i = 0; i < 160; i++) x = x * r[i] + 1.f;
+    o[k * 1024 + t] = x;
+  }
+}
+"""
+
+
+def test_a_spill_is_put_down_to_its_causes_and_the_advice_ends_it(clang, tmp_path):
+    (tmp_path / "k.hip").write_text(SPILLS)
+    arguments = [tmp_path / "k.hip", "--target", "gfx90a", "--function", "horner", "--"]
+    causes = {cause["kind"]: cause for cause in function_of(*arguments, "-DBOUNDS=")["causes"]}
+    assert (causes["loaded-before-loop"]["count"], causes["duplicates"]["count"]) == (160, 160)
+    assert "__asm__" not in causes["loaded-before-loop"]["advice"]  # The author wrote the loads there.
+    assert "work-groups of 256" in causes["register-budget"]["advice"]
+    assert function_of(*arguments, "-DBOUNDS=__launch_bounds__(256)")["built"]["scratch_bytes"] == 0
+
+
+def test_the_advice_says_when_its_variable_is_const(clang, tmp_path):
+    (tmp_path / "k.hip").write_text(LBM.read_text().replace("  int x =", "  const int x ="))
+    assert "take the const off x" in function_of(tmp_path / "k.hip", "--target", "gfx90a")["causes"][0]["advice"]

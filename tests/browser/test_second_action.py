@@ -54,9 +54,9 @@ def test_a_file_can_be_put_aside_for_the_text(open_page, server):
 def test_a_change_of_policy_keeps_the_register_the_pins_and_the_filter(open_page, attention):
     page = open_page(attention["step"] + "?pin=1703&q=moved&view=split")
     register = re.search(r"%\d+", page.locator("#card h1").inner_text())[0]
-    page.get_by_label("Policy").select_option("llvm-22")
-    expect(page.get_by_label("Policy")).to_have_value("llvm-22")
-    expect(page).to_have_url(re.compile(rf"^(?!{attention['overview']}).*/steps/\d+\?pin=1703&view=split&q=moved$"))
+    page.get_by_label("Policy").select_option("llvm-24-b010a18d")
+    expect(page.get_by_label("Policy")).to_have_value("llvm-24-b010a18d")
+    expect(page).to_have_url(re.compile(rf"^(?!{attention['overview']}).*/steps/\d+\?pin=1703&q=moved&view=split$"))
     expect(page.locator("#card h1")).to_contain_text(register)
 
 
@@ -71,7 +71,7 @@ def test_what_ifs_keep_the_other_functions_and_are_undone_singly(open_page, serv
     press(page, "}", "/rollback$")
     expect(page.locator("h1")).to_contain_text("rolled back")  # It has a %2 of its own.
     page.get_by_role("button", name="Undo forbid %2").click()
-    expect(page.locator("#what-ifs button")).to_have_text(["Undo forbid %3 in occupancy_gain"])
+    expect(page.locator("#what-ifs button")).to_have_text(["Undo forbid %3 in occupancy_gain", "Undo all what-ifs"])
     page.get_by_role("button", name="Undo forbid %3").click()
     expect(page).to_have_url(server.url + first.replace("occupancy_gain", "rollback"))
 

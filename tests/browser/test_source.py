@@ -9,7 +9,7 @@ from tests.support import LBM
 
 def upload_lbm(open_page, server):
     page = open_page(server.url)
-    page.get_by_label("File").set_input_files(LBM)
+    page.locator('[name="file"]').set_input_files(LBM)
     page.get_by_label("Target").select_option("gfx90a")
     page.get_by_role("button", name="Analyze").click()
     expect(page.locator("h1")).to_contain_text("lbm runs at 2 waves/EU with 186 VGPRs and no scratch", timeout=120_000)

@@ -13,6 +13,8 @@ TESTED_IN_PYTHON = {
     "compiler-failed": "engine/toolchain/test_stand_in_compilers.py",
     "ir-replaced": "engine/toolchain/test_stand_in_compilers.py",
     "early-dump": "engine/mir/test_pasted.py",
+    "compiler-disagrees": "engine/toolchain/test_llc.py",
+    "compiler-records-other": "engine/toolchain/test_stand_in_compilers.py",
     "not-built": "engine/toolchain/test_stand_in_compilers.py",
     "undefined-callee": "engine/toolchain/test_built.py",
     "log-disagrees": "engine/toolchain/test_logs.py",

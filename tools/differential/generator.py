@@ -13,6 +13,9 @@ from rematviz_engine.target.processors import PROCESSORS, Processor
 from rematviz_engine.target.releases import LLVM_24
 from rematviz_engine.target.subtarget import Subtarget
 
+_UNKNOWN_TO_LLVM_22 = ("generic", "gfx940", "gfx941", "gfx1154", "gfx117", "gfx11-7", "gfx12-5", "gfx1250-", "gfx13")
+PROCESSORS_OF_LLVM_22 = [name for name in PROCESSORS if not name.startswith(_UNKNOWN_TO_LLVM_22)]
+
 _STATEMENTS = 6  # about how many a block has
 _DEPTH = 2  # of nested control flow
 _TUPLE_SIZES = (32, 16, 8, 4, 2, 1)
@@ -359,7 +362,7 @@ def _body(writer: _Writer, processor: Processor) -> str:
 
 def processor_for(seed: int) -> str:
     """Seeds take the processors in turn."""
-    return list(PROCESSORS)[seed % len(PROCESSORS)]
+    return PROCESSORS_OF_LLVM_22[seed % len(PROCESSORS_OF_LLVM_22)]
 
 
 def generate(seed: int, *, narrows_loads: bool = False) -> str:

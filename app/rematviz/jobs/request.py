@@ -54,7 +54,7 @@ class AnalysisRequest:
         settings = [
             MODEL_VERSION,
             chosen,
-            self.order == "as-is",
+            self.order == "as-is" and bool(self.toolchain.identity),
             self.toolchain.identity,
             self.compiler,
             self.after is not None,

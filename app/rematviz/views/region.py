@@ -15,6 +15,7 @@ from rematviz_engine.facade.records import (
     BANK_KEYS,
     BankKey,
     FileLine,
+    Finding,
     Holding,
     OpcodeShare,
     Position,
@@ -55,6 +56,7 @@ class RegionView(TypedDict):
     by_variable: list[VariableShare]
     held_across_loop: str
     source: FileLine | None
+    findings: list[Finding]
     peaks: list[float]
     profile_before: list[int]
     profile_after: list[int]
@@ -128,6 +130,7 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
         "by_variable": by_variable(function, census.holdings),
         "held_across_loop": census.sentence,
         "source": place["source"],
+        "findings": [finding for finding in function.summary["findings"] if _names_region(finding, index)],
         "peaks": peaks,
         "profile_before": bucket_maxima(profiles[0], _BUCKETS),
         "profile_after": bucket_maxima(profiles[after], _BUCKETS),
@@ -159,6 +162,10 @@ def _page_of_rows(positions: list[Position], selected: int) -> _RowPage:
     last = len(positions) - 1
     later = positions[min(stop + _ROWS_ABOVE, last)] if stop <= last else None
     return _RowPage(positions[first:stop], earlier, later)
+
+
+def _names_region(finding: Finding, index: int) -> bool:
+    return any((each["kind"], each["target"]) == ("region", str(index)) for each in finding.get("references", ()))
 
 
 def _by_opcode(function: StoredFunction, holdings: Sequence[Holding], state: int) -> list[OpcodeShare]:

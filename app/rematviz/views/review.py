@@ -29,6 +29,9 @@ def listing_markdown(
     """`changed_rows` is how many there are in all, as the listing may fold some away."""
     context = f"{summary['name']} on {summary['target']}, policy {policy_phrase(summary)}. {summary['order_note']}"
     paragraphs = [f"**{markdown_text(sentences[0])}** {markdown_text(' '.join(filter(None, sentences[1:])))}".strip()]
+    errors = (finding for finding in summary["findings"] if finding["severity"] == "error")
+    if (error := next(errors, None)) and error["message"] not in sentences:
+        paragraphs.append(markdown_text(summary["verdict"]))
     if listing and (lines := _diff(listing, changed_rows)):
         paragraphs.append(fenced(lines, "diff"))
     return "\n\n".join([*paragraphs, markdown_text(context)]) + "\n" + _link(url)

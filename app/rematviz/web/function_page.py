@@ -1,5 +1,6 @@
 """The frame of every page about one function."""
 
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ from rematviz.views.function import StoredFunction
 from rematviz.views.navigation import function_bar
 from rematviz.web.rendering import render
 from rematviz.web.services import services_of
+from rematviz_engine.facade.records import Finding
 
 FUNCTION = "/a/{id}/f/{key}"
 
@@ -19,8 +21,10 @@ def render_function(
     template: str,
     twin: str,
     status: int = 200,
+    own_findings: Sequence[Finding] = (),
     **context: Any,
 ) -> Response:
+    """The frame shows an error that is not among the page's `own_findings`."""
     root = services_of(request).settings.path_prefix
     if function.summary["status"] != "analysed":
         template = "unanalysed.html"
@@ -37,6 +41,7 @@ def render_function(
         summary=function.summary,
         bar=function_bar(function),
         own_file=next(iter(function.summary.get("source_files", ())), None),
+        own_findings=own_findings,
         base=root + function.path,
         **context,
     )

@@ -15,7 +15,7 @@ def headline(result: FunctionResult, built: Built) -> str:
     figures = f"{_registers(built)} and {_scratch(built)}{by}"
     if built["occupancy"] is None:
         return f"{name} comes out with {figures}. It is not compiled as a kernel, so it has no occupancy."
-    is_a_bound = result.decision.shown.given.settings.dynamic_lds_bytes is None
+    is_a_bound = result.decision.shown.given.settings.dynamic_lds_bytes is None and built["occupancy"] > 1
     runs = f"{name} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built['occupancy'])} with {figures}."
     if callees := result.uncounted.undefined_callees:
         return f"{runs} That rests on a guess at {listed(callees, most=2)}, which the input does not define."

@@ -67,12 +67,14 @@ class _Version:
     def by_name(self) -> _Keys:
         names = self.record.index[0].names
         parts = zip(self.rows, self.shapes, self.blocks, strict=True)
-        return [(shape, *blocks, *(names[reg] for reg in row.regs)) for row, shape, blocks in parts]
+        return self._labels_by_content(
+            [(shape, *blocks, *(names[reg] for reg in row.regs)) for row, shape, blocks in parts]
+        )
 
     @cached_property
     def by_inputs(self) -> _Keys:
         """What computes it, a few instructions deep."""
-        return self._spread(self._mentions(are_defs=True), are_defs=False)
+        return self._labels_by_content(self._spread(self._mentions(are_defs=True), are_defs=False))
 
     @cached_property
     def by_flow(self) -> _Keys:
@@ -82,6 +84,14 @@ class _Version:
     @cached_property
     def by_opcode(self) -> _Keys:
         return [found[0] if (found := _OPCODE.search(shape)) else shape for shape in self.shapes]
+
+    def _labels_by_content(self, keys: _Keys) -> _Keys:
+        """A label is known by the row below it too."""
+        below = [*keys[1:], None]
+        return [
+            (key, following) if row.is_label else key
+            for row, key, following in zip(self.rows, keys, below, strict=True)
+        ]
 
     def _mentions(self, *, are_defs: bool) -> dict[Reg, list[int]]:
         mentions = defaultdict[Reg, list[int]](list)
@@ -141,7 +151,8 @@ def align(first: FunctionRecord, second: FunctionRecord) -> Alignment:
 
 
 def _attempts(a: _Version, b: _Version) -> Iterator[Alignment]:
-    yield from _from_both_ends(a, b, [(a.by_name, b.by_name)])
+    names = (a.by_name, b.by_name)
+    yield from _from_both_ends(a, b, [names] if a.by_name == b.by_name else [names, (a.by_inputs, b.by_inputs)])
     yield from _from_both_ends(a, b, [(a.by_flow, b.by_flow), (a.by_inputs, b.by_inputs)])
 
 

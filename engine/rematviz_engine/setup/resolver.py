@@ -71,6 +71,8 @@ class _Resolver:
         self.sources[SettingName.WORK_GROUP_SIZE] = self._work_group_size(limits, attributes)
         self.sources[SettingName.WAVES_PER_EU] = self._waves_per_eu(limits, attributes)
         info = self.function.info
+        if self.module.form != "mir":  # A dump says nothing of what it was compiled for.
+            self.retargeted = [each for each in self.retargeted if each.replaced]
         return Settings(
             limits=limits,
             triple=triple,

@@ -8,6 +8,7 @@ from rematviz_engine.target.processors import PROCESSORS, processor_of_triple
 from rematviz_engine.target.releases import LLVM_22, LLVM_24
 from rematviz_engine.target.subtarget import Subtarget
 from tests.support import DATA
+from tools.differential.generator import PROCESSORS_OF_LLVM_22
 
 
 def subtarget(name, formulas=LLVM_24, **modes):
@@ -18,11 +19,23 @@ def test_every_occupancy_that_llvm_22_gave_is_reproduced():
     with (DATA / "occupancy.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 2124
-    assert {row["processor"] for row in rows} == set(PROCESSORS)
+    assert {row["processor"] for row in rows} == set(PROCESSORS_OF_LLVM_22)
     for row in rows:
         target = Subtarget(PROCESSORS[row["processor"]], LLVM_22, int(row["wave_size"]))
         occupancy = target.occupancy_with_vgprs if row["resource"] == "vgpr" else target.occupancy_with_sgprs
         assert occupancy(int(row["count"])) == int(row["waves"]), row
+
+
+def test_the_newer_processors_have_the_occupancies_that_llvm_24_gave():
+    """From the assembly of kernels that clobber one register, by 6bc4aaf6."""
+    with (DATA / "occupancy-24.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert {row["processor"] for row in rows} == set(PROCESSORS) - {*PROCESSORS_OF_LLVM_22, "gfx940", "gfx941"}
+    for row in rows:
+        name, wave_size, vgprs, sgprs, lds_bytes, size, waves = row["processor"], *map(int, list(row.values())[1:])
+        target = Subtarget(PROCESSORS[name], LLVM_24, wave_size, trap_handler=True)
+        by_lds = target.occupancy_with_work_groups(lds_bytes, size, size).most
+        assert min(target.occupancy(Pressure(sgprs, vgprs, 0)), by_lds) == waves, row
 
 
 @pytest.mark.parametrize(

@@ -101,3 +101,13 @@ def test_a_compiler_that_cannot_finish_still_gives_the_order():
     function = scheduled(case("occupancy-gain"), StandIn(lambda text: text))[0]
     assert (function["order"], function["built"]) == ("llc", None)
     assert "ran out of registers" in message_of(function, "not-built")
+
+
+def test_another_recorded_occupancy_is_reported():
+    def record_seven(text):
+        return text.replace("isEntryFunction: true", "isEntryFunction: true\n  occupancy: 7")
+
+    function = scheduled(case("occupancy-gain"), StandIn(record_seven))[0]
+    assert "records 7 waves/EU after rescheduling, where llvm-22 alone gives 10" in message_of(
+        function, "compiler-records-other"
+    )
