@@ -217,6 +217,8 @@ function placeFile(file) {
 
 function arrange() {
   if ($("#file")) placeFile($("#file"));
+  const cursor = $(".profile .cursor");
+  if (cursor) cursor.closest(".scroll").scrollLeft += cursor.getBoundingClientRect().left - root.clientWidth / 2;
   const width = root.clientWidth;
   for (const panel of all("[data-narrow-closed]")) panel.open = width >= 1100 || !!beforeSwap.openPanels?.includes(panel.className);
   const list = $("#step-list");

@@ -111,3 +111,14 @@ def test_the_same_moves_are_no_disagreement(server):
     message = compare(server, kernel("poly_f32"), kernel("poly_f32"), enable="multi-region")["message"]
     assert "The moves are the same" in message
     assert "disagree" not in message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("implicit %4", "implicit undef %4", "B changes 1 line"),
+        ("isEntryFunction: true", "isEntryFunction: true\n  ldsSize: 32768", "LDS bytes (0 in A, 32768 in B)"),
+    ],
+)
+def test_an_edit_of_a_flag_or_a_setting_is_named(old, new, words, server):
+    assert words in compare(server, case("occupancy-gain"), case("occupancy-gain").replace(old, new))["message"]

@@ -15,6 +15,8 @@ TESTED_IN_PYTHON = {
     "early-dump": "engine/mir/test_pasted.py",
     "compiler-disagrees": "engine/toolchain/test_llc.py",
     "compiler-records-other": "engine/toolchain/test_stand_in_compilers.py",
+    "several-builds": "engine/mir/test_pasted.py",
+    "hunks-left-out": "engine/mir/test_pasted.py",
     "not-built": "engine/toolchain/test_stand_in_compilers.py",
     "undefined-callee": "engine/toolchain/test_built.py",
     "log-disagrees": "engine/toolchain/test_logs.py",

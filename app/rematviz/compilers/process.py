@@ -118,5 +118,5 @@ def _gist(message: str) -> str:
     """The line that says what went wrong, without its place in our adapted copy of the input."""
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     errors = (line for line in lines if re.search(r"error|Bad machine code|Assertion", line, re.I))
-    line = next(errors, lines[0] if lines else "")
+    line = next(errors, "it crashed" if "PLEASE submit a bug report" in message else next(iter(lines), ""))
     return re.sub(r"\S*input\.(?:mir|ll):\d+:\d+: |^\S*llc\S*: ", "", line)[:_MESSAGE_LENGTH]

@@ -12,6 +12,7 @@ from rematviz.inputs.archives import is_archive, list_files, pack_files, unpack_
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB, read_upload, size_phrase, unpacking
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import InputError
+from rematviz_engine.facade.sentences import listed
 
 MAX_SOURCE_BYTES = 16 * MIB
 
@@ -55,6 +56,13 @@ def read_input(
         (only,) = unpack_files(content, paths, max_text).values()
         if not is_archive(only):
             return read_input(io.BytesIO(only), PurePosixPath(paths[0]).name, language, max_text, max_unpacked)
+    if not any(path.endswith(".llir") for path in paths):
+        named = listed([path[-100:] for path in paths], most=4) or "nothing"
+        message = (
+            f"This holds {named}. Give one file at a time; a compiler's output for it goes under Options, or after "
+            "--after. Only a Triton kernel, with its .llir, comes as several."
+        )
+        raise InputError(message, "no-kernel")
     return triton.read_kernel(unpack_files(content, triton.SUFFIXES, max_text))
 
 
@@ -68,6 +76,8 @@ def source_name(filename: str) -> str | None:
 
 def _read_text(text: str, filename: str, language: Language | None) -> str | Source:
     """The text counts for more than the name, as MIR may have been pasted over a file's source."""
+    if not text.strip():
+        return text
     if language is None and _COMPILED_CODE.search("\n" + text[: 4 * MIB]):
         return text
     name = source_name(filename)

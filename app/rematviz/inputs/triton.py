@@ -86,11 +86,7 @@ def _text(content: bytes) -> str:
 
 def _check_one_kernel(paths: list[str]) -> None:
     if not paths:
-        message = (
-            "Several files at once must be those of a Triton kernel, and no .llir is among these. Give one file; "
-            f"a compiler's output for it goes under Options, or after --after. For Triton: {HOW_TO_FIND}"
-        )
-        raise InputError(message, "no-kernel")
+        raise InputError(f"There is no .llir here, so this is no Triton kernel. {HOW_TO_FIND}", "no-kernel")
     if len(paths) > 1:
         named = ", ".join(path[-200:] for path in paths[:_FOLDERS_NAMED])
         more = ", and more" if len(paths) > _FOLDERS_NAMED else ""

@@ -95,7 +95,9 @@ def build_comparison(
     detail = None
     if (key or len(pairs) == 1) and (alignment := alignments[place]):
         detail = compare_functions(first, second, alignment, offset)
-        message = comparison_message(first.record, second.record, alignment.edits, parting_of(detail))
+        message = comparison_message(
+            first.record, second.record, alignment.edits, parting_of(detail), names_settings=not is_same_upload
+        )
     differs_in = _differs_in(first, second, is_same_upload)
     return {
         "a": a.id,
@@ -205,7 +207,13 @@ def _describe(pair: FunctionPair, a: StoredAnalysis, b: StoredAnalysis, is_same_
         second = StoredFunction(b, theirs["key"])
         alignment = alignment_of(first, second, is_same_mir)
         regions_changed = sum(map(ends_differently, pair_regions(first, second, alignment)))
-        pair["difference"] = difference_sentence(first.record, second.record, alignment, regions_changed)
+        pair["difference"] = difference_sentence(
+            first.record,
+            second.record,
+            alignment,
+            regions_changed,
+            names_settings=a.header["source_digest"] != b.header["source_digest"],
+        )
     elif ours["status"] != theirs["status"]:
         pair["difference"] = f"It is {ours['status']} in A, and {theirs['status']} in B."
     pair["differs"] = bool(pair["difference"])

@@ -193,7 +193,7 @@ def _describe_edit(a: StoredFunction, b: StoredFunction, edit: Edit) -> Instruct
         if position is None:
             return None
         row = function.record.rows[position]
-        return {"row": position, "line": row.line, "text": row.text.partition("\n")[0] if row.is_label else row.text}
+        return {"row": position, "line": row.line, "text": " ".join(row.text.split())}
 
     return {"kind": edit.kind.value, "a": side(a, edit.a), "b": side(b, edit.b)}
 

@@ -41,6 +41,20 @@ class EarlyDump(Finding):
 
 
 @dataclass(frozen=True)
+class SeveralBuilds(Finding):
+    code = "several-builds"
+    number: int
+    count: int
+    line: int
+
+
+@dataclass(frozen=True)
+class HunksLeftOut(Finding):
+    code = "hunks-left-out"
+    lines: Sequence[int]
+
+
+@dataclass(frozen=True)
 class UnknownFeatures(Finding):
     code = "unknown-feature"
     features: Sequence[str]

@@ -59,7 +59,10 @@ def differing_functions_message(differing: int, functions: int) -> str:
     return f"{differing:,} of {plural(functions, 'function')} {agreeing(differing, 'differs', 'differ')}."
 
 
-def comparison_message(a: FunctionRecord, b: FunctionRecord, edits: Sequence[Edit], apart: Parting) -> Text:
+def comparison_message(
+    a: FunctionRecord, b: FunctionRecord, edits: Sequence[Edit], apart: Parting, *, names_settings: bool
+) -> Text:
+    """`names_settings` is for two uploads, whose own settings nobody chose."""
     broken = [f"{name} has a broken rewrite." for name, side in (("B", b), ("A", a)) if _is_broken(side)]
     if apart.first_register:
         parting = say("They first disagree about {register}.", register=register(apart.first_register))
@@ -70,7 +73,18 @@ def comparison_message(a: FunctionRecord, b: FunctionRecord, edits: Sequence[Edi
         parting = Text(f"They agree on every register{' that both have' if edits else ''}.")
     builds = _builds(a.summary.get("built"), b.summary.get("built"))
     waves = f"Before allocation: {_waves(a, b)}" if builds else _waves(a, b)
-    return join([*broken, builds, edits_sentence(edits), waves, _moves(a, b), _excess(a, b), parting])
+    return join(
+        [
+            *broken,
+            builds,
+            edits_sentence(edits),
+            _settings(a, b) if names_settings else "",
+            waves,
+            _moves(a, b),
+            _excess(a, b),
+            parting,
+        ]
+    )
 
 
 def _builds(a: Built | None, b: Built | None) -> str:
@@ -78,6 +92,13 @@ def _builds(a: Built | None, b: Built | None) -> str:
     if in_a and in_a == in_b:
         return f"Both are built with {in_a}."
     return " ".join(f"{name} is built with {figures}." for name, figures in (("A", in_a), ("B", in_b)) if figures)
+
+
+def _settings(a: FunctionRecord, b: FunctionRecord) -> str:
+    ours, theirs = ({each["name"]: each["value"] for each in side.summary["settings"]} for side in (a, b))
+    names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+    described = [f"{name} ({ours.get(name, 'none')} in A, {theirs.get(name, 'none')} in B)" for name in names]
+    return f"They differ in {listed(described)}." if described else ""
 
 
 def _is_broken(record: FunctionRecord) -> bool:
@@ -111,7 +132,9 @@ def _excess(a: FunctionRecord, b: FunctionRecord) -> str:
     return "" if in_a == in_b else f"The excess that may spill is {in_a} in A and {in_b} in B."
 
 
-def difference_sentence(a: FunctionRecord, b: FunctionRecord, alignment: Alignment, regions_changed: int) -> str:
+def difference_sentence(
+    a: FunctionRecord, b: FunctionRecord, alignment: Alignment, regions_changed: int, *, names_settings: bool
+) -> str:
     """All that differs, for a row in a list of functions. Nothing if nothing does."""
     waves = [side.summary["occupancy"]["after"] for side in (a, b)]
     builds = [built and figures_phrase(built) for built in (side.summary.get("built") for side in (a, b))]
@@ -121,6 +144,7 @@ def difference_sentence(a: FunctionRecord, b: FunctionRecord, alignment: Alignme
         f"Only {'A' if _is_broken(a) else 'B'} has a broken rewrite." if _is_broken(a) != _is_broken(b) else "",
         _builds(a.summary.get("built"), b.summary.get("built")) if builds[0] != builds[1] else "",
         edits_sentence(alignment.edits),
+        _settings(a, b) if names_settings else "",
         _waves(a, b) if waves[0] != waves[1] else "",
         "" if is_same_count else _moves(a, b),
         "They move different registers." if is_same_count and not _move_the_same(a, b, alignment) else "",

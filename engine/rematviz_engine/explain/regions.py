@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rematviz_engine.explain.phrases import BANK_NAMES, plural, region_phrase, waves_phrase
+from rematviz_engine.explain.phrases import BANK_NAMES, CAP_NAMES, plural, region_phrase, waves_phrase
 from rematviz_engine.record.amounts import excess_in_bank
 from rematviz_engine.record.schema import BankKey, Figures, OpcodeShare, RegionInfo
 
@@ -18,6 +18,9 @@ def region_message(figures: Figures, region: RegionInfo, bank: BankKey) -> str:
     excess = excess_in_bank(figures, region["after"], bank)
     over = f", {excess} over the goal" if excess else ""
     waves = waves_phrase(region["waves_after"])
+    cap = figures["ceilings"][-1]
+    if cap["name"] != "hardware" and cap["waves"] == region["waves_after"]:
+        waves += f", capped by {CAP_NAMES[cap['name']]}"
     return f"{region_phrase(region)} peaks at {plural(before, BANK_NAMES[bank])}{counted}{then}: {waves}{over}."
 
 

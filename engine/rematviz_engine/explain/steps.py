@@ -4,6 +4,7 @@ from typing import assert_never
 
 from rematviz_engine.explain.moves import move_message
 from rematviz_engine.explain.phrases import (
+    CAP_NAMES,
     UNIT_BANKS,
     UNIT_NAMES,
     agreeing,
@@ -75,9 +76,13 @@ def _objective(figures: Figures, event: events.ObjectiveSet) -> str:
     if event.region is None:
         return "No region is over its target, so there is nothing to do."
     goal = figures["occupancy"]["goal"]
+    cap = figures["ceilings"][-1]
     counted = amount(pressure_of(figures["regions"][event.region]["seen"]), goal_budget(figures))
     return say(
-        "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used} {unit}, where {allowed}.",
+        "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used} {unit}, where {allowed}.{cap}",
+        cap=f" No move can meet it: {CAP_NAMES[cap['name']]} allows {cap['waves']}."
+        if (goal or 0) > cap["waves"]
+        else "",
         aim=f"{waves_phrase(goal)}, up from {figures['occupancy']['start']}" if goal else "to spill less",
         regions_are=_regions_are(event.target_regions),
         worst=region(event.region, UNIT_BANKS[counted.unit]),

@@ -82,13 +82,23 @@ def _about_the_input(warning: Finding) -> str:
                 "This dump is from several passes above the scheduler, so the stage will see other code. "
                 "Use -print-before=machine-scheduler."
             )
+        case warnings.SeveralBuilds():
+            return (
+                f"This is build {warning.number} of {warning.count} with this name, from line {warning.line:,}. "
+                "All are analysed for one target, and a dump does not say which it was compiled for."
+            )
+        case warnings.HunksLeftOut():
+            lines = listed([f"{line:,}" for line in warning.lines])
+            return (
+                f"The patch also changes functions that it shows only in part, which are not analysed: at line {lines}."
+            )
         case warnings.UnknownFeatures():
             hint = suggest(warning.features[0][1:], known_features())
             names = listed(warning.features)
             return f"No LLVM that rematviz knows has the feature {names}, so it has no effect here.{hint}"
         case warnings.UnusedRunLines():
             others = listed([f"({flags})" for flags in warning.flags])
-            return f"The first RUN line for this processor is used. For one with {others}, set those as options."
+            return f"The first llc command that fits is used. For one with {others}, set those as options."
         case warnings.UndefinedRegisters():
             return say("Read but never defined, and so not counted: {names}.", names=register_list(warning.registers))
     return ""

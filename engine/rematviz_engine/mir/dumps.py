@@ -5,6 +5,7 @@ These have no YAML, so each is given the least that makes it MIR.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
@@ -47,7 +48,13 @@ def read_dumps(text: str) -> list[FunctionSource]:
             latest[dump.name] = []
             builds.append(latest[dump.name])
         latest[dump.name].append(dump)
-    return [_before_scheduler(build, lines) for build in builds]
+    sources = [_before_scheduler(build, lines) for build in builds]
+    totals = Counter(source.name for source in sources)
+    seen = Counter[str]()
+    for source in sources:
+        seen[source.name] += 1
+        source.build = seen[source.name], totals[source.name]
+    return sources
 
 
 def _find_dump(lines: list[str], span: range) -> _Dump:

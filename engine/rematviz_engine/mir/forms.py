@@ -60,8 +60,9 @@ def read_module(upload: str) -> Module:
     patch = None if "\nbody:" in code or DUMP_START in code else added_mir(code)
     try:
         if patch:
-            code, margin = patch
+            code, margin, left_out = patch
             module = _read_any_form(code)
+            module.hunks_left_out = left_out
         elif BODY_KEY.search(code):
             module = split_documents(code)
         else:

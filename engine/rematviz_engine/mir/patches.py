@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rematviz_engine.errors import InputError
 
@@ -15,26 +16,49 @@ _FILES_NAMED = 4
 @dataclass(slots=True)
 class _Hunk:
     file: str = ""
+    header: int = 0  # the place of the line that names its file
     is_whole_file: bool = False
     lines: dict[int, str] = field(default_factory=dict)  # the new side's, by their place in the patch
     changed: set[int] = field(default_factory=set)
 
 
-def added_mir(text: str) -> tuple[str, int] | None:
-    """The text, and the columns that were removed. None unless it is a diff of machine code."""
+class Patched(NamedTuple):
+    text: str
+    margin: int  # the columns that were removed
+    left_out: list[int]  # the first line of each hunk with changes to MIR that are not in `text`
+
+
+def added_mir(text: str) -> Patched | None:
+    """None unless it is a diff of machine code."""
     found = _ADDED_CODE.search(text) if "\n+" in text or "\n-  " in text or "> +" in text or text[:1] == "+" else None
     if not found:
         return None
     margin = len(found["quoting"])
     lines = [line[margin:] for line in text.split("\n")]
     kept: dict[str, dict[int, str]] = {}
-    for hunk in _hunks(lines):
+    hunks = list(_hunks(lines))
+    left_out = []
+    for hunk in hunks:
         if usable := _whole_functions(hunk):
             kept.setdefault(hunk.file, {}).update(usable)
+        missed = hunk.changed.difference(range(min(_code_in(usable), default=0), max(usable, default=-1) + 1), usable)
+        if hunk.file.endswith(".mir") and any(_is_code(lines[at][1:]) for at in missed):
+            left_out.append(min(missed) + 1)
     with_code = {file: usable for file, usable in kept.items() if any("bb." in line for line in usable.values())}
     _check_one_file(list(with_code))
-    (usable,) = with_code.values()
-    return "\n".join(usable.get(at, "") for at in range(len(lines))), margin + 1
+    ((file, usable),) = with_code.items()
+    if len({hunk.header for hunk in hunks if hunk.file == file}) > 1:
+        message = f"Several commits of this series change {file[-100:]}. Upload the file as the last leaves it."
+        raise InputError(message, "no-function")
+    return Patched("\n".join(usable.get(at, "") for at in range(len(lines))), margin + 1, left_out)
+
+
+def _is_code(line: str) -> bool:
+    return bool(line.strip()) and not line.lstrip().startswith(("#", ";", "-"))
+
+
+def _code_in(lines: dict[int, str]) -> list[int]:
+    return [at for at, line in lines.items() if _is_code(line)]
 
 
 def _hunks(lines: list[str]) -> Iterator[_Hunk]:
@@ -45,7 +69,11 @@ def _hunks(lines: list[str]) -> Iterator[_Hunk]:
         header = _HUNK.match(line)
         if file or header:
             yield hunk
-            hunk = _Hunk(file[1] if file else hunk.file, is_whole_file=bool(header and header[1] == "0"))
+            hunk = _Hunk(
+                file[1] if file else hunk.file,
+                at if file else hunk.header,
+                is_whole_file=bool(header and header[1] == "0"),
+            )
         elif line.startswith(("+", " ")):
             hunk.lines[at] = line[1:]
         if line.startswith(("+", "-")) and not (file or line.startswith("--- ")):

@@ -1,15 +1,18 @@
 """The targets that an upload's own `llc` commands name."""
 
 import re
+from collections.abc import Iterator
 
 from rematviz_engine.mir.source import RunLine
 
 _LONGEST_COMMAND = 20_000
 _TARGET_WITHIN = 2000  # A command's first target option comes within this many characters.
 _TARGET_OPTIONS = ("-mcpu", "-mtriple", "-march")
-_CONTINUATION = re.compile(r"\\ *\n[ >#;]*(?:RUN:)?")
+_CONTINUATION = re.compile(r"\\ *\n[ >#;]*(?:RUN:|(?:RE)?DEFINE:)?")
 _COMMAND_SEPARATOR = re.compile(r"\|\|?|&&")
 _LLC_WITH_TARGET = re.compile(r"\bllc\b.* --?(?:mcpu|mtriple|march)\b")
+_DEFINITION = re.compile(r"DEFINE: *(%\{[\w:-]+\}) *= *(.{0,2000})")
+_MOST_DEFINITIONS = 50
 _TAKES_NEXT_WORD = "mcpu|mtriple|march|mattr|misched|amdgpu-sched-strategy"
 _FLAG = re.compile(rf"\s--?(?:({_TAKES_NEXT_WORD}) +|([\w-]+)(?:=|(?![\w-])))['\"]?((?:[\w.+,:-]*[\w+-])?)")
 
@@ -31,7 +34,20 @@ def _lines_with_llc(text: str) -> list[str]:
     text = text[: text.rfind("llc") + _LONGEST_COMMAND]
     if not any(option in text for option in _TARGET_OPTIONS):
         return []
-    return list(filter(_names_a_target, _CONTINUATION.sub(" ", text).split("\n")))
+    lines = _CONTINUATION.sub(" ", text).split("\n")
+    return list(filter(_names_a_target, _substituted(lines) if "DEFINE:" in text else lines))
+
+
+def _substituted(lines: list[str]) -> Iterator[str]:
+    """The RUN lines, after lit's DEFINE and REDEFINE. A later definition is expanded first."""
+    definitions: dict[str, str] = {}
+    for line in lines:
+        if (defined := _DEFINITION.search(line)) and len(definitions) < _MOST_DEFINITIONS:
+            definitions[defined[1]] = defined[2]
+        elif "RUN:" in line:
+            for name, value in reversed(definitions.items()):
+                line = line.replace(name, value, _MOST_DEFINITIONS)[:_LONGEST_COMMAND]
+            yield line
 
 
 def _read_command(command: str, is_lit_directive: bool) -> RunLine:

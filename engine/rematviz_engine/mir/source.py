@@ -30,6 +30,7 @@ class FunctionSource:
     numbered_by_llvm: bool = False  # a dump: register numbers are LLVM's own
     is_past_the_stage: bool = False  # by its banner
     is_early: bool = False  # likewise: several passes above the scheduler
+    build: tuple[int, int] = (1, 1)  # which of how many dumps with its name
     after: "FunctionSource | None" = None  # the same function in a later dump
     log: list[str] | None = None  # the scheduler's log for it
 
@@ -48,6 +49,7 @@ class Module:
     dynamic_lds_bytes: int | None = None  # where something beside the code says how much the launch adds
     upload: str = ""  # for error excerpts
     margin: int = 0  # columns of quoting or indentation that were removed
+    hunks_left_out: list[int] = field(default_factory=list)  # of a patch, by their lines
     is_compiled: bool = False  # A compiler made it from the upload, so its lines are not the upload's.
 
     def locate(self, error: InputError) -> InputError:

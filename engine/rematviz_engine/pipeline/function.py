@@ -34,8 +34,7 @@ def analyze_function(identity: Identity, task: Task, work: CompilersWork, origin
     logged = read_decisions(task.source.log) if task.source.log else None
     difference = _difference(task.uploaded.program, task.later_version) if task.later_version else None
     order = _settle_order(task, attempt, logged)
-    if task.source.is_early:
-        order = replace(order, warnings=[warnings.EarlyDump(), *order.warnings])
+    order = replace(order, warnings=[*task.warnings, *order.warnings])
     decision = _decide(task, order, logged, difference)
     outcome = _outcome_of_run(run, output, decision) if run and output else _outcome_of_replay(decision, difference)
     result = assess(task.policy, order, decision, outcome, work.build, origin)

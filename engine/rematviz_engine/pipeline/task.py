@@ -1,9 +1,12 @@
 """One function, parsed and with its settings: all that can be settled before a compiler runs."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rematviz_engine.analysis.program import Program
+from rematviz_engine.assess.warnings import EarlyDump, HunksLeftOut, SeveralBuilds
 from rematviz_engine.errors import InputError
+from rematviz_engine.findings import Finding
 from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.mir.source import FunctionSource, Module
 from rematviz_engine.remat.policies.policy import Policy
@@ -22,6 +25,7 @@ class Task:
     uploaded: StageInput  # in the order of the upload
     options: Options
     policy: Policy
+    warnings: Sequence[Finding]  # about how it was read
 
     @property
     def later_version(self) -> FunctionSource | None:
@@ -54,7 +58,23 @@ def prepare_task(
     if options.goal and options.goal > processor.max_waves:
         raise InputError(f"{processor.name} runs at most {processor.max_waves} waves/EU.", "invalid-option")
     what_if = WhatIf(options.goal, _find(program, key, options.force), frozenset(_find(program, key, options.forbid)))
-    return Task(source, StageInput(program, program, settings, what_if=what_if), options, policy)
+    return Task(
+        source,
+        StageInput(program, program, settings, what_if=what_if),
+        options,
+        policy,
+        list(_about_reading(module, source)),
+    )
+
+
+def _about_reading(module: Module, source: FunctionSource) -> Iterator[Finding]:
+    number, builds = source.build
+    if builds > 1:
+        yield SeveralBuilds(number, builds, source.first_line)
+    if source.is_early:
+        yield EarlyDump()
+    if module.hunks_left_out:
+        yield HunksLeftOut(module.hunks_left_out)
 
 
 def _settings(module: Module, source: FunctionSource, function: Function, options: Options, policy: Policy) -> Settings:

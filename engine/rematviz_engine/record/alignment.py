@@ -23,6 +23,8 @@ from rematviz_engine.record.function_record import FunctionRecord, Row
 _FLOW_DEPTH = 3
 _BLOCK = re.compile(r"\bbb\.(\d+)")
 _OPCODE = re.compile(r"\b[A-Z]\w+")
+_LASTING_FLAG = re.compile(r"\bundef(?= %)|\bdead \$\w+")  # Those that no scheduler changes.
+_PROBABILITY = re.compile(r"%bb\.\d+\((\w+)\)")
 _ABOUT_MEMORY = re.compile(r"\b(?:invariant|volatile|dereferenceable|load|store|addrspace \d+)\b")
 
 _Item = TypeVar("_Item", bound=Hashable)
@@ -129,7 +131,12 @@ def _shape(row: Row) -> str:
     if row.is_label:
         return "bb"
     memory = _ABOUT_MEMORY.findall(row.text.partition(" :: ")[2])
-    return " ".join([_BLOCK.sub("bb", fingerprint(row.text)), *memory])
+    flags = _LASTING_FLAG.findall(row.text.rpartition(" = ")[2])
+    return " ".join([_BLOCK.sub("bb", fingerprint(row.text)), *flags, *memory])
+
+
+def _probabilities(row: Row) -> list[str]:
+    return _PROBABILITY.findall(row.text) if row.is_label else []
 
 
 def _operands(row: Row, are_defs: bool) -> list[Reg]:
@@ -218,6 +225,7 @@ def _conclude(a: _Version, b: _Version, in_place: Mapping[int, int], moved: Mapp
         row, other = a.rows[ours], b.rows[theirs]
         return (
             a.shapes[ours] != b.shapes[theirs]
+            or _probabilities(row) != _probabilities(other)
             or list(map(registers.get, row.regs)) != list(other.regs)
             or list(map(blocks.get, a.blocks[ours])) != b.blocks[theirs]
             or list(map(a.class_of, _operands(row, True))) != list(map(b.class_of, _operands(other, True)))

@@ -47,8 +47,12 @@ def _named_by_file(module: Module, ir: IrFunction) -> list[Sourced]:
     if name := processor_of_triple(module.ir.triple or ""):
         return [Sourced(name, Source.TRIPLE)]
     named = [Sourced(name, source_of(run)) for run in module.run_lines if (name := processor_of(run))]
-    is_a_test = any(run.is_lit_directive for run in module.run_lines)
-    return named or ([Sourced(DEFAULT_PROCESSOR, Source.ASSUMED)] if is_a_test else [])
+    return named or ([Sourced(DEFAULT_PROCESSOR, Source.ASSUMED)] if leave_it_to_llvm(module.run_lines) else [])
+
+
+def leave_it_to_llvm(runs: Sequence[RunLine]) -> bool:
+    """A test's commands have no `-mcpu`, not even one whose value could not be read."""
+    return any(run.is_lit_directive for run in runs) and not any("-mcpu" in run.flags for run in runs)
 
 
 def processor_of(run: RunLine) -> str | None:

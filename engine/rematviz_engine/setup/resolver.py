@@ -9,7 +9,7 @@ from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.mir.source import Module, RunLine
 from rematviz_engine.setup.function_settings import Retargeting, SettingName, Settings, Source, Sourced
 from rematviz_engine.setup.options import Options, check_triple, parse_features
-from rematviz_engine.setup.processor_choice import choose_processor, run_lines_for, source_of
+from rematviz_engine.setup.processor_choice import choose_processor, offered_targets, run_lines_for, source_of
 from rematviz_engine.setup.scheduler_flags import is_scheduler_flag, merge_flags
 from rematviz_engine.target.features import known_features
 from rematviz_engine.target.limits import (
@@ -78,7 +78,7 @@ class _Resolver:
             triple=triple,
             features=features,
             attributes=attributes,
-            convention=self.ir.convention,
+            convention=self._convention(),
             flags=self._flags(),
             lds_bytes=lds.static,
             dynamic_lds_bytes=lds.dynamic,
@@ -90,12 +90,20 @@ class _Resolver:
             unused_run_lines=self._unused_run_lines(),
         )
 
+    def _convention(self) -> str:
+        """A dump has no IR, and comes from a real compile, where an entry function is a kernel."""
+        is_kernel = self.module.form in ("dump", "log") and self.function.info.get("isEntryFunction") == "true"
+        return "amdgpu_kernel" if is_kernel else self.ir.convention
+
     def _unused_run_lines(self) -> list[str]:
         """The flags of each other line for this processor, where they could change the result."""
         if self.options.features is not None or self.options.llc_flags or self.options.triple:
             return []
         flags = list(dict.fromkeys(map(_telling_flags, self.run_lines)))
-        return [each or "no such flags" for each in flags[1:]]
+        unused = [each or "no such flags" for each in flags[1:]]
+        if self.choice.source is Source.COMMAND_IN_TEXT and not self.options.target:  # Each may be another function's.
+            unused += (f"-mcpu={name}" for name in offered_targets(self.module) if name != self.processor.name)
+        return unused
 
     def _triple(self) -> str:
         named = self._named_triple()

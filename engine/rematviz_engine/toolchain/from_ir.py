@@ -9,7 +9,7 @@ from rematviz_engine.mir.envelope import split_documents
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.run_lines import find_run_lines
 from rematviz_engine.setup.options import Options, check_triple, parse_features, parse_target
-from rematviz_engine.setup.processor_choice import processor_of, run_lines_for
+from rematviz_engine.setup.processor_choice import leave_it_to_llvm, processor_of, run_lines_for
 from rematviz_engine.setup.scheduler_flags import is_scheduler_flag, merge_flags
 from rematviz_engine.target.limits import WAVES_PER_EU, WORK_GROUP_SIZE
 from rematviz_engine.target.processors import DEFAULT_PROCESSOR, processor_of_triple
@@ -113,7 +113,7 @@ def _choose_target(module: IrModule, options: Options) -> CompileTarget:
     named = (processor_of(run) for run in runs)
     name = options.target or _own_processor(module) or next(filter(None, named), None)
     name = name or processor_of_triple(options.triple or "")
-    if not name and not any(run.is_lit_directive for run in runs):
+    if not name and not leave_it_to_llvm(runs):
         raise InputError("The IR names no processor. Choose a target, such as gfx90a.", "target-needed")
     processor, features = parse_target(name or DEFAULT_PROCESSOR)
     run = next(iter(run_lines_for(processor, runs)), None)

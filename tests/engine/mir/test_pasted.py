@@ -7,7 +7,7 @@ import pytest
 from rematviz.compilers.discovery import find_llcs
 from rematviz_engine import InputError, Options, analyze
 from rematviz_engine.mir.run_lines import find_run_lines
-from tests.support import DATA, LLVM_22, LLVM_24A, case, codes, message_of, mir, read, run, scheduled
+from tests.support import DATA, LLVM_22, LLVM_24A, case, codes, message_of, mir, read, run, scheduled, stated_in
 
 GFX900 = {"target": "gfx900"}
 BOTH = ["%0", "%1"]
@@ -48,6 +48,7 @@ def test_each_build_of_a_kernel_is_listed_and_the_hosts_functions_are_not():
     host = "# Machine code for function k: NoPHIs\n\nbb.0:\n  $eax = MOV32ri 0\n  RET 0, $eax\n\n"
     functions = analyze(pasted("same-name-twice") + host, Options(**GFX900)).functions()
     assert [(each["key"], each["occupancy"]["after"]) for each in functions] == [("k", 10), ("k-2", 4)]
+    assert "build 2 of 2" in message_of(functions[1], "several-builds")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,29 @@ def test_a_function_that_a_patch_shows_only_in_part_is_not_read():
     with pytest.raises(InputError, match="no whole function"):
         run(part, **GFX900)
     whole = "@@ -40,1 +41,22 @@\n ...\n" + as_added(case("occupancy-gain"))
-    assert [each["name"] for each in analyze(part + whole, Options()).functions()] == ["occupancy_gain"]
+    (function,) = analyze(part + whole, Options()).functions()
+    assert (function["name"], codes(function)) == ("occupancy_gain", ["hunks-left-out"])
+
+
+def test_a_series_that_changes_its_own_file_again_is_refused():
+    first = "+++ b/k.mir\n@@ -0,0 +1,22 @@\n" + as_added(case("occupancy-gain"))
+    second = "+++ b/k.mir\n@@ -20,1 +20,1 @@\n-    S_ENDPGM 0\n+    S_ENDPGM 1\n"
+    assert codes(run(first)) == []
+    with pytest.raises(InputError, match="Several commits"):
+        run(first + second)
+
+
+def test_a_processor_in_a_substitution_is_found_or_asked_for():
+    test = case("occupancy-gain").replace("gfx900", "%{cpu}")
+    assert run("# DEFINE: %{cpu} = gfx1030\n" + test)["target"] == "gfx1030"
+    with pytest.raises(InputError, match="names no processor"):
+        run(test)
+
+
+def test_a_second_command_in_a_comment_is_mentioned():
+    code = case("occupancy-gain").partition("\n")[2]
+    comment = f"With llc -mcpu=gfx900:\n```\n{code}```\nand with llc -mcpu=gfx90a it differs.\n"
+    assert "-mcpu=gfx90a" in message_of(run(comment), "other-run-line")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +173,14 @@ def test_every_kind_of_dump_has_the_pressures_of_the_mir(flags, llc):
 def test_a_dump_reaches_the_compiler(target, llc, compiler):
     functions = scheduled(printed(llc, target, "-print-before=machine-scheduler").stderr, compiler, target=target)
     assert [each["order"] for each in functions] == ["llc", "llc"]
+
+
+def test_a_dumped_kernel_is_built_as_one(llc, compiler):
+    ir = read("ir", "chem.")
+    command = [llc, "-mcpu=gfx90a", "-print-before=machine-scheduler"]
+    direct = subprocess.run(command, input=ir, capture_output=True, text=True, check=True)
+    (function,) = scheduled(direct.stderr, compiler, target="gfx90a", work_group_size=256)
+    assert function["built"]["occupancy"] == stated_in(direct.stdout)["occupancy"]
 
 
 @pytest.mark.parametrize("name", ["named-immediate", "symbolic-inline-asm"])
