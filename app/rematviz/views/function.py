@@ -29,7 +29,7 @@ from rematviz_engine.facade.records import (
     events,
 )
 
-_ROWS_AT_A_TIME = 32
+_ROWS_AT_A_TIME = 8
 
 
 class Place(TypedDict):
@@ -174,24 +174,24 @@ class StoredFunction:
         }
 
     def is_debug(self, position: Position, states: Sequence[int]) -> bool:
-        rows = (self.timeline.row(position, state) for state in states)
-        return any(row and row.is_debug for row in rows)
+        row = next(filter(None, (self.timeline.row(position, state) for state in states)), None)
+        return bool(row and row.is_debug)
 
     def code_below(self, position: Position, states: Sequence[int]) -> Iterator[Position]:
         """The rows of any of the states, less the debug instructions. Rows are read only as they are asked for."""
         for first in range(max(floor(position), 0), len(self.record.rows), _ROWS_AT_A_TIME):
-            yield from (at for at in self._code_from(first, states) if at > position)
+            below = (at for at in self._rows_from(first, states) if at > position)
+            yield from (at for at in below if not self.is_debug(at, states))
 
     def code_above(self, position: Position, states: Sequence[int]) -> Iterator[Position]:
         """Likewise, the nearest first."""
         for first in range(floor(position) + 1 - _ROWS_AT_A_TIME, -_ROWS_AT_A_TIME, -_ROWS_AT_A_TIME):
-            yield from (at for at in reversed(self._code_from(first, states)) if at < position)
+            above = (at for at in reversed(self._rows_from(first, states)) if at < position)
+            yield from (at for at in above if not self.is_debug(at, states))
 
-    def _code_from(self, first: int, states: Sequence[int]) -> list[Position]:
+    def _rows_from(self, first: int, states: Sequence[int]) -> list[Position]:
         stop = first + _ROWS_AT_A_TIME
-        return [
-            at for at in self.timeline.positions(first, stop, states) if at < stop and not self.is_debug(at, states)
-        ]
+        return [at for at in self.timeline.positions(first, stop, states) if at < stop]
 
     def regions_of(self, positions: Iterable[Position]) -> set[int]:
         return {region["index"] for region in map(self.region_at, positions) if region}

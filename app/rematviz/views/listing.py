@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from functools import partial
+from itertools import islice, pairwise, takewhile
 from math import ceil
+from operator import gt
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -150,7 +152,7 @@ def rows_around(
     for first in opened:
         shown.update(islice(function.code_below(first - 1, states), MORE_ROWS))
     for above, below in pairwise([-1, *sorted(shown), total]):
-        between = [at for at in islice(function.code_below(above, states), _SMALLEST_FOLD) if at < below]
+        between = list(islice(takewhile(partial(gt, below), function.code_below(above, states)), _SMALLEST_FOLD))
         if len(between) < _SMALLEST_FOLD:
             shown.update(between)
     return sorted(shown)

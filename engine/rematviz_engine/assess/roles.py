@@ -17,7 +17,7 @@ _INTEGER_OPERATION = re.compile(
 )
 _DATA_COMES_FIRST = ("BUFFER_", "TBUFFER_", "IMAGE_", "SCRATCH_", "S_STORE", "S_BUFFER_STORE")
 _LONGEST_CHAIN_OF_COPIES = 3
-_MOST_USERS = 400
+_MOST_USERS = 64
 
 
 class Roles:
@@ -65,7 +65,10 @@ class Roles:
         return any(_MATRIX.match(row.shape.opcode) for row in self._program.defs[reg])
 
     def is_address(self, reg: Reg) -> bool:
-        """All that is computed from it, by integer arithmetic alone, ends as the address of a load or a store."""
+        """All that is computed from it, by integer arithmetic alone, ends as the address of a load or a store.
+
+        Of very many users, the nearest stand for all.
+        """
         if reg not in self._addresses:
             self._addresses[reg] = self._ends_in_addresses(reg)
         return self._addresses[reg]
@@ -76,11 +79,12 @@ class Roles:
         budget = _MOST_USERS
         is_used = False
         for value in pending:
-            for user in self._program.users[value]:
-                budget -= 1
+            users = self._program.users[value][:budget]
+            budget -= len(users)
+            for user in users:
                 if _accesses_memory(user) and not _is_data(user, value):
                     is_used = True
-                elif budget > 0 and _INTEGER_OPERATION.match(user.shape.opcode) and user.shape.defs:
+                elif _INTEGER_OPERATION.match(user.shape.opcode) and user.shape.defs:
                     results = {user.regs[slot] for slot in user.shape.defs} - seen
                     pending += sorted(results)
                     seen |= results

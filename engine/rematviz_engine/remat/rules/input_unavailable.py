@@ -16,6 +16,8 @@ from rematviz_engine.target.lanes import LaneMask
 
 LONGEST_CHAIN = 16  # under the what-if `chains`
 
+_MOST_TRIALS = 300
+
 
 class Unavailability(StrEnum):
     DEAD = "dead"
@@ -40,13 +42,25 @@ class InputUnavailable(Rule):
     tries_chains: bool = False  # for a register that fails, so as to know whether to offer that switch
 
     def check(self, reg: Reg, context: RuleContext) -> Evidence | None:
-        for user in context.first_user_in_each_region(reg):
+        users = context.first_user_in_each_region(reg)
+        for user in users:
             if evidence := self.check_at(user, reg, context, chain=[]):
-                is_worth_trying = self.tries_chains and evidence.other and evidence.other.reg in context.in_model
-                if is_worth_trying and not _WITH_CHAINS.check(reg, context):
+                # A register that stays within its region frees nothing by moving.
+                is_worth_trying = self.tries_chains and (
+                    len(users) > 1 or context.region_at(user.position) is not context.def_region(reg)
+                )
+                if is_worth_trying and self._passes_with_chains(reg, context):
                     return structs.replace(evidence, passes_with_chains=True)
                 return evidence
         return None
+
+    def _passes_with_chains(self, reg: Reg, context: RuleContext) -> bool:
+        """A large function has too many such registers to try them all."""
+        tried = context.memo[self]
+        if len(tried) >= _MOST_TRIALS:
+            return False
+        tried[reg] = True
+        return _WITH_CHAINS.check(reg, context) is None
 
     @classmethod
     def switch_for(cls, evidence: Evidence) -> Switch | None:
