@@ -21,7 +21,12 @@ from rematviz_engine.facade.catalog import reasons
 ROOT = Path(__file__).parents[1]
 ENGINE = ROOT / "engine" / "rematviz_engine"
 TESTS = ["tests/mir", "tests/engine/checker"]
-POLICIES = ["remat/policies/greedy.py", "remat/policies/scored/policy.py", "planner/best.py"]
+POLICIES = [
+    "remat/policies/sinking.py",
+    "remat/policies/greedy.py",
+    "remat/policies/scored/policy.py",
+    "planner/best.py",
+]
 
 _TESTS_FAILED = 1  # pytest's status. Any other means that the mutant was never tried.
 

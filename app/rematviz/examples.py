@@ -54,12 +54,7 @@ EXAMPLES = {
     "wave": Example("Two moves gain a wave", "gfx900", "occupancy-gain.mir"),
     "spill": Example("Moves against spilling", "gfx900", "spill-reduction.mir"),
     "rollback": Example("Goal missed, rolled back", "gfx900", "rollback.mir"),
-    "regions": Example(
-        "Users in several regions",
-        "gfx900",
-        "users-two-regions.mir",
-        Options(enable=("multi-region",)),
-    ),
+    "regions": Example("Users in several regions", "gfx900", "users-two-regions.mir"),
     "multi-def": Example("A register built by two instructions", "gfx900", "multi-def.mir"),
     "scc": Example(
         "SCC is live at the user",
@@ -71,6 +66,7 @@ EXAMPLES = {
         "A narrowed wide load breaks its second user",
         "gfx600",
         "wide-load-two-users.mir",
+        Options(policy="llvm-24-6bc4aaf6"),
     ),
     "attention": Example("A real attention kernel from Triton", "gfx942", "attn_fwd_d64.mir.xz"),
 }

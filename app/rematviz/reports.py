@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, compress
 
-from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo
+from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo, Versions
 from rematviz_engine.facade.sentences import (
     ASSUMED,
     BANK_NAMES,
     IGNORED,
+    NO_VERSIONS,
     PHASE_LABELS,
     compiler_sentence,
     listed,
@@ -104,6 +105,7 @@ def _notes(summary: FunctionSummary) -> list[str]:
         ),
         f"Assumed: {', '.join(assumed)}." if assumed else "",
         *(f"{each['name'].capitalize()}: {each['value']} ({each['source']})." for each in overruled),
+        summary.get("policy_note", ""),
         unconfirmed_note(summary),
         summary["order_note"],
         pressure_note(summary) if summary["regions"] else "",
@@ -150,12 +152,37 @@ def _phases(summary: FunctionSummary) -> list[str]:
     return [f"{BANK_NAMES[peak['bank']]}s: {strip}", *(phase["note"] for phase in phases if phase["note"])]
 
 
+def version_table(versions: Versions) -> list[list[str]]:
+    rows = [
+        [
+            row["policy"],
+            row["moves"],
+            _change(row["occupancy"]["before"], row["occupancy"]["after"]),
+            ", ".join([*(f"error {code}" for code in row["errors"]), *row["warnings"]]),
+            "; ".join(row["changed_by"]),
+        ]
+        for row in versions["rows"]
+    ]
+    return [["Version", "Moves", "Waves", "Findings", "Changed by"], *rows]
+
+
+def _across_versions(summary: FunctionSummary, is_asked: bool) -> tuple[str, list[list[str]]]:
+    """Unasked, there is a sentence where the versions differ, and a table only where one breaks the function."""
+    versions = summary.get("versions")
+    if not versions:
+        return (f"Across LLVM versions: {NO_VERSIONS}" if is_asked and summary["status"] == "analysed" else ""), []
+    shows_table = is_asked or any(row["errors"] for row in versions["rows"])
+    sentence = f"Across LLVM versions: {versions['sentence']}" if shows_table or versions["first_change"] else ""
+    return sentence, version_table(versions) if shows_table else []
+
+
 def _aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-def text_report(summary: FunctionSummary) -> str:
+def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
+    across, versions = _across_versions(summary, lists_versions)
     causes = [(cause["sentence"], cause["advice"] and f"  Try: {cause['advice']}") for cause in summary["causes"]]
     parts = [
         [summary["verdict"], summary["explanation"]],
@@ -163,6 +190,7 @@ def text_report(summary: FunctionSummary) -> str:
         _aligned(_source_table(summary)),
         _phases(summary),
         _aligned(_table(summary)),
+        [across, *_aligned(versions)] if across else [],
         _notes(summary),
     ]
     body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)
@@ -181,13 +209,16 @@ def _markdown_list(items: Iterable[str]) -> str:
     return "\n".join(f"- {markdown_text(item)}" for item in items)
 
 
-def markdown_report(summary: FunctionSummary) -> str:
+def markdown_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
+    across, versions = _across_versions(summary, lists_versions)
     parts = [
         f"### {markdown_text(_heading(summary))}",
         f"**{markdown_text(summary['verdict'])}** {markdown_text(summary['explanation'])}",
         _markdown_list(f"{cause['sentence']} {cause['advice']}".strip() for cause in summary.get("causes", ())),
         markdown_table(_source_table(summary)),
         markdown_table(_table(summary)),
+        markdown_text(across),
+        markdown_table(versions),
         _markdown_list([*_phases(summary), *_notes(summary)]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES
+from rematviz_engine.facade.catalog import NEWEST, POLICIES
 from rematviz_engine.record.schema import FunctionSummary
 from tools.benchmark.measuring import CORPUS, kernel
 
@@ -22,7 +22,7 @@ def _result(summary: FunctionSummary) -> str:
 
 def policy_rows() -> Iterator[list[str]]:
     """The heading first."""
-    yield ["Kernel", "Before", *POLICIES, "Default's time", "best's time"]
+    yield ["Kernel", "Before", *POLICIES, "Newest's time", "best's time"]
     gc.disable()  # as in a worker
     for name in CORPUS:
         source, results, times = kernel(name).decode(), [], {}
@@ -33,5 +33,5 @@ def policy_rows() -> Iterator[list[str]]:
             times[policy] = f"{time.process_time() - start:.2f} s"
             results.append(_result(summary))
         before = _standing(summary["occupancy"]["before"], summary["spill_excess"][0])
-        yield [name, before, *results, times[DEFAULT_POLICY], times["best"]]
+        yield [name, before, *results, times[NEWEST.name], times["best"]]
     gc.enable()

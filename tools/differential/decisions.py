@@ -28,6 +28,19 @@ def decisions(llc: str, source: str, function: str) -> Facts:
     return facts
 
 
+def decisions_of_1cc81891(llc: str, source: str, function: str) -> Facts:
+    """That build prints the objective under one debug type, and the rest under another, if a region is over it."""
+    scheduler = run_llc(llc, source, "-run-pass=machine-scheduler", "-debug-only=machine-scheduler").log
+    strategy = run_llc(llc, source, "-run-pass=machine-scheduler", "-debug-only=gcn-rematerialization-strategy").log
+    aim = re.search(rf"^In function @{re.escape(function)}: rematerializing to (\w+)", scheduler, re.M)
+    story = strategy.partition(f" in function @{function}\n")[2].partition("Rematerializing across")[0]
+    return {
+        "objective": _OBJECTIVES[aim[1] if aim and story else "no"],
+        "targets": [list(map(int, row)) for row in _TARGET.findall(story.partition("# Machine code")[0])],
+        "moves": _MOVE.findall(story),
+    }
+
+
 def targets(llc: str, source: str, function: str) -> list[list[int]]:
     """The index, SGPRs, ArchVGPRs and AGPRs of each target region."""
     found: list[list[int]] = _ask(llc, source, function, _NO_UNCLUSTERED_PASS)["targets"]

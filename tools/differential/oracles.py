@@ -1,9 +1,12 @@
 """The same facts about a function from a real LLVM and from the engine."""
 
+import os
 import re
+import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from rematviz.compilers.llc import Llc
@@ -16,7 +19,14 @@ from tools.differential.generator import generate
 from tools.differential.ir_generator import generate_ir
 from tools.differential.llc import LlcError, NoAnswerError, readable_by_any_llvm, run_llc, target_flags, with_run_line
 
-_LLVM_22 = "LLVM 22.1"
+_VERSIONS = {
+    "llvm-20": "LLVM 20.1.8",
+    "llvm-21": "LLVM 21.1.8",
+    "llvm-22": "LLVM 22.1.8",
+    "llvm-23": "LLVM 23.1.3",
+    "llvm-24-1cc81891": "LLVM 24.0.0git",
+}
+_SECONDS = 20  # LLVM 20 never finishes some generated functions.
 
 
 def _function(analysis: Analysis, name: str, *, pressure: bool = False) -> Mapping[str, Any]:
@@ -48,8 +58,8 @@ class _Tape:
     """A compiler whose answers are recorded once and can be played back without it."""
 
     outputs: list[str]
+    version: str
     llc: Llc | None = None
-    version: str = _LLVM_22
 
     def schedule(self, mir: str, target: CompileTarget) -> str:
         if self.llc is None:
@@ -66,10 +76,12 @@ class _Tape:
     compile = lower
 
 
-def llvm_22(llc: str, case: Case) -> Answer:
+def llvm_release(policy: str, llc: str, case: Case) -> Answer:
     """A release build has no log, so this takes its order at the stage's entry and the moves in its output."""
-    tape = _Tape([], Llc((llc,), _LLVM_22))
-    analysis = analyze_upload(case.source, Options(policy="llvm-22"), compilers=[tape])
+    tape = _Tape(
+        [], _VERSIONS[policy], Llc((os.path.abspath(shutil.which(llc) or llc),), _VERSIONS[policy], seconds=_SECONDS)
+    )
+    analysis = analyze_upload(case.source, Options(policy=policy), compilers=[tape])
     function = _function(analysis, case.function)
     if not function["compiler"]:
         raise NoAnswerError(function["findings"][0]["message"])
@@ -77,15 +89,32 @@ def llvm_22(llc: str, case: Case) -> Answer:
     return Answer(case.origin, case.function, case.source, facts)
 
 
-def engine_22(answer: Answer, options: Options) -> Facts:
+def engine_release(answer: Answer, options: Options) -> Facts:
     """A move that stays between the same two boundaries cannot be seen in the output, and is left out."""
-    tape = _Tape(list(answer.facts["outputs"]))
-    function = _function(analyze_upload(answer.mir, options, compilers=[tape]), answer.function)
+    function = _as_scheduled(answer, options)
     moved = function["moved"]
     if function["compiler"]:
         visible = {*answer.facts["moved"], *function["compiler"]["only_engine"]}
         moved = [name for name in moved if name in visible]
     return {"moved": sorted(moved)}
+
+
+def _as_scheduled(answer: Answer, options: Options) -> Mapping[str, Any]:
+    tape = _Tape(list(answer.facts["outputs"]), _VERSIONS[options.policy])
+    return _function(analyze_upload(answer.mir, options, compilers=[tape]), answer.function)
+
+
+def llvm_1cc81891(llc: str, case: Case) -> Answer:
+    """With real scheduling. Its log has the decisions, and its two outputs the order."""
+    scheduled = llvm_release("llvm-24-1cc81891", llc, case)
+    facts = decisions.decisions_of_1cc81891(llc, readable_by_any_llvm(case.source), case.function)
+    return replace(scheduled, facts=facts | {"outputs": scheduled.facts["outputs"]})
+
+
+def engine_1cc81891(answer: Answer, options: Options) -> Facts:
+    """Rescheduling can decide the outcome, so that is left out."""
+    facts = _decisions_in(_as_scheduled(answer, options), "llvm_register")
+    return {fact: facts[fact] for fact in ("objective", "targets", "moves")}
 
 
 def llvm_24(llc: str, case: Case) -> Answer:
@@ -116,20 +145,24 @@ def engine_24_from_ir(answer: Answer, options: Options) -> Facts:
 
 def _engine_decisions(answer: Answer, options: Options, name: Literal["register", "llvm_register"]) -> Facts:
     function = _function(analyze(answer.mir, options), answer.function)
+    facts = _decisions_in(function, name)
+    if "recorded" in answer.facts:
+        facts["recorded"] = function["occupancy"]["recorded"]
+    return facts
+
+
+def _decisions_in(function: Mapping[str, Any], name: Literal["register", "llvm_register"]) -> Facts:
     targets = []
     for region in function["regions"]:
         if region["is_target"]:
             seen = region["seen"]
             targets.append([region["index"], seen["sgpr"], seen["arch_vgpr"], seen["agpr"]])
-    facts: Facts = {
+    return {
         "objective": function["objective"],
         "targets": targets,
         "moves": [step[name] for step in function["steps"] if step["kind"] == "rematerialize"],
         "outcome": function["outcome"],
     }
-    if "recorded" in answer.facts:
-        facts["recorded"] = function["occupancy"]["recorded"]
-    return facts
 
 
 class Difference(NamedTuple):
@@ -155,7 +188,11 @@ class Check:
 
 CHECKS = {
     "pressure": Check("llvm-22", generate, llvm_pressure, engine_pressure),
-    "llvm-22": Check("llvm-22", generate, llvm_22, engine_22),
+    **{
+        policy: Check(policy, generate, partial(llvm_release, policy), engine_release)
+        for policy in ("llvm-20", "llvm-21", "llvm-22", "llvm-23")
+    },
     "llvm-24-b010a18d": Check("llvm-24-b010a18d", generate, llvm_24, engine_24),
     "llvm-24-6bc4aaf6": Check("llvm-24-6bc4aaf6", generate_ir, llvm_24_from_ir, engine_24_from_ir),
+    "llvm-24-1cc81891": Check("llvm-24-1cc81891", generate, llvm_1cc81891, engine_1cc81891),
 }

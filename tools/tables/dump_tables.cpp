@@ -1,9 +1,8 @@
-// Prints the AMDGPU opcode, register class, sub-register and physical register
+// Prints the AMDGPU register class, sub-register and physical register
 // tables of the LLVM that it is linked with, one record a line.
 
 #include "llvm/CodeGen/MachineFunction.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
-#include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetRegisterInfo.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/IR/Module.h"
@@ -12,15 +11,6 @@
 #include "llvm/Target/TargetMachine.h"
 
 using namespace llvm;
-
-static void printOpcodes(const TargetInstrInfo &Opcodes) {
-  for (unsigned I = 0; I < Opcodes.getNumOpcodes(); ++I) {
-    const MCInstrDesc &Desc = Opcodes.get(I);
-    outs() << "opcode " << Opcodes.getName(I) << ' ' << Desc.getFlags() << ' '
-           << Desc.TSFlags << ' ' << Desc.implicit_uses().size() << ' '
-           << Desc.implicit_defs().size() << '\n';
-  }
-}
 
 static void printClasses(const TargetRegisterInfo &Regs) {
   for (unsigned I = 1; I < Regs.getNumSubRegIndices(); ++I)
@@ -66,7 +56,6 @@ int main() {
   Kernel->addFnAttr("amdgpu-flat-work-group-size", "1,64");
   MachineModuleInfo Info(Machine);
   MachineFunction &MF = Info.getOrCreateMachineFunction(*Kernel);
-  printOpcodes(*MF.getSubtarget().getInstrInfo());
   printClasses(*MF.getSubtarget().getRegisterInfo());
   printPhysicalRegisters(*MF.getSubtarget().getRegisterInfo(), MF);
 }

@@ -1,4 +1,4 @@
-"""Print the opcodes and register classes of the LLVM 24 in Triton 3.9.0, as dump_tables.cpp does.
+"""Print the register classes of the LLVM 24 in Triton 3.9.0, as dump_tables.cpp does.
 
 The wheel has no headers and keeps its AMDGPU symbols local, so they are found with `nm` and read
 with `ctypes`. The offsets below belong to this one build.
@@ -12,7 +12,6 @@ from importlib import import_module
 
 TRITON_VERSION = "3.9.0"
 EXPORTED_SYMBOL = "LLVMParseCommandLineOptions"
-DESCRIPTOR = struct.Struct("<10xBB4xQQ")  # implicit uses, implicit defs, flags, TSFlags
 CLASS = struct.Struct("<8xII24xQ2xB13x")  # name offset, bits, lane mask, bank
 CLASS_COUNT = 889
 
@@ -28,16 +27,6 @@ def locate_symbols(library: str) -> dict[str, int]:
     return {name: loaded - offsets[EXPORTED_SYMBOL] + offset for name, offset in offsets.items()}
 
 
-def print_opcodes(symbols: dict[str, int]) -> None:
-    info = ctypes.CFUNCTYPE(ctypes.c_void_p)(symbols["createAMDGPUMCInstrInfo()"])()
-    first, name_offsets, names, count = struct.unpack("<QQQ16xI", ctypes.string_at(info, 44))
-    for opcode in range(count):
-        descriptor = ctypes.string_at(first - DESCRIPTOR.size * opcode, DESCRIPTOR.size)
-        uses, defs, flags, target_flags = DESCRIPTOR.unpack(descriptor)
-        name = ctypes.string_at(names + ctypes.c_uint32.from_address(name_offsets + 4 * opcode).value)
-        print("opcode", name.decode(), flags, target_flags, uses, defs)
-
-
 def print_classes(symbols: dict[str, int]) -> None:
     storage = ctypes.string_at(symbols["AMDGPUMCRegisterClassStorage"], CLASS.size * CLASS_COUNT)
     for name_offset, bits, lanes, bank in CLASS.iter_unpack(storage):
@@ -49,5 +38,4 @@ if __name__ == "__main__":
     if import_module("triton").__version__ != TRITON_VERSION:
         sys.exit(f"The offsets in this program hold for triton=={TRITON_VERSION} only.")
     found = locate_symbols(str(import_module("triton._C.libtriton").__file__))
-    print_opcodes(found)
     print_classes(found)

@@ -1,4 +1,4 @@
-"""Regenerate the engine's opcode, register class and physical register tables from LLVM.
+"""Regenerate the engine's register class and physical register tables from LLVM.
 
     python tools/tables/generate.py --triton-python PYTHON
 
@@ -16,19 +16,6 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parents[1] / "engine" / "rematviz_engine" / "target" / "data"
 
-FLAG_BITS = {
-    "call": 7,
-    "barrier": 8,
-    "terminator": 9,
-    "load": 19,
-    "store": 20,
-    "fp-exception": 21,
-    "not-duplicable": 23,
-    "side-effects": 24,
-    "rematerializable": 29,
-    "convergent": 36,
-}
-TARGET_FLAG_BITS = {"salu": 0, "valu": 1, "sop2": 3, "vop1": 7, "vop2": 8, "vop3": 10, "sdwa": 14, "smrd": 19}
 BANK_BITS = 0x1C
 BANKS = {0x10: "sgpr", 0x8: "agpr", 0xC: "av"}
 
@@ -52,16 +39,6 @@ def dump_llvm_22() -> Dump:
         program = f"{scratch}/dump_tables"
         output_of("g++", str(HERE / "dump_tables.cpp"), *flags, "-lLLVM-22", "-o", program)
         return records(output_of(program))
-
-
-def opcode_table(dump: Dump) -> dict[str, str]:
-    """Opcode names, grouped under "implicit uses, implicit defs, traits..."."""
-    groups = defaultdict(list)
-    for name, flags, target_flags, uses, defs in dump["opcode"]:
-        traits = [trait for trait, bit in FLAG_BITS.items() if int(flags) >> bit & 1]
-        traits += [trait for trait, bit in TARGET_FLAG_BITS.items() if int(target_flags) >> bit & 1]
-        groups[" ".join([uses, defs, *traits])].append(name)
-    return {traits: " ".join(sorted(names)) for traits, names in groups.items()}
 
 
 def class_table(llvm_22: Dump, llvm_24: Dump) -> dict[str, object]:
@@ -89,8 +66,6 @@ def main() -> None:
     parser.add_argument("--triton-python", required=True)
     llvm_24 = records(output_of(parser.parse_args().triton_python, str(HERE / "dump_triton_tables.py")))
     llvm_22 = dump_llvm_22()
-    write("opcodes-22", opcode_table(llvm_22))
-    write("opcodes-24", opcode_table(llvm_24))
     write("classes", class_table(llvm_22, llvm_24))
     write("physical-registers", physical_register_table(llvm_22))
 

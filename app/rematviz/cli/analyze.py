@@ -38,7 +38,7 @@ from rematviz_engine.facade.running import parse_target
     "--policy",
     default=DEFAULT_POLICY,
     show_default=True,
-    help=f"One of {', '.join(POLICIES)}.",
+    help=f"One of {', '.join(POLICIES)}. auto is that of the compiler or the log, or else the newest LLVM.",
 )
 @click.option(
     "--enable",
@@ -94,6 +94,7 @@ from rematviz_engine.facade.running import parse_target
     is_flag=True,
     help="Show the pressure of INPUT's order, and run no stage.",
 )
+@click.option("--versions", is_flag=True, help="Show what each of LLVM's versions does to each function.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure and step as JSON.")
 @click.option("--pressure", is_flag=True, help="With --json: add the pressure at each instruction.")
 @click.option("--emit-mir", is_flag=True, help="Print the MIR after the stage.")
@@ -163,7 +164,8 @@ def analyze(
         click.echo(printable(mir) if sys.stdout.isatty() else mir.encode(), nl=False)
     else:
         report = markdown_report if markdown else text_report
-        click.echo("\n".join(map(report, summaries)), nl=False)
+        reports = (report(summary, lists_versions=run.options.versions) for summary in summaries)
+        click.echo("\n".join(reports), nl=False)
     if opens:
         from rematviz.cli.opening import open_in_browser
 

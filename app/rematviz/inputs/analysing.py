@@ -66,6 +66,7 @@ def _analyze(code: str | bytes, run: Run, provenance: Provenance) -> Analysis:
         after=run.after,
         compilers=run.toolchain.llcs,
         keeps_order=run.order == "as-is",
+        compares_small_functions=True,
         provenance=provenance,
         progress=run.progress,
         max_instructions=run.max_instructions,
@@ -102,7 +103,7 @@ def _analyze_source(source: Source, run: Run) -> Analysis:
         )
     run.progress(f"compiling with {clang.version}")
     compilation = Compilation(clang, source, run.source_options, options)
-    provenance = Provenance(is_from_source=True)
+    provenance = Provenance(clang=clang.version)
     if options.work_group_size or options.waves_per_eu or options.triple:  # Clang has no flags for these.
         _require_llc(run, "To set the work-group size, the waves per EU or the triple of source takes an llc.")
         return _analyze(compilation.ir(), run, provenance)

@@ -18,7 +18,7 @@ from rematviz_engine.facade.running import MODEL_VERSION
 
 _LENGTHS = struct.Struct("<QQ")
 
-UNSEEN_BY_COMPILERS = ("policy", "goal", "already_scheduled", "enable", "disable", "force", "forbid")
+UNSEEN_BY_COMPILERS = ("policy", "goal", "already_scheduled", "enable", "disable", "force", "forbid", "versions")
 
 
 def options_from_json(stored: dict[str, Any]) -> Options:

@@ -168,13 +168,15 @@ def _differs_in(a: StoredFunction, b: StoredFunction, is_same_upload: bool) -> l
     ours = a.analysis.header["options"]
     theirs = b.analysis.header["options"]
     changed = (name for name in ours if (ours[name] or None) != (theirs.get(name) or None))
-    names = [name for name in changed if name not in ("target", "enable", "disable")]
+    names = [name for name in changed if name not in ("target", "policy", "enable", "disable", "versions")]
+    is_same_policy = a.summary["policy"] == b.summary["policy"]
     differences = {
         "upload": not is_same_upload,
         "compiler's output": _output_digest(a.analysis) != _output_digest(b.analysis),
         "target": a.summary["target"] != b.summary["target"],
+        "policy": not is_same_policy,
         **dict.fromkeys((name.replace("_", " ") for name in names), True),
-        "switches": "policy" not in names and a.summary["switches"] != b.summary["switches"],
+        "switches": is_same_policy and a.summary["switches"] != b.summary["switches"],
         "order": a.summary["order"] != b.summary["order"],
         "compiler": len({_scheduler(a), _scheduler(b)} - {None}) > 1,
         "clang flags": _clang_flags(a.analysis.header) != _clang_flags(b.analysis.header),

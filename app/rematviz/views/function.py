@@ -173,6 +173,13 @@ class StoredFunction:
             "source": source_of_row(row),
         }
 
+    @property
+    def can_compare_versions(self) -> bool:
+        """A replayed pair and scheduled code do not show the order that the stage received."""
+        first = self.step(1)
+        is_past_the_stage = isinstance(first, events.Skipped) and first.cause is events.SkipCause.ALREADY_SCHEDULED
+        return self.summary["decided_by"] != "diff" and not is_past_the_stage
+
     def is_debug(self, position: Position, states: Sequence[int]) -> bool:
         row = next(filter(None, (self.timeline.row(position, state) for state in states)), None)
         return bool(row and row.is_debug)

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from rematviz.views.function import StoredFunction
 from rematviz_engine.facade.records import (
-    BANK_KEYS,
+    BANK_OF_KEY,
     BankKey,
     FileLine,
     Holding,
@@ -51,7 +51,6 @@ class Census:
 def take_census(function: StoredFunction, position: Position, state: int, bank: BankKey) -> Census:
     timeline = function.timeline
     source_map = function.source_map
-    banks = function.record.index[0].banks
     loop = loop_at(source_map.loops, position)
 
     def crosses_loop(reg: Reg) -> bool:
@@ -59,8 +58,7 @@ def take_census(function: StoredFunction, position: Position, state: int, bank: 
 
     holdings = [
         Holding(reg, lanes, crosses_loop(reg))
-        for reg, lanes in timeline.counted_at(position, state).items()
-        if BANK_KEYS[banks[reg]] == bank
+        for reg, lanes in timeline.counted_at(position, state, BANK_OF_KEY[bank]).items()
     ]
     holdings.sort(key=lambda each: (-each.registers, each.reg))
     if not source_map.files:

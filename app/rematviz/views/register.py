@@ -14,6 +14,7 @@ from rematviz.views.step import LiveSegment, segments
 from rematviz_engine.facade.catalog import POLICIES, physical_register
 from rematviz_engine.facade.records import (
     BANK_KEYS,
+    BANK_OF_KEY,
     NO_LANES,
     NO_REG,
     Fate,
@@ -202,6 +203,8 @@ def _passages(
     touched = map(function.region, defining | using | _regions_crossed(function, live))
 
     def lanes_at(position: Position) -> LaneMask:
+        if position in uses:  # Whether an input that dies there counts hangs on the other registers.
+            return function.timeline.counted_at(position, state, BANK_OF_KEY[bank]).get(reg, NO_LANES)
         defined = function.timeline.defined_at(position, state) if position in defs else {}
         return lanes_before(live, position) | defined.get(reg, NO_LANES)
 

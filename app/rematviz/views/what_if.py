@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rematviz.views.function import StoredFunction
 from rematviz.views.register import RegisterView
-from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES
+from rematviz_engine.facade.catalog import NEWEST, POLICIES
 from rematviz_engine.facade.records import Fate, events
 from rematviz_engine.facade.sentences import nature_of_rule
 
@@ -38,8 +38,8 @@ def _lifts(policy: str, switch: str) -> list[Rerun]:
     changes = {"enable": switch}
     under = ""
     if switch not in POLICIES[policy].takes:
-        changes["policy"] = DEFAULT_POLICY
-        under = f" under {DEFAULT_POLICY}"
+        changes["policy"] = NEWEST.name
+        under = f" under {NEWEST.name}"
     return [
         Rerun(f"Try {switch}{under} ›", changes),
         Rerun("Compare the two ›", changes | {"then": "compare"}),

@@ -75,7 +75,7 @@ class Catalog(TypedDict):
     llc_flags: list[str]
 
 
-_RESPONSES: dict[int | str, dict[str, Any]] = {
+RESPONSES: dict[int | str, dict[str, Any]] = {
     202: {"model": Progress, "description": "Still being computed"},
     "default": {
         "description": "A problem (RFC 9457)",
@@ -90,9 +90,9 @@ _DOWNLOADS = {
     "bitcode": (".bc", "application/octet-stream"),
     "triton": (".tar", "application/x-tar"),
 }
-_FUNCTION = "/analyses/{id}/functions/{key}"
+FUNCTION = "/analyses/{id}/functions/{key}"
 
-router = APIRouter(prefix="/api/v1", responses=_RESPONSES)
+router = APIRouter(prefix="/api/v1", responses=RESPONSES)
 
 
 def _request_body(model: type[Choices], *, with_files: bool) -> dict[str, Any]:
@@ -210,13 +210,13 @@ def get_upload(services: Server, id: str) -> Response:
     return download(analysis.raw("source"), stem + suffix, media_type)
 
 
-@router.get(_FUNCTION, response_model=FunctionSummary)
+@router.get(FUNCTION, response_model=FunctionSummary)
 def get_function(services: Server, id: str, key: str) -> Response:
     """One function's verdict, occupancy, regions and findings."""
     return json_response(services.function(id, key).summary)
 
 
-@router.get(f"{_FUNCTION}/steps", response_model=StepPage)
+@router.get(f"{FUNCTION}/steps", response_model=StepPage)
 def list_steps(
     request: Request,
     services: Server,
@@ -243,7 +243,7 @@ def list_steps(
     return json_response(page)
 
 
-@router.get(f"{_FUNCTION}/steps/{{index}}", response_model=StepView)
+@router.get(f"{FUNCTION}/steps/{{index}}", response_model=StepView)
 def get_step(
     services: Server,
     id: str,
@@ -256,7 +256,7 @@ def get_step(
     return json_response(build_step(services.function(id, key), index, pin, open))
 
 
-@router.get(f"{_FUNCTION}/mir", response_class=Response, responses=_TEXT)
+@router.get(f"{FUNCTION}/mir", response_class=Response, responses=_TEXT)
 def get_mir(
     services: Server,
     id: str,
@@ -270,31 +270,31 @@ def get_mir(
     return download(function.mir(state), name)
 
 
-@router.get(f"{_FUNCTION}/regions/{{index}}", response_model=RegionView)
+@router.get(f"{FUNCTION}/regions/{{index}}", response_model=RegionView)
 def get_region(services: Server, id: str, key: str, index: int, query: InRegion) -> Response:
     """A region's pressure, and who is live at one of its instructions, at the stage's entry or after `step`."""
     return json_response(build_region(services.function(id, key), index, query))
 
 
-@router.get(f"{_FUNCTION}/regs/{{reg}}", response_model=RegisterView)
+@router.get(f"{FUNCTION}/regs/{{reg}}", response_model=RegisterView)
 def get_register(services: Server, id: str, key: str, reg: str, open: Opened = ()) -> Response:
     """A register's fate, and the rule that decided it. `reg` is its name without `%`."""
     return json_response(build_register(services.function(id, key), reg, open))
 
 
-@router.get(f"{_FUNCTION}/source", response_model=SourceView)
+@router.get(f"{FUNCTION}/source", response_model=SourceView)
 def get_source(services: Server, id: str, key: str, row: Count = 0, debug: bool = True) -> Response:
     """A page of the function's MIR, with pressure before and after the stage. `debug` is for debug instructions."""
     return json_response(build_source(services.function(id, key), row, with_debug=debug))
 
 
-@router.get(f"{_FUNCTION}/code", response_model=CodeView)
+@router.get(f"{FUNCTION}/code", response_model=CodeView)
 def get_code(services: Server, id: str, key: str, query: InCode) -> Response:
     """A page of the author's file, with the registers that each line holds, and the pressure stacked by line."""
     return json_response(build_code(services.function(id, key), query))
 
 
-@router.get(f"{_FUNCTION}/phases/{{name}}", response_model=PhaseView)
+@router.get(f"{FUNCTION}/phases/{{name}}", response_model=PhaseView)
 def get_phase(
     services: Server, id: str, key: str, name: ListedPhase, offset: Count | None = None, source: str | None = None
 ) -> Response:
@@ -302,13 +302,13 @@ def get_phase(
     return json_response(build_phase(services.function(id, key), name, offset, source))
 
 
-@router.get(f"{_FUNCTION}/phases/{{name}}/text", response_class=Response, responses=_TEXT)
+@router.get(f"{FUNCTION}/phases/{{name}}/text", response_class=Response, responses=_TEXT)
 def get_phase_text(services: Server, id: str, key: str, name: ListedPhase) -> Response:
     """All of that listing. It is for reading: directives and debug instructions are left out."""
     return download(phase_text(services.function(id, key), name), f"{key}.{name}.txt")
 
 
-@router.get(f"{_FUNCTION}/targets", response_model=TargetTable)
+@router.get(f"{FUNCTION}/targets", response_model=TargetTable)
 def get_targets(services: Server, id: str, key: str) -> Response:
     """The function on every processor, once that has been asked for."""
     rows = services.target_table(services.function(id, key))
@@ -317,7 +317,7 @@ def get_targets(services: Server, id: str, key: str) -> Response:
     return json_response({"items": rows})
 
 
-@router.post(f"{_FUNCTION}/targets", response_model=TargetTable)
+@router.post(f"{FUNCTION}/targets", response_model=TargetTable)
 async def compute_targets(request: Request, services: Server, id: str, key: str) -> Response:
     """Analyse the function, in its present order, on every processor. Takes `Prefer: respond-async` too."""
     await _finish(request, services, await services.start_targets(id, key))

@@ -20,7 +20,7 @@ from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
 from rematviz.store.repository import Store
-from rematviz.web import api, code_pages, forms, manual, pages
+from rematviz.web import api, code_pages, forms, manual, pages, version_pages
 from rematviz.web.guard import Guard
 from rematviz.web.rendering import STATIC, environment, is_partial, render
 from rematviz.web.responses import json_response, problem_json, retry_header
@@ -57,7 +57,15 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for router in (pages.router, code_pages.router, api.router, forms.router, manual.router):
+    for router in (
+        pages.router,
+        code_pages.router,
+        api.router,
+        forms.router,
+        manual.router,
+        version_pages.router,
+        version_pages.api_router,
+    ):
         app.include_router(router)
     app.add_api_route("/healthz", health, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -37,7 +37,7 @@ class Choices(BaseModel):
     )
     policy: str | None = Field(
         None,
-        description=f"One of {', '.join(POLICIES)}. Default: {DEFAULT_POLICY}.",
+        description=f"One of {', '.join(POLICIES)}. Default: {DEFAULT_POLICY}, that of the compiler or the log.",
     )
     enable: list[str] | None = Field(
         None,
@@ -75,6 +75,10 @@ class Choices(BaseModel):
     already_scheduled: bool | None = Field(
         None,
         description="Show the pressure of this order, and run no stage.",
+    )
+    versions: bool | None = Field(
+        None,
+        description="Run each of LLVM's versions on each function. Small functions get that unasked.",
     )
     compiler: str | None = Field(
         None,

@@ -27,7 +27,7 @@ from rematviz_engine.facade.catalog import PROCESSORS
 
 _PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
 _PAGE_UNDER_ANALYSIS = re.compile(
-    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|code|phases/[a-z]+))?)?",
+    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|versions|code|phases/[a-z]+))?)?",
     re.ASCII,
 )
 _KEPT_PARAMETERS = frozenset(
@@ -89,7 +89,7 @@ def failed_job_page(request: Request, services: Services, job_id: str, found: Pr
     return landing(request, fields, found, retry=job_id if found["status"] >= 500 else None)
 
 
-async def _go(services: Services, job: Job | None, path: str) -> Response:
+async def go_when_done(services: Services, job: Job | None, path: str) -> Response:
     if job and not await job.wait(_PATIENCE_SECONDS):
         await services.runner.publish(job)
     return services.redirect(path)
@@ -127,7 +127,7 @@ async def submit(request: Request, services: Server) -> Response:
                 raise ProblemError(problem(422, "invalid-option", "There is both a file and pasted text. Remove one."))
         asked = new_request(given, services)
         path = f"/compare/{against}/{asked.id}" if is_id(against) else f"/a/{asked.id}"
-        return await _go(services, await services.start(asked), path)
+        return await go_when_done(services, await services.start(asked), path)
     except ProblemError as error:
         return await asyncio.to_thread(landing, request, refilled(received), error.problem)
 
@@ -137,7 +137,7 @@ async def open_example(services: Server, name: str) -> Response:
     if name not in EXAMPLES:
         raise not_found("There is no such example.")
     asked = example_request(name)
-    return await _go(services, await services.start(asked), f"/a/{asked.id}")
+    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}")
 
 
 @router.post("/a/{id}/rerun")
@@ -159,7 +159,7 @@ async def rerun(request: Request, services: Server, id: str) -> Response:
     path = f"/a/{asked.id}{_place(analysis.header, page, query, changes)}"
     if then == "compare":
         path = f"/compare/{id}/{asked.id}{_function_query(page)}"
-    return await _go(services, await services.start(asked), path)
+    return await go_when_done(services, await services.start(asked), path)
 
 
 def _place(header: Header, page: str, query: str, changes: dict[str, Any]) -> str:
@@ -182,12 +182,12 @@ async def retry(services: Server, id: str) -> Response:
         return services.redirect(f"/a/{id}" if is_id(id) else "/")
     asked = AnalysisRequest.from_bytes(stored)
     asked = replace(asked, toolchain=services.toolchain_for(asked.order, asked.compiler))
-    return await _go(services, await services.start(asked), f"/a/{asked.id}")
+    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}")
 
 
 @router.post("/a/{id}/f/{key}/targets")
 async def request_targets(services: Server, id: str, key: str) -> Response:
-    return await _go(services, await services.start_targets(id, key), f"/a/{id}/f/{key}/targets")
+    return await go_when_done(services, await services.start_targets(id, key), f"/a/{id}/f/{key}/targets")
 
 
 @router.post("/a/{id}/f/{key}/targets/{target}")
@@ -198,7 +198,7 @@ async def open_target(services: Server, id: str, key: str, target: str) -> Respo
         raise not_found("The table has no such row.")
     table = await asyncio.to_thread(targets_request, function)
     asked = AnalysisRequest(table.mir.encode(), None, f"{key}.mir", table.options_on(target), "as-is")
-    return await _go(services, await services.start(asked), f"/a/{asked.id}")
+    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}")
 
 
 @router.get("/compare")

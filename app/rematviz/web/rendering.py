@@ -17,6 +17,7 @@ from rematviz.web import markup
 from rematviz.web.services import services_of
 from rematviz_engine.facade import sentences
 from rematviz_engine.facade.catalog import (
+    AUTO_POLICY,
     DEFAULT_POLICY,
     FATE_LABELS,
     POLICIES,
@@ -65,6 +66,7 @@ environment.globals.update(
     sentences=sentences,
     switches_needing=switches_needing,
     UNCONFIRMED_SWITCHES=UNCONFIRMED_SWITCHES,
+    AUTO_POLICY=AUTO_POLICY,
     BANK_NAMES=BANK_NAMES,
     DEFAULT_POLICY=DEFAULT_POLICY,
     FATES=FATE_LABELS,

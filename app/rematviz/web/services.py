@@ -120,6 +120,8 @@ def targets_request(function: StoredFunction) -> TargetsRequest:
     options = replace(
         options,
         triple=next(setting["value"] for setting in summary["settings"] if setting["name"] == "triple"),
+        policy=summary["policy"],
+        versions=False,
         features=None,
         wave_size=None,
         force=own(options.force),

@@ -8,8 +8,9 @@ from itertools import accumulate, compress, count
 from operator import add
 from typing import NamedTuple, cast
 
-from rematviz_engine.analysis.live_range import LiveRange, lanes_before
+from rematviz_engine.analysis.live_range import LiveRange, lanes_before, released_at
 from rematviz_engine.mir.machine_function import Function, Instruction, Reg
+from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.lanes import LaneMask, count_dwords
 from rematviz_engine.target.registers import RegisterClass
@@ -29,7 +30,7 @@ class RowCounts(NamedTuple):
     """One counter of pressure, in dwords, by position."""
 
     before: list[int]  # what is live before the row
-    defined: list[int]  # what the row's defs add to that
+    defined: list[int]  # what the row adds to that; less than 0 if it releases more than it defines
 
     def plus(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(
@@ -109,3 +110,25 @@ def count_rows(
                 defined[counter][int(row.position)] += count_dwords(after) - count_dwords(before)
     live_before = [list(accumulate(each)) for each in steps]
     return Counters(*map(RowCounts, live_before, defined))
+
+
+def release_dying_inputs(
+    counters: Counters, function: Function, all_defs: Mentions, ranges: Sequence[LiveRange]
+) -> None:
+    """Take what dies at each row out of its count, for an LLVM whose results reuse their inputs."""
+    rows = function.rows
+    classes = function.registers.classes
+    releases = [row.shape is not LABEL and not row.shape.has_early_clobber for row in rows] + [False]
+    unedited = cast(_UneditedRanges, ranges)
+    for reg in defined_registers(all_defs):
+        register_class = classes[reg]
+        defined = counters[_AV_COUNTER if register_class.is_av else register_class.bank].defined
+        live = unedited[reg]
+        for start, end, lanes in live:
+            if not releases[end]:
+                continue
+            # A shortcut for most registers: the only segment is whole, and starts at the only def.
+            if len(live) == 1 and lanes == register_class.lanes and all_defs[reg][-1].position == start:
+                defined[end] -= register_class.dwords
+            else:
+                defined[end] -= released_at(live, end, rows[end].def_lanes(reg) & register_class.lanes)

@@ -6,6 +6,7 @@ Mass flows from a loop's header to its exits; the loop then counts as one node o
 it. Blocks are named by their rank in reverse post-order. `irr_loop` profile weights are not read.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -19,6 +20,7 @@ _SIGNIFICANT_BITS = 64  # of a real number
 _PROBABILITY_BITS = 31
 _WEIGHT_BITS = 32  # Weights whose sum needs more are scaled down.
 _INFINITE_LOOP_TRIPS = 4096
+_STEPS_OF_A_WALK = 16
 _HOTTEST = 2**54
 
 
@@ -39,9 +41,9 @@ class _Level:
     scale: Fraction = Fraction(1)  # how many times it runs for each time it is entered
 
 
-def block_frequencies(flow: ControlFlow) -> list[int]:
+def block_frequencies(flow: ControlFlow, *, walks_irreducible_cycles: bool) -> list[int]:
     """By place in the layout. The hottest block has about 2**54, an unreachable one 0."""
-    values = _unwrap_loops(_solve_levels(flow))
+    values = _unwrap_loops(_solve_levels(flow, _Solver(flow, walks_irreducible_cycles)))
     scale = _rounded(_HOTTEST / max(values.values()))
     frequencies = [0] * len(flow.blocks)
     for node, value in values.items():
@@ -49,9 +51,8 @@ def block_frequencies(flow: ControlFlow) -> list[int]:
     return frequencies
 
 
-def _solve_levels(flow: ControlFlow) -> _Level:
+def _solve_levels(flow: ControlFlow, solver: "_Solver") -> _Level:
     """Innermost loops first. Returns the level of the whole function."""
-    solver = _Solver(flow)
     nodes = {loop: [flow.rank[block] for block in loop.blocks] for loop in flow.loops}
     outside = [rank for block, rank in flow.rank.items() if block not in flow.innermost_loop]
     for loop in flow.loops:
@@ -77,7 +78,8 @@ def _unwrap_loops(function: _Level) -> dict[int, Fraction]:
 
 
 class _Solver:
-    def __init__(self, flow: ControlFlow) -> None:
+    def __init__(self, flow: ControlFlow, walks_irreducible_cycles: bool) -> None:
+        self.walks_irreducible_cycles = walks_irreducible_cycles
         self.edges = [_block_edges(flow, place) for place in flow.order]
         self.stands_for = list(range(len(flow.order)))
         self.packaged: dict[int, _Level] = {}  # the solved loops, by the node that stands for each
@@ -104,23 +106,42 @@ class _Solver:
         return level
 
     def _solve_irreducible(self, successors: dict[int, list[int]]) -> None:
-        """Each cycle that is no natural loop becomes a loop with several headers."""
+        """Each cycle that is no natural loop becomes a level. Before PR 215170 it has several headers."""
         import networkx  # slow to import, and seldom needed
 
         graph: networkx.DiGraph[int] = networkx.DiGraph(successors)
         for component in networkx.strongly_connected_components(graph):
-            if len(component) > 1:
+            if len(component) > 1 and self.walks_irreducible_cycles:
+                self._walk_cycle(_Level([min(component)], sorted(component)))
+            elif len(component) > 1:
                 predecessors = {node: set(graph.predecessors(node)) for node in component}
                 headers = _irreducible_headers(predecessors)
                 nodes = sorted(headers) + sorted(component - headers)
                 self._solve_level(_Level(sorted(headers), nodes))
+
+    def _walk_cycle(self, level: _Level) -> None:
+        """A node's mass is the chance of finding there a random walk that has stayed inside for some steps."""
+        odds = {node: _as_fractions(self._out_edges(node)) for node in level.nodes}
+        chances = dict.fromkeys(level.nodes, Fraction(1, len(level.nodes)))
+        for _ in range(_STEPS_OF_A_WALK):
+            arriving = Counter[int]()
+            for node, chance in chances.items():
+                arriving.update({target: int(chance * share * _FULL_MASS) for target, share in odds[node].items()})
+            staying = sum(arriving[node] for node in level.nodes)
+            chances = {node: Fraction(arriving[node], staying or 1) for node in level.nodes}
+        level.mass = {node: int(chance * _FULL_MASS) for node, chance in chances.items()}
+        for node, mass in level.mass.items():
+            level.exits += (_Edge(to, int(mass * share)) for to, share in odds[node].items() if to not in chances)
+        self._finish(level, leaving=sum(edge.weight for edge in level.exits))
 
     def _solve_level(self, level: _Level) -> None:
         returning = self._distribute_mass(level)
         if len(level.headers) > 1:
             weighted = [_Edge(header, mass) for header, mass in returning.items() if mass]
             level.mass.update(_share(_FULL_MASS, weighted))
-        leaving = _FULL_MASS - sum(returning.values())
+        self._finish(level, leaving=_FULL_MASS - sum(returning.values()))
+
+    def _finish(self, level: _Level, leaving: int) -> None:
         if leaving > 0:
             level.scale = _rounded(1 / _real(leaving))
         else:
@@ -161,6 +182,14 @@ def _block_edges(flow: ControlFlow, place: int) -> list[_Edge]:
         _Edge(flow.rank[target], _probability(weight, total))
         for target, weight in zip(block.successors, weights, strict=True)
     ]
+
+
+def _as_fractions(edges: list[_Edge]) -> dict[int, Fraction]:
+    """Each target's share of the weight."""
+    weights = Counter[int]()
+    for target, weight in edges:
+        weights[target] += max(weight, 1)
+    return {target: Fraction(weight, weights.total()) for target, weight in weights.items()}
 
 
 def _irreducible_headers(predecessors: dict[int, set[int]]) -> set[int]:

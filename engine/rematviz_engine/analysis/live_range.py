@@ -75,6 +75,12 @@ def pressure_spans(live: LiveRange, defs: Iterable[tuple[Position, LaneMask]]) -
     return spans
 
 
+def released_at(live: LiveRange, position: Position, defined: LaneMask) -> int:
+    """How many of a register's dwords an instruction reads for the last time, and does not define."""
+    kept = lanes_after(live, position) | defined
+    return count_dwords(lanes_before(live, position) | kept) - count_dwords(kept)
+
+
 def negated(span: Span) -> Span:
     """The span that takes this one back."""
     start, end, dwords = span

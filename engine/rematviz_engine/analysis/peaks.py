@@ -27,10 +27,10 @@ class _Run:
 
     def peak(self) -> int:
         peak: int = max(map(add, self.before, self.defined))
-        return peak
+        return max(peak, *self.before)
 
     def peak_position(self) -> Position:
-        pressures = list(map(add, self.before, self.defined))
+        pressures = _pressures(self.before, self.defined)
         return self.positions[_first_maximum(pressures)]
 
     def part(self, rows: slice) -> "_Run":
@@ -50,6 +50,11 @@ class _Run:
             self.defined[first - 1] += dwords
         else:
             _raise(self.before, first, bisect_right(self.positions, end), dwords)
+
+
+def _pressures(before: list[int], defined: list[int]) -> list[int]:
+    """At each row, the larger of the counts going in and coming out."""
+    return [live + added if added > 0 else live for live, added in zip(before, defined, strict=True)]
 
 
 def _raise(values: list[int], first: int, stop: int, amount: int) -> None:
@@ -108,8 +113,8 @@ class Peaks:
 
     def __init__(self, regions: Regions, before: list[int], defined: list[int]) -> None:
         self.before = before  # what is live before each row
-        self.defined = defined  # what the row's defs add to that
-        self.at = list(map(add, before, defined))
+        self.defined = defined  # what the row adds to that, or releases
+        self.at = _pressures(before, defined)
         self.of_region = [max(self.at[region.above + 1 : region.below]) for region in regions]
         self._regions = regions
         self._interiors: dict[int, _Interior] = {}  # of the regions that an edit has touched

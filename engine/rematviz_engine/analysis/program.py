@@ -10,7 +10,8 @@ from math import ceil
 from typing import NamedTuple
 
 from rematviz_engine.analysis.cfg import ControlFlow
-from rematviz_engine.analysis.first_pass import count_rows, defined_registers, index_mentions
+from rematviz_engine.analysis.counting import Counted, fuller
+from rematviz_engine.analysis.first_pass import count_rows, defined_registers, index_mentions, release_dying_inputs
 from rematviz_engine.analysis.frequency import block_frequencies
 from rematviz_engine.analysis.live_range import (
     LiveRange,
@@ -19,6 +20,7 @@ from rematviz_engine.analysis.live_range import (
     lanes_before,
     negated,
     pressure_spans,
+    released_at,
 )
 from rematviz_engine.analysis.liveness import LivenessSolver, unbroken_range
 from rematviz_engine.analysis.peaks import Peaks
@@ -27,9 +29,11 @@ from rematviz_engine.analysis.regions import Region, Regions
 from rematviz_engine.analysis.webs import find_webs
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.machine_function import Function, Instruction, Position, Reg, position_of
+from rematviz_engine.mir.shape import LABEL, Shape
 from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import LaneMask
+from rematviz_engine.target.lanes import NO_LANES, LaneMask
 from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.releases import LLVM_22, Release
 
 # A new position takes this share of the gap in front of its anchor. Copies mostly queue up in front
 # of an original row, so there nearly all of the gap is left for the next.
@@ -55,8 +59,9 @@ class _ArchVgprPeaks(NamedTuple):
 
 
 class Program:
-    def __init__(self, function: Function, *, splits_webs: bool = True) -> None:
-        """LLVM splits webs when it reads MIR, and not again once the scheduler reorders it."""
+    def __init__(self, function: Function, *, splits_webs: bool = True, release: Release = LLVM_22) -> None:
+        """LLVM splits webs when it reads MIR. `release` says how pressure and frequencies are counted."""
+        self.release = release
         self._splits_webs = splits_webs
         self.function = function
         self.flow = ControlFlow(function.blocks)
@@ -93,9 +98,28 @@ class Program:
             fork._arch_parts = _ArchVgprPeaks(parts.vgpr.copy(), parts.av.copy())
         return fork
 
+    def other_version(self, function: Function, *, splits_webs: bool = False) -> "Program":
+        """What a scheduler made of this function, counted alike. LLVM does not split its webs again."""
+        return Program(function, splits_webs=splits_webs, release=self.release)
+
+    def counted_as(self, release: Release) -> "Program":
+        """This one must be unedited."""
+        other = copy(self)
+        other.release = release
+        if release.reuses_inputs != self.release.reuses_inputs:
+            other._count_pressure()
+        if release.walks_irreducible_cycles != self.release.walks_irreducible_cycles:
+            vars(other).pop("frequencies", None)
+        return other
+
+    @property
+    def reuses_inputs(self) -> bool:
+        """`analysis/counting.py` explains it."""
+        return self.release.reuses_inputs
+
     @cached_property
     def frequencies(self) -> list[int]:
-        return block_frequencies(self.flow)
+        return block_frequencies(self.flow, walks_irreducible_cycles=self.release.walks_irreducible_cycles)
 
     # Liveness
 
@@ -152,6 +176,8 @@ class Program:
     def _count_pressure(self) -> None:
         row_count = len(self.function.rows)
         counters = count_rows(row_count, self.registers.classes, self.defs, self.ranges)
+        if self.reuses_inputs:
+            release_dying_inputs(counters, self.function, self.defs, self.ranges)
         if any(counters.av.defined):
             self._arch_parts = _ArchVgprPeaks(
                 vgpr=Peaks(self.regions, *counters.vgpr),
@@ -171,22 +197,50 @@ class Program:
         sgpr, arch_vgpr, agpr = self.peaks
         return list(map(Pressure, sgpr.of_region, arch_vgpr.of_region, agpr.of_region))
 
-    def tracked_pressure(self, region: Region, drift: Sequence[tuple[Reg, Span]] = ()) -> Pressure:
-        """As LLVM's tracker counts it: with `drift`, and VGPR and `av_*` classes peaking apart."""
+    def tracked_pressure(
+        self, region: Region, drift: Sequence[tuple[Reg, Span]] = (), *, separate_peaks: bool = True
+    ) -> Pressure:
+        """As LLVM's tracker counts it: with `drift`, and perhaps VGPR and `av_*` classes peaking apart."""
         for reg, span in drift:
             self._add_span(reg, span)
         pressure = self.pressure(region)
-        if parts := self._arch_parts:
+        if separate_peaks and (parts := self._arch_parts):
             arch_vgpr = parts.vgpr.of_region[region.place] + parts.av.of_region[region.place]
             pressure = Pressure(pressure.sgpr, arch_vgpr, pressure.agpr)
         for reg, span in drift:
             self._add_span(reg, negated(span))
         return pressure
 
-    def _spans(self, reg: Reg) -> list[Span]:
+    def counted_at(self, position: Position, bank: Bank) -> Counted:
+        """The lanes that add up to one bank's pressure at a row."""
+        row = self.at(position)
+        classes = self.registers.classes
+        spanning = (reg for reg, live in enumerate(self.ranges) if live and live[0][0] < position <= live[-1][1])
+        defined = {row.regs[slot]: row.def_lanes(row.regs[slot]) for slot in row.shape.defs} if row else {}
+        stays = self.lanes_after if row and self.reuses_inputs_at(row.shape) else self.lanes_before
+        regs = [Reg(reg) for reg in sorted({*spanning, *defined}) if classes[reg].bank is bank]
+        return fuller(
+            going_in={reg: self.lanes_before(reg, position) for reg in regs},
+            coming_out={reg: stays(reg, position) | (defined.get(reg, NO_LANES) & classes[reg].lanes) for reg in regs},
+        )
+
+    def reuses_inputs_at(self, shape: Shape) -> bool:
+        return self.reuses_inputs and shape is not LABEL and not shape.has_early_clobber
+
+    def spans(self, reg: Reg) -> list[Span]:
+        """What a register adds to pressure. At a row, the sum of all is the count coming out."""
         full = self.registers.classes[reg].lanes
-        defs = [(row.position, row.def_lanes(reg) & full) for row in self.defs[reg]]
-        return pressure_spans(self.ranges[reg], defs)
+        live = self.ranges[reg]
+        spans = pressure_spans(live, [(row.position, row.def_lanes(reg) & full) for row in self.defs[reg]])
+        for _, end, _ in live if self.reuses_inputs else ():
+            row = self.at(end) if end < len(self.function.rows) else None
+            if (
+                row
+                and self.reuses_inputs_at(row.shape)
+                and (released := released_at(live, end, row.def_lanes(reg) & full))
+            ):
+                spans.append((end, end, -released))
+        return spans
 
     def _add_span(self, reg: Reg, span: Span) -> None:
         register_class = self.registers.classes[reg]
@@ -239,7 +293,7 @@ class Program:
     ) -> Edit:
         """`steady` registers are known to keep their live ranges, and are not recomputed."""
         touched = [reg for reg in _registers_changed(removed, added) if reg not in steady]
-        old_spans = {reg: self._spans(reg) for reg in touched}
+        old_spans = {reg: self.spans(reg) for reg in touched}
         self._replace_rows(removed, added)
         edit = Edit(removed, added, ranges={}, spans=[])
         for reg in touched:
@@ -247,7 +301,7 @@ class Program:
             if live != self.ranges[reg]:
                 edit.ranges[reg] = live
             self.ranges[reg] = live
-            for span in _difference(old_spans[reg], self._spans(reg)):
+            for span in _difference(old_spans[reg], self.spans(reg)):
                 self._add_span(reg, span)
                 edit.spans.append((self.registers.classes[reg].bank, span))
         return edit

@@ -11,7 +11,7 @@ from rematviz_engine.record.amounts import amount
 from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import Outcome, StageResult
-from rematviz_engine.toolchain.log import LoggedStage
+from rematviz_engine.toolchain.log_decisions import LoggedStage
 from rematviz_engine.toolchain.outcome import CompilerOutcome, stretches
 
 
@@ -93,9 +93,11 @@ def _differences(logged: LoggedStage, replayed: StageResult, own: StageResult) -
     budget = replayed.objective.budget
     if logged.budget and logged.budget != (budget.sgpr, budget.vgpr):
         yield warnings.OtherBudget(logged.budget, budget)
-    if logged.objective != own.objective.kind:
+    if logged.objective and logged.objective != own.objective.kind:
         yield warnings.OtherObjective(ObjectiveKind(logged.objective), own.objective.kind)
-    if logged.moves and logged.rolled_back != (own.outcome is Outcome.ROLLED_BACK):
+    if logged.lacks_moves and not own.moves:
+        yield warnings.MovesOnlyInLog()
+    elif logged.achieved and logged.rolled_back != (own.outcome is Outcome.ROLLED_BACK):
         yield warnings.OtherOutcome(logged.rolled_back)
     for region in replayed.program.regions.by_index:
         theirs = logged.targets.get(region.index)

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from itertools import compress, count
 
 from rematviz_engine.analysis.program import Program
+from rematviz_engine.analysis.region_set import NO_REGIONS
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.warnings import BundleMiscount, Miscount, SeparatePeaks, StaleLiveIns
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.machine_function import Function, Reg, spelling
 from rematviz_engine.record.schema import BANK_OF_KEY, Figures
+from rematviz_engine.remat.events import SkipCause, Skipped
+from rematviz_engine.remat.objective import regions_over
+from rematviz_engine.remat.policies.policy import Bug, Policy
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.target.banks import Bank
@@ -31,20 +35,25 @@ def unknown_opcodes(function: Function, release: Release) -> list[str]:
 
 def about_the_input(given: StageInput) -> Iterator[Finding]:
     function = given.program.function
-    release = given.subtarget.release
     if given.settings.retargeted:
         yield warnings.Retargeted(given.settings.retargeted)
     if given.settings.unknown_features:
         yield warnings.UnknownFeatures(given.settings.unknown_features)
     if given.settings.unused_run_lines:
         yield warnings.UnusedRunLines(given.settings.unused_run_lines)
-    if unknown := unknown_opcodes(function, release):
-        affected = sum(rows for shape, rows in function.shapes.items() if shape.opcode in unknown)
-        yield warnings.UnknownOpcodes(release.major, unknown, affected)
+    yield from about_opcodes(given)
     if "PHI" in opcodes_used(function):
         yield warnings.SsaForm(given.subtarget.processor.name)
     if undefined := _read_but_never_defined(given.program):
         yield warnings.UndefinedRegisters(undefined)
+
+
+def about_opcodes(given: StageInput) -> Iterator[Finding]:
+    function = given.program.function
+    release = given.subtarget.release
+    if unknown := unknown_opcodes(function, release):
+        affected = sum(rows for shape, rows in function.shapes.items() if shape.opcode in unknown)
+        yield warnings.UnknownOpcodes(release.major, unknown, affected)
 
 
 def _read_but_never_defined(program: Program) -> list[str]:
@@ -91,6 +100,24 @@ def _describe_miscount(stage: StageResult, cause: type[Miscount], regions: list[
         live=live[bank],
         stale_registers=[spelling(program.registers.names[reg]) for reg in stale],
     )
+
+
+def about_overlooked_regions(stage: StageResult, policy: Policy) -> Iterator[Finding]:
+    """Those that the policy's LLVM should take as targets, and does not."""
+    program = stage.given.program
+    objective = stage.objective
+    if isinstance(stage.events[0], Skipped) and stage.events[0].cause is not SkipCause.NO_MARKED_REGION:
+        return
+    if policy.copies(Bug.POOLS_VECTOR_BANKS):
+        budget = stage.given.limits.spill_budget
+        over = [region for region in program.regions.by_index if budget.vector_excess(program.pressure(region))]
+        seen = NO_REGIONS if objective.goal else objective.target_regions
+        if unseen := [region.index for region in over if not region.bit & seen]:
+            yield warnings.SpillingNotSeen(unseen, budget.vgpr)
+    elif policy.copies(Bug.LOSES_MARKS) and objective.goal:
+        overlooked = regions_over(objective.budget, stage.belief.pressures) & ~objective.target_regions
+        if regions := program.regions.members(overlooked):
+            yield warnings.UnmarkedRegions(sorted(region.index for region in regions))
 
 
 def about_recorded_occupancy(stage: StageResult) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """The fullest instruction after the stage, and the registers that add up to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rematviz_engine.analysis.program import Program
@@ -13,7 +13,6 @@ from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Limiter
 from rematviz_engine.record.source_map import Holding, LoopExtent, by_source, line_json, loop_at
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import NO_LANES, LaneMask
 
 _NEAREST_LOCATION = 40  # rows
 
@@ -61,18 +60,7 @@ def holdings_at(program: Program, position: Position, bank: Bank, loop: LoopExte
     def crosses_loop(reg: Reg) -> bool:
         return loop is not None and loop.is_crossed(program.ranges[reg], map(position_of, program.defs[reg]))
 
-    return [Holding(reg, lanes, crosses_loop(reg)) for reg, lanes in _counted_at(program, position, bank) if lanes]
-
-
-def _counted_at(program: Program, position: Position, bank: Bank) -> Iterator[tuple[Reg, LaneMask]]:
-    row = program.at(position)
-    classes = program.registers.classes
-    spanning = (reg for reg, live in enumerate(program.ranges) if live and live[0][0] < position <= live[-1][1])
-    defined = (row.regs[slot] for slot in row.shape.defs) if row else ()
-    for reg in map(Reg, sorted({*spanning, *defined})):
-        if classes[reg].bank is bank:
-            written = row.def_lanes(reg) & classes[reg].lanes if row and reg in row.regs else NO_LANES
-            yield reg, program.lanes_before(reg, position) | written
+    return [Holding(reg, lanes, crosses_loop(reg)) for reg, lanes in program.counted_at(position, bank).items()]
 
 
 def peak_json(peak: Peak, sources: Sources) -> schema.Peak:

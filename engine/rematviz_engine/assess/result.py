@@ -136,6 +136,8 @@ def _about_the_run(policy: Policy, decision: Decision) -> Iterator[Finding]:
     yield from caveats.about_the_input(stage.given)
     if policy.models_llvm:
         yield from caveats.about_llvms_counts(stage)
+    if decision.decider is Decider.POLICY:
+        yield from caveats.about_overlooked_regions(stage, policy)
     if decision.decider is not Decider.DIFFERENCE:  # There the later version says what was recorded.
         yield from caveats.about_recorded_occupancy(stage)
 

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from math import inf, nextafter
 
 from msgspec import structs
 
-from rematviz_engine.analysis.live_range import pressure_spans
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.charging import Charger
 from rematviz_engine.assess.loops import find_loops
@@ -116,8 +116,8 @@ def _stack(program: Program, source_map: SourceMap, bank: Bank) -> StackedPressu
     code = [
         row for row in program.between(-1, len(program.function.rows)) if row.shape.opcode and not row.shape.is_debug
     ]
-    positions = [row.position for row in code]
     regs = [Reg(reg) for reg, each in enumerate(program.registers.classes) if each.bank is bank and program.defs[reg]]
+    positions = _on_the_fuller_side(program, regs, [row.position for row in code])
     totals = _counts_at(program, regs, positions)
     count = min(_SAMPLES, len(positions))
     stretches = (range(at * len(positions) // count, (at + 1) * len(positions) // count) for at in range(count))
@@ -133,16 +133,23 @@ def _stack(program: Program, source_map: SourceMap, bank: Bank) -> StackedPressu
     sizes = Counter({line: 2 * values[highest] + max(values) for line, values in counts.items()})
     bands = [Band(line, counts[line]) for line, size in sizes.most_common(_BANDS) if size]
     rest = [totals[fullest[at]] - sum(band.counts[at] for band in bands) for at in range(count)]
-    return StackedPressure(bank, rows, [*bands, Band(None, rest)])
+    return StackedPressure(bank, [code[at].position for at in fullest], [*bands, Band(None, rest)])
+
+
+def _on_the_fuller_side(program: Program, regs: Sequence[Reg], rows: list[Position]) -> list[Position]:
+    """Each row's position, or the gap above it where more goes in than comes out."""
+    if not program.reuses_inputs:
+        return rows
+    gaps = [nextafter(row, -inf) for row in rows]
+    sides = zip(_counts_at(program, regs, rows), rows, _counts_at(program, regs, gaps), gaps, strict=True)
+    return [gap if going_in > coming_out else row for coming_out, row, going_in, gap in sides]
 
 
 def _counts_at(program: Program, regs: Sequence[Reg], positions: Sequence[Position]) -> list[int]:
     """What some registers add to the pressure at each of the sorted positions."""
     steps = [0] * (len(positions) + 1)
     for reg in regs:
-        full = program.registers.classes[reg].lanes
-        defs = [(row.position, row.def_lanes(reg) & full) for row in program.defs[reg]]
-        for start, end, count in pressure_spans(program.ranges[reg], defs):
+        for start, end, count in program.spans(reg):
             first = bisect_left(positions, start) if start == end else bisect_right(positions, start)
             steps[first] += count
             steps[bisect_right(positions, end)] -= count

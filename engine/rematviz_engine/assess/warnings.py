@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from rematviz_engine.findings import Finding
@@ -11,7 +12,8 @@ from rematviz_engine.setup.function_settings import Retargeting
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Budget, Pressure
 from rematviz_engine.toolchain.finishing import Unbuilt
-from rematviz_engine.toolchain.log import LogGap, LoggedBudget
+from rematviz_engine.toolchain.log import LogGap
+from rematviz_engine.toolchain.log_decisions import LoggedBudget
 from rematviz_engine.toolchain.scheduling import FailedRun
 
 
@@ -94,6 +96,19 @@ class SeparatePeaks(Miscount):
 
 class BundleMiscount(Miscount):
     code = "bundle-miscount"
+
+
+@dataclass(frozen=True)
+class UnmarkedRegions(Finding):
+    code = "unmarked-regions"
+    regions: Sequence[int]
+
+
+@dataclass(frozen=True)
+class SpillingNotSeen(Finding):
+    code = "pooled-banks"
+    regions: Sequence[int]
+    allowed: int
 
 
 @dataclass(frozen=True)
@@ -206,7 +221,11 @@ class OtherCount(NamedTuple):
     ours: Pressure
 
 
-LogDifference = OtherBudget | OtherObjective | OtherOutcome | OtherCount
+class MovesOnlyInLog(NamedTuple):
+    pass
+
+
+LogDifference = MovesOnlyInLog | OtherBudget | OtherObjective | OtherOutcome | OtherCount
 
 
 @dataclass(frozen=True)
@@ -219,6 +238,21 @@ class LogDisagrees(Finding):
 class LogIncomplete(Finding):
     code = "log-incomplete"
     gap: LogGap
+
+
+class LogLack(Enum):
+    DECISIONS = auto()
+    MOVES = auto()
+    END = auto()
+    OUTCOME = auto()
+
+
+@dataclass(frozen=True)
+class LogNotFollowed(Finding):
+    """It gives the order, but not all that the stage did."""
+
+    code = "log-incomplete"
+    lack: LogLack
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ FINDING_CODES = {
         "stale-live-ins": "LLVM counts registers that are no longer live.",
         "separate-peaks": "LLVM adds the peak of VGPR classes to that of av_* classes.",
         "bundle-miscount": "LLVM's count misses operands inside a bundle.",
+        "unmarked-regions": "LLVM 20 has lost its record of some regions at the lowest occupancy, and overlooks them.",
+        "pooled-banks": "LLVM 21 does not count a region as spilling until it is at twice the limit.",
         "occupancy-not-reached": "LLVM records an occupancy that the code does not reach.",
         "physical-registers": "Physical registers are live at the peak or cost waves, and are not in the pressure.",
         "callees-not-counted": "The function has calls, and no compiler has added its callees' registers.",
@@ -43,7 +45,7 @@ FINDING_CODES = {
         "compiler-records-other": "The compiler's rescheduling led it to record another occupancy.",
         "reschedule-worse": "The compiler kept a reschedule that costs waves or spills more.",
         "log-disagrees": "The log's targets, counts or outcome are not the policy's.",
-        "log-incomplete": "The order at the stage's entry could not be rebuilt from the log.",
+        "log-incomplete": "The log does not give the order at the stage's entry, or not all that the stage did.",
         "unmatched-instructions": "Some instructions of a before and an after have no match, and are not checked.",
     },
 }

@@ -57,6 +57,8 @@ def motive_sentence(motive: Motive) -> str:
             return _deciding_component(motive.score, motive.runner_up)
         case motives.NextInRegionOrder():
             return "It is the next def, in region order, that helps a region over the goal."
+        case motives.NextByNumber():
+            return say("It is the next candidate, by number, that is live into {region}.", region=region(motive.region))
         case motives.InBestPlan():
             return "It belongs to the cheapest set of moves found that gets this far."
         case motives.Forced():

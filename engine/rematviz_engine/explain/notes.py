@@ -54,7 +54,8 @@ def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
         return f" The same moves as {policy}." if compiler["moved"] else f" Neither does {policy} keep any."
     if summary["decided_by"] == "diff":
         return f" Whether {policy} would do so is unknown, as neither version has the order that the stage received."
-    return f" These are not the moves of {policy}."
+    matching = summary.get("matching_policy")
+    return f" These are not the moves of {policy}{f', but those of {matching}' if matching else ''}."
 
 
 def is_known_to_differ(summary: FunctionSummary) -> bool:

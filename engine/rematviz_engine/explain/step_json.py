@@ -65,7 +65,7 @@ def _detail(summary: FunctionSummary, event: Event) -> StepDetail:
             return {**_regions(event.still_over), "to_go": event.to_go}
         case events.PlanDropped():
             return {**_regions(event.still_over), "candidates": event.planned_moves, "to_go": event.to_go}
-        case events.NoPlanGains():
+        case events.NoPlanGains() | events.SgprsHoldRegion():
             return {"to_go": event.to_go}
         case events.Kept():
             return {"achieved": event.achieved, "note": KEEP_CAVEATS.get(event.ground, "")}

@@ -28,6 +28,7 @@ _SKIP_CAUSES = {
     SkipCause.OTHER_STRATEGY: "the function asks for the {} scheduling strategy",
     SkipCause.OTHER_SCHEDULER: "of the flag {}",
     SkipCause.ONE_REGION: "the function has only one region",
+    SkipCause.NO_MARKED_REGION: "LLVM has no region on file whose registers set the occupancy",
     SkipCause.ALREADY_SCHEDULED: "the input is already scheduled",
 }
 KEEP_CAVEATS = {
@@ -54,7 +55,7 @@ def step_message(figures: Figures, event: Event) -> str:
             return _stale(event)
         case events.Recounted():
             return _recount(event)
-        case events.NoCandidateHelps() | events.PlanDropped() | events.NoPlanGains():
+        case events.NoCandidateHelps() | events.PlanDropped() | events.SgprsHoldRegion() | events.NoPlanGains():
             return _give_up(event)
         case events.Kept():
             return _keep(figures, event)
@@ -129,6 +130,8 @@ def _correction(change: RegionChange) -> Text:
 
 def _give_up(event: events.GaveUp) -> Text:
     worst = region(event.region)
+    if isinstance(event, events.SgprsHoldRegion):
+        return say("Its SGPRs alone hold {worst} at this occupancy, and only VGPRs can be moved.", worst=worst)
     if isinstance(event, events.PlanDropped) and event.planned_moves:
         return say(
             "The plan of {moves} is dropped: {worst} would still be {to_go} over the goal. Nothing is moved.",

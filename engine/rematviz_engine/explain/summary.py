@@ -62,6 +62,10 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
         "causes": describe_causes(result),
         "phases": describe_phases(result),
         "source_files": list(result.sources.map.files),
+        "policy_note": "",
+        "matching_policy": None,
+        "versions": None,
+        "reuses_inputs": result.policy.release.reuses_inputs,
     }
 
 
@@ -184,4 +188,8 @@ def _unanalysed(
         "causes": [],
         "phases": [],
         "source_files": [],
+        "policy_note": "",
+        "matching_policy": None,
+        "versions": None,
+        "reuses_inputs": policy.release.reuses_inputs,
     }

@@ -138,6 +138,8 @@ def _why_not(result: FunctionResult) -> str:
     match result.decision.shown.events[-1]:
         case events.NoPlanGains():
             return "no set of safe moves was found that gains anything"
+        case events.SgprsHoldRegion():
+            return "this stage gives up where SGPRs hold a region"
         case events.PlanDropped(planned_moves=planned) if planned:
             return f"the plan of {plural(planned, 'move')} falls short and is dropped"
     return "no candidate helps"

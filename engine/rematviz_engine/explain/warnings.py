@@ -3,7 +3,7 @@
 from typing import assert_never
 
 from rematviz_engine.assess import warnings
-from rematviz_engine.assess.warnings import LogDifference, Miscount
+from rematviz_engine.assess.warnings import LogDifference, LogLack, Miscount
 from rematviz_engine.errors import suggest
 from rematviz_engine.explain.phrases import (
     UNIT_BANKS,
@@ -44,6 +44,19 @@ _FAILURES = {
 _LOG_GAPS = {
     LogGap.ENDS_EARLY: "the log ends before the rematerialization stage",
     LogGap.SCHEDULES_DIFFER: "its schedules do not match the function that it prints",
+}
+_BOTH_TYPES = "-debug-only=machine-scheduler,gcn-rematerialization-strategy"
+_LOG_LACKS = {
+    LogLack.DECISIONS: (
+        "The log gives the order, but none of the stage's decisions in a form that rematviz can follow. "
+        "So these moves are the policy's, and the compiler may have made others."
+    ),
+    LogLack.MOVES: f"The log names no move, so these are the policy's. For the compiler's, use {_BOTH_TYPES}.",
+    LogLack.END: "The log ends among the stage's moves, so these are the policy's.",
+    LogLack.OUTCOME: (
+        "The log names the moves, but neither their objective nor whether they were rolled back. "
+        f"Those two are worked out here. For the compiler's own, use {_BOTH_TYPES}."
+    ),
 }
 
 
@@ -116,6 +129,21 @@ def _about_the_counts(warning: Finding) -> str:
     match warning:
         case Miscount():
             return _miscount(warning)
+        case warnings.UnmarkedRegions():
+            return say(
+                "LLVM overlooks {regions}, which {are} at the lowest occupancy too: an earlier stage wipes its record "
+                "of such regions. No build prints that record, so it is worked out from the order of the code.",
+                regions=region_list(warning.regions),
+                are=agreeing(len(warning.regions), "is", "are"),
+            )
+        case warnings.SpillingNotSeen():
+            return say(
+                "LLVM does not see that {regions} {are} over the {allowed} vector registers that the function may use: "
+                "it pools VGPRs and AGPRs against twice that, even on a processor without AGPRs.",
+                regions=region_list(warning.regions),
+                are=agreeing(len(warning.regions), "is", "are"),
+                allowed=warning.allowed,
+            )
         case warnings.OccupancyNotReached():
             return f"LLVM records {waves_phrase(warning.recorded)}, but the code reaches only {warning.reached}."
         case warnings.PhysicalRegistersAtPeak():
@@ -221,6 +249,8 @@ def _about_a_replay(warning: Finding) -> str:
     match warning:
         case warnings.LogIncomplete():
             return f"The order before scheduling is used, and the policy decides, because {_LOG_GAPS[warning.gap]}."
+        case warnings.LogNotFollowed():
+            return _LOG_LACKS[warning.lack]
         case warnings.LogDisagrees():
             shown = map(_log_difference, warning.differences[:_LOG_DIFFERENCES_SHOWN])
             return say("The log differs from this analysis: {differences}.", differences=join(shown, "; "))
@@ -235,6 +265,8 @@ def _about_a_replay(warning: Finding) -> str:
 
 def _log_difference(difference: LogDifference) -> str:
     match difference:
+        case warnings.MovesOnlyInLog():
+            return "it tells of moves, and the policy makes none"
         case warnings.OtherBudget(logged=logged, ours=ours):
             return (
                 f"its target is {logged.sgpr} SGPRs and {logged.arch_vgpr} VGPRs, ours {ours.sgpr} and {ours.vgpr} "

@@ -21,6 +21,7 @@ from rematviz_engine.record.pressure_changes import BankSpan
 from rematviz_engine.record.profile import bucket_maxima
 from rematviz_engine.record.schema import (
     BANK_KEYS,
+    BANK_OF_KEY,
     BankKey,
     BlockInfo,
     Built,
@@ -38,6 +39,7 @@ from rematviz_engine.record.schema import (
     RegionInfo,
     Source,
     StepInfo,
+    Versions,
     counts,
     pressure_of,
 )

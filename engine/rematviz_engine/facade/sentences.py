@@ -41,3 +41,4 @@ from rematviz_engine.explain.setting_sources import ASSUMED, IGNORED
 from rematviz_engine.explain.step_json import describe_step
 from rematviz_engine.explain.steps import step_message
 from rematviz_engine.explain.text import references_of
+from rematviz_engine.explain.versions import NO_VERSIONS

@@ -12,6 +12,7 @@ class Moment(Enum):
     NEAR = auto()
     AT_SCHEDULER = auto()
     LOG = auto()
+    STAGE_ENTRY = auto()  # LLVM 24 at 1cc81891 prints the function there.
     JUST_PAST = auto()
     PAST = auto()
 

@@ -15,9 +15,11 @@ from rematviz_engine.mir.pasted import FIRST_LABEL
 from rematviz_engine.mir.source import FunctionSource
 
 LOG_START = "Before MISched:"
+STRATEGY_START = "Rematerializing across regions to reduce RP below target in function "
 DUMP_START = "# Machine code for function "
 DUMP_END = "# End machine code for function "
 
+_STRATEGY_HEADER = re.compile(r"\s*$|Target regions:| +\[\d+\] Actual/Target|\d+ rematerialization candidates")
 _SLOT_INDEX = re.compile(r"\d+B(?= )")
 _REGISTER_WITH_CLASS = re.compile(r"%(\d{1,9})(?:\.\w+)?:(\w+)")
 _FRAME_OBJECT = re.compile(
@@ -60,8 +62,17 @@ def read_dumps(text: str) -> list[FunctionSource]:
 def _find_dump(lines: list[str], span: range) -> _Dump:
     banner = lines[span.start - 1] if span.start else ""
     name, _, properties = lines[span.start].removeprefix(DUMP_START).rpartition(":")
+    if _start_of_strategy(lines, span.start) is not None:
+        return _Dump(STRATEGY_START, Moment.STAGE_ENTRY, False, name or "function", span)
     moment = Moment.LOG if banner.startswith(LOG_START) else moment_of(banner)
     return _Dump(banner, moment, "IsSSA" in properties, name or "function", span)
+
+
+def _start_of_strategy(lines: list[str], dump_start: int) -> int | None:
+    """The line that opens the stage's log, where only its target regions stand between that and a dump."""
+    above = (at for at in reversed(range(dump_start)) if not _STRATEGY_HEADER.match(lines[at]))
+    first = next(above, None)
+    return first if first is not None and STRATEGY_START in lines[first] else None
 
 
 def _code_of(dump: _Dump, lines: list[str]) -> range:
@@ -73,6 +84,8 @@ def _code_of(dump: _Dump, lines: list[str]) -> range:
 def _starts_another_build(dump: _Dump, build: list[_Dump]) -> bool:
     """A compile never returns to SSA, and schedules a function once."""
     seen = {each.moment for each in build}
+    if dump.moment is Moment.STAGE_ENTRY:
+        return not seen.isdisjoint((Moment.STAGE_ENTRY, Moment.JUST_PAST))
     if dump.is_ssa:
         return not build[-1].is_ssa or (dump.moment is not Moment.UNKNOWN and dump.banner == build[0].banner)
     if dump.moment is Moment.AT_SCHEDULER:
@@ -86,7 +99,14 @@ def _before_scheduler(build: list[_Dump], lines: list[str]) -> FunctionSource:
     """The dump that its banner puts nearest above the scheduler, with the one just past it as its later version."""
     moments = [dump.moment for dump in build]
     if Moment.LOG in moments:
-        return _read_dump(build[moments.index(Moment.LOG)], lines)
+        logged = build[moments.index(Moment.LOG)]
+        last = build[moments.index(Moment.STAGE_ENTRY)] if Moment.STAGE_ENTRY in moments else logged
+        return _read_dump(logged._replace(lines=range(logged.lines.start, last.lines.stop)), lines)
+    if Moment.STAGE_ENTRY in moments:
+        entry = build[moments.index(Moment.STAGE_ENTRY)]
+        source = _read_dump(entry, lines)
+        source.log = lines[_start_of_strategy(lines, entry.lines.start) : entry.lines.stop]
+        return source
     if Moment.JUST_PAST in moments[1:] and moments[0] is not Moment.JUST_PAST:
         after = moments.index(Moment.JUST_PAST)
     elif set(moments) == {Moment.UNKNOWN}:

@@ -6,7 +6,7 @@ Lines keep their numbers throughout, so an error points into the upload.
 import re
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.dumps import DUMP_END, DUMP_START, LOG_START, read_dumps, wrap_body
+from rematviz_engine.mir.dumps import DUMP_END, DUMP_START, LOG_START, STRATEGY_START, read_dumps, wrap_body
 from rematviz_engine.mir.envelope import BODY_KEY, split_documents
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
 from rematviz_engine.mir.pasted import (
@@ -28,6 +28,7 @@ __all__ = [
     "DUMP_START",
     "LOG_START",
     "MAX_LINE_LENGTH",
+    "STRATEGY_START",
     "find_run_lines",
     "is_llvm_ir",
     "read_module",
@@ -124,7 +125,7 @@ def _read_bare_body(text: str, start: int) -> Module:
 def _explain_missing_function(text: str) -> InputError:
     if not text.strip():
         return InputError("The input is empty. Paste MIR or choose a file.", "empty")
-    if "[PreRARemat]" in text or "MI Scheduling" in text:
+    if "[PreRARemat]" in text or STRATEGY_START in text or "MI Scheduling" in text:
         return InputError(
             "This log holds no function. Upload the whole -debug-only=machine-scheduler log, "
             f"from `{LOG_START}` on, or the MIR itself.",

@@ -94,6 +94,7 @@ class Shape:
         self.slots = [operand for operand in operands if not operand.physical]
         self.physical = [operand for operand in operands if operand.physical]
         self.writes_exec = any(map(_writes_exec, self.physical))
+        self.has_early_clobber = any("early-clobber" in operand.flags for operand in self.slots)
         self.is_boundary: bool = self._is_boundary(is_full_barrier)
 
         # What the parser checks.

@@ -6,80 +6,80 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.agreement import about_log
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
+from rematviz_engine.assess.warnings import LogLack
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.policy_note import policy_note
 from rematviz_engine.explain.summary import Identity
+from rematviz_engine.explain.versions import describe_versions
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.source import FunctionSource
 from rematviz_engine.pipeline.compiling import CompilersWork
+from rematviz_engine.pipeline.ordering import settle_order
 from rematviz_engine.pipeline.records import analysed_record, with_listings
 from rematviz_engine.pipeline.task import Task
+from rematviz_engine.pipeline.versions import OtherVersions
 from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.remat.events import SkipCause, Skipped
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.replay_difference import replay_difference
 from rematviz_engine.remat.policies.replay_log import replay_log
 from rematviz_engine.remat.result import StageResult
-from rematviz_engine.toolchain.compiler import llvm_major
-from rematviz_engine.toolchain.log import LogGap, LoggedStage, order_at_entry, read_decisions
+from rematviz_engine.toolchain.log_decisions import LoggedStage, read_decisions
 from rematviz_engine.toolchain.matching import Difference
 from rematviz_engine.toolchain.outcome import CompilerOutcome, moved_registers, recorded_occupancy, region_pressures
-from rematviz_engine.toolchain.scheduling import Attempt, CompilerRun, FailedRun
+from rematviz_engine.toolchain.scheduling import CompilerRun
 
 
-def analyze_function(identity: Identity, task: Task, work: CompilersWork, origin: Origin) -> FunctionRecord:
+def analyze_function(
+    identity: Identity, task: Task, work: CompilersWork, origin: Origin, *, compares: bool
+) -> FunctionRecord:
+    """With `compares`, each of LLVM's versions runs on it too."""
     attempt = work.attempt
     run = attempt if isinstance(attempt, CompilerRun) else None
-    output = Program(run.output, splits_webs=False) if run else None
+    output = task.uploaded.program.other_version(run.output) if run else None
     logged = read_decisions(task.source.log) if task.source.log else None
     difference = _difference(task.uploaded.program, task.later_version) if task.later_version else None
-    order = _settle_order(task, attempt, logged)
+    order = settle_order(task, attempt, logged)
     order = replace(order, warnings=[*task.warnings, *order.warnings])
     decision = _decide(task, order, logged, difference)
     outcome = _outcome_of_run(run, output, decision) if run and output else _outcome_of_replay(decision, difference)
     result = assess(task.policy, order, decision, outcome, work.build, origin)
-    return with_listings(analysed_record(identity, task.source, result, origin.debug), result, origin, work, output)
-
-
-def _settle_order(task: Task, attempt: Attempt | None, logged: LoggedStage | None) -> Order:
-    if task.source.log:
-        return _order_of_log(task, task.source.log, logged)
-    if isinstance(attempt, CompilerRun):
-        return _order_of_compiler(task, attempt)
-    if isinstance(attempt, FailedRun):
-        return Order(OrderSource.UPLOAD, task.uploaded, [warnings.CompilerFailed(attempt)])
-    return Order(OrderSource.UPLOAD, task.uploaded, is_final=task.is_past_the_stage)
-
-
-def _order_of_log(task: Task, log: list[str], logged: LoggedStage | None) -> Order:
-    entry = order_at_entry(task.uploaded.program, log)
-    if isinstance(entry, LogGap):
-        return Order(OrderSource.UPLOAD, task.uploaded, [warnings.LogIncomplete(entry)])
-    occupancy = logged.start_waves if logged else None
-    given = replace(task.uploaded, program=Program(entry, splits_webs=False), occupancy=occupancy)
-    return Order(OrderSource.LOG, given)
-
-
-def _order_of_compiler(task: Task, run: CompilerRun) -> Order:
-    # Another release rates SGPRs and LDS differently, so its occupancy is not this policy's.
-    is_same_release = llvm_major(run.compiler.version) == task.policy.release.major
-    occupancy = run.occupancy if is_same_release else None
-    given = replace(task.uploaded, program=Program(run.entry, splits_webs=False), occupancy=occupancy)
-    return Order(OrderSource.COMPILER, given, [warnings.IrReplaced()] if run.lost_ir else [])
+    record = analysed_record(identity, task.source, result, origin.debug)
+    record.summary["policy_note"] = policy_note(task.choice)
+    if not (difference or task.is_past_the_stage):  # Neither shows the order that the stage received.
+        others = OtherVersions(task, order, attempt)
+        record.summary["matching_policy"] = others.find_match(result.agreement)
+        record.summary["versions"] = describe_versions(others.compare()) if compares else None
+    return with_listings(record, result, origin, work, output)
 
 
 def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Difference | None) -> Decision:
     policy = task.policy
     is_asked_to_differ = order.given.what_if.is_asked or not policy.models_llvm
-    if logged and order.source is OrderSource.LOG and not is_asked_to_differ:
-        own = policy.run(order.given)
-        replayed = replay_log(logged, policy, own)
-        return Decision(Decider.LOG, replayed, own, list(about_log(logged, replayed, own)))
+    if order.source is OrderSource.LOG and not is_asked_to_differ:
+        return _follow_log(logged, policy, policy.run(order.given))
     own = _run_policy(policy, order, task.is_past_the_stage)
     if difference:
         replayed = replay_difference(difference, policy, own)
         return Decision(Decider.DIFFERENCE, replayed, own, _about_unmatched(difference))
     return Decision(Decider.POLICY, own, own)
+
+
+def _follow_log(logged: LoggedStage | None, policy: Policy, own: StageResult) -> Decision:
+    """Where the log does not have the moves, the policy decides, and a warning says so."""
+    if logged is None:  # 1cc81891 prints nothing where it has nothing to do.
+        doubts = [warnings.LogNotFollowed(LogLack.DECISIONS)] if own.objective.target_regions else []
+        return Decision(Decider.POLICY, own, own, doubts)
+    if logged.is_cut_short:
+        return Decision(Decider.POLICY, own, own, [warnings.LogNotFollowed(LogLack.END)])
+    if logged.lacks_moves:
+        return Decision(
+            Decider.POLICY, own, own, [warnings.LogNotFollowed(LogLack.MOVES), *about_log(logged, own, own)]
+        )
+    replayed = replay_log(logged, policy, own)
+    doubts = [warnings.LogNotFollowed(LogLack.OUTCOME)] if logged.moves and not logged.objective else []
+    return Decision(Decider.LOG, replayed, own, [*doubts, *about_log(logged, replayed, own)])
 
 
 def _run_policy(policy: Policy, order: Order, is_already_scheduled: bool) -> StageResult:
@@ -115,7 +115,7 @@ def _outcome_of_replay(decision: Decision, difference: Difference | None) -> Com
 def _difference(earlier: Program, later: FunctionSource) -> Difference:
     has_webs = any("~" in name for name in earlier.registers.names)  # Then both must be split alike.
     try:
-        program = Program(parse_function(later, check_indices=False), splits_webs=has_webs)
+        program = earlier.other_version(parse_function(later, check_indices=False), splits_webs=has_webs)
     except InputError as error:
         raise InputError(f"In the later version, {error}", error.code) from None
     return Difference(earlier, program)

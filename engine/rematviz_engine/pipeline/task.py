@@ -9,12 +9,13 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.mir.source import FunctionSource, Module
+from rematviz_engine.policy_choice import Choice
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.stage_input import StageInput, WhatIf
 from rematviz_engine.setup.function_settings import SettingName, Settings, Source, Sourced
 from rematviz_engine.setup.options import Options, register_names
 from rematviz_engine.setup.resolver import resolve_settings
-from rematviz_engine.toolchain.log import explains_budget
+from rematviz_engine.toolchain.log_decisions import explains_budget
 
 _HSA_TRIPLE = "amdgcn-amd-amdhsa"
 
@@ -24,8 +25,23 @@ class Task:
     source: FunctionSource
     uploaded: StageInput  # in the order of the upload
     options: Options
-    policy: Policy
+    choice: Choice
     warnings: Sequence[Finding]  # about how it was read
+    module: Module
+
+    @property
+    def policy(self) -> Policy:
+        return self.choice.policy
+
+    def under(self, choice: Choice) -> "Task":
+        """The same function, with the limits and the count of another LLVM."""
+        release = choice.policy.release
+        if release == self.policy.release:
+            return replace(self, choice=choice)
+        program = self.uploaded.program.counted_as(release)
+        settings = _settings(self.module, self.source, program.function, self.options, choice.policy)
+        uploaded = replace(self.uploaded, program=program, uploaded=program, settings=settings)
+        return replace(self, uploaded=uploaded, choice=choice)
 
     @property
     def later_version(self) -> FunctionSource | None:
@@ -50,10 +66,11 @@ class Task:
 
 
 def prepare_task(
-    module: Module, key: str, source: FunctionSource, function: Function, options: Options, policy: Policy
+    module: Module, key: str, source: FunctionSource, function: Function, options: Options, choice: Choice
 ) -> Task:
+    policy = choice.policy
     settings = _settings(module, source, function, options, policy)
-    program = Program(function)
+    program = Program(function, release=policy.release)
     processor = settings.subtarget.processor
     if options.goal and options.goal > processor.max_waves:
         raise InputError(f"{processor.name} runs at most {processor.max_waves} waves/EU.", "invalid-option")
@@ -62,8 +79,9 @@ def prepare_task(
         source,
         StageInput(program, program, settings, what_if=what_if),
         options,
-        policy,
+        choice,
         list(_about_reading(module, source)),
+        module,
     )
 
 

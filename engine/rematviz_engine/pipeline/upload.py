@@ -1,9 +1,10 @@
 """Analyse every function of an upload. One that cannot be read does not hide the others."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 
 from rematviz_engine.assess.result import Origin
 from rematviz_engine.assess.sources import ReadFile
@@ -12,7 +13,7 @@ from rematviz_engine.explain.summary import Identity
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.forms import is_llvm_ir
-from rematviz_engine.mir.source import Module, in_compiled_mir
+from rematviz_engine.mir.source import FunctionSource, Module, in_compiled_mir
 from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
 from rematviz_engine.pipeline.function import analyze_function
 from rematviz_engine.pipeline.reading import (
@@ -25,24 +26,29 @@ from rematviz_engine.pipeline.reading import (
 from rematviz_engine.pipeline.records import allocated_record, failed_record
 from rematviz_engine.pipeline.result import Analysis
 from rematviz_engine.pipeline.task import Task, prepare_task
-from rematviz_engine.policy_table import POLICIES, resolve_policy
+from rematviz_engine.policy_choice import NO_GUESS, Choice, Guess, choose_policy, guess_from_compiler, guess_from_log
+from rematviz_engine.policy_table import POLICIES
 from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.setup.options import Options, check_options, register_names
 from rematviz_engine.setup.processor_choice import offered_targets
 from rematviz_engine.toolchain.compiler import Compiler, DirectBuild, best_fit_first
 from rematviz_engine.toolchain.from_ir import lower_ir
+from rematviz_engine.toolchain.log_decisions import read_decisions
+from rematviz_engine.toolchain.scheduling import CompilerRun
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
-MODEL_VERSION = 3
+MODEL_VERSION = 4
 
+_SMALL_FUNCTION = 300  # instructions
+_MOST_COMPARED_UNASKED = 5000  # in one upload
 _SMALLEST_FUNCTION = "bb.0:\n  %0:vgpr_32 = V_MOV_B32_e32 0, implicit $exec\n  S_ENDPGM 0"
 
 
 def check_choices(options: Options) -> Policy:
     """Refuse what is wrong whatever the input."""
     check_options(options)
-    return resolve_policy(options.policy, options.enable, options.disable)
+    return choose_policy(options).policy
 
 
 def warm_up() -> None:
@@ -55,10 +61,14 @@ def warm_up() -> None:
 class Provenance:
     """What came with the upload, from whatever made it."""
 
-    is_from_source: bool = False
+    clang: str | None = None  # the one that compiled it, if it was source
     build: DirectBuild | None = None
     dynamic_lds_bytes: int | None = None
     read_file: ReadFile | None = None
+
+    @property
+    def is_from_source(self) -> bool:
+        return self.clang is not None
 
 
 def analyze_upload(
@@ -68,11 +78,15 @@ def analyze_upload(
     after: str | None = None,
     compilers: Sequence[Compiler] = (),
     keeps_order: bool = False,
+    compares_small_functions: bool = False,
     provenance: Provenance | None = None,
     progress: Progress = lambda phase: None,
     max_instructions: int = MAX_INSTRUCTIONS,
 ) -> Analysis:
-    """Bytes are bitcode. With `keeps_order`, a compiler only turns IR into MIR."""
+    """Bytes are bitcode. With `keeps_order`, a compiler only turns IR into MIR.
+
+    `compares_small_functions` gives those their table of LLVM's versions, although `options` does not ask.
+    """
     policy = check_choices(options)
     provenance = provenance or Provenance()
     lowered = None
@@ -98,26 +112,33 @@ def analyze_upload(
         message = "There is nothing to replay: give a second file, or a dump with a before and an after."
         raise InputError(message, "invalid-option")
 
-    batch = _Batch(module, options, policy, progress, provenance.read_file or (lambda path: None))
-    tasks = batch.prepare()
-    work: dict[Task, CompilersWork] = {}
-    if not keeps_order:
-        ranked = best_fit_first(compilers, module.ir, policy.release)
-        ranked.sort(key=lambda compiler: not (lowered and compiler is lowered.compiler))
-        work = ask_compilers(tasks.values(), module, ranked, provenance.build or lowered, progress)
-    records = batch.finish(tasks, work)
+    ranked = [] if keeps_order else best_fit_first(compilers, module.ir, policy.release)
+    ranked.sort(key=lambda compiler: not (lowered and compiler is lowered.compiler))
+    maker = lowered.compiler.version if lowered else provenance.clang
+    batch = _Batch(module, options, progress, provenance.read_file or (lambda path: None))
+    tasks = batch.prepare(guess_from_compiler(maker) if maker else NO_GUESS)
+    work = {} if keeps_order else ask_compilers(tasks.values(), module, ranked, provenance.build or lowered, progress)
+    records = batch.finish(tasks, work, _to_compare(tasks.values(), options, compares_small_functions))
     return Analysis(records, module.preamble, "ir" if lowered else module.form, offered_targets(module))
+
+
+def _to_compare(tasks: Collection[Task], options: Options, takes_small_ones: bool) -> set[Task]:
+    """Those that get a table of LLVM's versions."""
+    if options.versions:
+        return set(tasks)
+    sizes = {task: task.uploaded.program.function.instruction_count for task in tasks if takes_small_ones}
+    small = [task for task, size in sizes.items() if size <= _SMALL_FUNCTION]
+    totals = accumulate(sizes[task] for task in small)
+    return {task for task, total in zip(small, totals, strict=True) if total <= _MOST_COMPARED_UNASKED}
 
 
 class _Batch:
     """All functions are parsed first, so that a compiler can take them in one run."""
 
-    def __init__(
-        self, module: Module, options: Options, policy: Policy, progress: Progress, read_file: ReadFile
-    ) -> None:
+    def __init__(self, module: Module, options: Options, progress: Progress, read_file: ReadFile) -> None:
         self._module = module
         self._options = options
-        self._policy = policy
+        self._choices: dict[Identity, Choice] = {}
         self._progress = progress
         self._origin = Origin(
             ir=module.ir, debug=DebugInfo(module.ir.text), read_file=cache(read_file), is_compiled=module.is_compiled
@@ -126,10 +147,12 @@ class _Batch:
         self._records: dict[Identity, FunctionRecord] = {}
         self._errors: dict[Identity, InputError] = {}
 
-    def prepare(self) -> dict[Identity, Task]:
+    def prepare(self, guess: Guess) -> dict[Identity, Task]:
+        """`guess` holds for a function until its log, or the compiler that schedules it, says more."""
         tasks = {}
         for number, (identity, source) in enumerate(self._sources.items(), 1):
             self._progress(f"parsing and liveness, function {number} of {len(self._sources)}")
+            choice = self._choices[identity] = choose_policy(self._options, _guess_of_log(source) or guess)
             with self._failing_alone(identity):
                 function = parse_function(source)
                 if self._options.replay and not (source.after or source.log):
@@ -137,21 +160,23 @@ class _Batch:
                         "The later version lacks this function, so nothing was checked.", "not-the-same-function"
                     )
                 if any(shape.mentions for shape in function.shapes):
-                    tasks[identity] = prepare_task(
-                        self._module, identity.key, source, function, self._options, self._policy
-                    )
+                    tasks[identity] = prepare_task(self._module, identity.key, source, function, self._options, choice)
                 else:
-                    self._records[identity] = allocated_record(identity, source, function, self._policy)
+                    self._records[identity] = allocated_record(identity, source, function, choice.policy)
         _check_hand_picked(self._options, tasks)
         return tasks
 
-    def finish(self, tasks: Mapping[Identity, Task], work: Mapping[Task, CompilersWork]) -> list[FunctionRecord]:
+    def finish(
+        self, tasks: Mapping[Identity, Task], work: Mapping[Task, CompilersWork], compared: Collection[Task]
+    ) -> list[FunctionRecord]:
         for number, identity in enumerate(self._sources, 1):
             if task := tasks.get(identity):
                 self._progress(f"rematerializing, function {number} of {len(self._sources)}")
                 with self._failing_alone(identity):
                     done = work.get(task, CompilersWork())
-                    self._records[identity] = analyze_function(identity, task, done, self._origin_of(task))
+                    self._records[identity] = analyze_function(
+                        identity, _as_scheduled(task, done), done, self._origin_of(task), compares=task in compared
+                    )
         if len(self._errors) == len(self._sources):
             raise self._errors[next(iter(self._sources))]
         return [self._records[identity] for identity in self._sources]
@@ -169,7 +194,21 @@ class _Batch:
             yield
         except InputError as error:
             self._errors[identity] = self._module.locate(error)
-            self._records[identity] = failed_record(identity, self._sources[identity], error, self._policy)
+            self._records[identity] = failed_record(
+                identity, self._sources[identity], error, self._choices[identity].policy
+            )
+
+
+def _guess_of_log(source: FunctionSource) -> Guess | None:
+    logged = read_decisions(source.log) if source.log else None
+    return guess_from_log(logged.dialect) if logged else None
+
+
+def _as_scheduled(task: Task, work: CompilersWork) -> Task:
+    """Which compiler can read a function is known only once they have been tried."""
+    if not isinstance(work.attempt, CompilerRun):
+        return task
+    return task.under(choose_policy(task.options, guess_from_compiler(work.attempt.compiler.version)))
 
 
 def _check_hand_picked(options: Options, tasks: Mapping[Identity, Task]) -> None:

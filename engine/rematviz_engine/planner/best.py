@@ -50,7 +50,7 @@ class BestPolicy(Policy):
                 DefsInSeveralRegions(),
                 LaterDefUndef(),
                 UserOutsideRegions(),
-                ReadBetweenDefs(),
+                ReadBetweenDefs(spares_single_defs=False),
                 NoUsers(),
                 ConvergentDef(),
             )

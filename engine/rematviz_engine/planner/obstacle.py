@@ -1,14 +1,12 @@
 """What stands in the way once the best plan is carried out."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container
 
-from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.remat.effects import bank_excess, fullest_bank
 from rematviz_engine.remat.result import Obstacle, StageResult
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import NO_LANES, count_dwords
+from rematviz_engine.target.lanes import count_dwords
 from rematviz_engine.target.pressure import Budget
 
 
@@ -23,10 +21,11 @@ def find_obstacle(result: StageResult, recomputable: Container[Reg]) -> Obstacle
     bank = fullest_bank(pressure, budget)
     could_go = 0
     others = Counter[str]()
-    for reg, count in _counted_at(program, program.peaks[bank].peak_position(region), bank):
+    for reg, lanes in program.counted_at(program.peaks[bank].peak_position(region), bank).items():
+        count = count_dwords(lanes)
         if result.origins.get(reg, reg) in recomputable:
             could_go += count
-        elif count:
+        else:
             others[program.defs[reg][-1].shape.opcode] += count
     return Obstacle(
         region=region.index,
@@ -45,13 +44,3 @@ def _next_budget(result: StageResult) -> Budget | None:
     if result.occupancy >= limits.wave_cap:
         return None
     return limits.subtarget.exact_budget_for_waves(result.occupancy + 1)
-
-
-def _counted_at(program: Program, position: Position, bank: Bank) -> Iterator[tuple[Reg, int]]:
-    """Each register of a bank, and what it adds to the pressure there."""
-    row = program.at(position)
-    for number, register_class in enumerate(program.registers.classes):
-        reg = Reg(number)
-        if program.defs[reg] and register_class.bank is bank:
-            defined = row.def_lanes(reg) & register_class.lanes if row else NO_LANES
-            yield reg, count_dwords(program.lanes_before(reg, position) | defined)

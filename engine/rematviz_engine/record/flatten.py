@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from operator import attrgetter
+from operator import add, attrgetter
 
 from msgspec import structs
 
@@ -53,7 +53,7 @@ def flatten(
         rows=_rows(original, debug),
         registers=registers,
         steps=stage.events,
-        edits=[_edit(made, debug) for made in stage.edits],
+        edits=[_edit(made, original, debug) for made in stage.edits],
         outline=outline,
         rejections=_rejection_groups(stage),
         aliases=[(Reg(reg), name) for reg, name in enumerate(index.names) if "~" in name],
@@ -63,10 +63,11 @@ def flatten(
 
 
 def _rows(program: Program, debug: DebugInfo) -> list[Row]:
-    pressures_at = zip(*(peaks.at for peaks in program.peaks), strict=True)
+    pressures_at = zip(*(map(add, peaks.before, peaks.defined) for peaks in program.peaks), strict=True)
+    reusing = {shape: program.reuses_inputs_at(shape) for shape in program.function.shapes}
     pressures_above = zip(*(peaks.before for peaks in program.peaks), strict=True)
     rows = [
-        Row(row.text, row.line, row.regs, row.shape.def_lanes, 0, at, above)
+        Row(row.text, row.line, row.regs, row.shape.def_lanes, 0, at, above, "", reusing[row.shape])
         for row, at, above in zip(program.function.rows, pressures_at, pressures_above, strict=False)
     ]
     return [_located(row, debug) for row in rows] if debug.files else rows
@@ -77,9 +78,10 @@ def _located(row: Row, debug: DebugInfo) -> Row:
     return structs.replace(row, source_file=location.file, source_line=location.line) if location else row
 
 
-def _edit(made: StepEdit, debug: DebugInfo) -> EditRecord:
+def _edit(made: StepEdit, program: Program, debug: DebugInfo) -> EditRecord:
     def as_row(row: Instruction) -> Row:
-        return _located(Row(row.text, row.line, row.regs, row.shape.def_lanes), debug)
+        reuses_inputs = program.reuses_inputs_at(row.shape)
+        return _located(Row(row.text, row.line, row.regs, row.shape.def_lanes, reuses_inputs=reuses_inputs), debug)
 
     return EditRecord(
         step=made.step,

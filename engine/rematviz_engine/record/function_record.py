@@ -31,9 +31,10 @@ class Row(_Packed, frozen=True):
     regs: Sequence[Reg]
     defs: Sequence[tuple[int, LaneMask]]  # each with its slot
     source_line: int = 0
-    at: Sequence[int] = ()  # the pressure at it, before the stage; a copy has none
+    at: Sequence[int] = ()  # the count coming out of it, before the stage; a copy has none
     above: Sequence[int] = ()  # and in the gap above it
     source_file: str = ""
+    reuses_inputs: bool = False  # If so, `at` can be less than `above`, and its pressure is the larger.
 
     @property
     def is_label(self) -> bool:

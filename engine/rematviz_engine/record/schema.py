@@ -266,6 +266,28 @@ class Phase(TypedDict):
     note: str
 
 
+class VersionRow(TypedDict):
+    """What one LLVM does. `changed_by` is empty unless its moves, waves or checks differ from the row before."""
+
+    policy: str
+    description: str
+    outcome: OutcomeKey
+    moved: list[str]
+    moves: str
+    occupancy: Occupancy
+    errors: list[str]
+    warnings: list[str]
+    changed_by: list[str]
+
+
+class Versions(TypedDict):
+    """Each LLVM as it was released, oldest first, all on the analysis's one instruction order."""
+
+    sentence: str
+    first_change: str | None
+    rows: list[VersionRow]
+
+
 class Figures(TypedDict):
     objective: Literal["raise-occupancy", "reduce-spilling", "none"]
     outcome: OutcomeKey
@@ -315,6 +337,10 @@ class FunctionSummary(Figures):
     causes: NotRequired[list[Cause]]
     phases: NotRequired[list[Phase]]
     source_files: NotRequired[list[str]]
+    policy_note: NotRequired[str]  # why `auto` stood for this policy
+    matching_policy: NotRequired[str | None]  # another, which makes the compiler's moves where this one does not
+    versions: NotRequired[Versions | None]
+    reuses_inputs: NotRequired[bool]  # An input that dies at an instruction is not counted beside its results.
 
 
 class Score(TypedDict):

@@ -7,16 +7,19 @@ the number of edits, and never the size of the function.
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
-from math import ceil, floor
+from functools import cached_property
+from math import ceil, floor, inf, nextafter
 from operator import add, itemgetter
 from typing import NamedTuple, TypeVar
 
-from rematviz_engine.analysis.live_range import LiveRange, lanes_before
+from rematviz_engine.analysis.counting import Counted, fuller
+from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.mir.printer import print_function
 from rematviz_engine.record.function_record import EditRecord, FunctionRecord, RegisterRecord, Row
 from rematviz_engine.record.pressure_changes import BankSpan, PressureChanges
 from rematviz_engine.remat.events import Event
+from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.lanes import NO_LANES, LaneMask
 from rematviz_engine.target.pressure import Pressure
 
@@ -120,6 +123,17 @@ class Timeline:
 
     def pressures(self, positions: Sequence[Position], state: int) -> list[Pressure]:
         """At sorted positions. Where the state has no row, it is the pressure in the gap."""
+        coming_out = self._counts(positions, state)
+        if not self._reuses_inputs:
+            return coming_out
+        going_in = self._counts([nextafter(position, -inf) for position in positions], state)
+        return [Pressure(*map(max, *pair)) for pair in zip(going_in, coming_out, strict=True)]
+
+    @cached_property
+    def _reuses_inputs(self) -> bool:
+        return self.record.summary.get("reuses_inputs", False)
+
+    def _counts(self, positions: Sequence[Position], state: int) -> list[Pressure]:
         changes = zip(*self._changes.at(positions, self._lengths[state].spans), strict=True)
         at_entry = map(self._pressure_at_entry, positions)
         return [Pressure(*map(add, base, change)) for base, change in zip(at_entry, changes, strict=True)]
@@ -160,8 +174,20 @@ class Timeline:
                 uses.add(position)
         return Mentions(sorted(defs), sorted(uses))
 
-    def counted_at(self, position: Position, state: int) -> dict[Reg, LaneMask]:
-        """The lanes that add up to the pressure at a row: those live before it, and those it defines."""
+    def counted_at(self, position: Position, state: int, bank: Bank) -> Counted:
+        """The lanes that add up to one bank's pressure at a row."""
+        banks = self.record.index[0].banks
+        going_in = {reg: lanes for reg, lanes in self._live_before(position, state).items() if banks[reg] == bank}
+        coming_out = dict(going_in)
+        row = self.row(position, state)
+        for reg in going_in.keys() & row.regs if row and row.reuses_inputs else ():
+            coming_out[reg] = lanes_after(self.live_range(reg, state), position)
+        for reg, defined in self.defined_at(position, state).items():
+            if banks[reg] == bank:
+                coming_out[reg] = coming_out.get(reg, NO_LANES) | defined
+        return fuller(going_in, coming_out)
+
+    def _live_before(self, position: Position, state: int) -> Counted:
         lanes = {
             Reg(reg): live
             for reg, segments in enumerate(self.record.index[0].segments)
@@ -171,9 +197,7 @@ class Timeline:
         }
         for reg in self._ranges:
             lanes[reg] = lanes_before(self.live_range(reg, state), position)
-        for reg, defined in self.defined_at(position, state).items():
-            lanes[reg] = lanes.get(reg, NO_LANES) | defined
-        return {reg: live for reg, live in lanes.items() if live}
+        return lanes
 
     def defined_at(self, position: Position, state: int) -> dict[Reg, LaneMask]:
         lanes: dict[Reg, LaneMask] = {}
@@ -185,7 +209,8 @@ class Timeline:
 
     def instruction_pressures(self) -> list[Pressure]:
         """Before the stage, at each instruction but the debug ones. A bundle counts as one."""
-        return [Pressure(*row.at) for row in self.record.rows if not row.is_label and not row.is_debug]
+        code = (row for row in self.record.rows if not row.is_label and not row.is_debug)
+        return [Pressure(*map(max, row.at, row.above)) for row in code]
 
     def mir(self, state: int) -> str:
         changes: dict[Position, str | None] = {}

@@ -63,6 +63,7 @@ class SkipCause(StrEnum):
     OTHER_SCHEDULER = "other-scheduler"
     ONE_REGION = "one-region"
     ALREADY_SCHEDULED = "already-scheduled"
+    NO_MARKED_REGION = "no-marked-region"
 
 
 class Skipped(_Event, frozen=True):
@@ -142,6 +143,10 @@ class PlanDropped(_GaveUp, frozen=True):
     planned_moves: int
 
 
+class SgprsHoldRegion(_GaveUp, frozen=True):
+    """For a stage that moves VGPRs only."""
+
+
 class NoPlanGains(_GaveUp, frozen=True):
     pass
 
@@ -171,7 +176,7 @@ class RolledBack(_Event, frozen=True):
     counted: Pressure | None = None  # LLVM's own count of that region, after the moves
 
 
-GaveUp = NoCandidateHelps | PlanDropped | NoPlanGains
+GaveUp = NoCandidateHelps | PlanDropped | SgprsHoldRegion | NoPlanGains
 Change = Rematerialized | RolledBack
 Event = Skipped | ObjectiveSet | Rejected | RoundScored | ScoreWentStale | Recounted | GaveUp | Kept | Change
 

@@ -45,6 +45,10 @@ class NextInRegionOrder(Fact, frozen=True, tag=True):
     pass
 
 
+class NextByNumber(Fact, frozen=True, tag=True):
+    region: int  # that it is live into
+
+
 class InBestPlan(Fact, frozen=True, tag=True):
     pass
 
@@ -60,4 +64,4 @@ class CompilersChoice(Fact, frozen=True, tag=True):
     dissent: Dissent | None = None
 
 
-Motive = BestScore | NextInRegionOrder | InBestPlan | Forced | CompilersChoice
+Motive = BestScore | NextInRegionOrder | NextByNumber | InBestPlan | Forced | CompilersChoice

@@ -7,7 +7,8 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.remat.belief import Belief
 from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.remat.tracker import Tracker
+from rematviz_engine.remat.tracker import Miscounts, Tracker
+from rematviz_engine.target.limits import Limits
 from rematviz_engine.target.pressure import Pressure
 
 _SAFETY_MARGIN = 3
@@ -17,10 +18,10 @@ _FEWEST_WAVES_WHEN_MEMORY_BOUND = 4
 class Scheduler:
     """One run's own. Making it goes through the three stages that come before ours."""
 
-    def __init__(self, given: StageInput, *, counts_stale_live_ins: bool) -> None:
+    def __init__(self, given: StageInput, miscounts: Miscounts) -> None:
         self._limits = given.limits
         self._has_latency_hint = given.settings.has_latency_hint
-        self.tracker = Tracker(given.uploaded, counts_stale_live_ins)
+        self.tracker = Tracker(given.uploaded, miscounts)
         # What the stages go by (LLVM's `MinOccupancy`), and what ends up in `occupancy:`.
         self.min_occupancy = given.settings.written_occupancy or given.limits.work_group_waves
         self.recorded_occupancy = self.min_occupancy
@@ -37,12 +38,12 @@ class Scheduler:
 
     def reschedule(self, program: Program, region: Region, on_file: Pressure) -> None:
         """Account for a region that the stage has touched."""
-        if _is_scheduled(program, region):
+        if is_scheduled(program, region):
             self._check_scheduling(on_file, self.tracker.recount(program, region))
 
     def _check_scheduling(self, before: Pressure, after: Pressure) -> bool:
         """Whether LLVM keeps the count taken after scheduling (`GCNSchedStage::checkScheduling`)."""
-        if self._is_well_within_limits(after):
+        if is_well_within_limits(self._limits, after, self.recorded_occupancy):
             return True
         limits = self._limits
         most = min(self.recorded_occupancy, limits.work_group_waves)
@@ -60,19 +61,11 @@ class Scheduler:
         spills = waves_after <= limits.min_waves and not limits.allocatable.allows(after)
         return after == before or not (loses_waves or spills)
 
-    def _is_well_within_limits(self, pressure: Pressure) -> bool:
-        limits = self._limits
-        subtarget = limits.subtarget
-        sgprs = min(subtarget.max_addressable_sgprs(self.recorded_occupancy), limits.allocatable.sgpr)
-        vgprs = min(subtarget.max_vgprs(self.recorded_occupancy), limits.allocatable_arch_vgprs)
-        vector_count = pressure.vector_count(subtarget.processor.unified)
-        return pressure.sgpr <= sgprs - _SAFETY_MARGIN and vector_count <= vgprs - _SAFETY_MARGIN
-
     def _run_earlier_stages(self, given: StageInput) -> list[Pressure]:
         """The pressure that they leave on file for each region."""
         program = given.program
         on_file = self.tracker.first_counts.copy()
-        scheduled = [region for region in program.regions.by_index if _is_scheduled(program, region)]
+        scheduled = [region for region in program.regions.by_index if is_scheduled(program, region)]
         recounts = {region: self.tracker.recount(program, region) for region in scheduled}
         spilling = {region for region in scheduled if not self._limits.allocatable.allows(recounts[region])}
 
@@ -105,7 +98,16 @@ class Scheduler:
         return on_file
 
 
-def _is_scheduled(program: Program, region: Region) -> bool:
+def is_well_within_limits(limits: Limits, pressure: Pressure, waves: int) -> bool:
+    """Within the strategy's critical limits for that occupancy."""
+    subtarget = limits.subtarget
+    sgprs = min(subtarget.max_addressable_sgprs(waves), limits.allocatable.sgpr)
+    vgprs = min(subtarget.max_vgprs(waves), limits.allocatable_arch_vgprs)
+    vector_count = pressure.vector_count(subtarget.processor.unified)
+    return pressure.sgpr <= sgprs - _SAFETY_MARGIN and vector_count <= vgprs - _SAFETY_MARGIN
+
+
+def is_scheduled(program: Program, region: Region) -> bool:
     """A region of one instruction, debug ones included, is left alone."""
     at_least = region.below - region.above - 1 - len(program.changes)
     return at_least > 1 or len(program.between(region.above, region.below)) > 1

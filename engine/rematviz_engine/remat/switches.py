@@ -20,7 +20,7 @@ IMPLIES = {
 }
 
 # No LLVM build that this was compared with has these, so they follow the text of their patches.
-UNCONFIRMED_SWITCHES = (Switch.MULTI_REGION, Switch.SOP2, Switch.WHOLE_LOAD)
+UNCONFIRMED_SWITCHES = (Switch.SOP2,)
 
 
 def switches_needing(switch: str) -> list[Switch]:

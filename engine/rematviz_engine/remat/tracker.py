@@ -21,6 +21,13 @@ Held = dict[Reg, LaneMask]  # the lanes that the tracker holds, for registers wh
 _HALF_A_ROW = 0.5
 
 
+class Miscounts(NamedTuple):
+    """Those that not every LLVM makes."""
+
+    stale_live_ins: bool
+    separate_peaks: bool  # of VGPR and `av_*` classes
+
+
 class _Walk(NamedTuple):
     drift: list[tuple[Reg, Span]]  # by how much the tracker's count is off on the way
     held: Held  # at the end
@@ -41,9 +48,9 @@ class _Noticed(NamedTuple):
 class Tracker:
     """Live-ins are taken once, on the order that the scheduler was given, and outlast any reordering."""
 
-    def __init__(self, uploaded: Program, counts_stale_live_ins: bool) -> None:
+    def __init__(self, uploaded: Program, miscounts: Miscounts) -> None:
         self._uploaded = uploaded
-        self._counts_stale_live_ins = counts_stale_live_ins
+        self._miscounts = miscounts
         self._in_bundles = _registers_in_bundles(uploaded)
         # Only an irregular register can be live otherwise at a block's top than at its predecessor's end.
         self._irregular_ends = sorted(
@@ -110,12 +117,13 @@ class Tracker:
         just_above = last.position - _HALF_A_ROW
         above = self._walk(program, block, held, cursor, just_above).held
         released = self._walk(program, block, above, just_above, to + _HALF_A_ROW).held
-        if not self._counts_stale_live_ins:
+        if not self._miscounts.stale_live_ins:
             return _Below(released, released)
-        unreleased = {
-            reg: above.get(reg, program.lanes_before(reg, last.position)) | _notice(program, last, reg).defined
-            for reg in last.regs
-        }
+        if program.reuses_inputs_at(last.shape):  # Its inputs have gone, but not its dead defs.
+            kept = {reg: released.get(reg, program.lanes_after(reg, last.position)) for reg in last.regs}
+        else:
+            kept = {reg: above.get(reg, program.lanes_before(reg, last.position)) for reg in last.regs}
+        unreleased = {reg: lanes | _notice(program, last, reg).defined for reg, lanes in kept.items()}
         return _Below(released, _unlike_truth(program, released | unreleased, to))
 
     def _walk(self, program: Program, block: int, held: Held, above: Position, below: Position) -> _Walk:
@@ -127,10 +135,9 @@ class Tracker:
         return walk
 
     def _count(self, program: Program, region: Region, held: Held) -> Pressure:
-        if not held and region.block not in self._in_bundles:
-            return program.tracked_pressure(region)
-        drift = self._walk(program, region.block, held, region.above, region.below).drift
-        return program.tracked_pressure(region, drift)
+        is_exact = not held and region.block not in self._in_bundles
+        drift = [] if is_exact else self._walk(program, region.block, held, region.above, region.below).drift
+        return program.tracked_pressure(region, drift, separate_peaks=self._miscounts.separate_peaks)
 
 
 def _follow(program: Program, reg: Reg, lanes: LaneMask, above: Position, below: Position, walk: _Walk) -> None:
@@ -142,8 +149,11 @@ def _follow(program: Program, reg: Reg, lanes: LaneMask, above: Position, below:
         live = program.lanes_before(reg, row.position)
         noticed = _notice(program, row, reg)
         off_above = count_dwords(lanes) - count_dwords(live)
-        off_at_row = count_dwords(lanes | noticed.defined) - count_dwords(live | (row.def_lanes(reg) & full))
         spans.append((cursor, row.position, off_above))
+        if program.reuses_inputs_at(row.shape):
+            live = program.lanes_after(reg, row.position)
+            lanes &= live if noticed.is_named else full
+        off_at_row = count_dwords(lanes | noticed.defined) - count_dwords(live | (row.def_lanes(reg) & full))
         spans.append((row.position, row.position, off_at_row - off_above))
         if noticed.is_named:
             lanes = (lanes | noticed.defined) & program.lanes_after(reg, row.position)

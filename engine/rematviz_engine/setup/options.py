@@ -9,7 +9,8 @@ from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, integers
 from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
 
-DEFAULT_POLICY = "llvm-24-6bc4aaf6"
+AUTO_POLICY = "auto"
+DEFAULT_POLICY = AUTO_POLICY
 
 _TRIPLE = re.compile(r"(amdgcn|amdgpu[0-9a-z.]{0,10})(-[A-Za-z0-9_.]{0,20}){0,3}")
 _FEATURES = re.compile(r"[+-]?[A-Za-z0-9][A-Za-z0-9_.-]{0,60}")
@@ -37,6 +38,7 @@ class Options:
     replay: bool = False
     already_scheduled: bool = False
     llc_flags: tuple[str, ...] = ()
+    versions: bool = False  # Also run each LLVM on each function.
 
 
 def check_options(options: Options) -> None:

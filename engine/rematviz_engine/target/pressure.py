@@ -35,6 +35,11 @@ class Pressure(NamedTuple):
             return round_up(self.arch_vgpr, AGPR_ALIGNMENT) + self.agpr
         return max(self.arch_vgpr, self.agpr)
 
+    def less(self, bank: int, count: int) -> "Pressure":
+        counts = list(self)
+        counts[bank] -= count
+        return Pressure(*counts)
+
 
 @dataclass(frozen=True, slots=True)
 class Budget:

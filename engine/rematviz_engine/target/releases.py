@@ -1,36 +1,37 @@
-"""What differs between LLVM's releases below the stage: opcodes, and the rules of occupancy."""
+"""What differs between LLVM's releases below the stage: opcodes, pressure, block frequency and occupancy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Release:
     major: int
     opcode_table: str  # a file of `data/`
-    sgpr_occupancy_from_table: bool
-    rounds_lds_to_granule: bool
-    dynamic_vgprs_span_file: bool
-    reads_dynamic_vgpr_field: bool
+    sgpr_occupancy_from_table: bool = True
+    rounds_lds_to_granule: bool = False
+    dynamic_vgprs_span_file: bool = False
+    reads_dynamic_vgpr_field: bool = False
+    reuses_inputs: bool = False  # A result may take the registers of an input that dies at its instruction.
+    walks_irreducible_cycles: bool = False  # for their block frequencies (PR 215170)
 
 
-LLVM_22 = Release(
-    major=22,
-    opcode_table="opcodes-22",
-    sgpr_occupancy_from_table=True,
-    rounds_lds_to_granule=False,
-    dynamic_vgprs_span_file=False,
-    reads_dynamic_vgpr_field=False,
-)
-LLVM_24 = Release(
-    major=24,
-    opcode_table="opcodes-24",
+LLVM_20 = Release(major=20, opcode_table="opcodes-20")
+LLVM_21 = Release(major=21, opcode_table="opcodes-21")
+LLVM_22 = Release(major=22, opcode_table="opcodes-22")
+LLVM_23 = Release(
+    major=23,
+    opcode_table="opcodes-23",
     sgpr_occupancy_from_table=False,
     rounds_lds_to_granule=True,
     dynamic_vgprs_span_file=True,
     reads_dynamic_vgpr_field=True,
 )
+LLVM_24 = replace(LLVM_23, major=24, opcode_table="opcodes-24")
+LLVM_24_1CC81891 = replace(
+    LLVM_24, opcode_table="opcodes-24-1cc81891", reuses_inputs=True, walks_irreducible_cycles=True
+)
 
-RELEASES = (LLVM_24, LLVM_22)  # newest first
+RELEASES = (LLVM_24_1CC81891, LLVM_24, LLVM_23, LLVM_22, LLVM_21, LLVM_20)  # newest first
 
 
 def release_nearest(major: int) -> Release:

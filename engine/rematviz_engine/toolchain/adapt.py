@@ -24,7 +24,6 @@ _HINT = re.compile(r"preferred-register: *['\"]?(?:%(?P<virtual>[\w$-]+)|(?P<phy
 _FLAGS = re.compile(r"flags: *\[ *(\w[\w, ]*)\]")
 _IR_NAMES = re.compile(r"\bname: *[^,\s]+,|(debug-info-\w+:)\s*'[^']*'")
 _WAVE32_VCC = re.compile(r"(\bimplicit(?:-def)?(?: [a-z]+)* \$vcc)_lo\b")
-_TRAILER = re.compile(r",? (?:debug-location|debug-instr-number|mmra|pcsections) | ::| *$")
 _IR_REFERENCES = re.compile(
     r" (?:from|into|on) (?:%ir\.(?:\"[^\"]*\"|[\w.$-]+)|`[^`]*`|@[\w.$]+)(?: [+-] \d+)?"
     r"|,? (?:mmra|pcsections|![\w.]+) (?:!\d+|<0x\w+>)|, !\d+|,? debug-location (?:!\d+|!\w+\(.*\))"
@@ -184,14 +183,14 @@ def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Coll
     program = subject.program
     names = program.registers.names
     renamed = {reg for reg, name in enumerate(names) if name != str(reg)}
-    anchors = _anchors(program) if blocked else []
+    last_label = program.function.rows[program.function.blocks[-1].start]
     lines = []
     for row in program.function.rows:
         if row.shape.is_debug and not keep_ir:
             continue
         text = row.text if renamed.isdisjoint(row.regs) else _renumbered(row)
-        if row in anchors:
-            text = _with_extra_users(text, program)
+        if blocked and row is last_label and "successors:" not in text:
+            text += _successors_line(program)
         for number, line in enumerate(text.split("\n")):
             code = _without_comment(line) if ";" in line else line.strip()
             code = spelled_for(llvm_major, code, is_dump=subject.is_dump)
@@ -199,6 +198,8 @@ def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Coll
             is_label = row.shape is LABEL and not number
             code = code if keep_ir else _without_ir(code, is_label)
             lines.append(f"{'  ' if is_label else '    '}{code}\n")
+    if blocked:
+        lines.append(_blocking_block(program))
     return _header(subject, keep_ir, unknown_keys) + "".join(lines) + "...\n"
 
 
@@ -219,18 +220,17 @@ def _without_ir(code: str, is_label: bool) -> str:
     return re.sub(r"(%(?:bb|stack)\.\d+)\.[\w.$-]+", r"\1", _IR_REFERENCES.sub("", code))
 
 
-def _anchors(program: Program) -> list[Instruction]:
-    """Terminators of two blocks, so that even a stage that allows several users finds them in several regions."""
-    terminators = [row for row in program.function.rows if "terminator" in row.shape.traits and not row.shape.members]
-    branches = [row for row in terminators if "barrier" in row.shape.traits] or terminators
-    return branches[:1] + branches[-1:]
+def _successors_line(program: Program) -> str:
+    """Written out for the last block, or LLVM would guess that it falls into the one that we add."""
+    blocks = program.function.blocks
+    return "\nsuccessors: " + ", ".join(f"%bb.{blocks[place].number}" for place in blocks[-1].successors)
 
 
-def _with_extra_users(text: str, program: Program) -> str:
-    """One more `undef` use disqualifies a register, and changes neither liveness nor the schedule."""
-    uses = [f"implicit undef %{reg}" for reg, users in enumerate(program.users) if users and program.defs[reg]]
-    found = _TRAILER.search(mask_literals(text))
-    operands, trailer = (text[: found.start()], text[found.start() :]) if found else (text, "")
-    separator = ", " if " " in operands.rpartition("= ")[2] else " "
-    trailer = f",{trailer}" if re.match(r" [a-z]", trailer) else trailer
-    return operands + separator + ", ".join(uses) + trailer if uses else text
+def _blocking_block(program: Program) -> str:
+    """One more user of every register, in no region. That stops each LLVM's stage from moving any.
+
+    Nothing reaches the block and its uses are `undef`, so neither liveness nor the schedule changes.
+    """
+    number = max(block.number for block in program.function.blocks) + 1
+    uses = "".join(f", implicit undef %{reg}" for reg, users in enumerate(program.users) if users and program.defs[reg])
+    return f"  bb.{number}:\n    S_ENDPGM 0{uses}\n"

@@ -132,7 +132,8 @@ def _as_ours(theirs: Function, program: Program) -> dict[Reg, Reg]:
 def _in_order_of(program: Program, entry: Function) -> Function:
     as_ours = _as_ours(entry, program)
     ours = [row for row in program.function.rows if not row.shape.is_debug]
-    theirs = [row for row in entry.rows if not row.shape.is_debug]
+    block_count = len(program.function.blocks)  # The one that blocks the moves is left out.
+    theirs = [row for row in entry.rows if not row.shape.is_debug and row.block < block_count]
     if [row.block for row in ours] != [row.block for row in theirs]:
         raise OrderMismatchError
     in_place_of = {

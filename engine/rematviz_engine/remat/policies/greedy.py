@@ -1,14 +1,17 @@
-"""LLVM 22's stage: plan on estimates in region order, carry the plan out, and take it back on a miss."""
+"""The stage of LLVM 21 and 22: plan on estimates in region order, carry the plan out, and take it back on a miss."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
+from rematviz_engine.analysis.region_set import RegionSet
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.remat.conventions import Conventions
-from rematviz_engine.remat.events import KeepGround, Kept, PlanDropped, Recounted, RegionList
+from rematviz_engine.remat.events import KeepGround, Kept, PlanDropped, Recounted, RegionList, SkipCause, Skipped
 from rematviz_engine.remat.fates import Fate
+from rematviz_engine.remat.marks import marked_regions
 from rematviz_engine.remat.motives import NextInRegionOrder
-from rematviz_engine.remat.objective import choose_objective, regions_over
+from rematviz_engine.remat.objective import choose_objective
 from rematviz_engine.remat.placement import Placement
 from rematviz_engine.remat.policies.policy import Bug, Policy, why_llvm_skips
 from rematviz_engine.remat.result import StageResult
@@ -28,6 +31,7 @@ from rematviz_engine.remat.rules.several_users import SeveralUsers
 from rematviz_engine.remat.rules.user_in_same_region import UserInSameRegion
 from rematviz_engine.remat.rules.user_is_marked import UserIsMarked
 from rematviz_engine.remat.rules.writes_physical_register import WritesPhysicalRegister
+from rematviz_engine.remat.scheduler import Scheduler
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.remat.switches import Switch
 from rematviz_engine.target.banks import Bank
@@ -35,9 +39,12 @@ from rematviz_engine.target.lanes import count_dwords
 from rematviz_engine.target.pressure import Budget, Pressure
 
 
+@dataclass(frozen=True, kw_only=True)
 class GreedyPolicy(Policy):
     takes = frozenset({Switch.SOP2, Switch.WHOLE_LOAD, Switch.DEAD_SCC})
     asks_every_register = False
+
+    records_past_goal: bool  # If not, the occupancy never rises by more than was aimed at.
 
     @property
     def rules(self) -> RuleBook:
@@ -80,7 +87,11 @@ class GreedyPolicy(Policy):
     def run(self, given: StageInput) -> StageResult:
         if why := why_llvm_skips(given):
             return self.skip(given, why)
-        return _GreedyRun(self, given).run()
+        scheduler = self.scheduler(given)
+        needs_marks = self.copies(Bug.LOSES_MARKS) and not given.what_if.goal
+        if needs_marks and not marked_regions(given, scheduler.at_entry):
+            return self.skip(given, Skipped(SkipCause.NO_MARKED_REGION))
+        return _GreedyRun(self, given, scheduler).run()
 
 
 @dataclass(slots=True)
@@ -95,12 +106,15 @@ class _Choice:
 
 
 class _GreedyRun:
-    def __init__(self, policy: GreedyPolicy, given: StageInput) -> None:
+    def __init__(self, policy: GreedyPolicy, given: StageInput, scheduler: Scheduler) -> None:
+        self.policy = policy
         self.given = given
-        self.scheduler = policy.scheduler(given)
+        self.scheduler = scheduler
         belief = self.scheduler.at_entry
-        is_spilling = bool(regions_over(given.limits.spill_budget, belief.pressures))
-        self.objective = choose_objective(given, belief, is_spilling=is_spilling)
+        spill_target = _Target(given.limits.spill_budget, pools=policy.copies(Bug.POOLS_VECTOR_BANKS))
+        objective = choose_objective(given, belief, is_spilling=bool(spill_target.regions_over(belief.pressures)))
+        self.target = _Target(objective.budget, pools=False) if objective.goal else spill_target
+        self.objective = replace(objective, target_regions=self.target.regions_over(belief.pressures))
         self.rewrite = Rewrite(given, belief, self.objective, policy.conventions)
         self.program = self.rewrite.program
         self.trace = self.rewrite.trace
@@ -168,12 +182,11 @@ class _GreedyRun:
         return choice if helps else None
 
     def _save(self, region: Region, bank: Bank, count: int) -> bool:
-        budget = self.objective.budget
         estimate = self.still_over.get(region)
-        if estimate is None or not _is_short(estimate, bank, budget):
+        if estimate is None or not self.target.is_short(estimate, bank):
             return False
-        self.still_over[region] = _less(estimate, bank, count)
-        if budget.allows(self.still_over[region]):
+        self.still_over[region] = estimate.less(bank, count)
+        if self.target.is_satisfied(self.still_over[region]):
             del self.still_over[region]
         return True
 
@@ -207,7 +220,7 @@ class _GreedyRun:
             if region.block == user.block:
                 untrusted.add(region)
             else:
-                self.on_file[region.place] = _less(self.on_file[region.place], choice.bank, saved)
+                self.on_file[region.place] = self.on_file[region.place].less(choice.bank, saved)
         return untrusted
 
     def _conclude(self, recounted: list[Region], touched: set[Region]) -> None:
@@ -216,7 +229,8 @@ class _GreedyRun:
         goal = self.objective.goal
         waves = {region: self.given.subtarget.occupancy(self.on_file[region.place]) for region in recounted}
         worst = min(waves, key=waves.__getitem__)
-        achieved = min(waves[worst], self.given.limits.max_waves)
+        limits = self.given.limits
+        achieved = min(waves[worst], limits.max_waves if self.policy.records_past_goal else goal or limits.min_waves)
         over = [region for region in recounted if not self.objective.budget.allows(self.on_file[region.place])]
         self.trace.note(Recounted(RegionList.of(over), worst.index))
         if achieved > scheduler.min_occupancy:
@@ -232,15 +246,30 @@ class _GreedyRun:
             self.rewrite.roll_back(achieved, missed=worst, counted=self.on_file[worst.place])
 
 
-def _is_short(pressure: Pressure, bank: Bank, budget: Budget) -> bool:
-    """`GCNRPTarget::isSaveBeneficial`."""
-    if not bank.is_vector:
-        return pressure.sgpr > budget.sgpr
-    shared_file_is_over = budget.unified is not None and pressure.vector_count(True) > budget.unified
-    return pressure[bank] > budget.vgpr or shared_file_is_over
+@dataclass(frozen=True, slots=True)
+class _Target:
+    """LLVM's `GCNRPTarget`. Where it `pools` the vector banks, one may take what the other leaves."""
 
+    budget: Budget
+    pools: bool
 
-def _less(pressure: Pressure, bank: Bank, count: int) -> Pressure:
-    counts = list(pressure)
-    counts[bank] -= count
-    return Pressure(*counts)
+    def is_satisfied(self, pressure: Pressure) -> bool:
+        if not self.pools:
+            return self.budget.allows(pressure)
+        is_over = self._pool_is_over(pressure) or self._shared_file_is_over(pressure)
+        return pressure.sgpr <= self.budget.sgpr and not is_over
+
+    def is_short(self, pressure: Pressure, bank: Bank) -> bool:
+        """`GCNRPTarget::isSaveBeneficial`."""
+        if not bank.is_vector:
+            return pressure.sgpr > self.budget.sgpr
+        return pressure[bank] > self.budget.vgpr or self._shared_file_is_over(pressure) or self._pool_is_over(pressure)
+
+    def regions_over(self, pressures: Sequence[Pressure]) -> RegionSet:
+        return RegionSet(sum(1 << place for place, each in enumerate(pressures) if not self.is_satisfied(each)))
+
+    def _pool_is_over(self, pressure: Pressure) -> bool:
+        return self.pools and pressure.arch_vgpr + pressure.agpr > 2 * self.budget.vgpr
+
+    def _shared_file_is_over(self, pressure: Pressure) -> bool:
+        return self.budget.unified is not None and pressure.vector_count(True) > self.budget.unified

@@ -14,6 +14,7 @@ from rematviz_engine.remat.rules.rule import Reason, RuleBook
 from rematviz_engine.remat.scheduler import Scheduler
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.remat.switches import Switch
+from rematviz_engine.remat.tracker import Miscounts
 from rematviz_engine.setup.scheduler_flags import flag_name
 from rematviz_engine.target.releases import Release
 
@@ -25,8 +26,12 @@ _LONGEST_STRATEGY = 40
 class Bug(Enum):
     """Those that some LLVMs have and others lack. docs/model.md also lists those that all have."""
 
+    ADDS_SEPARATE_PEAKS = auto()
     COUNTS_STALE_LIVE_INS = auto()
+    KEEPS_SPILLING_TARGETS = auto()
+    LOSES_MARKS = auto()
     NARROWS_LOADS = auto()
+    POOLS_VECTOR_BANKS = auto()
     ROLLS_BACK_TO_REGION_END = auto()
 
 
@@ -68,7 +73,11 @@ class Policy(ABC):
         return bug in self.bugs and _FIXED_BY.get(bug) not in self.switches
 
     def scheduler(self, given: StageInput) -> Scheduler:
-        return Scheduler(given, counts_stale_live_ins=self.copies(Bug.COUNTS_STALE_LIVE_INS))
+        miscounts = Miscounts(
+            stale_live_ins=self.copies(Bug.COUNTS_STALE_LIVE_INS),
+            separate_peaks=self.copies(Bug.ADDS_SEPARATE_PEAKS),
+        )
+        return Scheduler(given, miscounts)
 
     def skip(self, given: StageInput, why: Skipped) -> StageResult:
         """A run in which the stage does nothing. Forced moves are made all the same."""

@@ -1,5 +1,7 @@
 """Make the moves that a scheduler's log names, in its order. The copies are the policy's."""
 
+from dataclasses import replace
+
 from rematviz_engine.analysis.region_set import RegionSet
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.machine_function import Reg
@@ -12,15 +14,14 @@ from rematviz_engine.remat.policies.replay import adopt_reasons, hold_against
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
 from rematviz_engine.remat.scheduler import Scheduler
-from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.toolchain.log import LoggedStage
+from rematviz_engine.toolchain.log_decisions import Dialect, LoggedStage
 
 
 def replay_log(logged: LoggedStage, policy: Policy, own: StageResult) -> StageResult:
     """`own` is the policy's run on the same input."""
     given = own.given
     scheduler = policy.scheduler(given)
-    objective = _logged_objective(logged, given, scheduler.at_entry)
+    objective = _logged_objective(logged, own, scheduler.at_entry)
     rewrite = Rewrite(given, scheduler.at_entry, objective, policy.conventions)
     rewrite.announce_objective()
     numbers = {name: Reg(reg) for reg, name in enumerate(given.program.registers.names)}
@@ -35,9 +36,14 @@ def replay_log(logged: LoggedStage, policy: Policy, own: StageResult) -> StageRe
     return rewrite.finish(scheduler.recorded_occupancy)
 
 
-def _logged_objective(logged: LoggedStage, given: StageInput, belief: Belief) -> Objective:
+def _logged_objective(logged: LoggedStage, own: StageResult, belief: Belief) -> Objective:
+    given = own.given
     regions = given.program.regions.by_index
     targets = RegionSet(sum(regions[index].bit for index in logged.targets if index < len(regions)))
+    if logged.objective and logged.budget is None:  # The log has no target regions, and made no move.
+        targets = own.objective.target_regions if logged.objective != ObjectiveKind.NONE else targets
+    if logged.objective is None:
+        return replace(own.objective, target_regions=targets)
     if logged.objective != ObjectiveKind.RAISE_OCCUPANCY:
         return Objective(None, given.limits.spill_budget, targets)
     goal = belief.occupancy + 1
@@ -49,9 +55,14 @@ def _conclude(logged: LoggedStage, rewrite: Rewrite, scheduler: Scheduler) -> No
     objective = rewrite.objective
     waves = {region: rewrite.given.subtarget.occupancy(program.pressure(region)) for region in program.regions}
     achieved = logged.achieved or min(waves.values(), default=1)
-    if logged.rolled_back and waves:
+    # Without the scheduler's own lines a log does not say. LLVM keeps moves for a wave only if they reach it.
+    is_undone = logged.rolled_back if logged.objective else achieved < (objective.goal or 0)
+    if is_undone and waves:
         missed = max(waves, key=lambda region: (-waves[region], objective.budget.excess(program.pressure(region))))
         rewrite.roll_back(achieved, missed)
         return
-    scheduler.set_occupancy(objective.goal or rewrite.given.limits.min_waves)
+    if logged.dialect is Dialect.PLANNED:
+        scheduler.set_occupancy(max(achieved, scheduler.min_occupancy))
+    else:
+        scheduler.set_occupancy(objective.goal or rewrite.given.limits.min_waves)
     rewrite.trace.note(Kept(achieved, KeepGround.GOAL_MET if objective.goal else KeepGround.AGAINST_SPILLING))

@@ -1,10 +1,13 @@
 """Such a user reads a part-built value, and a copy gives only the finished one."""
 
+from dataclasses import dataclass
+
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.remat.facts import Evidence, positions
 from rematviz_engine.remat.rules.rule import Rule, RuleContext
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ReadBetweenDefs(Rule):
     code = "read-between-defs"
     mirrors = "Rematerializer::analyze"
@@ -13,7 +16,11 @@ class ReadBetweenDefs(Rule):
     keeps_code_correct = True
     is_decided_by_shape = True
 
+    spares_single_defs: bool
+
     def check(self, reg: Reg, context: RuleContext) -> Evidence | None:
+        if self.spares_single_defs and len(context.defs[reg]) == 1:
+            return None
         last_def = context.defs[reg][-1]
         for row in context.program.users[reg]:
             if row.position > last_def.position:

@@ -53,7 +53,7 @@ class ScoredPolicy(Policy):
             DefOutsideRegions(),
             *only_if(multi_def, DefsInSeveralRegions(), LaterDefUndef()),
             UserOutsideRegions(),
-            *only_if(multi_def, ReadBetweenDefs()),
+            *only_if(multi_def, ReadBetweenDefs(spares_single_defs=True)),
             NoUsers(),
         )
 

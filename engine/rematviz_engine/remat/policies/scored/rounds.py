@@ -22,7 +22,7 @@ from rematviz_engine.remat.fates import Fate
 from rematviz_engine.remat.motives import BestScore, Score
 from rematviz_engine.remat.objective import Objective, choose_objective, regions_over
 from rematviz_engine.remat.placement import Placement, place_per_region
-from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.remat.policies.policy import Bug, Policy
 from rematviz_engine.remat.policies.scored.estimates import Estimates, excess_over
 from rematviz_engine.remat.policies.scored.scoring import (
     Candidate,
@@ -46,11 +46,13 @@ from rematviz_engine.target.lanes import count_dwords
 _LEADERS_SHOWN = 5
 
 
-def _set_objective(given: StageInput, belief: Belief) -> Objective:
-    """`PreRARematStage::setObjective`. A region over the spill limits is a target whatever the goal."""
+def _set_objective(policy: Policy, given: StageInput, belief: Belief) -> Objective:
+    """`PreRARematStage::setObjective`."""
     spill_budget = given.limits.spill_budget
     excesses = (excess_over(spill_budget, pressure, given.subtarget.wave_size) for pressure in belief.pressures)
     objective = choose_objective(given, belief, is_spilling=any(excess.spills_to_memory for excess in excesses))
+    if not policy.copies(Bug.KEEPS_SPILLING_TARGETS):
+        return objective
     over_limits = regions_over(spill_budget, belief.pressures)
     return replace(objective, target_regions=objective.target_regions | over_limits)
 
@@ -61,7 +63,7 @@ class ScoredRun:
         self.given = given
         self.scheduler = policy.scheduler(given)
         belief = self.scheduler.at_entry
-        self.objective = _set_objective(given, belief)
+        self.objective = _set_objective(policy, given, belief)
         self.rewrite = Rewrite(given, belief, self.objective, policy.conventions)
         self.program = self.rewrite.program
         self.regions = self.program.regions

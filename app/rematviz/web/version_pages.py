@@ -1,0 +1,65 @@
+"""One function across LLVM's versions: the table's page, its JSON, and the analysis behind each row."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+
+from rematviz.problems import ProblemError, not_found, problem
+from rematviz.reports import markdown_table, markdown_text, version_table
+from rematviz.views.function import StoredFunction
+from rematviz.web.api import FUNCTION as API_FUNCTION
+from rematviz.web.api import RESPONSES
+from rematviz.web.forms import go_when_done
+from rematviz.web.function_page import FUNCTION, render_function
+from rematviz.web.reruns import inherited_choices, rerun_request
+from rematviz.web.responses import json_response
+from rematviz.web.services import Server, Services
+from rematviz_engine.facade.catalog import POLICIES
+from rematviz_engine.facade.records import Versions
+from rematviz_engine.facade.sentences import NO_VERSIONS
+
+_AS_RELEASED = ("enable", "disable", "goal", "force", "forbid", "versions")
+
+router = APIRouter(include_in_schema=False)
+api_router = APIRouter(prefix="/api/v1", responses=RESPONSES)
+
+
+@api_router.get(f"{API_FUNCTION}/versions", response_model=Versions)
+def get_versions(services: Server, id: str, key: str) -> Response:
+    """What each of LLVM's versions does to the function. A large one needs the setting `versions`."""
+    function = services.function(id, key)
+    if versions := function.summary.get("versions"):
+        return json_response(versions)
+    if function.summary["status"] != "analysed":
+        raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
+    if not function.can_compare_versions:
+        raise not_found(NO_VERSIONS)
+    raise not_found('This table is computed on request: POST {"versions": true} to the analysis\'s /reruns.')
+
+
+@router.get(f"{FUNCTION}/versions")
+def versions_page(request: Request, services: Server, id: str, key: str) -> Response:
+    function = services.function(id, key)
+    versions = function.summary.get("versions")
+    markdown = versions and f"**{markdown_text(versions['sentence'])}**\n\n{markdown_table(version_table(versions))}\n"
+    return render_function(request, function, "versions.html", "/versions" if versions else "", markdown=markdown)
+
+
+@router.get(f"{FUNCTION}/versions/{{policy}}")
+async def open_version(services: Server, id: str, key: str, policy: str) -> Response:
+    """The very analysis that a row stands for: that LLVM as it was released, on the same order."""
+    function = await asyncio.to_thread(services.function, id, key)
+    if policy not in POLICIES:
+        raise not_found("The table has no such row.")
+    changes = {"policy": policy, **_same_compiler(function, services)}
+    chosen = inherited_choices(function.analysis.header, _AS_RELEASED) | dict.fromkeys(_AS_RELEASED) | changes
+    asked = await rerun_request(function.analysis, chosen, changes, services)
+    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}/f/{key}")
+
+
+def _same_compiler(function: StoredFunction, services: Services) -> dict[str, str]:
+    """Of several, another policy would prefer another."""
+    compiler = function.summary["compiler"]
+    names = services.toolchain.names
+    has_choice = len(names) > 1 and not function.analysis.header.get("is_recorded")
+    return {"compiler": compiler["version"]} if has_choice and compiler and compiler["version"] in names else {}
