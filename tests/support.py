@@ -23,7 +23,8 @@ SMALL_CORPUS = [name for name in CORPUS if name not in ("mechanism_20k", "kineti
 LLVM_22 = "llvm-22"
 LLVM_24A = "llvm-24-b010a18d"
 LLVM_24B = "llvm-24-6bc4aaf6"
-LLVM_POLICIES = (LLVM_22, LLVM_24A, LLVM_24B, "proposed")
+LLVM_24C = "llvm-24-1cc81891"
+LLVM_POLICIES = (LLVM_22, "llvm-23", LLVM_24A, LLVM_24B, LLVM_24C, "proposed")
 
 # The forms that hold poly4 in its first order, with what each needs to be told.
 UNNAMED = {"target": "gfx900", "work_group_size": 64}

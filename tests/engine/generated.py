@@ -3,12 +3,15 @@
 import pytest
 
 from rematviz_engine import Options
-from tests.support import LLVM_22, LLVM_24A
+from tests.support import LLVM_22, LLVM_24A, LLVM_24B
 
-SEEDS = range(56)
+SEEDS = range(70)
 SETUPS = [
+    Options(policy="llvm-20"),
+    Options(policy="llvm-21"),
     Options(policy=LLVM_22),
     Options(policy=LLVM_24A),
+    Options(policy=LLVM_24B),
     Options(),
     Options(policy="proposed"),
     Options(policy="proposed", enable=("chains", "dead-scc")),

@@ -26,7 +26,7 @@ _VERSIONS = {
     "llvm-23": "LLVM 23.1.3",
     "llvm-24-1cc81891": "LLVM 24.0.0git",
 }
-_SECONDS = 20  # LLVM 20 never finishes some generated functions.
+_SECONDS = 5  # LLVM 20 never finishes some generated functions.
 
 
 def _function(analysis: Analysis, name: str, *, pressure: bool = False) -> Mapping[str, Any]:

@@ -11,7 +11,7 @@ from rematviz_engine.record.amounts import amount
 from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import Outcome, StageResult
-from rematviz_engine.toolchain.log_decisions import LoggedStage
+from rematviz_engine.toolchain.log_decisions import Dialect, LoggedStage
 from rematviz_engine.toolchain.outcome import CompilerOutcome, stretches
 
 
@@ -93,7 +93,9 @@ def _differences(logged: LoggedStage, replayed: StageResult, own: StageResult) -
     budget = replayed.objective.budget
     if logged.budget and logged.budget != (budget.sgpr, budget.vgpr):
         yield warnings.OtherBudget(logged.budget, budget)
-    if logged.objective and logged.objective != own.objective.kind:
+    # 1cc81891 names an objective even where no region is over its target.
+    has_nothing_to_do = logged.dialect is Dialect.STRATEGY and not (logged.targets or logged.achieved)
+    if logged.objective and not has_nothing_to_do and logged.objective != own.objective.kind:
         yield warnings.OtherObjective(ObjectiveKind(logged.objective), own.objective.kind)
     if logged.lacks_moves and not own.moves:
         yield warnings.MovesOnlyInLog()

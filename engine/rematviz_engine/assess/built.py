@@ -1,7 +1,5 @@
 """What a compiler built, with the dynamic LDS that it did not know of, and what holds its occupancy there."""
 
-from dataclasses import replace
-
 from rematviz_engine.assess.limiter import caps
 from rematviz_engine.record.schema import Built, BuiltLimit, Cap
 from rematviz_engine.setup.function_settings import Settings
@@ -40,7 +38,7 @@ def _find_limit(assembled: Assembled, occupancy: int, settings: Settings) -> Bui
     cap = settings.limits.wave_cap
     used = Pressure(assembled.sgprs, assembled.vgprs, assembled.agprs)
     releases = (release_nearest(llvm_major(assembled.compiler)), *RELEASES)
-    subtargets = [replace(settings.subtarget, release=release) for release in releases]
+    subtargets = [settings.subtarget.as_in(release) for release in releases]
     if occupancy == cap:
         return _limit_by_cap(subtargets[0], used, cap, list(caps(settings))[-1])
     agreeing = (each for each in subtargets if occupancy < cap and each.occupancy(used) == occupancy)

@@ -12,10 +12,12 @@ from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.switches import Switch
 
 _RULES_OF_OCCUPANCY = (
+    "processor_table",
     "sgpr_occupancy_from_table",
     "rounds_lds_to_granule",
     "dynamic_vgprs_span_file",
     "reads_dynamic_vgpr_field",
+    "entry_has_one_vgpr_block",
 )
 
 
@@ -65,7 +67,7 @@ def without_each_patch(older: Policy, newer: Policy) -> Iterator[tuple[Patch, Po
     new = newer.release
     counts = replace(new, reuses_inputs=old.reuses_inputs)
     frequencies = replace(new, walks_irreducible_cycles=old.walks_irreducible_cycles)
-    opcodes = replace(new, opcode_table=old.opcode_table)
+    opcodes = replace(new, opcode_table=old.opcode_table, recomputes_with_extra_inputs=old.recomputes_with_extra_inputs)
     rules = replace(new, **{name: getattr(old, name) for name in _RULES_OF_OCCUPANCY})
     releases = {
         Rework.COUNT: counts,

@@ -25,6 +25,7 @@ _OBJECTIONS = {
     Objection.MEMORY_MAY_CHANGE: "It loads memory that is not marked invariant.",
     Objection.WRITES_PHYSICAL: "It also writes ${}.",
     Objection.READS_PHYSICAL: "It has operands beyond the usual, and reads ${}, which may change.",
+    Objection.READS_VIRTUAL: "It is not in a form that AMDGPU vouches for, and reads a virtual register.",
 }
 _UNAVAILABILITIES = {
     Unavailability.DEAD: "It is dead there.",

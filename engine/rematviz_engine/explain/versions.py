@@ -21,8 +21,8 @@ _PATCHES: dict[Patch, str] = {
     Bug.POOLS_VECTOR_BANKS: "VGPRs and AGPRs are no longer pooled against spilling",
     Rework.COUNT: "an input that dies is no longer counted beside the result",
     Rework.FREQUENCIES: "PR 215170: irreducible cycles get other block frequencies",
-    Rework.OPCODES: "the table of opcodes changed",
-    Rework.OCCUPANCY_RULES: "occupancy is worked out otherwise from SGPRs and LDS",
+    Rework.OPCODES: "other instructions count as rematerializable",
+    Rework.OCCUPANCY_RULES: "the processor's limits, or the formulas for occupancy, changed",
     Rework.UNKNOWN: "no one change accounts for it",
 }
 NO_VERSIONS = "This input does not show the order in which the stage received the code, so no version can run on it."

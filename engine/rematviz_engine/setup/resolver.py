@@ -66,7 +66,7 @@ class _Resolver:
             trap_handler=_is_on("trap-handler", features, default="amdhsa" in triple),
             cu_mode=_is_on("cumode", features),
             dynamic_vgpr_block=self._dynamic_vgpr_block(attributes, release),
-        )
+        ).as_in(release)
         limits = compute_limits(subtarget, attributes, self.ir.convention, lds.static, lds.dynamic or 0)
         self.sources[SettingName.WORK_GROUP_SIZE] = self._work_group_size(limits, attributes)
         self.sources[SettingName.WAVES_PER_EU] = self._waves_per_eu(limits, attributes)

@@ -18,6 +18,7 @@ _NUM_VGPR = "amdgpu-num-vgpr"
 _NUM_SGPR = "amdgpu-num-sgpr"
 _AGPR_ALLOC = "amdgpu-agpr-alloc"
 _ONE_WAVE_CONVENTIONS = {f"amdgpu_{shader}" for shader in ("vs", "ls", "hs", "es", "gs", "ps")}
+_ENTRY_CONVENTIONS = {*_ONE_WAVE_CONVENTIONS, "amdgpu_cs", "amdgpu_kernel", "spir_kernel"}
 _INTEGER_LIST = re.compile(r" *\d{1,10} *(, *\d{1,10} *)*", re.ASCII)
 _INPUT_SGPRS = 22
 _SGPRS_WITH_INIT_BUG = 96
@@ -79,6 +80,8 @@ def compute_limits(
     sizes = _work_group_sizes(subtarget, attributes, convention)
     waves = _wave_range(subtarget, attributes, sizes)
     vgprs = _vgpr_limit(subtarget, attributes, waves)
+    if subtarget.dynamic_vgpr_block and subtarget.release.entry_has_one_vgpr_block and convention in _ENTRY_CONVENTIONS:
+        vgprs = min(vgprs, subtarget.dynamic_vgpr_block)
     sgprs = _sgpr_limit(subtarget, attributes, waves, processor.reserved_sgprs)
     allocatable_sgprs = _sgpr_limit(subtarget, attributes, waves, processor.always_reserved_sgprs)
     return Limits(

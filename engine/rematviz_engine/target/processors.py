@@ -1,6 +1,10 @@
 """The register files, LDS and wave slots of each processor."""
 
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from rematviz_engine.target.releases import Release
 
 # The generations at which a rule changes.
 GFX8 = 8
@@ -24,6 +28,7 @@ class Processor:
     unified: bool = False  # ArchVGPRs and AGPRs share one file.
     lds_bytes: int = 65536
     lds_granule: int = 512
+    work_groups_in_lds: int = 1  # of the largest kind
     sgpr_file: int = 800
     sgpr_granule: int = 16
     addressable_sgprs: int = 102
@@ -36,7 +41,7 @@ class Processor:
     def lds_per_work_group(self) -> int:
         """A work-group processor's LDS is that of two compute units."""
         is_split = self.has_wgp_mode and self.generation < _GFX13
-        return self.lds_bytes // 2 if is_split else self.lds_bytes
+        return self.lds_bytes // (2 if is_split else self.work_groups_in_lds)
 
     @property
     def scalar_offset_unit(self) -> int:
@@ -120,6 +125,25 @@ def _list_processors() -> list[Processor]:
 
 
 PROCESSORS = {processor.name: processor for processor in _list_processors()}
+
+# Where one release sees a family otherwise: by its `processor_table`, and the start of the processors' names.
+_REVISIONS: dict[str, dict[tuple[str, ...], dict[str, Any]]] = {
+    "21": {("gfx125",): {"arch_vgprs": 256}},
+    "23": {("gfx13",): {"lds_bytes": 131072, "lds_granule": 512}},
+    "24-1cc81891": {
+        ("gfx6", "generic"): {"lds_bytes": 65536, "work_groups_in_lds": 2},
+        ("gfx103", "gfx10-3", "gfx11", "gfx120", "gfx12-generic"): {"lds_granule": 1024},
+        ("gfx13",): {"vgpr_file": 1024, "vgpr_granule": 16},
+    },
+}
+
+
+@cache
+def processor_in(release: Release, name: str) -> Processor:
+    revisions = _REVISIONS.get(release.processor_table, {})
+    changes = next((fields for starts, fields in revisions.items() if name.startswith(starts)), {})
+    return replace(PROCESSORS[name], **changes)
+
 
 # What lit tests write after -mcpu=.
 CODE_NAMES = {

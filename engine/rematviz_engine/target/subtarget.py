@@ -1,11 +1,11 @@
 """Occupancy as a function of registers, LDS and work-group size, for one processor in one mode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from rematviz_engine.target.pressure import Budget, Pressure, divide_up, round_down, round_up
-from rematviz_engine.target.processors import GFX8, GFX10, Processor
+from rematviz_engine.target.processors import GFX8, GFX10, Processor, processor_in
 from rematviz_engine.target.releases import Release
 
 _TRAP_HANDLER_SGPRS = 16
@@ -61,6 +61,9 @@ class Subtarget:
     trap_handler: bool = False
     cu_mode: bool = False
     dynamic_vgpr_block: int = 0
+
+    def as_in(self, release: Release) -> "Subtarget":
+        return replace(self, processor=processor_in(release, self.processor.name), release=release)
 
     @cached_property
     def max_waves(self) -> int:

@@ -1,7 +1,7 @@
 """Find out what a compiler builds from each function."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from rematviz_engine.mir.ir import IrModule
@@ -59,7 +59,7 @@ def _finish_together(session: Session, batch: list[Subject], keep_ir: bool) -> l
 
 
 def _read(assembly: Assembly, compiler: str, subject: Subject) -> Build:
-    subtarget = replace(subject.settings.subtarget, release=release_nearest(llvm_major(compiler)))
+    subtarget = subject.settings.subtarget.as_in(release_nearest(llvm_major(compiler)))
     try:
         return assembly.read(subject.name, subtarget)
     except UnknownValueError as error:

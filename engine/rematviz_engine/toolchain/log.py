@@ -24,6 +24,7 @@ _KEPT = (
     "In function @",
     "** REMAT ",
     "==== R",
+    "Reverting re-scheduling",
     "Retrying function scheduling with ",
 )
 _OPENS_DUMP = (LOG_START, STRATEGY_START)

@@ -116,6 +116,9 @@ def _read_entry(entry: str, stage: LoggedStage) -> None:
             stage.dialect = Dialect.SCORED_WITH_SEVERAL_DEFS
     elif entry.lstrip().startswith("No impact, not rematerializing"):
         del stage.moves[-1:]
+    elif entry.startswith("Reverting re-scheduling") and stage.dialect is Dialect.STRATEGY:
+        # It prints no rollback. One follows where rescheduling and the moves alone both miss the wave.
+        stage.rolled_back = bool(stage.start_waves and stage.achieved and stage.achieved <= stage.start_waves)
     elif entry.startswith("Cannot increase occupancy"):
         stage.moves.clear()
     elif found := _ACHIEVED.match(entry):

@@ -54,10 +54,15 @@ def moved_registers(before: Program, after: Program, as_ours: Mapping[Reg, Reg])
         if theirs is None or not after.defs[theirs]:
             return True
         is_elsewhere = was[int(before.defs[ours][0].position)] != now[int(after.defs[theirs][0].position)]
-        return is_elsewhere or len(after.users[theirs]) < len(before.users[ours])
+        return is_elsewhere or _count_users(after, theirs) < _count_users(before, ours)
 
     regs = map(Reg, range(len(before.defs)))
     return [reg for reg in regs if before.defs[reg] and before.users[reg] and is_moved(reg)]
+
+
+def _count_users(program: Program, reg: Reg) -> int:
+    """Not those that redefine it. The stage may delete such a one if it is dead."""
+    return sum(not row.def_lanes(reg) for row in program.users[reg])
 
 
 def region_pressures(before: Program, after: Program) -> list[Pressure]:

@@ -1,9 +1,25 @@
+import pytest
+
 from rematviz_engine.target.pressure import Pressure
-from tests.support import codes, mir, program_of, reported, run
+from tests.support import LLVM_22, LLVM_24C, codes, mir, program_of, reported, run
 
 
-def vgprs(body):
-    return [row["arch_vgpr"] for row in run(mir(body))["pressure"]]
+def vgprs(body, policy=LLVM_22):
+    return [row["arch_vgpr"] for row in run(mir(body), policy=policy)["pressure"]]
+
+
+@pytest.mark.parametrize(
+    ("instruction", "pressure"),
+    [
+        ("%2:vgpr_32 = V_ADD_U32_e32 %0, %1, implicit $exec", 2),
+        ("early-clobber %2:vgpr_32 = V_ADD_U32_e32 %0, %1, implicit $exec", 3),
+        ("S_NOP 0, implicit-def %2:vreg_128, implicit %0, implicit %1", 4),
+    ],
+    ids=["more going in", "early-clobber", "a dead def"],
+)
+def test_in_1cc81891_a_result_reuses_the_inputs_that_die(instruction, pressure):
+    body = f"bb.0:\n  %0:vgpr_32 = IMPLICIT_DEF\n  %1:vgpr_32 = IMPLICIT_DEF\n  {instruction}\n  S_ENDPGM 0"
+    assert vgprs(body, LLVM_24C) == [1, 2, pressure, 0]
 
 
 def test_results_are_counted_before_the_sources_die():
@@ -58,7 +74,8 @@ def test_vgpr_and_av_classes_peak_separately_for_llvm_only():
           S_NOP 0, implicit-def %1:av_64
           S_ENDPGM 0""",
             "gfx908",
-        )
+        ),
+        policy=LLVM_22,
     )
     assert function["regions"][0]["before"]["arch_vgpr"] == 4
     assert function["regions"][0]["seen"]["arch_vgpr"] == 6

@@ -21,7 +21,7 @@ def test_in_the_uploaded_order_one_move_is_enough(name, given):
 
 
 def test_a_lit_test_offers_its_run_lines_with_their_features():
-    analysis = analyze(form("lit-test"))
+    analysis = analyze(form("lit-test"), Options(policy="llvm-24-6bc4aaf6"))
     functions = analysis.functions()
     assert analysis.offered_targets == ["gfx900", "gfx1030"]
     assert [each["occupancy"]["before"] for each in functions] == [8, 9, 9, 10]

@@ -11,6 +11,7 @@ from tests.support import (
     LLVM_22,
     LLVM_24A,
     LLVM_24B,
+    LLVM_24C,
     LLVM_POLICIES,
     USE_BALLAST,
     case,
@@ -31,10 +32,11 @@ class Outcome(NamedTuple):
 
 
 ALL = LLVM_POLICIES
-SINCE_24A = (LLVM_24A, LLVM_24B, "proposed")
-SINCE_24B = (LLVM_24B, "proposed")
-UNTIL_24A = (LLVM_22, LLVM_24A)
-UNTIL_24B = (LLVM_22, LLVM_24A, LLVM_24B)
+SINCE_24C = (LLVM_24C, "proposed")
+SINCE_24B = (LLVM_24B, *SINCE_24C)
+SINCE_24A = ("llvm-23", LLVM_24A, *SINCE_24B)
+UNTIL_24A = (LLVM_22, "llvm-23", LLVM_24A)
+UNTIL_24B = (*UNTIL_24A, LLVM_24B)
 OUTCOMES = {
     "occupancy-gain": {ALL: Outcome(moved=["%2", "%3"], recorded_waves=10)},
     "spill-reduction": {
@@ -60,7 +62,7 @@ OUTCOMES = {
     },
     "users-two-regions": {
         UNTIL_24B: Outcome(moved=[], recorded_waves=9),
-        ("proposed",): Outcome(moved=["%2"], recorded_waves=10),
+        SINCE_24C: Outcome(moved=["%2"], recorded_waves=10),
     },
     "multi-def": {
         UNTIL_24A: Outcome(moved=[], recorded_waves=9),
@@ -81,11 +83,11 @@ OUTCOMES = {
     "wide-load-two-users": {
         UNTIL_24A: Outcome(moved=[], recorded_waves=9),
         (LLVM_24B,): Outcome(moved=["%2"], recorded_waves=10, is_broken=True),
-        ("proposed",): Outcome(moved=["%2"], recorded_waves=10),
+        SINCE_24C: Outcome(moved=["%2"], recorded_waves=10),
     },
     "wide-load-rollback": {
         UNTIL_24B: Outcome(moved=["%3"], recorded_waves=8, rolled_back=True, is_broken=True),
-        ("proposed",): Outcome(moved=["%3"], recorded_waves=8, rolled_back=True),
+        SINCE_24C: Outcome(moved=["%3"], recorded_waves=8, rolled_back=True),
     },
     "agpr-gfx90a": {ALL: Outcome(moved=["%4", "%5"], recorded_waves=8)},
     "untouched-region": {
@@ -93,8 +95,8 @@ OUTCOMES = {
         SINCE_24A: Outcome(moved=["%2"], recorded_waves=10),
     },
     "ghost-live-in": {
-        (LLVM_22,): Outcome(moved=[], recorded_waves=10),
-        SINCE_24A: Outcome(moved=["%1"], recorded_waves=8),
+        (LLVM_22, *SINCE_24C): Outcome(moved=[], recorded_waves=10),
+        ("llvm-23", LLVM_24A, LLVM_24B): Outcome(moved=["%1"], recorded_waves=8),
     },
 }
 
@@ -121,7 +123,7 @@ def test_case(name, policy):
         ("convergent-def", {"policy": LLVM_22}, "%3", "several-users"),
         ("convergent-def", {"policy": LLVM_24A}, "%3", "several-users"),
         ("convergent-def", {}, "%3", "convergent-def"),
-        ("users-two-regions", {}, "%2", "users-in-several-regions"),
+        ("users-two-regions", {"policy": LLVM_24B}, "%2", "users-in-several-regions"),
         ("multi-def", {"policy": LLVM_24A}, "%2", "multiple-defs"),
         ("scc-dead", {}, "%5", "not-rematerializable"),
         ("scc-dead", {"policy": "proposed"}, "%5", "writes-physical-register"),
@@ -164,7 +166,7 @@ def test_an_undef_input_is_no_dependency_in_llvm_24():
 
 
 def test_llvms_stale_live_ins_are_shown_beside_the_true_pressure():
-    function = run(case("ghost-live-in"))
+    function = run(case("ghost-live-in"), policy=LLVM_24B)
     assert function["regions"][2]["before"]["arch_vgpr"] == 17
     assert function["regions"][2]["seen"]["arch_vgpr"] == 33
     assert codes(function) == ["stale-live-ins"]

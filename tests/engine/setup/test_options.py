@@ -7,7 +7,7 @@ from tests.support import LLVM_22, case, run
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"policy": LLVM_22, "enable": ("multi-region",)}, "LLVM 24"),
+        ({"policy": LLVM_22, "enable": ("multi-region",)}, "later design of the stage"),
         ({"policy": "best", "enable": ("chains",)}, "takes no switch"),
         ({"policy": "proposed", "disable": ("multi-user",)}, "multi-region needs multi-user"),
         ({"enable": ("sop2",), "disable": ("sop2",)}, "both"),

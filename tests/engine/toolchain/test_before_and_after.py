@@ -17,7 +17,7 @@ def test_a_second_dump_is_offered_and_replayed():
 
 
 def test_a_compilers_broken_output_is_caught():
-    broken = analyze(case("wide-load-two-users")).mir()
+    broken = analyze(case("wide-load-two-users"), Options(policy="llvm-24-6bc4aaf6")).mir()
     function = run(case("wide-load-two-users"), after=broken, policy="proposed")
     assert function["decided_by"] == "diff"
     assert codes(function, "error") == ["missing-lanes"]

@@ -31,7 +31,7 @@ def test_where_a_log_leaves_the_policy_the_step_is_marked():
     log = form("debug-only").replace("** REMAT (18/%86)", "** REMAT (22/%91)")
     function = run(log, target="gfx900")
     marks = [step["detail"].get("disagreement") for step in function["steps"] if step["kind"] == "rematerialize"]
-    assert marks == [None, None, None, "llvm-24-6bc4aaf6 would not move it."]
+    assert marks == [None, None, None, "llvm-24-b010a18d would not move it."]
     assert function["compiler"]["only_compiler"] == ["%91"]
     assert function["compiler"]["only_engine"] == ["%86"]
 

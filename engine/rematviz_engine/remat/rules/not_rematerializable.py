@@ -32,6 +32,7 @@ class Objection(StrEnum):
     MEMORY_MAY_CHANGE = "memory-may-change"
     WRITES_PHYSICAL = "writes-physical"
     READS_PHYSICAL = "reads-physical"
+    READS_VIRTUAL = "reads-virtual"
 
 
 # The value of each is the opcode's trait.
@@ -151,6 +152,8 @@ class NotRematerializable(Rule):
             return _Refusal(Objection.FP_EXCEPTION)
         if "load" in opcode.traits and not _loads_constant_memory(row):
             return _Refusal(Objection.MEMORY_MAY_CHANGE)
+        if row.shape.uses and not self.release.recomputes_with_extra_inputs:
+            return _Refusal(Objection.READS_VIRTUAL)
         return None
 
 
