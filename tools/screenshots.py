@@ -21,6 +21,7 @@ from tools.server import Server, api_path, running_server
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
 REVIEWED = ("cases/01-occupancy-gain.mir", "corpus/attn_fwd.gfx942.mir.xz", "corpus/mechanism_20k.gfx900.mir.xz")
+TOURED_POLICY = "llvm-24-6bc4aaf6"  # It has rules that a switch lifts.
 
 Theme = Literal["light", "dark"]
 THEMES: tuple[Theme, ...] = ("light", "dark")
@@ -29,7 +30,8 @@ THEMES: tuple[Theme, ...] = ("light", "dark")
 def pages_of(server: Server, file: Path) -> dict[str, str]:
     """One address for each kind of page about a function."""
     source = file.read_bytes()
-    page, other = (server.function_path(source, file.name, enable=switches) for switches in ([], ["multi-region"]))
+    page = server.function_path(source, file.name, policy=TOURED_POLICY)
+    other = server.function_path(source, file.name, policy=TOURED_POLICY, enable=["multi-region"])
     api = api_path(page)
     summary = server.client.get(api).json()
     region = server.client.get(f"{api}/regions/{summary['limiter']['region']}").json()
@@ -50,6 +52,7 @@ def pages_of(server: Server, file: Path) -> dict[str, str]:
         "choose": f"{page}/compare",
         "compare": f"/compare/{page.split('/')[2]}/{other.split('/')[2]}",
         "targets": f"{page}/targets",
+        "versions": f"{page}/versions",
     }
 
 
@@ -92,7 +95,8 @@ def main() -> None:
         if not review:
             pages = pages_of(server, DATA / "corpus" / "attn_fwd_d64.gfx942.mir.xz")
             pages |= source_pages(server)
-            for name in ("kernel", "line", "overview", "step", "region", "register", "compare"):
+            pages["versions"] = server.function_path((DATA / "cases" / "16-wide-load-two-users.mir").read_bytes())
+            for name in ("kernel", "line", "overview", "step", "region", "register", "compare", "versions"):
                 theme: Theme = "dark" if name == "region" else "light"
                 shoot(browser, server.url + pages[name], folder / f"{name}.png", theme=theme)
             return

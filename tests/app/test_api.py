@@ -3,7 +3,7 @@ from pydantic import TypeAdapter
 
 from rematviz.web.api import AnalysisBody
 from rematviz_engine import analyze
-from tests.support import CORPUS, case, form, mir, path_of, poll
+from tests.support import CORPUS, LLVM_24B, case, form, mir, path_of, poll
 from tools.server import api_path
 
 
@@ -56,7 +56,7 @@ def test_a_step_has_liveness_and_pressure_before_and_after(server):
         ("occupancy-gain", {"target": "gfx90a"}, "2", "not-considered", None),
         ("rollback", {}, "0", "rolled-back", None),
         ("stale-score", {}, "1", "outranked", None),
-        ("users-two-regions", {}, "2", "rejected", "users-in-several-regions"),
+        ("users-two-regions", {"policy": LLVM_24B}, "2", "rejected", "users-in-several-regions"),
         ("untouched-region", {"policy": "llvm-22"}, "2", "plan-dropped", None),
         ("score-loop-order", {"policy": "best"}, "2", "not-chosen", None),
     ],
@@ -78,7 +78,7 @@ def test_the_register_that_the_comment_asks_about_was_not_needed(server):
     [("users-two-regions", "2", "multi-region"), ("scc-dead", "5", "dead-scc"), ("convergent-def", "3", None)],
 )
 def test_a_rejection_names_the_switch_that_lifts_it(name, register, switch, server):
-    function = api_path(server.function_path(case(name)))
+    function = api_path(server.function_path(case(name), policy=LLVM_24B))
     assert server.client.get(f"{function}/regs/{register}").json()["switch"] == switch
 
 
@@ -121,7 +121,7 @@ def test_a_fold_shows_a_register_that_is_live_in_a_part_of_it(server):
 
 def test_a_step_does_not_offer_a_switch_that_is_on(server):
     def why(**options):
-        function = api_path(server.function_path(case("users-two-regions"), **options))
+        function = api_path(server.function_path(case("users-two-regions"), policy=LLVM_24B, **options))
         step = server.client.get(f"{function}/regs/2").json()["step"]
         return server.client.get(f"{function}/steps/{step}").json()["why"]
 
@@ -149,7 +149,9 @@ def test_two_uploads_are_matched_whatever_their_register_numbers(server):
 
 
 def test_which_functions_a_switch_changes(server):
-    first = server.post(case("occupancy-gain") + case("users-two-regions") + case("rollback")).json()["id"]
+    first = server.post(case("occupancy-gain") + case("users-two-regions") + case("rollback"), policy=LLVM_24B).json()[
+        "id"
+    ]
     second = rerun(server, first, enable=["multi-region"])
     pairs = server.client.get(f"/api/v1/compare/{first}/{second}").json()["functions"]
     assert [pair["name"] for pair in pairs if pair["differs"]] == ["users_two_regions"]

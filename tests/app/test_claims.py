@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from rematviz.cli import main
-from tests.support import LLVM_22, case, codes, form, kernel, mir, read, run
+from tests.support import LLVM_22, LLVM_24B, case, codes, form, kernel, mir, read, run
 from tools.server import api_path
 
 CHANGED_INPUT = read("edits", "input-changed")
@@ -93,7 +93,7 @@ def test_a_gain_that_costs_a_spill_says_so():
         .replace("vreg_512", "vreg_1024")
         .replace("vreg_256", "vreg_512")
     )
-    assert "But it ends 1 SGPR over what the function may use" in run(source, force=("0",))["verdict"]
+    assert "But it ends 1 SGPR over what the function may use" in run(source, policy=LLVM_24B, force=("0",))["verdict"]
 
 
 def test_each_live_register_is_described_by_one_def(server):
@@ -107,7 +107,7 @@ def test_each_live_register_is_described_by_one_def(server):
 
 
 def test_the_verdict_and_the_next_line_name_one_goal_and_one_region():
-    function = run(kernel("fft"))
+    function = run(kernel("fft"), policy=LLVM_24B)
     assert "11 waves allow 120" in function["verdict"]
     assert "11 waves need 21 fewer VGPRs, which would give 12" in function["explanation"]
     assert re.search(r"R\d+", function["verdict"])[0] == re.search(r"R\d+", function["explanation"])[0]
@@ -131,7 +131,7 @@ def test_only_a_true_peak_is_marked(server):
 
 
 def test_a_rollback_shows_the_count_that_missed(server):
-    page = server.function_path(kernel("mfma_gelu"))
+    page = server.function_path(kernel("mfma_gelu"), policy=LLVM_24B)
     last = server.client.get(api_path(page)).json()["step_count"]
     card = re.search(r"target (\d+)\. LLVM counted (\d+) VGPRs", text_of(server, f"{page}/steps/{last}"))
     assert int(card[2]) > int(card[1])

@@ -34,8 +34,8 @@ def test_json_has_the_documented_keys():
 @pytest.mark.parametrize(
     ("name", "flags", "status"),
     [
-        ("wide-load-two-users", [], 1),
-        ("wide-load-two-users", ["--policy", "proposed"], 0),
+        ("wide-load-two-users", ["--policy", "llvm-24-6bc4aaf6"], 1),
+        ("wide-load-two-users", [], 0),
         ("occupancy-gain", ["--fail-under", 10], 0),
         ("rollback", ["--fail-under", 10], 1),
         ("occupancy-gain", ["--policy", "nope"], 2),
@@ -48,7 +48,7 @@ def test_exit_status(name, flags, status):
 
 
 def test_a_broken_rewrite_still_gives_its_output():
-    result = analyze(case_path("wide-load-two-users"), "--emit-mir")
+    result = analyze(case_path("wide-load-two-users"), "--policy", "llvm-24-6bc4aaf6", "--emit-mir")
     assert "S_LOAD_DWORDX8_IMM" in result.stdout
     assert "Broken rewrite" in result.stderr
 

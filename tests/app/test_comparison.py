@@ -108,7 +108,11 @@ def test_two_outputs_for_one_input_are_told_apart(server):
 
 
 def test_the_same_moves_are_no_disagreement(server):
-    message = compare(server, kernel("poly_f32"), kernel("poly_f32"), enable="multi-region")["message"]
+    ids = [
+        server.post(kernel("poly_f32"), policy="llvm-24-6bc4aaf6", enable=each).json()["id"]
+        for each in ([], ["multi-region"])
+    ]
+    message = server.client.get("/api/v1/compare/{}/{}".format(*ids)).json()["message"]
     assert "The moves are the same" in message
     assert "disagree" not in message
 

@@ -69,7 +69,7 @@ def test_lds_that_is_no_size_gets_plain_words(server):
     ],
 )
 def test_there_and_back_loses_no_setting(chosen, there, back, aside, server):
-    start = server.post(kernel("layernorm"), target="gfx1100", **chosen).json()
+    start = server.post(kernel("layernorm"), target="gfx1100", policy="llvm-24-6bc4aaf6", **chosen).json()
     away = rerun(server, start, **there)
     assert sorted(away["set_aside"]) == aside
     assert ("Set aside" in server.client.get(f"/a/{away['id']}").text) == bool(aside)

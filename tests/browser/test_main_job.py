@@ -69,3 +69,13 @@ def test_a_forced_unsafe_move_gets_its_own_permalink_and_the_checkers_finding(op
 def test_the_waiting_page_turns_into_the_result(open_page, server):
     accepted = server.post(path_of("corpus", "hash").read_bytes(), wait=False, policy="best")
     expect(open_page(accepted.json()["permalink"]).locator("h1")).to_contain_text("the best found")
+
+
+def test_pasting_a_test_shows_which_llvm_breaks_it_and_a_row_opens_that_run(open_page, server):
+    page = open_page(server.url + server.function_path(case("wide-load-two-users")))
+    expect(page.locator("#versions summary")).to_be_in_viewport()
+    expect(page.locator("#versions summary")).to_contain_text("llvm-24-1cc81891 does not")
+    page.get_by_role("link", name="llvm-24-6bc4aaf6", exact=True).click()
+    expect(page.locator("h1")).to_contain_text("Broken rewrite")
+    page.go_back()
+    expect(page.get_by_label("Policy")).to_have_value("auto")
