@@ -21,6 +21,7 @@ from rematviz_engine.facade.sentences import (
 
 _REGIONS_SHOWN = 8
 _LINES_SHOWN = 6
+_MOVES_NAMED = 3
 _SOURCE_SHOWN = 60
 _EXCERPT_MARGIN = 50
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -156,7 +157,7 @@ def version_table(versions: Versions) -> list[list[str]]:
     rows = [
         [
             row["policy"],
-            row["moves"],
+            f"{row['moves']}: {listed(row['moved'], most=_MOVES_NAMED)}" if row["moved"] else row["moves"],
             _change(row["occupancy"]["before"], row["occupancy"]["after"]),
             ", ".join([*(f"error {code}" for code in row["errors"]), *row["warnings"]]),
             "; ".join(row["changed_by"]),

@@ -50,3 +50,11 @@ def test_auto_and_the_policy_that_it_stands_for_do_not_differ(server):
 def test_the_command_prints_the_table_when_asked():
     assert "Changed by" not in analyze(case_path("multi-def")).stdout
     assert "PR 197580" in analyze(case_path("multi-def"), "--versions").stdout.partition("Changed by")[2]
+
+
+def test_pages_say_how_their_policy_counts(server):
+    pages = [server.function_path(case("chain-blocked"), policy=policy) for policy in (LLVM_24B, LLVM_24C)]
+    assert "its inputs and its results" in server.client.get(f"{pages[0]}/regions/1").text
+    assert "what goes in and what comes out" in server.client.get(f"{pages[1]}/regions/1").text
+    comparison = server.client.get("/api/v1/compare/{}/{}".format(*(page.split("/")[2] for page in pages))).json()
+    assert "B counts less for the same code" in comparison["message"]

@@ -8,7 +8,7 @@ from rematviz.compilers.discovery import find_llcs
 from rematviz_engine import InputError, Options
 from rematviz_engine.explain.policy_note import policy_note
 from rematviz_engine.policy_choice import choose_policy, guess_from_compiler
-from tests.support import LLVM_22, LLVM_24A, LLVM_24B, LLVM_24C, case, run, scheduled
+from tests.support import LLVM_22, LLVM_24A, LLVM_24B, LLVM_24C, case, message_of, run, scheduled
 
 
 @pytest.fixture
@@ -73,3 +73,8 @@ def test_where_a_snapshot_makes_another_policys_moves_that_one_is_offered(compil
     """llc 22 takes %2 where the scores of 23 take %3, and an early snapshot of 23 has the stage of 22."""
     (function,) = scheduled(case("score-loop-order"), replace(compiler, version="LLVM 23.0.0git"), policy="auto")
     assert (function["policy"], function["matching_policy"]) == ("llvm-23", LLVM_22)
+
+
+def test_a_policy_with_switches_is_never_called_by_its_bare_name(compiler):
+    (function,) = scheduled(case("scc-dead"), compiler, enable=("dead-scc", "sop2"))
+    assert "only llvm-22 +dead-scc +sop2 moves" in message_of(function, "compiler-disagrees")

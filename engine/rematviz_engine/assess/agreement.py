@@ -33,7 +33,7 @@ class Agreement:
 def compare_moves(outcome: CompilerOutcome, policy: Policy, own: StageResult) -> Agreement:
     """`own` is the policy's run."""
     theirs = spelled(own, outcome.moved)
-    ours = spelled(own, own.moved)
+    ours = spelled(own, [move.reg for move in own.moves] if outcome.may_be_rolled_back else own.moved)
     invisible = spelled(own, _moves_within_a_stretch(own)) if policy.conventions.copy_keeps_number else []
     moved_by_policy = set(ours)
     accounted_for = {*theirs, *invisible}

@@ -82,9 +82,17 @@ def comparison_message(
             waves,
             _moves(a, b),
             _excess(a, b),
+            _counting(a, b),
             parting,
         ]
     )
+
+
+def _counting(a: FunctionRecord, b: FunctionRecord) -> str:
+    reusing = [name for name, side in (("A", a), ("B", b)) if side.summary.get("reuses_inputs")]
+    if len(reusing) != 1:
+        return ""
+    return f"{reusing[0]} counts less for the same code: an input that dies does not count beside the result."
 
 
 def _builds(a: Built | None, b: Built | None) -> str:

@@ -1,9 +1,13 @@
 """The lines around a verdict: which policy ran, how far it is confirmed, and what a compiler did."""
 
+from collections.abc import Set
+
 from rematviz_engine.explain.phrases import listed, register_list, waves_phrase
 from rematviz_engine.explain.text import say
 from rematviz_engine.policy_table import POLICIES
 from rematviz_engine.record.schema import CompilerInfo, FunctionSummary
+from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.remat.stage_input import WhatIf
 from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES
 
 
@@ -15,13 +19,22 @@ def pressure_note(summary: FunctionSummary) -> str:
 
 def changed_switches(summary: FunctionSummary) -> list[str]:
     """`+name` for each that was added to the policy's own, and `-name` for each that was taken away."""
-    used = set(summary["switches"])
-    own = POLICIES[summary["policy"]].switches
+    return _changes(summary["policy"], set(summary["switches"]))
+
+
+def _changes(policy: str, used: Set[str]) -> list[str]:
+    own = POLICIES[policy].switches
     return [*(f"+{switch}" for switch in sorted(used - own)), *(f"-{switch}" for switch in sorted(own - used))]
 
 
 def policy_phrase(summary: FunctionSummary) -> str:
     return " ".join([summary["policy"], *changed_switches(summary)])
+
+
+def policy_as_run(policy: Policy, what_if: WhatIf) -> str:
+    """Its bare name would claim that the LLVM itself does this."""
+    named = " ".join([policy.name, *_changes(policy.name, policy.switches)])
+    return f"{named} with your what-ifs" if what_if.is_asked else named
 
 
 def unconfirmed_note(summary: FunctionSummary) -> str:
@@ -50,6 +63,7 @@ def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
     policy = summary["policy"]
     if not POLICIES[policy].models_llvm:
         return ""
+    policy = policy_phrase(summary)
     if compiler["agrees"]:
         return f" The same moves as {policy}." if compiler["moved"] else f" Neither does {policy} keep any."
     if summary["decided_by"] == "diff":

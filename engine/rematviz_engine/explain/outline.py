@@ -48,6 +48,8 @@ def _label(figures: Figures, event: Event) -> str:
             return f"recount: {still_over:,} still over" if still_over else "recount: goal met"
         case events.RolledBack():
             return f"rolled back {len(event.undone):,}"
+        case events.Kept(ground=events.KeepGround.NOT_TOLD):
+            return "outcome not in the log"
         case events.Kept():
             return f"kept: {waves_phrase(figures['occupancy']['after'])}"
     return "gave up"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rematviz_engine.assess.result import FunctionResult, OrderSource
 from rematviz_engine.explain.built import spilled_phrase
+from rematviz_engine.explain.notes import policy_as_run
 from rematviz_engine.explain.phrases import BANK_NAMES, bank_name, plural
 from rematviz_engine.record.schema import BankKey, Built, FunctionSummary, Phase, PhaseName, counts
 from rematviz_engine.setup.function_settings import SettingName
@@ -66,7 +67,8 @@ def _note(result: FunctionResult, phase: PhaseName, before: Pressure, after: Pre
         why = ", as it may to hide latency" if change > 0 else ""
         return f"The scheduler's order {verb}{why}."
     if phase == "rematerialized":
-        return f"Moving {plural(len(result.decision.shown.moved), 'register')}, as {result.policy.name} does, {verb}."
+        policy = policy_as_run(result.policy, result.order.given.what_if)
+        return f"Moving {plural(len(result.decision.shown.moved), 'register')}, as {policy} does, {verb}."
     return _about_rescheduling(result, verb)
 
 
@@ -76,7 +78,8 @@ def _about_rescheduling(result: FunctionResult, verb: str) -> str:
     if agreement.has_same_moves:
         return f"The compiler makes the same moves, and then reorders the code again, which {verb}."
     version = agreement.outcome.version or ""
-    moves = f"{version} keeps {plural(len(agreement.moved), 'move')} of its own, not those of {result.policy.name}"
+    policy = policy_as_run(result.policy, result.order.given.what_if)
+    moves = f"{version} keeps {plural(len(agreement.moved), 'move')} of its own, not those of {policy}"
     is_other_release = result.policy.models_llvm and llvm_major(version) != result.policy.release.major
     return f"{moves}{', which models another release' if is_other_release else ''}."
 

@@ -139,13 +139,15 @@ def _give_up(event: events.GaveUp) -> Text:
             worst=worst,
             to_go=event.to_go,
         )
-    return say("No register is worth moving, so {worst} stays {to_go} over the goal.", worst=worst, to_go=event.to_go)
+    return say("No candidate helps, so {worst} stays {to_go} over the goal.", worst=worst, to_go=event.to_go)
 
 
 def _keep(figures: Figures, event: events.Kept) -> str:
     occupancy = figures["occupancy"]
     if event.ground is KeepGround.NOT_JUDGED:
         return f"The moves stay, for {waves_phrase(occupancy['after'])}."
+    if event.ground is KeepGround.NOT_TOLD:
+        return f"The moves give {waves_phrase(occupancy['after'])}. The log does not say whether LLVM keeps them."
     is_against_spilling = event.ground is KeepGround.AGAINST_SPILLING
     why = "moves against spilling always do" if is_against_spilling else "the goal counts as met"
     stay = f"The moves stay, as {why}. LLVM records {waves_phrase(occupancy['recorded'])}."

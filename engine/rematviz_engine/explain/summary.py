@@ -11,6 +11,7 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.explain.causes import describe_causes
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.limit import explain_limit
+from rematviz_engine.explain.notes import policy_as_run
 from rematviz_engine.explain.phases import describe_phases
 from rematviz_engine.explain.phrases import bank_name, plural
 from rematviz_engine.explain.setting_sources import describe_settings
@@ -107,7 +108,8 @@ def _findings(result: FunctionResult, compiler: str) -> list[schema.Finding]:
     """Errors first, and otherwise in the order that they arose."""
 
     def describe(warning: Finding) -> schema.Finding:
-        return _finding(warning, warning_message(warning, result.policy.name, compiler))
+        policy = policy_as_run(result.policy, result.order.given.what_if)
+        return _finding(warning, warning_message(warning, policy, compiler))
 
     findings = [
         *map(describe, result.order.warnings),

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from rematviz_engine.assess.result import Decider, FunctionResult
+from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
+from rematviz_engine.assess.warnings import UnmarkedRegions
 from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.faults import fault_message
+from rematviz_engine.explain.notes import policy_as_run
 from rematviz_engine.explain.phrases import (
     CAP_NAMES,
     UNIT_BANKS,
@@ -40,13 +42,22 @@ def verdict(result: FunctionResult) -> Verdict:
             return Verdict("", say("Broken rewrite at {step}: {fault}", step=step(index), fault=fault_message(fault)))
     story = _story(result)
     against = _compilers_other_outcome(result)
+    under = f"under {policy_as_run(result.policy, result.order.given.what_if)}"
+    if result.order.source is OrderSource.LOG:
+        return Verdict("", _whose_story(result, under, story))
     if not result.built and not against:
         return Verdict("", story)
-    is_what_if = result.order.given.what_if.is_asked
-    under = f"under {result.policy.name}{' with your what-ifs' if is_what_if else ''}"
     opening = f"Before allocation, {under}{' alone' if against else ''},"
     lead = headline(result, result.built) if result.built else ""
     return Verdict(lead, join([against, opening, uncapitalized(story)]))
+
+
+def _whose_story(result: FunctionResult, under: str, story: str) -> str:
+    """Of a log. Nothing need be said where it and the policy tell the same."""
+    if result.decision.decider is Decider.POLICY:
+        return join([f"Not from the log, but {under},", uncapitalized(story)])
+    is_the_same = result.agreement and result.agreement.has_same_moves
+    return story if is_the_same else join(["In the logged LLVM,", uncapitalized(story)])
 
 
 def _compilers_other_outcome(result: FunctionResult) -> str:
@@ -136,6 +147,8 @@ def _why_not(result: FunctionResult) -> str:
     if result.decision.decider is not Decider.POLICY:
         return "the compiler moved nothing"
     match result.decision.shown.events[-1]:
+        case events.NoCandidateHelps() if any(isinstance(each, UnmarkedRegions) for each in result.warnings):
+            return "no candidate is live into the regions that LLVM looks at"
         case events.NoPlanGains():
             return "no set of safe moves was found that gains anything"
         case events.SgprsHoldRegion():

@@ -19,10 +19,10 @@ _PATCHES: dict[Patch, str] = {
     Bug.KEEPS_SPILLING_TARGETS: "a region over the SGPR limit is no longer a target whatever the goal",
     Bug.LOSES_MARKS: "the stage no longer needs a region on file at the lowest occupancy",
     Bug.POOLS_VECTOR_BANKS: "VGPRs and AGPRs are no longer pooled against spilling",
-    Rework.COUNT: "an input that dies is no longer counted beside the result",
+    Rework.COUNT: "an input is released where it dies, and counts neither beside the result nor as a stale live-in",
     Rework.FREQUENCIES: "PR 215170: irreducible cycles get other block frequencies",
     Rework.OPCODES: "other instructions count as rematerializable",
-    Rework.OCCUPANCY_RULES: "the processor's limits, or the formulas for occupancy, changed",
+    Rework.OCCUPANCY_RULES: "occupancy and its limits are worked out otherwise from SGPRs, LDS or the VGPR file",
     Rework.UNKNOWN: "no one change accounts for it",
 }
 NO_VERSIONS = "This input does not show the order in which the stage received the code, so no version can run on it."
@@ -109,6 +109,8 @@ def _deed(run: VersionRun, older: VersionRun | None = None) -> str:
     moves = f"moves {plural(len(now.moved), 'register')}" if now.moved else "keeps no move"
     if older and len(now.moved) == len(older.stage.moved) and now.moved != NetEffect.of(older.stage).moved:
         moves = "moves other registers"
+    if run.stage.outcome is Outcome.ROLLED_BACK:
+        moves = f"rolls back {plural(len(run.stage.moves), 'move')}"
     waves = waves_phrase(now.occupancy)
     was = older.stage.occupancy if older else now.occupancy
     return f"{moves} and ends at {waves}" + (f", not {was}" if was != now.occupancy else "")

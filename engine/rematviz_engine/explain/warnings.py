@@ -55,7 +55,7 @@ _LOG_LACKS = {
     LogLack.END: "The log ends among the stage's moves, so these are the policy's.",
     LogLack.OUTCOME: (
         "The log names the moves, but neither their objective nor whether they were rolled back. "
-        f"Those two are worked out here. For the compiler's own, use {_BOTH_TYPES}."
+        f"They are shown as made. For the rest, use {_BOTH_TYPES}."
     ),
 }
 

@@ -20,7 +20,7 @@ from rematviz_engine.pipeline.records import analysed_record, with_listings
 from rematviz_engine.pipeline.task import Task
 from rematviz_engine.pipeline.versions import OtherVersions
 from rematviz_engine.record.function_record import FunctionRecord
-from rematviz_engine.remat.events import SkipCause, Skipped
+from rematviz_engine.remat.events import KeepGround, Kept, SkipCause, Skipped
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.replay_difference import replay_difference
 from rematviz_engine.remat.policies.replay_log import replay_log
@@ -108,7 +108,9 @@ def _outcome_of_replay(decision: Decision, difference: Difference | None) -> Com
             pressures=region_pressures(entry, difference.after),
         )
     if decision.decider is Decider.LOG:
-        return CompilerOutcome(version=None, moved=decision.shown.moved)
+        last = decision.shown.events[-1]
+        is_untold = isinstance(last, Kept) and last.ground is KeepGround.NOT_TOLD
+        return CompilerOutcome(version=None, moved=decision.shown.moved, may_be_rolled_back=is_untold)
     return None
 
 

@@ -157,6 +157,7 @@ class KeepGround(StrEnum):
     MISS_NOT_RESCHEDULED = "miss-not-rescheduled"  # LLVM never looks at the regions that miss it.
     ESTIMATES_MEET_GOAL = "estimates-meet-goal"
     NOT_JUDGED = "not-judged"  # No LLVM's stage weighed them.
+    NOT_TOLD = "not-told"  # The log ends before their fate.
 
 
 class Kept(_Event, frozen=True):

@@ -21,6 +21,7 @@ class Stretch(NamedTuple):
 class CompilerOutcome:
     version: str | None  # A log and a later dump do not say.
     moved: Sequence[Reg]
+    may_be_rolled_back: bool = False  # A log of the moves alone does not say.
     recorded_occupancy: int | None = None
     pressures: Sequence[Pressure] = ()  # by region index, after it rescheduled
 

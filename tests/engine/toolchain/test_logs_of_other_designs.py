@@ -38,6 +38,14 @@ def test_the_strategys_log_alone_gives_the_order_and_the_moves_and_says_what_it_
     function = replayed("strategy-stale-score")
     assert (function["decided_by"], moves(function)) == ("log", ["%0", "%4"])
     assert "neither their objective nor whether they were rolled back" in message_of(function, "log-incomplete")
+    assert "does not say whether LLVM keeps them" in function["steps"][-1]["message"]
+
+
+def test_a_verdict_says_whose_moves_it_tells_where_the_log_and_the_policy_part():
+    assert replayed("planned-stale-score", policy="llvm-22", enable=("sop2",))["verdict"].startswith("Occupancy rises")
+    assert replayed("scheduler-stale-score")["verdict"].startswith("Not from the log, but under llvm-24-1cc81891")
+    log = read("logs", "planned-stale-score.").replace("remat instruction %0:", "remat instruction %1:")
+    assert run(log, target="gfx900")["verdict"].startswith("In the logged LLVM,")
 
 
 def test_the_schedulers_log_alone_never_says_that_the_compiler_moved_nothing():

@@ -55,9 +55,10 @@ def _conclude(logged: LoggedStage, rewrite: Rewrite, scheduler: Scheduler) -> No
     objective = rewrite.objective
     waves = {region: rewrite.given.subtarget.occupancy(program.pressure(region)) for region in program.regions}
     achieved = logged.achieved or min(waves.values(), default=1)
-    # Without the scheduler's own lines a log does not say. LLVM keeps moves for a wave only if they reach it.
-    is_undone = logged.rolled_back if logged.objective else achieved < (objective.goal or 0)
-    if is_undone and waves:
+    if logged.objective is None:  # Such a log does not say what became of its moves.
+        rewrite.trace.note(Kept(achieved, KeepGround.NOT_TOLD))
+        return
+    if logged.rolled_back and waves:
         missed = max(waves, key=lambda region: (-waves[region], objective.budget.excess(program.pressure(region))))
         rewrite.roll_back(achieved, missed)
         return
