@@ -125,6 +125,14 @@ class ControlFlow:
     def innermost_loop(self) -> dict[int, Loop]:
         return {block: loop for loop in self.loops for block in loop.blocks}
 
+    @cached_property
+    def _is_irreducible(self) -> bool:
+        edges = ((block, successor) for block in self.order for successor in self.successors[block])
+        return any(self.rank[to] <= self.rank[block] and not self.dominates(to, block) for block, to in edges)
+
+    def may_be_in_a_cycle(self, block: int) -> bool:
+        return block in self.innermost_loop or self._is_irreducible
+
     def is_in_loop(self, block: int, loop: Loop) -> bool:
         around = self.innermost_loop.get(block)
         while around and around is not loop:

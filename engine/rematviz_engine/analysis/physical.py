@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from rematviz_engine.mir.machine_function import Function, Instruction, Position, position_of
 from rematviz_engine.mir.shape import Operand
-from rematviz_engine.target.registers import PhysicalRegister, physical_register, register_units
+from rematviz_engine.target.registers import SOURCE_ALIASES, PhysicalRegister, physical_register, register_units
 
 _RESERVING_FIELDS = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg")
 _GENERAL_PURPOSE = re.compile(r"[sva]gpr\d+")
+_TRACKED = re.compile(r"[sva]gpr\d|vcc|scc")
 
 
 class _Fate(NamedTuple):
@@ -49,7 +50,7 @@ class PhysicalRegisters:
             shape
             for shape in self._function.shapes
             for operand in shape.physical
-            if counts(operand) and not units.isdisjoint(register_units(operand.physical or ""))
+            if counts(operand) and not units.isdisjoint(register_units(_state_of(operand)))
         }
         if not shapes:
             return []
@@ -70,6 +71,17 @@ class PhysicalRegisters:
         info = self._function.info
         reserved = (info.get(key, "").removeprefix("$") for key in _RESERVING_FIELDS)
         return any(register.units <= register_units(each) for each in reserved)
+
+    def is_missing_from_live_ins(self, name: str, block: int) -> bool:
+        """Whether the verifier would refuse a read of it at the top of a block."""
+        register = physical_register(name)
+        if register is None or not _TRACKED.match(name):
+            return False
+        if _GENERAL_PURPOSE.match(name) and self._is_reserved(name, register):
+            return False
+        label = self._function.rows[self._function.blocks[block].start]
+        listed = re.findall(r"\$(\w+)", label.text.partition("liveins:")[2])
+        return not register.units <= frozenset().union(*map(register_units, listed))
 
     def next_reader(self, name: str, block: int, position: Position) -> Instruction | None:
         """An instruction at or after `position` that reads the value held just before it."""
@@ -119,6 +131,11 @@ class PhysicalRegisters:
                 if operand.reads:
                     live |= _dwords(operand.physical or "")
         return live
+
+
+def _state_of(operand: Operand) -> str:
+    name = operand.physical or ""
+    return SOURCE_ALIASES.get(name, name)
 
 
 def _first_within(rows: list[Instruction], start: Position, end: Position) -> Instruction | None:

@@ -1,15 +1,35 @@
 """Is this rewrite safe? Judged from the program alone: the function as it was, and as it is now.
 
-An edit is safe when three things hold:
+A wave runs one instruction at a time along the control-flow graph. An SGPR, a lane mask, SCC and
+MODE are *uniform*: they hold one value for the whole wave. A vector register holds one for each
+lane, and an ordinary instruction writes only the lanes that EXEC has on.
+
+First, for the wave as a whole:
 
 1. Each copy is the pure operation that it stems from, and disturbs nothing in its new place
-   (`copies`).
-2. Each operand that the edit can affect reads the value that it read before (`operands`). A copy
-   counts as the def that it stems from, which 1 justifies once the copy's own operands pass too.
+   (`copies`). No hidden state that it depends on, such as MODE, has changed on the way (`state`).
+2. Each operand that the edit can affect is reached by the defs that reached it before, and none of
+   them has run again since the original did (`operands`). A copy counts as its original.
 3. No deleted instruction wrote a physical register that is still read (`deletions`).
 
-A rollback must also give the original instructions back (`rollbacks`).
+So a copy sees the inputs that its original saw when it last ran. That settles a uniform result,
+and each lane of a vector result that was on both then and now. For the other lanes (`lanes`):
 
-The argument is about one lane of the wave. Of the other lanes it knows only that a convergent user
-may read them, and it warns when EXEC has changed on the way to such a user.
+4. A lane that is on at the copy, but was off when the original last ran, has its value from an
+   earlier trip round a cycle. Since that trip no input may have changed *in that lane*. A uniform
+   input changes in all lanes, and so does a vector one whose def ignores EXEC (`across_lanes`).
+   Nor may that lane owe its value to another def, which ran under another EXEC.
+5. A lane that is off at the copy is not written. So it must be off at each user, and no user may
+   read a lane that is off, unless the original left that lane unwritten too.
+6. The copy does not stand above a block's restore of EXEC, since the allocator would then spill
+   there with lanes off.
+
+Which lanes can be on where comes from following one lane through every change of EXEC
+(`divergence`). That needs no notion of a loop, so it holds for any cycle. A change that it does not
+understand may turn the lane on or off, so what cannot be proved safe does not pass.
+
+Two things are taken on trust, as LLVM takes them: that a lane which no def has written may hold
+anything, and that inline asm reads other lanes only if it is marked convergent.
+
+A rollback must also give the original instructions back (`rollbacks`).
 """

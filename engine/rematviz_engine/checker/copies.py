@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 
 from rematviz_engine.analysis.paths import find_between
+from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker import faults
 from rematviz_engine.checker.faults import Fault
+from rematviz_engine.checker.lanes import check_lanes_of_copy, is_per_lane
+from rematviz_engine.checker.state import VOLATILE_SOURCES, indexing_at, writers_of
 from rematviz_engine.checker.versions import Versions, cite
 from rematviz_engine.mir.lexing import fingerprint, memory_operands
 from rematviz_engine.mir.machine_function import Instruction
@@ -13,15 +16,23 @@ from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand, Shape
 
 _UNREPEATABLE = {"store", "side-effects", "not-duplicable", "call", "terminator"}
 _PURE_PSEUDOS = {"COPY", "IMPLICIT_DEF", "REG_SEQUENCE"}
+_ORDERED = {"volatile", "unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"}
 _UNCHANGING_MEMORY = {"invariant", "constant-pool", "got", "jump-table"}
 
 
 def check_copy(versions: Versions, copy: Instruction) -> Iterator[Fault]:
-    yield from _check_operation(versions, copy)
+    yield from check_operation(versions, copy)
+    yield from check_copy_at(versions, copy)
+
+
+def check_copy_at(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    """All that hangs on where it stands."""
     yield from _check_place(versions, copy)
+    yield from _check_physical_operands(versions, copy)
+    yield from check_lanes_of_copy(versions, copy)
 
 
-def _check_operation(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+def check_operation(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     original = versions.original(copy)
     register = versions.spelling(original)
     is_same = fingerprint(copy.text) == fingerprint(original.text)
@@ -32,6 +43,8 @@ def _check_operation(versions: Versions, copy: Instruction) -> Iterator[Fault]:
         yield faults.ImpureCopy(versions.site(copy), register, copy.shape.opcode)
     elif "load" in copy.shape.traits and not _loads_unchanging_memory(copy):
         yield faults.MemoryMayChange(versions.site(copy), register)
+    elif "load" in copy.shape.traits and any(words & _ORDERED for words in memory_operands(copy.text)):
+        yield faults.OrderedLoad(versions.site(copy), register)
 
 
 def _is_pure(shape: Shape) -> bool:
@@ -50,26 +63,57 @@ def _loads_unchanging_memory(load: Instruction) -> bool:
 def _check_place(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     original = versions.original(copy)
     register = versions.spelling(original)
-    physical = versions.before.physical
     above = versions.before.function.rows[int(copy.position)]
     if "terminator" in above.shape.traits:
         yield faults.CopyAfterTerminator(versions.site(copy), register, above.line)
-    for operand in copy.shape.physical:
+    if restore := _prologue_below(versions.before, copy):
+        yield faults.CopyAboveExecRestore(versions.site(copy), register, cite(restore))
+    if "valu" in copy.shape.traits or is_per_lane(versions, copy):
+        for place in (copy, original):
+            if switch := indexing_at(versions.before, place):
+                yield faults.IndexingInForce(versions.site(copy), register, cite(switch), is_at_copy=place is copy)
+
+
+def _prologue_below(program: Program, copy: Instruction) -> Instruction | None:
+    """The writes of EXEC that open a block are its prologue, and the allocator puts its code below them."""
+    block = program.function.blocks[copy.block]
+    for position in range(block.start + 1, block.end):
+        row = program.function.rows[position]
+        if row.shape.is_debug or row.shape.opcode == "IMPLICIT_DEF":
+            continue
+        if not row.shape.writes_exec or "terminator" in row.shape.traits or row.shape.opcode == "COPY":
+            return None
+        if position > copy.position:
+            return row
+    return None
+
+
+def _check_physical_operands(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    original = versions.original(copy)
+    register = versions.spelling(original)
+    physical = versions.before.physical
+    # V_READLANE has no EXEC operand, but the allocator keeps no lane of its input that has been off.
+    unsaid = [Operand(0, False, frozenset(), "exec")] if "convergent" in copy.shape.traits else []
+    for operand in [*copy.shape.physical, *unsaid]:
         name = operand.physical or ""
+        if name in VOLATILE_SOURCES:
+            yield faults.ImpureCopy(versions.site(copy), register, f"a read of ${name}")
         if operand.is_def and (reader := physical.next_reader(name, copy.block, copy.position)):
             clobbers = faults.CopyClobbersScc if name == "scc" else faults.CopyClobbers
             yield clobbers(versions.site(copy), register, name, cite(reader))
         if not operand.reads or _only_masks_lanes(versions, copy, operand):
             continue
-        if writer := find_between(versions.now.flow, original, copy, physical.writers(name)):
+        if writer := find_between(versions.now.flow, original, copy, writers_of(versions.before, name)):
             yield faults.PhysicalInputChanged(versions.site(copy), register, name, cite(writer))
+        elif copy.block != original.block and physical.is_missing_from_live_ins(name, copy.block):
+            yield faults.PhysicalInputNotLive(versions.site(copy), register, name)
 
 
 def _only_masks_lanes(versions: Versions, copy: Instruction, operand: Operand) -> bool:
     """EXEC decides which lanes a plain vector instruction writes, but not what it writes there."""
     is_vector = versions.now.registers.classes[copy.regs[0]].bank.is_vector
-    is_per_lane = is_vector and "convergent" not in copy.shape.traits
-    return is_per_lane and operand.is_implicit and operand.physical in EXEC_REGISTERS
+    is_plain = is_vector and len(copy.shape.defs) == 1 and "convergent" not in copy.shape.traits
+    return is_plain and operand.is_implicit and operand.physical in EXEC_REGISTERS
 
 
 def check_load_fits(versions: Versions, row: Instruction) -> Iterator[Fault]:

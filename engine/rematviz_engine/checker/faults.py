@@ -1,6 +1,7 @@
 """What the checker can find. Registers are named as the text spells them, with their `%`."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 from rematviz_engine.findings import Finding, Severity
@@ -59,6 +60,66 @@ class MemoryMayChange(Fault):
 
 
 @dataclass(frozen=True)
+class OrderedLoad(Fault):
+    code = "unsafe-copy"
+    register: str
+
+
+@dataclass(frozen=True)
+class CopyAboveExecRestore(Fault):
+    code = "copy-before-exec-restore"
+    register: str
+    restore: Cited
+
+
+@dataclass(frozen=True)
+class IndexingInForce(Fault):
+    code = "gpr-indexing"
+    register: str
+    switch: Cited
+    is_at_copy: bool
+
+
+class Spread(Enum):
+    """Which lanes a write of an input reaches."""
+
+    UNIFORM = auto()
+    LANES_THAT_ARE_ON = auto()
+    LANES_THAT_ARE_OFF_TOO = auto()
+
+
+@dataclass(frozen=True)
+class LanesLeftEarlier(Fault):
+    code = "temporal-divergence"
+    register: str
+    input: str  # with its `%` or `$`
+    spread: Spread
+    writer: Cited
+
+
+@dataclass(frozen=True)
+class LanesOfAnotherDef(Fault):
+    code = "exec-changed"
+    register: str
+    other: Cited
+
+
+@dataclass(frozen=True)
+class LanesOnAgain(Fault):
+    code = "exec-changed"
+    register: str
+    writer: Cited
+    reader: Cited
+
+
+@dataclass(frozen=True)
+class NoLongerWidened(Fault):
+    code = "exec-changed"
+    register: str
+    reader: Cited
+
+
+@dataclass(frozen=True)
 class CopyAfterTerminator(Fault):
     code = "copy-after-terminator"
     register: str
@@ -95,6 +156,13 @@ class PhysicalInputChanged(Fault):
     register: str
     physical: str
     writer: Cited
+
+
+@dataclass(frozen=True)
+class PhysicalInputNotLive(Fault):
+    code = "physical-input-changed"
+    register: str
+    physical: str
 
 
 @dataclass(frozen=True)
@@ -144,7 +212,6 @@ class WrongBytes(Fault):
 @dataclass(frozen=True)
 class ExecChanged(Fault):
     code = "exec-changed"
-    severity = Severity.WARNING
     register: str
     writer: Cited
     reader: Cited

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.checker import faults
 from rematviz_engine.checker.faults import Fault, Read
+from rematviz_engine.checker.lanes import check_lanes_of_read
 from rematviz_engine.checker.values import loaded_bytes, value_of
 from rematviz_engine.checker.versions import Versions, cite
 from rematviz_engine.mir.machine_function import Instruction, Reg
@@ -56,7 +57,7 @@ def _check_read(versions: Versions, row: Instruction, slot: int) -> Iterator[Fau
     found = value_of(versions, versions.now, row, slot)
     if found == expected:
         yield from _check_redefinition(versions, row, slot)
-        yield from _check_cross_lane_read(versions, row, slot)
+        yield from _check_lanes(versions, row, slot)
     elif len(found) == len(expected) == 1 and _is_narrowed(versions, row.regs[slot]):
         needed = loaded_bytes(versions, expected)
         loaded = loaded_bytes(versions, found)
@@ -88,17 +89,7 @@ def _check_redefinition(versions: Versions, row: Instruction, slot: int) -> Iter
         yield faults.InputRedefined(versions.site(row, slot), _read(versions, row, slot), cite(writer))
 
 
-def _check_cross_lane_read(versions: Versions, row: Instruction, slot: int) -> Iterator[Fault]:
-    """A copy writes the lanes that are active where it stands, and a convergent user may read others."""
-    if "convergent" not in row.shape.traits:
-        return
-    original = versions.original(row)
-    if not versions.now.registers.classes[original.regs[slot]].bank.is_vector:
-        return
-    exec_writers = versions.before.physical.writers("exec")
-    for definition in versions.now.defs[row.regs[slot]]:
-        if not versions.is_copy(definition) or definition.shape.opcode == "IMPLICIT_DEF":
-            continue
-        if writer := find_between(versions.now.flow, versions.original(definition), definition, exec_writers):
-            register = versions.spelling(original, slot)
-            yield faults.ExecChanged(versions.site(row, slot), register, cite(writer), cite(original))
+def _check_lanes(versions: Versions, row: Instruction, slot: int) -> Iterator[Fault]:
+    for definition in filter(versions.is_copy, versions.now.defs[row.regs[slot]]):
+        if definition is not row:
+            yield from check_lanes_of_read(versions, definition, row, slot)

@@ -3,20 +3,24 @@
 from functools import cached_property
 
 from rematviz_engine.analysis.program import Program
+from rematviz_engine.checker.across_lanes import WideWrites
+from rematviz_engine.checker.divergence import Divergence
 from rematviz_engine.checker.faults import Cited, Site
 from rematviz_engine.mir.lexing import find_operands
 from rematviz_engine.mir.machine_function import Instruction, spelling
 from rematviz_engine.mir.scalar_loads import read_scalar_load
-from rematviz_engine.target.processors import Processor
+from rematviz_engine.target.subtarget import Subtarget
 
 
 class Versions:
     """`now` is a fork of `before`. A copy or a rewritten row has the line of its original."""
 
-    def __init__(self, before: Program, now: Program, processor: Processor) -> None:
+    def __init__(self, before: Program, now: Program, subtarget: Subtarget) -> None:
         self.before = before
         self.now = now
-        self.processor = processor
+        self.processor = subtarget.processor
+        self.divergence = Divergence(before, subtarget.wave_size)
+        self.wide_writes = WideWrites(before)
 
     @cached_property
     def originals(self) -> dict[int, Instruction]:

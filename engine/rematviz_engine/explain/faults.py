@@ -1,12 +1,18 @@
 """What the checker found, as a sentence."""
 
 from rematviz_engine.checker import faults
-from rematviz_engine.checker.faults import ByteRange, Cited, Fault, Read
+from rematviz_engine.checker.faults import ByteRange, Cited, Fault, Read, Spread
 from rematviz_engine.explain.text import Text, join, line, register, say
+
+_SPREADS = {
+    Spread.UNIFORM: "gives the whole wave one new value on each trip",
+    Spread.LANES_THAT_ARE_ON: "can write it in a lane after that lane's last trip",
+    Spread.LANES_THAT_ARE_OFF_TOO: "goes on writing it in the lanes that are off",
+}
 
 
 def fault_message(fault: Fault) -> str:
-    message = _about_a_copy(fault) or _about_an_operand(fault) or _about_an_original(fault)
+    message = _about_a_copy(fault) or _about_an_operand(fault) or _about_lanes(fault) or _about_an_original(fault)
     if not message:
         raise TypeError(f"{type(fault).__name__} has no sentence")
     return message
@@ -28,6 +34,16 @@ def _about_a_copy(fault: Fault) -> str:
             return _copy_of(fault.register, "repeats {opcode}, which is not a pure operation", opcode=fault.opcode)
         case faults.MemoryMayChange():
             return _copy_of(fault.register, "loads memory again that may have changed")
+        case faults.OrderedLoad():
+            return _copy_of(fault.register, "moves or repeats a volatile or atomic load")
+        case faults.IndexingInForce(is_at_copy=True):
+            return _copy_of(fault.register, "runs while {switch} has VGPR indexing on", switch=_cited(fault.switch))
+        case faults.IndexingInForce():
+            template = "lacks the VGPR indexing that {switch} has on for the original"
+            return _copy_of(fault.register, template, switch=_cited(fault.switch))
+        case faults.PhysicalInputNotLive():
+            template = "reads ${physical} in a block that it is not live into, so the allocator may have reused it"
+            return _copy_of(fault.register, template, physical=fault.physical)
         case faults.CopyAfterTerminator():
             return _copy_of(fault.register, "follows the terminator of {line}", line=line(fault.terminator_line))
         case faults.CopyClobbers():
@@ -67,14 +83,46 @@ def _about_an_operand(fault: Fault) -> str:
                 copy=register(fault.copy),
                 copy_class=fault.copy_class,
             )
+    return ""
+
+
+def _about_lanes(fault: Fault) -> str:
+    match fault:
         case faults.ExecChanged():
             return say(
                 "{register} is recomputed after {writer} changed EXEC, and {reader} reads across lanes. "
-                "It may see lanes that the copy did not write.",
+                "The copy does not write the lanes that have been turned off, and the original did.",
                 register=register(fault.register),
                 writer=_cited(fault.writer),
                 reader=_cited(fault.reader),
             )
+        case faults.LanesOnAgain():
+            template = "leaves out lanes that {writer} can turn on before {reader} reads them"
+            return _copy_of(fault.register, template, writer=_cited(fault.writer), reader=_cited(fault.reader))
+        case faults.NoLongerWidened():
+            template = (
+                "writes only the lanes that are on, and {reader} can read the others. The original wrote them too"
+            )
+            return _copy_of(fault.register, template, reader=_cited(fault.reader))
+        case faults.LanesOfAnotherDef():
+            template = "also writes lanes that were off at its original, and that keep the value of {other}"
+            return _copy_of(fault.register, template, other=_cited(fault.other))
+        case faults.LanesLeftEarlier():
+            return say(
+                "Lanes can leave a cycle on different trips, each with its own {register}. "
+                "The copy reads {input} again afterwards, but {writer} {how}. "
+                "So the lanes that left early get the value of a later trip.",
+                register=register(fault.register),
+                input=register(fault.input) if fault.input.startswith("%") else fault.input,
+                writer=_cited(fault.writer),
+                how=_SPREADS[fault.spread],
+            )
+        case faults.CopyAboveExecRestore():
+            template = (
+                "stands above {restore}, which restores EXEC at the top of its block. "
+                "The allocator may then spill before it, and lose the lanes that are still off"
+            )
+            return _copy_of(fault.register, template, restore=_cited(fault.restore))
     return ""
 
 

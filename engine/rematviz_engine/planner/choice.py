@@ -9,11 +9,18 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from rematviz_engine.findings import Severity
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.planner.cut import CutSolver
 from rematviz_engine.planner.estimate import Probes
-from rematviz_engine.planner.plan import CONVENTIONS, Plan, PlannedMove, Standing, measure, standing_of
+from rematviz_engine.planner.plan import (
+    CONVENTIONS,
+    Plan,
+    PlannedMove,
+    Standing,
+    find_unsafe_moves,
+    measure,
+    standing_of,
+)
 from rematviz_engine.planner.safety import Safety
 from rematviz_engine.planner.search import Effort, Search
 from rematviz_engine.planner.sharing import plan_of
@@ -47,7 +54,7 @@ class Planner:
         self._context = context
         self._model = model
         self._most_waves = most_waves
-        self._safety = Safety(context)
+        self._safety = Safety(context, given.subtarget)
         self._is_large = len(given.program.function.rows) > _LARGE_FUNCTION
 
     def choose(self, rivals: Sequence[Policy]) -> Measured:
@@ -55,7 +62,23 @@ class Planner:
         if len(self._model) <= MOST_FOR_EXHAUSTIVE_SEARCH:
             plans += self._every_subset()
         measured = [*map(self._measure, plans), *self._of_rivals(rivals)]
-        return self._without_needless_moves(min(measured, key=lambda each: each.standing))
+        best = self._best_that_is_safe(measured)
+        leaner = self._without_needless_moves(best)
+        return best if leaner is best or self._unsafe_moves(leaner) else leaner
+
+    def _best_that_is_safe(self, measured: list[Measured]) -> Measured:
+        """A plan that fails the checker competes again without the moves at fault. The empty plan always passes."""
+        while True:
+            best = min(measured, key=lambda each: each.standing)
+            unsafe = self._unsafe_moves(best)
+            if not unsafe:
+                return best
+            measured.remove(best)
+            others = [move for move in best.plan.moves if move.reg not in unsafe]
+            measured.append(self._measure(replace(best.plan, moves=others)))
+
+    def _unsafe_moves(self, measured: Measured) -> set[Reg]:
+        return find_unsafe_moves(measured.plan, self._program, self._given.subtarget)
 
     def _measure(self, plan: Plan) -> Measured:
         return Measured(plan, measure(plan, self._program, self._limits, self._most_waves))
@@ -108,8 +131,7 @@ class Planner:
         unforced = replace(self._given, what_if=replace(self._given.what_if, force=()))
         for rival in rivals:
             result = rival.run(unforced)
-            is_broken = any(found.fault.severity is Severity.ERROR for found in result.faults)
-            if result.outcome is Outcome.KEPT and not is_broken:
+            if result.outcome is Outcome.KEPT:
                 moves = [PlannedMove(move.reg, move.groups) for move in result.moves]
                 conventions = replace(CONVENTIONS, narrows_loads=rival.conventions.narrows_loads)
                 standing = standing_of(result.program, result.moves, self._limits, self._most_waves)

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Program
+from rematviz_engine.checker.edits import check_edit
+from rematviz_engine.checker.versions import Versions
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg
 from rematviz_engine.remat.conventions import Conventions
 from rematviz_engine.remat.placement import Placement
 from rematviz_engine.remat.rematerializer import Move, Rematerializer
 from rematviz_engine.target.limits import Limits
+from rematviz_engine.target.subtarget import Subtarget
 
 CONVENTIONS = Conventions(
     boundary_is_in_region=True,
@@ -83,6 +86,20 @@ def measure(plan: Plan, original: Program, limits: Limits, most_waves: int) -> S
     program = original.fork()
     moves = carry_out(plan, program, Rematerializer(program, plan.conventions).rematerialize)
     return standing_of(program, moves, limits, most_waves)
+
+
+def find_unsafe_moves(plan: Plan, original: Program, subtarget: Subtarget) -> set[Reg]:
+    """The registers whose moves get any finding from the checker."""
+    program = original.fork()
+    versions = Versions(original, program, subtarget)
+    unsafe = set()
+
+    def check(move: Move) -> None:
+        if check_edit(versions, move.edit):
+            unsafe.add(move.reg)
+
+    carry_out(plan, program, Rematerializer(program, plan.conventions, listeners=[check]).rematerialize)
+    return unsafe
 
 
 def standing_of(program: Program, moves: Sequence[Move], limits: Limits, most_waves: int) -> Standing:

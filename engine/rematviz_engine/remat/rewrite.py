@@ -39,7 +39,7 @@ class Rewrite:
         self._rollback = Rollback(self.program, conventions)
         self.rematerializer = Rematerializer(self.program, conventions, listeners=[self._rollback.note_move])
         self._meter = EffectMeter(given.program, self.program, objective.budget)
-        self._versions = Versions(given.program, self.program, given.subtarget.processor)
+        self._versions = Versions(given.program, self.program, given.subtarget)
         self._moves: list[Move] = []
         self._faults: list[StepFault] = []
 

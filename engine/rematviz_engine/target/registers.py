@@ -88,3 +88,7 @@ def register_units(name: str) -> frozenset[int]:
     """Two physical registers overlap when their units do."""
     register = physical_register(name)
     return register.units if register else frozenset()
+
+
+# Operands that read the state of another register.
+SOURCE_ALIASES = {"src_scc": "scc", "src_vccz": "vcc", "src_execz": "exec"}

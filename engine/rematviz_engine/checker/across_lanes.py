@@ -1,0 +1,71 @@
+"""The instructions that read or write a lane although EXEC has it off."""
+
+import re
+from functools import cached_property
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.checker.state import is_inline_asm
+from rematviz_engine.mir.lexing import mask_literals
+from rematviz_engine.mir.machine_function import Instruction
+
+# SIWholeQuadMode runs later, and turns more lanes on for all that flows into one of these.
+_WIDEN_EXEC = ("STRICT_WWM", "STRICT_WQM", "WQM", "SOFT_WQM", "WWM_COPY", "V_SET_INACTIVE")
+_PER_LANE_PSEUDOS = ("COPY", "IMPLICIT_DEF", "REG_SEQUENCE", "PHI", "INSERT_SUBREG")
+_IGNORE_EXEC = re.compile(r"V_(S?MFMAC?|S?WMMAC?|PERMLANE\d+_SWAP|WRITELANE)|(LDS|DS)_(PARAM|DIRECT)_LOAD")
+# Convergent, but a lane that is off gives them nothing, or a fixed value.
+_READ_LANES_THAT_ARE_ON = re.compile(
+    r"V_CMP|V_READFIRSTLANE|DS_B?PERMUTE_B32|DS_SWIZZLE|SI_(IF|ELSE|LOOP|KILL|DEMOTE|WATERFALL)|WAVE_REDUCE"
+)
+_MATRIX = re.compile(r"V_(MFMA|WMMA)_")
+_ASM_FLAGS = re.compile(r'INLINEASM(?:_BR)? +&(?:"_*"|[\w.$]+), *(\d+|[a-z ]*)')
+_CONVERGENT_BIT = 32
+
+
+def reads_lanes_that_are_off(row: Instruction, slot: int) -> bool:
+    shape = row.shape
+    if is_inline_asm(shape):
+        return any(map(_says_convergent, _ASM_FLAGS.findall(mask_literals(row.text)) or ["isconvergent"]))
+    if shape.members:
+        return "convergent" in shape.traits
+    if _MATRIX.match(shape.opcode):
+        return not _is_accumulator(row, slot)
+    is_unknown = not shape.traits and shape.opcode.startswith(("V_", "DS_"))
+    if "convergent" not in shape.traits and not is_unknown and not _IGNORE_EXEC.match(shape.opcode):
+        return False
+    return not _READ_LANES_THAT_ARE_ON.match(shape.opcode)
+
+
+def _says_convergent(flags: str) -> bool:
+    return bool(int(flags[:9]) & _CONVERGENT_BIT) if flags.isdigit() else "isconvergent" in flags
+
+
+def _is_accumulator(row: Instruction, slot: int) -> bool:
+    """The third source of a matrix multiply. Each lane adds its own part of it to its own part of the result."""
+    sources = [each for each in row.shape.uses if not row.shape.slots[each].is_implicit]
+    return sources[2:3] == [slot] and "SCALE" not in row.shape.opcode.upper()
+
+
+class WideWrites:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    @cached_property
+    def widened(self) -> set[Instruction]:
+        """Those that will run in whole-wave or whole-quad mode."""
+        function = self._program.function
+        shapes = {shape for shape in function.shapes if shape.opcode.startswith(_WIDEN_EXEC)}
+        pending = [row for row in function.rows if row.shape in shapes] if shapes else []
+        found = set(pending)
+        for row in pending:
+            feeding = {definition for slot, _ in row.shape.reads for definition in self._program.defs[row.regs[slot]]}
+            pending += feeding - found
+            found |= feeding
+        return found
+
+    def writes_lanes_that_are_off(self, row: Instruction) -> bool:
+        """For the def of a vector register."""
+        shape = row.shape
+        if row in self.widened or is_inline_asm(shape) or _IGNORE_EXEC.match(shape.opcode):
+            return True
+        obeys_exec = any(operand.reads and operand.physical in ("exec", "exec_lo") for operand in shape.physical)
+        return not obeys_exec and shape.opcode not in _PER_LANE_PSEUDOS

@@ -1,0 +1,109 @@
+"""A copy must give each lane what its original gave it, although other lanes may be on now."""
+
+from collections.abc import Iterator
+
+from rematviz_engine.analysis.paths import find_between
+from rematviz_engine.checker import faults
+from rematviz_engine.checker.across_lanes import reads_lanes_that_are_off
+from rematviz_engine.checker.divergence import Writer
+from rematviz_engine.checker.faults import Fault, Spread
+from rematviz_engine.checker.state import writers_of
+from rematviz_engine.checker.versions import Versions, cite
+from rematviz_engine.mir.machine_function import Instruction, Reg
+from rematviz_engine.mir.shape import EXEC_REGISTERS
+
+
+def is_per_lane(versions: Versions, definition: Instruction) -> bool:
+    """Whether it gives each lane a value of its own."""
+    classes = versions.now.registers.classes
+    results = (classes[definition.regs[slot]] for slot in definition.shape.defs)
+    return definition.shape.opcode != "IMPLICIT_DEF" and any(result.bank.is_vector for result in results)
+
+
+def check_lanes_of_copy(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    """For the lanes that the original's latest run left out."""
+    original = versions.original(copy)
+    if not versions.divergence.exec_writers or not is_per_lane(versions, copy):
+        return
+    others = _overlapping_defs(versions, original)
+    if not others and not versions.before.flow.may_be_in_a_cycle(original.block):
+        return
+    if not versions.divergence.gains_lanes(original, copy):
+        return
+    if others:
+        yield faults.LanesOfAnotherDef(versions.site(copy), versions.spelling(original), cite(others[0]))
+    yield from _check_earlier_trips(versions, original, copy)
+
+
+def _overlapping_defs(versions: Versions, original: Instruction) -> list[Instruction]:
+    """Those of the same lanes that run under another EXEC."""
+    zone = versions.divergence.zone
+    regs = (original.regs[slot] for slot in original.shape.defs)
+    return [
+        other
+        for reg in regs
+        for other in versions.before.defs[reg]
+        if other.def_lanes(reg) & original.def_lanes(reg) and zone(other) != zone(original)
+    ]
+
+
+def _check_earlier_trips(versions: Versions, original: Instruction, copy: Instruction) -> Iterator[Fault]:
+    flow = versions.before.flow
+    for name, spread, writers in _inputs(versions, original):
+        in_cycles = [writer for writer in writers if flow.may_be_in_a_cycle(writer.row.block)]
+        if in_cycles and versions.divergence.can_be_stale(original, in_cycles, copy):
+            culprits = (each for each in in_cycles if versions.divergence.can_be_stale(original, [each], copy))
+            culprit = next(culprits, in_cycles[0])
+            is_wide = spread is Spread.LANES_THAT_ARE_ON and culprit.reaches_lanes_that_are_off
+            how = Spread.LANES_THAT_ARE_OFF_TOO if is_wide else spread
+            yield faults.LanesLeftEarlier(
+                versions.site(copy), versions.spelling(original), name, how, cite(culprit.row)
+            )
+
+
+def _inputs(versions: Versions, original: Instruction) -> Iterator[tuple[str, Spread, list[Writer]]]:
+    """Each with those that write it. The defs of the result itself are copied along."""
+    for slot, lanes in original.shape.reads:
+        reg = original.regs[slot]
+        if not original.def_lanes(reg):
+            defs = [row for row in versions.before.defs[reg] if row.def_lanes(reg) & lanes]
+            yield versions.spelling(original, slot), *_as_writers(versions, reg, defs)
+    for operand in original.shape.physical:
+        name = operand.physical or ""
+        if operand.reads and not (operand.is_implicit and name in EXEC_REGISTERS):
+            yield f"${name}", Spread.UNIFORM, [Writer(row, True) for row in writers_of(versions.before, name)]
+
+
+def _as_writers(versions: Versions, reg: Reg, defs: list[Instruction]) -> tuple[Spread, list[Writer]]:
+    if not versions.before.registers.classes[reg].bank.is_vector:
+        return Spread.UNIFORM, [Writer(row, True) for row in defs]
+    is_wide = versions.wide_writes.writes_lanes_that_are_off
+    return Spread.LANES_THAT_ARE_ON, [Writer(row, is_wide(row)) for row in defs]
+
+
+def check_lanes_of_read(versions: Versions, copy: Instruction, user: Instruction, slot: int) -> Iterator[Fault]:
+    """For the lanes that the copy leaves out. `slot` is the user's operand that reads it."""
+    if not is_per_lane(versions, copy):
+        return
+    divergence = versions.divergence
+    original = versions.original(copy)
+    site = versions.site(user, slot)
+    register = versions.spelling(original)
+    reader = cite(versions.original(user))
+    if divergence.zone(copy) != divergence.zone(original) and divergence.gains_lanes(copy, user):
+        yield faults.LanesOnAgain(site, register, cite(_exec_writer_between(versions, copy, user)), reader)
+    if not reads_lanes_that_are_off(user, slot):
+        return
+    widened = versions.wide_writes.widened
+    if original in widened and versions.original(user) not in widened:
+        yield faults.NoLongerWidened(site, register, reader)
+    elif divergence.loses_lanes(original, copy):
+        yield faults.ExecChanged(site, register, cite(_exec_writer_between(versions, original, copy)), reader)
+
+
+def _exec_writer_between(versions: Versions, first: Instruction, second: Instruction) -> Instruction:
+    """The last in the text, as a rule. A copy that saves EXEC only claims to write it."""
+    writers = [
+        row for row in reversed(versions.divergence.exec_writers) if row.shape.opcode != "COPY" or not row.shape.defs
+    ]
+    return find_between(versions.now.flow, first, second, writers) or versions.divergence.exec_writers[0]

@@ -1,0 +1,1 @@
+"""Hold the checker against kernels that really run."""

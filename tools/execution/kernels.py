@@ -1,0 +1,146 @@
+"""Seeded OpenCL kernels whose lanes part ways, and whose output every value bears on.
+
+They have divergent and uniform branches and loops, and operations across lanes. Each is well defined:
+a lane that is off is read only in a value that was computed for the whole wave.
+"""
+
+import random
+from dataclasses import dataclass, field
+
+_HEAD = """\
+uint whole_wave(uint) __asm("llvm.amdgcn.strict.wwm.i32");
+uint write_lane(uint, uint, uint) __asm("llvm.amdgcn.writelane.i32");
+__attribute__((reqd_work_group_size(64, 1, 1)))
+kernel void k(global uint *restrict out, global const uint *restrict in) {
+uint t = __builtin_amdgcn_workitem_id_x(), a = in[t], b = in[64 + t], acc = in[128 + t], n = in[200];
+"""
+_DEPTH = 2  # of nested control flow
+_BARRIER = "__builtin_amdgcn_sched_barrier(0);"
+
+
+@dataclass
+class _Writer:
+    random: random.Random
+    lines: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=lambda: ["t", "a", "b"])  # those in scope
+    scalars: list[str] = field(default_factory=lambda: ["n"])  # likewise, and the same in every lane
+    of_whole_wave: list[str] = field(default_factory=lambda: ["a", "b"])
+    names: list[str] = field(default_factory=list)
+    depth: int = 0
+
+    def constant(self) -> str:
+        return f"{self.random.getrandbits(31):#x}u"
+
+    def value(self) -> str:
+        return self.random.choice(self.values[-6:] if self.random.random() < 0.5 else self.values)
+
+    def mix(self, expression: str) -> None:
+        self.lines.append(f"acc = (acc ^ {expression}) * 33u + (acc >> 7);")
+
+    def define(self, expression: str, among: list[str]) -> str:
+        name = f"x{len(self.names)}"
+        self.names.append(name)
+        self.lines.append(f"{name} = {expression};")
+        self.mix(name)
+        among.append(name)
+        return name
+
+    def arithmetic(self) -> None:
+        first, second, scalar = self.value(), self.value(), self.random.choice(self.scalars[-3:])
+        forms = [
+            f"{first} ^ {self.constant()}",
+            f"{first} + {scalar}",
+            f"{first} ^ {scalar}",
+            f"{first} + {second}",
+            f"{first} >> {self.random.randint(1, 9)}",
+            f"({first} & 4) ? {second} : {scalar}",
+            f"as_uint((float)({first} & 1023) * 1.5f)",
+        ]
+        name = self.define(self.random.choice(forms), self.values)
+        if not self.depth:
+            self.of_whole_wave.append(name)
+
+    def scalar_arithmetic(self) -> None:
+        self.define(f"{self.scalars[-1]} * {self.constant()}", self.scalars)
+
+    def across_lanes(self) -> None:
+        everywhere, lane = self.random.choice(self.of_whole_wave), self.random.randrange(32)
+        read_by_asm = f'__asm volatile("v_readlane_b32 %0, %1, {lane}" : "=s"(r) : "v"({everywhere}));'
+        match self.random.randrange(7):
+            case 0:
+                self.define(f"__builtin_amdgcn_readfirstlane({self.value()})", self.scalars)
+            case 1:
+                self.mix(f"__builtin_amdgcn_readlane({everywhere}, {lane})")
+            case 2:
+                self.mix(f"({{ uint r; {read_by_asm} r; }})")
+            case 3:
+                self.mix(f"__builtin_amdgcn_ballot_w32({self.value()} & 8)")
+            case 4:
+                self.mix(f"__builtin_amdgcn_update_dpp(0, {self.value()}, 0xb1, 15, 15, true)")
+            case 5:
+                self.written_in_lanes_that_are_off(f"a ^ ({self.scalars[-1]} * {self.constant()})", "whole_wave({})")
+            case 6:
+                self.written_in_lanes_that_are_off(
+                    f"write_lane({self.scalars[-1]}, {lane}, b ^ {self.constant()})", "{}"
+                )
+
+    def written_in_lanes_that_are_off(self, expression: str, use: str) -> None:
+        """Only what is computed from it stays in scope, since it changes behind a lane's back."""
+        source = self.define(expression, [])
+        self.mix(use.format(source))
+        for _ in range(self.random.randint(2, 4)):
+            self.define(f"{source} ^ {self.constant()}", self.values)
+
+    def nested(self) -> None:
+        self.depth += 1
+        self.statements(self.random.randint(2, 6))
+        self.depth -= 1
+
+    def branch(self) -> None:
+        tested = self.random.choice([self.value(), self.value(), "n"])
+        openings = [f"if (({tested} >> {self.random.randrange(5)}) & 1) {{", "else {"]
+        for opening in openings[: self.random.randint(1, 2)]:
+            values, scalars = self.values.copy(), self.scalars.copy()
+            self.lines += [opening, _BARRIER]
+            self.nested()
+            self.lines.append("}")
+            self.values, self.scalars = values, scalars
+
+    def loop(self) -> None:
+        """It runs at least once, so its values stay in scope below it."""
+        bound = self.random.choice([self.value(), self.value(), "n"])
+        scalars = self.scalars.copy()
+        counter = self.define("0", self.scalars)
+        self.lines += ["#pragma nounroll", "do {", f"{counter}++;"]
+        self.nested()
+        self.lines.append(f"}} while ({counter} <= ({bound} & 3));")
+        self.scalars = scalars
+
+    def statements(self, count: int) -> None:
+        nesting = 2 if self.depth < _DEPTH else 0
+        kinds = {
+            self.arithmetic: 8,
+            self.scalar_arithmetic: 1,
+            self.across_lanes: 3,
+            lambda: self.mix(self.value()): 2,
+            self.branch: nesting,
+            self.loop: nesting,
+        }
+        for kind in self.random.choices(list(kinds), list(kinds.values()), k=count):
+            kind()
+
+
+def generate_kernel(seed: int) -> str:
+    writer = _Writer(random.Random(seed))
+    writer.statements(4)
+    writer.loop()
+    writer.statements(5)
+    # A peak that none of the values is needed for, so that moving any of them helps.
+    writer.lines += [
+        _BARRIER,
+        'uint16 wide; __asm volatile("" : "=v"(wide)); __asm volatile("" :: "v"(wide));',
+        _BARRIER,
+    ]
+    for value in writer.values:
+        writer.mix(value)
+    return "\n".join([_HEAD, f"uint {', '.join(writer.names)};", *writer.lines, "out[t] = acc;", "}\n"])
