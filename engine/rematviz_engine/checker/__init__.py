@@ -20,7 +20,8 @@ and each lane of a vector result that was on both then and now. For the other la
    input changes in all lanes, and so does a vector one whose def ignores EXEC (`across_lanes`).
    Nor may that lane owe its value to another def, which ran under another EXEC.
 5. A lane that is off at the copy is not written. So it must be off at each user, and no user may
-   read a lane that is off, unless the original left that lane unwritten too.
+   read a lane that is off, unless the original left that lane unwritten too. What feeds a
+   whole-wave operation runs with more lanes on; no other user may depend on that.
 6. The copy does not stand above a block's restore of EXEC, since the allocator would then spill
    there with lanes off.
 

@@ -6,13 +6,13 @@ from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker import faults
 from rematviz_engine.checker.faults import Fault
-from rematviz_engine.checker.lanes import check_lanes_of_copy, is_per_lane
+from rematviz_engine.checker.lanes import check_lanes_of_copy, check_widening, is_per_lane, only_masks_lanes
 from rematviz_engine.checker.state import VOLATILE_SOURCES, indexing_at, writers_of
 from rematviz_engine.checker.versions import Versions, cite
 from rematviz_engine.mir.lexing import fingerprint, memory_operands
 from rematviz_engine.mir.machine_function import Instruction
 from rematviz_engine.mir.scalar_loads import read_scalar_load
-from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand, Shape
+from rematviz_engine.mir.shape import Operand, Shape
 
 _UNREPEATABLE = {"store", "side-effects", "not-duplicable", "call", "terminator"}
 _PURE_PSEUDOS = {"COPY", "IMPLICIT_DEF", "REG_SEQUENCE"}
@@ -30,6 +30,7 @@ def check_copy_at(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     yield from _check_place(versions, copy)
     yield from _check_physical_operands(versions, copy)
     yield from check_lanes_of_copy(versions, copy)
+    yield from check_widening(versions, copy)
 
 
 def check_operation(versions: Versions, copy: Instruction) -> Iterator[Fault]:
@@ -101,19 +102,12 @@ def _check_physical_operands(versions: Versions, copy: Instruction) -> Iterator[
         if operand.is_def and (reader := physical.next_reader(name, copy.block, copy.position)):
             clobbers = faults.CopyClobbersScc if name == "scc" else faults.CopyClobbers
             yield clobbers(versions.site(copy), register, name, cite(reader))
-        if not operand.reads or _only_masks_lanes(versions, copy, operand):
+        if not operand.reads or only_masks_lanes(versions, copy, operand):
             continue
         if writer := find_between(versions.now.flow, original, copy, writers_of(versions.before, name)):
             yield faults.PhysicalInputChanged(versions.site(copy), register, name, cite(writer))
         elif copy.block != original.block and physical.is_missing_from_live_ins(name, copy.block):
             yield faults.PhysicalInputNotLive(versions.site(copy), register, name)
-
-
-def _only_masks_lanes(versions: Versions, copy: Instruction, operand: Operand) -> bool:
-    """EXEC decides which lanes a plain vector instruction writes, but not what it writes there."""
-    is_vector = versions.now.registers.classes[copy.regs[0]].bank.is_vector
-    is_plain = is_vector and len(copy.shape.defs) == 1 and "convergent" not in copy.shape.traits
-    return is_plain and operand.is_implicit and operand.physical in EXEC_REGISTERS
 
 
 def check_load_fits(versions: Versions, row: Instruction) -> Iterator[Fault]:

@@ -120,6 +120,12 @@ class NoLongerWidened(Fault):
 
 
 @dataclass(frozen=True)
+class ResultNoLongerWidened(Fault):
+    code = "exec-changed"
+    register: str
+
+
+@dataclass(frozen=True)
 class CopyAfterTerminator(Fault):
     code = "copy-after-terminator"
     register: str

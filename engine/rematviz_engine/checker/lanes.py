@@ -10,7 +10,7 @@ from rematviz_engine.checker.faults import Fault, Spread
 from rematviz_engine.checker.state import writers_of
 from rematviz_engine.checker.versions import Versions, cite
 from rematviz_engine.mir.machine_function import Instruction, Reg
-from rematviz_engine.mir.shape import EXEC_REGISTERS
+from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand
 
 
 def is_per_lane(versions: Versions, definition: Instruction) -> bool:
@@ -33,6 +33,35 @@ def check_lanes_of_copy(versions: Versions, copy: Instruction) -> Iterator[Fault
     if others:
         yield faults.LanesOfAnotherDef(versions.site(copy), versions.spelling(original), cite(others[0]))
     yield from _check_earlier_trips(versions, original, copy)
+
+
+def check_widening(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    """Of an original and its copies, only those that still feed a whole-wave operation will be widened."""
+    original = versions.original(copy)
+    widened = versions.wide_writes.widened
+    if original not in widened:
+        return
+    register = versions.spelling(original)
+    if _result_depends_on_exec(versions, original):
+        yield faults.ResultNoLongerWidened(versions.site(copy), register)
+    elif is_per_lane(versions, original):
+        reg = original.regs[0]
+        for user in versions.before.users[reg]:
+            if user not in widened and any(reads_lanes_that_are_off(user, slot) for slot in user.use_slots(reg)):
+                yield faults.NoLongerWidened(versions.site(copy), register, cite(user))
+                return
+
+
+def _result_depends_on_exec(versions: Versions, row: Instruction) -> bool:
+    reads = [operand for operand in row.shape.physical if operand.reads and operand.physical in EXEC_REGISTERS]
+    return not all(only_masks_lanes(versions, row, operand) for operand in reads)
+
+
+def only_masks_lanes(versions: Versions, row: Instruction, operand: Operand) -> bool:
+    """EXEC decides which lanes a plain vector instruction writes, but not what it writes there."""
+    is_vector = versions.now.registers.classes[row.regs[0]].bank.is_vector
+    is_plain = is_vector and len(row.shape.defs) == 1 and "convergent" not in row.shape.traits
+    return is_plain and operand.is_implicit and operand.physical in EXEC_REGISTERS
 
 
 def _overlapping_defs(versions: Versions, original: Instruction) -> list[Instruction]:
@@ -94,10 +123,7 @@ def check_lanes_of_read(versions: Versions, copy: Instruction, user: Instruction
         yield faults.LanesOnAgain(site, register, cite(_exec_writer_between(versions, copy, user)), reader)
     if not reads_lanes_that_are_off(user, slot):
         return
-    widened = versions.wide_writes.widened
-    if original in widened and versions.original(user) not in widened:
-        yield faults.NoLongerWidened(site, register, reader)
-    elif divergence.loses_lanes(original, copy):
+    if divergence.loses_lanes(original, copy):
         yield faults.ExecChanged(site, register, cite(_exec_writer_between(versions, original, copy)), reader)
 
 

@@ -9,6 +9,10 @@ _SPREADS = {
     Spread.LANES_THAT_ARE_ON: "can write it in a lane after that lane's last trip",
     Spread.LANES_THAT_ARE_OFF_TOO: "goes on writing it in the lanes that are off",
 }
+_WIDENED = (
+    "{register} is computed with more lanes on, because it feeds a whole-wave or whole-quad operation. "
+    "Once it is split into an original and a copy, one of them may lose those lanes."
+)
 
 
 def fault_message(fault: Fault) -> str:
@@ -100,10 +104,11 @@ def _about_lanes(fault: Fault) -> str:
             template = "leaves out lanes that {writer} can turn on before {reader} reads them"
             return _copy_of(fault.register, template, writer=_cited(fault.writer), reader=_cited(fault.reader))
         case faults.NoLongerWidened():
-            template = (
-                "writes only the lanes that are on, and {reader} can read the others. The original wrote them too"
-            )
-            return _copy_of(fault.register, template, reader=_cited(fault.reader))
+            template = f"{_WIDENED} {{reader}} can read lanes that are off, and then finds them unwritten."
+            return say(template, register=register(fault.register), reader=_cited(fault.reader))
+        case faults.ResultNoLongerWidened():
+            template = f"{_WIDENED} Its result depends on which lanes are on, so the two can differ."
+            return say(template, register=register(fault.register))
         case faults.LanesOfAnotherDef():
             template = "also writes lanes that were off at its original, and that keep the value of {other}"
             return _copy_of(fault.register, template, other=_cited(fault.other))

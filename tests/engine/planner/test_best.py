@@ -97,8 +97,10 @@ def test_a_scalar_that_varies_in_a_loop_is_not_read_again_after_it():
         bb.1:
           S_NOP 0, implicit-def %0:sreg_32
           %1:vgpr_32 = V_MOV_B32_e32 %0, implicit $exec
+          $exec = S_ANDN2_B64_term $exec, undef $vcc, implicit-def $scc
           S_CBRANCH_EXECNZ %bb.1, implicit $exec
         bb.2:
+          $exec = S_MOV_B64 -1
           {BALLAST}
           {USE_BALLAST}
           S_NOP 0, implicit %1

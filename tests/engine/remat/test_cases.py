@@ -54,7 +54,7 @@ OUTCOMES = {
         (LLVM_22,): Outcome(moved=["%2"], recorded_waves=9),
         SINCE_24A: Outcome(moved=["%2"], recorded_waves=4),
     },
-    "convergent-user": {ALL: Outcome(moved=["%2"], recorded_waves=10)},
+    "convergent-user": {ALL: Outcome(moved=["%2"], recorded_waves=10, is_broken=True)},
     "convergent-def": {ALL: Outcome(moved=[], recorded_waves=9)},
     "users-one-region": {
         UNTIL_24A: Outcome(moved=[], recorded_waves=9),
