@@ -27,6 +27,7 @@ class _Writer:
     of_whole_wave: list[str] = field(default_factory=lambda: ["a", "b"])
     names: list[str] = field(default_factory=list)
     depth: int = 0
+    branches: int = 0  # how many of the enclosing statements are branches
 
     def constant(self) -> str:
         return f"{self.random.getrandbits(31):#x}u"
@@ -76,10 +77,12 @@ class _Writer:
             case 3:
                 self.mix(f"__builtin_amdgcn_ballot_w32({self.value()} & 8)")
             case 4:
-                self.mix(f"__builtin_amdgcn_update_dpp(0, {self.value()}, 0xb1, 15, 15, true)")
+                swapped = self.value()
+                self.mix(f"__builtin_amdgcn_update_dpp(0, {swapped}, 0xb1, 15, 15, true)")
+                self.mix(swapped)  # An emulator that works lane by lane goes wrong if DPP overwrites its source.
             case 5:
                 self.written_in_lanes_that_are_off(f"a ^ ({self.scalars[-1]} * {self.constant()})", "whole_wave({})")
-            case 6:
+            case 6 if not self.branches:  # LLVM gives the register's other lanes to the other side of a branch.
                 self.written_in_lanes_that_are_off(
                     f"write_lane({self.scalars[-1]}, {lane}, b ^ {self.constant()})", "{}"
                 )
@@ -102,7 +105,9 @@ class _Writer:
         for opening in openings[: self.random.randint(1, 2)]:
             values, scalars = self.values.copy(), self.scalars.copy()
             self.lines += [opening, _BARRIER]
+            self.branches += 1
             self.nested()
+            self.branches -= 1
             self.lines.append("}")
             self.values, self.scalars = values, scalars
 
