@@ -1,11 +1,11 @@
-"""What each policy reaches on each kernel, and the engine's CPU time for it."""
+"""What `best` and its nearest rivals reach on each kernel, and the engine's CPU time for it."""
 
 import gc
 import time
 from collections.abc import Iterator
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.facade.catalog import NEWEST, POLICIES
+from rematviz_engine.facade.catalog import NEWEST
 from rematviz_engine.record.schema import FunctionSummary
 from tools.benchmark.measuring import CORPUS, kernel
 
@@ -22,11 +22,12 @@ def _result(summary: FunctionSummary) -> str:
 
 def policy_rows() -> Iterator[list[str]]:
     """The heading first."""
-    yield ["Kernel", "Before", *POLICIES, "Newest's time", "best's time"]
+    policies = [NEWEST.name, "proposed", "best"]  # The older ones count pressure in another way.
+    yield ["Kernel", "Before", *policies, "Newest's time", "best's time"]
     gc.disable()  # as in a worker
     for name in CORPUS:
         source, results, times = kernel(name).decode(), [], {}
-        for policy in POLICIES:
+        for policy in policies:
             gc.collect()
             start = time.process_time()
             summary = analyze(source, Options(policy=policy)).records[0].summary

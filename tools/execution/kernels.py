@@ -77,9 +77,8 @@ class _Writer:
             case 3:
                 self.mix(f"__builtin_amdgcn_ballot_w32({self.value()} & 8)")
             case 4:
-                swapped = self.value()
-                self.mix(f"__builtin_amdgcn_update_dpp(0, {swapped}, 0xb1, 15, 15, true)")
-                self.mix(swapped)  # An emulator that works lane by lane goes wrong if DPP overwrites its source.
+                self.mix(f"__builtin_amdgcn_update_dpp(0, {everywhere}, 0xb1, 15, 15, true)")
+                self.mix(everywhere)  # An emulator that works lane by lane goes wrong if DPP overwrites its source.
             case 5:
                 self.written_in_lanes_that_are_off(f"a ^ ({self.scalars[-1]} * {self.constant()})", "whole_wave({})")
             case 6 if not self.branches:  # LLVM gives the register's other lanes to the other side of a branch.

@@ -53,20 +53,20 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
     if not compute_the_same(mir, mir):
         return
 
-    def trial(source: str, options: Options) -> Iterator[Trial]:
-        analysis = analyze(source, options)
+    def trial(source: str, forced: str | None = None) -> Iterator[Trial]:
+        analysis = analyze(source, Options(policy="best", force=(f"%{forced}@k",) if forced else ()))
         summary = analysis.records[0].summary
         if summary["moved"]:
             findings = [finding["code"] for finding in summary["findings"] if "step" in finding]
-            yield Trial(seed, next(iter(options.force), None), findings, compute_the_same(source, analysis.mir()))
+            yield Trial(seed, forced, findings, compute_the_same(source, analysis.mir()))
 
     record = analyze(mir, Options(function="k")).records[0]
     peak = max(region["before"]["arch_vgpr"] for region in record.summary["regions"])
     ballast = max(_VGPRS_AT_MOST_WAVES - peak + chance.randint(1, 6), 1)
-    yield from trial(with_ballast(mir, ballast), Options(policy="best"))
+    yield from trial(with_ballast(mir, ballast))
     movable = [register.name for register in record.registers if register and _is_worth_forcing(register)]
     for name in chance.sample(movable, min(len(movable), _FORCED_MOVES)):
-        yield from trial(mir, Options(policy="best", force=(name,)))
+        yield from trial(mir, name)
 
 
 def _is_worth_forcing(register: RegisterRecord) -> bool:
