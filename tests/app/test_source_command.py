@@ -106,6 +106,31 @@ def test_clangs_error_has_its_line(clang, tmp_path):
     assert re.search(r"k\.cl:9:16: error: .*undeclared identifier 'nought'", result.stderr)
 
 
+CRASH = """\
+PLEASE submit a bug report to LLVM and include the crash backtrace.
+Stack dump:
+0.\tProgram arguments: clang -Werror k.cl
+3.\tRunning pass 'CallGraph Pass Manager' on module 'k.cl'.
+4.\tRunning pass 'SI Whole Quad Mode' on function '@k'
+ #0 0x00007f1e47ab8786 llvm::report_fatal_error()
+clang-22: error: clang frontend command failed with exit code 139 (use -v to see invocation)
+"""
+
+
+@pytest.mark.parametrize(("flags", "hinted"), [([], True), (["-g0"], False), (["-gline-tables-only"], False)])
+def test_a_crash_names_its_pass_and_the_debug_values_that_we_asked_for(flags, hinted, tmp_path):
+    (tmp_path / "said").write_text(CRASH)
+    crashing = tmp_path / "clang"
+    answers = '[ "$1" = --version ] && echo clang version 22.1.8 && exit\n'
+    answers += '[ "$1" = -print-targets ] && echo amdgcn && exit\n'
+    crashing.write_text(f"#!/bin/sh\n{answers}cat {tmp_path / 'said'} >&2\nexit 139\n")
+    crashing.chmod(0o755)
+    result = analyze(SOURCE / "filter.cl", "--target", "gfx900", "--clang", crashing, "--", *flags)
+    assert result.exit_code == 2
+    assert "it crashed in the pass 'SI Whole Quad Mode'" in result.stderr
+    assert ("try the flag -gline-tables-only" in result.stderr) == hinted
+
+
 def test_python_is_never_run(tmp_path):
     (tmp_path / "k.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     result = analyze(tmp_path / "k.py")

@@ -111,7 +111,7 @@ class Compilation:
         failed = f"{self._clang.version} could not compile this"
         found = _DIAGNOSTIC.search(error.output) if isinstance(error, FailedProgramError) else None
         if not found:
-            return InputError(f"{failed}: {error}", "compiler-failed")
+            return InputError(f"{failed}: {error}{self._way_round(error)}", "compiler-failed")
         what = found["what"][:300]
         if "-nogpuinc" in self._without_rocm and _NEEDS_HIP_HEADERS.search(what):
             what += ". That needs ROCm's headers, which were not found: install ROCm, or set ROCM_PATH"
@@ -120,6 +120,12 @@ class Compilation:
         line = int(found["line"])
         excerpt = next(iter(self._source.text.split("\n")[line - 1 : line]), None)
         return InputError(f"{failed}: {what}.", "compiler-failed", line, int(found["column"]), excerpt)
+
+    def _way_round(self, error: CompilerError) -> str:
+        has_debug_values = {"-g0", "-gline-tables-only"}.isdisjoint(self._chosen.flags)
+        if isinstance(error, FailedProgramError) and error.crashed_in_a_pass and has_debug_values:
+            return ". It was given -g, and some passes crash only on debug values: try the flag -gline-tables-only."
+        return ""
 
 
 def _device_flags(language: Language, options: Options) -> list[str]:

@@ -21,6 +21,9 @@ INPUT_FOLDER = "<input>"  # In an argument, this stands for the folder that hold
 _MESSAGE_BYTES = 65_536
 _MESSAGE_LENGTH = 400
 _PLACE_IN_INPUT = re.compile(r"input\.(?:mir|ll):(?P<line>\d{1,9}):(?P<column>\d{1,9}): .*\n?(?P<excerpt>.*)")
+# Not a frame of a backtrace, nor the last word of clang's driver, which follows any crash.
+_STATES_A_CAUSE = re.compile(r"^(?!#\d|\d+[. ]|.*frontend command failed).*(error|Bad machine code|Assertion)", re.I)
+_RUNNING_PASS = re.compile(r"^\d+\.\s+Running pass ['\"](.+?)['\"] on ", re.M)
 _UNKNOWN_PROCESSOR = re.compile(r"'(\S+)' is not a recognized processor")
 
 
@@ -28,6 +31,7 @@ class FailedProgramError(CompilerError):
     def __init__(self, gist: str, output: str) -> None:
         super().__init__(gist)
         self.output = output
+        self.crashed_in_a_pass = bool(_RUNNING_PASS.search(output))
         if found := _PLACE_IN_INPUT.search(output):
             self.place = int(found["line"]), int(found["column"])
             self.excerpt = found["excerpt"].strip()
@@ -117,6 +121,11 @@ def _kill_group(process: "subprocess.Popen[bytes]") -> None:
 def _gist(message: str) -> str:
     """The line that says what went wrong, without its place in our adapted copy of the input."""
     lines = [line.strip() for line in message.splitlines() if line.strip()]
-    errors = (line for line in lines if re.search(r"error|Bad machine code|Assertion", line, re.I))
-    line = next(errors, "it crashed" if "PLEASE submit a bug report" in message else next(iter(lines), ""))
+    line = next(filter(_STATES_A_CAUSE.search, lines), None) or _crash(message) or next(iter(lines), "")
     return re.sub(r"\S*input\.(?:mir|ll):\d+:\d+: |^\S*llc\S*: ", "", line)[:_MESSAGE_LENGTH]
+
+
+def _crash(message: str) -> str | None:
+    if passes := _RUNNING_PASS.findall(message):
+        return f"it crashed in the pass '{passes[-1]}'"
+    return "it crashed" if "PLEASE submit a bug report" in message else None
