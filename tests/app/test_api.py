@@ -137,7 +137,11 @@ def test_a_comparison_finds_the_first_decision_that_differs(server):
     first = server.post(case("score-loop-order")).json()["id"]
     comparison = server.client.get(f"/api/v1/compare/{first}/{rerun(server, first, policy='llvm-22')}").json()
     assert (comparison["differs_in"], comparison["function"]["differing_registers"]) == (["policy"], 2)
-    assert comparison["message"] == "Both reach 10 waves/EU. Each moves 1 register. They first disagree about %2."
+    assert comparison["message"] == (
+        "Both reach 10 waves/EU. Each moves 1 register. "
+        "A counts less for the same code: an input that dies does not count beside the result. "
+        "They first disagree about %2."
+    )
 
 
 def test_two_uploads_are_matched_whatever_their_register_numbers(server):

@@ -3,12 +3,14 @@
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from rematviz.cli import main
 from rematviz.compilers.discovery import find_llcs
 from rematviz.compilers.llc import Llc
 from rematviz_engine import Options
 from rematviz_engine.pipeline.upload import analyze_upload
-from tests.support import LLVM_24A, case, codes, form, kernel, message_of, scheduled
+from tests.support import LLVM_24A, ROOT, case, codes, form, kernel, message_of, scheduled
 
 
 def stand_in(program, **caps):
@@ -81,3 +83,9 @@ def test_of_several_compilers_the_one_that_made_the_input_is_used(name, maker, l
     for order in (compilers, compilers[::-1]):
         (function,) = analyze_upload(kernel(name), Options(), compilers=order).functions()
         assert maker in function["built"]["compiler"]
+
+
+def test_a_forced_move_is_not_held_against_the_policy(llc):
+    arguments = ["--policy", "llvm-22", "--force", "%x", "--llc", llc]
+    report = CliRunner().invoke(main, ["analyze", str(ROOT / "tests/mir/lanes/interpolation.mir"), *arguments]).stdout
+    assert "moves of llvm-22 with your what-ifs" in report

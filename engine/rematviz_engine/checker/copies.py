@@ -1,13 +1,21 @@
 """A copy must be the pure operation that it stems from, and disturb nothing in its new place."""
 
+import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker import faults
 from rematviz_engine.checker.faults import Fault
-from rematviz_engine.checker.lanes import check_lanes_of_copy, check_widening, is_per_lane, only_masks_lanes
-from rematviz_engine.checker.state import VOLATILE_SOURCES, indexing_at, writers_of
+from rematviz_engine.checker.lanes import (
+    check_lanes_of_copy,
+    check_lanes_of_load,
+    check_widening,
+    is_per_lane,
+    only_masks_lanes,
+)
+from rematviz_engine.checker.state import VOLATILE_SOURCES, indexing_at, only_saves_exec, writers_of
 from rematviz_engine.checker.versions import Versions, cite
 from rematviz_engine.mir.lexing import fingerprint, memory_operands
 from rematviz_engine.mir.machine_function import Instruction
@@ -16,6 +24,8 @@ from rematviz_engine.mir.shape import Operand, Shape
 
 _UNREPEATABLE = {"store", "side-effects", "not-duplicable", "call", "terminator"}
 _PURE_PSEUDOS = {"COPY", "IMPLICIT_DEF", "REG_SEQUENCE"}
+# They read their own address, or a register that no operand names. LLVM promises no address for the pseudo.
+_HIDDEN_INPUTS = re.compile(r"S_GETPC_B64$|[SV]_(MOV|SWAP)REL")
 _ORDERED = {"volatile", "unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"}
 _UNCHANGING_MEMORY = {"invariant", "constant-pool", "got", "jump-table"}
 
@@ -30,6 +40,7 @@ def check_copy_at(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     yield from _check_place(versions, copy)
     yield from _check_physical_operands(versions, copy)
     yield from check_lanes_of_copy(versions, copy)
+    yield from check_lanes_of_load(versions, copy)
     yield from check_widening(versions, copy)
 
 
@@ -53,7 +64,7 @@ def _is_pure(shape: Shape) -> bool:
         return True
     if not shape.traits or shape.is_phi or shape.members:  # An unknown opcode has no traits.
         return False
-    return shape.traits.isdisjoint(_UNREPEATABLE)
+    return shape.traits.isdisjoint(_UNREPEATABLE) and not _HIDDEN_INPUTS.match(shape.opcode)
 
 
 def _loads_unchanging_memory(load: Instruction) -> bool:
@@ -104,7 +115,8 @@ def _check_physical_operands(versions: Versions, copy: Instruction) -> Iterator[
             yield clobbers(versions.site(copy), register, name, cite(reader))
         if not operand.reads or only_masks_lanes(versions, copy, operand):
             continue
-        if writer := find_between(versions.now.flow, original, copy, writers_of(versions.before, name)):
+        writers = filterfalse(only_saves_exec, writers_of(versions.before, name))
+        if writer := find_between(versions.now.flow, original, copy, writers):
             yield faults.PhysicalInputChanged(versions.site(copy), register, name, cite(writer))
         elif copy.block != original.block and physical.is_missing_from_live_ins(name, copy.block):
             yield faults.PhysicalInputNotLive(versions.site(copy), register, name)

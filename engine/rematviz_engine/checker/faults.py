@@ -95,6 +95,13 @@ class LanesLeftEarlier(Fault):
     input: str  # with its `%` or `$`
     spread: Spread
     writer: Cited
+    widener: Cited | None = None  # the whole-wave operation that the writer feeds
+
+
+@dataclass(frozen=True)
+class LoadInMoreLanes(Fault):
+    code = "exec-changed"
+    register: str
 
 
 @dataclass(frozen=True)
@@ -220,6 +227,13 @@ class ExecChanged(Fault):
     code = "exec-changed"
     register: str
     writer: Cited
+    reader: Cited
+
+
+@dataclass(frozen=True)
+class FirstLaneUnwritten(Fault):
+    code = "exec-changed"
+    register: str
     reader: Cited
 
 

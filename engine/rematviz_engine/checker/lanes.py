@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.checker import faults
-from rematviz_engine.checker.across_lanes import reads_lanes_that_are_off
+from rematviz_engine.checker.across_lanes import final_reads, reads_lanes_that_are_off
 from rematviz_engine.checker.divergence import Writer
+from rematviz_engine.checker.empty_exec import may_run_with_no_lane_on
 from rematviz_engine.checker.faults import Fault, Spread
-from rematviz_engine.checker.state import writers_of
+from rematviz_engine.checker.state import changers_of_exec, writers_of
 from rematviz_engine.checker.versions import Versions, cite
+from rematviz_engine.mir.lexing import memory_operands
 from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand
 
@@ -35,6 +37,16 @@ def check_lanes_of_copy(versions: Versions, copy: Instruction) -> Iterator[Fault
     yield from _check_earlier_trips(versions, original, copy)
 
 
+def check_lanes_of_load(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    """A branch may be all that keeps a lane from a bad address."""
+    if "load" not in copy.shape.traits or not is_per_lane(versions, copy):
+        return
+    original = versions.original(copy)
+    is_readable = all("dereferenceable" in words for words in memory_operands(copy.text))
+    if not is_readable and versions.divergence.gains_lanes(original, copy):
+        yield faults.LoadInMoreLanes(versions.site(copy), versions.spelling(original))
+
+
 def check_widening(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     """Of an original and its copies, only those that still feed a whole-wave operation will be widened."""
     original = versions.original(copy)
@@ -47,9 +59,11 @@ def check_widening(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     elif is_per_lane(versions, original):
         reg = original.regs[0]
         for user in versions.before.users[reg]:
-            if user not in widened and any(reads_lanes_that_are_off(user, slot) for slot in user.use_slots(reg)):
-                yield faults.NoLongerWidened(versions.site(copy), register, cite(user))
-                return
+            reads = (read for slot in user.use_slots(reg) for read in final_reads(versions.before, user, slot))
+            for reader, slot in reads:
+                if reader not in widened and reads_lanes_that_are_off(reader, slot):
+                    yield faults.NoLongerWidened(versions.site(copy), register, cite(reader))
+                    return
 
 
 def _result_depends_on_exec(versions: Versions, row: Instruction) -> bool:
@@ -85,8 +99,10 @@ def _check_earlier_trips(versions: Versions, original: Instruction, copy: Instru
             culprit = next(culprits, in_cycles[0])
             is_wide = spread is Spread.LANES_THAT_ARE_ON and culprit.reaches_lanes_that_are_off
             how = Spread.LANES_THAT_ARE_OFF_TOO if is_wide else spread
+            widener = versions.wide_writes.widener_of.get(culprit.row, culprit.row)
+            cause = cite(widener) if is_wide and widener is not culprit.row else None
             yield faults.LanesLeftEarlier(
-                versions.site(copy), versions.spelling(original), name, how, cite(culprit.row)
+                versions.site(copy), versions.spelling(original), name, how, cite(culprit.row), cause
             )
 
 
@@ -121,15 +137,18 @@ def check_lanes_of_read(versions: Versions, copy: Instruction, user: Instruction
     reader = cite(versions.original(user))
     if divergence.zone(copy) != divergence.zone(original) and divergence.gains_lanes(copy, user):
         yield faults.LanesOnAgain(site, register, cite(_exec_writer_between(versions, copy, user)), reader)
-    if not reads_lanes_that_are_off(user, slot):
+    reads = final_reads(versions.before, versions.original(user), slot)
+    across = [row for row, each in reads if reads_lanes_that_are_off(row, each)]
+    of_first_lane = [row for row, _ in reads if row.shape.opcode.startswith("V_READFIRSTLANE")]
+    if not (across or of_first_lane) or not divergence.loses_lanes(original, copy):
         return
-    if divergence.loses_lanes(original, copy):
-        yield faults.ExecChanged(site, register, cite(_exec_writer_between(versions, original, copy)), reader)
+    if across:
+        yield faults.ExecChanged(site, register, cite(_exec_writer_between(versions, original, copy)), cite(across[0]))
+    elif unguarded := [row for row in of_first_lane if may_run_with_no_lane_on(versions.before, row)]:
+        yield faults.FirstLaneUnwritten(site, register, cite(unguarded[0]))
 
 
 def _exec_writer_between(versions: Versions, first: Instruction, second: Instruction) -> Instruction:
-    """The last in the text, as a rule. A copy that saves EXEC only claims to write it."""
-    writers = [
-        row for row in reversed(versions.divergence.exec_writers) if row.shape.opcode != "COPY" or not row.shape.defs
-    ]
+    """The last in the text, as a rule."""
+    writers = reversed(changers_of_exec(versions.before))
     return find_between(versions.now.flow, first, second, writers) or versions.divergence.exec_writers[0]

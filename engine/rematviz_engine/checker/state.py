@@ -12,8 +12,8 @@ from rematviz_engine.target.registers import SOURCE_ALIASES, physical_register
 _OPAQUE_ASM = r"\.(long|int|inst|byte|short|word|quad)\b|s_swappc|s_call"
 _ASM_THAT_WRITES = {
     "mode": re.compile(rf"s_setreg|s_round_mode|s_denorm_mode|s_set_gpr_idx|s_set_vgpr_msb|{_OPAQUE_ASM}", re.I),
-    "exec": re.compile(rf"saveexec|wrexec|v_cmpx|\w[ \t]+exec(_lo|_hi)?[ \t]*,|{_OPAQUE_ASM}", re.I),
-    "m0": re.compile(rf"s_set_gpr_idx|\w[ \t]+m0[ \t]*,|{_OPAQUE_ASM}", re.I),
+    "exec": re.compile(rf"saveexec|wrexec|v_cmpx|\w[ \t]+exec(_lo|_hi)?\b|{_OPAQUE_ASM}", re.I),
+    "m0": re.compile(rf"s_set_gpr_idx|\w[ \t]+m0\b|{_OPAQUE_ASM}", re.I),
     "scc": re.compile(rf"s_(?!nop|wait|barrier|sleep|setprio|mov_)\w|{_OPAQUE_ASM}", re.I),
     "vcc": re.compile(rf"vcc|v_cmp|{_OPAQUE_ASM}", re.I),
 }
@@ -38,6 +38,15 @@ def writers_of(program: Program, name: str) -> list[Instruction]:
     if name not in found:
         found[name] = _find_writers(program, SOURCE_ALIASES.get(name, name))
     return found[name]
+
+
+def changers_of_exec(program: Program) -> list[Instruction]:
+    return [row for row in writers_of(program, "exec") if not only_saves_exec(row)]
+
+
+def only_saves_exec(row: Instruction) -> bool:
+    """A copy that saves EXEC claims to write it, only so as to stay in its place."""
+    return row.shape.opcode == "COPY" and bool(row.shape.defs) and row.shape.writes_exec
 
 
 def _find_writers(program: Program, name: str) -> list[Instruction]:

@@ -103,6 +103,12 @@ def _about_lanes(fault: Fault) -> str:
         case faults.LanesOnAgain():
             template = "leaves out lanes that {writer} can turn on before {reader} reads them"
             return _copy_of(fault.register, template, writer=_cited(fault.writer), reader=_cited(fault.reader))
+        case faults.FirstLaneUnwritten():
+            template = "writes nothing if no lane is on. {reader} then reads lane 0, which the original wrote"
+            return _copy_of(fault.register, template, reader=_cited(fault.reader))
+        case faults.LoadInMoreLanes():
+            template = "also loads in lanes that were off at its original, and the load is not marked dereferenceable"
+            return _copy_of(fault.register, template)
         case faults.NoLongerWidened():
             template = f"{_WIDENED} {{reader}} can read lanes that are off, and then finds them unwritten."
             return say(template, register=register(fault.register), reader=_cited(fault.reader))
@@ -115,12 +121,13 @@ def _about_lanes(fault: Fault) -> str:
         case faults.LanesLeftEarlier():
             return say(
                 "Lanes can leave a cycle on different trips, each with its own {register}. "
-                "The copy reads {input} again afterwards, but {writer} {how}. "
+                "The copy reads {input} again afterwards, but {writer} {how}{why}. "
                 "So the lanes that left early get the value of a later trip.",
                 register=register(fault.register),
                 input=register(fault.input) if fault.input.startswith("%") else fault.input,
                 writer=_cited(fault.writer),
                 how=_SPREADS[fault.spread],
+                why=say(", because it feeds {widener}", widener=_cited(fault.widener)) if fault.widener else "",
             )
         case faults.CopyAboveExecRestore():
             template = (

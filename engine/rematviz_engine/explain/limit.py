@@ -66,13 +66,14 @@ def _place_of_peak(limiter: Limiter, peak: Peak) -> Text:
 def _obstacle(figures: Figures, obstacle: Obstacle) -> Text:
     rest = obstacle["live"] - obstacle["recomputable"]
     shares = [f"{share['opcode']} ({share['registers']})" for share in obstacle["others"]]
+    some = f"{obstacle['recomputable']} can be recomputed, at the price of keeping their inputs alive"
+    others = f"the other {rest}" if obstacle["recomputable"] else "they"
     return say(
-        "To do better, {region} needs {allowed}; of the {live} {bank}s at its peak, {recomputable} can be recomputed, "
-        "at the price of keeping their inputs alive{remainder}.",
+        "To do better, {region} needs {allowed}; of the {live} {bank}s at its peak, {recomputable}{remainder}.",
         region=region_phrase(figures["regions"][obstacle["region"]], obstacle["bank"]),
         allowed=obstacle["allowed"],
         live=obstacle["live"],
         bank=BANK_NAMES[obstacle["bank"]],
-        recomputable=obstacle["recomputable"],
-        remainder=f"; the other {rest} come from {listed(shares, most=_OPCODES_SHOWN)}" if rest else "",
+        recomputable=some if obstacle["recomputable"] else "none can safely be recomputed",
+        remainder=f"; {others} come from {listed(shares, most=_OPCODES_SHOWN)}" if rest else "",
     )

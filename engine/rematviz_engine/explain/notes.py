@@ -10,6 +10,8 @@ from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.stage_input import WhatIf
 from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES
 
+_WITH_WHAT_IFS = " with your what-ifs"
+
 
 def pressure_note(summary: FunctionSummary) -> str:
     if summary.get("built"):
@@ -34,7 +36,7 @@ def policy_phrase(summary: FunctionSummary) -> str:
 def policy_as_run(policy: Policy, what_if: WhatIf) -> str:
     """Its bare name would claim that the LLVM itself does this."""
     named = " ".join([policy.name, *_changes(policy.name, policy.switches)])
-    return f"{named} with your what-ifs" if what_if.is_asked else named
+    return named + _WITH_WHAT_IFS if what_if.is_asked else named
 
 
 def unconfirmed_note(summary: FunctionSummary) -> str:
@@ -63,7 +65,7 @@ def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
     policy = summary["policy"]
     if not POLICIES[policy].models_llvm:
         return ""
-    policy = policy_phrase(summary)
+    policy = policy_phrase(summary) + (_WITH_WHAT_IFS if summary.get("has_what_ifs") else "")
     if compiler["agrees"]:
         return f" The same moves as {policy}." if compiler["moved"] else f" Neither does {policy} keep any."
     if summary["decided_by"] == "diff":

@@ -28,9 +28,9 @@ _OBJECTIONS = {
     Objection.READS_VIRTUAL: "It is not in a form that AMDGPU vouches for, and reads a virtual register.",
 }
 _UNAVAILABILITIES = {
-    Unavailability.DEAD: "It is dead there.",
-    Unavailability.REDEFINED: "It is written in between.",
-    Unavailability.LANES_DEAD: "Some of its lanes are dead there.",
+    Unavailability.DEAD: "That input is dead there.",
+    Unavailability.REDEFINED: "That input is written in between.",
+    Unavailability.LANES_DEAD: "Some lanes of that input are dead there.",
 }
 
 

@@ -67,6 +67,7 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
         "matching_policy": None,
         "versions": None,
         "reuses_inputs": result.policy.release.reuses_inputs,
+        "has_what_ifs": result.order.given.what_if.is_asked,
     }
 
 
@@ -194,4 +195,5 @@ def _unanalysed(
         "matching_policy": None,
         "versions": None,
         "reuses_inputs": policy.release.reuses_inputs,
+        "has_what_ifs": False,
     }

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
 from rematviz_engine.assess.warnings import UnmarkedRegions
+from rematviz_engine.checker.faults import Fault
 from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.notes import policy_as_run
@@ -23,6 +24,7 @@ from rematviz_engine.findings import Severity
 from rematviz_engine.record.amounts import Amount, Unit, amount, goal_budget
 from rematviz_engine.record.schema import Figures, RegionInfo, pressure_of
 from rematviz_engine.remat import events
+from rematviz_engine.remat.motives import Forced
 from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.remat.result import Outcome, StageResult
 
@@ -39,7 +41,7 @@ class Verdict(NamedTuple):
 def verdict(result: FunctionResult) -> Verdict:
     for index, fault in result.decision.shown.faults:
         if fault.severity is Severity.ERROR:
-            return Verdict("", say("Broken rewrite at {step}: {fault}", step=step(index), fault=fault_message(fault)))
+            return Verdict("", _broken(result.decision.shown, index, fault))
     story = _story(result)
     against = _compilers_other_outcome(result)
     under = f"under {policy_as_run(result.policy, result.order.given.what_if)}"
@@ -50,6 +52,18 @@ def verdict(result: FunctionResult) -> Verdict:
     opening = f"Before allocation, {under}{' alone' if against else ''},"
     lead = headline(result, result.built) if result.built else ""
     return Verdict(lead, join([against, opening, uncapitalized(story)]))
+
+
+def _broken(stage: StageResult, index: int, fault: Fault) -> Text:
+    """A forced move must not read as the policy's."""
+    event = stage.event(index)
+    is_forced = isinstance(event, events.Rematerialized) and isinstance(event.motive, Forced)
+    return say(
+        "Broken rewrite at {step}{forced}: {fault}",
+        step=step(index),
+        forced=", a move forced by hand" if is_forced else "",
+        fault=fault_message(fault),
+    )
 
 
 def _whose_story(result: FunctionResult, under: str, story: str) -> str:

@@ -76,7 +76,8 @@ class BestPolicy(Policy):
         book = RuleBook(model=Forbidden(regs=given.what_if.forbid).before(self.rules.model))
         rejections: dict[Reg, Rejection] = {}
         model = build_model(book, context, rejections.__setitem__)
-        plan, standing = Planner(given, context, model, most_waves).choose(self.rivals)
+        planner = Planner(given, context, model, most_waves)
+        plan, standing = planner.choose(self.rivals)
         achieved = most_waves - standing.missing_waves
 
         goal = None if is_spilling else max(achieved, truth.occupancy + 1)
@@ -87,7 +88,7 @@ class BestPolicy(Policy):
         _carry_out(plan, rewrite, achieved)
         rewrite.force_moves()
         result = rewrite.finish(recorded_occupancy=None)
-        return replace(result, obstacle=find_obstacle(result, context.in_model))
+        return replace(result, obstacle=find_obstacle(result, planner.can_recompute))
 
 
 def _true_belief(given: StageInput) -> Belief:

@@ -66,6 +66,9 @@ class Planner:
         leaner = self._without_needless_moves(best)
         return best if leaner is best or self._unsafe_moves(leaner) else leaner
 
+    def can_recompute(self, reg: Reg) -> bool:
+        return reg in self._context.in_model and self._safety.can_serve(reg, reg)
+
     def _best_that_is_safe(self, measured: list[Measured]) -> Measured:
         """A plan that fails the checker competes again without the moves at fault. The empty plan always passes."""
         while True:

@@ -1,7 +1,7 @@
 """What stands in the way once the best plan is carried out."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Callable
 
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.remat.effects import bank_excess, fullest_bank
@@ -10,7 +10,7 @@ from rematviz_engine.target.lanes import count_dwords
 from rematviz_engine.target.pressure import Budget
 
 
-def find_obstacle(result: StageResult, recomputable: Container[Reg]) -> Obstacle | None:
+def find_obstacle(result: StageResult, can_recompute: Callable[[Reg], bool]) -> Obstacle | None:
     """None where nothing spills and LDS, an attribute or the hardware is the cap."""
     budget = _next_budget(result)
     if budget is None:
@@ -23,7 +23,7 @@ def find_obstacle(result: StageResult, recomputable: Container[Reg]) -> Obstacle
     others = Counter[str]()
     for reg, lanes in program.counted_at(program.peaks[bank].peak_position(region), bank).items():
         count = count_dwords(lanes)
-        if result.origins.get(reg, reg) in recomputable:
+        if can_recompute(result.origins.get(reg, reg)):
             could_go += count
         else:
             others[program.defs[reg][-1].shape.opcode] += count

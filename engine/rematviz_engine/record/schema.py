@@ -341,6 +341,7 @@ class FunctionSummary(Figures):
     matching_policy: NotRequired[str | None]  # another, which makes the compiler's moves where this one does not
     versions: NotRequired[Versions | None]
     reuses_inputs: NotRequired[bool]  # An input that dies at an instruction is not counted beside its results.
+    has_what_ifs: NotRequired[bool]  # The stage ran with a goal, or a register forced or forbidden.
 
 
 class Score(TypedDict):

@@ -119,7 +119,7 @@ def test_it_says_what_stands_in_the_way():
         "recomputable": 0,
         "others": others,
     }
-    assert "the other 24 come from S_NOP (24)" in function["explanation"]
+    assert "none can safely be recomputed; they come from S_NOP (24)" in function["explanation"]
 
 
 def test_a_goal_stops_it_early():
