@@ -50,8 +50,8 @@ def llc_seconds(name: str) -> float | None:
         return statistics.median(times)
 
 
-def post_seconds(server: Server, source: bytes | str, **options: str) -> float:
+def post_seconds(server: Server, source: bytes | str, policy: str = "auto") -> float:
     start = time.perf_counter()
-    if (status := server.post(source, **options).status_code) != 201:
+    if (status := server.post(source, policy=policy).status_code) != 201:
         sys.exit(f"Expected a new analysis, got status {status}.")
     return time.perf_counter() - start
