@@ -8,6 +8,7 @@ First, for the wave as a whole:
 
 1. Each copy is the pure operation that it stems from, and disturbs nothing in its new place
    (`copies`). No hidden state that it depends on, such as MODE, has changed on the way (`state`).
+   A carry in SCC or VCC comes from a copy of the instruction that gave it (`flags`).
 2. Each operand that the edit can affect is reached by the defs that reached it before, and none of
    them has run again since the original did (`operands`). A copy counts as its original.
 3. No deleted instruction wrote a physical register that is still read (`deletions`).

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import filterfalse
 
+from rematviz_engine.analysis.carries import CARRY_REGISTERS, carry_in
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker import faults
 from rematviz_engine.checker.faults import Fault
+from rematviz_engine.checker.flags import copy_that_would_read, copy_that_wrote, is_pair
 from rematviz_engine.checker.lanes import (
     check_lanes_of_copy,
     check_lanes_of_load,
@@ -35,10 +37,10 @@ def check_copy(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     yield from check_copy_at(versions, copy)
 
 
-def check_copy_at(versions: Versions, copy: Instruction) -> Iterator[Fault]:
-    """All that hangs on where it stands."""
+def check_copy_at(versions: Versions, copy: Instruction, vouched: Operand | None = None) -> Iterator[Fault]:
+    """All that hangs on where it stands. `vouched` is a carry whose giver is yet to be put in front of it."""
     yield from _check_place(versions, copy)
-    yield from _check_physical_operands(versions, copy)
+    yield from _check_physical_operands(versions, copy, vouched)
     yield from check_lanes_of_copy(versions, copy)
     yield from check_lanes_of_load(versions, copy)
     yield from check_widening(versions, copy)
@@ -100,26 +102,43 @@ def _prologue_below(program: Program, copy: Instruction) -> Instruction | None:
     return None
 
 
-def _check_physical_operands(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+def _check_physical_operands(versions: Versions, copy: Instruction, vouched: Operand | None) -> Iterator[Fault]:
     original = versions.original(copy)
     register = versions.spelling(original)
-    physical = versions.before.physical
     # V_READLANE has no EXEC operand, but the allocator keeps no lane of its input that has been off.
     unsaid = [Operand(0, False, frozenset(), "exec")] if "convergent" in copy.shape.traits else []
     for operand in [*copy.shape.physical, *unsaid]:
         name = operand.physical or ""
         if name in VOLATILE_SOURCES:
             yield faults.ImpureCopy(versions.site(copy), register, f"a read of ${name}")
-        if operand.is_def and (reader := physical.next_reader(name, copy.block, copy.position)):
+        if operand.is_def and (reader := _robbed_reader(versions, copy, name)):
             clobbers = faults.CopyClobbersScc if name == "scc" else faults.CopyClobbers
             yield clobbers(versions.site(copy), register, name, cite(reader))
-        if not operand.reads or only_masks_lanes(versions, copy, operand):
-            continue
-        writers = filterfalse(only_saves_exec, writers_of(versions.before, name))
-        if writer := find_between(versions.now.flow, original, copy, writers):
-            yield faults.PhysicalInputChanged(versions.site(copy), register, name, cite(writer))
-        elif copy.block != original.block and physical.is_missing_from_live_ins(name, copy.block):
-            yield faults.PhysicalInputNotLive(versions.site(copy), register, name)
+        if operand.reads and operand is not vouched and not only_masks_lanes(versions, copy, operand):
+            yield from _check_physical_input(versions, copy, operand)
+
+
+def _robbed_reader(versions: Versions, copy: Instruction, name: str) -> Instruction | None:
+    """One that would get the copy's value of a physical register, in place of another's."""
+    taker = copy_that_would_read(versions, copy, name) if name in CARRY_REGISTERS else None
+    if taker and not is_pair(versions, copy, taker):
+        return taker
+    return versions.before.physical.next_reader(name, copy.block, copy.position)
+
+
+def _check_physical_input(versions: Versions, copy: Instruction, operand: Operand) -> Iterator[Fault]:
+    name = operand.physical or ""
+    original = versions.original(copy)
+    register = versions.spelling(original)
+    giver = copy_that_wrote(versions, copy, name) if name in CARRY_REGISTERS else None
+    if giver and operand == carry_in(copy.shape) and is_pair(versions, giver, copy):
+        return
+    writers = filterfalse(only_saves_exec, writers_of(versions.before, name))
+    overwrites_it = any(each.is_def and each.physical == name for each in original.shape.physical)
+    if writer := giver or find_between(versions.now.flow, original, copy, writers) or (overwrites_it and original):
+        yield faults.PhysicalInputChanged(versions.site(copy), register, name, cite(writer))
+    elif copy.block != original.block and versions.before.physical.is_missing_from_live_ins(name, copy.block):
+        yield faults.PhysicalInputNotLive(versions.site(copy), register, name)
 
 
 def check_load_fits(versions: Versions, row: Instruction) -> Iterator[Fault]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rematviz_engine.analysis.carries import has_only_private_side_results
 from rematviz_engine.analysis.paths import find_between
 from rematviz_engine.checker import faults
 from rematviz_engine.checker.across_lanes import final_reads, reads_lanes_that_are_off
@@ -72,10 +73,14 @@ def _result_depends_on_exec(versions: Versions, row: Instruction) -> bool:
 
 
 def only_masks_lanes(versions: Versions, row: Instruction, operand: Operand) -> bool:
-    """EXEC decides which lanes a plain vector instruction writes, but not what it writes there."""
+    """EXEC decides which lanes a plain vector instruction writes, but not what it writes there.
+
+    A carry has zeros for the lanes that are off, which only matters if more than the other half of its pair reads it.
+    """
+    if not operand.is_implicit or operand.physical not in EXEC_REGISTERS or "convergent" in row.shape.traits:
+        return False
     is_vector = versions.now.registers.classes[row.regs[0]].bank.is_vector
-    is_plain = is_vector and len(row.shape.defs) == 1 and "convergent" not in row.shape.traits
-    return is_plain and operand.is_implicit and operand.physical in EXEC_REGISTERS
+    return is_vector and has_only_private_side_results(versions.before, versions.original(row))
 
 
 def _overlapping_defs(versions: Versions, original: Instruction) -> list[Instruction]:

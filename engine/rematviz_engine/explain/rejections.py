@@ -26,6 +26,8 @@ _OBJECTIONS = {
     Objection.WRITES_PHYSICAL: "It also writes ${}.",
     Objection.READS_PHYSICAL: "It has operands beyond the usual, and reads ${}, which may change.",
     Objection.READS_VIRTUAL: "It is not in a form that AMDGPU vouches for, and reads a virtual register.",
+    Objection.READS_CHANGING: "It reads ${}, which may change.",
+    Objection.OPAQUE: "It is no plain arithmetic, copy or load.",
 }
 _UNAVAILABILITIES = {
     Unavailability.DEAD: "That input is dead there.",

@@ -38,7 +38,7 @@ from rematviz_engine.toolchain.log_decisions import read_decisions
 from rematviz_engine.toolchain.scheduling import CompilerRun
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
-MODEL_VERSION = 4
+MODEL_VERSION = 5
 
 _SMALL_FUNCTION = 300  # instructions
 _MOST_COMPARED_UNASKED = 5000  # in one upload

@@ -6,7 +6,7 @@ from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.planner.choice import Planner
 from rematviz_engine.planner.obstacle import find_obstacle
 from rematviz_engine.planner.plan import CONVENTIONS, Plan, carry_out
-from rematviz_engine.remat.belief import Belief
+from rematviz_engine.remat.belief import Belief, true_belief
 from rematviz_engine.remat.conventions import Conventions
 from rematviz_engine.remat.events import KeepGround, Kept, NoPlanGains
 from rematviz_engine.remat.facts import Rejection
@@ -22,9 +22,8 @@ from rematviz_engine.remat.rules.forbidden import Forbidden
 from rematviz_engine.remat.rules.later_def_undef import LaterDefUndef
 from rematviz_engine.remat.rules.model import build_model
 from rematviz_engine.remat.rules.no_users import NoUsers
-from rematviz_engine.remat.rules.not_rematerializable import NotRematerializable
+from rematviz_engine.remat.rules.not_pure import NotPure
 from rematviz_engine.remat.rules.read_between_defs import ReadBetweenDefs
-from rematviz_engine.remat.rules.reads_physical_register import ReadsPhysicalRegister
 from rematviz_engine.remat.rules.rule import RuleBook, RuleContext
 from rematviz_engine.remat.rules.user_outside_regions import UserOutsideRegions
 from rematviz_engine.remat.stage_input import StageInput
@@ -42,10 +41,7 @@ class BestPolicy(Policy):
         """Only those about the def itself. The search finds out where a copy is safe and useful."""
         return RuleBook(
             model=(
-                NotRematerializable(
-                    release=self.release, flags_sop2=True, allows_partial_defs=True, allows_copies=True
-                ),
-                ReadsPhysicalRegister(exec_pins_scalar_results=True),
+                NotPure(),
                 DefOutsideRegions(),
                 DefsInSeveralRegions(),
                 LaterDefUndef(),
@@ -61,39 +57,44 @@ class BestPolicy(Policy):
         return CONVENTIONS
 
     def run(self, given: StageInput) -> StageResult:
-        truth = _true_belief(given)
+        truth = true_belief(given)
         most_waves = min(given.limits.wave_cap, given.what_if.goal or given.limits.wave_cap)
         is_spilling = bool(given.limits.spill_budget.worst_excess(truth.pressures))
         if is_spilling or truth.occupancy < most_waves:
-            return self._improve(given, truth, most_waves, is_spilling)
+            return Planning(self, given).for_most_waves(most_waves)
         rewrite = Rewrite(given, truth, no_objective(given), self.conventions)
         rewrite.announce_objective()
         rewrite.force_moves()
         return rewrite.finish(recorded_occupancy=None)
 
-    def _improve(self, given: StageInput, truth: Belief, most_waves: int, is_spilling: bool) -> StageResult:
-        context = RuleContext(given.program, self.conventions)
-        book = RuleBook(model=Forbidden(regs=given.what_if.forbid).before(self.rules.model))
-        rejections: dict[Reg, Rejection] = {}
-        model = build_model(book, context, rejections.__setitem__)
-        planner = Planner(given, context, model, most_waves)
-        plan, standing = planner.choose(self.rivals)
-        achieved = most_waves - standing.missing_waves
 
-        goal = None if is_spilling else max(achieved, truth.occupancy + 1)
-        rewrite = Rewrite(given, truth, _objective(given, truth, goal), plan.conventions)
+class Planning:
+    """`best` at work on one function, which may be asked for several plans."""
+
+    def __init__(self, policy: BestPolicy, given: StageInput) -> None:
+        self._given = given
+        self._truth = true_belief(given)
+        self._rejections: dict[Reg, Rejection] = {}
+        book = RuleBook(model=Forbidden(regs=given.what_if.forbid).before(policy.rules.model))
+        model = build_model(book, RuleContext(given.program, policy.conventions), self._rejections.__setitem__)
+        self.planner = Planner(given, model, policy.rivals)
+
+    def for_most_waves(self, most_waves: int) -> StageResult:
+        best = self.planner.for_most_waves(most_waves)
+        achieved = min(self._given.limits.occupancy(best.effect.pressures), most_waves)
+        is_spilling = self._given.limits.spill_budget.worst_excess(self._truth.pressures)
+        return self.run(best.plan, goal=None if is_spilling else max(achieved, self._truth.occupancy + 1))
+
+    def run(self, plan: Plan, goal: int | None) -> StageResult:
+        """With no goal, it is against spilling."""
+        rewrite = Rewrite(self._given, self._truth, _objective(self._given, self._truth, goal), plan.conventions)
         rewrite.announce_objective()
-        for reg, rejection in rejections.items():
+        for reg, rejection in self._rejections.items():
             rewrite.trace.reject(reg, rejection)
-        _carry_out(plan, rewrite, achieved)
+        _carry_out(plan, rewrite)
         rewrite.force_moves()
         result = rewrite.finish(recorded_occupancy=None)
-        return replace(result, obstacle=find_obstacle(result, planner.can_recompute))
-
-
-def _true_belief(given: StageInput) -> Belief:
-    pressures = tuple(given.program.pressures())
-    return Belief(given.limits.occupancy(pressures), pressures, stale_live_ins=((),) * len(pressures))
+        return replace(result, obstacle=find_obstacle(result, self.planner.can_recompute))
 
 
 def _objective(given: StageInput, truth: Belief, goal: int | None) -> Objective:
@@ -101,9 +102,10 @@ def _objective(given: StageInput, truth: Belief, goal: int | None) -> Objective:
     return Objective(goal, budget, regions_over(budget, truth.pressures))
 
 
-def _carry_out(plan: Plan, rewrite: Rewrite, achieved: int) -> None:
+def _carry_out(plan: Plan, rewrite: Rewrite) -> None:
     objective = rewrite.objective
     if carry_out(plan, rewrite.program, lambda reg, placements: rewrite.move(reg, placements, InBestPlan())):
+        achieved = rewrite.given.limits.occupancy(rewrite.program.pressures())
         rewrite.trace.note(Kept(achieved, KeepGround.NOT_JUDGED))
     elif objective.target_regions:
         excesses = [objective.budget.excess(pressure) for pressure in rewrite.belief.pressures]

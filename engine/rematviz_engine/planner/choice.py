@@ -4,176 +4,195 @@ Plans come from the search, from trying every subset where there are few candida
 policies.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from functools import cached_property
 from typing import NamedTuple
 
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.planner.cut import CutSolver
 from rematviz_engine.planner.estimate import Probes
-from rematviz_engine.planner.plan import (
-    CONVENTIONS,
-    Plan,
-    PlannedMove,
-    Standing,
-    find_unsafe_moves,
-    measure,
-    standing_of,
-)
+from rematviz_engine.planner.plan import CONVENTIONS, Effect, Plan, PlannedMove, effect_of, find_unsafe_moves, measure
 from rematviz_engine.planner.safety import Safety
-from rematviz_engine.planner.search import Effort, Search
+from rematviz_engine.planner.search import Effort, Search, Style
 from rematviz_engine.planner.sharing import plan_of
+from rematviz_engine.planner.standing import Standing, Yardstick
+from rematviz_engine.planner.subsets import every_subset
+from rematviz_engine.planner.units import Units
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import Outcome
-from rematviz_engine.remat.rules.rule import RuleContext
 from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.target.pressure import Budget
 
 MOST_FOR_EXHAUSTIVE_SEARCH = 6
 
+# The thriftiest first. A later one runs only where those before it fall short.
+_STYLES = (
+    Style(is_cautious=True, deepest_input=1, price=16),
+    Style(is_cautious=False, deepest_input=3, price=12),
+    Style(is_cautious=False, deepest_input=10, price=0),
+)
+_CORRECTIONS = 2  # how often a search aims lower, where the estimate was too hopeful
 _LARGE_FUNCTION = 5000  # rows
-_CUT_WORK = 40_000  # nodes handed to the solver
-_PROBES = 600
+_CUT_WORK = 12_000  # nodes handed to the solver, in one search
+_PROBES = 200
 _PROBES_WHEN_LARGE = 75
-_TRIALS = 12_000
-_GOALS_FINISHED = 3  # The estimate can be too hopeful about the highest.
-_RECOUNT_WORK = 6000  # instructions edited to find the needless moves
+_TRIALS = 4000
+_RECOUNT_WORK = 3000  # instructions edited to find the needless moves
 _ROWS_PER_EDIT = 50  # Forking this many rows costs about as much as editing one.
 
 
 class Measured(NamedTuple):
     plan: Plan
-    standing: Standing
+    effect: Effect
+    has_passed_checker: bool = False
 
 
 class Planner:
-    def __init__(self, given: StageInput, context: RuleContext, model: list[Reg], most_waves: int) -> None:
+    """What it learns of one function serves every budget that it is asked for."""
+
+    def __init__(self, given: StageInput, model: Sequence[Reg], rivals: Sequence[Policy]) -> None:
         self._given = given
         self._program = given.program
         self._limits = given.limits
-        self._context = context
-        self._model = model
-        self._most_waves = most_waves
-        self._safety = Safety(context, given.subtarget)
+        self._before = given.program.pressures()
+        self._rivals = rivals
+        self._units = Units(given.program, model)
+        self._safety = Safety(self._units, given.subtarget)
+        self._solver = CutSolver()
+        self._found: dict[Budget, list[Measured]] = {}
         self._is_large = len(given.program.function.rows) > _LARGE_FUNCTION
+        allowed = given.limits.spill_budget
+        self._is_twice_over = allowed.worst_excess(self._before) > allowed.vgpr
 
-    def choose(self, rivals: Sequence[Policy]) -> Measured:
-        plans = [Plan(), *self._searched()]
-        if len(self._model) <= MOST_FOR_EXHAUSTIVE_SEARCH:
-            plans += self._every_subset()
-        measured = [*map(self._measure, plans), *self._of_rivals(rivals)]
-        best = self._best_that_is_safe(measured)
-        leaner = self._without_needless_moves(best)
-        return best if leaner is best or self._unsafe_moves(leaner) else leaner
+    def for_most_waves(self, most_waves: int) -> Measured:
+        """Climb a wave at a time, for as long as the search reaches the next."""
+        yardstick = self._yardstick(most_waves, self._limits.spill_budget)
+        found = [*self._for_any_budget, *self._searched(self._limits.spill_budget)]
+        while (waves := max(self._waves_of(each, yardstick) for each in found) + 1) <= most_waves:
+            found += self._searched(self.budget_for(waves))
+            if max(self._waves_of(each, yardstick) for each in found) < waves:
+                break
+        return self._choose(found, yardstick)
+
+    def for_budget(self, budget: Budget) -> Measured:
+        """The cheapest that fits it, or else the nearest."""
+        return self._choose([*self._for_any_budget, *self._searched(budget)], self._yardstick(1, budget))
+
+    def budget_for(self, waves: int) -> Budget:
+        return self._limits.spill_budget.tightened(self._limits.subtarget.exact_budget_for_waves(waves))
 
     def can_recompute(self, reg: Reg) -> bool:
-        return reg in self._context.in_model and self._safety.can_serve(reg, reg)
+        leader = self._units.leader(reg)
+        return leader in self._probes.rank and self._safety.can_serve(leader, leader)
 
-    def _best_that_is_safe(self, measured: list[Measured]) -> Measured:
-        """A plan that fails the checker competes again without the moves at fault. The empty plan always passes."""
-        while True:
-            best = min(measured, key=lambda each: each.standing)
-            unsafe = self._unsafe_moves(best)
-            if not unsafe:
-                return best
-            measured.remove(best)
-            others = [move for move in best.plan.moves if move.reg not in unsafe]
-            measured.append(self._measure(replace(best.plan, moves=others)))
+    def _yardstick(self, waves: int, budget: Budget) -> Yardstick:
+        return Yardstick(self._limits, self._before, waves, budget)
 
-    def _unsafe_moves(self, measured: Measured) -> set[Reg]:
-        return find_unsafe_moves(measured.plan, self._program, self._given.subtarget)
+    def _waves_of(self, measured: Measured, yardstick: Yardstick) -> int:
+        standing = yardstick.standing(measured.effect)
+        return 0 if standing.adds_a_spill else yardstick.waves - standing.missing_waves
 
-    def _measure(self, plan: Plan) -> Measured:
-        return Measured(plan, measure(plan, self._program, self._limits, self._most_waves))
+    # Gathering
 
-    def _searched(self) -> Iterator[Plan]:
-        probes = Probes(self._context, self._model)
-        solver = CutSolver(_CUT_WORK)
-        for cautious in (True,) if self._is_large else (True, False):
-            reached = self._climb(probes, self._effort(solver), cautious)
-            for waves in list(reached)[-_GOALS_FINISHED:]:
-                yield from self._finish(reached[waves], waves)
-            against_spilling = Search(probes, self._safety, self._effort(solver), cautious)
-            yield from self._finish(against_spilling, waves=None)
+    @cached_property
+    def _probes(self) -> Probes:
+        return Probes(self._units)
 
-    def _effort(self, solver: CutSolver) -> Effort:
-        return Effort(solver, _PROBES_WHEN_LARGE if self._is_large else _PROBES, _TRIALS)
+    @cached_property
+    def _for_any_budget(self) -> list[Measured]:
+        is_few = len(self._units.order) <= MOST_FOR_EXHAUSTIVE_SEARCH
+        plans = [Plan(), *(every_subset(self._units, self._safety) if is_few else ())]
+        return [*map(self._measure, plans), *self._of_rivals()]
 
-    def _climb(self, probes: Probes, effort: Effort, cautious: bool) -> dict[int, Search]:
-        """A search for each further wave, as long as the estimate says that it is reached."""
-        reached = {}
-        start = self._limits.occupancy(self._program.pressures())
-        for waves in range(start + 1, self._most_waves + 1):
-            if self._is_hopeless(waves):
-                break
-            search = Search(probes, self._safety, effort, cautious)
-            search.lower(self._limits.subtarget.exact_budget_for_waves(waves))
-            if self._limits.occupancy(search.estimate.peaks()) < waves:
-                break
-            reached[waves] = search
-        return reached
-
-    def _is_hopeless(self, waves: int) -> bool:
-        """A large function at twice the budget gets only the search against spilling."""
-        budget = self._limits.subtarget.exact_budget_for_waves(waves)
-        return self._is_large and budget.worst_excess(self._program.pressures()) > budget.vgpr
-
-    def _finish(self, search: Search, waves: int | None) -> Iterator[Plan]:
-        budget = self._limits.spill_budget
-        if waves:
-            budget = budget.tightened(self._limits.subtarget.exact_budget_for_waves(waves))
-        search.lower(budget)
-        search.settle_limits()
-        search.prune()
-        if search.estimate.roots:
-            if not self._is_large:
-                yield plan_of(search, shares_copies=False)
-            yield plan_of(search, shares_copies=True)
-
-    def _of_rivals(self, rivals: Sequence[Policy]) -> Iterator[Measured]:
+    def _of_rivals(self) -> Iterator[Measured]:
         unforced = replace(self._given, what_if=replace(self._given.what_if, force=()))
-        for rival in rivals:
+        for rival in self._rivals[-1:] if self._is_large else self._rivals:
             result = rival.run(unforced)
             if result.outcome is Outcome.KEPT:
                 moves = [PlannedMove(move.reg, move.groups) for move in result.moves]
                 conventions = replace(CONVENTIONS, narrows_loads=rival.conventions.narrows_loads)
-                standing = standing_of(result.program, result.moves, self._limits, self._most_waves)
-                yield Measured(Plan(moves, conventions=conventions), standing)
+                effect = effect_of(result.program, result.moves)
+                yield Measured(Plan(moves, conventions=conventions), effect, has_passed_checker=not result.faults)
 
-    def _every_subset(self) -> Iterator[Plan]:
-        movable = [reg for reg in reversed(self._model) if self._safety.can_serve(reg, reg)]
-        for size in range(1, len(movable) + 1):
-            for subset in filter(self._is_safe_together, combinations(movable, size)):
-                per_region = [self._copy_per_region(reg) for reg in subset]
-                per_user = [_copy_per_user(move) for move in per_region]
-                yield Plan(per_region, frozenset(subset))
-                if per_user != per_region:
-                    yield Plan(per_user, frozenset(subset))
+    def _searched(self, budget: Budget) -> list[Measured]:
+        if budget not in self._found:
+            self._found[budget] = list(self._search_until_it_fits(budget))
+        return self._found[budget]
 
-    def _is_safe_together(self, subset: tuple[Reg, ...]) -> bool:
-        return all(self._safety.can_serve(member, root) for root in subset for member in self._chain(root, subset))
+    def _search_until_it_fits(self, budget: Budget) -> Iterator[Measured]:
+        if not self._is_worth_a_search(budget):
+            return
+        for style in _STYLES[:1] if self._is_large else _STYLES:
+            aim = budget
+            for _ in range(_CORRECTIONS + 1):
+                search = self._search(aim, style)
+                is_promised = search.fits()
+                found = list(map(self._measure, self._plans_of(search)))
+                yield from found
+                missed = min((budget.worst_excesses(each.effect.pressures) for each in found), key=sum, default=None)
+                if missed and not any(missed):
+                    return
+                if not missed or not is_promised:
+                    break
+                aim = aim.lowered(missed)
 
-    def _chain(self, root: Reg, chained: tuple[Reg, ...]) -> list[Reg]:
-        chain = [root]
-        for reg in chain:
-            chain += [read for read in self._context.inputs(reg) if read in chained and read not in chain]
-        return chain
+    def _is_worth_a_search(self, budget: Budget) -> bool:
+        """A large function at twice its registers has more peaks than the effort reaches. LLVM's plan has to do."""
+        is_hopeless = self._is_large and self._is_twice_over
+        return bool(budget.worst_excess(self._before)) and not is_hopeless
 
-    def _copy_per_region(self, reg: Reg) -> PlannedMove:
-        groups = self._context.users_by_region(reg).values()
-        return PlannedMove(reg, [[user.position for user in group] for group in groups])
+    def _search(self, budget: Budget, style: Style) -> Search:
+        self._solver.work_left = _CUT_WORK
+        effort = Effort(self._solver, _PROBES_WHEN_LARGE if self._is_large else _PROBES, _TRIALS)
+        search = Search(self._probes, self._safety, effort, style)
+        search.lower(budget)
+        return search
 
-    def _without_needless_moves(self, best: Measured) -> Measured:
+    def _plans_of(self, search: Search) -> Iterator[Plan]:
+        search.settle_limits()
+        search.prune()
+        if search.estimate.roots:
+            yield plan_of(search, shares_copies=False)
+            yield plan_of(search, shares_copies=True)
+
+    def _measure(self, plan: Plan) -> Measured:
+        return Measured(plan, measure(plan, self._program))
+
+    # Choosing
+
+    def _choose(self, found: Iterable[Measured], yardstick: Yardstick) -> Measured:
+        best = self._best_that_is_safe(list(found), yardstick)
+        leaner = self._without_needless_moves(best, yardstick)
+        return best if leaner is best or self._unsafe_moves(leaner) else leaner
+
+    def _best_that_is_safe(self, found: list[Measured], yardstick: Yardstick) -> Measured:
+        """A plan that fails the checker competes again without the moves at fault. The empty plan always passes."""
+
+        def standing(measured: Measured) -> Standing:
+            return yardstick.standing(measured.effect)
+
+        while True:
+            best = min(found, key=standing)
+            unsafe = self._unsafe_moves(best)
+            if not unsafe:
+                return best
+            found.remove(best)
+            others = [move for move in best.plan.moves if move.reg not in unsafe]
+            found.append(self._measure(replace(best.plan, moves=others)))
+
+    def _unsafe_moves(self, measured: Measured) -> set[Reg]:
+        if measured.has_passed_checker:
+            return set()
+        return find_unsafe_moves(measured.plan, self._program, self._given.subtarget)
+
+    def _without_needless_moves(self, best: Measured, yardstick: Yardstick) -> Measured:
         """Try the plan without each of its moves, the last first, as far as the effort allows."""
-        cost = best.standing.instructions + len(self._program.function.rows) // _ROWS_PER_EDIT
+        cost = best.effect.instructions + len(self._program.function.rows) // _ROWS_PER_EDIT
         tries = _RECOUNT_WORK // max(cost, 1)
         for planned in list(reversed(best.plan.moves))[:tries]:
             others = [move for move in best.plan.moves if move is not planned]
             fewer = self._measure(replace(best.plan, moves=others))
-            if fewer.standing.shortfall <= best.standing.shortfall:
+            if yardstick.standing(fewer.effect) <= yardstick.standing(best.effect):
                 best = fewer
         return best
-
-
-def _copy_per_user(move: PlannedMove) -> PlannedMove:
-    return PlannedMove(move.reg, [[position] for group in move.groups for position in group])

@@ -1,7 +1,7 @@
 """The fewest registers to keep alive at a point, so that all that is live there can be recomputed.
 
 That is a minimum vertex cut in the graph of inputs. It finds the cases where one input kept alive
-stands in for the many values computed from it.
+stands in for the many values computed from it. Each recomputed register adds its price to the cut.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -29,15 +29,16 @@ class InputGraph:
 
     live: list[Node]
     inputs: dict[Node, list[Node]]  # of each node that can be recomputed
-    weight: Callable[[Node], int]
+    weight: Callable[[Node], int]  # of keeping it alive
+    price: Callable[[Node], int]  # of recomputing it, in the same unit
 
     def can_recompute_all(self) -> bool:
         return all(node in self.inputs for inputs in self.inputs.values() for node in inputs)
 
 
 class CutSolver:
-    def __init__(self, work: int) -> None:
-        self.work_left = work
+    def __init__(self) -> None:
+        self.work_left = 0  # Once it is spent, only what needs no cut is answered.
         self._solved: dict[Hashable, set[Node]] = {}
 
     def recomputed(self, graph: InputGraph) -> set[Node]:
@@ -55,7 +56,9 @@ class CutSolver:
 
     def _solve(self, nodes: list[Node], live: set[Node], graph: InputGraph) -> set[Node]:
         inputs = graph.inputs
-        key = tuple((node, node in live, node in inputs, graph.weight(node)) for node in nodes)
+        key = tuple(
+            (node, node in live, node in inputs and graph.price(node) + 1, graph.weight(node)) for node in nodes
+        )
         if key not in self._solved:
             self.work_left -= len(nodes) + _WORK_PER_CUT
             self._solved[key] = _cut(nodes, live, graph)
@@ -88,6 +91,8 @@ def _cut(nodes: list[Node], live: set[Node], graph: InputGraph) -> set[Node]:
         network.add_edge((node, _IN), (node, _OUT), capacity=graph.weight(node))
         if node not in graph.inputs:
             network.add_edge(_SOURCE, (node, _IN))
+        elif price := graph.price(node):
+            network.add_edge(_SOURCE, (node, _IN), capacity=price)
         for each in graph.inputs.get(node, ()):
             network.add_edge((each, _OUT), (node, _IN))
         if node in live:

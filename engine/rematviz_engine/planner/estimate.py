@@ -2,11 +2,12 @@
 
 A *root* is recomputed in front of its users, so it is no longer held; its inputs are held wherever
 it was. An input that is *chained* is recomputed too, and passes that on to its own inputs. Pressure
-is followed at a bounded number of instructions, the *probes*.
+is followed at a bounded number of instructions, the *probes*. A unit of several registers counts as
+one, its leader, that has all their dwords.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import reduce
 from heapq import heapify, heappop, heappush
@@ -19,13 +20,15 @@ from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.analysis.region_set import runs_of
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg
-from rematviz_engine.remat.def_use import DefUse
+from rematviz_engine.planner.cost import issue_cost
+from rematviz_engine.planner.units import Units
 from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import NO_LANES, LaneMask, dwords_of
+from rematviz_engine.target.lanes import LaneMask, dwords_of
 from rematviz_engine.target.pressure import Pressure, divide_up
 
 _MOST_PROBES = 2400
 _SPARSER_IN_OTHER_BANKS = 8  # In a large function it is nearly always ArchVGPRs that run short.
+_MOST_DWORDS = 32  # in one register
 _UNRANKED = -1  # the rank of a register that cannot be recomputed
 
 Probe = int  # its place in `Probes.positions`
@@ -74,10 +77,10 @@ def union(footprint: Footprint) -> ProbeSet:
     return reduce(or_, footprint.values(), 0)
 
 
-def _footprint(parts: Iterable[tuple[ProbeSet, LaneMask]]) -> Footprint:
+def _footprint(parts: Iterable[tuple[ProbeSet, list[int]]]) -> Footprint:
     footprint: Footprint = {}
-    for probes, lanes in parts:
-        for dword in dwords_of(lanes):
+    for probes, dwords in parts:
+        for dword in dwords:
             footprint[dword] = footprint.get(dword, 0) | probes
     return footprint
 
@@ -85,10 +88,10 @@ def _footprint(parts: Iterable[tuple[ProbeSet, LaneMask]]) -> Footprint:
 class Probes:
     """Every instruction of a small function; in a large one, the fullest of each short stretch."""
 
-    def __init__(self, def_use: DefUse, order: list[Reg]) -> None:
-        self.def_use = def_use
-        self.program = def_use.program
-        self.rank = {reg: rank for rank, reg in enumerate(order)}  # inputs before readers
+    def __init__(self, units: Units) -> None:
+        self.units = units
+        self.program = units.program
+        self.rank = {reg: rank for rank, reg in enumerate(units.order)}  # inputs before readers
         self.positions: list[int] = []
         self.regions: list[slice] = []  # the probes of each
         stride = divide_up(len(self.program.function.rows), _MOST_PROBES)
@@ -99,6 +102,7 @@ class Probes:
         self._own: dict[Reg, Footprint] = {}
         self._at_users: dict[Reg, Footprint] = {}
         self._reads: dict[Reg, dict[Reg, list[int]]] = {}
+        self._costs: dict[Reg, int] = {}
 
     def _choose(self, region: Region, stride: int) -> set[int]:
         if stride == 1:
@@ -117,8 +121,10 @@ class Probes:
     def bank(self, reg: Reg) -> Bank:
         return self.program.registers.classes[reg].bank
 
-    def _full_lanes(self, reg: Reg) -> LaneMask:
-        return self.program.registers.classes[reg].lanes
+    def _dwords(self, reg: Reg, lanes: LaneMask) -> list[int]:
+        """As its unit numbers them."""
+        first = self.units.of(reg).results.index(reg) * _MOST_DWORDS
+        return [first + dword for dword in dwords_of(lanes & self.program.registers.classes[reg].lanes)]
 
     def between(self, start: Position, end: Position) -> ProbeSet:
         """After `start`, up to and including `end`."""
@@ -131,39 +137,56 @@ class Probes:
         stop = bisect_right(self.positions, row.position)
         return (1 << stop) - (1 << first)
 
-    def counted(self, reg: Reg, live: LiveRange) -> Footprint:
-        """Where a register would count with this live range."""
-        full = self._full_lanes(reg)
-        parts = [(self.between(start, end), lanes) for start, end, lanes in live]
-        parts += [(self.at(row), row.def_lanes(reg) & full) for row in self.program.defs[reg]]
-        return _footprint(parts)
+    def _counted(self, reg: Reg, live: LiveRange) -> Iterator[tuple[ProbeSet, list[int]]]:
+        for start, end, lanes in live:
+            yield self.between(start, end), self._dwords(reg, lanes)
+        for row in self.program.defs[reg]:
+            yield self.at(row), self._dwords(reg, row.def_lanes(reg))
 
     def own(self, reg: Reg) -> Footprint:
         """Where a register counts in the unedited program."""
         if reg not in self._own:
-            self._own[reg] = self.counted(reg, self.program.ranges[reg])
+            results = self.units.of(reg).results
+            self._own[reg] = _footprint(
+                part for each in results for part in self._counted(each, self.program.ranges[each])
+            )
         return self._own[reg]
 
+    def kept_for(self, reg: Reg, users: Sequence[Instruction]) -> Footprint:
+        """Where the original would count if only these users read it."""
+        program = self.program
+        parts: list[tuple[ProbeSet, list[int]]] = []
+        for each in self.units.of(reg).results:
+            readers = [user for user in users if each in user.regs]
+            full = program.registers.classes[each].lanes
+            parts += self._counted(each, program.solver.live_range(each, full, program.defs[each], readers))
+        return _footprint(parts)
+
     def at_users(self, reg: Reg) -> Footprint:
+        """Where its copies count."""
         if reg not in self._at_users:
-            full = self._full_lanes(reg)
-            parts = [(self.at(row), row.read_lanes(reg) & full) for row in self.def_use.users(reg)]
-            self._at_users[reg] = _footprint(parts)
+            self._at_users[reg] = _footprint(
+                (self.between(use[0].position - 1, user.position), self._dwords(each, user.read_lanes(each)))
+                for use in self.units.uses(reg)
+                for user in use
+                for each in self.units.of(reg).results
+            )
         return self._at_users[reg]
 
     def reads(self, reg: Reg) -> dict[Reg, list[int]]:
         """The dwords of each input that a register's defs read."""
         if reg not in self._reads:
-            inputs = self.def_use.inputs(reg)
-            self._reads[reg] = {each: self._dwords_read(reg, each) for each in inputs}
+            found: dict[Reg, set[int]] = {}
+            for read in self.units.of(reg).reads():
+                leader = self.units.leader(read.reg)
+                found.setdefault(leader, set()).update(self.own(leader).keys() & self._dwords(read.reg, read.lanes))
+            self._reads[reg] = {leader: sorted(dwords) for leader, dwords in found.items()}
         return self._reads[reg]
 
-    def _dwords_read(self, reader: Reg, reg: Reg) -> list[int]:
-        lanes = NO_LANES
-        for row in self.program.defs[reader]:
-            lanes |= row.read_lanes(reg)
-        own = self.own(reg)
-        return [dword for dword in dwords_of(lanes & self._full_lanes(reg)) if dword in own]
+    def cost(self, reg: Reg) -> int:
+        if reg not in self._costs:
+            self._costs[reg] = issue_cost(self.program, self.units.of(reg).rows)
+        return self._costs[reg]
 
 
 class Estimate:

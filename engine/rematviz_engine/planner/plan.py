@@ -1,17 +1,19 @@
 """A plan of moves, and its exact result."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker.edits import check_edit
 from rematviz_engine.checker.versions import Versions
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg
+from rematviz_engine.planner.cost import issue_cost
+from rematviz_engine.planner.units import Units
 from rematviz_engine.remat.conventions import Conventions
 from rematviz_engine.remat.placement import Placement
 from rematviz_engine.remat.rematerializer import Move, Rematerializer
-from rematviz_engine.target.limits import Limits
+from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.target.subtarget import Subtarget
 
 CONVENTIONS = Conventions(
@@ -36,56 +38,55 @@ class Plan:
     moves: Sequence[PlannedMove] = ()
     chained: frozenset[Reg] = frozenset()  # Such an input is copied along, unless it is alive there anyway.
     conventions: Conventions = CONVENTIONS
+    partners: Mapping[Reg, Sequence[Reg]] = field(default_factory=dict)  # registers that are copied only together
+
+    def unit(self, reg: Reg) -> Sequence[Reg]:
+        return self.partners.get(reg, (reg,))
 
 
-class Standing(NamedTuple):
-    """Lower is better, field by field."""
+def plan_over(units: Units, moves: Sequence[PlannedMove], chained: Iterable[Reg]) -> Plan:
+    members = frozenset(member for leader in chained for member in units.of(leader).members)
+    return Plan(moves, members, partners=units.partners)
 
-    missing_waves: int
-    excess: int
-    added_work: int
+
+class Effect(NamedTuple):
+    pressures: list[Pressure]  # of each region
+    added_cost: int
     instructions: int  # added or rewritten
-
-    @property
-    def shortfall(self) -> tuple[int, int]:
-        """What a plan is for, without its price."""
-        return self.missing_waves, self.excess
 
 
 def carry_out(plan: Plan, program: Program, move: Callable[[Reg, list[Placement]], Move]) -> list[Move]:
-    roots = {planned.reg for planned in plan.moves} & plan.chained
+    roots = {member for planned in plan.moves for member in plan.unit(planned.reg)} & plan.chained
     done = []
     for planned in plan.moves:
         # An earlier move may have deleted some of the users.
-        users = {user.position: user for user in program.users[planned.reg]}
-        groups = [[users[at] for at in group if at in users] for group in planned.groups]
+        users = {user.position: user for member in plan.unit(planned.reg) for user in program.users[member]}
+        groups = filter(None, ([users[at] for at in group if at in users] for group in planned.groups))
         placements = [
-            Placement(group, _chain(program, planned.reg, group[0], plan.chained, roots)) for group in groups if group
+            Placement(group, _chain(program, plan, planned.reg, group[0], roots), plan.partners) for group in groups
         ]
         if placements and program.defs[planned.reg]:
             done.append(move(planned.reg, placements))
     return done
 
 
-def _chain(
-    program: Program, reg: Reg, user: Instruction, chained: Collection[Reg], roots: Collection[Reg]
-) -> list[Reg]:
-    chain = [reg]
+def _chain(program: Program, plan: Plan, reg: Reg, user: Instruction, roots: Collection[Reg]) -> list[Reg]:
+    chain = list(plan.unit(reg))
     for member in chain:
         for row in program.defs[member]:
             for slot, lanes in row.shape.reads:
                 other = row.regs[slot]
-                if other in chained and other not in chain:
+                if other in plan.chained and other not in chain:
                     needed = lanes & program.registers.classes[other].lanes
                     if other in roots or needed & ~program.lanes_before(other, user.position):
-                        chain.append(other)
-    return chain[1:]
+                        chain += plan.unit(other)
+    return chain
 
 
-def measure(plan: Plan, original: Program, limits: Limits, most_waves: int) -> Standing:
+def measure(plan: Plan, original: Program) -> Effect:
     program = original.fork()
     moves = carry_out(plan, program, Rematerializer(program, plan.conventions).rematerialize)
-    return standing_of(program, moves, limits, most_waves)
+    return effect_of(program, moves)
 
 
 def find_unsafe_moves(plan: Plan, original: Program, subtarget: Subtarget) -> set[Reg]:
@@ -102,18 +103,18 @@ def find_unsafe_moves(plan: Plan, original: Program, subtarget: Subtarget) -> se
     return unsafe
 
 
-def standing_of(program: Program, moves: Sequence[Move], limits: Limits, most_waves: int) -> Standing:
-    pressures = program.pressures()
-    return Standing(
-        missing_waves=max(most_waves - limits.occupancy(pressures), 0),
-        excess=limits.spill_budget.worst_excess(pressures),
-        added_work=sum(_added_work(move, program.frequencies) for move in moves),
+def effect_of(program: Program, moves: Sequence[Move]) -> Effect:
+    return Effect(
+        pressures=program.pressures(),
+        added_cost=sum(_added_cost(program, move) for move in moves),
         instructions=sum(len(move.edit.added) for move in moves),
     )
 
 
-def _added_work(move: Move, frequencies: Sequence[int]) -> int:
+def _added_cost(program: Program, move: Move) -> int:
     """A move to a colder block earns no credit, or needless ones would look like gains."""
-    added = sum(frequencies[row.block] for row in move.edit.added)
-    removed = sum(frequencies[row.block] for row in move.edit.removed)
-    return max(added - removed, 0)
+
+    def weighted(rows: list[Instruction]) -> int:
+        return sum(issue_cost(program, [row]) * program.frequencies[row.block] for row in rows)
+
+    return max(weighted(move.edit.added) - weighted(move.edit.removed), 0)

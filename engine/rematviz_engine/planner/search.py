@@ -32,7 +32,6 @@ from rematviz_engine.target.pressure import AGPR_ALIGNMENT, Budget, Pressure, ro
 MOST_CHAINED = 40  # instructions recomputed for one use
 MOST_COPIES = 10_000
 
-_DEEPEST_INPUT = 10
 _WEIGHT_WHEN_SHORT = 64  # of a dword in a bank that is short
 _WEIGHT_WITH_ROOM = 1
 _RELIEF_ORDER = (Bank.ARCH_VGPR, Bank.AGPR, Bank.SGPR)
@@ -47,6 +46,12 @@ class Effort:
     solver: CutSolver
     probes_left: int
     trials_left: int
+
+
+class Style(NamedTuple):
+    is_cautious: bool  # as `Estimate` has it
+    deepest_input: int  # how far up a chain may go
+    price: int  # of one full-rate instruction, where a dword in a bank that is short weighs 64
 
 
 class _Extent(Struct, gc=False):
@@ -80,12 +85,12 @@ def _find_extents(probes: Probes) -> list[_Extent]:
     program = probes.program
     extents = []
     for reg in probes.rank:
-        if live := program.ranges[reg]:
-            start, _, _ = live[0]
-            _, end, _ = live[-1]
+        unit = probes.units.of(reg)
+        if live := [segment for each in unit.results for segment in program.ranges[each]]:
+            start = min(start for start, _, _ in live)
+            end = max(end for _, end, _ in live)
             if probes.between(start - 1, end):
-                first_def = program.defs[reg][0]
-                extents.append(_Extent(min(start, first_def.position), end, reg))
+                extents.append(_Extent(min(start, unit.rows[0].position), end, reg))
     return sorted(extents, key=_start_of)
 
 
@@ -110,9 +115,10 @@ def _growth_at(changes: list[Change], bank: Bank, probe: Probe) -> int:
 
 
 class Search:
-    def __init__(self, probes: Probes, safety: Safety, effort: Effort, cautious: bool) -> None:
+    def __init__(self, probes: Probes, safety: Safety, effort: Effort, style: Style) -> None:
         self.probes = probes
-        self.estimate = Estimate(probes, cautious)
+        self.estimate = Estimate(probes, style.is_cautious)
+        self._style = style
         self.limits: list[list[int]] = []  # for each bank and probe
         self._safety = safety
         self._effort = effort
@@ -135,6 +141,9 @@ class Search:
         for bank in Bank:
             reached = self._worst_excess(bank)
             self.limits[bank] = [limit + reached for limit in self.limits[bank]]
+
+    def fits(self) -> bool:
+        return not any(map(self._worst_excess, Bank))
 
     def _excess_at(self, bank: Bank, probe: Probe) -> int:
         """Negative where there is room."""
@@ -199,7 +208,7 @@ class Search:
         helps = _growth_at(trial.changes, bank, probe) < 0
         if helps and self._is_safe(roles) and self._commit_if_fits(trial.changes, allowed_excess):
             for root in estimate.roots.intersection(roles):
-                self._copies += len(estimate.chain_of(root)) * len(self.probes.def_use.users(root))
+                self._copies += len(estimate.chain_of(root)) * len(self.probes.units.uses(root))
         else:
             estimate.set_roles(trial.old_roles)
 
@@ -208,7 +217,7 @@ class Search:
         estimate = self.estimate
         for root in sorted(estimate.roots_served_by(roles)):
             chain = estimate.chain_of(root)
-            if sum(len(self.probes.program.defs[reg]) for reg in chain) > MOST_CHAINED:
+            if sum(len(self.probes.units.of(reg).rows) for reg in chain) > MOST_CHAINED:
                 return False
             if unsafe := [reg for reg in chain if not self._safety.can_serve(reg, root)]:
                 self._unsafe_chained.update(unsafe)
@@ -229,7 +238,7 @@ class Search:
             freed = {node: chains[node] for node in sorted(part) if node in chains}
             held = part.difference(freed)
             gain = sum(map(graph.weight, freed)) - sum(map(graph.weight, held))
-            work = sum(self._work(reg, len(chain.recomputed)) for (reg, _), chain in freed.items())
+            work = sum(self._work([each for each, _ in chain.recomputed]) for (reg, _), chain in freed.items())
             options.append(_Option(work / max(gain, 1), min(freed), self._roles(freed, probe)))
         return sorted(options, key=attrgetter("work_per_gain", "first"))
 
@@ -286,7 +295,10 @@ class Search:
                 dwords = 1
             return dwords * dword_weights[self.probes.bank(reg)]
 
-        return InputGraph(live, self._inputs(live, bit), weight)
+        def price(node: Node) -> int:
+            return self.probes.cost(node[0]) * self._style.price
+
+        return InputGraph(live, self._inputs(live, bit), weight, price)
 
     def _dword_weight(self, bank: Bank, short: Bank, probe: Probe) -> int:
         has_room = bank is not short and self._excess_at(bank, probe) < 0
@@ -308,7 +320,7 @@ class Search:
                 held = self.estimate.held_at(reg)
                 missing = [(reg, dword) for dword in dwords if not held.get(dword, 0) & bit]
                 can_chain = reg in self.probes.rank and reg not in self._unsafe_chained
-                if missing and can_chain and depths[node] < _DEEPEST_INPUT:
+                if missing and can_chain and depths[node] < self._style.deepest_input:
                     depths[whole] = depths[node] + 1
                     pending.append(whole)
                     inputs[node].append(whole)
@@ -338,16 +350,21 @@ class Search:
             chains[node] = chain
         return chains
 
-    def _work(self, root: Reg, instructions: int) -> int:
-        frequencies = self.probes.program.frequencies
-        return instructions * sum(frequencies[user.block] for user in self.probes.def_use.users(root))
+    def _work(self, chain: list[Reg]) -> int:
+        """What its copies cost, less its root's original."""
+        probes = self.probes
+        frequencies = probes.program.frequencies
+        root = chain[0]
+        runs = sum(frequencies[use[0].block] for use in probes.units.uses(root))
+        saved = probes.cost(root) * frequencies[probes.units.of(root).rows[0].block]
+        return max(runs * sum(map(probes.cost, chain)) - saved, 0)
 
     # Giving back what the limits have room for
 
     def prune(self) -> None:
         """Try the costliest roots first."""
         estimate = self.estimate
-        work = {root: self._work(root, len(estimate.chain_of(root))) for root in estimate.roots}
+        work = {root: self._work(estimate.chain_of(root)) for root in estimate.roots}
         roots = sorted(work, key=lambda root: (work[root], root), reverse=True)
         chained = sorted(estimate.chained, reverse=True)
         for root in roots * _PRUNING_ROUNDS:

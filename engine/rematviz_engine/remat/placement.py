@@ -1,7 +1,7 @@
 """Where a register's copies go."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.remat.def_use import DefUse
@@ -13,6 +13,10 @@ class Placement:
 
     users: Sequence[Instruction]
     chain: Collection[Reg] = ()
+    partners: Mapping[Reg, Sequence[Reg]] = field(default_factory=dict)  # registers that are copied only together
+
+    def unit(self, reg: Reg) -> Sequence[Reg]:
+        return self.partners.get(reg, (reg,))
 
 
 def place_per_region(def_use: DefUse, reg: Reg, *, original_serves_its_region: bool) -> list[Placement]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.mir.lexing import edit_operands, with_flag
-from rematviz_engine.mir.machine_function import Instruction, Position, Reg, spelling
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of, spelling
 from rematviz_engine.remat.conventions import Conventions
 from rematviz_engine.remat.operands import with_registers
 from rematviz_engine.remat.placement import Placement
@@ -33,7 +33,7 @@ class Move:
     reg: Reg
     edit: Edit
     copies: Sequence[Reg]
-    chain: Sequence[Reg]  # the inputs that were copied along
+    chain: Sequence[Reg]  # the inputs, and the rest of a carry pair, that were copied along
     groups: Sequence[Sequence[Position]] = ()  # the users of each copy
     narrowed: Sequence[NarrowedLoad] = ()
 
@@ -46,6 +46,7 @@ class _Draft:
     added: list[Instruction] = field(default_factory=list)
     copies: list[Reg] = field(default_factory=list)
     chain: list[Reg] = field(default_factory=list)
+    units: list[tuple[Reg, ...]] = field(default_factory=list)  # all that was copied, inputs first
     narrowed: list[NarrowedLoad] = field(default_factory=list)
 
 
@@ -79,7 +80,7 @@ class Rematerializer:
         draft = _Draft()
         for placement in placements:
             self._place_copy(reg, placement, draft)
-        self._delete_dead_defs([reg, *reversed(draft.chain)], draft)
+        self._delete_dead_defs(list(dict.fromkeys(reversed(draft.units))), draft)
         self._drop_stale_kills(draft)
         steady = find_steady_inputs(self.program, draft.removed, draft.added)
         edit = self.program.apply(draft.removed, draft.added, steady)
@@ -93,36 +94,43 @@ class Rematerializer:
         """LLVM's `Rematerializer::rematerializeToPos`, then its `transferUser` for each user."""
         copies: dict[Reg, Reg] = {}
         self._copy_defs(reg, placement, copies, draft)
-        copy = copies.pop(reg)
-        draft.copies.append(copy)
-        draft.chain += [member for member in copies if member not in draft.chain]
+        draft.copies.append(copies[reg])
+        along = (member for member in copies if member != reg and self.program.users[member])
+        draft.chain += [member for member in along if member not in draft.chain]
         first_user = placement.users[0]
-        is_narrowed = self._conventions.narrows_loads and self._narrow_last_copy(reg, copy, first_user, draft)
+        is_narrowed = self._conventions.narrows_loads and self._narrow_last_copy(reg, copies[reg], first_user, draft)
         for user in placement.users:
-            slots = dict.fromkeys(user.use_slots(reg), copy)
+            slots = {slot: copies[member] for member in placement.unit(reg) for slot in user.use_slots(member)}
             index = "" if is_narrowed and user is first_user else None
             draft.removed.append(user)
             draft.added.append(with_registers(user, slots, self.program.registers, index=index))
 
     def _copy_defs(self, reg: Reg, placement: Placement, copies: dict[Reg, Reg], draft: _Draft) -> None:
         """Chained inputs first. `copies` gains each register that is copied."""
-        defs = self.program.defs[reg]
+        unit = tuple(placement.unit(reg))
+        defs = self._defs_of(unit)
         for row in defs:
             for slot, _ in row.shape.reads:
                 read = row.regs[slot]
-                if read != reg and read in placement.chain and read not in copies:
+                if read not in unit and read in placement.chain and read not in copies:
                     self._copy_defs(read, placement, copies, draft)
-        copies[reg] = self.new_register(reg)
+        copies.update((member, self.new_register(member)) for member in unit)
+        draft.units.append(unit)
         first_user = placement.users[0]
         for row in defs:
             slots = {slot: copies[named] for slot, named in enumerate(row.regs) if named in copies}
             for slot in row.shape.defs:
-                if row.regs[slot] != reg:  # Another result goes to a register of its own, unread.
+                if row.regs[slot] not in unit:  # Another result goes to a register of its own, unread.
                     slots[slot] = self.new_register(row.regs[slot])
             copy = with_registers(row, slots, self.program.registers, text=_KILLED.sub("", row.text))
             copy.position = self.program.reserve_position_before(first_user.position)
             copy.block = first_user.block
             draft.added.append(copy)
+
+    def _defs_of(self, unit: Sequence[Reg]) -> list[Instruction]:
+        if len(unit) == 1:
+            return self.program.defs[unit[0]]
+        return sorted({row for member in unit for row in self.program.defs[member]}, key=position_of)
 
     def _narrow_last_copy(self, reg: Reg, copy: Reg, user: Instruction, draft: _Draft) -> bool:
         wide = draft.added[-1]
@@ -136,22 +144,23 @@ class Rematerializer:
         draft.narrowed.append(NarrowedLoad(narrow, user.position))
         return True
 
-    def _delete_dead_defs(self, regs: list[Reg], draft: _Draft) -> None:
-        """Of those of `regs` that are left with no user. Deleting one can leave its inputs with none."""
+    def _delete_dead_defs(self, units: list[tuple[Reg, ...]], draft: _Draft) -> None:
+        """Of those that are left with no user. Deleting one can leave its inputs with none."""
         gone = set(draft.removed)
-        pending = [reg for reg in regs if not any(reg in row.regs for row in draft.added)]
-        while dead := [reg for reg in pending if self._is_unused(reg, gone)]:
-            for reg in dead:
-                pending.remove(reg)
-                draft.removed += self.program.defs[reg]
-                gone.update(self.program.defs[reg])
+        still_read = {reg for row in draft.added for reg in row.regs}
+        pending = [unit for unit in units if still_read.isdisjoint(unit)]
+        while dead := [unit for unit in pending if self._is_unused(unit, gone)]:
+            for unit in dead:
+                pending.remove(unit)
+                draft.removed += self._defs_of(unit)
+                gone.update(self._defs_of(unit))
 
-    def _is_unused(self, reg: Reg, gone: set[Instruction]) -> bool:
-        defs = self.program.defs[reg]
-        has_other_result = any(row.regs[slot] != reg for row in defs for slot in row.shape.defs)
+    def _is_unused(self, unit: Sequence[Reg], gone: set[Instruction]) -> bool:
+        defs = self._defs_of(unit)
+        has_other_result = any(row.regs[slot] not in unit for row in defs for slot in row.shape.defs)
         if has_other_result:
             return False
-        return all(user in gone or user in defs for user in self.program.users[reg])
+        return all(user in gone or user in defs for member in unit for user in self.program.users[member])
 
     def _drop_stale_kills(self, draft: _Draft) -> None:
         """An input that a copy keeps alive for longer is no longer killed where it was."""

@@ -41,6 +41,11 @@ class Pressure(NamedTuple):
         return Pressure(*counts)
 
 
+class Excess(NamedTuple):
+    sgprs: int
+    vector_registers: int
+
+
 @dataclass(frozen=True, slots=True)
 class Budget:
     """The most that a region may hold (LLVM's `GCNRPTarget`)."""
@@ -68,11 +73,22 @@ class Budget:
         """How many registers would have to go."""
         return self.sgpr_excess(pressure) + self.vector_excess(pressure)
 
+    def worst_excesses(self, regions: Collection[Pressure]) -> Excess:
+        return Excess(
+            sgprs=max(map(self.sgpr_excess, regions), default=0),
+            vector_registers=max(map(self.vector_excess, regions), default=0),
+        )
+
     def worst_excess(self, regions: Collection[Pressure]) -> int:
         """A function's excess: its worst region's in SGPRs, plus its worst in vector registers."""
-        sgprs = max(map(self.sgpr_excess, regions), default=0)
-        vector_registers = max(map(self.vector_excess, regions), default=0)
-        return sgprs + vector_registers
+        return sum(self.worst_excesses(regions))
+
+    def lowered(self, by: Excess) -> "Budget":
+        return Budget(
+            sgpr=max(self.sgpr - by.sgprs, 1),
+            vgpr=max(self.vgpr - by.vector_registers, 1),
+            unified=self.unified and max(self.unified - by.vector_registers, 1),
+        )
 
     def tightened(self, other: "Budget") -> "Budget":
         return Budget(

@@ -14,8 +14,8 @@ from rematviz_engine.target.opcodes import Opcode, opcodes
 from rematviz_engine.target.releases import Release
 
 _ALU = {"vop1", "vop2", "vop3", "sdwa", "salu"}
-_CONSTANT_MEMORY = {"constant-pool", "got", "jump-table"}
-_ORDERED = {"volatile", "monotonic", "acquire", "release", "acq_rel", "seq_cst"}
+CONSTANT_MEMORY = {"constant-pool", "got", "jump-table"}
+ORDERED = {"volatile", "monotonic", "acquire", "release", "acq_rel", "seq_cst"}
 
 
 class Objection(StrEnum):
@@ -33,10 +33,12 @@ class Objection(StrEnum):
     WRITES_PHYSICAL = "writes-physical"
     READS_PHYSICAL = "reads-physical"
     READS_VIRTUAL = "reads-virtual"
+    READS_CHANGING = "reads-changing"
+    OPAQUE = "opaque"
 
 
 # The value of each is the opcode's trait.
-_EFFECTS = (Objection.STORES, Objection.SIDE_EFFECTS, Objection.NOT_DUPLICABLE)
+EFFECTS = (Objection.STORES, Objection.SIDE_EFFECTS, Objection.NOT_DUPLICABLE)
 
 
 class Unrepeatable(Evidence, frozen=True, kw_only=True):
@@ -60,7 +62,6 @@ class NotRematerializable(Rule):
     release: Release
     flags_sop2: bool
     allows_partial_defs: bool
-    allows_copies: bool = False
 
     def check(self, reg: Reg, context: RuleContext) -> Evidence | None:
         by_shape: dict[Shape, _Refusal | None] = context.memo[self]
@@ -109,11 +110,7 @@ class NotRematerializable(Rule):
         return self._check_generic(row, opcode) or _check_physical_operands(shape, context)
 
     def _is_plain_pseudo(self, shape: Shape) -> bool:
-        if shape.physical:
-            return False
-        if shape.opcode == "COPY":
-            return self.allows_copies and len(shape.slots) == 2
-        return shape.opcode == "IMPLICIT_DEF" and len(shape.slots) == 1
+        return shape.opcode == "IMPLICIT_DEF" and len(shape.slots) == 1 and not shape.physical
 
     def _check_flag(self, shape: Shape, opcode: Opcode) -> _Refusal | None:
         """`MCInstrDesc::isRematerializable`, which PR 187084 sets for SOP2."""
@@ -145,7 +142,7 @@ class NotRematerializable(Rule):
         keeps_other_lanes = result.index and (not result.is_undef or row.read_lanes(row.regs[0]))
         if keeps_other_lanes and not self.allows_partial_defs:
             return _Refusal(Objection.PARTIAL_DEF)
-        for effect in _EFFECTS:
+        for effect in EFFECTS:
             if effect in opcode.traits:
                 return _Refusal(effect)
         if _may_raise(row.shape, opcode):
@@ -182,5 +179,5 @@ def _loads_constant_memory(row: Instruction) -> bool:
 
 
 def _is_safe_to_repeat(access: set[str]) -> bool:
-    is_constant = {"invariant", "dereferenceable"} <= access or not access.isdisjoint(_CONSTANT_MEMORY)
-    return is_constant and access.isdisjoint(_ORDERED) and "store" not in access
+    is_constant = {"invariant", "dereferenceable"} <= access or not access.isdisjoint(CONSTANT_MEMORY)
+    return is_constant and access.isdisjoint(ORDERED) and "store" not in access
