@@ -177,7 +177,7 @@ def _across_versions(summary: FunctionSummary, is_asked: bool) -> tuple[str, lis
     return sentence, version_table(versions) if shows_table else []
 
 
-def _aligned(table: list[list[str]]) -> list[str]:
+def aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
@@ -188,10 +188,10 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
     parts = [
         [summary["verdict"], summary["explanation"]],
         list(chain(*causes)),
-        _aligned(_source_table(summary)),
+        aligned(_source_table(summary)),
         _phases(summary),
-        _aligned(_table(summary)),
-        [across, *_aligned(versions)] if across else [],
+        aligned(_table(summary)),
+        [across, *aligned(versions)] if across else [],
         _notes(summary),
     ]
     body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)

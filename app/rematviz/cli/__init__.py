@@ -3,11 +3,12 @@
 import click
 
 from rematviz.cli.analyze import analyze
+from rematviz.cli.optimize import optimize
 from rematviz.cli.service import delete, serve
 
 
 @click.group(
-    commands=[analyze, serve, delete],
+    commands=[analyze, optimize, serve, delete],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="rematviz")

@@ -36,7 +36,7 @@ def find_llcs(paths: Sequence[str] = (), beside: Sequence[Tool] = ()) -> tuple[L
         named = [_probe_llc(_locate(path)) or _refuse(path, "an llc") for path in paths]
         return _with_distinct_names(list({llc.command: llc for llc in named}.values()))
     folders = [Path(os.path.realpath(clang.command[0])).parent for clang in beside]
-    found = _newest_of_each(map(_probe_llc, _programs(r"llc(-[\d.]+)?", folders)))
+    found = _newest_of_each(map(_probe_llc, find_programs("llc", folders)))
     return (*found, *filter(None, [_tritons_llvm()]))
 
 
@@ -45,7 +45,7 @@ def find_clangs(path: str | None = None, beside: Sequence[str] = ()) -> tuple[To
     if path:
         return (_probe_clang(_locate(path)) or _refuse(path, "a clang"),)
     folders = [Path(os.path.realpath(_locate(llc))).parent for llc in beside]
-    return _newest_of_each(map(_probe_clang, _programs(r"(amd)?clang(-[\d.]+)?", folders)))
+    return _newest_of_each(map(_probe_clang, find_programs("(amd)?clang", folders)))
 
 
 def _locate(path: str) -> str:
@@ -57,14 +57,15 @@ def _refuse(path: str, kind: str) -> NoReturn:
     raise InputError(f"{path} is not {kind} with an AMDGPU target.", "no-compiler")
 
 
-def _programs(pattern: str, first: Sequence[Path]) -> list[str]:
+def find_programs(pattern: str, first: Sequence[Path]) -> list[str]:
+    """With or without a version in their names: in those folders, then on PATH, then in ROCm."""
     roots = filter(None, (os.environ.get("ROCM_PATH"), "/opt/rocm"))
     in_rocm = [f"{root}/{place}" for root in roots for place in ("llvm/bin", "lib/llvm/bin")]
     folders = [*first, *map(Path, filter(os.path.isabs, [*os.get_exec_path(), *in_rocm]))]
     programs: dict[str, str] = {}
     for folder in folders:
         with suppress(OSError):
-            for name in sorted(filter(re.compile(rf"{pattern}(\.exe)?").fullmatch, os.listdir(folder))):
+            for name in sorted(filter(re.compile(rf"{pattern}(-[\d.]+)?(\.exe)?").fullmatch, os.listdir(folder))):
                 programs.setdefault(os.path.realpath(folder / name), str(folder / name))
     return list(programs.values())
 

@@ -7,6 +7,10 @@ _STOP_BEFORE_SCHEDULER = "-stop-before=machine-scheduler"
 
 
 class Llc(Tool):
+    @property
+    def is_tritons(self) -> bool:
+        return "(Triton " in self.version
+
     def lower(self, ir: str | bytes, target: CompileTarget) -> str:
         return self._on_ir(ir, target, _STOP_BEFORE_SCHEDULER)
 

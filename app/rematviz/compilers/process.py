@@ -57,7 +57,18 @@ class Tool:
             self.transcript[key] = self._run(arguments, name, content, directory)
         return self.transcript[key]
 
+    def run_for_bytes(self, arguments: Sequence[str], name: str, content: bytes) -> bytes:
+        output, _ = self._execute(arguments, name, content, directory=None)
+        return output
+
     def _run(self, arguments: Sequence[str], name: str, content: bytes, directory: str | None) -> str:
+        output, folder = self._execute(arguments, name, content, directory)
+        return _without_folder(output.decode(errors="replace"), folder)
+
+    def _execute(
+        self, arguments: Sequence[str], name: str, content: bytes, directory: str | None
+    ) -> tuple[bytes, Path]:
+        """Its output, and the folder that held the input."""
         with tempfile.TemporaryDirectory(prefix="rematviz-") as scratch, tempfile.TemporaryFile() as log:
             folder = Path(scratch, "input")  # A level down, so that `#include "../x"` finds no stranger's file.
             folder.mkdir()
@@ -72,7 +83,7 @@ class Tool:
             raise CompilerError(f"it does not know the processor {unknown[1]}")
         if status:
             raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
-        return _without_folder(output.decode(errors="replace"), folder)
+        return output, folder
 
     def _wait_for(self, command: list[str], directory: str, log: int) -> tuple[int, bytes]:
         try:

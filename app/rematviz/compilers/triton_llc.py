@@ -1,6 +1,7 @@
-"""The few llc flags that rematviz uses, on the LLVM inside Triton. It runs as a program of its own.
+"""The few flags of llc, llvm-mc and ld.lld that rematviz uses, on the LLVM inside Triton.
 
-It calls Triton's Python functions and LLVM's exported option parser, and changes no code.
+It runs as a program of its own. It calls Triton's Python functions and LLVM's exported option parser,
+and changes no code.
 """
 
 import ctypes
@@ -11,9 +12,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+NO_FUSION = "-fp-contract=on"  # Triton fuses multiplies and adds unless it is told not to.
+
 # Triton always runs the pipeline from the scheduler on, and this is the first pass that is not the scheduler's.
 _JUST_AFTER_SCHEDULER = "-stop-before=amdgpu-pre-ra-optimizations"
-_OWN_FLAGS = ("-mtriple", "-mcpu", "-mattr", "-run-pass", "-start-before")
+_OWN_FLAGS = ("-mtriple", "-mcpu", "-mattr", "-run-pass", "-start-before", "-fp-contract", "-triple")
 _TURNS_SCHEDULER_OFF = {"-enable-misched=false", "-enable-misched=0"}
 
 
@@ -55,6 +58,12 @@ def _from_ir(library: Any, ir: str, target: tuple[str, str, str], fuses: bool, h
     return str(library.llvm.translate_to_asm(ir, *target, [], fuses, False, *canonicalize_gep))
 
 
+def _assemble(library: Any, path: Path, processor: str, features: str) -> bytes:
+    backend = import_module("triton.backends.amd.compiler")
+    assemble = getattr(backend, "assemble_amdgcn", None) or library.amd.assemble_amdgcn  # before 3.9
+    return bytes(assemble(path.read_text(encoding="utf-8"), processor, features))
+
+
 def main() -> None:
     *words, path = [word for word in sys.argv[1:] if word not in ("-o", "-")]
     ours = {name: value for name, _, value in (word.partition("=") for word in words) if name in _OWN_FLAGS}
@@ -68,6 +77,13 @@ def main() -> None:
     if path.endswith(".bc"):
         sys.exit("error: Triton's LLVM takes no bitcode")
     library.llvm.init_targets()
+    if path.endswith(".s"):
+        sys.stdout.buffer.write(_assemble(library, Path(path), ours["-mcpu"], ours["-mattr"]))
+        return
+    if path.endswith(".o"):
+        library.amd.link_hsaco(path, "linked.hsaco")
+        sys.stdout.buffer.write(Path("linked.hsaco").read_bytes())
+        return
     target = (ours["-mtriple"], ours["-mcpu"], ours.get("-mattr", ""))
     if path.endswith(".mir"):
         is_scheduled = not _TURNS_SCHEDULER_OFF.intersection(options)
@@ -77,8 +93,8 @@ def main() -> None:
         return
     _set_llvm_options(library, options)
     ir = Path(path).read_text(encoding="utf-8")
-    is_tritons = "@global_smem = " in ir  # Triton fuses multiplies and adds unless it is told not to.
-    sys.stdout.write(_from_ir(library, ir, target, is_tritons, has_options=bool(options)))
+    fuses = "@global_smem = " in ir and NO_FUSION not in words
+    sys.stdout.write(_from_ir(library, ir, target, fuses, has_options=bool(options)))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rematviz.compilers.clang import Compilation, Language, Source, SourceOptions, processor_in
 from rematviz.compilers.toolchain import Toolchain
+from rematviz.compilers.triton_llc import NO_FUSION
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Bitcode, Input
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import Analysis, InputError, Options
@@ -38,39 +39,47 @@ class Run:
     max_instructions: int = MAX_INSTRUCTIONS
 
 
+@dataclass(frozen=True, slots=True)
+class Code:
+    """An input as the engine reads it."""
+
+    content: str | bytes
+    options: Options
+    provenance: Provenance
+    form: str | None = None  # None leaves it to the engine.
+
+
 def analyze_input(given: Input, run: Run) -> Analysis:
-    check_choices(run.options)
-    if run.source_options.flags and not isinstance(given, Source):
-        raise InputError("Flags for clang go with HIP or OpenCL source, and this is none.", "invalid-option")
-    match given:
-        case str():
-            return _analyze(given, replace(run, toolchain=_without_llcs_if_unwanted(run)), Provenance())
-        case Source():
-            return replace(_analyze_source(given, run), form=given.language.value)
-        case Bitcode():
-            _require_llc(run, "Bitcode needs an llc, of its own LLVM or a later one.")
-            return replace(_analyze(given.content, run, Provenance()), form="bitcode")
-    return replace(_analyze_triton_kernel(given, run), form="triton")
-
-
-def _without_llcs_if_unwanted(run: Run) -> Toolchain:
-    return replace(run.toolchain, llcs=()) if run.order == "as-is" else run.toolchain
-
-
-def _analyze(code: str | bytes, run: Run, provenance: Provenance) -> Analysis:
-    if run.toolchain.reads_local_files and provenance.read_file is None:
-        provenance = replace(provenance, read_file=_read_local_file)
-    return analyze_upload(
-        code,
-        run.options,
+    code = prepare_code(given, run)
+    analysis = analyze_upload(
+        code.content,
+        code.options,
         after=run.after,
-        compilers=run.toolchain.llcs,
+        compilers=() if isinstance(given, str) and run.order == "as-is" else run.toolchain.llcs,
         keeps_order=run.order == "as-is",
         compares_small_functions=True,
-        provenance=provenance,
+        provenance=code.provenance,
         progress=run.progress,
         max_instructions=run.max_instructions,
     )
+    return replace(analysis, form=code.form or analysis.form)
+
+
+def prepare_code(given: Input, run: Run, *, as_ir: bool = False) -> Code:
+    """Source becomes MIR or, with `as_ir`, IR."""
+    check_choices(run.options)
+    if run.source_options.flags and not isinstance(given, Source):
+        raise InputError("Flags for clang go with HIP or OpenCL source, and this is none.", "invalid-option")
+    provenance = Provenance(read_file=_read_local_file if run.toolchain.reads_local_files else None)
+    match given:
+        case str():
+            return Code(given, run.options, provenance)
+        case Source():
+            return _compile_source(given, run, provenance, as_ir)
+        case Bitcode():
+            _require_llc(run, "Bitcode needs an llc, of its own LLVM or a later one.")
+            return Code(given.content, run.options, provenance, "bitcode")
+    return _code_of_triton_kernel(given, run)
 
 
 def _read_local_file(path: str) -> bytes | None:
@@ -87,10 +96,9 @@ def _require_llc(run: Run, need: str) -> None:
         raise InputError(f"{need} {lack}", "no-compiler")
 
 
-def _analyze_source(source: Source, run: Run) -> Analysis:
+def _compile_source(source: Source, run: Run, provenance: Provenance, as_ir: bool) -> Code:
     options = run.options
     options = replace(options, target=options.target or processor_in(run.source_options.flags))
-    run = replace(run, options=options)
     clang = run.toolchain.clang
     if not run.toolchain.reads_local_files:
         raise _shared_server_refusal(source, options)
@@ -103,17 +111,18 @@ def _analyze_source(source: Source, run: Run) -> Analysis:
         )
     run.progress(f"compiling with {clang.version}")
     compilation = Compilation(clang, source, run.source_options, options)
-    provenance = Provenance(clang=clang.version)
+    provenance = replace(provenance, clang=clang.version)
+    form = source.language.value
     if options.work_group_size or options.waves_per_eu or options.triple:  # Clang has no flags for these.
         _require_llc(run, "To set the work-group size, the waves per EU or the triple of source takes an llc.")
-        return _analyze(compilation.ir(), run, provenance)
-    mir = compilation.mir()
-    if "\nbody:" not in mir:
+        return Code(compilation.ir(), options, provenance, form)
+    content = compilation.ir() if as_ir else compilation.mir()
+    if ("\ndefine " if as_ir else "\nbody:") not in content:
         message = f"{source.name} defines no kernel. A template is compiled only where it is instantiated."
         raise InputError(message, "no-function")
     if run.order != "as-is":
         provenance = replace(provenance, build=DirectBuild(clang.version, compilation.assembly()))
-    return _analyze(mir, run, provenance)
+    return Code(content, options, provenance, form)
 
 
 def _shared_server_refusal(source: Source, options: Options) -> InputError:
@@ -126,18 +135,18 @@ def _shared_server_refusal(source: Source, options: Options) -> InputError:
     return InputError(message, "source-not-compiled")
 
 
-def _analyze_triton_kernel(kernel: TritonKernel, run: Run) -> Analysis:
+def _code_of_triton_kernel(kernel: TritonKernel, run: Run) -> Code:
     _require_llc(run, "A Triton kernel needs Triton's LLVM (the extra `triton`), or an llc at least as new.")
     options = replace(run.options, target=run.options.target or kernel.processor)
-    changes = (options.triple, options.features, options.wave_size, options.work_group_size, options.waves_per_eu)
-    is_same_processor = parse_target(options.target or "") == parse_target(kernel.processor)
-    is_as_built = is_same_processor and not any(changes) and not options.llc_flags
+    is_as_built = not (kernel.is_retargeted_by(options) or options.waves_per_eu or options.llc_flags)
+    if not kernel.fuses_multiply_add:
+        options = replace(options, llc_flags=(*options.llc_flags, NO_FUSION))
     provenance = Provenance(
         build=DirectBuild(kernel.compiler, kernel.assembly) if kernel.assembly and is_as_built else None,
         dynamic_lds_bytes=kernel.dynamic_lds_bytes,
         read_file=partial(_read_python_file, kernel, run.toolchain),
     )
-    return _analyze(kernel.ir, replace(run, options=options), provenance)
+    return Code(kernel.ir, options, provenance, "triton")
 
 
 def _read_python_file(kernel: TritonKernel, toolchain: Toolchain, path: str) -> bytes | None:

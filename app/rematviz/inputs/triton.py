@@ -9,9 +9,11 @@ from pathlib import Path
 import msgspec
 
 from rematviz.inputs.archives import pack_files
-from rematviz_engine import InputError
+from rematviz_engine import InputError, Options
+from rematviz_engine.facade.running import parse_target
 
 SUFFIXES = (".llir", ".json", ".amdgcn", ".ttir", ".py")
+OWN_ASSEMBLY = ".own.amdgcn"  # Triton's, once `rematviz optimize` has replaced it
 HOW_TO_FIND = (
     "Run it once with TRITON_CACHE_DIR set to an empty folder, and give the folder in there that holds NAME.llir."
 )
@@ -31,16 +33,24 @@ class _Metadata(msgspec.Struct):
     target: _Target
     shared: int
     triton_version: str = ""
+    enable_fp_fusion: bool = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TritonKernel:
+    name: str  # of its files
     files: Mapping[str, bytes]  # all that is used of the folder, by name
     ir: str
     assembly: str | None
     compiler: str
     processor: str
     dynamic_lds_bytes: int
+    fuses_multiply_add: bool
+
+    def is_retargeted_by(self, options: Options) -> bool:
+        is_same_processor = parse_target(options.target or self.processor) == parse_target(self.processor)
+        changes = (options.triple, options.features, options.wave_size, options.work_group_size)
+        return not is_same_processor or any(changes)
 
     def python_file(self, path: str) -> bytes | None:
         """One that was uploaded along with the folder."""
@@ -68,15 +78,17 @@ def read_kernel(files: Mapping[str, bytes]) -> TritonKernel:
     _check_one_kernel(kernels)
     stem = kernels[0].removesuffix(".llir")
     metadata = _read_metadata(f"{stem}.json", files)
-    assembly = files.get(f"{stem}.amdgcn")
+    assembly = files.get(stem + OWN_ASSEMBLY) or files.get(f"{stem}.amdgcn")
     used = (path for path in files if path.startswith(f"{stem}.") or path.endswith(".py"))
     return TritonKernel(
+        name=posixpath.basename(stem),
         files={posixpath.basename(path): files[path] for path in used},
         ir=_text(files[kernels[0]]),
         assembly=_text(assembly) if assembly else None,
         compiler=f"Triton {re.sub(r'[^0-9A-Za-z.+]', '', metadata.triton_version)[:40]}".strip(),
         processor=str(metadata.target.arch),
         dynamic_lds_bytes=metadata.shared,
+        fuses_multiply_add=metadata.enable_fp_fusion,
     )
 
 

@@ -264,6 +264,10 @@ class Program:
         positions = sorted([*originals, *self._inserted[first:stop]])
         return [row for position in positions if (row := self.at(position))]
 
+    def rows(self) -> list[Instruction]:
+        """All, as the program is now."""
+        return self.between(-1, len(self.function.rows)) if self.changes else self.function.rows
+
     def reserve_position_before(self, anchor: Position) -> Position:
         at = bisect_left(self._inserted, anchor)
         previous: Position = ceil(anchor) - 1

@@ -79,6 +79,7 @@ class FunctionResult:
     is_from_triton: bool
     is_compiled: bool
     warnings: Sequence[Finding]  # those found in assessing it
+    is_finished_plan: bool = False  # `built` is of these moves, and not the compiler's own build.
 
 
 def assess(

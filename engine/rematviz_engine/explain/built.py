@@ -13,6 +13,8 @@ def headline(result: FunctionResult, built: Built) -> str:
     compiler = built["compiler"]
     by = f", as built by {compiler}" if "(" in compiler else f" ({compiler})"
     figures = f"{_registers(built)} and {_scratch(built)}{by}"
+    if result.is_finished_plan:
+        name = f"With this plan, {name.replace('The ', 'the ', 1)}"
     if built["occupancy"] is None:
         return f"{name} comes out with {figures}. It is not compiled as a kernel, so it has no occupancy."
     is_a_bound = result.decision.shown.given.settings.dynamic_lds_bytes is None and built["occupancy"] > 1

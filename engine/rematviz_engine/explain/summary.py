@@ -74,6 +74,8 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
 def _name_of_compiler(result: FunctionResult) -> str:
     if result.agreement and result.agreement.outcome.version:
         return result.agreement.outcome.version
+    if result.is_finished_plan and result.built:
+        return result.built["compiler"]
     return "the logged LLVM" if result.decision.decider is Decider.LOG else "the later version"
 
 

@@ -68,20 +68,22 @@ def _finish(attempts: dict[Task, Attempt], module: Module) -> dict[Task, Build]:
             by_compiler.setdefault(attempt.compiler, []).append(task)
     builds: dict[Task, Build] = {}
     for compiler, tasks in by_compiler.items():
-        subjects = [_as_built(task, module) for task in tasks]
+        subjects = [subject_as_built(task) for task in tasks]
         if any(subject.has_calls for subject in subjects):
             subjects += _possible_callees(tasks, module)
         builds.update(zip(tasks, finish(compiler, module.ir, subjects), strict=False))
     return builds
 
 
-def _as_built(task: Task, module: Module) -> Subject:
+def subject_as_built(task: Task) -> Subject:
     """LDS that the user adds is dynamic, and no real compile knows of it."""
     program = task.uploaded.program
     if task.options.lds is None:
         return _subject(task)
     options = replace(task.options, lds=None)
-    return replace(_subject(task), settings=resolve_settings(module, program.function, options, task.policy.release))
+    return replace(
+        _subject(task), settings=resolve_settings(task.module, program.function, options, task.policy.release)
+    )
 
 
 def _possible_callees(tasks: list[Task], module: Module) -> list[Subject]:

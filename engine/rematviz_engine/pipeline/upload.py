@@ -33,7 +33,7 @@ from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.setup.options import Options, check_options, register_names
 from rematviz_engine.setup.processor_choice import offered_targets
 from rematviz_engine.toolchain.compiler import Compiler, DirectBuild, best_fit_first
-from rematviz_engine.toolchain.from_ir import lower_ir
+from rematviz_engine.toolchain.from_ir import Lowered, lower_ir
 from rematviz_engine.toolchain.log_decisions import read_decisions
 from rematviz_engine.toolchain.scheduling import CompilerRun
 
@@ -71,24 +71,24 @@ class Provenance:
         return self.clang is not None
 
 
-def analyze_upload(
+@dataclass(frozen=True, slots=True)
+class Upload:
+    module: Module
+    options: Options  # with what compiling the IR settled
+    lowered: Lowered | None
+    compilers: Sequence[Compiler]  # the best fit first
+
+
+def read_upload(
     source: str | bytes,
     options: Options,
-    *,
-    after: str | None = None,
-    compilers: Sequence[Compiler] = (),
-    keeps_order: bool = False,
-    compares_small_functions: bool = False,
-    provenance: Provenance | None = None,
-    progress: Progress = lambda phase: None,
-    max_instructions: int = MAX_INSTRUCTIONS,
-) -> Analysis:
-    """Bytes are bitcode. With `keeps_order`, a compiler only turns IR into MIR.
-
-    `compares_small_functions` gives those their table of LLVM's versions, although `options` does not ask.
-    """
+    compilers: Sequence[Compiler],
+    provenance: Provenance,
+    progress: Progress,
+    max_instructions: int,
+) -> Upload:
+    """Bytes are bitcode."""
     policy = check_choices(options)
-    provenance = provenance or Provenance()
     lowered = None
     if isinstance(source, bytes) or (compilers and is_llvm_ir(source)):
         progress("compiling the IR")
@@ -102,9 +102,35 @@ def analyze_upload(
     except InputError as error:
         raise (in_compiled_mir(error) if is_compiled else error) from None
     module.is_compiled = is_compiled
+    module.dynamic_lds_bytes = provenance.dynamic_lds_bytes
+    ranked = best_fit_first(compilers, module.ir, policy.release)
+    ranked.sort(key=lambda compiler: not (lowered and compiler is lowered.compiler))
+    return Upload(module, options, lowered, ranked)
+
+
+def analyze_upload(
+    source: str | bytes,
+    options: Options,
+    *,
+    after: str | None = None,
+    compilers: Sequence[Compiler] = (),
+    keeps_order: bool = False,
+    compares_small_functions: bool = False,
+    provenance: Provenance | None = None,
+    progress: Progress = lambda phase: None,
+    max_instructions: int = MAX_INSTRUCTIONS,
+) -> Analysis:
+    """With `keeps_order`, a compiler only turns IR into MIR.
+
+    `compares_small_functions` gives those their table of LLVM's versions, although `options` does not ask.
+    """
+    provenance = provenance or Provenance()
+    upload = read_upload(source, options, compilers, provenance, progress, max_instructions)
+    module = upload.module
+    options = upload.options
+    lowered = upload.lowered
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
-    module.dynamic_lds_bytes = provenance.dynamic_lds_bytes
     if after is not None:
         pair_with_later(module, read_within_limits(after, max_instructions))
         options = replace(options, replay=True)
@@ -112,8 +138,7 @@ def analyze_upload(
         message = "There is nothing to replay: give a second file, or a dump with a before and an after."
         raise InputError(message, "invalid-option")
 
-    ranked = [] if keeps_order else best_fit_first(compilers, module.ir, policy.release)
-    ranked.sort(key=lambda compiler: not (lowered and compiler is lowered.compiler))
+    ranked = [] if keeps_order else upload.compilers
     maker = lowered.compiler.version if lowered else provenance.clang
     batch = _Batch(module, options, progress, provenance.read_file or (lambda path: None))
     tasks = batch.prepare(guess_from_compiler(maker) if maker else NO_GUESS)

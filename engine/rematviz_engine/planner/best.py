@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.planner.choice import Planner
 from rematviz_engine.planner.obstacle import find_obstacle
-from rematviz_engine.planner.plan import CONVENTIONS, Plan, carry_out
+from rematviz_engine.planner.plan import Plan, carry_out
 from rematviz_engine.remat.belief import Belief, true_belief
-from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.remat.conventions import UNRESTRICTED, Conventions
 from rematviz_engine.remat.events import KeepGround, Kept, NoPlanGains
 from rematviz_engine.remat.facts import Rejection
 from rematviz_engine.remat.motives import InBestPlan
@@ -54,7 +54,7 @@ class BestPolicy(Policy):
 
     @property
     def conventions(self) -> Conventions:
-        return CONVENTIONS
+        return UNRESTRICTED
 
     def run(self, given: StageInput) -> StageResult:
         truth = true_belief(given)

@@ -12,13 +12,14 @@ from typing import NamedTuple
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.planner.cut import CutSolver
 from rematviz_engine.planner.estimate import Probes
-from rematviz_engine.planner.plan import CONVENTIONS, Effect, Plan, PlannedMove, effect_of, find_unsafe_moves, measure
+from rematviz_engine.planner.plan import Effect, Plan, PlannedMove, effect_of, find_unsafe_moves, measure
 from rematviz_engine.planner.safety import Safety
 from rematviz_engine.planner.search import Effort, Search, Style
 from rematviz_engine.planner.sharing import plan_of
 from rematviz_engine.planner.standing import Standing, Yardstick
 from rematviz_engine.planner.subsets import every_subset
 from rematviz_engine.planner.units import Units
+from rematviz_engine.remat.conventions import UNRESTRICTED
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import Outcome
 from rematviz_engine.remat.stage_input import StageInput
@@ -111,7 +112,7 @@ class Planner:
             result = rival.run(unforced)
             if result.outcome is Outcome.KEPT:
                 moves = [PlannedMove(move.reg, move.groups) for move in result.moves]
-                conventions = replace(CONVENTIONS, narrows_loads=rival.conventions.narrows_loads)
+                conventions = replace(UNRESTRICTED, narrows_loads=rival.conventions.narrows_loads)
                 effect = effect_of(result.program, result.moves)
                 yield Measured(Plan(moves, conventions=conventions), effect, has_passed_checker=not result.faults)
 

@@ -44,6 +44,5 @@ def issue_cost(program: Program, rows: Iterable[Instruction]) -> int:
 
 def executed_instructions(program: Program) -> float:
     """For one run of the function as it is now, by its blocks' estimated frequencies."""
-    rows = program.between(0, len(program.function.rows))
     frequencies = program.frequencies
-    return sum(instruction_count(program, row) * frequencies[row.block] for row in rows) / frequencies[0]
+    return sum(instruction_count(program, row) * frequencies[row.block] for row in program.rows()) / frequencies[0]

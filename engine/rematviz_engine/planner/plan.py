@@ -10,19 +10,11 @@ from rematviz_engine.checker.versions import Versions
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg
 from rematviz_engine.planner.cost import issue_cost
 from rematviz_engine.planner.units import Units
-from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.remat.conventions import UNRESTRICTED, Conventions
 from rematviz_engine.remat.placement import Placement
 from rematviz_engine.remat.rematerializer import Move, Rematerializer
 from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.target.subtarget import Subtarget
-
-CONVENTIONS = Conventions(
-    boundary_is_in_region=True,
-    has_several_defs=True,
-    copy_keeps_number=False,
-    narrows_loads=False,
-    rolls_back_to_region_end=False,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +29,7 @@ class Plan:
 
     moves: Sequence[PlannedMove] = ()
     chained: frozenset[Reg] = frozenset()  # Such an input is copied along, unless it is alive there anyway.
-    conventions: Conventions = CONVENTIONS
+    conventions: Conventions = UNRESTRICTED
     partners: Mapping[Reg, Sequence[Reg]] = field(default_factory=dict)  # registers that are copied only together
 
     def unit(self, reg: Reg) -> Sequence[Reg]:

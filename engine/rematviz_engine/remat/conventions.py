@@ -10,3 +10,13 @@ class Conventions:
     copy_keeps_number: bool
     narrows_loads: bool
     rolls_back_to_region_end: bool
+
+
+# For moves that no LLVM's stage makes.
+UNRESTRICTED = Conventions(
+    boundary_is_in_region=True,
+    has_several_defs=True,
+    copy_keeps_number=False,
+    narrows_loads=False,
+    rolls_back_to_region_end=False,
+)

@@ -14,6 +14,7 @@ from rematviz_engine.mir.lexing import edit_operands, mask_literals
 from rematviz_engine.mir.machine_function import Instruction, Layout
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.setup.function_settings import Settings
+from rematviz_engine.toolchain.losses import pads_user_sgprs, with_padding_declared
 from rematviz_engine.toolchain.spelling import spelled_for
 
 _FIRST_FREE_GROUP = 900_000
@@ -121,7 +122,7 @@ def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
     return "--- |\n" + "".join(f"  {line}\n" for line in lines) + "...\n"
 
 
-def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str]) -> str:
+def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str], llvm_major: int) -> str:
     function = subject.program.function
     settings = subject.settings
     dropped = [*unknown_keys]
@@ -130,13 +131,15 @@ def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str]) -> s
     if settings.retargeted:
         dropped.append("occupancy")
     head = _with_lds(_without_keys(function.layout, dropped), settings.lds_bytes)
+    if pads_user_sgprs(settings.subtarget.processor.generation):
+        head = with_padding_declared(head, llvm_major)
     numbers = {name: reg for reg, name in enumerate(function.registers.names)}
     if "virtual-reg" in head:
         head = _LIVE_IN.sub(lambda found: f"{found[1]}{numbers.get(found[2], found[2])}", head)
     if not keep_ir:
         head = _IR_NAMES.sub(lambda found: f"{found[1]} ''" if found[1] else "", head)
     extras = _hints_and_flags(function.layout.head, numbers, unknown_keys)
-    classes = function.registers.classes
+    classes = subject.program.registers.classes
     # LLVM numbers a hinted register where the hint stands, so the upload's own entries keep their order.
     order = dict.fromkeys([*extras, *range(len(classes))])
     listed = "".join(f"  - {{ id: {reg}, class: {classes[reg].name}{extras.get(reg, '')} }}\n" for reg in order)
@@ -185,7 +188,7 @@ def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Coll
     renamed = {reg for reg, name in enumerate(names) if name != str(reg)}
     last_label = program.function.rows[program.function.blocks[-1].start]
     lines = []
-    for row in program.function.rows:
+    for row in program.rows():
         if row.shape.is_debug and not keep_ir:
             continue
         text = row.text if renamed.isdisjoint(row.regs) else _renumbered(row)
@@ -200,7 +203,7 @@ def _function(subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Coll
             lines.append(f"{'  ' if is_label else '    '}{code}\n")
     if blocked:
         lines.append(_blocking_block(program))
-    return _header(subject, keep_ir, unknown_keys) + "".join(lines) + "...\n"
+    return _header(subject, keep_ir, unknown_keys, llvm_major) + "".join(lines) + "...\n"
 
 
 def _without_comment(line: str) -> str:

@@ -45,7 +45,7 @@ class _Section(NamedTuple):
 
 class Assembly:
     def __init__(self, compiler: str, text: str) -> None:
-        self._compiler = compiler
+        self.compiler = compiler
         self._text = text
         self._symbols = Symbols(text)
 
@@ -81,7 +81,7 @@ class Assembly:
         lds_bytes = _LDS_BYTES.match(section.figures.get("LDSByteSize", ""))
         occupancy = figure("Occupancy") or None
         return Assembled(
-            compiler=self._compiler,
+            compiler=self.compiler,
             occupancy=occupancy,
             vgprs=figure("NumVgprs"),
             agprs=figure("NumAgprs"),
@@ -102,7 +102,7 @@ class Assembly:
         vcc = bool(symbol("uses_vcc"))
         flat_scratch = bool(symbol("uses_flat_scratch"))
         return Assembled(
-            compiler=self._compiler,
+            compiler=self.compiler,
             occupancy=None,
             vgprs=symbol("num_vgpr"),
             agprs=symbol("num_agpr"),

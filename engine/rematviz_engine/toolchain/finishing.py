@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.target.releases import release_nearest
 from rematviz_engine.toolchain.adapt import Subject
 from rematviz_engine.toolchain.assembly import Assembled, Assembly
@@ -36,7 +37,7 @@ Build = Assembled | Unbuilt
 
 def read_direct_build(build: DirectBuild, subjects: Sequence[Subject]) -> list[Build]:
     assembly = Assembly(build.compiler, build.assembly)
-    return [_read(assembly, build.compiler, subject) for subject in subjects]
+    return [read_build(assembly, subject.name, subject.settings) for subject in subjects]
 
 
 def finish(compiler: Compiler, ir: IrModule, subjects: Sequence[Subject]) -> list[Build]:
@@ -53,14 +54,16 @@ def _finish_together(session: Session, batch: list[Subject], keep_ir: bool) -> l
         return [CalleesMissing(version)] * len(batch)
     assembly = Assembly(version, session.ask(session.compiler.finish, batch, keep_ir=keep_ir))
     return [
-        _read(assembly, version, subject) if has_callees or not subject.has_calls else CalleesMissing(version)
+        read_build(assembly, subject.name, subject.settings)
+        if has_callees or not subject.has_calls
+        else CalleesMissing(version)
         for subject in batch
     ]
 
 
-def _read(assembly: Assembly, compiler: str, subject: Subject) -> Build:
-    subtarget = subject.settings.subtarget.as_in(release_nearest(llvm_major(compiler)))
+def read_build(assembly: Assembly, function: str, settings: Settings) -> Assembled | Unreadable:
+    subtarget = settings.subtarget.as_in(release_nearest(llvm_major(assembly.compiler)))
     try:
-        return assembly.read(subject.name, subtarget)
+        return assembly.read(function, subtarget)
     except UnknownValueError as error:
-        return Unreadable(compiler, str(error))
+        return Unreadable(assembly.compiler, str(error))

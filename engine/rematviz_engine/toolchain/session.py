@@ -46,7 +46,7 @@ class Session:
         namesakes = Counter[str]()
         for place, subject in enumerate(subjects):
             namesakes[subject.name] += 1
-            target = _target(subject)._replace(features="")  # Each function's attributes carry its own.
+            target = target_of(subject)._replace(features="")  # Each function's attributes carry its own.
             batches.setdefault((target, namesakes[subject.name]), []).append(place)
         results: dict[int, _Result | CompilerError] = {}
         for places in batches.values():
@@ -79,36 +79,42 @@ class Session:
         return work(batch, False)
 
     def ask(
-        self, run: Callable[[str, CompileTarget], str], batch: list[Subject], *, keep_ir: bool, blocked: bool = False
-    ) -> str:
-        """`run` is one of the compiler's methods."""
-        target = _target(batch[0])
+        self,
+        run: Callable[[str, CompileTarget], _Result],
+        batch: list[Subject],
+        *,
+        keep_ir: bool,
+        blocked: bool = False,
+    ) -> _Result:
+        """`run` is one of the compiler's methods, or calls one."""
+        target = target_of(batch[0])
         triple = readable_triple(target.triple, self.compiler) if keep_ir else plain_triple(target.triple)
         while True:
+            unknown_keys = frozenset(self._unknown_keys)  # Another thread may be learning one.
             mir = adapt(
                 self.ir,
                 batch,
                 triple,
                 keep_ir=keep_ir,
                 blocked=blocked,
-                unknown_keys=self._unknown_keys,
+                unknown_keys=unknown_keys,
                 llvm_major=llvm_major(self.compiler.version),
             )
             try:
                 return run(mir, target._replace(triple=triple))
             except CompilerError as error:
-                if not self._learn_unknown_key(error):
+                if not self._learn_unknown_key(error, unknown_keys):
                     raise
 
-    def _learn_unknown_key(self, error: CompilerError) -> bool:
+    def _learn_unknown_key(self, error: CompilerError, dropped: frozenset[str]) -> bool:
         unknown = _UNKNOWN_KEY.search(str(error))
-        if not unknown or unknown[1] in self._unknown_keys or len(self._unknown_keys) > _MOST_UNKNOWN_KEYS:
+        if not unknown or unknown[1] in dropped or len(dropped) > _MOST_UNKNOWN_KEYS:
             return False
         self._unknown_keys.add(unknown[1])
         return True
 
 
-def _target(subject: Subject) -> CompileTarget:
+def target_of(subject: Subject) -> CompileTarget:
     settings = subject.settings
     features = ",".join(settings.features)
     return CompileTarget(settings.triple, settings.subtarget.processor.name, features, tuple(settings.flags))

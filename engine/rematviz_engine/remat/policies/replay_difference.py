@@ -6,14 +6,21 @@ judges the compiler's rewrite and not ours. *Theirs* is of the later function, *
 
 from dataclasses import dataclass, field
 
+from rematviz_engine.checker.faults import Fault
 from rematviz_engine.mir.machine_function import Block, Instruction, Position, Reg, spelling
+from rematviz_engine.remat.belief import true_belief
+from rematviz_engine.remat.conventions import UNRESTRICTED
 from rematviz_engine.remat.events import KeepGround, Kept
+from rematviz_engine.remat.motives import CompilersChoice
+from rematviz_engine.remat.objective import no_objective
 from rematviz_engine.remat.operands import with_registers
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.replay import adopt_reasons, hold_against
 from rematviz_engine.remat.rematerializer import Move
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
+from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.toolchain.matching import Difference
 
 
@@ -31,6 +38,16 @@ def replay_difference(difference: Difference, policy: Policy, own: StageResult) 
         achieved = min(map(given.subtarget.occupancy, rewrite.program.pressures()), default=1)
         rewrite.trace.note(Kept(achieved, KeepGround.NOT_JUDGED))
     return rewrite.finish(scheduler.recorded_occupancy if policy.models_llvm else None)
+
+
+def check_difference(difference: Difference, settings: Settings) -> list[Fault]:
+    """What the checker finds in those moves, with no policy to hold them against."""
+    given = StageInput(difference.before, difference.before, settings)
+    rewrite = Rewrite(given, true_belief(given), no_objective(given), UNRESTRICTED)
+    editor = _Editor(rewrite, difference)
+    for origin, their_copies in editor.copies_by_origin().items():
+        rewrite.note_move(editor.apply(origin, their_copies), CompilersChoice())
+    return [found.fault for found in rewrite.finish(recorded_occupancy=None).faults]
 
 
 @dataclass(slots=True)

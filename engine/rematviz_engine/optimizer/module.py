@@ -1,0 +1,145 @@
+"""Put the kernels' plans together into one module, and judge that by its own assembly."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from rematviz_engine.assess.built import describe_build
+from rematviz_engine.optimizer.exploration import Exploration
+from rematviz_engine.optimizer.ranking import Merit, Wish, is_no_worse
+from rematviz_engine.optimizer.trials import OwnBuild, Trial, Trials
+from rematviz_engine.planner.best import BestPolicy, Planning
+from rematviz_engine.record.schema import Built
+from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.toolchain.building import Builder, Finish, LossError, Product
+from rematviz_engine.toolchain.compiler import CompilerError
+
+Picks = Mapping[str, Trial]  # by kernel
+
+
+@dataclass(frozen=True, slots=True)
+class Combination:
+    picks: Picks  # none for the compiler's own
+    built: Mapping[str, Built]
+    product: Product | None  # likewise
+
+
+class ModuleOptimizer:
+    """One compiler run finishes every function in the same way.
+
+    Rescheduled, a function with no plan comes out as the compiler's own. With the order kept it does not, so then
+    each kernel needs a trial that is no worse.
+    """
+
+    def __init__(
+        self, own: Sequence[OwnBuild], builder: Builder, policy: Policy, progress: Callable[[str], None]
+    ) -> None:
+        self.own = {each.name: each for each in own}
+        self.trials = {each.name: Trials(each, builder, is_alone=len(own) == 1) for each in own if each.is_kernel}
+        self._builder = builder
+        self._policy = policy
+        self._progress = progress
+        self._explorations: dict[str, Exploration] = {}
+        self._scheduled = {each.name: each.given.program for each in own}
+
+    def explore(self, name: str, goal: int | None) -> None:
+        own = self.own[name]
+        if not isinstance(self._policy, BestPolicy):
+            self._progress(f"{name}, with the moves of {self._policy.name}")
+            self.trials[name].run(self._policy.run(own.given), self._scheduled)
+            return
+        self._exploration(name).explore(goal)
+        if own.fault:
+            self._exploration(name).match_the_compiler()
+
+    def _exploration(self, name: str) -> Exploration:
+        assert isinstance(self._policy, BestPolicy)
+        if name not in self._explorations:
+            self._explorations[name] = Exploration(
+                self.trials[name],
+                Planning(self._policy, self.own[name].given),
+                self._scheduled,
+                lambda phase: self._progress(f"{name}: {phase}"),
+                needs_kept_order=len(self.trials) > 1,
+            )
+        return self._explorations[name]
+
+    @cached_property
+    def compilers_own(self) -> Combination:
+        return Combination({}, {name: each.built for name, each in self.own.items()}, None)
+
+    def best_within(self, wish: Wish, wanted: Iterable[str]) -> Combination | None:
+        """None if the compiler's own build is broken, and nothing safe is as good."""
+        names = list(wanted)
+        ways = [(finish, self._gaining(wish, names, finish)) for finish in Finish]
+        ways.sort(key=lambda way: self._total(wish, way[1]), reverse=True)
+        is_own_sound = not any(each.fault for each in self.own.values())
+        for finish, picks in ways:
+            if (picks or not is_own_sound) and (combination := self.combine(picks, finish, wish)):
+                return combination
+        return self.compilers_own if is_own_sound else None
+
+    def _gaining(self, wish: Wish, names: Sequence[str], finish: Finish) -> Picks:
+        best = {name: self._best_trial(name, finish, wish) for name in names}
+        return {
+            name: trial
+            for name, trial in best.items()
+            if trial and wish.merit_of(trial.option) > wish.merit(self.own[name].built)
+        }
+
+    def _best_trial(self, name: str, finish: Finish, wish: Wish) -> Trial | None:
+        fitting = (each for each in self.trials[name].acceptable if each.finish is finish and wish.allows(each.option))
+        return max(fitting, key=lambda each: wish.merit_of(each.option), default=None)
+
+    def _total(self, wish: Wish, picks: Picks) -> Merit:
+        merits = [
+            wish.merit_of(picks[name].option) if name in picks else wish.merit(self.own[name].built)
+            for name in self.trials
+        ]
+        return Merit(*map(sum, zip(*merits, strict=True))) if merits else Merit(0, 0, 0)
+
+    def combine(self, picks: Picks, finish: Finish, wish: Wish) -> Combination | None:
+        """None if any kernel of the module would end worse than the compiler's own, or broken."""
+        whole = dict(picks)
+        for name, own in self.own.items():
+            if name in picks or not (own.fault or finish is Finish.KEPT):
+                continue
+            if own.is_kernel and (trial := self._no_worse(name, finish, wish)):
+                whole[name] = trial
+            elif own.is_kernel or finish is Finish.RESCHEDULED:
+                return None
+        self._progress("building the module")
+        try:
+            product = self._build(whole, finish)
+            built = {name: self.built(own, product) for name, own in self.own.items()}
+        except (LossError, CompilerError) as error:
+            for name in whole:
+                self.trials[name].failure = error
+            return None
+        promised = {name: whole[name].option if name in whole else self.own[name].built for name in self.trials}
+        return Combination(whole, built, product) if all(is_no_worse(built[n], promised[n]) for n in promised) else None
+
+    def _no_worse(self, name: str, finish: Finish, wish: Wish) -> Trial | None:
+        """The cheapest, since nobody asked for more."""
+
+        def cheapest() -> Trial | None:
+            fitting = (each for each in self.trials[name].acceptable if each.finish is finish)
+            found = min(fitting, key=lambda each: each.option["added_work_percent"], default=None)
+            return found if found and wish.allows(found.option) else None
+
+        if isinstance(self._policy, BestPolicy):
+            self._exploration(name).match_the_compiler()
+        elif not self.trials[name].builds:
+            self.explore(name, goal=None)
+        return cheapest()
+
+    def _build(self, picks: Picks, finish: Finish) -> Product:
+        if len(picks) == 1:
+            ((name, trial),) = picks.items()
+            if product := self.trials[name].whole_module(trial):
+                return product
+        others = self._scheduled if finish is Finish.KEPT else {}
+        return self._builder.build({**others, **{name: trial.stage.program for name, trial in picks.items()}}, finish)
+
+    def built(self, own: OwnBuild, product: Product) -> Built:
+        return describe_build(own.read_from(product, self._builder.compiler.version), own.given.settings)

@@ -1,0 +1,78 @@
+"""Which builds are worth having, and which of them to take."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from rematviz_engine.errors import InputError
+from rematviz_engine.record.schema import Built
+from rematviz_engine.record.waves import WavesOption
+
+DEFAULT_MAX_ADDED_WORK = 10.0
+
+_Item = TypeVar("_Item")
+
+
+class Merit(NamedTuple):
+    """Higher is better, field by field."""
+
+    waves: int
+    less_scratch: int
+    less_work: float
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    max_added_work: float = DEFAULT_MAX_ADDED_WORK  # in percent
+    goal: int | None = None  # More waves count for nothing.
+
+    def __post_init__(self) -> None:
+        if not self.max_added_work >= 0:  # which holds of NaN too
+            raise InputError("The most added work must be a percentage of 0 or more.", "invalid-option")
+
+    def merit(self, built: Built, added_work: float = 0) -> Merit:
+        waves = built["occupancy"] or 0
+        return Merit(min(waves, self.goal or waves), -built["scratch_bytes"], -added_work)
+
+    def merit_of(self, option: WavesOption) -> Merit:
+        return self.merit(option, option["added_work_percent"])
+
+    def allows(self, option: WavesOption) -> bool:
+        return option["added_work_percent"] <= self.max_added_work
+
+    def choose(self, options: Sequence[WavesOption], baseline: Built) -> int | None:
+        """The place of the best within the cap; None if the compiler's own is as good."""
+        own = self.merit(baseline)
+        gaining = [at for at, each in enumerate(options) if self.allows(each) and self.merit_of(each) > own]
+        return max(gaining, key=lambda at: self.merit_of(options[at]), default=None)
+
+
+def added_spills(built: Built, baseline: Built) -> tuple[int, int]:
+    """Of SGPRs, and of VGPRs. 0 where there are no more."""
+    sgprs = (built["sgpr_spills"] or 0) - (baseline["sgpr_spills"] or 0)
+    vgprs = (built["vgpr_spills"] or 0) - (baseline["vgpr_spills"] or 0)
+    return max(sgprs, 0), max(vgprs, 0)
+
+
+def is_no_worse(built: Built, baseline: Built) -> bool:
+    has_the_waves = (built["occupancy"] or 0) >= (baseline["occupancy"] or 0)
+    has_no_more_scratch = built["scratch_bytes"] <= baseline["scratch_bytes"]
+    return has_the_waves and has_no_more_scratch and not any(added_spills(built, baseline))
+
+
+def worth_choosing(items: Iterable[_Item], option_of: Callable[[_Item], WavesOption], baseline: Built) -> list[_Item]:
+    """Cheapest first, each with more waves or less scratch than any cheaper one. Of equals, the first."""
+    wish = Wish()
+
+    def cheapest_then_best(item: _Item) -> tuple[float, int, int]:
+        merit = wish.merit_of(option_of(item))
+        return -merit.less_work, -merit.waves, -merit.less_scratch
+
+    kept: list[_Item] = []
+    merits = [wish.merit(baseline)]
+    for item in sorted(items, key=cheapest_then_best):
+        merit = wish.merit_of(option_of(item))
+        if all(merit.waves > other.waves or merit.less_scratch > other.less_scratch for other in merits):
+            kept.append(item)
+            merits.append(merit)
+    return kept

@@ -1,0 +1,208 @@
+"""Optimize an upload: try plans for its kernels, and hand out the best build or each one worth choosing."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
+from rematviz_engine.errors import InputError
+from rematviz_engine.explain.summary import Identity
+from rematviz_engine.explain.waves import (
+    caveat_sentence,
+    lossy_mir_sentence,
+    mismatch_sentence,
+    trade_verdict,
+    trial_notes,
+)
+from rematviz_engine.mir.debug_info import DebugInfo
+from rematviz_engine.optimizer.caveats import NotRunnable
+from rematviz_engine.optimizer.module import Combination, ModuleOptimizer
+from rematviz_engine.optimizer.ranking import Wish, is_no_worse, worth_choosing
+from rematviz_engine.optimizer.trials import Trial
+from rematviz_engine.pipeline.compiling import CompilersWork, Progress
+from rematviz_engine.pipeline.own_builds import find_starting_point
+from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS, select_functions
+from rematviz_engine.pipeline.records import analysed_record, with_listings
+from rematviz_engine.pipeline.result import Analysis
+from rematviz_engine.pipeline.upload import Provenance, read_upload
+from rematviz_engine.policy_choice import choose_policy
+from rematviz_engine.record.waves import OptimizedFunction, Trade, WavesOption
+from rematviz_engine.setup.options import AUTO_POLICY, Options
+from rematviz_engine.setup.processor_choice import offered_targets
+from rematviz_engine.toolchain.building import Finish, LossError, Product
+from rematviz_engine.toolchain.compiler import Compiler, CompilerError, CompileTarget
+
+_ANY_WORK = Wish(max_added_work=float("inf"))
+_UNSAFE = "unsafe-build"
+
+
+@dataclass(frozen=True, slots=True)
+class FinishedPlan:
+    """The whole module, with one kernel's plan."""
+
+    option: WavesOption
+    combination: Combination
+    steps: Analysis
+
+
+class Optimization:
+    def __init__(
+        self,
+        source: str | bytes,
+        options: Options,
+        compilers: Sequence[Compiler],
+        provenance: Provenance,
+        progress: Progress = lambda phase: None,
+        max_instructions: int = MAX_INSTRUCTIONS,
+    ) -> None:
+        """This does the work. `auto` stands for `best`, and any other policy's moves are its one plan."""
+        if not compilers:
+            raise InputError("Only a real compiler can finish a plan, and none is in use.", "no-compiler")
+        if options.policy == AUTO_POLICY and not (options.enable or options.disable):
+            options = replace(options, policy="best")
+        upload = read_upload(source, options, compilers, provenance, progress, max_instructions)
+        select_functions(upload.module, options.function)  # A wrong name is refused before the slow part.
+        choice = choose_policy(options)
+        self._module = upload.module
+        self._provenance = provenance
+        self._policy = choice.policy
+        self._start = find_starting_point(upload, provenance, choice, progress)
+        self._optimizer = ModuleOptimizer(self._start.own, self._start.builder, choice.policy, progress)
+        selected = select_functions(upload.module, options.function)
+        self.names = [name for name in dict.fromkeys(each.name for each in selected) if name in self._optimizer.own]
+        self._kernels = [name for name in self.names if name in self._optimizer.trials]
+        for name in self._kernels:
+            self._optimizer.explore(name, options.goal)
+
+    @property
+    def compiler(self) -> Compiler:
+        return self._start.builder.compiler
+
+    @property
+    def target(self) -> CompileTarget:
+        return self._start.builder.target
+
+    @property
+    def notes(self) -> list[str]:
+        return list(map(caveat_sentence, self._start.caveats))
+
+    @property
+    def why_not_runnable(self) -> str | None:
+        return next((caveat_sentence(each) for each in self._start.caveats if isinstance(each, NotRunnable)), None)
+
+    @property
+    def is_own_build_sound(self) -> bool:
+        return not any(each.fault for each in self._start.own)
+
+    @property
+    def compilers_own(self) -> Combination:
+        return self._optimizer.compilers_own
+
+    # The figures
+
+    def trade(self, name: str) -> Trade:
+        own = self._optimizer.own[name]
+        trials = self._optimizer.trials.get(name)
+        return {
+            "name": name,
+            "baseline": own.built,
+            "options": [trial.option for trial in self._worth_choosing(name)],
+            "builds": trials.builds if trials else 0,
+            "notes": list(trial_notes(own, trials)),
+        }
+
+    def _worth_choosing(self, name: str) -> list[Trial]:
+        trials = self._optimizer.trials.get(name)
+        acceptable = trials.acceptable if trials else []
+        return worth_choosing(acceptable, _option_of, self._optimizer.own[name].built)
+
+    def best_within(self, wish: Wish) -> Combination:
+        combination = self._optimizer.best_within(wish, self._kernels)
+        if combination is None:
+            own = next(each for each in self._start.own if each.fault)
+            found = next(trial_notes(own, None))
+            raise InputError(f"{own.name[:80]}: {found} No safe build was found that is as good.", _UNSAFE)
+        return combination
+
+    def describe(self, combination: Combination, wish: Wish) -> Iterator[OptimizedFunction]:
+        for name in self.names:
+            trade = self.trade(name)
+            pick = combination.picks.get(name)
+            result = combination.built[name]
+            added_work = pick.option["added_work_percent"] if pick else 0.0
+            yield {
+                **trade,
+                "result": result,
+                "added_work_percent": added_work,
+                "chosen": trade["options"].index(pick.option) if pick and pick.option in trade["options"] else None,
+                "verdict": trade_verdict(trade, result, added_work, wish),
+            }
+
+    # The outputs
+
+    def assembly(self, combination: Combination) -> str:
+        assembly = combination.product.assembly if combination.product else self._start.assembly
+        return f"; {self.why_not_runnable}\n{assembly}" if self.why_not_runnable else assembly
+
+    def mir(self, combination: Combination) -> str:
+        """Its RUN line has the command that finishes it. Raises `InputError` where that would not give the assembly."""
+        product = combination.product or self._own_through_mir()
+        if product.restored:
+            raise InputError(f"{lossy_mir_sentence(product.restored)} Ask for assembly or an object.", "lossy-mir")
+        target = product.target
+        features = [f"-mattr={target.features}"] if target.features else []
+        flags = [f"-mtriple={target.triple}", f"-mcpu={target.processor}", *features, *target.flags]
+        comments = [
+            f"RUN: llc {shlex.join(flags)} -start-before=machine-scheduler -o - %s",
+            f"Finish this with {self.compiler.version}, as that line does. Other flags give other figures.",
+            *filter(None, [self.why_not_runnable]),
+        ]
+        return "".join(f"# {' '.join(comment.splitlines())}\n" for comment in comments) + product.mir
+
+    def _own_through_mir(self) -> Product:
+        try:
+            product = self._start.builder.build({}, Finish.RESCHEDULED)
+            is_as_good = all(is_no_worse(self._optimizer.built(own, product), own.built) for own in self._start.own)
+        except LossError as error:
+            raise InputError(f"{mismatch_sentence(error.mismatch)} Ask for assembly.", "lossy-mir") from None
+        except CompilerError as error:
+            raise InputError(f"{self.compiler.version} cannot finish the MIR: {error}", "compiler-failed") from None
+        if not is_as_good:
+            message = "No plan gains, and finishing the MIR as it is ends worse than the compiler's own build."
+            raise InputError(f"{message} Ask for assembly or an object.", "lossy-mir")
+        return product
+
+    def finished_plans(self, identity: Identity) -> Iterator[FinishedPlan]:
+        """Each that is worth choosing, and can be built with the rest of the module."""
+        name = identity.name
+        trials = self._optimizer.trials.get(name)
+        pending = list(trials.acceptable) if trials else []
+        baseline = self._optimizer.own[name].built
+        combined: dict[int, Combination | None] = {}
+        while missing := [each for each in worth_choosing(pending, _option_of, baseline) if not combined.get(id(each))]:
+            for trial in missing:
+                combined[id(trial)] = self._optimizer.combine({name: trial}, trial.finish, _ANY_WORK)
+            pending = [each for each in pending if combined.get(id(each), True)]
+        for trial in worth_choosing(pending, _option_of, baseline):
+            if combination := combined[id(trial)]:
+                yield FinishedPlan(trial.option, combination, self._steps(identity, trial, combination))
+
+    def _steps(self, identity: Identity, trial: Trial, combination: Combination) -> Analysis:
+        module = self._module
+        source = self._start.tasks[identity.name].source
+        assert combination.product
+        assembled = self._optimizer.own[identity.name].read_from(combination.product, self.compiler.version)
+        debug = DebugInfo(module.ir.text + source.head)
+        read_file = cache(self._provenance.read_file or (lambda path: None))
+        origin = Origin(ir=module.ir, debug=debug, read_file=read_file, is_compiled=module.is_compiled)
+        order = Order(OrderSource.COMPILER, trial.stage.given)
+        decision = Decision(Decider.POLICY, trial.stage, trial.stage)
+        result = replace(assess(self._policy, order, decision, None, assembled, origin), is_finished_plan=True)
+        record = analysed_record(identity, source, result, debug)
+        record = with_listings(record, result, origin, CompilersWork(build=assembled), output=None)
+        return Analysis([record], module.preamble, module.form, offered_targets(module))
+
+
+def _option_of(trial: Trial) -> WavesOption:
+    return trial.option

@@ -1,0 +1,185 @@
+"""Before any plan: make sure that an upload can become a binary, and learn what the compiler builds by itself."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.assess.built import describe_build
+from rematviz_engine.errors import InputError
+from rematviz_engine.explain.waves import mismatch_sentence
+from rematviz_engine.mir.body import parse_function
+from rematviz_engine.mir.source import FunctionSource, Module
+from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, NoDirectCompile, NotRunnable
+from rematviz_engine.optimizer.trials import OwnBuild, find_compilers_fault
+from rematviz_engine.pipeline.compiling import Progress, subject_as_built
+from rematviz_engine.pipeline.reading import leave_out_kernel_twins
+from rematviz_engine.pipeline.task import Task, prepare_task
+from rematviz_engine.pipeline.upload import Provenance, Upload
+from rematviz_engine.planner.cost import executed_instructions
+from rematviz_engine.policy_choice import Choice, guess_from_compiler
+from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.setup.function_settings import SettingName
+from rematviz_engine.setup.resolver import resolve_settings
+from rematviz_engine.toolchain.assembly import Assembled, Assembly
+from rematviz_engine.toolchain.building import Builder, Finish, LossError
+from rematviz_engine.toolchain.compiler import Compiler, CompilerError, DirectBuild, llvm_major
+from rematviz_engine.toolchain.finishing import read_build
+from rematviz_engine.toolchain.outcome import moved_registers
+from rematviz_engine.toolchain.scheduling import CompilerRun, FailedRun, schedule
+
+_REFUSED = "cannot-finish"
+_ALLOCATED = re.compile(r"^noVRegs: *true", re.M)
+_IN_SSA = re.compile(r"^isSSA: *true", re.M)
+_STOP_HERE = "Give its source or IR, or MIR from -stop-before=machine-scheduler."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StartingPoint:
+    tasks: Mapping[str, Task]  # by name, as all that follows
+    own: Sequence[OwnBuild]
+    assembly: str  # the compiler's own
+    builder: Builder
+    caveats: Sequence[Caveat]
+
+
+def find_starting_point(upload: Upload, provenance: Provenance, choice: Choice, progress: Progress) -> StartingPoint:
+    module = upload.module
+    tasks = {source.name: _task(upload, source, choice) for source in reversed(module.functions)}
+    tasks = dict(reversed(tasks.items()))  # A log can hold a function several times.
+    _check_module(module, list(tasks.values()))
+    subjects = [subject_as_built(task) for task in tasks.values()]
+    if provenance.is_from_source:
+        leave_out_kernel_twins(module)
+    wanted = [tasks[name] for name in dict.fromkeys(source.name for source in module.functions)]
+    progress("scheduling")
+    runs = _schedule(upload.compilers[:1] if module.is_compiled else upload.compilers, wanted)
+    compiler = runs[0].compiler
+
+    progress("building the compiler's own")
+    try:
+        direct = upload.lowered.build() if upload.lowered else provenance.build
+        builder = Builder(compiler, module.ir, subjects, direct.assembly if direct else None)
+        baseline = provenance.build or direct or _from_mir(builder)
+    except CompilerError as error:
+        raise InputError(f"{compiler.version} could not build this: {error}", "compiler-failed") from None
+    except LossError as error:
+        raise InputError(f"{mismatch_sentence(error.mismatch)} Give its source or IR.", _REFUSED) from None
+    assembly = Assembly(baseline.compiler, baseline.assembly)
+    own = (_own_build(task, run, assembly) for task, run in zip(wanted, runs, strict=True))
+    return StartingPoint(
+        tasks=tasks,
+        own=list(filter(None, own)),
+        assembly=baseline.assembly,
+        builder=builder,
+        caveats=list(_caveats(module, wanted, compiler, provenance, is_direct=bool(direct))),
+    )
+
+
+def _from_mir(builder: Builder) -> DirectBuild:
+    return DirectBuild(builder.compiler.version, builder.build({}, Finish.RESCHEDULED).assembly)
+
+
+def _task(upload: Upload, source: FunctionSource, choice: Choice) -> Task:
+    try:
+        return prepare_task(upload.module, source.name, source, parse_function(source), upload.options, choice)
+    except InputError as error:
+        raise upload.module.locate(error) from None
+
+
+def _check_module(module: Module, tasks: Sequence[Task]) -> None:
+    """Whatever passes is MIR that a compiler can finish as it stands."""
+    if lacking := module.ir.functions.keys() - {task.source.name for task in tasks}:
+        raise InputError(f"The IR defines {min(lacking)[:80]}, but its MIR is missing. {_STOP_HERE}", _REFUSED)
+    if len({task.uploaded.subtarget.processor for task in tasks}) > 1:
+        raise InputError("The functions are for several processors, and a binary is for one.", _REFUSED)
+    for task in () if module.is_compiled else tasks:
+        if cause := _out_of_place(task, is_only=len(tasks) == 1):
+            raise InputError(f"{task.source.name[:80]} is {cause}. {_STOP_HERE}", _REFUSED)
+        if setting := _changed_setting(task):
+            message = f"This MIR was compiled for another {setting}, and would not run. Give its source or IR."
+            raise InputError(message, _REFUSED)
+
+
+def _out_of_place(task: Task, is_only: bool) -> str | None:
+    shapes = task.uploaded.program.function.shapes
+    has_virtual_registers = any(shape.mentions for shape in shapes)
+    if not has_virtual_registers and (is_only or _ALLOCATED.search(task.source.head)):
+        return "already allocated"
+    if any(shape.is_phi for shape in shapes) or (task.module.ir.functions and _IN_SSA.search(task.source.head)):
+        return "still in SSA form"
+    return None
+
+
+def _changed_setting(task: Task) -> SettingName | None:
+    """One that instruction selection has relied on."""
+    settings = task.uploaded.settings
+    if changed := [each.name for each in settings.retargeted if each.name is not SettingName.LDS]:
+        return changed[0]
+    written = task.module.ir.functions.get(task.source.name)
+    if written is None or "target-cpu" not in written.attributes:
+        return None
+    plain = replace(task.options, target=None, triple=None, features=None)
+    own = resolve_settings(task.module, task.uploaded.program.function, plain, task.policy.release)
+    if set(settings.features) != set(own.features):
+        return SettingName.FEATURES
+    return SettingName.TRIPLE if task.module.ir.triple and settings.triple != own.triple else None
+
+
+def _schedule(compilers: Sequence[Compiler], tasks: Sequence[Task]) -> list[CompilerRun]:
+    """With the first compiler that reads every function, and the IR too."""
+    refusals = []
+    for compiler in compilers:
+        attempts = schedule([compiler], tasks[0].module.ir, list(map(subject_as_built, tasks)))
+        runs = [each for each in attempts if isinstance(each, CompilerRun) and not each.lost_ir]
+        if len(runs) == len(tasks):
+            return runs
+        failed = next((each for each in attempts if isinstance(each, FailedRun)), None)
+        cause = (failed.message or "its scheduler's output is not this code") if failed else "it cannot read the IR"
+        refusals.append(f"{compiler.version} cannot finish this MIR: {cause.rstrip('.')}.")
+    maker = "Triton's (the extra `triton`)" if tasks[0].module.ir.is_from_triton else "the llc that made it"
+    raise InputError(f"{refusals[0]} It takes {maker}.", "compiler-failed")
+
+
+def _own_build(task: Task, run: CompilerRun, assembly: Assembly) -> OwnBuild | None:
+    """None for a callee of which the assembly gives no figures."""
+    given = _given(task, run)
+    assembled = read_build(assembly, task.source.name, given.settings)
+    if not isinstance(assembled, Assembled):
+        if given.settings.convention:
+            message = f"The assembly of {assembly.compiler} does not give {assembled.what} for {task.source.name[:80]}."
+            raise InputError(message, _REFUSED)
+        return None
+    output = given.program.other_version(run.output)
+    has_moves = moved_registers(given.program, output, run.registers)
+    return OwnBuild(
+        given=given,
+        built=describe_build(assembled, given.settings),
+        work=executed_instructions(output),
+        fault=find_compilers_fault(given.program, output, given.settings) if has_moves else None,
+        has_calls=subject_as_built(task).has_calls,
+    )
+
+
+def _given(task: Task, run: CompilerRun) -> StageInput:
+    """`best` plans for the limits of the compiler that will judge it."""
+    entry: Program = task.uploaded.program.other_version(run.entry)
+    given = replace(task.uploaded, program=entry)
+    if task.policy.models_llvm:
+        return given
+    release = guess_from_compiler(run.compiler.version).plausible[0].release
+    return replace(given, settings=resolve_settings(task.module, entry.function, task.options, release))
+
+
+def _caveats(
+    module: Module, tasks: Sequence[Task], compiler: Compiler, provenance: Provenance, is_direct: bool
+) -> Iterator[Caveat]:
+    if not all(task.source.name in module.ir.functions for task in tasks):
+        yield NotRunnable.NO_IR
+    elif "amdhsa" not in tasks[0].uploaded.settings.triple:
+        yield NotRunnable.NOT_HSA
+    elif not is_direct:
+        yield NoDirectCompile()
+    made_by = llvm_major(provenance.clang) if provenance.clang else module.ir.clang_major
+    if made_by and made_by != llvm_major(compiler.version):
+        yield FinishedByAnother(provenance.clang or f"clang {made_by}", compiler.version)

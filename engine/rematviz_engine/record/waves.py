@@ -1,0 +1,42 @@
+"""The trade of waves and scratch against added work, in plain JSON types."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from rematviz_engine.record.schema import Built
+
+
+class Price(TypedDict):
+    """`added_work_percent` is how many more instructions run than in the compiler's own code, by block frequency.
+
+    It is never below 0. `repeated_loads` counts the copies that load memory, which cost more than they count.
+    """
+
+    added_work_percent: float
+    moves: int
+    repeated_loads: int
+    order: Literal["kept", "rescheduled"]
+
+
+class WavesOption(Built, Price):
+    """A plan, with the figures of the compiler that finished it."""
+
+
+class Trade(TypedDict):
+    """`options` has each plan that no other beats, cheapest first. `notes` say what else was found."""
+
+    name: str
+    baseline: Built
+    options: list[WavesOption]
+    builds: int
+    notes: list[str]
+
+
+class OptimizedFunction(Trade):
+    """`result` is what was written. `chosen` is its place among the options, or null if it is none of them."""
+
+    result: Built
+    added_work_percent: float
+    chosen: int | None
+    verdict: str

@@ -1,0 +1,115 @@
+"""Finish a module's MIR to assembly that can be launched like the compiler's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.mir.body import parse_function
+from rematviz_engine.mir.envelope import split_documents
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.toolchain.adapt import Subject
+from rematviz_engine.toolchain.compiler import Compiler, CompileTarget
+from rematviz_engine.toolchain.launch import Launch, Mismatch
+from rematviz_engine.toolchain.losses import (
+    Loss,
+    pads_user_sgprs,
+    user_sgprs,
+    with_dynamic_lds_size,
+    with_user_sgpr_count,
+)
+from rematviz_engine.toolchain.session import Session, target_of
+
+_NO_SCHEDULER = "-enable-misched=false"
+
+
+class Finish(StrEnum):
+    """What the compiler does with the order of the instructions. Neither way always wins."""
+
+    RESCHEDULED = "rescheduled"
+    KEPT = "kept"
+
+
+class LossError(Exception):
+    """Going through MIR changed something that a launch relies on, and that cannot be put back."""
+
+    def __init__(self, mismatch: Mismatch) -> None:
+        super().__init__(mismatch)
+        self.mismatch = mismatch
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Product:
+    mir: str
+    target: CompileTarget  # with the flags that finish it
+    assembly: str
+    restored: Sequence[Loss] = ()  # in the assembly alone, so the MIR still lacks them
+
+
+class Builder:
+    """Its methods may run side by side."""
+
+    def __init__(self, compiler: Compiler, ir: IrModule, subjects: Sequence[Subject], direct: str | None) -> None:
+        """`subjects` are all of the module's functions, and `direct` the assembly that never went through MIR."""
+        self.compiler = compiler
+        self.target = target_of(subjects[0])
+        self._session = Session(compiler, ir)
+        self._subjects = {subject.name: subject for subject in subjects}
+        self._keeps_ir = self._session.has_ir(subjects)
+        self._direct = Launch(direct) if direct else None
+
+    def build(self, versions: Mapping[str, Program], finish: Finish, only: str | None = None) -> Product:
+        """A function that `versions` lacks is built as it was given. With `only`, the others are left empty."""
+
+        def run(mir: str, target: CompileTarget) -> Product:
+            if finish is Finish.KEPT:
+                target = target._replace(flags=(*target.flags, _NO_SCHEDULER))
+            return Product(mir=mir, target=target, assembly=self.compiler.finish(mir, target))
+
+        batch = self._batch(versions, only)
+        product = self._session.ask(run, batch, keep_ir=self._keeps_ir)
+        for subject in batch if self._keeps_ir else ():
+            product = self._restored(product, subject)
+        mismatches = Launch(product.assembly).mismatches(self._direct, only) if self._direct else iter(())
+        if mismatch := next(mismatches, None):
+            raise LossError(mismatch)
+        return product
+
+    def reschedule(self, program: Program) -> tuple[Program, Program]:
+        """A function as the compiler reads it, and as its scheduler leaves it."""
+        name = program.function.name
+
+        def read(mir: str) -> Program:
+            (source,) = (each for each in split_documents(mir).functions if each.name == name)
+            return program.other_version(parse_function(source))
+
+        def run(mir: str, target: CompileTarget) -> tuple[Program, Program]:
+            return read(mir), read(self.compiler.schedule(mir, target))
+
+        return self._session.ask(run, self._batch({name: program}, name), keep_ir=self._keeps_ir)
+
+    def _batch(self, versions: Mapping[str, Program], only: str | None) -> list[Subject]:
+        subjects = [self._subjects[only]] if only else self._subjects.values()
+        return [replace(subject, program=versions.get(subject.name, subject.program)) for subject in subjects]
+
+    def _restored(self, product: Product, subject: Subject) -> Product:
+        function = self._session.ir.functions[subject.name]
+        if function.convention != "amdgpu_kernel":
+            return product
+        if sgprs := user_sgprs(subject.program.function.layout.head):
+            assembly = with_user_sgpr_count(product.assembly, subject.name, sgprs.needed)
+            if assembly != product.assembly and not pads_user_sgprs(subject.settings.subtarget.processor.generation):
+                # Then they held preloaded arguments, and more than a count is missing.
+                found = Launch(product.assembly).kernels[subject.name][Loss.USER_SGPR_COUNT]
+                raise LossError(Mismatch(subject.name, Loss.USER_SGPR_COUNT, str(sgprs.needed), found))
+            product = _with_assembly(product, assembly, Loss.USER_SGPR_COUNT)
+        if self._session.ir.uses_dynamic_lds(function):
+            assembly = with_dynamic_lds_size(product.assembly, subject.name)
+            product = _with_assembly(product, assembly, Loss.DYNAMIC_LDS_SIZE)
+        return product
+
+
+def _with_assembly(product: Product, assembly: str, loss: Loss) -> Product:
+    if assembly == product.assembly:
+        return product
+    return replace(product, assembly=assembly, restored=list(dict.fromkeys([*product.restored, loss])))

@@ -1,0 +1,99 @@
+"""What LLVM is known to forget when it prints MIR and reads it back, and how that is put back."""
+
+import re
+from enum import StrEnum
+from typing import NamedTuple
+
+from rematviz_engine.toolchain.launch import DESCRIPTOR, METADATA
+
+_FIRST_THAT_READS_PRELOADS = 22
+_GENERATION_THAT_PADS = 11
+_SYSTEM_SGPRS = "workGroupID[XYZ]|workGroupInfo|privateSegmentWaveByteOffset"
+_ARGUMENT = re.compile(r"^(?P<indent> +)(?P<name>\w+): *\{ *reg: *'\$(?P<sgprs>sgpr\d+(?:_sgpr\d+)*)'", re.M)
+_PRELOAD_COUNT = re.compile(r"^ +numKernargPreloadSGPRs: *0\n", re.M)
+_USER_SGPR_COUNT = re.compile(r"(?P<key>\.amdhsa_user_sgpr_count )(?P<count>\d+)")
+_METADATA_ARGUMENT = re.compile(r"^      - \..*\n(?:        \..*\n)*", re.M)
+_OFFSET = re.compile(r"\.offset: +(\d+)")
+_DYNAMIC_LDS_SIZE_OFFSET = 120  # from the first hidden argument, in code objects 5 and 6
+
+
+class Loss(StrEnum):
+    """Each is named as the assembly names it."""
+
+    USER_SGPR_COUNT = ".amdhsa_user_sgpr_count"
+    DYNAMIC_LDS_SIZE = "hidden_dynamic_lds_size"
+
+
+class UserSgprs(NamedTuple):
+    """The hardware puts the system SGPRs, such as the work-group's ID, right above the user SGPRs."""
+
+    needed: int  # by where the code reads the first system SGPR
+    named: int  # by the arguments that the MIR lists
+
+    @property
+    def padding(self) -> int:
+        return self.needed - self.named
+
+
+def user_sgprs(head: str) -> UserSgprs | None:
+    """From a kernel's YAML. None if it lists no system SGPR."""
+    system = []
+    named = 0
+    for found in _ARGUMENT.finditer(head):
+        numbers = list(map(int, re.findall(r"\d+", found["sgprs"])))
+        if re.fullmatch(_SYSTEM_SGPRS, found["name"]):
+            system += numbers
+        else:
+            named += len(numbers)
+    return UserSgprs(min(system), named) if system else None
+
+
+def pads_user_sgprs(generation: int) -> bool:
+    """Some gfx11 processors work round a hardware bug by starting with 16 SGPRs."""
+    return generation == _GENERATION_THAT_PADS
+
+
+def with_padding_declared(head: str, llvm_major: int) -> str:
+    """LLVM counts preloaded arguments among the user SGPRs, and on gfx11 does nothing else with them."""
+    sgprs = user_sgprs(head)
+    if not sgprs or sgprs.padding <= 0 or llvm_major < _FIRST_THAT_READS_PRELOADS or "firstKernArgPreloadReg" in head:
+        return head
+    first = f"firstKernArgPreloadReg: {{ reg: '$sgpr{sgprs.named}' }}"
+    declared = rf"\1numKernargPreloadSGPRs: {sgprs.padding}\n\1argumentInfo:\n\2{first}\n\2"
+    return re.sub(r"(?m)^( +)argumentInfo: *\n( +)", declared, _PRELOAD_COUNT.sub("", head))
+
+
+def with_user_sgpr_count(assembly: str, kernel: str, count: int) -> str:
+    def restore(descriptor: re.Match[str]) -> str:
+        is_its_own = descriptor["name"].strip().strip('"') == kernel
+        return _USER_SGPR_COUNT.sub(rf"\g<key>{count}", descriptor[0]) if is_its_own else descriptor[0]
+
+    return DESCRIPTOR.sub(restore, assembly)
+
+
+def with_dynamic_lds_size(assembly: str, kernel: str) -> str:
+    """For a kernel that uses dynamic LDS. One with no hidden arguments lacks this one too."""
+    metadata = METADATA.search(assembly)
+    if metadata is None:
+        return assembly
+    own_name = re.compile(rf"^    \.name: +(!str )?'?{re.escape(kernel)}'?$", re.M)
+    entries = re.split(r"(?m)^(?=  - )", metadata["yaml"])
+    restored = "".join(_with_hidden_argument(entry) if own_name.search(entry) else entry for entry in entries)
+    return assembly[: metadata.start("yaml")] + restored + assembly[metadata.end("yaml") :]
+
+
+def _with_hidden_argument(entry: str) -> str:
+    arguments = {
+        int(offset[1]): each for each in _METADATA_ARGUMENT.finditer(entry) if (offset := _OFFSET.search(each[0]))
+    }
+    first_hidden = next((offset for offset, each in arguments.items() if "hidden_block_count_x" in each[0]), None)
+    if first_hidden is None or f"kind:     {Loss.DYNAMIC_LDS_SIZE}" in entry:
+        return entry
+    place = first_hidden + _DYNAMIC_LDS_SIZE_OFFSET
+    end = arguments[max(each for each in arguments if each < place)].end()
+    argument = (
+        f"      - .offset:         {place}\n"
+        "        .size:           4\n"
+        f"        .value_kind:     {Loss.DYNAMIC_LDS_SIZE}\n"
+    )
+    return entry[:end] + argument + entry[end:]
