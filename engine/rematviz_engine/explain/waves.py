@@ -115,7 +115,9 @@ def trial_notes(own: OwnBuild, trials: Trials | None) -> Iterator[str]:
     if trials is None:
         return
     if trials.unsafe:
-        yield f"{plural(trials.unsafe, 'build')} had a finding of the checker, and was dropped."
+        yield f"The checker's findings ruled out {plural(trials.unsafe, 'plan')}."
+    if trials.was_cut_short:
+        yield "The search reached the limit on its effort, so there may be more to gain."
     if isinstance(trials.failure, LossError):
         yield f"Its plans were refused. {mismatch_sentence(trials.failure.mismatch)}"
     elif trials.failure:

@@ -6,7 +6,7 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.optimizer.ranking import added_spills, is_no_worse
 from rematviz_engine.optimizer.trials import Trials
 from rematviz_engine.planner.best import Planning
-from rematviz_engine.planner.choice import Measured
+from rematviz_engine.planner.searching import Measured
 from rematviz_engine.record.schema import Built
 from rematviz_engine.target.pressure import Budget, Excess, Pressure
 from rematviz_engine.toolchain.building import Finish
@@ -45,6 +45,10 @@ class Exploration:
         most_waves = min(self._limits.wave_cap, goal or self._limits.wave_cap)
         while (waves := self._waves_so_far() + 1) <= most_waves and self.aim_at(waves):
             pass
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self._planning.planner.is_exhausted
 
     def match_the_compiler(self) -> None:
         """Look for a build that is merely no worse."""

@@ -49,6 +49,7 @@ class ModuleOptimizer:
             self.trials[name].run(self._policy.run(own.given), self._scheduled)
             return
         self._exploration(name).explore(goal)
+        self.trials[name].was_cut_short = self._exploration(name).was_cut_short
         if own.fault:
             self._exploration(name).match_the_compiler()
 

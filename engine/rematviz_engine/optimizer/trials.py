@@ -73,6 +73,7 @@ class Trials:
         self.acceptable: list[Trial] = []
         self.builds = 0
         self.unsafe = 0  # plans with a finding
+        self.was_cut_short = False  # by the limit on the planner's effort
         self.failure: LossError | CompilerError | None = None  # the latest
         self._builder = builder
         self._only = None if is_alone or own.has_calls else own.name

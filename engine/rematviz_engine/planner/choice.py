@@ -7,15 +7,11 @@ policies.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.planner.cut import CutSolver
-from rematviz_engine.planner.estimate import Probes
-from rematviz_engine.planner.plan import Effect, Plan, PlannedMove, effect_of, find_unsafe_moves, measure
+from rematviz_engine.planner.plan import Plan, PlannedMove, effect_of, find_unsafe_moves
 from rematviz_engine.planner.safety import Safety
-from rematviz_engine.planner.search import Effort, Search, Style
-from rematviz_engine.planner.sharing import plan_of
+from rematviz_engine.planner.searching import Measured, Searches
 from rematviz_engine.planner.standing import Standing, Yardstick
 from rematviz_engine.planner.subsets import every_subset
 from rematviz_engine.planner.units import Units
@@ -27,26 +23,7 @@ from rematviz_engine.target.pressure import Budget
 
 MOST_FOR_EXHAUSTIVE_SEARCH = 6
 
-# The thriftiest first. A later one runs only where those before it fall short.
-_STYLES = (
-    Style(is_cautious=True, deepest_input=1, price=16),
-    Style(is_cautious=False, deepest_input=3, price=12),
-    Style(is_cautious=False, deepest_input=10, price=0),
-)
-_CORRECTIONS = 2  # how often a search aims lower, where the estimate was too hopeful
-_LARGE_FUNCTION = 5000  # rows
-_CUT_WORK = 12_000  # nodes handed to the solver, in one search
-_PROBES = 200
-_PROBES_WHEN_LARGE = 75
-_TRIALS = 4000
-_RECOUNT_WORK = 3000  # instructions edited to find the needless moves
-_ROWS_PER_EDIT = 50  # Forking this many rows costs about as much as editing one.
-
-
-class Measured(NamedTuple):
-    plan: Plan
-    effect: Effect
-    has_passed_checker: bool = False
+_RECOUNT_STEPS = 1500  # spent on finding a plan's needless moves
 
 
 class Planner:
@@ -60,11 +37,12 @@ class Planner:
         self._rivals = rivals
         self._units = Units(given.program, model)
         self._safety = Safety(self._units, given.subtarget)
-        self._solver = CutSolver()
-        self._found: dict[Budget, list[Measured]] = {}
-        self._is_large = len(given.program.function.rows) > _LARGE_FUNCTION
-        allowed = given.limits.spill_budget
-        self._is_twice_over = allowed.worst_excess(self._before) > allowed.vgpr
+        self._searches = Searches(self._units, self._safety)
+
+    @property
+    def is_exhausted(self) -> bool:
+        """It has spent the effort that one function gets, and searches no more."""
+        return self._searches.is_exhausted
 
     def for_most_waves(self, most_waves: int) -> Measured:
         """Climb a wave at a time, for as long as the search reaches the next."""
@@ -85,7 +63,7 @@ class Planner:
 
     def can_recompute(self, reg: Reg) -> bool:
         leader = self._units.leader(reg)
-        return leader in self._probes.rank and self._safety.can_serve(leader, leader)
+        return leader in self._searches.probes.rank and self._safety.can_serve(leader, leader)
 
     def _yardstick(self, waves: int, budget: Budget) -> Yardstick:
         return Yardstick(self._limits, self._before, waves, budget)
@@ -97,18 +75,14 @@ class Planner:
     # Gathering
 
     @cached_property
-    def _probes(self) -> Probes:
-        return Probes(self._units)
-
-    @cached_property
     def _for_any_budget(self) -> list[Measured]:
         is_few = len(self._units.order) <= MOST_FOR_EXHAUSTIVE_SEARCH
         plans = [Plan(), *(every_subset(self._units, self._safety) if is_few else ())]
-        return [*map(self._measure, plans), *self._of_rivals()]
+        return [*map(self._searches.measure, plans), *self._of_rivals()]
 
     def _of_rivals(self) -> Iterator[Measured]:
         unforced = replace(self._given, what_if=replace(self._given.what_if, force=()))
-        for rival in self._rivals[-1:] if self._is_large else self._rivals:
+        for rival in self._rivals[-1:] if self._searches.is_large else self._rivals:
             result = rival.run(unforced)
             if result.outcome is Outcome.KEPT:
                 moves = [PlannedMove(move.reg, move.groups) for move in result.moves]
@@ -117,48 +91,10 @@ class Planner:
                 yield Measured(Plan(moves, conventions=conventions), effect, has_passed_checker=not result.faults)
 
     def _searched(self, budget: Budget) -> list[Measured]:
-        if budget not in self._found:
-            self._found[budget] = list(self._search_until_it_fits(budget))
-        return self._found[budget]
-
-    def _search_until_it_fits(self, budget: Budget) -> Iterator[Measured]:
-        if not self._is_worth_a_search(budget):
-            return
-        for style in _STYLES[:1] if self._is_large else _STYLES:
-            aim = budget
-            for _ in range(_CORRECTIONS + 1):
-                search = self._search(aim, style)
-                is_promised = search.fits()
-                found = list(map(self._measure, self._plans_of(search)))
-                yield from found
-                missed = min((budget.worst_excesses(each.effect.pressures) for each in found), key=sum, default=None)
-                if missed and not any(missed):
-                    return
-                if not missed or not is_promised:
-                    break
-                aim = aim.lowered(missed)
-
-    def _is_worth_a_search(self, budget: Budget) -> bool:
         """A large function at twice its registers has more peaks than the effort reaches. LLVM's plan has to do."""
-        is_hopeless = self._is_large and self._is_twice_over
-        return bool(budget.worst_excess(self._before)) and not is_hopeless
-
-    def _search(self, budget: Budget, style: Style) -> Search:
-        self._solver.work_left = _CUT_WORK
-        effort = Effort(self._solver, _PROBES_WHEN_LARGE if self._is_large else _PROBES, _TRIALS)
-        search = Search(self._probes, self._safety, effort, style)
-        search.lower(budget)
-        return search
-
-    def _plans_of(self, search: Search) -> Iterator[Plan]:
-        search.settle_limits()
-        search.prune()
-        if search.estimate.roots:
-            yield plan_of(search, shares_copies=False)
-            yield plan_of(search, shares_copies=True)
-
-    def _measure(self, plan: Plan) -> Measured:
-        return Measured(plan, measure(plan, self._program))
+        allowed = self._limits.spill_budget
+        is_hopeless = self._searches.is_large and allowed.worst_excess(self._before) > allowed.vgpr
+        return self._searches.within(budget) if budget.worst_excess(self._before) and not is_hopeless else []
 
     # Choosing
 
@@ -180,7 +116,7 @@ class Planner:
                 return best
             found.remove(best)
             others = [move for move in best.plan.moves if move.reg not in unsafe]
-            found.append(self._measure(replace(best.plan, moves=others)))
+            found.append(self._searches.measure(replace(best.plan, moves=others)))
 
     def _unsafe_moves(self, measured: Measured) -> set[Reg]:
         if measured.has_passed_checker:
@@ -189,11 +125,11 @@ class Planner:
 
     def _without_needless_moves(self, best: Measured, yardstick: Yardstick) -> Measured:
         """Try the plan without each of its moves, the last first, as far as the effort allows."""
-        cost = best.effect.instructions + len(self._program.function.rows) // _ROWS_PER_EDIT
-        tries = _RECOUNT_WORK // max(cost, 1)
+        steps = _RECOUNT_STEPS if self._searches.is_at_ease else 0
+        tries = steps // max(self._searches.steps_to_measure(best), 1)
         for planned in list(reversed(best.plan.moves))[:tries]:
             others = [move for move in best.plan.moves if move is not planned]
-            fewer = self._measure(replace(best.plan, moves=others))
+            fewer = self._searches.measure(replace(best.plan, moves=others))
             if yardstick.standing(fewer.effect) <= yardstick.standing(best.effect):
                 best = fewer
         return best
