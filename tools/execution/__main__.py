@@ -2,26 +2,28 @@
 
     python -m tools.execution --seeds 0:100 -- COMMAND...
 
-COMMAND gets two MIR files of one kernel, runs both, and exits with 0 if they write the same.
+COMMAND gets two builds of one kernel, as MIR or as assembly, runs both, and exits with 0 if they write the same.
 """
 
 import argparse
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from tools.differential.__main__ import seed_range
+from tools.execution.builds import Build, compare_builds
 from tools.execution.trials import Trial, run_trials
 
 
-def compute_the_same(command: Sequence[str], first: str, second: str) -> bool:
+def compute_the_same(command: Sequence[str], first: str, second: str, suffix: str) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, "first.mir"), Path(folder, "second.mir")]
-        for file, mir in zip(files, (first, second), strict=True):
-            file.write_text(mir, encoding="utf-8")
+        files = [Path(folder, f"first{suffix}"), Path(folder, f"second{suffix}")]
+        for file, text in zip(files, (first, second), strict=True):
+            file.write_text(text, encoding="utf-8")
         return not subprocess.run([*command, *files], capture_output=True, check=False).returncode
 
 
@@ -39,6 +41,16 @@ def report(trials: Sequence[Trial]) -> bool:
     return bool(best) and not missed and not any(trial.findings for trial in best)
 
 
+def report_builds(builds: Sequence[Build]) -> bool:
+    for build in builds:
+        if not build.is_same:
+            print(f"seed {build.seed}: the build for {build.waves} waves differs from clang's")
+    print(f"optimize: {sum(build.is_same for build in builds)} of {len(builds)} builds compute what clang's does")
+    moved = Counter(opcode for build in builds for opcode in build.moved)
+    print("builds that repeat each opcode:", ", ".join(f"{opcode} {count}" for opcode, count in moved.most_common()))
+    return bool(builds) and all(build.is_same for build in builds)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=seed_range, required=True, metavar="FIRST:STOP")
@@ -47,7 +59,8 @@ def main() -> int:
     arguments = parser.parse_args()
     compare = partial(compute_the_same, arguments.command)
     trials = [trial for seed in arguments.seeds for trial in run_trials(arguments.clang, seed, compare)]
-    return 0 if report(trials) else 1
+    builds = [build for seed in arguments.seeds for build in compare_builds(arguments.clang, seed, compare)]
+    return 0 if all([report(trials), report_builds(builds)]) else 1
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Seeded OpenCL kernels whose lanes part ways, and whose output every value bears on.
 
-They have divergent and uniform branches and loops, and operations across lanes. Each is well defined:
-a lane that is off is read only in a value that was computed for the whole wave.
+They have divergent and uniform branches and loops, operations across lanes, addresses and 64-bit sums. Each is well
+defined: a lane that is off is read only in a value that was computed for the whole wave.
 """
 
 import random
@@ -25,7 +25,9 @@ class _Writer:
     values: list[str] = field(default_factory=lambda: ["t", "a", "b"])  # those in scope
     scalars: list[str] = field(default_factory=lambda: ["n"])  # likewise, and the same in every lane
     of_whole_wave: list[str] = field(default_factory=lambda: ["a", "b"])
+    reads: list[str] = field(default_factory=list)  # of the values in scope that are no `uint`; `{}` is any that is
     names: list[str] = field(default_factory=list)
+    declarations: list[str] = field(default_factory=list)  # of those others
     depth: int = 0
     branches: int = 0  # how many of the enclosing statements are branches
 
@@ -60,6 +62,33 @@ class _Writer:
         name = self.define(self.random.choice(forms), self.values)
         if not self.depth:
             self.of_whole_wave.append(name)
+
+    def other_type(self) -> None:
+        """Addresses and 64-bit sums take carry pairs, and a condition a lane mask."""
+        first, second, scalar = self.value(), self.value(), self.random.choice(self.scalars[-3:])
+        big = f"{self.random.getrandbits(63):#x}ul"
+        of_long = "(uint)(($ ^ {}) * 0x9e3779b97f4a7c15ul >> 29)"
+        kind, expression, read = self.random.choice(
+            [
+                ("global const uint *", f"in + (ulong)({first} & 1023) + {self.random.randrange(9999)}", "$[{} & 7]"),
+                ("global const uint *", f"in + ({scalar} & 4095) + (ulong)({first} & 255)", "$[{} & 7]"),
+                ("ulong", f"((ulong){first} << 31) + {big}", of_long),
+                ("ulong", f"((ulong){first} << 30) - ((ulong){scalar} << 7)", of_long),
+                ("ulong", f"(ulong){first} * {second} + {big}", of_long),
+                ("ulong", f"((ulong){scalar} << 29) + {big}", of_long),
+                ("bool", f"{first} < {second}", f"($ ? {{}} : {self.constant()})"),
+                ("uint", f"in[{first} & 4095]", "($ + {})"),
+            ]
+        )
+        name = f"y{len(self.declarations)}"
+        self.declarations.append(f"{kind} {name};")
+        self.lines.append(f"{name} = {expression};")
+        self.reads.append(read.replace("$", name))
+        self.mix(self.reads[-1].format("acc"))
+
+    def read_other_type(self) -> None:
+        if self.reads:
+            self.mix(self.random.choice(self.reads).format("acc"))
 
     def scalar_arithmetic(self) -> None:
         self.define(f"{self.scalars[-1]} * {self.constant()}", self.scalars)
@@ -102,13 +131,13 @@ class _Writer:
         tested = self.random.choice([self.value(), self.value(), "n"])
         openings = [f"if (({tested} >> {self.random.randrange(5)}) & 1) {{", "else {"]
         for opening in openings[: self.random.randint(1, 2)]:
-            values, scalars = self.values.copy(), self.scalars.copy()
+            values, scalars, reads = self.values.copy(), self.scalars.copy(), self.reads.copy()
             self.lines += [opening, _BARRIER]
             self.branches += 1
             self.nested()
             self.branches -= 1
             self.lines.append("}")
-            self.values, self.scalars = values, scalars
+            self.values, self.scalars, self.reads = values, scalars, reads
 
     def loop(self) -> None:
         """It runs at least once, so its values stay in scope below it."""
@@ -125,6 +154,8 @@ class _Writer:
         kinds = {
             self.arithmetic: 8,
             self.scalar_arithmetic: 1,
+            self.other_type: 6,
+            self.read_other_type: 2,
             self.across_lanes: 3,
             lambda: self.mix(self.value()): 2,
             self.branch: nesting,
@@ -134,17 +165,22 @@ class _Writer:
             kind()
 
 
-def generate_kernel(seed: int) -> str:
+def generate_kernel(seed: int, peak_vgprs: int = 16) -> str:
     writer = _Writer(random.Random(seed))
     writer.statements(4)
     writer.loop()
     writer.statements(5)
     # A peak that none of the values is needed for, so that moving any of them helps.
-    writer.lines += [
-        _BARRIER,
-        'uint16 wide; __asm volatile("" : "=v"(wide)); __asm volatile("" :: "v"(wide));',
-        _BARRIER,
-    ]
+    writer.lines += [_BARRIER, *_peak(peak_vgprs), _BARRIER]
     for value in writer.values:
         writer.mix(value)
-    return "\n".join([_HEAD, f"uint {', '.join(writer.names)};", *writer.lines, "out[t] = acc;", "}\n"])
+    for read in writer.reads:
+        writer.mix(read.format("acc"))
+    declarations = [f"uint {', '.join(writer.names)};", *writer.declarations]
+    return "\n".join([_HEAD, *declarations, *writer.lines, "out[t] = acc;", "}\n"])
+
+
+def _peak(vgprs: int) -> list[str]:
+    types = ["uint16"] * (vgprs // 16) + ["uint"] * (vgprs % 16)
+    defs = [f'{kind} peak{at}; __asm volatile("" : "=v"(peak{at}));' for at, kind in enumerate(types)]
+    return [*defs, *(f'__asm volatile("" :: "v"(peak{at}));' for at in range(len(types)))]

@@ -10,12 +10,12 @@ from rematviz_engine import Options, analyze
 from rematviz_engine.record.function_record import RegisterRecord
 from tools.execution.kernels import generate_kernel
 
-_CLANG_FLAGS = "-x cl --target=amdgcn-amd-amdhsa -mcpu=gfx1100 -nogpulib -O3 -S -mllvm -stop-before=machine-scheduler"
-_VGPRS_AT_MOST_WAVES = 96
+_CLANG_FLAGS = "-x cl --target=amdgcn-amd-amdhsa -mcpu=gfx1100 -nogpulib -O3 -S -w"
+VGPRS_AT_MOST_WAVES = 96
 _FORCED_MOVES = 3
 _TUPLE_SIZES = (32, 16, 8, 4, 2, 1)
 
-ComputeTheSame = Callable[[str, str], bool]  # of two versions of a kernel, as MIR
+ComputeTheSame = Callable[[str, str, str], bool]  # of two versions of a kernel, and the suffix that their files take
 
 
 class Trial(NamedTuple):
@@ -25,9 +25,13 @@ class Trial(NamedTuple):
     is_same: bool
 
 
+def run_clang(clang: str, source: str, *flags: str) -> str:
+    command = [clang, *_CLANG_FLAGS.split(), *flags, "-o", "-", "-"]
+    return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
 def compile_kernel(clang: str, seed: int) -> str:
-    command = [clang, *_CLANG_FLAGS.split(), "-o", "-", "-"]
-    mir = subprocess.run(command, input=generate_kernel(seed), stdout=subprocess.PIPE, text=True, check=True).stdout
+    mir = run_clang(clang, generate_kernel(seed), "-mllvm", "-stop-before=machine-scheduler")
     # llc reads neither of these as it prints them.
     mir = re.sub(r"(implicit(?:-def)?(?: \w+)*) \$vcc_lo\b", r"\1 $vcc", mir)
     return re.sub(r"(?m)^ +(noSignedZerosFPMath|savePoint|restorePoint):.*\n", "", mir)
@@ -50,7 +54,7 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
     """Nothing for a kernel that does not even compute the same as itself."""
     chance = random.Random(seed)
     mir = compile_kernel(clang, seed)
-    if not compute_the_same(mir, mir):
+    if not compute_the_same(mir, mir, ".mir"):
         return
 
     def trial(source: str, forced: str | None = None) -> Iterator[Trial]:
@@ -58,11 +62,11 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
         summary = analysis.records[0].summary
         if summary["moved"]:
             findings = [finding["code"] for finding in summary["findings"] if "step" in finding]
-            yield Trial(seed, forced, findings, compute_the_same(source, analysis.mir()))
+            yield Trial(seed, forced, findings, compute_the_same(source, analysis.mir(), ".mir"))
 
     record = analyze(mir, Options(function="k")).records[0]
     peak = max(region["before"]["arch_vgpr"] for region in record.summary["regions"])
-    ballast = max(_VGPRS_AT_MOST_WAVES - peak + chance.randint(1, 6), 1)
+    ballast = max(VGPRS_AT_MOST_WAVES - peak + chance.randint(1, 16), 1)
     yield from trial(with_ballast(mir, ballast))
     movable = [register.name for register in record.registers if register and _is_worth_forcing(register)]
     for name in chance.sample(movable, min(len(movable), _FORCED_MOVES)):

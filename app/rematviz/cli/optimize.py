@@ -1,6 +1,7 @@
 """`rematviz optimize`: a binary with more waves, and its price."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ import orjson
 
 from rematviz.cli.outputs import SUFFIXES, plan_output
 from rematviz.cli.reading import input_options, read_request, working_on
+from rematviz.compilers.clang import NO_EMBEDDED_SOURCE, Source
+from rematviz.inputs.analysing import Run
+from rematviz.inputs.kinds import Input
 from rematviz.inputs.optimizing import binutils_for, optimize_input
 from rematviz.reports import printable
 from rematviz.trade_report import trade_report
@@ -20,6 +24,14 @@ def _percentage(text: str) -> float:
         return float(text.strip().removesuffix("%"))
     except ValueError:
         raise ValueError(f"{text[:40]} is no percentage. Give one such as 10 or 2.5.") from None
+
+
+def _without_embedded_source(given: Input, run: Run) -> Run:
+    """Only a page needs the file's text, and it should not ship inside a binary."""
+    if not isinstance(given, Source):
+        return run
+    flags = (NO_EMBEDDED_SOURCE, *run.source_options.flags)
+    return replace(run, source_options=replace(run.source_options, flags=flags))
 
 
 @click.command()
@@ -53,7 +65,7 @@ def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **ch
         wish = Wish(max_added_work, choices["goal"])
         given, run = read_request(path, progress, **choices)
         write = plan_output(output, path, given)
-        optimization = optimize_input(given, run)
+        optimization = optimize_input(given, _without_embedded_source(given, run))
         combination = optimization.best_within(wish)
         functions = list(optimization.describe(combination, wish))
         progress("writing")

@@ -9,6 +9,9 @@ from rematviz.compilers.process import INPUT_FOLDER, FailedProgramError, Tool
 from rematviz_engine import InputError, Options
 from rematviz_engine.facade.running import CompilerError, parse_features, parse_target
 
+NO_EMBEDDED_SOURCE = "-gno-embed-source"
+
+_LINES_ONLY = "-gline-tables-only"
 # What HIP's headers define and the compiler itself understands.
 _HIP_KEYWORDS = [f"-D__{word}__=__attribute__(({word}))" for word in ("global", "device", "host", "shared", "constant")]
 _HIP_KEYWORDS += [
@@ -92,7 +95,7 @@ class Compilation:
             try:
                 return self._clang.run(arguments, self._source.name, self._source.text.encode(), self._chosen.directory)
             except CompilerError as error:
-                if not self._do_without_rocm(error):
+                if not (self._do_without_rocm(error) or self._do_without_debug_values(error)):
                     raise self._refusal(error) from None
 
     def _do_without_rocm(self, error: CompilerError) -> bool:
@@ -107,11 +110,20 @@ class Compilation:
         self._without_rocm += added
         return bool(added)
 
+    def _do_without_debug_values(self, error: CompilerError) -> bool:
+        """Some passes crash only on those, and it was we who asked for them."""
+        is_asked = any(flag.startswith("-g") and flag != NO_EMBEDDED_SOURCE for flag in self._chosen.flags)
+        may_help = isinstance(error, FailedProgramError) and error.crashed_in_a_pass and not is_asked
+        if not may_help or _LINES_ONLY in self._flags:
+            return False
+        self._flags.append(_LINES_ONLY)
+        return True
+
     def _refusal(self, error: CompilerError) -> InputError:
         failed = f"{self._clang.version} could not compile this"
         found = _DIAGNOSTIC.search(error.output) if isinstance(error, FailedProgramError) else None
         if not found:
-            return InputError(f"{failed}: {error}{self._way_round(error)}", "compiler-failed")
+            return InputError(f"{failed}: {error}", "compiler-failed")
         what = found["what"][:300]
         if "-nogpuinc" in self._without_rocm and _NEEDS_HIP_HEADERS.search(what):
             what += ". That needs ROCm's headers, which were not found: install ROCm, or set ROCM_PATH"
@@ -120,12 +132,6 @@ class Compilation:
         line = int(found["line"])
         excerpt = next(iter(self._source.text.split("\n")[line - 1 : line]), None)
         return InputError(f"{failed}: {what}.", "compiler-failed", line, int(found["column"]), excerpt)
-
-    def _way_round(self, error: CompilerError) -> str:
-        has_debug_values = {"-g0", "-gline-tables-only"}.isdisjoint(self._chosen.flags)
-        if isinstance(error, FailedProgramError) and error.crashed_in_a_pass and has_debug_values:
-            return ". It was given -g, and some passes crash only on debug values: try the flag -gline-tables-only."
-        return ""
 
 
 def _device_flags(language: Language, options: Options) -> list[str]:

@@ -116,12 +116,12 @@ def _compile_source(source: Source, run: Run, provenance: Provenance, as_ir: boo
     if options.work_group_size or options.waves_per_eu or options.triple:  # Clang has no flags for these.
         _require_llc(run, "To set the work-group size, the waves per EU or the triple of source takes an llc.")
         return Code(compilation.ir(), options, provenance, form)
+    if run.order != "as-is":  # This goes first, as it settles which flags clang can take.
+        provenance = replace(provenance, build=DirectBuild(clang.version, compilation.assembly()))
     content = compilation.ir() if as_ir else compilation.mir()
     if ("\ndefine " if as_ir else "\nbody:") not in content:
         message = f"{source.name} defines no kernel. A template is compiled only where it is instantiated."
         raise InputError(message, "no-function")
-    if run.order != "as-is":
-        provenance = replace(provenance, build=DirectBuild(clang.version, compilation.assembly()))
     return Code(content, options, provenance, form)
 
 
