@@ -63,8 +63,11 @@ def source_pages(server: Server) -> dict[str, str]:
         time.sleep(0.1)
     page = f"{analysis}/f/lbm"
     region = server.client.get(api_path(page)).json()["peak"]["region"]
+    plans = server.client.post(f"{api_path(page)}/waves", timeout=300).json()["builds_of_options"]
     return {
         "kernel": page,
+        "waves": f"{page}/waves",
+        "plan": plans[0]["steps"].removeprefix(server.url).removesuffix("/steps"),
         "file": f"{page}/code",
         "line": f"{page}/code?line=50",
         "by-line": f"{page}/regions/{region}",
@@ -96,7 +99,7 @@ def main() -> None:
             pages = pages_of(server, DATA / "corpus" / "attn_fwd_d64.gfx942.mir.xz")
             pages |= source_pages(server)
             pages["versions"] = server.function_path((DATA / "cases" / "16-wide-load-two-users.mir").read_bytes())
-            for name in ("kernel", "line", "overview", "step", "region", "register", "compare", "versions"):
+            for name in ("kernel", "line", "overview", "step", "region", "register", "compare", "versions", "waves"):
                 theme: Theme = "dark" if name == "region" else "light"
                 shoot(browser, server.url + pages[name], folder / f"{name}.png", theme=theme)
             return

@@ -117,18 +117,19 @@ clang-22: error: clang frontend command failed with exit code 139 (use -v to see
 """
 
 
-@pytest.mark.parametrize(("flags", "hinted"), [([], True), (["-g0"], False), (["-gline-tables-only"], False)])
-def test_a_crash_names_its_pass_and_the_debug_values_that_we_asked_for(flags, hinted, tmp_path):
+@pytest.mark.parametrize(("flags", "runs"), [([], 2), (["-g"], 1), (["-g0"], 1)])
+def test_a_crash_names_its_pass_and_is_tried_again_without_the_debug_values_that_we_asked_for(flags, runs, tmp_path):
     (tmp_path / "said").write_text(CRASH)
     crashing = tmp_path / "clang"
     answers = '[ "$1" = --version ] && echo clang version 22.1.8 && exit\n'
     answers += '[ "$1" = -print-targets ] && echo amdgcn && exit\n'
-    crashing.write_text(f"#!/bin/sh\n{answers}cat {tmp_path / 'said'} >&2\nexit 139\n")
+    crashing.write_text(f"#!/bin/sh\n{answers}echo $@ >> {tmp_path / 'runs'}\ncat {tmp_path / 'said'} >&2\nexit 139\n")
     crashing.chmod(0o755)
     result = analyze(SOURCE / "filter.cl", "--target", "gfx900", "--clang", crashing, "--", *flags)
     assert result.exit_code == 2
     assert "it crashed in the pass 'SI Whole Quad Mode'" in result.stderr
-    assert ("try the flag -gline-tables-only" in result.stderr) == hinted
+    asked = (tmp_path / "runs").read_text().splitlines()
+    assert ["-gline-tables-only" in each for each in asked] == [False, True][:runs]
 
 
 def test_python_is_never_run(tmp_path):

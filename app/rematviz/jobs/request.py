@@ -14,6 +14,7 @@ from rematviz.ids import make_id
 from rematviz.inputs.kinds import source_name
 from rematviz_engine import Options
 from rematviz_engine.facade.catalog import PROCESSORS
+from rematviz_engine.facade.optimizing import Identity
 from rematviz_engine.facade.running import MODEL_VERSION
 
 _LENGTHS = struct.Struct("<QQ")
@@ -117,4 +118,26 @@ class TargetsRequest:
         """The analysis holds all that a retry needs."""
 
 
-Request = AnalysisRequest | TargetsRequest
+def waves_job_id(analysis_id: str, function_number: int) -> str:
+    return make_id(analysis_id.encode(), b"waves", str(function_number).encode())
+
+
+@dataclass(frozen=True, kw_only=True)
+class WavesRequest:
+    """The plans for one function of a stored analysis."""
+
+    analysis_id: str
+    function_number: int
+    identity: Identity
+    form: str
+    upload: AnalysisRequest
+
+    @property
+    def id(self) -> str:
+        return waves_job_id(self.analysis_id, self.function_number)
+
+    def to_bytes(self) -> None:
+        """The analysis holds all that a retry needs."""
+
+
+Request = AnalysisRequest | TargetsRequest | WavesRequest

@@ -177,8 +177,8 @@ class Runner:
     def _record(self, job: Job, finished: Finished) -> Problem | None:
         failure = finished.problem
         try:
-            if finished.parts:
-                self._store.save(job.request.id, job.request.analysis_id, finished.parts)
+            if output := finished.output:
+                self._store.save(job.request.id, job.request.analysis_id, output.parts, output.analyses)
         except ProblemError as error:
             _log.error("%s: %s", error.problem["code"], cause_of(error.__cause__ or error))
             failure = error.problem

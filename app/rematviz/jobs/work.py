@@ -4,7 +4,7 @@ import gc
 import hashlib
 import io
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input, read_input, stored_form
@@ -13,6 +13,7 @@ from rematviz.jobs.request import AnalysisRequest, TargetsRequest
 from rematviz.store.format import (
     Header,
     Parts,
+    PlanOrigin,
     TargetRow,
     brief_of,
     compress,
@@ -32,6 +33,12 @@ class JobLimits:
     text_bytes: int
     unpacked_bytes: int
     instructions: int
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    parts: Parts
+    analyses: dict[str, Parts] = field(default_factory=dict)  # others that the job made, by id
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +78,13 @@ def pack_source(given: Input) -> PackedSource:
     return PackedSource(compress(content), hashlib.sha256(content).hexdigest())
 
 
-def parts_of(analysis: Analysis, request: AnalysisRequest, source: PackedSource, after: str | None) -> Parts:
+def parts_of(
+    analysis: Analysis,
+    request: AnalysisRequest,
+    source: PackedSource,
+    after: str | None,
+    plan_of: PlanOrigin | None = None,
+) -> Parts:
     compilers = (record.summary["compiler"] for record in analysis.records if record.summary["order"] == "llc")
     header: Header = {
         "filename": request.filename,
@@ -89,6 +102,7 @@ def parts_of(analysis: Analysis, request: AnalysisRequest, source: PackedSource,
         "includes_digest": request.includes_digest,
         "is_recorded": request.toolchain.is_recording,
         "set_aside": request.set_aside,
+        "plan_of": plan_of,
     }
     parts = {"source": source.data, "header": pack(header), **pack_analysis(analysis)}
     if after is not None:

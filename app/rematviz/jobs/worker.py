@@ -15,10 +15,10 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from rematviz.caps import cap_memory
-from rematviz.jobs.request import Request, TargetsRequest
-from rematviz.jobs.work import JobLimits, analysis_parts, target_table_parts
+from rematviz.jobs.request import Request, TargetsRequest, WavesRequest
+from rematviz.jobs.waves import waves_output
+from rematviz.jobs.work import JobLimits, Output, analysis_parts, target_table_parts
 from rematviz.problems import DISK_FULL, Problem, input_problem, is_disk_full, problem
-from rematviz.store.format import Parts
 from rematviz_engine import InputError
 from rematviz_engine.facade.running import warm_up
 
@@ -32,7 +32,7 @@ _is_busy = threading.Event()
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    parts: Parts | None = None
+    output: Output | None = None
     problem: Problem | None = None
 
 
@@ -72,8 +72,10 @@ def _collect_when_idle() -> None:
 def _attempt(request: Request, limits: JobLimits, progress: Callable[[str], None]) -> Finished:
     try:
         if isinstance(request, TargetsRequest):
-            return Finished(target_table_parts(request, progress))
-        return Finished(analysis_parts(request, limits, progress, _helper))
+            return Finished(Output(target_table_parts(request, progress)))
+        if isinstance(request, WavesRequest):
+            return Finished(waves_output(request, limits, progress))
+        return Finished(Output(analysis_parts(request, limits, progress, _helper)))
     except InputError as error:
         return Finished(problem=input_problem(error))
     except MemoryError:

@@ -41,6 +41,14 @@ class FunctionBrief(TypedDict):
     lengths: dict[str, int]
 
 
+class PlanOrigin(TypedDict):
+    """Of an analysis that shows the steps of a plan for more waves."""
+
+    analysis: str  # whose function it is a plan for
+    place: int  # among that function's options
+    added_work_percent: float
+
+
 class Header(TypedDict):
     filename: str
     options: dict[str, Any]
@@ -57,6 +65,7 @@ class Header(TypedDict):
     includes_digest: NotRequired[str]
     is_recorded: NotRequired[bool]
     set_aside: NotRequired[dict[str, Any]]
+    plan_of: NotRequired[PlanOrigin | None]
 
 
 class TargetRow(TypedDict):

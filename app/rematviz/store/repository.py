@@ -1,7 +1,7 @@
 """Reading and writing analyses and jobs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, pro
 from rematviz.store.database import cause_of
 from rematviz.store.format import Parts, unpack
 from rematviz.store.schema import analyses, jobs, parts
+from rematviz.store.waves import WAVES_SUFFIX, StoredWaves
 from rematviz_engine.facade.records import FORMAT
 
 STALE_SECONDS = 10
@@ -36,6 +37,12 @@ class JobState:
 class Stamp:
     format: int
     created: float
+
+
+def _plans_of(connection: Connection, analysis_id: str) -> list[str]:
+    query = select(parts.c.data).where(parts.c.analysis_id == analysis_id, parts.c.name.endswith(WAVES_SUFFIX))
+    stored: list[StoredWaves] = list(map(unpack, connection.scalars(query)))
+    return [plan["analysis"] for waves in stored for plan in waves["plans"] if plan["analysis"]]
 
 
 class Store:
@@ -79,32 +86,39 @@ class Store:
             data: bytes | None = connection.scalar(_PART, {"id": analysis_id, "name": name})
         return data
 
-    def save(self, job_id: str, analysis_id: str, new_parts: Parts) -> None:
-        """A job whose id is not the analysis's adds to an existing one. Losing a race to an equal result is fine."""
+    def save(self, job_id: str, analysis_id: str, new_parts: Parts, more: Mapping[str, Parts] | None = None) -> None:
+        """A job whose id is not the analysis's adds to an existing one. Losing a race to an equal result is fine.
+
+        `more` are new analyses, by id, that are stored with it or not at all.
+        """
         with suppress(IntegrityError), self._transaction() as connection:
-            if job_id == analysis_id:
-                row = {"id": analysis_id, "format": FORMAT, "created": time.time()}
-                connection.execute(insert(analyses), row)
-            rows = [{"analysis_id": analysis_id, "name": name, "data": data} for name, data in new_parts.items()]
-            connection.execute(insert(parts), rows)
+            for id, its_parts in {**(more or {}), analysis_id: new_parts}.items():
+                if id == job_id or id != analysis_id:
+                    connection.execute(insert(analyses), {"id": id, "format": FORMAT, "created": time.time()})
+                rows = [{"analysis_id": id, "name": name, "data": data} for name, data in its_parts.items()]
+                connection.execute(insert(parts), rows)
             connection.execute(delete(jobs).where(jobs.c.id == job_id))
 
     def of_same_upload(self, analysis_id: str) -> list[str]:
-        """The other analyses that hold this one's text. It reads every header, so it is no query for a page."""
+        """The other analyses that hold this one's text, plans aside. It reads every header, so it is not for a page."""
         stored = select(parts.c.analysis_id, parts.c.data).join(analyses)
         headers = stored.where(analyses.c.format <= FORMAT, parts.c.name == "header")
         with self._transaction() as connection:
             rows = connection.execute(headers.execution_options(yield_per=100))
-            digests = {row.analysis_id: unpack(row.data)["source_digest"] for row in rows}
+            found = ((row.analysis_id, unpack(row.data)) for row in rows)
+            digests = {
+                id: header["source_digest"] for id, header in found if id == analysis_id or not header.get("plan_of")
+            }
         own = digests.pop(analysis_id, None)
         return [other for other, digest in digests.items() if digest == own]
 
     def delete(self, analysis_id: str) -> bool:
+        """Its plans for more waves go with it."""
         with self._transaction() as connection:
-            connection.execute(delete(parts).where(parts.c.analysis_id == analysis_id))
+            ids = [analysis_id, *_plans_of(connection, analysis_id)]
+            connection.execute(delete(parts).where(parts.c.analysis_id.in_(ids)))
             removed = [
-                connection.execute(delete(table).where(table.c.id == analysis_id)).rowcount
-                for table in (analyses, jobs)
+                connection.execute(delete(table).where(table.c.id.in_(ids))).rowcount for table in (analyses, jobs)
             ]
         if self._engine.dialect.name == "sqlite":
             with self._transaction() as connection:

@@ -49,6 +49,7 @@ def function_bar(function: StoredFunction) -> FunctionBar:
             Tab("Steps", f"/steps/{function.summary['first_change'] or 1}"),
             Tab("Compare", "/compare"),
             *_source_tabs(function),
+            Tab("Waves", "/waves"),
         ],
     )
 

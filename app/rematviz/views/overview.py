@@ -36,6 +36,7 @@ class Overview:
     rollback_step: int | None
     offers_best: bool
     offers_replay: bool
+    offers_waves: bool
     regions: list[RegionInfo]  # one page, worst first
     pager: Pager
 
@@ -60,6 +61,7 @@ def build_overview(function: StoredFunction, offset: int) -> Overview:
         rollback_step=function.timeline.changing_steps[-1] if summary["outcome"] == "rolled-back" else None,
         offers_best=POLICIES[summary["policy"]].models_llvm and _has_room_to_improve(summary),
         offers_replay=summary["has_later_dump"] and summary["decided_by"] != "diff",
+        offers_waves=not function.analysis.header.get("plan_of") and _has_waves_to_gain(summary),
         regions=regions,
         pager=pager,
     )
@@ -87,6 +89,14 @@ def _source_spans(function: StoredFunction, regions: Sequence[RegionInfo]) -> di
         if lines := [each.line for each in outermost if each.file == source_map.files[0]]:
             spans[region["index"]] = min(lines), max(lines)
     return spans
+
+
+def _has_waves_to_gain(summary: FunctionSummary) -> bool:
+    """Or scratch to lose, in what the compiler built."""
+    built = summary.get("built")
+    if not built or not built["occupancy"]:
+        return False
+    return bool(built["vgpr_spills"] or not built["limit"] or built["limit"]["next_waves"])
 
 
 def _has_room_to_improve(summary: FunctionSummary) -> bool:

@@ -137,9 +137,10 @@ def _analysis_body(
 def pending_json(request: Request, services: Services, pending: PendingError) -> Response:
     base = services.base_url(request)
     path = request.url.path
-    is_table = path.endswith("/targets")
-    location = base + (path if is_table else f"/api/v1/analyses/{pending.job_id}")
-    analysis_id = request.path_params["id"] if is_table else pending.job_id
+    is_on_request = path.endswith(("/targets", "/waves"))
+    query = f"?{request.url.query}" if request.url.query else ""
+    location = base + (path + query if is_on_request else f"/api/v1/analyses/{pending.job_id}")
+    analysis_id = request.path_params["id"] if is_on_request else pending.job_id
     body: Progress = {
         "id": analysis_id,
         "permalink": f"{base}/a/{analysis_id}",
@@ -148,7 +149,7 @@ def pending_json(request: Request, services: Services, pending: PendingError) ->
     return json_response(body, 202, {"Location": location, "Retry-After": "1"})
 
 
-async def _finish(request: Request, services: Services, job: Job | None) -> None:
+async def wait_unless_async(request: Request, services: Services, job: Job | None) -> None:
     if job and "respond-async" in request.headers.get("prefer", "").lower():
         await services.runner.publish(job)
         raise PendingError(job.request.id, job.phase)
@@ -158,7 +159,7 @@ async def _finish(request: Request, services: Services, job: Job | None) -> None
 
 async def _answer(request: Request, services: Services, asked: AnalysisRequest) -> Response:
     job = await services.start(asked)
-    await _finish(request, services, job)
+    await wait_unless_async(request, services, job)
     return await asyncio.to_thread(_analysis_body, request, services, asked.id, 201 if job else 200)
 
 
@@ -320,7 +321,7 @@ def get_targets(services: Server, id: str, key: str) -> Response:
 @router.post(f"{FUNCTION}/targets", response_model=TargetTable)
 async def compute_targets(request: Request, services: Server, id: str, key: str) -> Response:
     """Analyse the function, in its present order, on every processor. Takes `Prefer: respond-async` too."""
-    await _finish(request, services, await services.start_targets(id, key))
+    await wait_unless_async(request, services, await services.start_targets(id, key))
     return await asyncio.to_thread(get_targets, services, id, key)
 
 

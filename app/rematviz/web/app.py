@@ -20,7 +20,7 @@ from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
 from rematviz.store.repository import Store
-from rematviz.web import api, code_pages, forms, manual, pages, version_pages
+from rematviz.web import api, code_pages, forms, manual, pages, version_pages, waves_pages
 from rematviz.web.guard import Guard
 from rematviz.web.rendering import STATIC, environment, is_partial, render
 from rematviz.web.responses import json_response, problem_json, retry_header
@@ -65,6 +65,8 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         manual.router,
         version_pages.router,
         version_pages.api_router,
+        waves_pages.router,
+        waves_pages.api_router,
     ):
         app.include_router(router)
     app.add_api_route("/healthz", health, include_in_schema=False)

@@ -27,7 +27,7 @@ from rematviz_engine.facade.catalog import PROCESSORS
 
 _PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
 _PAGE_UNDER_ANALYSIS = re.compile(
-    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|versions|code|phases/[a-z]+))?)?",
+    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|versions|waves|code|phases/[a-z]+))?)?",
     re.ASCII,
 )
 _KEPT_PARAMETERS = frozenset(
@@ -38,6 +38,7 @@ _KEPT_PARAMETERS = frozenset(
         "group",
         "like",
         "line",
+        "max_added_work",
         "near",
         "opcode",
         "pin",

@@ -27,6 +27,7 @@ from rematviz_engine.facade.catalog import (
     reasons,
     switches_needing,
 )
+from rematviz_engine.facade.optimizing import percent
 from rematviz_engine.facade.running import MODEL_VERSION, SCHEDULER_FLAGS
 from rematviz_engine.facade.sentences import BANK_NAMES, plural
 
@@ -54,6 +55,7 @@ environment.filters.update(
     short=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
     position=lambda value: f"{value:.17g}",
     plural=plural,
+    percent=percent,
     shell_words=shlex.join,
     linked=markup.link_references,
     register_link=markup.link_register,

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from fastapi.responses import RedirectResponse
@@ -83,12 +83,15 @@ class Services:
         return None if stored else self.runner.submit(request)
 
     def target_table(self, function: StoredFunction) -> list[TargetRow] | None:
-        """None until it is asked for. Raises while it is being computed, or if that failed."""
         job_id = targets_job_id(function.analysis.id, function.number)
+        rows: list[TargetRow] | None = self.computed_on_request(function, job_id, targets_part(function.number))
+        return rows
+
+    def computed_on_request(self, function: StoredFunction, job_id: str, part: str) -> Any:
+        """None until it is asked for. Raises while it is being computed, or if that failed."""
         state = self.runner.state(job_id)
-        if packed := self.store.part(function.analysis.id, targets_part(function.number)):
-            rows: list[TargetRow] = unpack(packed)
-            return rows
+        if packed := self.store.part(function.analysis.id, part):
+            return unpack(packed)
         if state and state.problem:
             raise ProblemError(state.problem)
         if state:

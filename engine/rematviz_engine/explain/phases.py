@@ -67,7 +67,7 @@ def _note(result: FunctionResult, phase: PhaseName, before: Pressure, after: Pre
         why = ", as it may to hide latency" if change > 0 else ""
         return f"The scheduler's order {verb}{why}."
     if phase == "rematerialized":
-        policy = policy_as_run(result.policy, result.order.given.what_if)
+        policy = "this plan" if result.is_finished_plan else policy_as_run(result.policy, result.order.given.what_if)
         return f"Moving {plural(len(result.decision.shown.moved), 'register')}, as {policy} does, {verb}."
     return _about_rescheduling(result, verb)
 

@@ -236,7 +236,7 @@ def _effect(result: FunctionResult, worst: RegionInfo, before: Amount, after: Am
         region=region_phrase(worst, UNIT_BANKS[before.unit]),
         change=change,
         unit=UNIT_NAMES[before.unit],
-        claim="" if result.policy.models_llvm else " (the best found)",
+        claim="" if result.policy.models_llvm or result.is_finished_plan else " (the best found)",
     )
 
 

@@ -31,7 +31,7 @@ from rematviz_engine.record.waves import OptimizedFunction, Trade, WavesOption
 from rematviz_engine.setup.options import AUTO_POLICY, Options
 from rematviz_engine.setup.processor_choice import offered_targets
 from rematviz_engine.toolchain.building import Finish, LossError, Product
-from rematviz_engine.toolchain.compiler import Compiler, CompilerError, CompileTarget
+from rematviz_engine.toolchain.compiler import Compiler, CompilerError, CompilerLimitError, CompileTarget
 
 _ANY_WORK = Wish(max_added_work=float("inf"))
 _UNSAFE = "unsafe-build"
@@ -71,6 +71,8 @@ class Optimization:
         self._optimizer = ModuleOptimizer(self._start.own, self._start.builder, choice.policy, progress)
         selected = select_functions(upload.module, options.function)
         self.names = [name for name in dict.fromkeys(each.name for each in selected) if name in self._optimizer.own]
+        if not self.names:
+            raise InputError(f"The assembly of {self.compiler.version} gives no figures for it.", "cannot-finish")
         self._kernels = [name for name in self.names if name in self._optimizer.trials]
         for name in self._kernels:
             self._optimizer.explore(name, options.goal)
@@ -94,6 +96,12 @@ class Optimization:
     @property
     def is_own_build_sound(self) -> bool:
         return not any(each.fault for each in self._start.own)
+
+    @property
+    def limit_reached(self) -> CompilerLimitError | None:
+        """The compiler ran out of time or memory on a plan."""
+        failures = (trials.failure for trials in self._optimizer.trials.values())
+        return next((each for each in failures if isinstance(each, CompilerLimitError)), None)
 
     @property
     def compilers_own(self) -> Combination:

@@ -1,0 +1,101 @@
+"""Geometry for the charts of waves, and of scratch, against added work."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+from rematviz.trade_report import added_work_phrase
+from rematviz.views.charts import Chart, Label
+from rematviz.views.waves import WavesView
+from rematviz_engine.facade.optimizing import percent
+from rematviz_engine.facade.records import Built
+from rematviz_engine.facade.sentences import plural, waves_phrase
+
+_WIDTH = 520
+_HEIGHT = 260
+_HEADROOM = 1.15  # for the labels beside the outermost points
+_MOST_TICKS = 6
+_ROUND_STEPS = (1, 2, 5)
+_CAP_IN_SIGHT = 4  # times the costliest plan. A cap further out would squeeze the points together.
+_LABEL_HEIGHT = 13
+_LABEL_WIDTH = 100
+_INSET = 0.03  # of the width, so that a point at no added work clears the axis
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    x: float
+    y: float
+    kind: str  # own, plan or chosen
+    title: str
+    href: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class TradeChart:
+    heading: str
+    chart: Chart
+    points: list[Point]
+
+
+def trade_charts(view: WavesView) -> list[TradeChart]:
+    """One for each figure that some plan changes."""
+    figures: dict[str, Callable[[Built], int]] = {
+        "Waves/EU": lambda built: built["occupancy"] or 0,
+        "Bytes of scratch": lambda built: built["scratch_bytes"],
+    }
+    return [
+        _chart(view, f"{name} against added work", figure)
+        for name, figure in figures.items()
+        if any(figure(option) != figure(view["baseline"]) for option in view["options"])
+    ]
+
+
+def _round_ticks(most: float) -> range:
+    steps = (step * 10**power for power in range(20) for step in _ROUND_STEPS)
+    return range(0, ceil(most), next(step for step in steps if most / step <= _MOST_TICKS))
+
+
+def _chart(view: WavesView, heading: str, figure: Callable[[Built], int]) -> TradeChart:
+    chart = Chart(_WIDTH, _HEIGHT, left=48)
+    options = view["options"]
+    cap = view["max_added_work"]
+    costliest = max(option["added_work_percent"] for option in options)
+    shows_cap = cap <= max(_CAP_IN_SIGHT * costliest, 10)
+    widest = max(costliest, cap if shows_cap else 0, 1) * _HEADROOM
+    highest = max(map(figure, (view["baseline"], *options))) * _HEADROOM
+
+    def x(work: float) -> float:
+        return chart.x(_INSET + (1 - _INSET) * work / widest)
+
+    chart.add_axes(highest, _round_ticks(highest))
+    chart.labels += (Label(x(tick), chart.baseline, percent(tick)) for tick in _round_ticks(widest))
+    if shows_cap:
+        chart.add_path("goal", f"M{x(cap)} {chart.top}V{chart.bottom}")
+        chart.labels.append(Label(x(cap), chart.top - 6, f"cap {percent(cap)}"))
+
+    def point(built: Built, work: float, kind: str, price: str, href: str | None) -> Point:
+        title = f"{waves_phrase(built['occupancy'])}, {plural(built['scratch_bytes'], 'byte')} of scratch, {price}"
+        return Point(x(work), chart.y(figure(built) / highest), kind, title, href)
+
+    points = [point(view["baseline"], 0, "own", "the compiler's own", view["own_build"]["assembly"])]
+    for place, (option, build) in enumerate(zip(options, view["builds_of_options"], strict=True)):
+        kind = "chosen" if place == view["chosen"] else "plan"
+        points.append(point(option, option["added_work_percent"], kind, added_work_phrase(option), build["steps"]))
+    texts = [
+        f"{figure(view['baseline']):,}, own",
+        *(f"{figure(each):,} at {added_work_phrase(each)}" for each in options),
+    ]
+    chart.labels += _labels_that_fit(points, texts, chart)
+    chart.add_path("frontier", f"M{points[0].x} {points[0].y}" + "".join(f"H{each.x}V{each.y}" for each in points[1:]))
+    return TradeChart(heading, chart, points)
+
+
+def _labels_that_fit(points: Sequence[Point], texts: Sequence[str], chart: Chart) -> list[Label]:
+    """The table has them all."""
+    labels: list[Label] = []
+    for point, text in sorted(zip(points, texts, strict=True), key=lambda pair: pair[0].kind != "chosen"):
+        label = Label(min(point.x + 8, chart.width - _LABEL_WIDTH), point.y - 8, text, "start")
+        if all(abs(label.y - each.y) >= _LABEL_HEIGHT or abs(label.x - each.x) >= _LABEL_WIDTH for each in labels):
+            labels.append(label)
+    return labels
