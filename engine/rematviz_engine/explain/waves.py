@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import assert_never
 
+from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.phrases import CAP_NAMES, listed, plural, waves_phrase
 from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, NoDirectCompile, NotRunnable
@@ -107,10 +108,16 @@ def _next_step(better: Sequence[WavesOption], result: Built) -> WavesOption:
     return next((each for each in better if each["occupancy"] != result["occupancy"]), better[0])
 
 
+def rebuilt_sentence(result: Built, added_work: float) -> str:
+    """For a function that gains nothing, and still does not come out as the compiler's own."""
+    price = f", at {_price(added_work)}" if added_work else ""
+    return f"What was written is not the compiler's own code{price}. It has {figures_phrase(result)}."
+
+
 def trial_notes(own: OwnBuild, trials: Trials | None) -> Iterator[str]:
     if own.fault:
         yield f"The compiler's own build must not be used. {fault_message(own.fault)}"
-    if own.is_kernel and own.given.settings.dynamic_lds_bytes is None:
+    if trials and trials.gains_waves and own.given.settings.dynamic_lds_bytes is None:
         yield "Its launch adds LDS of a size that is not known here, which may rule these waves out. Set the LDS."
     if trials is None:
         return

@@ -84,6 +84,10 @@ class Trials:
         """Another plan would fail in the same way."""
         return isinstance(self.failure, LossError | CompilerLimitError)
 
+    @property
+    def gains_waves(self) -> bool:
+        return any(trial.option["occupancy"] != self.own.built["occupancy"] for trial in self.acceptable)
+
     def whole_module(self, trial: Trial) -> Product | None:
         """If the trial built it anyway."""
         return self._whole_modules.get(id(trial))

@@ -7,11 +7,13 @@ from functools import cache
 
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.explain.waves import (
     caveat_sentence,
     lossy_mir_sentence,
     mismatch_sentence,
+    rebuilt_sentence,
     trade_verdict,
     trial_notes,
 )
@@ -139,8 +141,11 @@ class Optimization:
             pick = combination.picks.get(name)
             result = combination.built[name]
             added_work = pick.option["added_work_percent"] if pick else 0.0
+            gains = wish.merit(result) > wish.merit(trade["baseline"])
+            is_rebuilt = not gains and (pick or figures_phrase(result) != figures_phrase(trade["baseline"]))
             yield {
                 **trade,
+                "notes": [*trade["notes"], *([rebuilt_sentence(result, added_work)] if is_rebuilt else [])],
                 "result": result,
                 "added_work_percent": added_work,
                 "chosen": trade["options"].index(pick.option) if pick and pick.option in trade["options"] else None,

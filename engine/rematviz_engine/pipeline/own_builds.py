@@ -52,32 +52,47 @@ def find_starting_point(upload: Upload, provenance: Provenance, choice: Choice, 
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
     wanted = [tasks[name] for name in dict.fromkeys(source.name for source in module.functions)]
-    progress("scheduling")
-    runs = _schedule(upload.compilers[:1] if module.is_compiled else upload.compilers, wanted)
-    compiler = runs[0].compiler
-
-    progress("building the compiler's own")
-    try:
-        direct = upload.lowered.build() if upload.lowered else provenance.build
+    direct = _build_directly(upload, provenance)
+    refusals = []
+    for compiler in upload.compilers[:1] if module.is_compiled else upload.compilers:
+        progress(f"building with {compiler.version}")
         builder = Builder(compiler, module.ir, subjects, direct.assembly if direct else None)
-        baseline = provenance.build or direct or _from_mir(builder)
+        try:
+            runs = _schedule(compiler, wanted)
+            baseline = provenance.build or direct or _from_mir(builder)
+        except CompilerError as error:
+            refusals.append(f"{compiler.version} cannot finish this MIR: {str(error).rstrip('.')}.")
+            continue
+        assembly = Assembly(baseline.compiler, baseline.assembly)
+        own = (_own_build(task, run, assembly) for task, run in zip(wanted, runs, strict=True))
+        return StartingPoint(
+            tasks=tasks,
+            own=list(filter(None, own)),
+            assembly=baseline.assembly,
+            builder=builder,
+            caveats=list(_caveats(module, wanted, compiler, provenance, is_direct=bool(direct))),
+        )
+    lacks_triton = module.ir.is_from_triton and not any("Triton" in each.version for each in upload.compilers)
+    hint = " The Triton that made it can: install that beside rematviz (the extra `triton`)." if lacks_triton else ""
+    raise InputError(refusals[0] + hint, "compiler-failed")
+
+
+def _build_directly(upload: Upload, provenance: Provenance) -> DirectBuild | None:
+    """By the LLVM that will finish the plans, if it can: another's descriptor may differ for no loss."""
+    if upload.lowered is None:
+        return provenance.build
+    try:
+        return upload.lowered.build()
     except CompilerError as error:
-        raise InputError(f"{compiler.version} could not build this: {error}", "compiler-failed") from None
-    except LossError as error:
-        raise InputError(f"{mismatch_sentence(error.mismatch)} Give its source or IR.", _REFUSED) from None
-    assembly = Assembly(baseline.compiler, baseline.assembly)
-    own = (_own_build(task, run, assembly) for task, run in zip(wanted, runs, strict=True))
-    return StartingPoint(
-        tasks=tasks,
-        own=list(filter(None, own)),
-        assembly=baseline.assembly,
-        builder=builder,
-        caveats=list(_caveats(module, wanted, compiler, provenance, is_direct=bool(direct))),
-    )
+        message = f"{upload.lowered.compiler.version} could not build this: {error}"
+        raise InputError(message, "compiler-failed") from None
 
 
 def _from_mir(builder: Builder) -> DirectBuild:
-    return DirectBuild(builder.compiler.version, builder.build({}, Finish.RESCHEDULED).assembly)
+    try:
+        return DirectBuild(builder.compiler.version, builder.build({}, Finish.RESCHEDULED).assembly)
+    except LossError as error:
+        raise InputError(f"{mismatch_sentence(error.mismatch)} Give its source or IR.", _REFUSED) from None
 
 
 def _task(upload: Upload, source: FunctionSource, choice: Choice) -> Task:
@@ -126,19 +141,16 @@ def _changed_setting(task: Task) -> SettingName | None:
     return SettingName.TRIPLE if task.module.ir.triple and settings.triple != own.triple else None
 
 
-def _schedule(compilers: Sequence[Compiler], tasks: Sequence[Task]) -> list[CompilerRun]:
-    """With the first compiler that reads every function, and the IR too."""
-    refusals = []
-    for compiler in compilers:
-        attempts = schedule([compiler], tasks[0].module.ir, list(map(subject_as_built, tasks)))
-        runs = [each for each in attempts if isinstance(each, CompilerRun) and not each.lost_ir]
-        if len(runs) == len(tasks):
-            return runs
-        failed = next((each for each in attempts if isinstance(each, FailedRun)), None)
-        cause = (failed.message or "its scheduler's output is not this code") if failed else "it cannot read the IR"
-        refusals.append(f"{compiler.version} cannot finish this MIR: {cause.rstrip('.')}.")
-    maker = "Triton's (the extra `triton`)" if tasks[0].module.ir.is_from_triton else "the llc that made it"
-    raise InputError(f"{refusals[0]} It takes {maker}.", "compiler-failed")
+def _schedule(compiler: Compiler, tasks: Sequence[Task]) -> list[CompilerRun]:
+    """A stub in place of the IR would do for an analysis, but lose the kernel's arguments."""
+    runs = []
+    for attempt in schedule([compiler], tasks[0].module.ir, list(map(subject_as_built, tasks))):
+        if isinstance(attempt, FailedRun):
+            raise CompilerError(attempt.message or "its scheduler's output is not this code")
+        if attempt.lost_ir:
+            raise CompilerError("it cannot read the IR")
+        runs.append(attempt)
+    return runs
 
 
 def _own_build(task: Task, run: CompilerRun, assembly: Assembly) -> OwnBuild | None:

@@ -86,7 +86,9 @@ class Planner:
             result = rival.run(unforced)
             if result.outcome is Outcome.KEPT:
                 moves = [PlannedMove(move.reg, move.groups) for move in result.moves]
-                conventions = replace(UNRESTRICTED, narrows_loads=rival.conventions.narrows_loads)
+                conventions = replace(
+                    UNRESTRICTED, narrows_loads=rival.conventions.narrows_loads, skips_unread_defs=False
+                )
                 effect = effect_of(result.program, result.moves)
                 yield Measured(Plan(moves, conventions=conventions), effect, has_passed_checker=not result.faults)
 

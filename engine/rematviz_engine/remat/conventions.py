@@ -10,6 +10,7 @@ class Conventions:
     copy_keeps_number: bool
     narrows_loads: bool
     rolls_back_to_region_end: bool
+    skips_unread_defs: bool = False  # A copy leaves out the defs of lanes that its users do not read.
 
 
 # For moves that no LLVM's stage makes.
@@ -19,4 +20,5 @@ UNRESTRICTED = Conventions(
     copy_keeps_number=False,
     narrows_loads=False,
     rolls_back_to_region_end=False,
+    skips_unread_defs=True,
 )

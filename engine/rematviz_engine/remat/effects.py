@@ -77,7 +77,7 @@ class EffectMeter:
             is_original_deleted=not program.defs[move.reg],
             is_narrowed=bool(move.narrowed),
             original_frequency=self._frequency(defs[:1]),
-            copy_frequency=self._frequency(copies),
+            copy_frequency=self._frequency([row for copy in move.copies for row in program.defs[copy][:1]]),
             effect=self._measure(bank, shown, to_go),
         )
 

@@ -14,6 +14,7 @@ from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.mir.lexing import edit_operands, with_flag
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of, spelling
 from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.remat.needed_defs import needed_defs
 from rematviz_engine.remat.operands import with_registers
 from rematviz_engine.remat.placement import Placement
 from rematviz_engine.remat.steady_inputs import find_steady_inputs
@@ -92,40 +93,51 @@ class Rematerializer:
 
     def _place_copy(self, reg: Reg, placement: Placement, draft: _Draft) -> None:
         """LLVM's `Rematerializer::rematerializeToPos`, then its `transferUser` for each user."""
+        unit = placement.unit(reg)
+        defs = self._defs_with_chain(reg, placement, seen=set(), draft=draft)
+        if self._conventions.skips_unread_defs:
+            defs = needed_defs(defs, placement.users, unit)
+        first_user = placement.users[0]
         copies: dict[Reg, Reg] = {}
-        self._copy_defs(reg, placement, copies, draft)
-        draft.copies.append(copies[reg])
+        draft.added += [self._copy_def(row, first_user, copies) for row in defs]
+        copied = [member for member in (reg, *unit) if member in copies]
+        draft.copies.append(copies[copied[0]])
         along = (member for member in copies if member != reg and self.program.users[member])
         draft.chain += [member for member in along if member not in draft.chain]
-        first_user = placement.users[0]
         is_narrowed = self._conventions.narrows_loads and self._narrow_last_copy(reg, copies[reg], first_user, draft)
         for user in placement.users:
-            slots = {slot: copies[member] for member in placement.unit(reg) for slot in user.use_slots(member)}
+            slots = {slot: copies[member] for member in copied for slot in user.use_slots(member)}
             index = "" if is_narrowed and user is first_user else None
             draft.removed.append(user)
             draft.added.append(with_registers(user, slots, self.program.registers, index=index))
 
-    def _copy_defs(self, reg: Reg, placement: Placement, copies: dict[Reg, Reg], draft: _Draft) -> None:
-        """Chained inputs first. `copies` gains each register that is copied."""
+    def _defs_with_chain(self, reg: Reg, placement: Placement, seen: set[Reg], draft: _Draft) -> list[Instruction]:
+        """Chained inputs first."""
         unit = tuple(placement.unit(reg))
-        defs = self._defs_of(unit)
-        for row in defs:
-            for slot, _ in row.shape.reads:
-                read = row.regs[slot]
-                if read not in unit and read in placement.chain and read not in copies:
-                    self._copy_defs(read, placement, copies, draft)
-        copies.update((member, self.new_register(member)) for member in unit)
+        own = self._defs_of(unit)
+        seen.update(unit)
+        inputs = []
+        for read in (row.regs[slot] for row in own for slot, _ in row.shape.reads):
+            if read in placement.chain and read not in seen:
+                inputs += self._defs_with_chain(read, placement, seen, draft)
         draft.units.append(unit)
-        first_user = placement.users[0]
-        for row in defs:
-            slots = {slot: copies[named] for slot, named in enumerate(row.regs) if named in copies}
-            for slot in row.shape.defs:
-                if row.regs[slot] not in unit:  # Another result goes to a register of its own, unread.
-                    slots[slot] = self.new_register(row.regs[slot])
-            copy = with_registers(row, slots, self.program.registers, text=_KILLED.sub("", row.text))
-            copy.position = self.program.reserve_position_before(first_user.position)
-            copy.block = first_user.block
-            draft.added.append(copy)
+        return inputs + own
+
+    def _copy_def(self, row: Instruction, user: Instruction, copies: dict[Reg, Reg]) -> Instruction:
+        """`copies` gains its results."""
+        text = _KILLED.sub("", row.text)
+        for slot in row.shape.defs:
+            result = row.regs[slot]
+            if result not in copies:
+                copies[result] = self.new_register(result)
+                is_partial = row.shape.slots[slot].index and not row.read_lanes(result)
+                if is_partial and self._conventions.skips_unread_defs:  # The def that was `undef` may be left out.
+                    text = edit_operands(text, {slot: partial(with_flag, flag="undef", present=True)})
+        slots = {slot: copies[named] for slot, named in enumerate(row.regs) if named in copies}
+        copy = with_registers(row, slots, self.program.registers, text=text)
+        copy.position = self.program.reserve_position_before(user.position)
+        copy.block = user.block
+        return copy
 
     def _defs_of(self, unit: Sequence[Reg]) -> list[Instruction]:
         if len(unit) == 1:

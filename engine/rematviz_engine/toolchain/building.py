@@ -21,6 +21,8 @@ from rematviz_engine.toolchain.losses import (
 from rematviz_engine.toolchain.session import Session, target_of
 
 _NO_SCHEDULER = "-enable-misched=false"
+# A call in MIR counts on the standard saved registers. With IPRA, an internal callee would not save them.
+_CALLEES_SAVE_REGISTERS = "-enable-ipra=false"
 
 
 class Finish(StrEnum):
@@ -62,8 +64,10 @@ class Builder:
         """A function that `versions` lacks is built as it was given. With `only`, the others are left empty."""
 
         def run(mir: str, target: CompileTarget) -> Product:
-            if finish is Finish.KEPT:
-                target = target._replace(flags=(*target.flags, _NO_SCHEDULER))
+            flags = [*target.flags, *([_NO_SCHEDULER] if finish is Finish.KEPT else [])]
+            if any(subject.has_calls for subject in batch):
+                flags.append(_CALLEES_SAVE_REGISTERS)
+            target = target._replace(flags=tuple(flags))
             return Product(mir=mir, target=target, assembly=self.compiler.finish(mir, target))
 
         batch = self._batch(versions, only)
