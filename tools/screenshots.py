@@ -63,11 +63,9 @@ def source_pages(server: Server) -> dict[str, str]:
         time.sleep(0.1)
     page = f"{analysis}/f/lbm"
     region = server.client.get(api_path(page)).json()["peak"]["region"]
-    plans = server.client.post(f"{api_path(page)}/waves", timeout=300).json()["builds_of_options"]
     return {
         "kernel": page,
-        "waves": f"{page}/waves",
-        "plan": plans[0]["steps"].removeprefix(server.url).removesuffix("/steps"),
+        **_waves_pages(server, page),
         "file": f"{page}/code",
         "line": f"{page}/code?line=50",
         "by-line": f"{page}/regions/{region}",
@@ -75,6 +73,13 @@ def source_pages(server: Server) -> dict[str, str]:
         "given": f"{page}/phases/given",
         "assembly": f"{page}/phases/allocated",
     }
+
+
+def _waves_pages(server: Server, page: str) -> dict[str, str]:
+    """With no compiler there is only the offer."""
+    plans = server.client.post(f"{api_path(page)}/waves").json().get("builds_of_options", [])
+    overviews = (plan["steps"].removeprefix(server.url).removesuffix("/steps") for plan in plans)
+    return {"waves": f"{page}/waves", **dict(zip(["plan"], overviews, strict=False))}
 
 
 def shoot(browser: Browser, url: str, file: Path, width: int = 1440, theme: Theme = "light") -> None:

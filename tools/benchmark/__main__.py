@@ -1,6 +1,6 @@
 """Measure rematviz beside llc-22, and print Markdown tables. Linux only; run it on an idle machine.
 
-    python -m tools.benchmark [analysis] [steps] [scaling] [load] [policies]
+    python -m tools.benchmark [analysis] [steps] [scaling] [load] [policies] [optimize]
 
 Our side is the wall time of a first POST to a running server, with order=as-is, checker and storing included.
 """
@@ -10,11 +10,13 @@ import sys
 from collections.abc import Iterator
 
 from tools.benchmark.analysis import analysis
+from tools.benchmark.optimizing import optimize_rows
 from tools.benchmark.policies import policy_rows
 from tools.benchmark.scaling import scaling
 from tools.benchmark.stepping import load, steps
 
 SECTIONS = {"analysis": analysis, "steps": steps, "scaling": scaling, "load": load}
+TABLES = {"policies": policy_rows, "optimize": optimize_rows}
 
 
 def print_table(rows: Iterator[list[str]]) -> None:
@@ -27,8 +29,8 @@ def print_table(rows: Iterator[list[str]]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help="default: all")
-    chosen = parser.parse_args().sections or [*SECTIONS, "policies"]
-    if unknown := set(chosen) - {*SECTIONS, "policies"}:
+    chosen = parser.parse_args().sections or [*SECTIONS, *TABLES]
+    if unknown := set(chosen) - {*SECTIONS, *TABLES}:
         parser.error(f"unknown section {unknown.pop()}")
     missed = []
 
@@ -41,8 +43,8 @@ def main() -> int:
 
     if SECTIONS.keys() & chosen:
         print_table(figure_rows())
-    if "policies" in chosen:
-        print_table(policy_rows())
+    for name in filter(TABLES.__contains__, chosen):
+        print_table(TABLES[name]())
     for figure in missed:
         print(f"Over its budget ({figure.target}): {figure.work}", file=sys.stderr)
     return 1 if missed else 0

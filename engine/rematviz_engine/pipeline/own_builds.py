@@ -112,7 +112,8 @@ def _check_module(module: Module, tasks: Sequence[Task]) -> None:
         if cause := _out_of_place(task, is_only=len(tasks) == 1):
             raise InputError(f"{task.source.name[:80]} is {cause}. {_STOP_HERE}", _REFUSED)
         if setting := _changed_setting(task):
-            message = f"This MIR was compiled for another {setting}, and would not run. Give its source or IR."
+            other = "other features" if setting is SettingName.FEATURES else f"another {setting}"
+            message = f"This MIR was compiled for {other}, and would not run. Give its source or IR."
             raise InputError(message, _REFUSED)
 
 

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.support import kernel, stated_in
+
+
+def test_from_the_overview_to_a_binary_its_steps_and_back(open_page, server, llc):
+    page = open_page(server.url + server.function_path(kernel("chem"), "chem.mir", order="auto"))
+    page.get_by_role("button", name="Get more waves").click()
+    chosen = page.locator("#plans tr.selected td").first
+    expect(chosen).to_have_text("8", timeout=120_000)
+    expect(page.locator("svg.chart circle")).to_have_count(page.locator("#plans tbody tr").count())
+
+    page.get_by_label("Take the best within").fill("0.5")
+    page.keyboard.press("Enter")
+    expect(chosen).to_have_text("6")
+    expect(page.locator("h1")).to_contain_text("goes from 5 to 6 waves/EU")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="assembly (.s)").click()
+    assert stated_in(Path(download.value.path()).read_text())["occupancy"] == 6
+
+    page.locator("svg.chart circle.chosen").click()
+    expect(page.locator(".card h1")).to_contain_text("is rematerialized")
+    page.go_back()
+    expect(chosen).to_have_text("6")
+    page.go_back()
+    expect(chosen).to_have_text("8")
+    expect(page.get_by_label("Take the best within")).to_have_value("10")
+
+    page.get_by_label("Target").select_option("gfx942")
+    page.get_by_role("button", name="Get more waves").click()
+    expect(page.locator("main .finding.error")).to_contain_text("compiled for another target")

@@ -1,0 +1,97 @@
+import pytest
+
+from rematviz_engine import InputError
+from rematviz_engine.explain.waves import trade_verdict
+from rematviz_engine.optimizer.ranking import Wish, is_no_worse, worth_choosing
+
+
+def built(waves, scratch=0, work=0.0, sgpr_spills=0, vgpr_spills=None, limit=None):
+    return {
+        "occupancy": waves,
+        "scratch_bytes": scratch,
+        "added_work_percent": work,
+        "sgpr_spills": sgpr_spills,
+        "vgpr_spills": scratch // 4 if vgpr_spills is None else vgpr_spills,
+        "limit": limit and {"resource": limit},
+    }
+
+
+OPTIONS = [built(3, work=2.0), built(4, work=10.0), built(5, work=40.0)]
+
+
+@pytest.mark.parametrize(
+    ("wish", "chosen"),
+    [
+        (Wish(), 1),
+        (Wish(9.9), 0),
+        (Wish(0), None),
+        (Wish(100), 2),
+        (Wish(100, goal=4), 1),
+        (Wish(100, goal=2), None),
+        (Wish(5, goal=5), 0),
+    ],
+)
+def test_the_most_waves_within_the_cap_are_chosen_and_no_more_than_the_goal(wish, chosen):
+    assert wish.choose(OPTIONS, built(2)) == chosen
+
+
+@pytest.mark.parametrize("cap", [-1, float("nan")])
+def test_a_cap_is_a_percentage(cap):
+    with pytest.raises(InputError):
+        Wish(cap)
+
+
+@pytest.mark.parametrize(
+    "worse", [built(1), built(4, scratch=104), built(4, sgpr_spills=1), built(4, scratch=8, vgpr_spills=26)]
+)
+def test_a_gain_does_not_excuse_fewer_waves_more_scratch_or_a_spill_in_any_bank(worse):
+    baseline = built(2, scratch=100)
+    assert is_no_worse(built(2, scratch=100), baseline)
+    assert not is_no_worse(worse, baseline)
+
+
+def test_a_plan_is_worth_choosing_only_if_nothing_cheaper_is_as_good():
+    cheap, more_waves, less_scratch = built(2, 60, 1.0), built(3, 80, 5.0), built(2, 0, 9.0)
+    beaten = [built(2, 100, 0.0), built(2, 80, 2.0), built(3, 80, 6.0), built(2, 80, 5.0)]
+    found = worth_choosing([less_scratch, *beaten, more_waves, cheap], lambda each: each, built(2, 100))
+    assert found == [cheap, more_waves, less_scratch]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "options", "wish", "sentence"),
+    [
+        (
+            built(2),
+            OPTIONS,
+            Wish(),
+            "k goes from 2 to 4 waves/EU for 10% more work. 5 waves/EU would take 40% more work.",
+        ),
+        (built(2), OPTIONS, Wish(50, goal=3), "k goes from 2 to 3 waves/EU for 2% more work."),
+        (
+            built(2),
+            OPTIONS,
+            Wish(50, goal=8),
+            "k goes from 2 to 5 waves/EU for 40% more work. No plan reaches the goal of 8 waves/EU.",
+        ),
+        (
+            built(2),
+            OPTIONS,
+            Wish(1),
+            "k stays at 2 waves/EU: no plan gains anything within 1% more work. 3 waves/EU would take 2% more work.",
+        ),
+        (built(2), OPTIONS, Wish(goal=2), "k stays at 2 waves/EU, which meets the goal."),
+        (built(2, limit="lds"), [], Wish(), "k stays at 2 waves/EU: LDS allows no more."),
+        (built(2, limit="vgpr"), [], Wish(), "k stays at 2 waves/EU: no plan was found that does better."),
+        (
+            built(2, 144),
+            [built(2, 108, 3.5), built(2, 0, 20.0)],
+            Wish(),
+            "k goes from 144 to 108 bytes of scratch for 3.5% more work. No scratch would take 20% more work.",
+        ),
+    ],
+)
+def test_the_verdict_gives_the_gain_its_price_and_the_next_step(baseline, options, wish, sentence):
+    chosen = wish.choose(options, baseline)
+    result = baseline if chosen is None else options[chosen]
+    trade = {"name": "k", "baseline": baseline, "options": options}
+    assert trade_verdict(trade, result, result["added_work_percent"], wish) == sentence

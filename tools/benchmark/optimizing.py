@@ -1,0 +1,41 @@
+"""What `rematviz optimize` gets out of each kernel, and the wall time of that command."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rematviz_engine.facade.optimizing import OptimizedFunction, Wish, percent
+from rematviz_engine.facade.records import Built
+from tools.benchmark.measuring import CORPUS
+
+_ANY = Wish(100)
+
+
+def _figures(built: Built) -> str:
+    return f"{built['occupancy']}, {built['scratch_bytes']:,} B" if built["scratch_bytes"] else str(built["occupancy"])
+
+
+def _best_within(function: OptimizedFunction, wish: Wish) -> list[str]:
+    chosen = wish.choose(function["options"], function["baseline"])
+    if chosen is None:
+        return ["the same", ""]
+    option = function["options"][chosen]
+    return [_figures(option), percent(option["added_work_percent"])]
+
+
+def optimize_rows() -> Iterator[list[str]]:
+    """The heading first. Each output is an object, so it has been assembled."""
+    yield ["Kernel", "The compiler's own", "Within 10%", "Added work", "Within 100%", "Added work", "Time"]
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, path in CORPUS.items():
+            flags = ["--json", f"--max-added-work={_ANY.max_added_work}", "-o", str(Path(scratch, "out.o"))]
+            start = time.perf_counter()
+            printed = subprocess.check_output([sys.executable, "-m", "rematviz", "optimize", path, *flags])
+            seconds = f"{time.perf_counter() - start:.0f} s"
+            function = json.loads(printed)["functions"][0]
+            own = _figures(function["baseline"])
+            yield [name, own, *_best_within(function, Wish()), *_best_within(function, _ANY), seconds]
