@@ -34,7 +34,7 @@ def plan_output(output: Path, input_path: str, given: Input) -> Writer:
 
 
 def _write(output: Path, form: Form, optimization: Optimization, combination: Combination, tools: Binutils) -> str:
-    _replace(output, make_product(form, optimization, combination, tools))
+    _replace(output.resolve(), make_product(form, optimization, combination, tools))
     return str(output)
 
 

@@ -1,17 +1,14 @@
 """What a job for more waves computes: each plan worth choosing, with its files and its steps."""
 
-import io
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 from rematviz.compilers.objects import Binutils
 from rematviz.ids import make_id
-from rematviz.inputs.analysing import Run
-from rematviz.inputs.kinds import read_input
 from rematviz.inputs.optimizing import binutils_for, optimize_input
 from rematviz.jobs.request import WavesRequest
-from rematviz.jobs.work import JobLimits, Output, pack_source, parts_of
+from rematviz.jobs.work import JobLimits, Output, pack_source, parts_of, unpack_request
 from rematviz.products import Form, make_product
 from rematviz.store.format import Parts, PlanOrigin, compress, pack
 from rematviz.store.waves import OWN_BUILD, StoredBuild, StoredWaves, file_part, waves_part
@@ -27,16 +24,7 @@ _UNSOUND = "The compiler's own build has a finding."
 
 def waves_output(request: WavesRequest, limits: JobLimits, progress: Progress) -> Output:
     upload = request.upload
-    sizes = (limits.text_bytes, limits.unpacked_bytes)
-    given = read_input(io.BytesIO(upload.source), upload.filename, upload.source_options.language, *sizes)
-    run = Run(
-        options=upload.options,
-        order=upload.order,
-        toolchain=upload.toolchain,
-        source_options=upload.source_options,
-        progress=progress,
-        max_instructions=limits.instructions,
-    )
+    given, run = unpack_request(upload, limits, progress)
     optimization = optimize_input(given, run)
     plans = list(optimization.finished_plans(request.identity))
     if stopped := optimization.limit_reached:  # A stored result would outlast the cause.

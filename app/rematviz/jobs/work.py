@@ -47,30 +47,29 @@ class PackedSource:
     digest: str
 
 
-def analysis_parts(
-    request: AnalysisRequest,
-    limits: JobLimits,
-    progress: Progress,
-    helper: Executor,
-) -> Parts:
+def unpack_request(request: AnalysisRequest, limits: JobLimits, progress: Progress) -> tuple[Input, Run]:
     progress("unpacking")
     sizes = (limits.text_bytes, limits.unpacked_bytes)
     given = read_input(io.BytesIO(request.source), request.filename, request.source_options.language, *sizes)
-    after = None if request.after is None else read_upload(io.BytesIO(request.after), *sizes)
-    # Packing and hashing let go of the GIL, so they run beside the analysis.
-    packing = helper.submit(pack_source, given)
     run = Run(
         options=request.options,
         order=request.order,
         toolchain=request.toolchain,
         source_options=request.source_options,
-        after=after,
+        after=None if request.after is None else read_upload(io.BytesIO(request.after), *sizes),
         progress=progress,
         max_instructions=limits.instructions,
     )
+    return given, run
+
+
+def analysis_parts(request: AnalysisRequest, limits: JobLimits, progress: Progress, helper: Executor) -> Parts:
+    given, run = unpack_request(request, limits, progress)
+    # Packing and hashing let go of the GIL, so they run beside the analysis.
+    packing = helper.submit(pack_source, given)
     analysis = analyze_input(given, run)
     progress("storing")
-    return parts_of(analysis, request, packing.result(), after)
+    return parts_of(analysis, request, packing.result(), run.after)
 
 
 def pack_source(given: Input) -> PackedSource:

@@ -6,7 +6,7 @@ from typing import assert_never
 from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.phrases import CAP_NAMES, listed, plural, waves_phrase
-from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, NoDirectCompile, NotRunnable
+from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, KeysLeftOut, NoDirectCompile, NotRunnable
 from rematviz_engine.optimizer.ranking import Wish
 from rematviz_engine.optimizer.trials import OwnBuild, Trials
 from rematviz_engine.record.schema import Built
@@ -157,4 +157,6 @@ def caveat_sentence(caveat: Caveat) -> str:
             )
         case FinishedByAnother():
             return f"The code comes from {caveat.maker}, and {caveat.finisher} finishes the plans."
+        case KeysLeftOut():
+            return f"{caveat.compiler} does not know {listed(caveat.keys)}, so the MIR was finished without that."
     assert_never(caveat)

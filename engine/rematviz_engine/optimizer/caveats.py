@@ -1,5 +1,6 @@
 """What limits the trust in an optimized module, as typed facts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -22,4 +23,10 @@ class FinishedByAnother:
     finisher: str
 
 
-Caveat = NotRunnable | NoDirectCompile | FinishedByAnother
+@dataclass(frozen=True, slots=True)
+class KeysLeftOut:
+    compiler: str
+    keys: Sequence[str]
+
+
+Caveat = NotRunnable | NoDirectCompile | FinishedByAnother | KeysLeftOut

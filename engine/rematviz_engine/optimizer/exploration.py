@@ -92,10 +92,10 @@ class Exploration:
         """How many fewer registers the allocator would have had to use."""
         subtarget = self._limits.subtarget
         used = Pressure(built["sgprs"], built["vgprs"], built["agprs"])
-        fitting_sgprs = max(count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) >= waves)
+        fitting = (count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) >= waves)
         spilled_sgprs, spilled_vgprs = added_spills(built, self._baseline)
         miss = Excess(
-            sgprs=used.sgpr - fitting_sgprs + spilled_sgprs,
+            sgprs=used.sgpr - max(fitting, default=used.sgpr) + spilled_sgprs,
             vector_registers=subtarget.exact_budget_for_waves(waves).vector_excess(used) + spilled_vgprs,
         )
         return miss if any(miss) else Excess(0, _SMALLEST_STEP)

@@ -10,7 +10,7 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.explain.waves import mismatch_sentence
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.source import FunctionSource, Module
-from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, NoDirectCompile, NotRunnable
+from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, KeysLeftOut, NoDirectCompile, NotRunnable
 from rematviz_engine.optimizer.trials import OwnBuild, find_compilers_fault
 from rematviz_engine.pipeline.compiling import Progress, subject_as_built
 from rematviz_engine.pipeline.reading import leave_out_kernel_twins
@@ -70,7 +70,7 @@ def find_starting_point(upload: Upload, provenance: Provenance, choice: Choice, 
             own=list(filter(None, own)),
             assembly=baseline.assembly,
             builder=builder,
-            caveats=list(_caveats(module, wanted, compiler, provenance, is_direct=bool(direct))),
+            caveats=list(_caveats(module, wanted, builder, provenance, is_direct=bool(direct))),
         )
     lacks_triton = module.ir.is_from_triton and not any("Triton" in each.version for each in upload.compilers)
     hint = " The Triton that made it can: install that beside rematviz (the extra `triton`)." if lacks_triton else ""
@@ -78,8 +78,8 @@ def find_starting_point(upload: Upload, provenance: Provenance, choice: Choice, 
 
 
 def _build_directly(upload: Upload, provenance: Provenance) -> DirectBuild | None:
-    """By the LLVM that will finish the plans, if it can: another's descriptor may differ for no loss."""
-    if upload.lowered is None:
+    """Not clang's where another LLVM takes its IR, since those two descriptors may differ for no loss."""
+    if upload.lowered is None or (provenance.build and not provenance.is_from_source):
         return provenance.build
     try:
         return upload.lowered.build()
@@ -185,7 +185,7 @@ def _given(task: Task, run: CompilerRun) -> StageInput:
 
 
 def _caveats(
-    module: Module, tasks: Sequence[Task], compiler: Compiler, provenance: Provenance, is_direct: bool
+    module: Module, tasks: Sequence[Task], builder: Builder, provenance: Provenance, is_direct: bool
 ) -> Iterator[Caveat]:
     if not all(task.source.name in module.ir.functions for task in tasks):
         yield NotRunnable.NO_IR
@@ -193,6 +193,9 @@ def _caveats(
         yield NotRunnable.NOT_HSA
     elif not is_direct:
         yield NoDirectCompile()
+    compiler = builder.compiler
+    if builder.unknown_keys:
+        yield KeysLeftOut(compiler.version, builder.unknown_keys)
     made_by = llvm_major(provenance.clang) if provenance.clang else module.ir.clang_major
     if made_by and made_by != llvm_major(compiler.version):
         yield FinishedByAnother(provenance.clang or f"clang {made_by}", compiler.version)

@@ -60,6 +60,10 @@ class Builder:
         self._keeps_ir = self._session.has_ir(subjects)
         self._direct = Launch(direct) if direct else None
 
+    @property
+    def unknown_keys(self) -> list[str]:
+        return self._session.unknown_keys
+
     def build(self, versions: Mapping[str, Program], finish: Finish, only: str | None = None) -> Product:
         """A function that `versions` lacks is built as it was given. With `only`, the others are left empty."""
 

@@ -65,6 +65,11 @@ class Session:
         half = len(batch) // 2
         return self._halving(batch[:half], work) + self._halving(batch[half:], work)
 
+    @property
+    def unknown_keys(self) -> list[str]:
+        """Those that the compiler has refused so far, and that are left out of the MIR since."""
+        return sorted(self._unknown_keys.difference(_CONTESTED_KEYS))
+
     def has_ir(self, batch: Sequence[Subject]) -> bool:
         return all(subject.name in self.ir.functions for subject in batch)
 

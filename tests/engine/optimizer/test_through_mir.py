@@ -123,3 +123,8 @@ def test_an_internal_callee_saves_the_registers_that_a_call_in_mir_counts_on(llc
     saving = "scratch_store_b32 off, v40"
     assert "v40" in plain.partition("\nk:")[2] and saving not in plain  # llc alone gets it wrong.
     assert saving in ours
+
+
+def test_a_key_that_the_compiler_does_not_know_is_named(llc):
+    mir = form("stop-before").replace("machineFunctionInfo:\n", "machineFunctionInfo:\n  fromTheFuture: true\n")
+    assert "does not know fromTheFuture" in optimize(mir, *find_llcs([llc])).notes[-1]

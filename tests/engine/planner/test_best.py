@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.planner import choice
+from rematviz_engine.planner import choice, searching
 from tests.support import BALLAST, CASES, LLVM_POLICIES, USE_BALLAST, case, codes, kernel, mir, run
 from tools.differential.generator import generate
 from tools.differential.oracles import printed_pressures, run_llc
@@ -141,3 +141,28 @@ def test_llc_verifies_its_mir_and_confirms_a_wave_over_6bc4aaf6(name, llc):
         [row["sgpr"], max(row["arch_vgpr"], row["agpr"])] for row in recounted["pressure"]
     ]
     assert run(runnable, already_scheduled=True)["occupancy"]["before"] == function["occupancy"]["after"]
+
+
+@pytest.mark.parametrize("half", ["sub0", "sub1"])
+def test_a_copy_leaves_out_the_half_that_its_user_does_not_read(half, llc):
+    """A dead half would be wasted work, and after scheduling LLVM's verifier refuses it."""
+    source = mir(f"""
+        bb.0:
+          undef %1.sub0:vreg_64 = V_MOV_B32_e32 100, implicit $exec
+          %1.sub1:vreg_64 = V_MOV_B32_e32 101, implicit $exec
+          S_NOP 0, implicit %1
+        bb.1:
+          {BALLAST}
+          {USE_BALLAST}
+          S_NOP 0, implicit %1.{half}
+          S_ENDPGM 0""")
+    output = analyze(source, Options(policy="best")).mir()
+    copies = re.findall(r"(undef )?%\d+\.(sub\d)\S* = V_MOV_B32_e32 10(\d)", output.partition("bb.1:")[2])
+    assert copies == [("undef ", half, half[-1])]
+    run_llc(llc, output, "-run-pass=machine-scheduler", "-verify-machineinstrs")
+
+
+def test_a_large_function_at_twice_its_registers_gets_the_newest_plan_and_no_search(monkeypatch):
+    monkeypatch.delattr(searching, "Search")
+    source = kernel("mechanism_20k")
+    assert run(source, policy="best")["spill_excess"] == run(source, policy="proposed")["spill_excess"]
