@@ -8,6 +8,7 @@ from rematviz_engine.facade.optimizing import (
     NOT_A_SPEED_UP,
     WHOSE_FIGURES,
     OptimizedFunction,
+    Trade,
     WavesOption,
     Wish,
     percent,
@@ -24,6 +25,15 @@ def plan_phrase(option: WavesOption) -> str:
     return f"{plural(option['moves'], 'move') if option['moves'] else 'no move'}{loads}, {order}"
 
 
+def own_phrase(trade: Trade) -> str:
+    return "the compiler's own" if trade["is_baseline_safe"] else "the compiler's own, NOT SAFE"
+
+
+def choice_phrase(max_added_work: float, goal: int | None) -> str:
+    for_goal = f", for a goal of {plural(goal, 'wave')}" if goal else ""
+    return f"the best within {percent(max_added_work)}{for_goal}"
+
+
 def added_work_phrase(option: WavesOption) -> str:
     return f"+{percent(option['added_work_percent'])}"
 
@@ -33,7 +43,7 @@ def _table(function: OptimizedFunction, wish: Wish, with_bars: bool) -> list[lis
     options = function["options"]
     has_agprs = any(each["agprs"] for each in (baseline, *options))
     most_work = max((each["added_work_percent"] for each in options), default=0) or 1
-    best = f"<- the best within {percent(wish.max_added_work)}"
+    best = f"<- {choice_phrase(wish.max_added_work, wish.goal)}"
 
     def row(built: Built, work: str, bar: str, plan: str, is_chosen: bool) -> list[str]:
         registers = [built["vgprs"], *([built["agprs"]] if has_agprs else []), built["sgprs"]]
@@ -42,8 +52,8 @@ def _table(function: OptimizedFunction, wish: Wish, with_bars: bool) -> list[lis
 
     head = ["waves", "VGPRs", *(["AGPRs"] if has_agprs else []), "SGPRs", "scratch", "added work"]
     rows = [[*head, *([""] if with_bars else []), "", ""]]
-    is_own = function["result"] == baseline and function["chosen"] is None
-    rows.append(row(baseline, "-", "", f"the compiler's own ({baseline['compiler']})", is_own))
+    is_own = function["result"] == baseline and function["chosen"] is None and function["is_baseline_safe"]
+    rows.append(row(baseline, "-", "", f"{own_phrase(function)} ({baseline['compiler']})", is_own))
     for at, option in enumerate(options):
         bar = "#" * round(_LONGEST_BAR * option["added_work_percent"] / most_work)
         rows.append(row(option, added_work_phrase(option), bar, plan_phrase(option), at == function["chosen"]))

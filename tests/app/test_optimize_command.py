@@ -177,6 +177,8 @@ def test_triton_picks_up_the_kernel_from_its_cache(triton, llc, tmp_path):
 
     before = scratch()
     function = functions_of(tmp_path / "cache", "-o", tmp_path / "cache")["moe_swiglu"]
+    assert "the figure is 1" in function["notes"][0]  # 48 KiB of LDS leave room for one work-group of four waves.
+    assert "It spills to leave room for 2 waves/EU, which its LDS rules out" in function["notes"][1]
     assert scratch() == function["result"]["scratch_bytes"] < before == function["baseline"]["scratch_bytes"]
 
     # A second run is still measured against Triton's own, and can bring that back.
@@ -189,6 +191,7 @@ def test_a_triton_kernel_goes_into_no_other_folder_and_onto_no_other_target(trit
     (ir,) = other.glob("*.llir")
     ir.write_text(ir.read_text() + "\n")
     assert "is not this kernel's folder" in optimize(triton_cache, "-o", other).stderr
+    assert "another work-group size" in optimize(ir, "--work-group-size", 64, "-o", tmp_path / "out.s").stderr
     assert "run Triton again" in optimize(triton_cache, "--target", "gfx90a", "-o", tmp_path / "out.s").stderr
 
 
@@ -203,6 +206,8 @@ def test_a_triton_kernel_goes_into_no_other_folder_and_onto_no_other_target(trit
         ("stop-before", ["--target", "gfx90a"], "out.s", "compiled for another target"),
         ("stop-before", ["--work-group-size", "1024"], "out.s", "compiled for another work-group size"),
         ("stop-before", ["--features", "+xnack"], "out.s", "other features"),
+        ("llvm-ir", ["--target", "gfx1100"], "out.s", "This IR was compiled for another target"),
+        ("llvm-ir", ["--work-group-size", "1024"], "out.s", "made for another work-group size than 1024"),
         ("post-ra", [], "out.s", "already allocated"),
         ("ssa", [], "out.s", "still in SSA form"),
         ("print-before-after", ["--target", "gfx900"], "out.o", "do not run it"),
@@ -214,6 +219,32 @@ def test_a_refusal_names_its_cause_and_leaves_the_old_file(name, flags, output, 
     assert result.exit_code == 2
     assert cause in result.stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.s", "old")]
+
+
+@pytest.mark.parametrize("suffix", [".ll", ".bc"])
+@pytest.mark.parametrize("flags", [["--wave-size", "64"], ["--features", "+wavefrontsize64,-wavefrontsize32"]])
+def test_ir_keeps_the_wave_size_that_is_folded_into_it(suffix, flags, clang, tmp_path):
+    ir = tmp_path / f"filter{suffix}"
+    device = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1100", "-nogpulib", "-O3", "-emit-llvm"]
+    output_of(clang, *device, "-S" if suffix == ".ll" else "-c", "-o", ir, SOURCE / "filter.cl")
+    assert "compiled for another wave size" in optimize(ir, *flags, "-o", tmp_path / "out.s").stderr
+    assert optimize(ir, "--wave-size", 32, "-o", tmp_path / "out.s").exit_code == 0
+
+
+def test_lds_is_the_total_so_it_is_no_less_than_the_static(llc, tmp_path):
+    (tmp_path / "k.mir").write_text(re.sub(r"ldsSize: +0", "ldsSize: 4096", form("stop-before")))
+    result = optimize(tmp_path / "k.mir", "--llc", llc, "--lds", 100, "-o", tmp_path / "out.s")
+    assert "has 4,096 bytes of static LDS" in result.stderr
+
+
+def test_a_safe_build_takes_the_place_of_one_that_the_compilers_own_stage_breaks(clang, tmp_path):
+    flags = [SOURCE / "neighbours.cl", "--target", "gfx1100", "-o", tmp_path / "out.s"]
+    refused = optimize(*flags, "--max-added-work", 0)
+    assert refused.exit_code == 2 and "which is over the cap of 0%" in refused.stderr
+    function = functions_of(*flags, "--max-added-work", 100)["k"]
+    assert "must not be used. A safe build runs at 16 waves/EU" in function["verdict"]
+    assert "reads across lanes" in function["notes"][0]
+    assert function["result"].items() >= stated_in((tmp_path / "out.s").read_text()).items()
 
 
 def test_it_does_not_write_over_its_input(llc, tmp_path):
@@ -238,5 +269,6 @@ def test_a_dump_gives_assembly_that_says_it_is_for_reading(llc, tmp_path):
 def test_a_build_that_the_compilers_own_stage_breaks_is_never_written(llc, tmp_path):
     result = optimize(path_of("unsafe", "scc-read-as-source"), "--llc", llc, "-o", tmp_path / "out.s")
     assert result.exit_code == 2
-    assert "The compiler's own build must not be used. The copy of %x reads $src_scc" in result.stderr
+    assert "own build of k fails the checker, and must not be used. No safe build" in result.stderr
+    assert "The copy of %x reads $src_scc" in result.stderr
     assert not (tmp_path / "out.s").exists()

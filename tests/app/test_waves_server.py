@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from rematviz.cli import main
-from tests.support import form, kernel, output_of, poll, stated_in
+from tests.support import SOURCE, form, kernel, output_of, poll, stated_in
 from tools.server import api_path, running_server
 
 
@@ -68,6 +68,15 @@ def test_a_refusal_is_shown_on_the_page_and_is_not_stored(server, llc):
     assert server.client.post(f"{page}/waves").headers["location"] == f"{page}/waves"
     shown = poll(server, f"{page}/waves").text
     assert "compiled for another target" in shown and "Try again" in shown
+
+
+def test_a_broken_own_build_is_withheld_and_a_safe_one_offered(server, clang):
+    page = server.function_path((SOURCE / "neighbours.cl").read_text(), "neighbours.cl", target="gfx1100", order="auto")
+    waves = server.client.post(f"{api_path(page)}/waves?max_added_work=100").json()
+    assert waves["own_build"]["files"] == {}
+    assert server.client.get(f"{api_path(page)}/waves/own.s").status_code == 404
+    safe = waves["builds_of_options"][waves["chosen"]]["files"]["s"]
+    assert stated_in(server.client.get(safe).text)["occupancy"] == waves["baseline"]["occupancy"]
 
 
 def test_a_shared_server_with_no_compiler_offers_the_command(tmp_path):

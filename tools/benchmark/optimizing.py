@@ -20,7 +20,7 @@ def _figures(built: Built) -> str:
 
 
 def _best_within(function: OptimizedFunction, wish: Wish) -> list[str]:
-    chosen = wish.choose(function["options"], function["baseline"])
+    chosen = wish.choose(function)
     if chosen is None:
         return ["the same", ""]
     option = function["options"][chosen]

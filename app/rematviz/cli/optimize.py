@@ -76,6 +76,8 @@ def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **ch
         if optimization.why_not_runnable:
             click.echo(optimization.why_not_runnable, file=sys.stderr)
     else:
-        whose = "" if combination.picks else ", which is the compiler's own build"
+        is_changed = run.options.waves_per_eu or run.options.work_group_size or run.options.llc_flags
+        own = ", which is the compiler's own build" + (" under your settings" if is_changed else "")
+        whose = "" if combination.picks else own
         notes = [*optimization.notes, f"Wrote {written}{whose}."]
         click.echo(printable(trade_report(functions, wish, notes)), nl=False)

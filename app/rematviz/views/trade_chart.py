@@ -17,8 +17,8 @@ _HEADROOM = 1.15  # for the labels beside the outermost points
 _MOST_TICKS = 6
 _ROUND_STEPS = (1, 2, 5)
 _CAP_IN_SIGHT = 4  # times the costliest plan. A cap further out would squeeze the points together.
-_LABEL_HEIGHT = 13
-_LABEL_WIDTH = 100
+_LABEL_HEIGHT = 15
+_LABEL_WIDTH = 115
 _INSET = 0.03  # of the width, so that a point at no added work clears the axis
 
 
@@ -92,10 +92,11 @@ def _chart(view: WavesView, heading: str, figure: Callable[[Built], int]) -> Tra
 
 
 def _labels_that_fit(points: Sequence[Point], texts: Sequence[str], chart: Chart) -> list[Label]:
-    """The table has them all."""
+    """Each stands on the side that the line leaves free. The table has them all."""
+    is_rising = points[-1].y < points[0].y
     labels: list[Label] = []
     for point, text in sorted(zip(points, texts, strict=True), key=lambda pair: pair[0].kind != "chosen"):
-        label = Label(min(point.x + 8, chart.width - _LABEL_WIDTH), point.y - 8, text, "start")
+        label = Label(min(point.x + 8, chart.width - _LABEL_WIDTH), point.y + (18 if is_rising else -8), text, "start")
         if all(abs(label.y - each.y) >= _LABEL_HEIGHT or abs(label.x - each.x) >= _LABEL_WIDTH for each in labels):
             labels.append(label)
     return labels

@@ -20,6 +20,7 @@ class WavesView(OptimizedFunction):
     """`result` is the best within `max_added_work`. `builds_of_options` is in the order of `options`."""
 
     max_added_work: float
+    goal: int | None
     runnable: bool
     module_notes: list[str]
     own_build: BuildLinks
@@ -28,7 +29,7 @@ class WavesView(OptimizedFunction):
 
 def build_waves(function: StoredFunction, stored: StoredWaves, wish: Wish, base_url: str) -> WavesView:
     trade = stored["trade"]
-    chosen = wish.choose(trade["options"], trade["baseline"])
+    chosen = wish.choose(trade)
     option = None if chosen is None else trade["options"][chosen]
     added_work = option["added_work_percent"] if option else 0.0
     result = option or trade["baseline"]
@@ -39,6 +40,7 @@ def build_waves(function: StoredFunction, stored: StoredWaves, wish: Wish, base_
         "chosen": chosen,
         "verdict": trade_verdict(trade, result, added_work, wish),
         "max_added_work": wish.max_added_work,
+        "goal": wish.goal,
         "runnable": stored["is_runnable"],
         "module_notes": stored["notes"],
         "own_build": _own_links(function, stored, base_url),

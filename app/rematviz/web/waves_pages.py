@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from rematviz import trade_report
 from rematviz.jobs.request import WavesRequest, waves_job_id
 from rematviz.jobs.runner import Job
 from rematviz.problems import ProblemError, not_found, problem
 from rematviz.products import Form
 from rematviz.store.waves import StoredWaves, file_part, waves_part
-from rematviz.trade_report import added_work_phrase, plan_phrase, trade_markdown
 from rematviz.views.function import StoredFunction
 from rematviz.views.trade_chart import trade_charts
 from rematviz.views.waves import WavesView, build_waves
@@ -137,8 +137,8 @@ def waves_page(request: Request, services: Server, id: str, key: str, wish: Wish
         "/waves",
         view=view,
         trade_charts=trade_charts(view),
+        own_findings=function.summary["findings"],  # Those are of the analysis's policy, and the notes have ours.
         wording=optimizing,
-        plan_phrase=plan_phrase,
-        added_work_phrase=added_work_phrase,
-        markdown=trade_markdown(view, wish, view["module_notes"], Address(request).shared),
+        phrases=trade_report,
+        markdown=trade_report.trade_markdown(view, wish, view["module_notes"], Address(request).shared),
     )

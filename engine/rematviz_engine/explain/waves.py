@@ -16,7 +16,7 @@ from rematviz_engine.toolchain.launch import Mismatch
 from rematviz_engine.toolchain.losses import Loss
 
 NOT_A_SPEED_UP = "More waves are not always faster: time it on your GPU."
-WHOSE_FIGURES = "Every figure is the compiler's, after allocation."
+WHOSE_FIGURES = "The figures are the compiler's, after allocation."
 ADDED_WORK = (
     "Added work is how many more instructions run than in the compiler's own code, "
     "by LLVM's estimate of how often each block runs."
@@ -27,7 +27,7 @@ _LONGEST_VALUE = 120
 
 
 def percent(value: float) -> str:
-    return f"{value:,.1f}".removesuffix(".0") + "%"
+    return f"{value:,f}".rstrip("0").removesuffix(".") + "%"
 
 
 def _name(trade: Trade) -> str:
@@ -66,6 +66,8 @@ def _advance(built: Built, result: Built) -> str:
 
 def trade_verdict(trade: Trade, result: Built, added_work: float, wish: Wish) -> str:
     baseline = trade["baseline"]
+    if not trade["is_baseline_safe"]:
+        return _instead_of_a_broken_build(trade, result, added_work, wish)
     if baseline["occupancy"] is None:
         return f"{_name(trade)} is not compiled as a kernel, so it has no waves to gain."
     if gain := _gain(result, baseline):
@@ -75,6 +77,28 @@ def trade_verdict(trade: Trade, result: Built, added_work: float, wish: Wish) ->
     return " ".join([opening, *_what_else(trade, result, wish)])
 
 
+def _broken(trade: Trade) -> str:
+    return (
+        f"The compiler's own build of {_name(trade).replace('The ', 'the ')} fails the checker, and must not be used."
+    )
+
+
+def _instead_of_a_broken_build(trade: Trade, result: Built, added_work: float, wish: Wish) -> str:
+    if trade["baseline"]["occupancy"] is None:
+        return _broken(trade)
+    if wish.choose(trade) is None:
+        return no_safe_build_sentence(trade, wish)
+    safe = f"A safe build runs at {_state(result)}, for {_price(added_work)}."
+    return " ".join([_broken(trade), safe, *_what_else(trade, result, wish)])
+
+
+def no_safe_build_sentence(trade: Trade, wish: Wish) -> str:
+    if trade["options"] and wish.choose(trade) is None:
+        price = _price(trade["options"][0]["added_work_percent"])
+        return f"{_broken(trade)} A safe build takes {price}, which is over the cap of {percent(wish.max_added_work)}."
+    return f"{_broken(trade)} No safe build of the module was found that is as good."
+
+
 def _why_not(trade: Trade, wish: Wish) -> str:
     baseline = trade["baseline"]
     better = [each for each in trade["options"] if wish.merit_of(each) > wish.merit(baseline)]
@@ -82,6 +106,8 @@ def _why_not(trade: Trade, wish: Wish) -> str:
         return ""
     if better:
         return f": no plan gains anything within {percent(wish.max_added_work)} more work"
+    if trade["was_refused"]:
+        return ": its plans could not be built"
     cap = CAP_NAMES.get(baseline["limit"]["resource"]) if baseline["limit"] else None
     if baseline["scratch_bytes"] and baseline["vgpr_spills"] != 0:
         return ": no plan was found that does better"
@@ -114,21 +140,40 @@ def rebuilt_sentence(result: Built, added_work: float) -> str:
     return f"What was written is not the compiler's own code{price}. It has {figures_phrase(result)}."
 
 
-def trial_notes(own: OwnBuild, trials: Trials | None) -> Iterator[str]:
+def trial_notes(own: OwnBuild, trials: Trials | None, *, is_compiled: bool) -> Iterator[str]:
     if own.fault:
-        yield f"The compiler's own build must not be used. {fault_message(own.fault)}"
-    if trials and trials.gains_waves and own.given.settings.dynamic_lds_bytes is None:
-        yield "Its launch adds LDS of a size that is not known here, which may rule these waves out. Set the LDS."
+        lines = " These are lines of the compiler's MIR, as an analysis shows it." if is_compiled else ""
+        yield f"In the compiler's own moves: {fault_message(own.fault)}{lines}"
+    yield from _about_lds(own, gains_waves=bool(trials and trials.gains_waves))
     if trials is None:
         return
     if trials.unsafe:
         yield f"The checker's findings ruled out {plural(trials.unsafe, 'plan')}."
+    if own.has_calls and trials.builds and not trials.gains_waves:
+        yield "Through MIR its calls lose what the compiler knew of their callees' registers. Inlining them may help."
     if trials.was_cut_short:
         yield "The search reached the limit on its effort, so there may be more to gain."
     if isinstance(trials.failure, LossError):
         yield f"Its plans were refused. {mismatch_sentence(trials.failure.mismatch)}"
     elif trials.failure:
         yield f"The compiler could not finish a plan: {str(trials.failure).rstrip('.')}."
+
+
+def _about_lds(own: OwnBuild, gains_waves: bool) -> Iterator[str]:
+    built = own.built
+    waves = built["occupancy"] or 0
+    if gains_waves and own.given.settings.dynamic_lds_bytes is None:
+        yield "Its launch adds LDS, which may rule these waves out. Give the total per work-group (--lds) to find out."
+    if waves < (built["compiler_occupancy"] or 0):
+        yield (
+            f"The assembly says {waves_phrase(built['compiler_occupancy'])}, but does not know of the launch's LDS. "
+            f"With {built['lds_bytes']:,} bytes in all, the figure is {waves}."
+        )
+    if built["vgpr_spills"] and waves < own.given.limits.min_waves:
+        yield (
+            f"It spills to leave room for {own.given.limits.min_waves} waves/EU, which its LDS rules out. "
+            f"Asking for {waves} in its source would give it more registers, at no added work."
+        )
 
 
 def mismatch_sentence(mismatch: Mismatch) -> str:

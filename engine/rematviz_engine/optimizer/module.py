@@ -83,9 +83,7 @@ class ModuleOptimizer:
     def _gaining(self, wish: Wish, names: Sequence[str], finish: Finish) -> Picks:
         best = {name: self._best_trial(name, finish, wish) for name in names}
         return {
-            name: trial
-            for name, trial in best.items()
-            if trial and wish.merit_of(trial.option) > wish.merit(self.own[name].built)
+            name: trial for name, trial in best.items() if trial and wish.beats(trial.option, self.own[name].to_beat)
         }
 
     def _best_trial(self, name: str, finish: Finish, wish: Wish) -> Trial | None:

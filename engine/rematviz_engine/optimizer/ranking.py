@@ -1,12 +1,12 @@
 """Which builds are worth having, and which of them to take."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.record.schema import Built
-from rematviz_engine.record.waves import WavesOption
+from rematviz_engine.record.waves import Trade, WavesOption
 
 DEFAULT_MAX_ADDED_WORK = 10.0
 
@@ -40,10 +40,14 @@ class Wish:
     def allows(self, option: WavesOption) -> bool:
         return option["added_work_percent"] <= self.max_added_work
 
-    def choose(self, options: Sequence[WavesOption], baseline: Built) -> int | None:
-        """The place of the best within the cap; None if the compiler's own is as good."""
-        own = self.merit(baseline)
-        gaining = [at for at, each in enumerate(options) if self.allows(each) and self.merit_of(each) > own]
+    def beats(self, option: WavesOption, to_beat: Built | None) -> bool:
+        return to_beat is None or self.merit_of(option) > self.merit(to_beat)
+
+    def choose(self, trade: Trade) -> int | None:
+        """The place of the best option within the cap; None if there is none, or the compiler's own is as good."""
+        options = trade["options"]
+        to_beat = trade["baseline"] if trade["is_baseline_safe"] else None
+        gaining = [at for at, each in enumerate(options) if self.allows(each) and self.beats(each, to_beat)]
         return max(gaining, key=lambda at: self.merit_of(options[at]), default=None)
 
 
@@ -60,7 +64,9 @@ def is_no_worse(built: Built, baseline: Built) -> bool:
     return has_the_waves and has_no_more_scratch and not any(added_spills(built, baseline))
 
 
-def worth_choosing(items: Iterable[_Item], option_of: Callable[[_Item], WavesOption], baseline: Built) -> list[_Item]:
+def worth_choosing(
+    items: Iterable[_Item], option_of: Callable[[_Item], WavesOption], to_beat: Built | None
+) -> list[_Item]:
     """Cheapest first, each with more waves or less scratch than any cheaper one. Of equals, the first."""
     wish = Wish()
 
@@ -69,7 +75,7 @@ def worth_choosing(items: Iterable[_Item], option_of: Callable[[_Item], WavesOpt
         return -merit.less_work, -merit.waves, -merit.less_scratch
 
     kept: list[_Item] = []
-    merits = [wish.merit(baseline)]
+    merits = [wish.merit(to_beat)] if to_beat else []
     for item in sorted(items, key=cheapest_then_best):
         merit = wish.merit_of(option_of(item))
         if all(merit.waves > other.waves or merit.less_scratch > other.less_scratch for other in merits):

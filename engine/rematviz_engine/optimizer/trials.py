@@ -44,6 +44,11 @@ class OwnBuild:
     def is_kernel(self) -> bool:
         return self.built["occupancy"] is not None
 
+    @property
+    def to_beat(self) -> Built | None:
+        """If the compiler's own is broken, a safe build is worth having though it gains nothing."""
+        return None if self.fault else self.built
+
     def read_from(self, product: Product, compiler: str) -> Assembled:
         build = read_build(Assembly(compiler, product.assembly), self.name, self.given.settings)
         if not isinstance(build, Assembled):

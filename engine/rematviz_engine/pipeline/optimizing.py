@@ -13,16 +13,19 @@ from rematviz_engine.explain.waves import (
     caveat_sentence,
     lossy_mir_sentence,
     mismatch_sentence,
+    no_safe_build_sentence,
     rebuilt_sentence,
     trade_verdict,
     trial_notes,
 )
 from rematviz_engine.mir.debug_info import DebugInfo
+from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.optimizer.caveats import NotRunnable
 from rematviz_engine.optimizer.module import Combination, ModuleOptimizer
 from rematviz_engine.optimizer.ranking import Wish, is_no_worse, worth_choosing
 from rematviz_engine.optimizer.trials import Trial
 from rematviz_engine.pipeline.compiling import CompilersWork, Progress
+from rematviz_engine.pipeline.finishable import CANNOT_FINISH, check_ir
 from rematviz_engine.pipeline.own_builds import find_starting_point
 from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS, select_functions
 from rematviz_engine.pipeline.records import analysed_record, with_listings
@@ -64,6 +67,8 @@ class Optimization:
         if options.policy == AUTO_POLICY and not (options.enable or options.disable):
             options = replace(options, policy="best")
         upload = read_upload(source, options, compilers, provenance, progress, max_instructions)
+        if upload.lowered:  # Of bitcode there is only the compiler's print, where its own features come first.
+            check_ir(IrModule(f"\n{source}") if isinstance(source, str) else upload.module.ir, options)
         select_functions(upload.module, options.function)  # A wrong name is refused before the slow part.
         choice = choose_policy(options)
         self._module = upload.module
@@ -74,7 +79,7 @@ class Optimization:
         selected = select_functions(upload.module, options.function)
         self.names = [name for name in dict.fromkeys(each.name for each in selected) if name in self._optimizer.own]
         if not self.names:
-            raise InputError(f"The assembly of {self.compiler.version} gives no figures for it.", "cannot-finish")
+            raise InputError(f"The assembly of {self.compiler.version} gives no figures for it.", CANNOT_FINISH)
         self._kernels = [name for name in self.names if name in self._optimizer.trials]
         for name in self._kernels:
             self._optimizer.explore(name, options.goal)
@@ -117,22 +122,23 @@ class Optimization:
         return {
             "name": name,
             "baseline": own.built,
+            "is_baseline_safe": not own.fault,
             "options": [trial.option for trial in self._worth_choosing(name)],
             "builds": trials.builds if trials else 0,
-            "notes": list(trial_notes(own, trials)),
+            "was_refused": bool(trials and trials.failure),
+            "notes": list(trial_notes(own, trials, is_compiled=self._module.is_compiled)),
         }
 
     def _worth_choosing(self, name: str) -> list[Trial]:
         trials = self._optimizer.trials.get(name)
         acceptable = trials.acceptable if trials else []
-        return worth_choosing(acceptable, _option_of, self._optimizer.own[name].built)
+        return worth_choosing(acceptable, _option_of, self._optimizer.own[name].to_beat)
 
     def best_within(self, wish: Wish) -> Combination:
         combination = self._optimizer.best_within(wish, self._kernels)
         if combination is None:
-            own = next(each for each in self._start.own if each.fault)
-            found = next(trial_notes(own, None))
-            raise InputError(f"{own.name[:80]}: {found} No safe build was found that is as good.", _UNSAFE)
+            trade = self.trade(next(each.name for each in self._start.own if each.fault))
+            raise InputError(f"{no_safe_build_sentence(trade, wish)} {trade['notes'][0]}", _UNSAFE)
         return combination
 
     def describe(self, combination: Combination, wish: Wish) -> Iterator[OptimizedFunction]:
@@ -142,7 +148,8 @@ class Optimization:
             result = combination.built[name]
             added_work = pick.option["added_work_percent"] if pick else 0.0
             gains = wish.merit(result) > wish.merit(trade["baseline"])
-            is_rebuilt = not gains and (pick or figures_phrase(result) != figures_phrase(trade["baseline"]))
+            differs = pick or figures_phrase(result) != figures_phrase(trade["baseline"])
+            is_rebuilt = differs and not gains and trade["is_baseline_safe"]
             yield {
                 **trade,
                 "notes": [*trade["notes"], *([rebuilt_sentence(result, added_work)] if is_rebuilt else [])],
@@ -191,7 +198,7 @@ class Optimization:
         name = identity.name
         trials = self._optimizer.trials.get(name)
         pending = list(trials.acceptable) if trials else []
-        baseline = self._optimizer.own[name].built
+        baseline = self._optimizer.own[name].to_beat
         combined: dict[int, Combination | None] = {}
         while missing := [each for each in worth_choosing(pending, _option_of, baseline) if not combined.get(id(each))]:
             for trial in missing:

@@ -1,6 +1,5 @@
 """Before any plan: make sure that an upload can become a binary, and learn what the compiler builds by itself."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,13 +12,13 @@ from rematviz_engine.mir.source import FunctionSource, Module
 from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, KeysLeftOut, NoDirectCompile, NotRunnable
 from rematviz_engine.optimizer.trials import OwnBuild, find_compilers_fault
 from rematviz_engine.pipeline.compiling import Progress, subject_as_built
+from rematviz_engine.pipeline.finishable import CANNOT_FINISH, check_mir
 from rematviz_engine.pipeline.reading import leave_out_kernel_twins
 from rematviz_engine.pipeline.task import Task, prepare_task
 from rematviz_engine.pipeline.upload import Provenance, Upload
 from rematviz_engine.planner.cost import executed_instructions
 from rematviz_engine.policy_choice import Choice, guess_from_compiler
 from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.setup.function_settings import SettingName
 from rematviz_engine.setup.resolver import resolve_settings
 from rematviz_engine.toolchain.assembly import Assembled, Assembly
 from rematviz_engine.toolchain.building import Builder, Finish, LossError
@@ -27,11 +26,6 @@ from rematviz_engine.toolchain.compiler import Compiler, CompilerError, DirectBu
 from rematviz_engine.toolchain.finishing import read_build
 from rematviz_engine.toolchain.outcome import moved_registers
 from rematviz_engine.toolchain.scheduling import CompilerRun, FailedRun, schedule
-
-_REFUSED = "cannot-finish"
-_ALLOCATED = re.compile(r"^noVRegs: *true", re.M)
-_IN_SSA = re.compile(r"^isSSA: *true", re.M)
-_STOP_HERE = "Give its source or IR, or MIR from -stop-before=machine-scheduler."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,7 +41,7 @@ def find_starting_point(upload: Upload, provenance: Provenance, choice: Choice, 
     module = upload.module
     tasks = {source.name: _task(upload, source, choice) for source in reversed(module.functions)}
     tasks = dict(reversed(tasks.items()))  # A log can hold a function several times.
-    _check_module(module, list(tasks.values()))
+    check_mir(module, list(tasks.values()))
     subjects = [subject_as_built(task) for task in tasks.values()]
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
@@ -92,7 +86,7 @@ def _from_mir(builder: Builder) -> DirectBuild:
     try:
         return DirectBuild(builder.compiler.version, builder.build({}, Finish.RESCHEDULED).assembly)
     except LossError as error:
-        raise InputError(f"{mismatch_sentence(error.mismatch)} Give its source or IR.", _REFUSED) from None
+        raise InputError(f"{mismatch_sentence(error.mismatch)} Give its source or IR.", CANNOT_FINISH) from None
 
 
 def _task(upload: Upload, source: FunctionSource, choice: Choice) -> Task:
@@ -100,46 +94,6 @@ def _task(upload: Upload, source: FunctionSource, choice: Choice) -> Task:
         return prepare_task(upload.module, source.name, source, parse_function(source), upload.options, choice)
     except InputError as error:
         raise upload.module.locate(error) from None
-
-
-def _check_module(module: Module, tasks: Sequence[Task]) -> None:
-    """Whatever passes is MIR that a compiler can finish as it stands."""
-    if lacking := module.ir.functions.keys() - {task.source.name for task in tasks}:
-        raise InputError(f"The IR defines {min(lacking)[:80]}, but its MIR is missing. {_STOP_HERE}", _REFUSED)
-    if len({task.uploaded.subtarget.processor for task in tasks}) > 1:
-        raise InputError("The functions are for several processors, and a binary is for one.", _REFUSED)
-    for task in () if module.is_compiled else tasks:
-        if cause := _out_of_place(task, is_only=len(tasks) == 1):
-            raise InputError(f"{task.source.name[:80]} is {cause}. {_STOP_HERE}", _REFUSED)
-        if setting := _changed_setting(task):
-            other = "other features" if setting is SettingName.FEATURES else f"another {setting}"
-            message = f"This MIR was compiled for {other}, and would not run. Give its source or IR."
-            raise InputError(message, _REFUSED)
-
-
-def _out_of_place(task: Task, is_only: bool) -> str | None:
-    shapes = task.uploaded.program.function.shapes
-    has_virtual_registers = any(shape.mentions for shape in shapes)
-    if not has_virtual_registers and (is_only or _ALLOCATED.search(task.source.head)):
-        return "already allocated"
-    if any(shape.is_phi for shape in shapes) or (task.module.ir.functions and _IN_SSA.search(task.source.head)):
-        return "still in SSA form"
-    return None
-
-
-def _changed_setting(task: Task) -> SettingName | None:
-    """One that instruction selection has relied on."""
-    settings = task.uploaded.settings
-    if changed := [each.name for each in settings.retargeted if each.name is not SettingName.LDS]:
-        return changed[0]
-    written = task.module.ir.functions.get(task.source.name)
-    if written is None or "target-cpu" not in written.attributes:
-        return None
-    plain = replace(task.options, target=None, triple=None, features=None)
-    own = resolve_settings(task.module, task.uploaded.program.function, plain, task.policy.release)
-    if set(settings.features) != set(own.features):
-        return SettingName.FEATURES
-    return SettingName.TRIPLE if task.module.ir.triple and settings.triple != own.triple else None
 
 
 def _schedule(compiler: Compiler, tasks: Sequence[Task]) -> list[CompilerRun]:
@@ -161,7 +115,7 @@ def _own_build(task: Task, run: CompilerRun, assembly: Assembly) -> OwnBuild | N
     if not isinstance(assembled, Assembled):
         if given.settings.convention:
             message = f"The assembly of {assembly.compiler} does not give {assembled.what} for {task.source.name[:80]}."
-            raise InputError(message, _REFUSED)
+            raise InputError(message, CANNOT_FINISH)
         return None
     output = given.program.other_version(run.output)
     has_moves = moved_registers(given.program, output, run.registers)

@@ -24,12 +24,18 @@ class WavesOption(Built, Price):
 
 
 class Trade(TypedDict):
-    """`options` has each plan that no other beats, cheapest first. `notes` say what else was found."""
+    """`options` has each plan that no other beats, cheapest first. `notes` say what else was found.
+
+    The baseline is not safe if the checker finds an error in the moves of the compiler's own stage. `was_refused` says
+    that some plan could not be finished, or changed what a launch relies on.
+    """
 
     name: str
     baseline: Built
+    is_baseline_safe: bool
     options: list[WavesOption]
     builds: int
+    was_refused: bool
     notes: list[str]
 
 

@@ -10,7 +10,7 @@ from rematviz_engine.mir.envelope import split_documents
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.toolchain.adapt import Subject
 from rematviz_engine.toolchain.compiler import Compiler, CompileTarget
-from rematviz_engine.toolchain.launch import Launch, Mismatch
+from rematviz_engine.toolchain.launch import Fields, Launch, Mismatch
 from rematviz_engine.toolchain.losses import (
     Loss,
     pads_user_sgprs,
@@ -58,7 +58,8 @@ class Builder:
         self._session = Session(compiler, ir)
         self._subjects = {subject.name: subject for subject in subjects}
         self._keeps_ir = self._session.has_ir(subjects)
-        self._direct = Launch(direct) if direct else None
+        self._subtarget = subjects[0].settings.subtarget
+        self._direct = Launch(direct, self._subtarget) if direct else None
 
     @property
     def unknown_keys(self) -> list[str]:
@@ -76,9 +77,12 @@ class Builder:
 
         batch = self._batch(versions, only)
         product = self._session.ask(run, batch, keep_ir=self._keeps_ir)
+        launch = Launch(product.assembly, self._subtarget)
         for subject in batch if self._keeps_ir else ():
-            product = self._restored(product, subject)
-        mismatches = Launch(product.assembly).mismatches(self._direct, only) if self._direct else iter(())
+            product = self._restored(product, subject, launch.kernels.get(subject.name, {}))
+        if product.restored:
+            launch = Launch(product.assembly, self._subtarget)
+        mismatches = launch.mismatches(self._direct, only) if self._direct else iter(())
         if mismatch := next(mismatches, None):
             raise LossError(mismatch)
         return product
@@ -100,16 +104,15 @@ class Builder:
         subjects = [self._subjects[only]] if only else self._subjects.values()
         return [replace(subject, program=versions.get(subject.name, subject.program)) for subject in subjects]
 
-    def _restored(self, product: Product, subject: Subject) -> Product:
+    def _restored(self, product: Product, subject: Subject, stated: Fields) -> Product:
         function = self._session.ir.functions[subject.name]
-        if function.convention != "amdgpu_kernel":
-            return product
-        if sgprs := user_sgprs(subject.program.function.layout.head):
-            assembly = with_user_sgpr_count(product.assembly, subject.name, sgprs.needed)
-            if assembly != product.assembly and not pads_user_sgprs(subject.settings.subtarget.processor.generation):
+        sgprs = user_sgprs(subject.program.function.layout.head)
+        found = stated.get(Loss.USER_SGPR_COUNT)
+        if sgprs and found and found != str(sgprs.needed):
+            if not pads_user_sgprs(self._subtarget.processor.generation):
                 # Then they held preloaded arguments, and more than a count is missing.
-                found = Launch(product.assembly).kernels[subject.name][Loss.USER_SGPR_COUNT]
                 raise LossError(Mismatch(subject.name, Loss.USER_SGPR_COUNT, str(sgprs.needed), found))
+            assembly = with_user_sgpr_count(product.assembly, subject.name, sgprs.needed)
             product = _with_assembly(product, assembly, Loss.USER_SGPR_COUNT)
         if self._session.ir.uses_dynamic_lds(function):
             assembly = with_dynamic_lds_size(product.assembly, subject.name)

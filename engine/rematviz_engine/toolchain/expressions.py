@@ -1,7 +1,9 @@
 """Work out the figures that assembly leaves as expressions, because they hang on a callee's."""
 
 import ast
+import operator
 import re
+from collections.abc import Callable
 from functools import cached_property
 
 from rematviz_engine.target.pressure import AGPR_ALIGNMENT, round_up
@@ -12,6 +14,18 @@ _SYMBOL = r'"[^"\n]*"|[A-Za-z_.$][\w.$]*'
 _ASSIGNMENT = re.compile(rf"\n\s*\.set ({_SYMBOL}), ([^\n]+)")
 _SYMBOL_OR_CALL = re.compile(rf"(?<![\w.$])({_SYMBOL})(\(?)")
 _LONGEST = 100_000
+_BITS = 64
+# LLVM prints brackets round every operation, so that Python's precedence does no harm.
+_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: lambda left, right: left * right % 2**_BITS,
+    ast.Div: operator.floordiv,
+    ast.BitOr: operator.or_,
+    ast.BitAnd: operator.and_,
+    ast.LShift: lambda value, by: value << min(by, _BITS),
+    ast.RShift: operator.rshift,
+}
 
 
 class UnknownValueError(Exception):
@@ -57,8 +71,10 @@ def _evaluate(node: ast.expr, subtarget: Subtarget) -> int:
     match node:
         case ast.Constant(value=int(number)):
             return number
-        case ast.BinOp(op=ast.Add()):
-            return _evaluate(node.left, subtarget) + _evaluate(node.right, subtarget)
+        case ast.BinOp(op=op) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_evaluate(node.left, subtarget), _evaluate(node.right, subtarget))
+        case ast.UnaryOp(op=ast.Invert()):
+            return ~_evaluate(node.operand, subtarget)
         case ast.Call(func=ast.Name(id=name)):
             return _call(name.removesuffix("_"), [_evaluate(each, subtarget) for each in node.args], subtarget)
     raise UnknownValueError(ast.unparse(node)[:80])

@@ -74,7 +74,7 @@ def _refusal(compiler: Compiler, error: CompilerError, ir: str | bytes, hint: st
 def _lower_text(module: IrModule, options: Options, compiler: Compiler) -> Lowered:
     target = _choose_target(module, options)
     text = module.text
-    if _own_processor(module) not in (None, target.processor):
+    if own_processor(module) not in (None, target.processor):
         text = _PROCESSOR_ATTRIBUTES.sub("", text)
     if attributes := _chosen_attributes(options):
         patched = IrModule(text)
@@ -90,8 +90,8 @@ def _lower_bitcode(
     """Only a compiler can say what bitcode is for, so a first run is there to show its IR."""
     module = split_documents(compiler.lower(bitcode, CompileTarget("", ""))).ir
     target = _choose_target(module, options)
-    if _own_processor(module) not in (None, target.processor):
-        message = f"This bitcode is for {_own_processor(module)}. For another target, give the source or IR as text."
+    if own_processor(module) not in (None, target.processor):
+        message = f"This bitcode is for {own_processor(module)}. For another target, give the source or IR as text."
         raise InputError(message, "invalid-option")
     if _chosen_attributes(options):
         message = "Bitcode cannot be given another work-group size or waves per EU. Give the source or IR as text."
@@ -101,7 +101,7 @@ def _lower_bitcode(
     return Lowered(compiler, bitcode, target, compiler.lower(bitcode, target))
 
 
-def _own_processor(module: IrModule) -> str | None:
+def own_processor(module: IrModule) -> str | None:
     named = (function.attributes.get("target-cpu") for function in module.functions.values())
     name = next(filter(None, named), None) or processor_of_triple(module.triple or "")
     return parse_target(name).processor if name else None
@@ -111,7 +111,7 @@ def _choose_target(module: IrModule, options: Options) -> CompileTarget:
     """The user's choice, else the IR's, else its first RUN line's."""
     runs = find_run_lines(module.text)
     named = (processor_of(run) for run in runs)
-    name = options.target or _own_processor(module) or next(filter(None, named), None)
+    name = options.target or own_processor(module) or next(filter(None, named), None)
     name = name or processor_of_triple(options.triple or "")
     if not name and not leave_it_to_llvm(runs):
         raise InputError("The IR names no processor. Choose a target, such as gfx90a.", "target-needed")

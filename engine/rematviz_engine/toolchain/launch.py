@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rematviz_engine.mir.yaml_loader import load_mapping
+from rematviz_engine.target.subtarget import Subtarget
+from rematviz_engine.toolchain.expressions import Symbols, UnknownValueError
 
 DESCRIPTOR = re.compile(r"\.amdhsa_kernel (?P<name>[^\n]+)\n(?P<fields>.*?)\.end_amdhsa_kernel", re.S)
 METADATA = re.compile(r"\n\s*\.amdgpu_metadata\n(?P<yaml>.*?)\n\s*\.end_amdgpu_metadata", re.S)
@@ -33,9 +35,18 @@ class Mismatch(NamedTuple):
 
 
 class Launch:
-    def __init__(self, assembly: str) -> None:
+    def __init__(self, assembly: str, subtarget: Subtarget) -> None:
+        symbols = Symbols(assembly)
+
+        def value(written: str) -> str:
+            """Where a kernel is printed above its callee, a field is an expression."""
+            try:
+                return str(symbols.evaluate(written, subtarget))
+            except UnknownValueError:
+                return written
+
         self.kernels: dict[str | None, Fields] = {
-            found["name"].strip().strip('"'): dict(_DIRECTIVE.findall(found["fields"]))
+            found["name"].strip().strip('"'): {key: value(text) for key, text in _DIRECTIVE.findall(found["fields"])}
             for found in DESCRIPTOR.finditer(assembly)
         }
         self.module: Fields = dict(_OF_THE_MODULE.findall(assembly))

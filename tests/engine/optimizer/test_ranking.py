@@ -16,6 +16,17 @@ def built(waves, scratch=0, work=0.0, sgpr_spills=0, vgpr_spills=None, limit=Non
     }
 
 
+def trade_of(baseline, options, **changes):
+    trade = {"name": "k", "baseline": baseline, "is_baseline_safe": True, "options": options, "was_refused": False}
+    return trade | changes
+
+
+def verdict_of(trade, wish):
+    chosen = wish.choose(trade)
+    result = trade["baseline"] if chosen is None else trade["options"][chosen]
+    return trade_verdict(trade, result, result["added_work_percent"], wish)
+
+
 OPTIONS = [built(3, work=2.0), built(4, work=10.0), built(5, work=40.0)]
 
 
@@ -32,7 +43,7 @@ OPTIONS = [built(3, work=2.0), built(4, work=10.0), built(5, work=40.0)]
     ],
 )
 def test_the_most_waves_within_the_cap_are_chosen_and_no_more_than_the_goal(wish, chosen):
-    assert wish.choose(OPTIONS, built(2)) == chosen
+    assert wish.choose(trade_of(built(2), OPTIONS)) == chosen
 
 
 @pytest.mark.parametrize("cap", [-1, float("nan")])
@@ -91,7 +102,21 @@ def test_a_plan_is_worth_choosing_only_if_nothing_cheaper_is_as_good():
     ],
 )
 def test_the_verdict_gives_the_gain_its_price_and_the_next_step(baseline, options, wish, sentence):
-    chosen = wish.choose(options, baseline)
-    result = baseline if chosen is None else options[chosen]
-    trade = {"name": "k", "baseline": baseline, "options": options}
-    assert trade_verdict(trade, result, result["added_work_percent"], wish) == sentence
+    assert verdict_of(trade_of(baseline, options), wish) == sentence
+
+
+@pytest.mark.parametrize(
+    ("options", "wish", "sentence"),
+    [
+        ([built(2, work=3.6)], Wish(), "A safe build runs at 2 waves/EU, for 3.6% more work."),
+        ([built(2, work=3.6)], Wish(3.58), "A safe build takes 3.6% more work, which is over the cap of 3.58%."),
+        ([], Wish(), "No safe build of the module was found that is as good."),
+    ],
+)
+def test_a_broken_baseline_comes_first_and_any_safe_build_beats_it(options, wish, sentence):
+    verdict = verdict_of(trade_of(built(2), options, is_baseline_safe=False), wish)
+    assert verdict == f"The compiler's own build of k fails the checker, and must not be used. {sentence}"
+
+
+def test_plans_that_were_refused_are_not_called_no_better():
+    assert verdict_of(trade_of(built(2), [], was_refused=True), Wish()).endswith("its plans could not be built.")

@@ -11,7 +11,7 @@ from rematviz_engine import InputError, Options
 from rematviz_engine.optimizer.ranking import Wish
 from rematviz_engine.pipeline.optimizing import Optimization
 from rematviz_engine.pipeline.upload import Provenance
-from rematviz_engine.toolchain.launch import Launch
+from rematviz_engine.toolchain.building import Finish
 from tests.support import SOURCE, form, output_of, stated_in
 
 ANY_WORK = Wish(1000)
@@ -113,7 +113,15 @@ def test_register_counts_may_differ_from_the_direct_compiles(llc):
     direct = output_of(llc, "-mcpu=gfx900", text=form("llvm-ir"))
     ours = best_assembly(optimize(form("llvm-ir"), *find_llcs([llc])))
     assert stated_in(ours)["vgprs"] < stated_in(direct)["vgprs"]
-    assert list(Launch(ours).mismatches(Launch(direct))) == []
+    assert optimize(form("llvm-ir"), *find_llcs([llc])).trade("poly4")["notes"] == []
+
+
+def test_a_field_that_waits_for_a_callee_is_compared_by_its_value(llc):
+    """Without IPRA the kernel is printed above an internal callee, so its descriptor holds expressions."""
+    kernel_first = "\ndefine".join(INTERNAL_CALLEE.split("\ndefine")[at] for at in (0, 2, 1)) + "\n"
+    optimization = optimize(kernel_first, *find_llcs([llc]), target="gfx1100")
+    finished = optimization._start.builder.build({}, Finish.KEPT).assembly
+    assert re.search(r"\.amdhsa_uses_dynamic_stack \(", finished)
 
 
 def test_an_internal_callee_saves_the_registers_that_a_call_in_mir_counts_on(llc):
