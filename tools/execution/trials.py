@@ -12,6 +12,7 @@ from tools.execution.kernels import generate_kernel
 
 _CLANG_FLAGS = "-x cl --target=amdgcn-amd-amdhsa -mcpu=gfx1100 -nogpulib -O3 -S -w"
 VGPRS_AT_MOST_WAVES = 96
+_SGPRS_WITHOUT_SPILLING = 106
 _FORCED_MOVES = 3
 _TUPLE_SIZES = (32, 16, 8, 4, 2, 1)
 
@@ -37,12 +38,12 @@ def compile_kernel(clang: str, seed: int) -> str:
     return re.sub(r"(?m)^ +(noSignedZerosFPMath|savePoint|restorePoint):.*\n", "", mir)
 
 
-def with_ballast(mir: str, vgprs: int) -> str:
+def with_ballast(mir: str, registers: int, single: str = "vgpr_32", tuples: str = "vreg") -> str:
     """That many more are live from the first instruction to the last."""
     classes = []
     for size in _TUPLE_SIZES:
-        count, vgprs = divmod(vgprs, size)
-        classes += ["vgpr_32" if size == 1 else f"vreg_{32 * size}"] * count
+        count, registers = divmod(registers, size)
+        classes += [single if size == 1 else f"{tuples}_{32 * size}"] * count
     defs = "".join(f", implicit-def %ballast{number}:{name}" for number, name in enumerate(classes))
     uses = "".join(f", implicit %ballast{number}" for number in range(len(classes)))
     head, body = mir.split("\nbody:", 1)
@@ -71,6 +72,9 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
     movable = [register.name for register in record.registers if register and _is_worth_forcing(register)]
     for name in chance.sample(movable, min(len(movable), _FORCED_MOVES)):
         yield from trial(mir, name)
+    scalar_peak = max(region["before"]["sgpr"] for region in record.summary["regions"])
+    scalar_ballast = _SGPRS_WITHOUT_SPILLING - scalar_peak + chance.randint(1, 6)
+    yield from trial(with_ballast(mir, scalar_ballast, "sgpr_32", "sgpr"))
 
 
 def _is_worth_forcing(register: RegisterRecord) -> bool:

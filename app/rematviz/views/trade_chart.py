@@ -61,7 +61,7 @@ def _chart(view: WavesView, heading: str, figure: Callable[[Built], int]) -> Tra
     options = view["options"]
     cap = view["max_added_work"]
     costliest = max(option["added_work_percent"] for option in options)
-    shows_cap = cap <= max(_CAP_IN_SIGHT * costliest, 10)
+    shows_cap = cap <= _CAP_IN_SIGHT * costliest
     widest = max(costliest, cap if shows_cap else 0, 1) * _HEADROOM
     highest = max(map(figure, (view["baseline"], *options))) * _HEADROOM
 
@@ -96,7 +96,7 @@ def _labels_that_fit(points: Sequence[Point], texts: Sequence[str], chart: Chart
     is_rising = points[-1].y < points[0].y
     labels: list[Label] = []
     for point, text in sorted(zip(points, texts, strict=True), key=lambda pair: pair[0].kind != "chosen"):
-        label = Label(min(point.x + 8, chart.width - _LABEL_WIDTH), point.y + (18 if is_rising else -8), text, "start")
+        label = Label(min(point.x + 8, chart.width - _LABEL_WIDTH), point.y + (14 if is_rising else -8), text, "start")
         if all(abs(label.y - each.y) >= _LABEL_HEIGHT or abs(label.x - each.x) >= _LABEL_WIDTH for each in labels):
             labels.append(label)
     return labels
