@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.machine_function import Instruction, position_of
+from rematviz_engine.mir.machine_function import Instruction, Reg, position_of
 from rematviz_engine.mir.shape import Operand, Shape
 
 CARRY_REGISTERS = frozenset({"scc", "vcc", "vcc_lo"})
@@ -36,6 +36,18 @@ def find_giver(program: Program, taker: Instruction) -> Instruction | None:
         return None
     region = program.regions.holding(taker.position)
     return giver if region and region is program.regions.holding(giver.position) else None
+
+
+def tied_by_carries(program: Program) -> dict[Reg, list[Reg]]:
+    """For each result of a carry pair, the results of the whole pair, or chain of pairs, in order."""
+    tied: dict[Reg, list[Reg]] = {}
+    for taker in program.function.rows:
+        giver = find_giver(program, taker)
+        if giver:
+            results = (row.regs[slot] for row in (giver, taker) for slot in row.shape.defs)
+            together = list(dict.fromkeys(each for reg in results for each in tied.get(reg, [reg])))
+            tied |= dict.fromkeys(together, together)
+    return tied
 
 
 def _last_above(rows: list[Instruction], row: Instruction) -> Instruction | None:

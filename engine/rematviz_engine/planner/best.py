@@ -41,8 +41,8 @@ class BestPolicy(Policy):
         """Only those about the def itself. The search finds out where a copy is safe and useful."""
         return RuleBook(
             model=(
-                NotPure(),
                 DefOutsideRegions(),
+                NotPure(),
                 DefsInSeveralRegions(),
                 LaterDefUndef(),
                 UserOutsideRegions(),

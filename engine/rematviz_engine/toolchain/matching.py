@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
@@ -100,12 +101,22 @@ class Difference:
     def _match_copies(self) -> None:
         pending = list(self.origins)
         for reg in pending:
-            for row, source in zip(self.after.defs[reg], self.before.defs[self.origins[reg]], strict=False):
+            for row, source in _paired(self.after.defs[reg], self.before.defs[self.origins[reg]]):
                 if len(row.regs) == len(source.regs):
                     self.sources[row] = source
                     new = (each for each in dict.fromkeys(row.regs) if each not in self.same)
                     pending += (each for each in new if each not in self.origins)
                     self._note_origins(row, source)
+
+
+def _paired(copies: list[Instruction], defs: list[Instruction]) -> Iterable[tuple[Instruction, Instruction]]:
+    """In order. A copy may leave out the defs of lanes that it does not need."""
+    remaining = iter(defs)
+    alike = [
+        next((each for each in remaining if fingerprint(each.text) == fingerprint(row.text)), None) for row in copies
+    ]
+    found = list(filter(None, alike))
+    return zip(copies, found if len(found) == len(copies) else defs, strict=False)
 
 
 def _signature(rows: list[Instruction], places: list[Stretch]) -> Counter[tuple[Stretch, str]]:

@@ -1,5 +1,7 @@
 """Replaying the moves between two versions of a function."""
 
+from pathlib import Path
+
 import pytest
 
 from rematviz_engine import InputError, Options, analyze
@@ -59,5 +61,16 @@ def test_the_moves_are_found_again_between_a_before_and_an_after(seed, policy):
     analysis = analyze(source, Options(policy=policy))
     decided = analysis.functions()[0]
     replayed = run(source, after=analysis.mir(), policy=policy)
+    assert codes(replayed, "error") == []
+    assert [region["after"] for region in replayed["regions"]] == [region["after"] for region in decided["regions"]]
+
+
+@pytest.mark.parametrize("name", ["carry-pair", "carry-pair-in-two-registers", "scalar-carry-pair"])
+def test_a_carry_pair_that_moved_is_replayed_as_one_move(name):
+    source = (Path(__file__).parents[2] / "mir" / "pure" / f"{name}.mir").read_text()
+    analysis = analyze(source, Options(policy="best"))
+    decided = analysis.functions()[0]
+    replayed = run(source, after=analysis.mir(), policy="best")
+    assert decided["moved"]
     assert codes(replayed, "error") == []
     assert [region["after"] for region in replayed["regions"]] == [region["after"] for region in decided["regions"]]

@@ -6,6 +6,7 @@ judges the compiler's rewrite and not ours. *Theirs* is of the later function, *
 
 from dataclasses import dataclass, field
 
+from rematviz_engine.analysis.carries import tied_by_carries
 from rematviz_engine.checker.faults import Fault
 from rematviz_engine.mir.machine_function import Block, Instruction, Position, Reg, spelling
 from rematviz_engine.remat.belief import true_belief
@@ -67,6 +68,7 @@ class _Editor:
         self.later = difference.after
         self.as_ours = dict(difference.same)
         self.moved = set(difference.origins.values())
+        self.tied = tied_by_carries(difference.before)
         self.positions = self._place_copies()
 
     def copies_by_origin(self) -> dict[Reg, list[Reg]]:
@@ -75,8 +77,12 @@ class _Editor:
         for theirs, origin in sorted(self.difference.origins.items()):
             is_used = any(row in self.difference.matches for row in self.later.users[theirs])
             if is_used and self.difference.before.defs[origin]:
-                copies.setdefault(origin, []).append(theirs)
+                copies.setdefault(self._first_of_its_pair(origin), []).append(theirs)
         return copies
+
+    def _first_of_its_pair(self, reg: Reg) -> Reg:
+        """The halves of a carry pair move in one step, or else one would be left without the other."""
+        return next(each for each in self.tied.get(reg, [reg]) if each in self.moved)
 
     def _place_copies(self) -> dict[Instruction, Position]:
         anchors: dict[Instruction, Position] = {}
@@ -109,7 +115,7 @@ class _Editor:
             copies.append(self._make(theirs, draft))
             self._hand_over_users(theirs, draft)
         removed = list(filter(None, map(self.program.at, draft.new_users)))
-        self._delete_defs(origin, removed)
+        self._delete_defs([self.difference.origins[theirs] for theirs in their_copies], removed)
         edit = self.program.apply(removed, [*draft.new_defs, *draft.new_users.values()])
         chain = [reg for reg in dict.fromkeys(draft.copied) if reg != origin]
         return Move(origin, edit, copies, chain)
@@ -154,19 +160,22 @@ class _Editor:
                 user = with_registers(user, {slot: self.as_ours[theirs]}, self.program.registers, index=written)
             draft.new_users[position] = user
 
-    def _delete_defs(self, origin: Reg, removed: list[Instruction]) -> None:
+    def _delete_defs(self, origins: list[Reg], removed: list[Instruction]) -> None:
         """A def waits for readers that a later step moves. Losing a reader that stays is for the checker."""
         gone = self.difference.gone
-        pending = [origin]
+        pending = list(origins)
         for reg in pending:
-            readers = [user for user in self.program.users[reg] if user not in removed and not user.def_lanes(reg)]
+            together = self.tied.get(reg, [reg])
+            defs = dict.fromkeys(row for each in together for row in self.program.defs[each])
+            users = (user for each in together for user in self.program.users[each])
+            readers = [user for user in users if user not in removed and user not in defs]
             if any(map(self._is_moved_later, readers)):
                 continue
-            if reg != origin and not gone.issuperset(readers):
+            if reg not in origins and not gone.issuperset(readers):
                 continue
-            deleted = [row for row in self.program.defs[reg] if row in gone and row not in removed]
+            deleted = [row for row in defs if row in gone and row not in removed]
             removed += deleted
-            pending += (read for row in deleted for read in row.regs if read != reg and read in self.moved)
+            pending += (read for row in deleted for read in row.regs if read not in together and read in self.moved)
 
     def _is_moved_later(self, row: Instruction) -> bool:
         is_deleted = self.program.function.rows[int(row.position)] in self.difference.gone
