@@ -96,7 +96,9 @@ def _labels_that_fit(points: Sequence[Point], texts: Sequence[str], chart: Chart
     is_rising = points[-1].y < points[0].y
     labels: list[Label] = []
     for point, text in sorted(zip(points, texts, strict=True), key=lambda pair: pair[0].kind != "chosen"):
-        label = Label(min(point.x + 8, chart.width - _LABEL_WIDTH), point.y + (14 if is_rising else -8), text, "start")
+        last_start = chart.width - _LABEL_WIDTH
+        is_below = is_rising and point.x < last_start
+        label = Label(min(point.x + 8, last_start), point.y + (14 if is_below else -10), text, "start")
         if all(abs(label.y - each.y) >= _LABEL_HEIGHT or abs(label.x - each.x) >= _LABEL_WIDTH for each in labels):
             labels.append(label)
     return labels
