@@ -26,7 +26,14 @@ from rematviz_engine.facade import optimizing
 from rematviz_engine.facade.optimizing import DEFAULT_MAX_ADDED_WORK, Identity, Wish
 
 _HIGHEST_CAP = 1_000_000
-_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {}, "application/octet-stream": {}}}}
+_FILE: dict[int | str, dict[str, Any]] = {
+    200: {
+        "content": {
+            "text/plain": {"schema": {"type": "string"}},
+            "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+        }
+    }
+}
 
 router = APIRouter(include_in_schema=False)
 api_router = APIRouter(prefix="/api/v1", responses=RESPONSES)
