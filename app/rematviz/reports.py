@@ -177,6 +177,16 @@ def _across_versions(summary: FunctionSummary, is_asked: bool) -> tuple[str, lis
     return sentence, version_table(versions) if shows_table else []
 
 
+def _against_policies(summary: FunctionSummary) -> tuple[str, list[list[str]]]:
+    """Of replayed CHECK lines. The table has the policies that differ."""
+    checks = summary.get("checks")
+    if not checks:
+        return "", []
+    rows = [[row["policy"], row["difference"]] for row in checks["rows"] if not row["agrees"]]
+    sentence = f"Against the {checks['prefix']} lines: {checks['sentence']}"
+    return (f"{sentence} {checks['order_note']}", [["Policy", "Difference"], *rows]) if rows else (sentence, [])
+
+
 def aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
@@ -184,6 +194,7 @@ def aligned(table: list[list[str]]) -> list[str]:
 
 def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
     across, versions = _across_versions(summary, lists_versions)
+    against, policies = _against_policies(summary)
     causes = [(cause["sentence"], cause["advice"] and f"  Try: {cause['advice']}") for cause in summary["causes"]]
     parts = [
         [summary["verdict"], summary["explanation"]],
@@ -192,6 +203,7 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
         _phases(summary),
         aligned(_table(summary)),
         [across, *aligned(versions)] if across else [],
+        [against, *aligned(policies)] if against else [],
         _notes(summary),
     ]
     body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)
@@ -212,6 +224,7 @@ def _markdown_list(items: Iterable[str]) -> str:
 
 def markdown_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
     across, versions = _across_versions(summary, lists_versions)
+    against, policies = _against_policies(summary)
     parts = [
         f"### {markdown_text(_heading(summary))}",
         f"**{markdown_text(summary['verdict'])}** {markdown_text(summary['explanation'])}",
@@ -220,6 +233,8 @@ def markdown_report(summary: FunctionSummary, *, lists_versions: bool = False) -
         markdown_table(_table(summary)),
         markdown_text(across),
         markdown_table(versions),
+        markdown_text(against),
+        markdown_table(policies),
         _markdown_list([*_phases(summary), *_notes(summary)]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from rematviz.inputs.kinds import Input
 from rematviz.inputs.text import read_upload
 from rematviz.inputs.triton import TritonKernel
 from rematviz.reports import markdown_report, printable, text_report
+from rematviz_engine.facade.records import FunctionSummary
 
 
 @click.command()
@@ -37,6 +39,12 @@ from rematviz.reports import markdown_report, printable, text_report
     "--after",
     type=click.File("rb"),
     help="A compiler's output for INPUT: replay and check its moves.",
+)
+@click.option("--after-checks", metavar="PREFIX", help="Replay and check the moves in INPUT's CHECK lines.")
+@click.option(
+    "--follow-compiler",
+    is_flag=True,
+    help="Check the compiler's output, and show the moves that it really made.",
 )
 @click.option("--replay", is_flag=True, help="Replay the moves between the two dumps in INPUT.")
 @click.option(
@@ -94,6 +102,8 @@ def analyze(
         report = markdown_report if markdown else text_report
         reports = (report(summary, lists_versions=run.options.versions) for summary in summaries)
         click.echo("\n".join(reports), nl=False)
+    if not (as_json or emit_mir or run.options.after_checks or after):
+        _offer_check_lines(summaries)
     if opens:
         from rematviz.cli.opening import open_in_browser
 
@@ -101,10 +111,17 @@ def analyze(
     sys.exit(
         judge(
             summaries,
-            Gates(fail_under, fail_on_spill, is_replay=bool(after) or run.options.replay),
+            Gates(fail_under, fail_on_spill, is_replay=bool(after or run.options.replay or run.options.after_checks)),
             is_report_shown=not (as_json or emit_mir),
         )
     )
+
+
+def _offer_check_lines(summaries: Sequence[FunctionSummary]) -> None:
+    prefixes = dict.fromkeys(prefix for summary in summaries for prefix in summary["check_prefixes"])
+    if prefixes:
+        flags = " or ".join(f"--after-checks {prefix}" for prefix in prefixes)
+        click.echo(f"This test has CHECK lines. To replay and check their moves, add {flags}.", err=True)
 
 
 def _name_of(path: str, given: Input) -> str:

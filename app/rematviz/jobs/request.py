@@ -19,12 +19,26 @@ from rematviz_engine.facade.running import MODEL_VERSION
 
 _LENGTHS = struct.Struct("<QQ")
 
-UNSEEN_BY_COMPILERS = ("policy", "goal", "already_scheduled", "enable", "disable", "force", "forbid", "versions")
+UNSEEN_BY_COMPILERS = (
+    "policy",
+    "goal",
+    "already_scheduled",
+    "enable",
+    "disable",
+    "force",
+    "forbid",
+    "versions",
+    "follow_compiler",
+)
 
 
 def options_from_json(stored: dict[str, Any]) -> Options:
     lists: dict[str, Any] = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
     return Options(**stored | lists)
+
+
+def without_replays(options: Options) -> Options:
+    return replace(options, replay=False, after_checks=None, follow_compiler=False)
 
 
 def source_options_from_json(stored: dict[str, Any]) -> SourceOptions:

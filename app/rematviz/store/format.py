@@ -39,6 +39,7 @@ class FunctionBrief(TypedDict):
     errors: int
     warnings: int
     lengths: dict[str, int]
+    check_prefixes: NotRequired[list[str]]
 
 
 class PlanOrigin(TypedDict):
@@ -110,6 +111,7 @@ def brief_of(record: FunctionRecord) -> FunctionBrief:
         "errors": errors,
         "warnings": len(summary["findings"]) - errors,
         "lengths": table_lengths(record),
+        "check_prefixes": summary["check_prefixes"],
     }
 
 

@@ -28,6 +28,7 @@ from rematviz_engine.facade.records import (
     counts,
     events,
 )
+from rematviz_engine.facade.sentences import is_order_known
 
 _ROWS_AT_A_TIME = 8
 
@@ -178,7 +179,7 @@ class StoredFunction:
         """A replayed pair and scheduled code do not show the order that the stage received."""
         first = self.step(1)
         is_past_the_stage = isinstance(first, events.Skipped) and first.cause is events.SkipCause.ALREADY_SCHEDULED
-        return self.summary["decided_by"] != "diff" and not is_past_the_stage
+        return is_order_known(self.summary) and not is_past_the_stage
 
     def is_debug(self, position: Position, states: Sequence[int]) -> bool:
         row = next(filter(None, (self.timeline.row(position, state) for state in states)), None)

@@ -72,6 +72,15 @@ class Choices(BaseModel):
         None,
         description="Replay the moves between the two dumps in the source.",
     )
+    after_checks: str | None = Field(
+        None,
+        max_length=100,
+        description="Replay and check the moves in the source's CHECK lines of this prefix.",
+    )
+    follow_compiler: bool | None = Field(
+        None,
+        description="Check the compiler's output, and show its moves where they are not the policy's.",
+    )
     already_scheduled: bool | None = Field(
         None,
         description="Show the pressure of this order, and run no stage.",

@@ -72,6 +72,7 @@ def analysis_page(
         q=q,
         sort=sort,
         outcome_of=outcome_of,
+        prefixes=list(dict.fromkeys(prefix for brief in briefs for prefix in brief.get("check_prefixes", ()))),
         has_builds=any(brief.get("built") for brief in briefs),
         pager=pager,
     )

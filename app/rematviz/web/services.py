@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from fastapi.responses import RedirectResponse
 
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id
+from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id, without_replays
 from rematviz.jobs.runner import Job, Runner
 from rematviz.problems import Problem, ProblemError, input_problem, not_found, problem
 from rematviz.settings import Settings
@@ -121,7 +121,7 @@ def targets_request(function: StoredFunction) -> TargetsRequest:
         return tuple(name for name in bare if function.find_register(name) is not None)
 
     options = replace(
-        options,
+        without_replays(options),
         triple=next(setting["value"] for setting in summary["settings"] if setting["name"] == "triple"),
         policy=summary["policy"],
         versions=False,
@@ -130,7 +130,6 @@ def targets_request(function: StoredFunction) -> TargetsRequest:
         force=own(options.force),
         forbid=own(options.forbid),
         function=None,
-        replay=False,
         lds=_known_lds(function) or options.lds,
     )
     return TargetsRequest(function.analysis.id, function.number, function.mir(0), options)

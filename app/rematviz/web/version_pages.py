@@ -18,7 +18,7 @@ from rematviz_engine.facade.catalog import POLICIES
 from rematviz_engine.facade.records import Versions
 from rematviz_engine.facade.sentences import NO_VERSIONS
 
-_AS_RELEASED = ("enable", "disable", "goal", "force", "forbid", "versions")
+_AS_RELEASED = ("enable", "disable", "goal", "force", "forbid", "versions", "follow_compiler")
 
 router = APIRouter(include_in_schema=False)
 api_router = APIRouter(prefix="/api/v1", responses=RESPONSES)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from rematviz import trade_report
-from rematviz.jobs.request import WavesRequest, waves_job_id
+from rematviz.jobs.request import WavesRequest, waves_job_id, without_replays
 from rematviz.jobs.runner import Job
 from rematviz.problems import ProblemError, not_found, problem
 from rematviz.products import Form
@@ -73,7 +73,7 @@ def _request(services: Services, analysis_id: str, key: str) -> WavesRequest | N
         return None
     upload = stored_request(function.analysis)
     options = replace(upload.options, policy="best", function=summary["name"], enable=(), disable=(), versions=False)
-    options = replace(options, goal=None, force=(), forbid=(), replay=False, already_scheduled=False)
+    options = replace(without_replays(options), goal=None, force=(), forbid=(), already_scheduled=False)
     toolchain = services.toolchain_for("auto", upload.compiler)
     return WavesRequest(
         analysis_id=function.analysis.id,

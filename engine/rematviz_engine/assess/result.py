@@ -52,6 +52,7 @@ class Decision:
     shown: StageResult  # the run that the steps tell
     own: StageResult  # the policy's, which in a replay is another
     warnings: Sequence[Finding] = ()
+    check_prefix: str | None = None  # of the CHECK lines that are replayed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -135,7 +136,7 @@ def _about_the_binary(
 def _about_the_run(policy: Policy, decision: Decision) -> Iterator[Finding]:
     stage = decision.shown
     yield from caveats.about_the_input(stage.given)
-    if policy.models_llvm:
+    if policy.models_llvm and not decision.check_prefix:  # Which LLVM wrote those is unknown.
         yield from caveats.about_llvms_counts(stage)
     if decision.decider is Decider.POLICY:
         yield from caveats.about_overlooked_regions(stage, policy)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from rematviz_engine.findings import Finding
+from rematviz_engine.findings import Finding, Severity
+from rematviz_engine.mir.machine_function import Instruction
 from rematviz_engine.record.amounts import Unit
 from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.setup.function_settings import Retargeting
@@ -262,3 +263,13 @@ class UnmatchedInstructions(Finding):
     in_earlier: int
     first_line: int
     first_text: str
+
+
+@dataclass(frozen=True)
+class ChecksChangeInstruction(Finding):
+    """Either may be absent."""
+
+    code = "instruction-changed"
+    severity = Severity.ERROR
+    checked: Instruction | None
+    given: Instruction | None

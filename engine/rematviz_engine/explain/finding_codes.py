@@ -11,6 +11,7 @@ FINDING_CODES = {
         "physical-input-changed": "A copy reads a physical register, or MODE, that has changed or is no longer live.",
         "unsafe-copy": "A copy repeats a side effect, or a load that is volatile or of memory that may change.",
         "different-instruction": "A copy is not the instruction that it stems from.",
+        "instruction-changed": "CHECK lines add, drop or change an instruction, which the scheduler never does.",
         "copy-after-terminator": "A copy stands between a block's terminators.",
         "exec-changed": "A copy runs under another EXEC, and so writes other lanes than a user needs.",
         "temporal-divergence": "Lanes left a cycle on different trips, and a copy gives them all a later trip's value.",

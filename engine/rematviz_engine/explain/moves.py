@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from rematviz_engine.explain.notes import is_order_known
 from rematviz_engine.explain.phrases import agreeing, bank_name, region_list, register_list
 from rematviz_engine.explain.rejections import failure_phrase
 from rematviz_engine.explain.text import Text, join, region, register, say
@@ -117,10 +118,9 @@ def disagreement_sentence(summary: FunctionSummary, move: Rematerialized) -> str
     """Nothing unless the policy and a compiler part over this move."""
     if isinstance(move.motive, motives.CompilersChoice) and move.motive.dissent:
         sentence = _dissent(summary["policy"], move.motive.dissent)
-        is_order_known = summary["decided_by"] != "diff" or isinstance(move.motive.dissent, motives.Worded)
-        return (
-            sentence if is_order_known else join(["In the first version's order, which the stage never saw,", sentence])
-        )
+        if is_order_known(summary) or isinstance(move.motive.dissent, motives.Worded):
+            return sentence
+        return join(["In the first version's order, which the stage never saw,", sentence])
     if summary["compiler"] and is_left_by_compiler(summary, move):
         return f"{summary['compiler']['version']} left this register in place."
     return ""

@@ -63,18 +63,23 @@ def compiler_sentence(summary: FunctionSummary) -> str:
 
 def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
     policy = summary["policy"]
-    if not POLICIES[policy].models_llvm:
+    if not POLICIES[policy].models_llvm or summary.get("checks"):
         return ""
     policy = policy_phrase(summary) + (_WITH_WHAT_IFS if summary.get("has_what_ifs") else "")
     if compiler["agrees"]:
         return f" The same moves as {policy}." if compiler["moved"] else f" Neither does {policy} keep any."
-    if summary["decided_by"] == "diff":
+    if not is_order_known(summary):
         return f" Whether {policy} would do so is unknown, as neither version has the order that the stage received."
     matching = summary.get("matching_policy")
     return f" These are not the moves of {policy}{f', but those of {matching}' if matching else ''}."
 
 
+def is_order_known(summary: FunctionSummary) -> bool:
+    """Two versions of a function do not show the one that the stage received."""
+    return summary["decided_by"] != "diff" or summary["order"] == "llc"
+
+
 def is_known_to_differ(summary: FunctionSummary) -> bool:
     """Of the compiler's moves and the policy's."""
-    is_comparable = summary["decided_by"] != "diff" and POLICIES[summary["policy"]].models_llvm
+    is_comparable = is_order_known(summary) and POLICIES[summary["policy"]].models_llvm
     return bool(is_comparable and summary["compiler"] and not summary["compiler"]["agrees"])

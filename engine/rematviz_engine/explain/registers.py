@@ -6,6 +6,7 @@ from typing import NamedTuple, assert_never
 
 from rematviz_engine.explain.catalog import FATE_LABELS
 from rematviz_engine.explain.moves import into_phrase
+from rematviz_engine.explain.notes import is_order_known
 from rematviz_engine.explain.phrases import bank_name, listed, plural, region_list, register_list
 from rematviz_engine.explain.rejections import evidence_note, failure_phrase
 from rematviz_engine.explain.source_lines import place
@@ -61,7 +62,7 @@ def _fate(timeline: Timeline, record: RegisterRecord) -> str:
         case Fate.UNDEFINED:
             return "has no def, so there is nothing to recompute."
         case Fate.NOT_CHOSEN if summary["decided_by"] != "engine":
-            order = " in the first version's order" if summary["decided_by"] == "diff" else ""
+            order = "" if is_order_known(summary) else " in the first version's order"
             return f"was left in place by the compiler, although {summary['policy']} would move it{order}."
         case Fate.NOT_CHOSEN:
             return "could be recomputed, but the best plan found does not move it."

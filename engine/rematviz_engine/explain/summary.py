@@ -68,6 +68,8 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
         "versions": None,
         "reuses_inputs": result.policy.release.reuses_inputs,
         "has_what_ifs": result.order.given.what_if.is_asked,
+        "check_prefixes": [],
+        "checks": None,
     }
 
 
@@ -76,10 +78,16 @@ def _name_of_compiler(result: FunctionResult) -> str:
         return result.agreement.outcome.version
     if result.is_finished_plan and result.built:
         return result.built["compiler"]
+    if result.decision.check_prefix:
+        return f"the compiler that wrote the {result.decision.check_prefix} lines"
     return "the logged LLVM" if result.decision.decider is Decider.LOG else "the later version"
 
 
 def _order_note(result: FunctionResult, compiler: str) -> str:
+    if result.decision.check_prefix:
+        return f"These are the moves found in the {result.decision.check_prefix} lines, shown in the order of the test."
+    if result.decision.decider is Decider.DIFFERENCE and result.order.source is OrderSource.COMPILER:
+        return f"These are the moves found in the output of {compiler}, shown in the order that its stage received."
     if result.decision.decider is Decider.DIFFERENCE:
         return "These are the moves found between the two versions, shown in the order of the first."
     if result.order.source is OrderSource.COMPILER:
@@ -198,4 +206,6 @@ def _unanalysed(
         "versions": None,
         "reuses_inputs": policy.release.reuses_inputs,
         "has_what_ifs": False,
+        "check_prefixes": [],
+        "checks": None,
     }

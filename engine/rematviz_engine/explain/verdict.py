@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
-from rematviz_engine.assess.warnings import UnmarkedRegions
+from rematviz_engine.assess.warnings import ChecksChangeInstruction, UnmarkedRegions
 from rematviz_engine.checker.faults import Fault
 from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.faults import fault_message
@@ -20,6 +20,7 @@ from rematviz_engine.explain.phrases import (
 )
 from rematviz_engine.explain.steps import rollback_cause, skip_cause
 from rematviz_engine.explain.text import Text, join, say, step, uncapitalized
+from rematviz_engine.explain.warnings import changed_instruction_message
 from rematviz_engine.findings import Severity
 from rematviz_engine.record.amounts import Amount, Unit, amount, goal_budget
 from rematviz_engine.record.schema import Figures, RegionInfo, pressure_of
@@ -42,11 +43,16 @@ def verdict(result: FunctionResult) -> Verdict:
     for index, fault in result.decision.shown.faults:
         if fault.severity is Severity.ERROR:
             return Verdict("", _broken(result.decision.shown, index, fault))
+    for finding in result.decision.warnings:
+        if isinstance(finding, ChecksChangeInstruction):
+            return Verdict("", f"Broken rewrite. {changed_instruction_message(finding)}")
     story = _story(result)
     against = _compilers_other_outcome(result)
     under = f"under {policy_as_run(result.policy, result.order.given.what_if)}"
     if result.order.source is OrderSource.LOG:
         return Verdict("", _whose_story(result, under, story))
+    if result.decision.decider is Decider.DIFFERENCE and result.agreement and result.agreement.outcome.version:
+        under = f"in {result.agreement.outcome.version}"
     if not result.built and not against:
         return Verdict("", story)
     opening = f"Before allocation, {under}{' alone' if against else ''},"

@@ -254,6 +254,8 @@ def _about_a_replay(warning: Finding) -> str:
         case warnings.LogDisagrees():
             shown = map(_log_difference, warning.differences[:_LOG_DIFFERENCES_SHOWN])
             return say("The log differs from this analysis: {differences}.", differences=join(shown, "; "))
+        case warnings.ChecksChangeInstruction():
+            return changed_instruction_message(warning)
         case warnings.UnmatchedInstructions():
             return (
                 f"{plural(warning.in_later, 'instruction')} of the later version and {warning.in_earlier:,} of the "
@@ -286,3 +288,14 @@ def _log_difference(difference: LogDifference) -> str:
                 ours=tuple(difference.ours),
             )
     assert_never(difference)
+
+
+def changed_instruction_message(change: warnings.ChecksChangeInstruction) -> str:
+    checked, given = (row and " ".join(row.text.split())[:_LONGEST_QUOTE] for row in (change.checked, change.given))
+    if change.checked and change.given:
+        fault = f"the CHECK line {change.checked.line} has {checked}, where line {change.given.line} has {given}"
+    elif change.checked:
+        fault = f"the CHECK line {change.checked.line} has {checked}, which is no instruction of the input"
+    else:
+        fault = f"the CHECK lines lack {given}"
+    return f"The scheduler only reorders and copies, but {fault}. Either the compiler is wrong, or the lines are stale."

@@ -21,6 +21,7 @@ from rematviz_engine.explain.notes import (
     changed_switches,
     compiler_sentence,
     is_known_to_differ,
+    is_order_known,
     policy_phrase,
     pressure_note,
     unconfirmed_note,

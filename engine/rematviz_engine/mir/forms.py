@@ -76,6 +76,7 @@ def read_module(upload: str) -> Module:
     module.margin = margin
     module.run_lines = find_run_lines(code) if patch else []
     module.run_lines = module.run_lines or find_run_lines(text)
+    module.checked_run_lines = [run for run in module.run_lines if run.check_prefixes]
     return module
 
 

@@ -25,6 +25,15 @@ _ANNOTATION = re.compile(
 )
 _VARYING_SUFFIX = re.compile(r"(%bb\.\d+)\S*|(\$vcc)_lo")  # a block's name, or wave32's spelling
 _SEPARATORS = re.compile(r"[\s,]+")
+_RESPELLINGS = {
+    re.compile(r"!\d+|<0x\w+>"): "!",
+    re.compile(r"(?<![\w.$%])0+(?=\d+(?![\w.]))"): "",
+    re.compile(r"\bimplicit def\b"): "implicit-def",
+    re.compile(r"(?<=%) ?: ?\w+|(?<=[a-z\d]) : \w+"): "",  # a class, set off by spaces
+}
+_FLAGS = re.compile(r"(?:(?<![^ ])[a-z][a-z-]* ){2,}(?=[A-Z])")
+_REGISTER_MASK = re.compile(r" csr_\w+")
+_MAY_BE_RESPELLED = re.compile(r"[!<:]| -?0\d| def |csr_|[a-z] [a-z-]+ [A-Z]")
 
 
 def mask_literals(text: str) -> str:
@@ -99,5 +108,22 @@ def fingerprint(text: str) -> str:
     text = _before_memory_operands(text)
     text = _OPERAND.sub(lambda operand: "%" + (operand["index"] or ""), text)
     text = _ANNOTATION.sub("", text)
+    text = _without_asm_flags(text) if text.startswith("INLINEASM") else text
     text = _VARYING_SUFFIX.sub(r"\1\2", text)
-    return _SEPARATORS.sub(" ", text).strip()
+    text = _SEPARATORS.sub(" ", text).strip()
+    return _as_printed(text) if _MAY_BE_RESPELLED.search(text) else text
+
+
+def _without_asm_flags(text: str) -> str:
+    """One follows the string, and one leads each operand. They are numbers or words, by the LLVM that prints them."""
+    string, *operands = text.split(",")
+    kept = (each for place, each in enumerate(operands) if "%" in each or "$" in each or (place and not place % 2))
+    return ",".join([string, *kept])
+
+
+def _as_printed(text: str) -> str:
+    """LLVM reads several spellings of some things, and prints one."""
+    for spelling, printed in _RESPELLINGS.items():
+        text = spelling.sub(printed, text)
+    text = _FLAGS.sub(lambda flags: "".join(sorted(f"{flag} " for flag in flags[0].split())), text)
+    return " ".join([_REGISTER_MASK.sub("", text), *_REGISTER_MASK.findall(text)])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from rematviz_engine.mir.source import RunLine
 
@@ -13,7 +14,8 @@ _COMMAND_SEPARATOR = re.compile(r"\|\|?|&&")
 _LLC_WITH_TARGET = re.compile(r"\bllc\b.* --?(?:mcpu|mtriple|march)\b")
 _DEFINITION = re.compile(r"DEFINE: *(%\{[\w:-]+\}) *= *(.{0,2000})")
 _MOST_DEFINITIONS = 50
-_TAKES_NEXT_WORD = "mcpu|mtriple|march|mattr|misched|amdgpu-sched-strategy"
+_PREFIXES = re.compile(r"-check-prefix(?:es)?[= ]['\"]?([\w,-]+)")
+_TAKES_NEXT_WORD = "mcpu|mtriple|march|mattr|misched|amdgpu-sched-strategy|run-pass|passes|start-before|stop-after"
 _FLAG = re.compile(rf"\s--?(?:({_TAKES_NEXT_WORD}) +|([\w-]+)(?:=|(?![\w-])))['\"]?((?:[\w.+,:-]*[\w+-])?)")
 
 
@@ -21,8 +23,11 @@ def find_run_lines(text: str) -> list[RunLine]:
     """From the `llc` commands in RUN lines or, with none such, in the text around the code."""
     lines = _lines_with_llc(text)
     directives = [line for line in lines if "RUN:" in line]
-    commands = (command for line in directives or lines for command in _COMMAND_SEPARATOR.split(line))
-    runs = (_read_command(command, bool(directives)) for command in commands if _names_a_target(command))
+    pipelines = ([*_COMMAND_SEPARATOR.split(line), ""] for line in directives or lines)
+    commands = (each for pipeline in pipelines for each in pairwise(pipeline))
+    runs = (
+        _read_command(command, reader, bool(directives)) for command, reader in commands if _names_a_target(command)
+    )
     return list(dict.fromkeys(runs))
 
 
@@ -50,7 +55,13 @@ def _substituted(lines: list[str]) -> Iterator[str]:
             yield line
 
 
-def _read_command(command: str, is_lit_directive: bool) -> RunLine:
+def _check_prefixes(command: str) -> tuple[str, ...]:
+    if "FileCheck" not in command:
+        return ()
+    return tuple(prefix for listed in _PREFIXES.findall(command) for prefix in listed.split(",")) or ("CHECK",)
+
+
+def _read_command(command: str, reader: str, is_lit_directive: bool) -> RunLine:
     """As in llc, every `-mattr` counts, and of any other option the last."""
     options = [(spaced or name, value) for spaced, name, value in _FLAG.findall(command.partition("llc")[2])]
     last = dict(options)
@@ -60,4 +71,5 @@ def _read_command(command: str, is_lit_directive: bool) -> RunLine:
         features=",".join(value for name, value in options if name == "mattr" and value) or None,
         flags=tuple(f"-{name}={value}" if value else f"-{name}" for name, value in options),
         is_lit_directive=is_lit_directive,
+        check_prefixes=_check_prefixes(reader),
     )

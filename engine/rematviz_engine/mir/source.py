@@ -6,6 +6,12 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrModule
 
 _EXCERPT_PAST_COLUMN = 300  # characters
+_REWRITES_MFMAS = {f"-amdgpu-disable-rewrite-mfma-form-sched-stage={no}" for no in ("false", "0")}
+_SCHEDULER_ALONE = (
+    {"-run-pass=machine-scheduler"},
+    {"-passes=machine-scheduler"},
+    {"-start-before=machine-scheduler", "-stop-after=machine-scheduler"},
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +23,13 @@ class RunLine:
     features: str | None
     flags: tuple[str, ...]  # all of them
     is_lit_directive: bool  # If not, it stands in the text around the code.
+    check_prefixes: tuple[str, ...] = ()  # of the FileCheck that reads its output
+
+    @property
+    def is_scheduler_alone(self) -> bool:
+        """Then its output is the input, reordered and with some defs moved."""
+        passes = {flag for flag in self.flags if flag.startswith(("-run-pass", "-passes", "-start-", "-stop-"))}
+        return passes in _SCHEDULER_ALONE and _REWRITES_MFMAS.isdisjoint(self.flags)
 
 
 @dataclass(slots=True)
@@ -46,6 +59,7 @@ class Module:
     functions: list[FunctionSource]
     ir: IrModule = field(default_factory=IrModule)
     run_lines: list[RunLine] = field(default_factory=list)
+    checked_run_lines: list[RunLine] = field(default_factory=list)  # all whose output FileCheck reads
     dynamic_lds_bytes: int | None = None  # where something beside the code says how much the launch adds
     upload: str = ""  # for error excerpts
     margin: int = 0  # columns of quoting or indentation that were removed

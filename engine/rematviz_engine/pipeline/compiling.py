@@ -35,9 +35,9 @@ def ask_compilers(
     """`direct` gives the assembly where the input is more than MIR."""
     wanting = [task for task in tasks if task.wants_compiler]
     attempts: dict[Task, Attempt] = {}
-    if wanting and compilers:
+    if compilers and (ordered := [task for task in tasks if task.wants_order]):
         progress(f"scheduling with {compilers[0].version}")
-        attempts = dict(zip(wanting, schedule(compilers, module.ir, list(map(_subject, wanting))), strict=True))
+        attempts = dict(zip(ordered, schedule(compilers, module.ir, list(map(_subject, ordered))), strict=True))
     if wanting:
         progress("building")
     builds = _build_directly(direct, wanting) if direct else _finish(attempts, module)
@@ -64,7 +64,7 @@ def _finish(attempts: dict[Task, Attempt], module: Module) -> dict[Task, Build]:
     """Each function with the compiler that scheduled it."""
     by_compiler: dict[Compiler, list[Task]] = {}
     for task, attempt in attempts.items():
-        if isinstance(attempt, CompilerRun):
+        if isinstance(attempt, CompilerRun) and task.wants_compiler:
             by_compiler.setdefault(attempt.compiler, []).append(task)
     builds: dict[Task, Build] = {}
     for compiler, tasks in by_compiler.items():

@@ -8,25 +8,29 @@ from rematviz_engine.assess.agreement import about_log
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
 from rematviz_engine.assess.warnings import LogLack
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.checks import describe_checks
 from rematviz_engine.explain.policy_note import policy_note
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.explain.versions import describe_versions
-from rematviz_engine.findings import Finding
 from rematviz_engine.mir.body import parse_function
-from rematviz_engine.mir.source import FunctionSource
+from rematviz_engine.pipeline.checks import offered_prefixes
 from rematviz_engine.pipeline.compiling import CompilersWork
 from rematviz_engine.pipeline.ordering import settle_order
 from rematviz_engine.pipeline.records import analysed_record, with_listings
+from rematviz_engine.pipeline.replays import about_changed_checks, about_unmatched, follow_compiler
 from rematviz_engine.pipeline.task import Task
 from rematviz_engine.pipeline.versions import OtherVersions
 from rematviz_engine.record.function_record import FunctionRecord
+from rematviz_engine.record.schema import CheckLines
 from rematviz_engine.remat.events import KeepGround, Kept, SkipCause, Skipped
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.replay_difference import replay_difference
 from rematviz_engine.remat.policies.replay_log import replay_log
 from rematviz_engine.remat.result import StageResult
+from rematviz_engine.toolchain.checked_output import checked_difference
 from rematviz_engine.toolchain.log_decisions import LoggedStage, read_decisions
 from rematviz_engine.toolchain.matching import Difference
+from rematviz_engine.toolchain.naming import staying_registers
 from rematviz_engine.toolchain.outcome import CompilerOutcome, moved_registers, recorded_occupancy, region_pressures
 from rematviz_engine.toolchain.scheduling import CompilerRun
 
@@ -35,23 +39,35 @@ def analyze_function(
     identity: Identity, task: Task, work: CompilersWork, origin: Origin, *, compares: bool
 ) -> FunctionRecord:
     """With `compares`, each of LLVM's versions runs on it too."""
-    attempt = work.attempt
+    done = work if task.wants_compiler else CompilersWork()
+    attempt = done.attempt
     run = attempt if isinstance(attempt, CompilerRun) else None
     output = task.uploaded.program.other_version(run.output) if run else None
     logged = read_decisions(task.source.log) if task.source.log else None
-    difference = _difference(task.uploaded.program, task.later_version) if task.later_version else None
+    difference = _difference(task)
     order = settle_order(task, attempt, logged)
     order = replace(order, warnings=[*task.warnings, *order.warnings])
     decision = _decide(task, order, logged, difference)
     outcome = _outcome_of_run(run, output, decision) if run and output else _outcome_of_replay(decision, difference)
-    result = assess(task.policy, order, decision, outcome, work.build, origin)
+    if task.options.follow_compiler and output and outcome:
+        decision = follow_compiler(task.policy, decision, output, outcome)
+    result = assess(task.policy, order, decision, outcome, done.build, origin)
     record = analysed_record(identity, task.source, result, origin.debug)
     record.summary["policy_note"] = policy_note(task.choice)
+    record.summary["check_prefixes"] = offered_prefixes(task.module, task.source)
+    if decision.check_prefix and outcome:
+        record.summary["checks"] = _hold_against_policies(task, work, decision.check_prefix, outcome)
     if not (difference or task.is_past_the_stage):  # Neither shows the order that the stage received.
         others = OtherVersions(task, order, attempt)
         record.summary["matching_policy"] = others.find_match(result.agreement)
         record.summary["versions"] = describe_versions(others.compare()) if compares else None
-    return with_listings(record, result, origin, work, output)
+    return with_listings(record, result, origin, done, output)
+
+
+def _hold_against_policies(task: Task, work: CompilersWork, prefix: str, outcome: CompilerOutcome) -> CheckLines:
+    run = work.attempt if isinstance(work.attempt, CompilerRun) else None
+    departures = OtherVersions(task, settle_order(task, run, None), run).departures(outcome)
+    return describe_checks(prefix, departures, run.compiler.version if run else None)
 
 
 def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Difference | None) -> Decision:
@@ -62,7 +78,9 @@ def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Di
     own = _run_policy(policy, order, task.is_past_the_stage)
     if difference:
         replayed = replay_difference(difference, policy, own)
-        return Decision(Decider.DIFFERENCE, replayed, own, _about_unmatched(difference))
+        prefix = task.checks.prefix if task.checks else None
+        doubts = about_changed_checks(difference) if prefix else []
+        return Decision(Decider.DIFFERENCE, replayed, own, doubts or about_unmatched(difference), prefix)
     return Decision(Decider.POLICY, own, own)
 
 
@@ -114,17 +132,20 @@ def _outcome_of_replay(decision: Decision, difference: Difference | None) -> Com
     return None
 
 
-def _difference(earlier: Program, later: FunctionSource) -> Difference:
+def _difference(task: Task) -> Difference | None:
+    earlier = task.uploaded.program
+    later = task.later_version
+    if task.checks:
+        return checked_difference(earlier, task.checks)
+    if later is None:
+        return None
     has_webs = any("~" in name for name in earlier.registers.names)  # Then both must be split alike.
     try:
         program = earlier.other_version(parse_function(later, check_indices=False), splits_webs=has_webs)
     except InputError as error:
         raise InputError(f"In the later version, {error}", error.code) from None
-    return Difference(earlier, program)
-
-
-def _about_unmatched(difference: Difference) -> list[Finding]:
-    rows = difference.unmatched or difference.lost
-    if not rows:
-        return []
-    return [warnings.UnmatchedInstructions(len(difference.unmatched), len(difference.lost), rows[0].line, rows[0].text)]
+    by_name = Difference(earlier, program)
+    if not (has_webs and by_name.unmatched):
+        return by_name
+    by_structure = Difference(earlier, program, staying_registers(earlier.function, program.function, known={}))
+    return min(by_name, by_structure, key=lambda difference: len(difference.unmatched))  # Webs get new names.

@@ -7,6 +7,7 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.warnings import EarlyDump, HunksLeftOut, SeveralBuilds
 from rematviz_engine.errors import InputError
 from rematviz_engine.findings import Finding
+from rematviz_engine.mir.check_lines import CheckedCode
 from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.mir.source import FunctionSource, Module
 from rematviz_engine.policy_choice import Choice
@@ -28,6 +29,7 @@ class Task:
     choice: Choice
     warnings: Sequence[Finding]  # about how it was read
     module: Module
+    checks: CheckedCode | None = None  # to be replayed
 
     @property
     def policy(self) -> Policy:
@@ -55,9 +57,16 @@ class Task:
     @property
     def wants_compiler(self) -> bool:
         """No compiler knows a log's order better than the log, and none schedules PHIs."""
-        if self.source.log or self.later_version or self.is_past_the_stage:
-            return False
-        return not any(shape.is_phi for shape in self.uploaded.program.function.shapes)
+        return not (self.source.log or self.later_version or self.checks or self.is_past_the_stage or self._has_phis)
+
+    @property
+    def wants_order(self) -> bool:
+        """CHECK lines say what a compiler did, but only the order that the stage received says what a policy would."""
+        return self.wants_compiler or bool(self.checks and not self._has_phis)
+
+    @property
+    def _has_phis(self) -> bool:
+        return any(shape.is_phi for shape in self.uploaded.program.function.shapes)
 
     @property
     def hand_picked(self) -> set[str]:

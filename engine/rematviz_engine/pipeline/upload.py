@@ -11,9 +11,11 @@ from rematviz_engine.assess.sources import ReadFile
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.mir.body import parse_function
+from rematviz_engine.mir.check_lines import read_check_lines
 from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.forms import is_llvm_ir
 from rematviz_engine.mir.source import FunctionSource, Module, in_compiled_mir
+from rematviz_engine.pipeline.checks import choose_run_lines
 from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
 from rematviz_engine.pipeline.function import analyze_function
 from rematviz_engine.pipeline.reading import (
@@ -131,7 +133,13 @@ def analyze_upload(
     lowered = upload.lowered
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
-    if after is not None:
+    prefixes: set[str] = set()
+    if options.after_checks is not None:
+        if after is not None or options.already_scheduled:
+            raise InputError("CHECK lines are the compiler's output, so the input needs no other.", "invalid-option")
+        prefixes = choose_run_lines(module, options.after_checks, options)
+        options = replace(options, replay=True)
+    elif after is not None:
         pair_with_later(module, read_within_limits(after, max_instructions))
         options = replace(options, replay=True)
     elif options.replay and not any(function.after or function.log for function in module.functions):
@@ -141,7 +149,7 @@ def analyze_upload(
     ranked = [] if keeps_order else upload.compilers
     maker = lowered.compiler.version if lowered else provenance.clang
     batch = _Batch(module, options, progress, provenance.read_file or (lambda path: None))
-    tasks = batch.prepare(guess_from_compiler(maker) if maker else NO_GUESS)
+    tasks = batch.prepare(guess_from_compiler(maker) if maker else NO_GUESS, prefixes)
     work = {} if keeps_order else ask_compilers(tasks.values(), module, ranked, provenance.build or lowered, progress)
     records = batch.finish(tasks, work, _to_compare(tasks.values(), options, compares_small_functions))
     return Analysis(records, module.preamble, "ir" if lowered else module.form, offered_targets(module))
@@ -172,7 +180,7 @@ class _Batch:
         self._records: dict[Identity, FunctionRecord] = {}
         self._errors: dict[Identity, InputError] = {}
 
-    def prepare(self, guess: Guess) -> dict[Identity, Task]:
+    def prepare(self, guess: Guess, check_prefixes: Collection[str]) -> dict[Identity, Task]:
         """`guess` holds for a function until its log, or the compiler that schedules it, says more."""
         tasks = {}
         for number, (identity, source) in enumerate(self._sources.items(), 1):
@@ -180,12 +188,14 @@ class _Batch:
             choice = self._choices[identity] = choose_policy(self._options, _guess_of_log(source) or guess)
             with self._failing_alone(identity):
                 function = parse_function(source)
-                if self._options.replay and not (source.after or source.log):
+                checks = read_check_lines(source, check_prefixes) if check_prefixes else None
+                if self._options.replay and not (source.after or source.log or checks):
                     raise InputError(
                         "The later version lacks this function, so nothing was checked.", "not-the-same-function"
                     )
                 if any(shape.mentions for shape in function.shapes):
-                    tasks[identity] = prepare_task(self._module, identity.key, source, function, self._options, choice)
+                    task = prepare_task(self._module, identity.key, source, function, self._options, choice)
+                    tasks[identity] = replace(task, checks=checks)
                 else:
                     self._records[identity] = allocated_record(identity, source, function, choice.policy)
         _check_hand_picked(self._options, tasks)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from rematviz_engine.assess import caveats
 from rematviz_engine.assess.agreement import Agreement, compare_moves
+from rematviz_engine.assess.departures import Departure, find_departure
 from rematviz_engine.assess.result import Order
 from rematviz_engine.assess.versions import NetEffect, Patch, Rework, VersionRun, without_each_patch
 from rematviz_engine.pipeline.ordering import order_under
@@ -14,6 +15,7 @@ from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.stage_input import StageInput, WhatIf
 from rematviz_engine.target.releases import Release
+from rematviz_engine.toolchain.outcome import CompilerOutcome
 from rematviz_engine.toolchain.scheduling import Attempt
 
 
@@ -42,6 +44,10 @@ class OtherVersions:
         others = (policy for policy in task.choice.guess.plausible if policy != task.policy)
         matching = (each for each in others if compare_moves(agreement.outcome, each, self._run(each)).has_same_moves)
         return next((policy.name for policy in matching), None)
+
+    def departures(self, outcome: CompilerOutcome) -> list[Departure]:
+        runs = ((policy, self._run(policy)) for policy in (*LLVMS, PROPOSED))
+        return [find_departure(policy, own, compare_moves(outcome, policy, own), outcome.moved) for policy, own in runs]
 
     def compare(self) -> list[VersionRun]:
         runs: list[VersionRun] = []

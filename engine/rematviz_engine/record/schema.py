@@ -288,6 +288,25 @@ class Versions(TypedDict):
     rows: list[VersionRow]
 
 
+class CheckRow(TypedDict):
+    """`difference` is empty where the policy moves the same registers as the CHECK lines."""
+
+    policy: str
+    agrees: bool
+    only_checks: list[str]
+    only_policy: list[str]
+    difference: str
+
+
+class CheckLines(TypedDict):
+    """The replayed CHECK lines, held against each of LLVM's versions."""
+
+    prefix: str
+    sentence: str
+    order_note: str
+    rows: list[CheckRow]
+
+
 class Figures(TypedDict):
     objective: Literal["raise-occupancy", "reduce-spilling", "none"]
     outcome: OutcomeKey
@@ -342,6 +361,8 @@ class FunctionSummary(Figures):
     versions: NotRequired[Versions | None]
     reuses_inputs: NotRequired[bool]  # An input that dies at an instruction is not counted beside its results.
     has_what_ifs: NotRequired[bool]  # The stage ran with a goal, or a register forced or forbidden.
+    check_prefixes: NotRequired[list[str]]  # of the CHECK lines in its body that hold the scheduler's output
+    checks: NotRequired[CheckLines | None]
 
 
 class Score(TypedDict):

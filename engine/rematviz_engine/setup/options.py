@@ -39,6 +39,8 @@ class Options:
     already_scheduled: bool = False
     llc_flags: tuple[str, ...] = ()
     versions: bool = False  # Also run each LLVM on each function.
+    after_checks: str | None = None  # Replay the moves in the CHECK lines of this prefix.
+    follow_compiler: bool = False  # Replay the compiler's moves, where they or their faults are not the policy's.
 
 
 def check_options(options: Options) -> None:

@@ -17,10 +17,11 @@ _MOST_TWINS = 200  # of the instructions that look alike, those that are compare
 class Difference:
     """`same` and `origins` take the later function's registers to the earlier one's."""
 
-    def __init__(self, before: Program, after: Program) -> None:
+    def __init__(self, before: Program, after: Program, same: dict[Reg, Reg] | None = None) -> None:
+        """Without `same`, registers go by their names."""
         self.before = before
         self.after = after
-        self.same = self._same_registers()
+        self.same = self._same_registers() if same is None else same
         self.origins: dict[Reg, Reg] = {}
         self.matches: dict[Instruction, Instruction] = {}  # later row -> earlier row
         self.sources: dict[Instruction, Instruction] = {}  # a copy's def -> the def that it stems from
@@ -68,11 +69,11 @@ class Difference:
     def _match_rows(self) -> None:
         waiting: dict[tuple[object, ...], list[Instruction]] = {}
         for row in self.before.function.rows:
-            key = (row.block, _operation(row), *(row.regs[slot] for slot in row.shape.defs))
+            key = (row.block, operation_of(row), *(row.regs[slot] for slot in row.shape.defs))
             waiting.setdefault(key, []).append(row)
         for row in _code(self.after):
             defined = (self.same.get(row.regs[slot]) for slot in row.shape.defs)
-            twins = waiting.get((row.block, _operation(row), *defined), [])
+            twins = waiting.get((row.block, operation_of(row), *defined), [])
             fitting = [twin for twin in twins[:_MOST_TWINS] if self._fits(row, twin)]
             if fitting:
                 twin = max(fitting, key=lambda twin: self._likeness(row, twin))
@@ -81,7 +82,7 @@ class Difference:
                 self._note_origins(row, twin)
 
     def _fits(self, row: Instruction, twin: Instruction) -> bool:
-        pairs = zip(row.regs, twin.regs, strict=False)
+        pairs = paired_registers(row, twin)
         return len(row.regs) == len(twin.regs) and all(self.same.get(reg, ours) == ours for reg, ours in pairs)
 
     def _likeness(self, row: Instruction, twin: Instruction) -> int:
@@ -91,7 +92,7 @@ class Difference:
             for reg, ours in zip(row.regs, twin.regs, strict=True)
             if reg not in self.same
         )
-        return sum(list(map(_operation, copy)) == list(map(_operation, original)) for copy, original in pairs)
+        return sum(list(map(operation_of, copy)) == list(map(operation_of, original)) for copy, original in pairs)
 
     def _note_origins(self, row: Instruction, twin: Instruction) -> None:
         for reg, ours in zip(row.regs, twin.regs, strict=True):
@@ -109,21 +110,30 @@ class Difference:
                     self._note_origins(row, source)
 
 
+def paired_registers(row: Instruction, twin: Instruction) -> list[tuple[Reg, Reg]]:
+    """Not those that both leave unread, as `undef`: once a register is split into webs, any will do there."""
+    operands = zip(row.regs, twin.regs, row.shape.slots, twin.shape.slots, strict=False)
+    return [(reg, ours) for reg, ours, slot, our_slot in operands if slot.is_def or slot.reads or our_slot.reads]
+
+
 def _paired(copies: list[Instruction], defs: list[Instruction]) -> Iterable[tuple[Instruction, Instruction]]:
-    """In order. A copy may leave out the defs of lanes that it does not need."""
-    remaining = iter(defs)
-    alike = [
-        next((each for each in remaining if fingerprint(each.text) == fingerprint(row.text)), None) for row in copies
-    ]
-    found = list(filter(None, alike))
-    return zip(copies, found if len(found) == len(copies) else defs, strict=False)
+    """A copy may leave out the defs of lanes that it does not need, and the scheduler may reorder the rest."""
+    remaining = list(defs)
+    pairs = []
+    for row in copies:
+        alike = next((each for each in remaining if fingerprint(each.text) == fingerprint(row.text)), None)
+        if alike is None:
+            return zip(copies, defs, strict=False)
+        remaining.remove(alike)
+        pairs.append((row, alike))
+    return pairs
 
 
 def _signature(rows: list[Instruction], places: list[Stretch]) -> Counter[tuple[Stretch, str]]:
-    return Counter((places[int(row.position)], _operation(row)) for row in rows)
+    return Counter((places[int(row.position)], operation_of(row)) for row in rows)
 
 
-def _operation(row: Instruction) -> str:
+def operation_of(row: Instruction) -> str:
     return re.sub(r"%\.\w+", "%", fingerprint(row.text))
 
 
