@@ -30,7 +30,8 @@ def test_generated_requests(mode, server):
         def ask(request, number):
             if number:
                 known = {**real, "index": number - 1, "reg": number - 1, "name": "allocated"}
-                request.path_parameters = {name: known[name] for name in request.path_parameters or {}}
+                generated = request.path_parameters or {}
+                request.path_parameters = {name: known.get(name, value) for name, value in generated.items()}
             if number % 2 and isinstance(request.body, dict) and "source" in request.body:
                 request.body["source"] = case(CASES[number - 1])
             checks = [not_a_server_error, content_type_conformance, response_schema_conformance]
