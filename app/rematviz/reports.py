@@ -187,14 +187,18 @@ def _against_policies(summary: FunctionSummary) -> tuple[str, list[list[str]]]:
     return (f"{sentence} {checks['order_note']}", [["Policy", "Difference"], *rows]) if rows else (sentence, [])
 
 
+def _comparisons(summary: FunctionSummary, lists_versions: bool) -> list[tuple[str, list[list[str]]]]:
+    """Each is a sentence, and a table that may be empty."""
+    both = (_across_versions(summary, lists_versions), _against_policies(summary))
+    return [(sentence, table) for sentence, table in both if sentence]
+
+
 def aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
 def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
-    across, versions = _across_versions(summary, lists_versions)
-    against, policies = _against_policies(summary)
     causes = [(cause["sentence"], cause["advice"] and f"  Try: {cause['advice']}") for cause in summary["causes"]]
     parts = [
         [summary["verdict"], summary["explanation"]],
@@ -202,8 +206,7 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
         aligned(_source_table(summary)),
         _phases(summary),
         aligned(_table(summary)),
-        [across, *aligned(versions)] if across else [],
-        [against, *aligned(policies)] if against else [],
+        *([sentence, *aligned(table)] for sentence, table in _comparisons(summary, lists_versions)),
         _notes(summary),
     ]
     body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)
@@ -223,18 +226,14 @@ def _markdown_list(items: Iterable[str]) -> str:
 
 
 def markdown_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
-    across, versions = _across_versions(summary, lists_versions)
-    against, policies = _against_policies(summary)
+    comparisons = _comparisons(summary, lists_versions)
     parts = [
         f"### {markdown_text(_heading(summary))}",
         f"**{markdown_text(summary['verdict'])}** {markdown_text(summary['explanation'])}",
         _markdown_list(f"{cause['sentence']} {cause['advice']}".strip() for cause in summary.get("causes", ())),
         markdown_table(_source_table(summary)),
         markdown_table(_table(summary)),
-        markdown_text(across),
-        markdown_table(versions),
-        markdown_text(against),
-        markdown_table(policies),
+        *chain(*((markdown_text(sentence), markdown_table(table)) for sentence, table in comparisons)),
         _markdown_list([*_phases(summary), *_notes(summary)]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.lexing import fingerprint
-from rematviz_engine.mir.machine_function import Instruction, Reg, position_of, spelling
+from rematviz_engine.mir.machine_function import Function, Instruction, Reg, position_of, spelling
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.toolchain.outcome import Stretch, stretches
 
@@ -27,9 +27,9 @@ class Difference:
         self.sources: dict[Instruction, Instruction] = {}  # a copy's def -> the def that it stems from
         self._match_rows()
         self._match_copies()
-        code = _code(after)
+        code = code_rows(after.function)
         self.unmatched = [row for row in code if row not in self.matches and row not in self.sources]
-        self.gone = set(_code(before)).difference(self.matches.values())
+        self.gone = set(code_rows(before.function)).difference(self.matches.values())
         self.lost = sorted(self.gone.difference(self.sources.values()), key=position_of)
         if len(before.function.blocks) != len(after.function.blocks) or len(self.unmatched) * 2 > len(code):
             message = f"The two versions of {before.function.name} differ in more than the scheduler can change."
@@ -71,7 +71,7 @@ class Difference:
         for row in self.before.function.rows:
             key = (row.block, operation_of(row), *(row.regs[slot] for slot in row.shape.defs))
             waiting.setdefault(key, []).append(row)
-        for row in _code(self.after):
+        for row in code_rows(self.after.function):
             defined = (self.same.get(row.regs[slot]) for slot in row.shape.defs)
             twins = waiting.get((row.block, operation_of(row), *defined), [])
             fitting = [twin for twin in twins[:_MOST_TWINS] if self._fits(row, twin)]
@@ -118,13 +118,14 @@ def paired_registers(row: Instruction, twin: Instruction) -> list[tuple[Reg, Reg
 
 def _paired(copies: list[Instruction], defs: list[Instruction]) -> Iterable[tuple[Instruction, Instruction]]:
     """A copy may leave out the defs of lanes that it does not need, and the scheduler may reorder the rest."""
-    remaining = list(defs)
+    remaining = {row: fingerprint(row.text) for row in defs}
     pairs = []
     for row in copies:
-        alike = next((each for each in remaining if fingerprint(each.text) == fingerprint(row.text)), None)
+        wanted = fingerprint(row.text)
+        alike = next((each for each, printed in remaining.items() if printed == wanted), None)
         if alike is None:
             return zip(copies, defs, strict=False)
-        remaining.remove(alike)
+        del remaining[alike]
         pairs.append((row, alike))
     return pairs
 
@@ -137,5 +138,5 @@ def operation_of(row: Instruction) -> str:
     return re.sub(r"%\.\w+", "%", fingerprint(row.text))
 
 
-def _code(program: Program) -> list[Instruction]:
-    return [row for row in program.function.rows if row.shape is not LABEL and not row.shape.is_debug]
+def code_rows(function: Function) -> list[Instruction]:
+    return [row for row in function.rows if row.shape is not LABEL and not row.shape.is_debug]

@@ -9,8 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from rematviz_engine.mir.lexing import fingerprint
 from rematviz_engine.mir.machine_function import Function, Instruction, Reg
-from rematviz_engine.mir.shape import LABEL
-from rematviz_engine.toolchain.matching import operation_of, paired_registers
+from rematviz_engine.toolchain.matching import code_rows, operation_of, paired_registers
 from rematviz_engine.toolchain.outcome import Stretch, stretches
 
 _DEPTH = 5  # rounds in which a row's colour takes in its neighbours'
@@ -22,7 +21,7 @@ _Palette = dict[Hashable, int]
 class _Version:
     def __init__(self, function: Function, palette: _Palette) -> None:
         places = stretches(function)
-        self.rows = [row for row in function.rows if row.shape is not LABEL and not row.shape.is_debug]
+        self.rows = code_rows(function)
         self.place: dict[Instruction, Stretch] = {row: places[int(row.position)] for row in self.rows}
         self.operation = {row: _colour(palette, operation_of(row)) for row in self.rows}
         self.mentions: dict[Reg, list[tuple[Instruction, int]]] = {}

@@ -1,11 +1,10 @@
 """Replaying the moves between two versions of a function."""
 
-from pathlib import Path
-
 import pytest
 
 from rematviz_engine import InputError, Options, analyze
 from tests.engine.generated import each_seed
+from tests.mir.test_mir import FOLDER
 from tests.support import BALLAST, LLVM_24A, UNNAMED, USE_BALLAST, case, codes, form, mir, run
 from tools.differential.generator import generate
 
@@ -67,7 +66,7 @@ def test_the_moves_are_found_again_between_a_before_and_an_after(seed, policy):
 
 @pytest.mark.parametrize("name", ["carry-pair", "carry-pair-in-two-registers", "scalar-carry-pair"])
 def test_a_carry_pair_that_moved_is_replayed_as_one_move(name):
-    source = (Path(__file__).parents[2] / "mir" / "pure" / f"{name}.mir").read_text()
+    source = (FOLDER / "pure" / f"{name}.mir").read_text()
     analysis = analyze(source, Options(policy="best"))
     decided = analysis.functions()[0]
     replayed = run(source, after=analysis.mir(), policy="best")
