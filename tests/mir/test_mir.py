@@ -7,6 +7,7 @@
 policy that it names. `function=NAME` picks one function of several. A section needs at least one `EXPECT`:
 
     %x is rejected: REASON
+    %x is offered the switch SWITCH             or: is offered no switch
     %x has the fate FATE
     the step of %x says "WORDS"
     the evidence for %x is "CODE", "CODE"       the instructions that its step cites, in order
@@ -33,6 +34,8 @@ from pathlib import Path
 import pytest
 
 from rematviz_engine import Options, analyze
+from rematviz_engine.facade.catalog import reasons
+from rematviz_engine.facade.records import events
 
 FOLDER = Path(__file__).parent
 FILES = sorted(FOLDER.rglob("*.mir"))
@@ -43,10 +46,16 @@ NUMBER_OPTIONS = {"wave_size", "lds", "work_group_size", "goal"}
 FLAG_OPTIONS = {"already_scheduled", "replay"}
 
 
-# These two are all that the runner knows of the engine beyond its public API.
+# These three are all that the runner knows of the engine beyond its public API.
 def fate_of(analysis, name):
     fates = {register.name: register.fate for register in analysis.timelines[0].record.registers if register}
     return fates[name]
+
+
+def switch_offered_to(analysis, name):
+    rejections = (step for step in analysis.timelines[0].record.steps if isinstance(step, events.Rejected))
+    (rejection,) = (each for each in rejections if each.register.name == name)
+    return reasons()[rejection.reason].switch_for(rejection.evidence)
 
 
 def source_line_of(analysis, code):
@@ -85,6 +94,12 @@ def check_reason(result, name, reason):
     step = result.step_of(name)
     assert step.get("reason") == reason, step["message"]
     assert fate_of(result.analysis, name) == "rejected"
+    assert reason in ("forbidden", *result.function["rules"])
+
+
+@expectation(r"%(\S+) is offered (?:the switch (\S+)|no switch)")
+def check_switch(result, name, switch):
+    assert switch_offered_to(result.analysis, name) == switch
 
 
 @expectation(r"%(\S+) has the fate (\S+)")

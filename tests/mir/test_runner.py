@@ -43,6 +43,7 @@ def test_malformed_directives_are_refused(directives, words):
     "sentence",
     [
         "%unused is rejected: several-users",
+        "%unused is offered the switch chains",
         "%constant has the fate outranked",
         'the step of %unused says "is rematerialized"',
         'the evidence for %unused is "S_NOP"',

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from rematviz.compilers.llc import Llc
 from rematviz_engine import Analysis, Options, analyze
 from rematviz_engine.pipeline.upload import analyze_upload
+from rematviz_engine.toolchain.adapt import is_blocked
 from rematviz_engine.toolchain.compiler import CompilerError, CompileTarget
 from tools.differential import decisions
 from tools.differential.cases import Answer, Case, Facts
@@ -57,15 +58,15 @@ def engine_pressure(answer: Answer, options: Options) -> Facts:
 class _Tape:
     """A compiler whose answers are recorded once and can be played back without it."""
 
-    outputs: list[str]
+    outputs: list[str]  # of the run that is blocked and of the free one, which go side by side
     version: str
     llc: Llc | None = None
 
     def schedule(self, mir: str, target: CompileTarget) -> str:
-        if self.llc is None:
-            return self.outputs.pop(0)
-        self.outputs.append(self.llc.schedule(mir, target))
-        return self.outputs[-1]
+        place = 0 if is_blocked(mir) else 1
+        if self.llc:
+            self.outputs[place] = self.llc.schedule(mir, target)
+        return self.outputs[place]
 
     def finish(self, mir: str, target: CompileTarget) -> str:
         raise CompilerError("this check ends with the scheduler")
@@ -79,13 +80,15 @@ class _Tape:
 def llvm_release(policy: str, llc: str, case: Case) -> Answer:
     """A release build has no log, so this takes its order at the stage's entry and the moves in its output."""
     tape = _Tape(
-        [], _VERSIONS[policy], Llc((os.path.abspath(shutil.which(llc) or llc),), _VERSIONS[policy], seconds=_SECONDS)
+        ["", ""],
+        _VERSIONS[policy],
+        Llc((os.path.abspath(shutil.which(llc) or llc),), _VERSIONS[policy], seconds=_SECONDS),
     )
     analysis = analyze_upload(case.source, Options(policy=policy), compilers=[tape])
     function = _function(analysis, case.function)
     if not function["compiler"]:
         raise NoAnswerError(function["findings"][0]["message"])
-    facts = {"moved": sorted(function["compiler"]["moved"]), "outputs": tape.outputs[-2:]}
+    facts = {"moved": sorted(function["compiler"]["moved"]), "outputs": tape.outputs}
     return Answer(case.origin, case.function, case.source, facts)
 
 

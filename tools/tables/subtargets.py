@@ -2,7 +2,7 @@
 
     python -m tools.tables.subtargets LLC...
 
-The table in use is from LLVM 20.1.8, 22.1.8, and 24git at b010a18d and 6bc4aaf6.
+The table in use is from LLVM 20.1.8, 22.1.8, and 24git at b010a18d, 6bc4aaf6 and 1cc81891.
 """
 
 import re

@@ -126,6 +126,19 @@ class ControlFlow:
         return {block: loop for loop in self.loops for block in loop.blocks}
 
     @cached_property
+    def _outermost_headers(self) -> dict[int, int]:
+        headers: dict[Loop, int] = {}
+        for loop in reversed(self.loops):
+            headers[loop] = headers[loop.parent] if loop.parent else loop.header
+        return {block: headers[loop] for block, loop in self.innermost_loop.items()}
+
+    def stand_ins(self, targets: Iterable[int], stops: Iterable[int]) -> frozenset[int]:
+        """Targets for which `left_on_the_way` marks the same: in a loop with no stop, the header stands for all."""
+        header_of = self._outermost_headers.get
+        stopped = set(map(header_of, stops))
+        return frozenset(block if header_of(block) in stopped else header_of(block, block) for block in targets)
+
+    @cached_property
     def _is_irreducible(self) -> bool:
         edges = ((block, successor) for block in self.order for successor in self.successors[block])
         return any(self.rank[to] <= self.rank[block] and not self.dominates(to, block) for block, to in edges)

@@ -8,11 +8,11 @@ from itertools import accumulate, compress, count
 from operator import add
 from typing import NamedTuple, cast
 
-from rematviz_engine.analysis.live_range import LiveRange, lanes_before, released_at
+from rematviz_engine.analysis.live_range import LiveRange, lanes_before
 from rematviz_engine.mir.machine_function import Function, Instruction, Reg
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import LaneMask, count_dwords
+from rematviz_engine.target.lanes import NO_LANES, LaneMask, count_dwords
 from rematviz_engine.target.registers import RegisterClass
 
 Mentions = list[list[Instruction]]  # by register, in text order
@@ -124,11 +124,14 @@ def release_dying_inputs(
         register_class = classes[reg]
         defined = counters[_AV_COUNTER if register_class.is_av else register_class.bank].defined
         live = unedited[reg]
-        for start, end, lanes in live:
+        for following, (start, end, lanes) in enumerate(live, 1):
             if not releases[end]:
                 continue
             # A shortcut for most registers: the only segment is whole, and starts at the only def.
             if len(live) == 1 and lanes == register_class.lanes and all_defs[reg][-1].position == start:
                 defined[end] -= register_class.dwords
-            else:
-                defined[end] -= released_at(live, end, rows[end].def_lanes(reg) & register_class.lanes)
+                continue
+            kept = live[following][2] if following < len(live) and live[following][0] == end else NO_LANES
+            if lanes & ~kept:
+                kept |= rows[end].def_lanes(reg) & register_class.lanes
+                defined[end] -= count_dwords(lanes | kept) - count_dwords(kept)

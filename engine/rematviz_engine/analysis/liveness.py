@@ -49,6 +49,11 @@ class _Solved(NamedTuple):
     segments: list[Segment]
     is_irregular: bool
 
+    @property
+    def stays_between_mentions(self) -> bool:
+        first, last = self.mentioned_at[0], self.mentioned_at[-1]
+        return not self.is_irregular and all(first <= start and end <= last for start, end, _ in self.segments)
+
     def moved_to(self, mentions: list[Instruction]) -> list[Segment]:
         positions = dict(zip(self.mentioned_at, map(position_of, mentions), strict=True))
         move = positions.get  # The edges of blocks stay where they are.
@@ -95,13 +100,15 @@ class LivenessSolver:
         defs: Sequence[Instruction],
         users: Sequence[Instruction],
     ) -> list[Segment]:
-        """Registers mentioned alike in the same blocks differ only in their ends: solve one."""
+        """Registers mentioned alike differ only in their ends: solve one. Where it leaves its block, blocks count."""
         mentions = sorted({*defs, *users}, key=position_of)
         if len(mentions) > _LONGEST_PATTERN:
             return self._solve(reg, full, mentions)
         is_reg = reg.__eq__
-        pattern = (full, *[(row.block, row.shape, *map(is_reg, row.regs)) for row in mentions])
-        if solved := self._patterns.get(pattern):
+        pattern = (full, *[(row.shape, *map(is_reg, row.regs)) for row in mentions])
+        placed = (pattern, *[row.block for row in mentions])
+        is_in_one_block = bool(mentions) and mentions[0].block == mentions[-1].block
+        if solved := (is_in_one_block and self._patterns.get(pattern)) or self._patterns.get(placed):
             if solved.is_irregular:
                 self.irregular.add(reg)
             return solved.moved_to(mentions)
@@ -111,7 +118,8 @@ class LivenessSolver:
         is_reusable = not was_irregular and not any(row.shape.is_phi for row in mentions)
         if is_reusable and len(self._patterns) < _MEMO_SIZE:
             positions = list(map(position_of, mentions))
-            self._patterns[pattern] = _Solved(positions, segments, reg in self.irregular)
+            solved = _Solved(positions, segments, reg in self.irregular)
+            self._patterns[pattern if is_in_one_block and solved.stays_between_mentions else placed] = solved
         return segments
 
     def _solve(self, reg: Reg, full: LaneMask, mentions: list[Instruction]) -> list[Segment]:
@@ -184,7 +192,7 @@ class LivenessSolver:
         exposed: dict[int, Position],
     ) -> LiveBlocks | None:
         """None if some path to a read leaves the lanes undefined."""
-        key = (tuple(final), tuple(exposed))
+        key = (tuple(final), self.flow.stand_ins(exposed, final))
         reach = self._reaches.get(key)
         if reach is None:
             if len(self._reaches) > _MEMO_SIZE:

@@ -1,65 +1,50 @@
 """The peak pressure of each region, kept exact as live ranges change.
 
-A change that spans a region shifts its peak. One that ends inside it touches one short run of rows
-at each end.
+A change shifts the peak of each region that it enters from above. Where it starts or ends inside a
+region it alters one row, and only the short run around that row is counted again.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
-from itertools import repeat
-from operator import add
+from itertools import accumulate
+from operator import add, sub
 
+from rematviz_engine.analysis.column import Column
 from rematviz_engine.analysis.live_range import Span
 from rematviz_engine.analysis.regions import Region, Regions
 from rematviz_engine.mir.machine_function import Position
 
-_RUN_LENGTH = 96
+_RUN_LENGTH = 48
 
 
 @dataclass(slots=True)
 class _Run:
-    """Consecutive rows, as columns."""
+    """Consecutive rows, as columns. Its pressures count from what is live before its first row."""
 
     positions: list[Position]
-    before: list[int]
+    rises: list[int]  # from what is live before a row to what is live before the next
     defined: list[int]
 
-    def peak(self) -> int:
-        peak: int = max(map(add, self.before, self.defined))
-        return max(peak, *self.before)
-
-    def peak_position(self) -> Position:
-        pressures = _pressures(self.before, self.defined)
-        return self.positions[_first_maximum(pressures)]
+    def pressures(self) -> list[int]:
+        return _pressures(accumulate(self.rises, initial=0), self.defined)
 
     def part(self, rows: slice) -> "_Run":
-        return _Run(self.positions[rows], self.before[rows], self.defined[rows])
+        return _Run(self.positions[rows], self.rises[rows], self.defined[rows])
 
     def insert(self, position: Position) -> None:
         at = bisect_left(self.positions, position)
         if self.positions[at] != position:
             self.positions.insert(at, position)
-            self.before.insert(at, self.before[at])
+            self.rises.insert(at, 0)
             self.defined.insert(at, 0)
 
-    def add(self, span: Span) -> None:
-        start, end, dwords = span
-        first = bisect_right(self.positions, start)
-        if start == end:
-            self.defined[first - 1] += dwords
-        else:
-            _raise(self.before, first, bisect_right(self.positions, end), dwords)
 
-
-def _pressures(before: list[int], defined: list[int]) -> list[int]:
+def _pressures(before: Iterable[int], defined: list[int]) -> list[int]:
     """At each row, the larger of the counts going in and coming out."""
-    return [live + added if added > 0 else live for live, added in zip(before, defined, strict=True)]
-
-
-def _raise(values: list[int], first: int, stop: int, amount: int) -> None:
-    if first < stop:
-        values[first:stop] = map(add, values[first:stop], repeat(amount))
+    return [live + added if added > 0 else live for live, added in zip(before, defined, strict=False)]
 
 
 def _first_maximum(values: list[int]) -> int:
@@ -67,45 +52,61 @@ def _first_maximum(values: list[int]) -> int:
 
 
 class _Interior:
-    """The rows of one region, and a last entry for its bottom."""
+    """The rows of one region, and a last entry for its bottom. Its pressures count from what is live into it."""
 
     def __init__(self, region: Region, before: list[int], defined: list[int]) -> None:
-        self.runs = []
+        self._runs = []
         for start in range(region.above + 1, region.below + 1, _RUN_LENGTH):
             stop = min(start + _RUN_LENGTH, region.below + 1)
-            positions: list[Position] = list(range(start, stop))
-            self.runs.append(_Run(positions, before[start:stop], defined[start:stop]))
-        self.runs[-1].defined[-1] = 0  # What the boundary defines is outside the region.
-        # For each run: what was added to all of its rows at once, its last position, and its peak.
-        self.shifts = [0] * len(self.runs)
-        self.lasts = [run.positions[-1] for run in self.runs]
-        self.peaks = [run.peak() for run in self.runs]
+            rises = list(map(sub, before[start + 1 : stop + 1], before[start:stop]))
+            self._runs.append(_Run(list(range(start, stop)), rises, defined[start:stop]))
+        self._runs[-1].defined[-1] = 0  # What the boundary defines is outside the region.
+        # For each run: its last position, the sum of its rises, and its peak.
+        self._lasts = [run.positions[-1] for run in self._runs]
+        self._rises = [sum(run.rises) for run in self._runs]
+        self._peaks = [max(run.pressures()) for run in self._runs]
+        self._changed: set[int] = set()  # the runs whose peak is out of date
+        self._peak = max(self._run_peaks())
+
+    def _run_peaks(self) -> Iterable[int]:
+        return map(add, accumulate(self._rises, initial=0), self._peaks)
 
     def insert(self, position: Position) -> None:
-        place = bisect_left(self.lasts, position)
-        self.runs[place].insert(position)
-        if len(self.runs[place].positions) > 2 * _RUN_LENGTH:
+        """Not between a change and its `recount`."""
+        place = bisect_left(self._lasts, position)
+        self._runs[place].insert(position)
+        if len(self._runs[place].positions) > 2 * _RUN_LENGTH:
             self._split(place)
 
     def _split(self, place: int) -> None:
-        upper = self.runs[place].part(slice(_RUN_LENGTH))
-        lower = self.runs[place].part(slice(_RUN_LENGTH, None))
-        shift = self.shifts[place]
-        self.runs[place : place + 1] = [upper, lower]
-        self.peaks[place : place + 1] = [upper.peak() + shift, lower.peak() + shift]
-        self.shifts.insert(place, shift)
-        self.lasts.insert(place, upper.positions[-1])
+        halves = [self._runs[place].part(rows) for rows in (slice(_RUN_LENGTH), slice(_RUN_LENGTH, None))]
+        whole = slice(place, place + 1)
+        self._runs[whole] = halves
+        self._lasts[whole] = [run.positions[-1] for run in halves]
+        self._rises[whole] = [sum(run.rises) for run in halves]
+        self._peaks[whole] = [max(run.pressures()) for run in halves]
 
-    def add(self, span: Span) -> None:
-        start, end, dwords = span
-        first = bisect_left(self.lasts, start)
-        last = min(bisect_left(self.lasts, end), len(self.runs) - 1)
-        _raise(self.shifts, first + 1, last, dwords)
-        _raise(self.peaks, first + 1, last, dwords)
-        for place in {first, last}:
-            run = self.runs[place]
-            run.add(span)
-            self.peaks[place] = run.peak() + self.shifts[place]
+    def change(self, position: Position, rise: int, defined: int) -> None:
+        place = bisect_left(self._lasts, position)
+        run = self._runs[place]
+        at = bisect_left(run.positions, position)
+        run.rises[at] += rise
+        run.defined[at] += defined
+        self._rises[place] += rise
+        self._changed.add(place)
+
+    def recount(self) -> int:
+        """Returns how much the changes have raised the peak."""
+        for place in self._changed:
+            self._peaks[place] = max(self._runs[place].pressures())
+        self._changed.clear()
+        old = self._peak
+        self._peak = max(self._run_peaks())
+        return self._peak - old
+
+    def peak_position(self) -> Position:
+        run = self._runs[_first_maximum(list(self._run_peaks()))]
+        return run.positions[_first_maximum(run.pressures())]
 
 
 class Peaks:
@@ -115,37 +116,48 @@ class Peaks:
         self.before = before  # what is live before each row
         self.defined = defined  # what the row adds to that, or releases
         self.at = _pressures(before, defined)
-        self.of_region = [max(self.at[region.above + 1 : region.below]) for region in regions]
+        self.of_region = Column([max(self.at[region.above + 1 : region.below]) for region in regions])
         self._regions = regions
-        self._interiors: dict[int, _Interior] = {}  # of the regions that an edit has touched
+        self._interiors: dict[Region, _Interior] = {}  # of the regions that an edit has touched
+        self._waiting: defaultdict[Region, list[Position]] = defaultdict(list)  # to be put into its interior
 
     def _interior(self, region: Region) -> _Interior:
-        if region.place not in self._interiors:
-            self._interiors[region.place] = _Interior(region, self.before, self.defined)
-        return self._interiors[region.place]
+        interior = self._interiors.get(region)
+        if interior is None:
+            interior = self._interiors[region] = _Interior(region, self.before, self.defined)
+        for position in self._waiting.pop(region, ()):
+            interior.insert(position)
+        return interior
 
-    def insert(self, position: Position) -> None:
-        """Make room for a new instruction. Call this before the spans that go with it."""
-        if region := self._regions.holding(position):
-            self._interior(region).insert(position)
+    def insert(self, region: Region, position: Position) -> None:
+        """Make room for a new instruction, before the spans that go with it. Most counters never look at it."""
+        self._waiting[region].append(position)
 
-    def add(self, span: Span) -> None:
-        start, end, dwords = span
+    def add(self, spans: Iterable[Span]) -> None:
         regions = self._regions
-        first = bisect_left(regions.aboves, start)
-        stop = bisect_right(regions.belows, end)
-        _raise(self.of_region, first, stop, dwords)
-        for region in {regions.holding(start), regions.holding(end)}:
-            if region:
-                interior = self._interior(region)
-                old = max(interior.peaks)
-                interior.add(span)
-                self.of_region[region.place] += max(interior.peaks) - old
+        changed: dict[Region, _Interior] = {}
+
+        def change(position: Position, rise: int, defined: int) -> None:
+            if region := regions.holding(position):
+                if region not in changed:
+                    changed[region] = self._interior(region)
+                changed[region].change(position, rise, defined)
+
+        for start, end, dwords in spans:
+            if start == end:
+                change(start, 0, dwords)
+            else:
+                change(start, dwords, 0)
+                change(end, -dwords, 0)
+                self.of_region.add(bisect_left(regions.aboves, start), bisect_left(regions.aboves, end), dwords)
+        for region, interior in changed.items():
+            if growth := interior.recount():
+                self.of_region.add(region.place, region.place + 1, growth)
 
     def peak_position(self, region: Region) -> Position:
         """The first instruction at the region's peak."""
-        if interior := self._interiors.get(region.place):
-            return interior.runs[_first_maximum(interior.peaks)].peak_position()
+        if region in self._interiors or region in self._waiting:
+            return self._interior(region).peak_position()
         first = region.above + 1
         return first + _first_maximum(self.at[first : region.below])
 
@@ -154,4 +166,5 @@ class Peaks:
         peaks = copy(self)
         peaks.of_region = self.of_region.copy()
         peaks._interiors = {}
+        peaks._waiting = defaultdict(list)
         return peaks

@@ -2,10 +2,11 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
 from math import ceil
 from typing import NamedTuple
 
@@ -132,13 +133,18 @@ class Program:
                 if unbroken:
                     self.ranges[reg] = unbroken
                     continue
-            self.ranges[reg] = self._compute_range(reg)
+            self.ranges[reg] = self.solver.live_range(reg, classes[reg].lanes, defs, self.users[reg])
             if self._splits_webs and len(defs) > 1 and self._may_have_dead_def(reg):
                 unusual.update(self._split_webs(reg))
 
     def _compute_range(self, reg: Reg) -> LiveRange:
         full = self.registers.classes[reg].lanes
-        return self.solver.live_range(reg, full, self.defs[reg], self.users[reg])
+        defs = self.defs[reg]
+        users = self.users[reg]
+        unbroken = unbroken_range(full, defs, users) if defs else None
+        if unbroken and not any(row.regs[slot] == reg for row in defs + users for slot in row.shape.unusual):
+            return unbroken
+        return self.solver.live_range(reg, full, defs, users)
 
     def _may_have_dead_def(self, reg: Reg) -> bool:
         live = self.ranges[reg]
@@ -201,14 +207,12 @@ class Program:
         self, region: Region, drift: Sequence[tuple[Reg, Span]] = (), *, separate_peaks: bool = True
     ) -> Pressure:
         """As LLVM's tracker counts it: with `drift`, and perhaps VGPR and `av_*` classes peaking apart."""
-        for reg, span in drift:
-            self._add_span(reg, span)
+        self._add_spans(drift)
         pressure = self.pressure(region)
         if separate_peaks and (parts := self._arch_parts):
             arch_vgpr = parts.vgpr.of_region[region.place] + parts.av.of_region[region.place]
             pressure = Pressure(pressure.sgpr, arch_vgpr, pressure.agpr)
-        for reg, span in drift:
-            self._add_span(reg, negated(span))
+        self._add_spans([(reg, negated(span)) for reg, span in drift])
         return pressure
 
     def counted_at(self, position: Position, bank: Bank) -> Counted:
@@ -242,12 +246,16 @@ class Program:
                 spans.append((end, end, -released))
         return spans
 
-    def _add_span(self, reg: Reg, span: Span) -> None:
-        register_class = self.registers.classes[reg]
-        self.peaks[register_class.bank].add(span)
-        if self._arch_parts and register_class.bank is Bank.ARCH_VGPR:
-            part = self._arch_parts.av if register_class.is_av else self._arch_parts.vgpr
-            part.add(span)
+    def _add_spans(self, spans: Sequence[tuple[Reg, Span]]) -> None:
+        by_counter: dict[Peaks, list[Span]] = {}
+        for reg, span in spans:
+            register_class = self.registers.classes[reg]
+            by_counter.setdefault(self.peaks[register_class.bank], []).append(span)
+            if self._arch_parts and register_class.bank is Bank.ARCH_VGPR:
+                part = self._arch_parts.av if register_class.is_av else self._arch_parts.vgpr
+                by_counter.setdefault(part, []).append(span)
+        for peaks, its_spans in by_counter.items():
+            peaks.add(its_spans)
 
     # Rows and edits
 
@@ -279,8 +287,9 @@ class Program:
             raise InputError("Too many copies are nested in front of one instruction.", "limit")
         self._inserted.insert(at, position)
         self.changes[position] = None
-        for peaks in [*self.peaks, *(self._arch_parts or ())]:
-            peaks.insert(position)
+        if region := self.regions.holding(position):
+            for peaks in [*self.peaks, *(self._arch_parts or ())]:
+                peaks.insert(region, position)
         return position
 
     def add_register(self, name: str, like: Reg) -> Reg:
@@ -299,18 +308,23 @@ class Program:
         touched = [reg for reg in _registers_changed(removed, added) if reg not in steady]
         old_spans = {reg: self.spans(reg) for reg in touched}
         self._replace_rows(removed, added)
-        edit = Edit(removed, added, ranges={}, spans=[])
+        ranges: dict[Reg, LiveRange] = {}
+        spans: list[tuple[Reg, Span]] = []
         for reg in touched:
             live = self._compute_range(reg)
             if live != self.ranges[reg]:
-                edit.ranges[reg] = live
+                ranges[reg] = live
             self.ranges[reg] = live
-            for span in _difference(old_spans[reg], self.spans(reg)):
-                self._add_span(reg, span)
-                edit.spans.append((self.registers.classes[reg].bank, span))
-        return edit
+            spans += [(reg, span) for span in _difference(old_spans[reg], self.spans(reg))]
+        self._add_spans(spans)
+        classes = self.registers.classes
+        return Edit(removed, added, ranges, [(classes[reg].bank, span) for reg, span in spans])
 
     def _replace_rows(self, removed: list[Instruction], added: list[Instruction]) -> None:
+        for reg in {reg for row in removed + added for reg in row.regs} - self._owned:
+            self.defs[reg] = self.defs[reg].copy()
+            self.users[reg] = self.users[reg].copy()
+            self._owned.add(reg)
         for row in removed:
             self.changes[row.position] = None
             for mentions in self._mention_lists(row):
@@ -320,19 +334,19 @@ class Program:
             for mentions in self._mention_lists(row):
                 insort(mentions, row, key=position_of)
 
-    def _mention_lists(self, row: Instruction) -> list[list[Instruction]]:
-        """The lists of defs and of users that a row belongs in, unshared for editing."""
-        for reg in set(row.regs) - self._owned:
-            self.defs[reg] = self.defs[reg].copy()
-            self.users[reg] = self.users[reg].copy()
-            self._owned.add(reg)
-        defined = {row.regs[slot] for slot in row.shape.defs}
-        used = {row.regs[slot] for slot in row.shape.uses}
-        return [self.defs[reg] for reg in defined] + [self.users[reg] for reg in used]
+    def _mention_lists(self, row: Instruction) -> Iterable[list[Instruction]]:
+        """The lists of defs and of users that a row belongs in, each once."""
+        lists = {}
+        for slot, is_def in row.shape.mentions:
+            mentions = (self.defs if is_def else self.users)[row.regs[slot]]
+            lists[id(mentions)] = mentions
+        return lists.values()
 
 
 def _difference(old: list[Span], new: list[Span]) -> list[Span]:
     """The spans that, added to `old`, give `new`."""
+    if not old:
+        return new
     kept = set(old).intersection(new)
     gone = [negated(span) for span in old if span not in kept]
     return gone + [span for span in new if span not in kept]
@@ -342,13 +356,9 @@ def _registers_changed(removed: list[Instruction], added: list[Instruction]) -> 
     """A register that a rewritten instruction mentions just as before keeps its live range."""
     before = _count_operands(removed)
     after = _count_operands(added)
-    return sorted({reg for (reg, _), _ in before.items() ^ after.items()})
+    return sorted({reg for (reg, _, _), _ in before.items() ^ after.items()})
 
 
-def _count_operands(rows: list[Instruction]) -> Counter[tuple[Reg, Hashable]]:
+def _count_operands(rows: list[Instruction]) -> Counter[tuple[Reg, Position, Hashable]]:
     """By register, and by all else that its liveness depends on."""
-    return Counter(
-        (reg, (row.position, operand.is_def, operand.lanes, operand.is_undef))
-        for row in rows
-        for reg, operand in zip(row.regs, row.shape.slots, strict=True)
-    )
+    return Counter(chain.from_iterable([zip(row.regs, repeat(row.position), row.shape.accesses) for row in rows]))

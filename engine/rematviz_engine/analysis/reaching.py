@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from typing import Final
 
+from rematviz_engine.analysis.paths import precedes_on_every_path
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
 from rematviz_engine.target.lanes import NO_LANES, LaneMask
@@ -19,17 +20,20 @@ def reaching_defs(
     """The lanes that each def provides on some path; under UNDEFINED, those that a path lacks."""
     search = _Search(program, reg)
     block = reader.block
-    wanted = search.within_block(block, reader.position, lanes)
-    defs = program.defs[reg]
-    if wanted and defs and defs[0].block == defs[-1].block:
-        # A shortcut: every path comes through the one block with defs, so skip those between.
-        home = defs[0].block
-        if home != block and program.flow.dominates(home, block):
-            block = home
-            wanted = search.within_block(home, program.function.blocks[home].end, wanted)
+    below = reader.position
+    if is_below_all_defs(program, reg, reader):  # A shortcut: skip the blocks between.
+        block = program.defs[reg][0].block
+        below = program.function.blocks[block].end
+    wanted = search.within_block(block, below, lanes)
     if wanted:
         search.above_block(block, wanted)
     return search.found
+
+
+def is_below_all_defs(program: Program, reg: Reg, reader: Instruction) -> bool:
+    """Whether its defs are in one block, and every path to the reader passes them. All such readers get the same."""
+    defs = program.defs[reg]
+    return bool(defs) and defs[0].block == defs[-1].block and precedes_on_every_path(program.flow, defs[-1], reader)
 
 
 class _Search:

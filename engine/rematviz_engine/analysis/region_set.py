@@ -20,6 +20,7 @@ else:
 NO_REGIONS = RegionSet(0)
 
 _ONES = re.compile("1+")
+_FEW_EDGES = 64  # Taking these off one by one is quicker than spelling out every bit.
 
 
 def region_range(first: int, stop: int) -> RegionSet:
@@ -29,8 +30,18 @@ def region_range(first: int, stop: int) -> RegionSet:
 
 def runs_of(bits: int) -> list[tuple[int, int]]:
     """The set bits, as ranges."""
-    lowest_first = bin(bits)[:1:-1]
-    return [run.span() for run in _ONES.finditer(lowest_first)]
+    edges = bits ^ (bits << 1)
+    if edges.bit_count() > _FEW_EDGES:
+        lowest_first = bin(bits)[:1:-1]
+        return [run.span() for run in _ONES.finditer(lowest_first)]
+    runs = []
+    while edges:
+        stop = edges.bit_length() - 1
+        edges ^= 1 << stop
+        first = edges.bit_length() - 1
+        edges ^= 1 << first
+        runs.append((first, stop))
+    return runs[::-1]
 
 
 def set_bits(bits: int) -> Iterator[int]:

@@ -58,6 +58,9 @@ class Regions(list[Region]):
             regions |= region_range(first, stop)
         return regions
 
+    def of_block(self, block: Block) -> RegionSet:
+        return region_range(bisect_left(self.aboves, block.start), bisect_left(self.aboves, block.end))
+
     def live_out(self, live: LiveRange) -> RegionSet:
         regions = NO_REGIONS
         for start, end, _ in live:

@@ -17,7 +17,7 @@ def describe_build(assembled: Assembled, settings: Settings) -> Built:
     occupancy = assembled.occupancy
     if occupancy and launch_adds:
         occupancy = min(occupancy, waves_with_lds(settings.subtarget, settings.limits.work_group_size, lds_bytes))
-    return {
+    built: Built = {
         "compiler": assembled.compiler,
         "occupancy": occupancy,
         "vgprs": assembled.vgprs,
@@ -31,6 +31,15 @@ def describe_build(assembled: Assembled, settings: Settings) -> Built:
         "has_dynamic_stack": assembled.has_dynamic_stack,
         "limit": _find_limit(assembled, occupancy, settings) if occupancy else None,
     }
+    if occupancy and (step := settings.limits.waves_per_work_group) > 1:
+        built["waves_per_work_group"] = step
+    return built
+
+
+def resident_waves(built: Built) -> int:
+    """LLVM's occupancy counts waves one by one, but an EU holds whole work-groups."""
+    waves = built["occupancy"] or 0
+    return waves - waves % built.get("waves_per_work_group", 1) or waves
 
 
 def _find_limit(assembled: Assembled, occupancy: int, settings: Settings) -> BuiltLimit | None:

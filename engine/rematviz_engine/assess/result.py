@@ -149,5 +149,7 @@ def _about_the_compiler(policy: Policy, decision: Decision, compared: Agreement)
     if policy.models_llvm and decision.decider is not Decider.DIFFERENCE:
         yield from agreement.about_disagreement(compared, decision.own)
     is_replay = decision.decider is not Decider.POLICY
+    if decision.check_prefix:  # Their moves are shown in an order that the stage never saw.
+        return
     if is_replay or (policy.models_llvm and compared.has_same_moves):
         yield from agreement.about_rescheduling(compared, decision.shown)

@@ -1,12 +1,13 @@
 """The instructions that read or write a lane although EXEC has it off."""
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker.state import is_inline_asm
 from rematviz_engine.mir.lexing import mask_literals
 from rematviz_engine.mir.machine_function import Instruction
+from rematviz_engine.mir.shape import Shape
 
 # SIWholeQuadMode runs later, and turns more lanes on for all that flows into one of these.
 _WIDEN_EXEC = re.compile(r"STRICT_WWM|STRICT_WQM|WQM|SOFT_WQM|WWM_COPY|V_SET_INACTIVE")
@@ -27,15 +28,25 @@ _CONVERGENT_BIT = 32
 
 
 def reads_lanes_that_are_off(row: Instruction, slot: int) -> bool:
-    shape = row.shape
+    by_shape = _reads_lanes_that_are_off(row.shape)
+    if by_shape is not None:
+        return by_shape
+    if is_inline_asm(row.shape):
+        return any(map(_says_convergent, _ASM_FLAGS.findall(mask_literals(row.text)) or ["isconvergent"]))
+    return not _is_accumulator(row, slot)
+
+
+@lru_cache(maxsize=1024)
+def _reads_lanes_that_are_off(shape: Shape) -> bool | None:
+    """None for inline asm and a matrix multiply, whose shape does not tell."""
     if any(_READ_OTHER_LANES.match(member.opcode) for member in shape.members or [shape]):
         return True
     if is_inline_asm(shape):
-        return any(map(_says_convergent, _ASM_FLAGS.findall(mask_literals(row.text)) or ["isconvergent"]))
+        return None
     if shape.members:
         return "convergent" in shape.traits
     if _MATRIX.match(shape.opcode):
-        return not _is_accumulator(row, slot)
+        return None
     is_unknown = not shape.traits and shape.opcode.startswith(("V_", "DS_"))
     if "convergent" not in shape.traits and not is_unknown and not _IGNORE_EXEC.match(shape.opcode):
         return False

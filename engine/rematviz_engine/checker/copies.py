@@ -19,7 +19,7 @@ from rematviz_engine.checker.lanes import (
 )
 from rematviz_engine.checker.state import VOLATILE_SOURCES, indexing_at, only_saves_exec, writers_of
 from rematviz_engine.checker.versions import Versions, cite
-from rematviz_engine.mir.lexing import fingerprint, memory_operands
+from rematviz_engine.mir.lexing import differing_words, memory_operands, says_the_same
 from rematviz_engine.mir.machine_function import Instruction
 from rematviz_engine.mir.scalar_loads import read_scalar_load
 from rematviz_engine.mir.shape import Operand, Shape
@@ -49,16 +49,31 @@ def check_copy_at(versions: Versions, copy: Instruction, vouched: Operand | None
 def check_operation(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     original = versions.original(copy)
     register = versions.spelling(original)
-    is_same = fingerprint(copy.text) == fingerprint(original.text)
+    is_same = says_the_same(copy.text, original.text)
     is_narrowed_load = versions.load_shift(copy) is not None  # Its users' bytes are checked instead.
     if not is_same and not is_narrowed_load:
-        yield faults.DifferentInstruction(versions.site(copy), register, copy.line)
+        yield faults.DifferentInstruction(
+            versions.site(copy), register, copy.line, *differing_words(copy.text, original.text)
+        )
+    if not is_narrowed_load:
+        yield from _check_class(versions, copy)
     if not _is_pure(copy.shape):
         yield faults.ImpureCopy(versions.site(copy), register, copy.shape.opcode)
     elif "load" in copy.shape.traits and not _loads_unchanging_memory(copy):
         yield faults.MemoryMayChange(versions.site(copy), register)
     elif "load" in copy.shape.traits and any(words & _ORDERED for words in memory_operands(copy.text)):
         yield faults.OrderedLoad(versions.site(copy), register)
+
+
+def _check_class(versions: Versions, copy: Instruction) -> Iterator[Fault]:
+    original = versions.original(copy)
+    for slot in set(copy.shape.defs).intersection(original.shape.defs):
+        ours = versions.now.registers.classes[copy.regs[slot]]
+        theirs = versions.before.registers.classes[original.regs[slot]]
+        is_whole = not (copy.shape.slots[slot].index or original.shape.slots[slot].index)
+        if not ours.shares_a_bank_with(theirs) or (is_whole and ours.dwords != theirs.dwords):
+            register = versions.spelling(original, slot)
+            yield faults.CopyInOtherClass(versions.site(copy, slot), register, ours.name, theirs.name)
 
 
 def _is_pure(shape: Shape) -> bool:

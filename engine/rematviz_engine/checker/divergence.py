@@ -64,10 +64,15 @@ class Divergence:
     def exec_writers(self) -> list[Instruction]:
         return self._masks.exec_writers
 
+    @cached_property
+    def _exec_writer_positions(self) -> list[Position]:
+        return list(map(position_of, self.exec_writers))
+
     def zone(self, row: Instruction) -> Zone:
-        above = bisect_left(self.exec_writers, row.position, key=position_of)
+        writers = self._exec_writer_positions
+        above = bisect_left(writers, row.position)
         start = self._program.function.blocks[row.block].start
-        return max(start, self.exec_writers[above - 1].position) if above else start
+        return max(start, writers[above - 1]) if above else start
 
     def gains_lanes(self, first: Instruction, second: Instruction) -> bool:
         """Whether a lane can be on at the second that was off when the first last ran."""

@@ -44,6 +44,16 @@ class DifferentInstruction(Fault):
     code = "different-instruction"
     register: str
     line: int
+    in_copy: str  # the words that differ
+    in_original: str
+
+
+@dataclass(frozen=True)
+class CopyInOtherClass(Fault):
+    code = "class-mismatch"
+    register: str
+    of_copy: str
+    of_original: str
 
 
 @dataclass(frozen=True)

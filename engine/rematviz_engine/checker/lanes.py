@@ -19,8 +19,10 @@ from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand
 def is_per_lane(versions: Versions, definition: Instruction) -> bool:
     """Whether it gives each lane a value of its own."""
     classes = versions.now.registers.classes
-    results = (classes[definition.regs[slot]] for slot in definition.shape.defs)
-    return definition.shape.opcode != "IMPLICIT_DEF" and any(result.bank.is_vector for result in results)
+    for slot in definition.shape.defs:
+        if classes[definition.regs[slot]].bank.is_vector:
+            return definition.shape.opcode != "IMPLICIT_DEF"
+    return False
 
 
 def check_lanes_of_copy(versions: Versions, copy: Instruction) -> Iterator[Fault]:
@@ -137,16 +139,17 @@ def check_lanes_of_read(versions: Versions, copy: Instruction, user: Instruction
         return
     divergence = versions.divergence
     original = versions.original(copy)
-    site = versions.site(user, slot)
-    register = versions.spelling(original)
-    reader = cite(versions.original(user))
+    reader = versions.original(user)
     if divergence.zone(copy) != divergence.zone(original) and divergence.gains_lanes(copy, user):
-        yield faults.LanesOnAgain(site, register, cite(_exec_writer_between(versions, copy, user)), reader)
-    reads = final_reads(versions.before, versions.original(user), slot)
+        writer = _exec_writer_between(versions, copy, user)
+        yield faults.LanesOnAgain(versions.site(user, slot), versions.spelling(original), cite(writer), cite(reader))
+    reads = final_reads(versions.before, reader, slot)
     across = [row for row, each in reads if reads_lanes_that_are_off(row, each)]
     of_first_lane = [row for row, _ in reads if row.shape.opcode.startswith("V_READFIRSTLANE")]
     if not (across or of_first_lane) or not divergence.loses_lanes(original, copy):
         return
+    site = versions.site(user, slot)
+    register = versions.spelling(original)
     if across:
         yield faults.ExecChanged(site, register, cite(_exec_writer_between(versions, original, copy)), cite(across[0]))
     elif unguarded := [row for row in of_first_lane if may_run_with_no_lane_on(versions.before, row)]:

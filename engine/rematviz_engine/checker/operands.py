@@ -9,22 +9,21 @@ from rematviz_engine.checker.lanes import check_lanes_of_read
 from rematviz_engine.checker.values import loaded_bytes, value_of
 from rematviz_engine.checker.versions import Versions, cite
 from rematviz_engine.mir.machine_function import Instruction, Reg
+from rematviz_engine.target.registers import SubRegIndex
 
 
 def check_operands(versions: Versions, row: Instruction) -> Iterator[Fault]:
-    if row.shape.is_phi or len(row.regs) != len(versions.original(row).regs):
+    original = versions.original(row)
+    if row.shape.is_phi or len(row.regs) != len(original.regs):
         return
     for slot, operand in enumerate(row.shape.slots):
-        if missing := _find_missing_lanes(versions, row, slot):
+        if operand.index and (missing := _find_missing_lanes(versions, row, slot, operand.index)):
             yield missing
-        elif operand.reads and not _is_untouched(versions, row, slot):
+        elif operand.reads and not _is_untouched(versions, row, original, slot):
             yield from _check_read(versions, row, slot)
 
 
-def _find_missing_lanes(versions: Versions, row: Instruction, slot: int) -> Fault | None:
-    index = row.shape.slots[slot].index
-    if index is None:
-        return None
+def _find_missing_lanes(versions: Versions, row: Instruction, slot: int, index: SubRegIndex) -> Fault | None:
     original = versions.original(row)
     new_class = versions.now.registers.classes[row.regs[slot]]
     old_class = versions.before.registers.classes[original.regs[slot]]
@@ -40,14 +39,13 @@ def _find_missing_lanes(versions: Versions, row: Instruction, slot: int) -> Faul
     )
 
 
-def _is_untouched(versions: Versions, row: Instruction, slot: int) -> bool:
+def _is_untouched(versions: Versions, row: Instruction, original: Instruction, slot: int) -> bool:
     """The same operand in the same place, of a register whose defs no edit has changed."""
-    original = versions.original(row)
     reg = original.regs[slot]
     return (
         row.position == original.position
         and row.regs[slot] == reg
-        and row.shape.slots[slot] == original.shape.slots[slot]
+        and (row.shape is original.shape or row.shape.slots[slot] == original.shape.slots[slot])
         and versions.now.defs[reg] == versions.before.defs[reg]
     )
 

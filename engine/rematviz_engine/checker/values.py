@@ -1,30 +1,35 @@
 """An operand's *value*: lane by lane, which defs can reach it. A copy counts as its original."""
 
-from typing import NamedTuple
-
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.analysis.reaching import reaching_defs
+from rematviz_engine.analysis.reaching import is_below_all_defs, reaching_defs
 from rematviz_engine.checker.faults import ByteRange
-from rematviz_engine.checker.versions import Versions
+from rematviz_engine.checker.versions import Source, Value, Versions
 from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.mir.scalar_loads import read_scalar_load
 from rematviz_engine.mir.shape import Operand
 from rematviz_engine.target.lanes import NO_LANES, LaneMask
 
 _BYTES_PER_LANE = 2
-
-
-class Source(NamedTuple):
-    line: int  # of the def
-    first_lane: int  # the lane of its result at which the operand starts
-
-
-Value = dict[Source, LaneMask]  # The masks count from the operand's own first lane.
-
+_MEMO_SIZE = 4096
 _UNDEFINED = Source(0, 0)
 
 
 def value_of(versions: Versions, program: Program, reader: Instruction, slot: int) -> Value:
+    """Do not edit it: the readers below all of a register's defs share their answers."""
+    reg = reader.regs[slot]
+    if not is_below_all_defs(program, reg, reader):
+        return _find_value(versions, program, reader, slot)
+    operand = reader.shape.slots[slot]
+    question = (reg, program.registers.classes[reg].lanes, operand.lanes, _first_lane(operand), *program.defs[reg])
+    known = versions.known_values
+    if question not in known:
+        if len(known) > _MEMO_SIZE:
+            known.clear()
+        known[question] = _find_value(versions, program, reader, slot)
+    return known[question]
+
+
+def _find_value(versions: Versions, program: Program, reader: Instruction, slot: int) -> Value:
     reg = reader.regs[slot]
     operand = reader.shape.slots[slot]
     first_lane = _first_lane(operand)

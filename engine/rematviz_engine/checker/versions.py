@@ -1,6 +1,8 @@
 """The two versions of a function that the checker holds against each other."""
 
+from collections.abc import Hashable
 from functools import cached_property
+from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker.across_lanes import WideWrites
@@ -9,7 +11,16 @@ from rematviz_engine.checker.faults import Cited, Site
 from rematviz_engine.mir.lexing import find_operands
 from rematviz_engine.mir.machine_function import Instruction, spelling
 from rematviz_engine.mir.scalar_loads import read_scalar_load
+from rematviz_engine.target.lanes import LaneMask
 from rematviz_engine.target.subtarget import Subtarget
+
+
+class Source(NamedTuple):
+    line: int  # of the def
+    first_lane: int  # the lane of its result at which the operand starts
+
+
+Value = dict[Source, LaneMask]  # The masks count from the operand's own first lane.
 
 
 class Versions:
@@ -21,6 +32,7 @@ class Versions:
         self.processor = subtarget.processor
         self.divergence = Divergence(before, subtarget.wave_size)
         self.wide_writes = WideWrites(before)
+        self.known_values: dict[Hashable, Value] = {}  # `values.value_of` keeps these
 
     @cached_property
     def originals(self) -> dict[int, Instruction]:
@@ -30,7 +42,7 @@ class Versions:
         return self.originals[row.line]
 
     def is_copy(self, row: Instruction) -> bool:
-        return row.position != self.original(row).position
+        return row.position != self.originals[row.line].position
 
     def has_other_opcode(self, row: Instruction) -> bool:
         return row.shape.opcode != self.original(row).shape.opcode

@@ -1,5 +1,6 @@
 """What the compiler built, as the first sentences of a verdict."""
 
+from rematviz_engine.assess.built import resident_waves
 from rematviz_engine.assess.result import FunctionResult
 from rematviz_engine.explain.phrases import CAP_NAMES, listed, next_wave_phrase, plural, waves_phrase
 from rematviz_engine.explain.text import join
@@ -21,7 +22,20 @@ def headline(result: FunctionResult, built: Built) -> str:
     runs = f"{name} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built['occupancy'])} with {figures}."
     if callees := result.uncounted.undefined_callees:
         return f"{runs} That rests on a guess at {listed(callees, most=2)}, which the input does not define."
-    return str(join([runs, _spills(built), _limit(built)]))
+    return str(join([runs, _spills(built), _limit(built), whole_work_groups_sentence(built)]))
+
+
+def whole_work_groups_sentence(built: Built) -> str:
+    """Nothing where LLVM's count of waves cannot mislead."""
+    step = built.get("waves_per_work_group")
+    resident = resident_waves(built)
+    is_capped = built["limit"] and built["limit"]["next_waves"] is None
+    if not step or (is_capped and resident == built["occupancy"]):
+        return ""
+    together = f"A work-group takes {step} waves of each EU at once"
+    if resident < (built["occupancy"] or 0):
+        return f"{together}, so only {resident} of those {built['occupancy']} can be resident."
+    return f"{together}, so only multiples of {step} gain anything."
 
 
 def figures_phrase(built: Built) -> str:

@@ -30,6 +30,14 @@ def describe_checks(prefix: str, departures: Sequence[Departure], compiler: str 
     }
 
 
+def other_target_note(prefix: str, written_for: Sequence[str], target: str) -> str:
+    if not written_for:
+        return ""
+    return (
+        f"The {prefix} lines were written for {listed(written_for)}. A compiler for {target} may move other registers."
+    )
+
+
 def _row(departure: Departure) -> CheckRow:
     agreement = departure.agreement
     return {

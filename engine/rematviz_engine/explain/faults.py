@@ -2,6 +2,7 @@
 
 from rematviz_engine.checker import faults
 from rematviz_engine.checker.faults import ByteRange, Cited, Fault, Read, Spread
+from rematviz_engine.explain.phrases import shortened
 from rematviz_engine.explain.text import Text, join, line, register, say
 
 _SPREADS = {
@@ -30,10 +31,21 @@ def _copy_of(name: str, template: str, **fields: object) -> Text:
     return say("The copy of {register} {fault}.", register=register(name), fault=say(template, **fields))
 
 
+def _difference(fault: faults.DifferentInstruction) -> str:
+    in_copy, in_original = map(shortened, (fault.in_copy, fault.in_original))
+    if in_copy and in_original:
+        return f"has {in_copy} in place of {in_original}"
+    return f"adds {in_copy}" if in_copy else f"lacks {in_original}"
+
+
 def _about_a_copy(fault: Fault) -> str:
     match fault:
         case faults.DifferentInstruction():
-            return _copy_of(fault.register, "is not the instruction of {line}", line=line(fault.line))
+            template = "is not the instruction of {line}: it {difference}"
+            return _copy_of(fault.register, template, line=line(fault.line), difference=_difference(fault))
+        case faults.CopyInOtherClass():
+            template = "has the class {of_copy}, where the original has {of_original}"
+            return _copy_of(fault.register, template, of_copy=fault.of_copy, of_original=fault.of_original)
         case faults.ImpureCopy():
             return _copy_of(fault.register, "repeats {opcode}, which is not a pure operation", opcode=fault.opcode)
         case faults.MemoryMayChange():

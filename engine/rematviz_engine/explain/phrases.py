@@ -79,3 +79,8 @@ def aim_phrase(goal: int | None, allowed: int) -> str:
     if not goal:
         return f"the function may use {allowed}"
     return f"{plural(goal, 'wave')} {agreeing(goal, 'allows', 'allow')} {allowed}"
+
+
+def shortened(text: str, most: int = 80) -> str:
+    """A cut must not read as the end."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -46,9 +46,11 @@ def verdict(result: FunctionResult) -> Verdict:
     for finding in result.decision.warnings:
         if isinstance(finding, ChecksChangeInstruction):
             return Verdict("", f"Broken rewrite. {changed_instruction_message(finding)}")
-    story = _story(result)
+    story = join([_story(result), _unknown_lds(result)])
     against = _compilers_other_outcome(result)
     under = f"under {policy_as_run(result.policy, result.order.given.what_if)}"
+    if result.decision.check_prefix:
+        return Verdict("", _story_of_check_lines(result, story))
     if result.order.source is OrderSource.LOG:
         return Verdict("", _whose_story(result, under, story))
     if result.decision.decider is Decider.DIFFERENCE and result.agreement and result.agreement.outcome.version:
@@ -58,6 +60,15 @@ def verdict(result: FunctionResult) -> Verdict:
     opening = f"Before allocation, {under}{' alone' if against else ''},"
     lead = headline(result, result.built) if result.built else ""
     return Verdict(lead, join([against, opening, uncapitalized(story)]))
+
+
+def _unknown_lds(result: FunctionResult) -> str:
+    """Or else the stage's goal would seem to contradict the cap."""
+    goal = result.figures["occupancy"]["goal"] or 0
+    limits = result.order.given.limits
+    if not limits.launch_waves < goal <= limits.work_group_waves:
+        return ""
+    return f"LLVM aims at {waves_phrase(goal)} since it does not know of the LDS that the launch adds."
 
 
 def _broken(stage: StageResult, index: int, fault: Fault) -> Text:
@@ -70,6 +81,15 @@ def _broken(stage: StageResult, index: int, fault: Fault) -> Text:
         forced=", a move forced by hand" if is_forced else "",
         fault=fault_message(fault),
     )
+
+
+def _story_of_check_lines(result: FunctionResult, story: str) -> str:
+    """The lines' own order is what the compiler left, so it leads where it allows other waves than the test's."""
+    waves = result.agreement.occupancy if result.agreement else None
+    if waves is None or waves == result.figures["occupancy"]["after"]:
+        return story
+    own = f"The code in the {result.decision.check_prefix} lines allows {waves_phrase(waves)}."
+    return join([own, "In the order of the test,", uncapitalized(story)])
 
 
 def _whose_story(result: FunctionResult, under: str, story: str) -> str:

@@ -14,6 +14,7 @@ from rematviz_engine.explain.phrases import (
     plural,
     region_list,
     register_list,
+    shortened,
     waves_phrase,
 )
 from rematviz_engine.explain.text import Text, join, region, say
@@ -219,7 +220,7 @@ def _about_a_compiler(warning: Finding, policy: str, compiler: str) -> str:
             return _failure(warning.run)
         case warnings.IrReplaced():
             return (
-                f"{compiler} could not read the embedded IR and got a stub with the same attributes. "
+                f"{compiler} failed with the embedded IR, and got a stub with the same attributes. "
                 "Without alias information it may order memory accesses differently."
             )
         case warnings.CompilerDisagrees():
@@ -260,7 +261,8 @@ def _about_a_replay(warning: Finding) -> str:
             return (
                 f"{plural(warning.in_later, 'instruction')} of the later version and {warning.in_earlier:,} of the "
                 "earlier could not be matched, and are not checked. "
-                f"The first is at line {warning.first_line}: {warning.first_text[:_LONGEST_QUOTE]}"
+                f"The first is at line {warning.first_line} of the {'later' if warning.in_later else 'earlier'}: "
+                f"{shortened(warning.first_text, _LONGEST_QUOTE)}"
             )
     return ""
 
@@ -291,7 +293,9 @@ def _log_difference(difference: LogDifference) -> str:
 
 
 def changed_instruction_message(change: warnings.ChecksChangeInstruction) -> str:
-    checked, given = (row and " ".join(row.text.split())[:_LONGEST_QUOTE] for row in (change.checked, change.given))
+    checked, given = (
+        row and shortened(" ".join(row.text.split()), _LONGEST_QUOTE) for row in (change.checked, change.given)
+    )
     if change.checked and change.given:
         fault = f"the CHECK line {change.checked.line} has {checked}, where line {change.given.line} has {given}"
     elif change.checked:

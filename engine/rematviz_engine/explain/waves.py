@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import assert_never
 
-from rematviz_engine.explain.built import figures_phrase
+from rematviz_engine.explain.built import figures_phrase, whole_work_groups_sentence
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.phrases import CAP_NAMES, listed, plural, waves_phrase
+from rematviz_engine.explain.text import join
 from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, KeysLeftOut, NoDirectCompile, NotRunnable
 from rematviz_engine.optimizer.ranking import Wish
 from rematviz_engine.optimizer.trials import OwnBuild, Trials
@@ -74,7 +75,7 @@ def trade_verdict(trade: Trade, result: Built, added_work: float, wish: Wish) ->
         opening = f"{_name(trade)} goes from {gain} for {_price(added_work)}."
     else:
         opening = f"{_name(trade)} stays at {_state(baseline)}{_why_not(trade, wish)}."
-    return " ".join([opening, *_what_else(trade, result, wish)])
+    return str(join([opening, *_what_else(trade, result, wish), whole_work_groups_sentence(result)]))
 
 
 def _broken(trade: Trade) -> str:

@@ -27,7 +27,7 @@ from rematviz_engine.explain.notes import (
     unconfirmed_note,
 )
 from rematviz_engine.explain.phases import PHASE_LABELS, phase_message
-from rematviz_engine.explain.phrases import BANK_NAMES, listed, plural, register_list, waves_phrase
+from rematviz_engine.explain.phrases import BANK_NAMES, listed, plural, register_list, shortened, waves_phrase
 from rematviz_engine.explain.regions import region_message, shares_phrase
 from rematviz_engine.explain.registers import (
     HeldAtPeak,

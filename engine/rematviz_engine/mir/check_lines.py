@@ -15,7 +15,7 @@ _DIRECTIVE = re.compile(r" *[;#] *([A-Za-z][\w-]{0,60}?)(?:-(LABEL|NEXT|SAME|NOT
 _VARIABLE = re.compile(r"\[\[([A-Za-z_]\w{0,80})(:%\[0-9\]\+)?\]\]")
 _BLANK_LINE = re.compile(r"\{\{ *\$\}\}")
 _ADDRESS = "{{[0-9a-f]+}}"  # of metadata
-_REGENERATE = "Write them with llvm/utils/update_mir_test_checks.py, or give the compiler's output with --after."
+_REGENERATE = "Write them with llvm/utils/update_mir_test_checks.py, or give the compiler's output as a second file."
 
 
 class Directive(NamedTuple):
@@ -51,9 +51,9 @@ def read_check_lines(source: FunctionSource, prefixes: Collection[str]) -> Check
     lines = {}
     for directive in code:
         if directive.kind not in ("", "NEXT"):
-            raise refusal(f"are written by hand: this one is a -{directive.kind}", directive.line)
+            raise refusal(f"are written by hand: line {directive.line} is a -{directive.kind}", directive.line)
         if (not directive.kind and directive is not code[0]) or directive.prefix != label.prefix:
-            raise refusal("may skip instructions: this one is no -NEXT of the line above", directive.line)
+            raise refusal(f"may skip instructions: line {directive.line} is no -NEXT of the one above", directive.line)
         lines[directive.line] = _as_mir(directive, defined)
     return CheckedCode(label.prefix, lines)
 
@@ -92,8 +92,8 @@ def _as_mir(directive: Directive, defined: set[str]) -> str:
     variables = _VARIABLE.findall(directive.pattern)
     defined.update(name for name, definition in variables if definition)
     if unknown := next((name for name, _ in variables if name not in defined), None):
-        raise refusal(f"use [[{unknown}]], which no line above defines", directive.line)
+        raise refusal(f"use [[{unknown}]] at line {directive.line}, which no line above defines", directive.line)
     text = _VARIABLE.sub(rf"%\1{VARIABLE_MARK}", directive.pattern).replace(_ADDRESS, "0")
     if "{{" in text or "[[" in text:
-        raise refusal("are written by hand: this one has a pattern in place of some of its text", directive.line)
+        raise refusal(f"are written by hand: line {directive.line} has a pattern in place of some text", directive.line)
     return text

@@ -125,7 +125,7 @@ def _read_bare_body(text: str, start: int) -> Module:
 
 def _explain_missing_function(text: str) -> InputError:
     if not text.strip():
-        return InputError("The input is empty. Paste MIR or choose a file.", "empty")
+        return InputError("The input is empty.", "empty")
     if "[PreRARemat]" in text or STRATEGY_START in text or "MI Scheduling" in text:
         return InputError(
             "This log holds no function. Upload the whole -debug-only=machine-scheduler log, "

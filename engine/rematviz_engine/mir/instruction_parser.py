@@ -1,8 +1,12 @@
 """Turn one instruction's text into its shape and its virtual register names (LLVM's `MIParser`)."""
 
+import os
 import re
-from functools import cache
+import zlib
+from contextlib import suppress
+from functools import cache, partial
 from importlib.resources import files
+from importlib.util import cache_from_source
 from typing import Any, NamedTuple
 
 from lark import (
@@ -13,6 +17,7 @@ from lark import (
     UnexpectedInput,
     UnexpectedToken,
 )
+from lark import __version__ as lark_version
 
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, mask_literals
@@ -217,5 +222,14 @@ class _ShapeBuilder(Transformer[Token, Shape]):
 
 @cache
 def _parser() -> Lark:
+    """Its tables take longer to build than a small kernel to analyse, so they are kept beside the bytecode."""
     grammar = (files(__package__) / "grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, start="instruction", parser="lalr", transformer=_ShapeBuilder())
+    build = partial(Lark, grammar, start="instruction", parser="lalr", transformer=_ShapeBuilder())
+    kept = f"{cache_from_source(__file__)}.{zlib.crc32((grammar + lark_version).encode())}.tables"
+    if os.path.exists(kept):
+        return build(cache=kept)
+    draft = f"{kept}.{os.getpid()}"  # Workers start together.
+    parser = build(cache=draft)
+    with suppress(OSError):
+        os.replace(draft, kept)
+    return parser

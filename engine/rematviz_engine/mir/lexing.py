@@ -12,10 +12,10 @@ BLOCK_REFERENCE = re.compile(r"%bb\.(\d{1,9})")
 _LITERAL = re.compile(r'"[^"\n]*"|`[^`\n]*`|/\*[^*\n]*\*/|;.*')
 _MEMORY_OPERANDS = re.compile(r"::.*")
 _DEBUG_LINE = re.compile(r"^[ \t]*DBG_.*", re.M)
+_REGISTER = re.compile(rf"(?P<name>{VIRTUAL_REGISTER.pattern})(?P<index>\.\w+)?(?P<class>:\w+)?")
 _OPERAND = re.compile(
     r"(?P<flags>(?:\b(?:implicit-def|implicit|def|dead|killed|undef"
-    r"|internal|early-clobber|debug-use|renamable) +)*)"
-    rf"(?P<name>{VIRTUAL_REGISTER.pattern})(?P<index>\.\w+)?(?P<class>:\w+)?"
+    rf"|internal|early-clobber|debug-use|renamable) +)*){_REGISTER.pattern}"
 )
 _MEMORY_TOKEN = re.compile(r"[()]|[%@!]?[\w.-]+")
 _ANNOTATION = re.compile(
@@ -54,10 +54,18 @@ def _before_memory_operands(text: str) -> str:
 
 def find_operands(text: str) -> list[re.Match[str]]:
     """One match for each slot, with the groups `flags`, `name`, `index` and `class`."""
+    return list(_OPERAND.finditer(_only_slots(text)))
+
+
+def find_registers(text: str) -> list[re.Match[str]]:
+    """As `find_operands`, but without the flags, and so several times as quick."""
+    return list(_REGISTER.finditer(_only_slots(text)))
+
+
+def _only_slots(text: str) -> str:
+    """Blank out all else that may name a register, keeping every column."""
     masked = _MEMORY_OPERANDS.sub(_spaces, mask_literals(text))
-    if "\n" in masked:
-        masked = _DEBUG_LINE.sub(_spaces, masked)  # they have no slots in a bundle
-    return list(_OPERAND.finditer(masked))
+    return _DEBUG_LINE.sub(_spaces, masked) if "\n" in masked else masked  # they have no slots in a bundle
 
 
 def _spaces(found: re.Match[str]) -> str:
@@ -112,6 +120,24 @@ def fingerprint(text: str) -> str:
     text = _VARYING_SUFFIX.sub(r"\1\2", text)
     text = _SEPARATORS.sub(" ", text).strip()
     return _as_printed(text) if _MAY_BE_RESPELLED.search(text) else text
+
+
+def says_the_same(first: str, second: str) -> bool:
+    """Whether two instructions have one fingerprint. Most that do differ only in their registers' names."""
+    return _without_names(first) == _without_names(second) or fingerprint(first) == fingerprint(second)
+
+
+def differing_words(first: str, second: str) -> tuple[str, str]:
+    """Of each fingerprint, what lies between the start and the end that both have."""
+    ours, theirs = fingerprint(first).split(), fingerprint(second).split()
+    for end in (0, -1):
+        while ours and theirs and ours[end] == theirs[end]:
+            del ours[end], theirs[end]
+    return " ".join(ours), " ".join(theirs)
+
+
+def _without_names(text: str) -> list[str]:
+    return VIRTUAL_REGISTER.split(mask_literals(text))[::2]
 
 
 def _without_asm_flags(text: str) -> str:

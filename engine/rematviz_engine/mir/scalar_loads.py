@@ -13,7 +13,7 @@ class ScalarLoad(NamedTuple):
 
 
 def read_scalar_load(text: str) -> ScalarLoad | None:
-    found = _LOAD.search(text)
+    found = "S_LOAD_DWORDX" in text and _LOAD.search(text)  # The pattern is slow to fail.
     return ScalarLoad(int(found["dwords"]), int(found["offset"])) if found else None
 
 

@@ -86,7 +86,7 @@ class Shape:
         self.opcode = opcode
         self.flags = flags
         self.members = members
-        self.traits: frozenset[str] = opcode_traits(opcode)
+        self.traits: frozenset[str] = opcode_traits(opcode) if opcode else frozenset()
         for member in members:
             self.traits |= member.traits
         self.is_debug = opcode in DEBUG_OPCODES
@@ -102,6 +102,9 @@ class Shape:
         classes = [(slot, operand.register_class) for slot, operand in written]
         self.declared = tuple((slot, declared) for slot, declared in classes if declared)
         self.indices = tuple((slot, operand.index) for slot, operand in written if operand.index)
+
+        # All that a live range can depend on, for each slot.
+        self.accesses = tuple((operand.is_def, operand.lanes, operand.is_undef) for operand in self.slots)
 
         # What liveness sees, which is nothing of a debug instruction.
         counted = [] if self.is_debug else written

@@ -8,7 +8,7 @@ from rematviz_engine.optimizer.trials import Trials
 from rematviz_engine.planner.best import Planning
 from rematviz_engine.planner.searching import Measured
 from rematviz_engine.record.schema import Built
-from rematviz_engine.target.pressure import Budget, Excess, Pressure
+from rematviz_engine.target.pressure import Budget, Excess, Pressure, round_up
 from rematviz_engine.toolchain.building import Finish
 
 _ATTEMPTS = 4  # at one occupancy
@@ -42,8 +42,9 @@ class Exploration:
     def explore(self, goal: int | None) -> None:
         if self._baseline["scratch_bytes"] and self._baseline["vgpr_spills"] != 0:
             self._against_spilling()
-        most_waves = min(self._limits.wave_cap, goal or self._limits.wave_cap)
-        while (waves := self._waves_so_far() + 1) <= most_waves and self.aim_at(waves):
+        step = self._limits.waves_per_work_group
+        most_waves = min(self._limits.wave_cap, round_up(goal or self._limits.wave_cap, step))
+        while (waves := round_up(self._waves_so_far() + 1, step)) <= most_waves and self.aim_at(waves):
             pass
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from rematviz_engine.assess.built import resident_waves
 from rematviz_engine.errors import InputError
 from rematviz_engine.record.schema import Built
 from rematviz_engine.record.waves import Trade, WavesOption
@@ -31,7 +32,7 @@ class Wish:
             raise InputError("The most added work must be a percentage of 0 or more.", "invalid-option")
 
     def merit(self, built: Built, added_work: float = 0) -> Merit:
-        waves = built["occupancy"] or 0
+        waves = resident_waves(built)
         return Merit(min(waves, self.goal or waves), -built["scratch_bytes"], -added_work)
 
     def merit_of(self, option: WavesOption) -> Merit:

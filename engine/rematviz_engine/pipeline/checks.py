@@ -6,7 +6,7 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.mir.check_lines import UNUSABLE_CHECKS, labelled_prefixes
 from rematviz_engine.mir.source import FunctionSource, Module, RunLine
 from rematviz_engine.setup.options import Options
-from rematviz_engine.setup.processor_choice import canonical_name, run_lines_for
+from rematviz_engine.setup.processor_choice import canonical_name, processor_of, run_lines_for
 
 _PREFIXES_NAMED = 8
 _LABEL_WITHIN = 50  # lines of a body
@@ -36,6 +36,12 @@ def choose_run_lines(module: Module, prefix: str, options: Options) -> set[str]:
     chosen = _for_target(own, options)
     module.run_lines = chosen
     return set.intersection(*(set(run.check_prefixes) for run in chosen))
+
+
+def other_processors(module: Module, target: str) -> list[str]:
+    """Those that the replayed lines were written for, unless `target` is among them."""
+    named = dict.fromkeys(canonical_name(processor_of(run) or "") for run in module.run_lines)
+    return [] if target in named or "" in named else list(named)
 
 
 def _for_target(runs: Sequence[RunLine], options: Options) -> list[RunLine]:

@@ -1,8 +1,10 @@
 """All that is asked of compilers for one upload: each function's order, and what is built from it."""
 
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
@@ -18,30 +20,49 @@ from rematviz_engine.toolchain.scheduling import Attempt, CompilerRun, schedule
 
 Progress = Callable[[str], None]
 
+# A build that starts beside the scheduling is wasted unless that succeeds for all functions.
+# In a long test it seldom does.
+_MOST_BUILT_EARLY = 8
+
 
 @dataclass(frozen=True, slots=True)
 class CompilersWork:
     attempt: Attempt | None = None  # None where no compiler was asked
-    build: Build | None = None
+    await_build: Callable[[], Build | None] = lambda: None  # The policy can run while the compiler still builds.
 
 
+@contextmanager
 def ask_compilers(
     tasks: Collection[Task],
     module: Module,
     compilers: Sequence[Compiler],
     direct: DirectBuild | Lowered | None,
     progress: Progress,
-) -> dict[Task, CompilersWork]:
-    """`direct` gives the assembly where the input is more than MIR."""
-    wanting = [task for task in tasks if task.wants_compiler]
+    *,
+    builds: bool = True,
+) -> Iterator[dict[Task, CompilersWork]]:
+    """`direct` gives the assembly where the input is more than MIR. No compiler outlives the `with`."""
+    wanting = [task for task in tasks if task.wants_compiler and builds]
     attempts: dict[Task, Attempt] = {}
-    if compilers and (ordered := [task for task in tasks if task.wants_order]):
-        progress(f"scheduling with {compilers[0].version}")
-        attempts = dict(zip(ordered, schedule(compilers, module.ir, list(map(_subject, ordered))), strict=True))
-    if wanting:
-        progress("building")
-    builds = _build_directly(direct, wanting) if direct else _finish(attempts, module)
-    return {task: CompilersWork(attempts.get(task), builds.get(task)) for task in tasks}
+    with ThreadPoolExecutor(2) as pool:
+        building = None
+        if direct:
+            building = pool.submit(_build_directly, direct, wanting)
+        elif compilers and 0 < len(wanting) <= _MOST_BUILT_EARLY:
+            building = pool.submit(_finish_with, compilers[0], wanting, module)
+        if compilers and (ordered := [task for task in tasks if task.wants_order]):
+            progress(f"scheduling with {compilers[0].version}")
+            attempts = dict(zip(ordered, schedule(compilers, module.ir, list(map(_subject, ordered))), strict=True))
+        by_compiler = _by_scheduler(wanting, attempts)
+        if not (building and (direct or by_compiler == {compilers[0]: wanting})):
+            building = pool.submit(_finish_with_each, by_compiler, module)
+
+        def await_build(task: Task) -> Build | None:
+            if not building.done():
+                progress("building")
+            return building.result().get(task)
+
+        yield {task: CompilersWork(attempts.get(task), partial(await_build, task)) for task in tasks}
 
 
 def _subject(task: Task) -> Subject:
@@ -60,19 +81,27 @@ def _build_directly(direct: DirectBuild | Lowered, tasks: list[Task]) -> dict[Ta
     return dict(zip(tasks, read_direct_build(direct, list(map(_subject, tasks))), strict=True))
 
 
-def _finish(attempts: dict[Task, Attempt], module: Module) -> dict[Task, Build]:
-    """Each function with the compiler that scheduled it."""
+def _by_scheduler(tasks: list[Task], attempts: dict[Task, Attempt]) -> dict[Compiler, list[Task]]:
+    """Each function is built by the compiler that scheduled it."""
     by_compiler: dict[Compiler, list[Task]] = {}
-    for task, attempt in attempts.items():
-        if isinstance(attempt, CompilerRun) and task.wants_compiler:
+    for task in tasks:
+        if isinstance(attempt := attempts.get(task), CompilerRun):
             by_compiler.setdefault(attempt.compiler, []).append(task)
-    builds: dict[Task, Build] = {}
+    return by_compiler
+
+
+def _finish_with_each(by_compiler: dict[Compiler, list[Task]], module: Module) -> dict[Task, Build]:
+    built: dict[Task, Build] = {}
     for compiler, tasks in by_compiler.items():
-        subjects = [subject_as_built(task) for task in tasks]
-        if any(subject.has_calls for subject in subjects):
-            subjects += _possible_callees(tasks, module)
-        builds.update(zip(tasks, finish(compiler, module.ir, subjects), strict=False))
-    return builds
+        built |= _finish_with(compiler, tasks, module)
+    return built
+
+
+def _finish_with(compiler: Compiler, tasks: list[Task], module: Module) -> dict[Task, Build]:
+    subjects = [subject_as_built(task) for task in tasks]
+    if any(subject.has_calls for subject in subjects):
+        subjects += _possible_callees(tasks, module)
+    return dict(zip(tasks, finish(compiler, module.ir, subjects), strict=False))
 
 
 def subject_as_built(task: Task) -> Subject:

@@ -8,12 +8,12 @@ from rematviz_engine.assess.agreement import about_log
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
 from rematviz_engine.assess.warnings import LogLack
 from rematviz_engine.errors import InputError
-from rematviz_engine.explain.checks import describe_checks
+from rematviz_engine.explain.checks import describe_checks, other_target_note
 from rematviz_engine.explain.policy_note import policy_note
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.explain.versions import describe_versions
 from rematviz_engine.mir.body import parse_function
-from rematviz_engine.pipeline.checks import offered_prefixes
+from rematviz_engine.pipeline.checks import offered_prefixes, other_processors
 from rematviz_engine.pipeline.compiling import CompilersWork
 from rematviz_engine.pipeline.ordering import settle_order
 from rematviz_engine.pipeline.records import analysed_record, with_listings
@@ -51,7 +51,7 @@ def analyze_function(
     outcome = _outcome_of_run(run, output, decision) if run and output else _outcome_of_replay(decision, difference)
     if task.options.follow_compiler and output and outcome:
         decision = follow_compiler(task.policy, decision, output, outcome)
-    result = assess(task.policy, order, decision, outcome, done.build, origin)
+    result = assess(task.policy, order, decision, outcome, done.await_build(), origin)
     record = analysed_record(identity, task.source, result, origin.debug)
     record.summary["policy_note"] = policy_note(task.choice)
     record.summary["check_prefixes"] = offered_prefixes(task.module, task.source)
@@ -67,7 +67,10 @@ def analyze_function(
 def _hold_against_policies(task: Task, work: CompilersWork, prefix: str, outcome: CompilerOutcome) -> CheckLines:
     run = work.attempt if isinstance(work.attempt, CompilerRun) else None
     departures = OtherVersions(task, settle_order(task, run, None), run).departures(outcome)
-    return describe_checks(prefix, departures, run.compiler.version if run else None)
+    checks = describe_checks(prefix, departures, run.compiler.version if run else None)
+    target = task.uploaded.settings.subtarget.processor.name
+    checks["target_note"] = other_target_note(prefix, other_processors(task.module, target), target)
+    return checks
 
 
 def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Difference | None) -> Decision:

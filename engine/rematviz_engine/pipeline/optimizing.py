@@ -220,7 +220,7 @@ class Optimization:
         decision = Decision(Decider.POLICY, trial.stage, trial.stage)
         result = replace(assess(self._policy, order, decision, None, assembled, origin), is_finished_plan=True)
         record = analysed_record(identity, source, result, debug)
-        record = with_listings(record, result, origin, CompilersWork(build=assembled), output=None)
+        record = with_listings(record, result, origin, CompilersWork(await_build=lambda: assembled), output=None)
         return Analysis([record], module.preamble, module.form, offered_targets(module))
 
 

@@ -41,8 +41,8 @@ def with_listings(
     if output and isinstance(work.attempt, CompilerRun):
         debug = DebugInfo(work.attempt.output_ir.text + output.function.layout.head)
         record = replace(record, rescheduled=mir_listing(output, debug))
-    if isinstance(work.build, Assembled):
-        record = replace(record, allocated=list(assembly_listing(work.build.code, result.sources.map.files)))
+    if isinstance(build := work.await_build(), Assembled):
+        record = replace(record, allocated=list(assembly_listing(build.code, result.sources.map.files)))
     return record
 
 

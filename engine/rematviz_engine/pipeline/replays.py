@@ -5,6 +5,7 @@ from rematviz_engine.assess import warnings
 from rematviz_engine.assess.agreement import compare_moves
 from rematviz_engine.assess.result import Decider, Decision
 from rematviz_engine.findings import Finding, Severity
+from rematviz_engine.mir.machine_function import Instruction
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.replay_difference import replay_difference
 from rematviz_engine.remat.result import StageResult
@@ -38,9 +39,25 @@ def about_changed_checks(difference: Difference) -> list[Finding]:
     """One LLVM read the test and wrote its lines, so what has no match is no matter of spelling."""
     if difference.unmatched:
         checked = difference.unmatched[0]
-        alike = (
-            row for row in difference.lost if (row.block, row.shape.opcode) == (checked.block, checked.shape.opcode)
-        )
-        return [warnings.ChecksChangeInstruction(checked, next(alike, None))]
+        return [warnings.ChecksChangeInstruction(checked, _likest(checked, difference))]
+    if recast := _with_another_class(difference):
+        return [warnings.ChecksChangeInstruction(recast, difference.matches[recast])]
     effects = [row for row in difference.lost if not row.shape.defs]  # The stage may delete a dead def.
     return [warnings.ChecksChangeInstruction(None, row) for row in effects[:1]]
+
+
+def _likest(checked: Instruction, difference: Difference) -> Instruction | None:
+    alike = (row for row in difference.lost if (row.block, row.shape.opcode) == (checked.block, checked.shape.opcode))
+    named = {difference.same.get(reg) for reg in checked.regs}
+    return max(alike, key=lambda row: len(named.intersection(row.regs)), default=None)
+
+
+def _with_another_class(difference: Difference) -> Instruction | None:
+    """The first def that stayed, but now lies in another bank or has another size."""
+    for row, twin in difference.matches.items():
+        for slot in row.shape.defs:
+            theirs = difference.after.registers.classes[row.regs[slot]]
+            ours = difference.before.registers.classes[twin.regs[slot]]
+            if not ours.shares_a_bank_with(theirs) or ours.dwords != theirs.dwords:
+                return row
+    return None

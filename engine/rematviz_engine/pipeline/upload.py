@@ -40,7 +40,7 @@ from rematviz_engine.toolchain.log_decisions import read_decisions
 from rematviz_engine.toolchain.scheduling import CompilerRun
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
-MODEL_VERSION = 5
+MODEL_VERSION = 6
 
 _SMALL_FUNCTION = 300  # instructions
 _MOST_COMPARED_UNASKED = 5000  # in one upload
@@ -117,12 +117,13 @@ def analyze_upload(
     after: str | None = None,
     compilers: Sequence[Compiler] = (),
     keeps_order: bool = False,
+    builds: bool = True,
     compares_small_functions: bool = False,
     provenance: Provenance | None = None,
     progress: Progress = lambda phase: None,
     max_instructions: int = MAX_INSTRUCTIONS,
 ) -> Analysis:
-    """With `keeps_order`, a compiler only turns IR into MIR.
+    """With `keeps_order`, a compiler only turns IR into MIR. Without `builds`, it stops after the scheduler.
 
     `compares_small_functions` gives those their table of LLVM's versions, although `options` does not ask.
     """
@@ -150,8 +151,10 @@ def analyze_upload(
     maker = lowered.compiler.version if lowered else provenance.clang
     batch = _Batch(module, options, progress, provenance.read_file or (lambda path: None))
     tasks = batch.prepare(guess_from_compiler(maker) if maker else NO_GUESS, prefixes)
-    work = {} if keeps_order else ask_compilers(tasks.values(), module, ranked, provenance.build or lowered, progress)
-    records = batch.finish(tasks, work, _to_compare(tasks.values(), options, compares_small_functions))
+    direct = provenance.build or lowered
+    asked = () if keeps_order else tasks.values()
+    with ask_compilers(asked, module, ranked, direct, progress, builds=builds) as work:
+        records = batch.finish(tasks, work, _to_compare(tasks.values(), options, compares_small_functions))
     return Analysis(records, module.preamble, "ir" if lowered else module.form, offered_targets(module))
 
 

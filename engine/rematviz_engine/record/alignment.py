@@ -14,8 +14,6 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from rapidfuzz.distance import Levenshtein
-
 from rematviz_engine.mir.lexing import fingerprint
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.record.function_record import FunctionRecord, Row
@@ -172,6 +170,8 @@ def _from_both_ends(a: _Version, b: _Version, strict: list[tuple[_Keys, _Keys]])
 
 
 def _match(keys: Sequence[tuple[_Keys, _Keys]], ours: range, theirs: range) -> Iterator[tuple[int, int]]:
+    from rapidfuzz.distance import Levenshtein  # Few commands need it.
+
     if not (keys and ours and theirs):
         return
     (our_keys, their_keys), *laxer = keys

@@ -191,7 +191,8 @@ class Built(TypedDict):
     """What the compiler's assembly says, callees and inline asm included. Null where it does not say.
 
     Only a kernel has an `occupancy`. That is lowered by dynamic LDS where its size is known, which
-    `compiler_occupancy` is not.
+    `compiler_occupancy` is not. `waves_per_work_group` is there for a kernel whose work-groups have a fixed size, and
+    put several waves on each EU. Those start and end together.
     """
 
     compiler: str
@@ -206,6 +207,7 @@ class Built(TypedDict):
     lds_bytes: int
     has_dynamic_stack: bool
     limit: BuiltLimit | None
+    waves_per_work_group: NotRequired[int]
 
 
 class FileLine(TypedDict):
@@ -304,6 +306,7 @@ class CheckLines(TypedDict):
     prefix: str
     sentence: str
     order_note: str
+    target_note: NotRequired[str]  # empty unless their RUN lines name only other processors
     rows: list[CheckRow]
 
 

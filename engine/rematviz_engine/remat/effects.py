@@ -1,10 +1,11 @@
 """Measure what each edit does to the true pressure, and describe a move as its event."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, starmap
 
+from rematviz_engine.analysis.column import Column
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.analysis.region_set import RegionSet, set_bits
+from rematviz_engine.analysis.region_set import RegionSet, runs_of, set_bits
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.machine_function import Instruction
 from rematviz_engine.remat.events import Effect, RegionChange, RegionList, Rematerialized
@@ -33,10 +34,11 @@ class RegionPeaks:
 
     def __init__(self, program: Program) -> None:
         self.by_bank = [peaks.of_region.copy() for peaks in program.peaks]
-        self.highest = Pressure(*(max(peaks, default=0) for peaks in self.by_bank))
+        self.highest = Pressure(*map(Column.highest, self.by_bank))
 
     def of(self, region: Region) -> Pressure:
-        return Pressure(*(peaks[region.place] for peaks in self.by_bank))
+        sgpr, arch_vgpr, agpr = self.by_bank
+        return Pressure(sgpr[region.place], arch_vgpr[region.place], agpr[region.place])
 
 
 class EffectMeter:
@@ -99,7 +101,8 @@ class EffectMeter:
         )
 
     def _fullest(self, among: RegionSet, bank: Bank) -> Region | None:
-        place = max(set_bits(among), key=self._before.by_bank[bank].__getitem__, default=None)
+        peaks = self._before.by_bank[bank]
+        place = max(starmap(peaks.first_highest, runs_of(among)), key=peaks.__getitem__, default=None)
         return None if place is None else self._program.regions[place]
 
     def _frequency(self, rows: Sequence[Instruction]) -> float:

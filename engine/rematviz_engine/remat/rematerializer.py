@@ -125,7 +125,7 @@ class Rematerializer:
 
     def _copy_def(self, row: Instruction, user: Instruction, copies: dict[Reg, Reg]) -> Instruction:
         """`copies` gains its results."""
-        text = _KILLED.sub("", row.text)
+        text = _KILLED.sub("", row.text) if "killed" in row.text else row.text
         for slot in row.shape.defs:
             result = row.regs[slot]
             if result not in copies:

@@ -45,6 +45,13 @@ class Limits:
     launch_waves: int  # as `work_group_waves`, with the dynamic LDS that LLVM does not know of
 
     @property
+    def waves_per_work_group(self) -> int:
+        """On each EU. 1 unless their size is fixed, and they fill the EUs evenly."""
+        smallest, largest = self.work_group_size
+        waves, rest = divmod(largest, self.subtarget.wave_size * self.subtarget.simds_per_work_group)
+        return waves if smallest == largest and not rest else 1
+
+    @property
     def llvms_wave_cap(self) -> int:
         return min(self.max_waves, self.work_group_waves)
 

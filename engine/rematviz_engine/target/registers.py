@@ -35,6 +35,10 @@ class RegisterClass:
         is_listed = bool(self.index_set >> index.number & 1)
         return is_listed and not index.lanes & ~self.lanes
 
+    def shares_a_bank_with(self, other: "RegisterClass") -> bool:
+        is_either_vector_bank = (self.is_av or other.is_av) and Bank.SGPR not in (self.bank, other.bank)
+        return self.bank is other.bank or is_either_vector_bank
+
 
 @dataclass(frozen=True, slots=True)
 class PhysicalRegister:

@@ -24,6 +24,7 @@ _REGISTER_ENTRY = re.compile(r"\{ *id: *(\d+), *class:([^{}]*)\}")
 _HINT = re.compile(r"preferred-register: *['\"]?(?:%(?P<virtual>[\w$-]+)|(?P<physical>\$\w+))")
 _FLAGS = re.compile(r"flags: *\[ *(\w[\w, ]*)\]")
 _IR_NAMES = re.compile(r"\bname: *[^,\s]+,|(debug-info-\w+:)\s*'[^']*'")
+_BLOCKING_USES = re.compile(r"S_ENDPGM 0(?:, implicit undef %\d+(?:\(\w+\))?)++(?=\s*\n\.\.\.)")
 _WAVE32_VCC = re.compile(r"(\bimplicit(?:-def)?(?: [a-z]+)* \$vcc)_lo\b")
 _IR_REFERENCES = re.compile(
     r" (?:from|into|on) (?:%ir\.(?:\"[^\"]*\"|[\w.$-]+)|`[^`]*`|@[\w.$]+)(?: [+-] \d+)?"
@@ -237,3 +238,12 @@ def _blocking_block(program: Program) -> str:
     number = max(block.number for block in program.function.blocks) + 1
     uses = "".join(f", implicit undef %{reg}" for reg, users in enumerate(program.users) if users and program.defs[reg])
     return f"  bb.{number}:\n    S_ENDPGM 0{uses}\n"
+
+
+def is_blocked(mir: str) -> bool:
+    return bool(_BLOCKING_USES.search(mir))
+
+
+def without_blocking_uses(output: str) -> str:
+    """Of a blocked run. To parse that one long instruction would take as long as thousands of others."""
+    return _BLOCKING_USES.sub("S_ENDPGM 0", output)

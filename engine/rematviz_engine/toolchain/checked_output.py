@@ -8,11 +8,13 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.check_lines import VARIABLE_MARK, CheckedCode, refusal
 from rematviz_engine.mir.lexing import edit_operands, find_operands
-from rematviz_engine.mir.machine_function import Function, Reg
+from rematviz_engine.mir.machine_function import Function, Reg, position_of
+from rematviz_engine.mir.scalar_loads import read_scalar_load
 from rematviz_engine.mir.shape import DEBUG_OPCODES
 from rematviz_engine.mir.source import FunctionSource
-from rematviz_engine.toolchain.matching import Difference
+from rematviz_engine.toolchain.matching import Difference, operation_of
 from rematviz_engine.toolchain.naming import staying_registers
+from rematviz_engine.toolchain.outcome import stretches
 
 _BLOCK = re.compile(r"(^|%)bb\.(\d{1,9})")
 _NO_OPERANDS = ("bb.", "successors:", "liveins:")
@@ -28,10 +30,32 @@ def checked_difference(earlier: Program, code: CheckedCode) -> Difference:
     same = staying_registers(earlier.function, later, known)
     try:
         difference = Difference(earlier, earlier.other_version(later), same)
+        if unmoved := _changed_in_place(difference):
+            difference = Difference(earlier, difference.after, same | unmoved)
     except InputError:
         raise refusal("differ from the function in more than the scheduler can change", later.rows[0].line) from None
     _check_whole(difference)
     return difference
+
+
+def _changed_in_place(difference: Difference) -> dict[Reg, Reg]:
+    """A changed def, or the def of a changed operand, looks like a copy that went nowhere. It is no move."""
+    was = stretches(difference.before.function)
+    now = stretches(difference.after.function)
+    gone = {(was[int(row.position)], operation_of(row)): row for row in sorted(difference.gone, key=position_of)}
+    taken = set(difference.same.values())
+    unmoved = {}
+    for row, source in difference.sources.items():
+        place = now[int(row.position)]
+        is_narrowed_load = read_scalar_load(row.text) and read_scalar_load(source.text)  # A rollback leaves those.
+        if place != was[int(source.position)] or is_narrowed_load or operation_of(row) == operation_of(source):
+            continue
+        twin = gone.get((place, operation_of(row)), source)
+        for slot in row.shape.defs:
+            if slot in twin.shape.defs and twin.regs[slot] not in taken:
+                unmoved[row.regs[slot]] = twin.regs[slot]
+                taken.add(twin.regs[slot])
+    return unmoved
 
 
 def _by_printed_name(function: Function) -> dict[str, Reg]:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import msgspec
+
+from rematviz_engine.errors import InputError
 from rematviz_engine.mir.yaml_loader import load_mapping
 from rematviz_engine.target.subtarget import Subtarget
 from rematviz_engine.toolchain.expressions import Symbols, UnknownValueError
@@ -34,6 +37,15 @@ class Mismatch(NamedTuple):
     found: str
 
 
+class _Argument(msgspec.Struct):
+    offset: str = msgspec.field(name=".offset")
+
+
+class _Kernel(msgspec.Struct):
+    name: str = msgspec.field(name=".name")
+    arguments: list[_Argument] = msgspec.field(name=".args", default_factory=list)
+
+
 class Launch:
     def __init__(self, assembly: str, subtarget: Subtarget) -> None:
         symbols = Symbols(assembly)
@@ -52,7 +64,7 @@ class Launch:
         self.module: Fields = dict(_OF_THE_MODULE.findall(assembly))
         self.module |= {f"{directive} {symbol}": "there" for directive, symbol in _SYMBOL.findall(assembly)}
         if found := METADATA.search(assembly):
-            metadata = load_mapping(found["yaml"], line=1)
+            metadata = _load_metadata(found["yaml"])
             for kernel in metadata.pop(_KERNELS, ()):
                 self.kernels.setdefault(kernel[".name"], {}).update(_flattened(kernel))
             self.module |= {key: str(value) for key, value in metadata.items()}
@@ -63,6 +75,16 @@ class Launch:
             yield from _compare(None, expected.module, self.module)
         for name in [only] if only else dict.fromkeys([*expected.kernels, *self.kernels]):
             yield from _compare(name, expected.kernels.get(name, {}), self.kernels.get(name, {}))
+
+
+def _load_metadata(text: str) -> dict[str, Any]:
+    """A Triton kernel's comes from the user."""
+    try:
+        metadata = load_mapping(text, line=1)
+        msgspec.convert(metadata.get(_KERNELS, []), list[_Kernel])
+    except (InputError, msgspec.ValidationError) as error:
+        raise InputError(f"The metadata in the assembly is damaged: {str(error).rstrip('.')}.", "syntax") from None
+    return metadata
 
 
 def _flattened(kernel: dict[str, Any]) -> Fields:

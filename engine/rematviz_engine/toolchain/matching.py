@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.lexing import fingerprint
+from rematviz_engine.mir.lexing import BLOCK_REFERENCE, fingerprint
 from rematviz_engine.mir.machine_function import Function, Instruction, Reg, position_of, spelling
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.toolchain.outcome import Stretch, stretches
@@ -48,32 +48,34 @@ class Difference:
         """Several registers share a name where it was split into webs, and their order changes when one moves."""
         before = self.before
         after = self.after
-        was = stretches(before.function)
-        now = stretches(after.function)
+        was = _Places(before.function)
+        now = _Places(after.function)
         same: dict[Reg, Reg] = {}
         taken: set[Reg] = set()
         for reg, name in enumerate(after.registers.names):
             if not (after.defs[reg] or after.users[reg]):
                 continue
-            defs = _signature(after.defs[reg], now)
+            defs = now.signature(after.defs[reg])
             free = set(namesakes.get(spelling(name), ())) - taken
-            alike = [ours for ours in sorted(free) if _signature(before.defs[ours], was) == defs]
+            alike = [ours for ours in sorted(free) if was.signature(before.defs[ours]) == defs]
             if len(alike) > 1:
-                users = _signature(after.users[reg], now)
-                alike.sort(key=lambda ours: _signature(before.users[ours], was) != users)
+                users = now.signature(after.users[reg])
+                alike.sort(key=lambda ours: was.signature(before.users[ours]) != users)
             if alike:
                 same[Reg(reg)] = alike[0]
                 taken.add(alike[0])
         return same
 
     def _match_rows(self) -> None:
+        was = _Places(self.before.function)
+        now = _Places(self.after.function)
         waiting: dict[tuple[object, ...], list[Instruction]] = {}
         for row in self.before.function.rows:
-            key = (row.block, operation_of(row), *(row.regs[slot] for slot in row.shape.defs))
+            key = (row.block, was.operation(row), *(row.regs[slot] for slot in row.shape.defs))
             waiting.setdefault(key, []).append(row)
         for row in code_rows(self.after.function):
             defined = (self.same.get(row.regs[slot]) for slot in row.shape.defs)
-            twins = waiting.get((row.block, operation_of(row), *defined), [])
+            twins = waiting.get((row.block, now.operation(row), *defined), [])
             fitting = [twin for twin in twins[:_MOST_TWINS] if self._fits(row, twin)]
             if fitting:
                 twin = max(fitting, key=lambda twin: self._likeness(row, twin))
@@ -130,8 +132,18 @@ def _paired(copies: list[Instruction], defs: list[Instruction]) -> Iterable[tupl
     return pairs
 
 
-def _signature(rows: list[Instruction], places: list[Stretch]) -> Counter[tuple[Stretch, str]]:
-    return Counter((places[int(row.position)], operation_of(row)) for row in rows)
+class _Places:
+    """LLVM numbers a function's blocks afresh when it reads them, so only their order tells which is which."""
+
+    def __init__(self, function: Function) -> None:
+        self._stretches = stretches(function)
+        self._blocks = {str(block.number): place for place, block in enumerate(function.blocks)}
+
+    def operation(self, row: Instruction) -> str:
+        return BLOCK_REFERENCE.sub(lambda found: f"%bb.{self._blocks.get(found[1])}", operation_of(row))
+
+    def signature(self, rows: list[Instruction]) -> Counter[tuple[Stretch, str]]:
+        return Counter((self._stretches[int(row.position)], self.operation(row)) for row in rows)
 
 
 def operation_of(row: Instruction) -> str:

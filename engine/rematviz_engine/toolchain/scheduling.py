@@ -1,9 +1,10 @@
 """Ask a real compiler for the order that the stage receives, and for what it makes of it.
 
-It runs twice: once with every move blocked, which gives that order, and once as it is.
+It runs twice, side by side: once with every move blocked, which gives that order, and once as it is.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -14,7 +15,7 @@ from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.envelope import split_documents
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.machine_function import Function, Reg
-from rematviz_engine.toolchain.adapt import Subject
+from rematviz_engine.toolchain.adapt import Subject, without_blocking_uses
 from rematviz_engine.toolchain.compiler import Compiler, CompilerError, CompilerLimitError
 from rematviz_engine.toolchain.order import OrderMismatchError, Scheduled, reorder
 from rematviz_engine.toolchain.outcome import recorded_occupancy
@@ -88,8 +89,11 @@ def _failure(compiler: Compiler, error: CompilerError) -> FailedRun:
 def _run_twice(session: Session, batch: list[Subject], keep_ir: bool) -> list[Attempt]:
     compiler = session.compiler
     wanted = {subject.name for subject in batch}
-    entries = _read_output(session.ask(compiler.schedule, batch, keep_ir=keep_ir, blocked=True), wanted)
-    outputs = _read_output(session.ask(compiler.schedule, batch, keep_ir=keep_ir), wanted)
+    with ThreadPoolExecutor(1) as pool:
+        unblocked = pool.submit(session.ask, compiler.schedule, batch, keep_ir=keep_ir)
+        blocked = session.ask(compiler.schedule, batch, keep_ir=keep_ir, blocked=True)
+        entries = _read_output(without_blocking_uses(blocked), wanted)
+    outputs = _read_output(unblocked.result(), wanted)
     lost_ir = session.has_ir(batch) and not keep_ir
     return [_match(compiler, subject.program, entries, outputs, lost_ir) for subject in batch]
 

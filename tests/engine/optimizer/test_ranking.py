@@ -12,7 +12,7 @@ def built(waves, scratch=0, work=0.0, sgpr_spills=0, vgpr_spills=None, limit=Non
         "added_work_percent": work,
         "sgpr_spills": sgpr_spills,
         "vgpr_spills": scratch // 4 if vgpr_spills is None else vgpr_spills,
-        "limit": limit and {"resource": limit},
+        "limit": limit and {"resource": limit, "next_waves": None if limit == "lds" else waves + 1},
     }
 
 

@@ -5,7 +5,7 @@ import pytest
 from rematviz_engine import InputError, Options, analyze
 from tests.check_lines import with_check_lines
 from tests.engine.toolchain.test_stand_in_compilers import StandIn
-from tests.support import LLVM_22, case, codes, message_of, moves, output_of, run, scheduled
+from tests.support import LLVM_22, case, codes, kernel, message_of, moves, output_of, run, scheduled
 
 GAIN = case("occupancy-gain")
 THIRD = "%4:vgpr_32 = V_MOV_B32_e32 12, implicit $exec"
@@ -109,3 +109,47 @@ def test_a_compiler_that_leaves_the_policy_is_followed_on_request():
     assert moves(scheduled(GAIN, StandIn(patched))[0]) == ["%2", "%3"]
     followed = scheduled(GAIN, StandIn(patched), follow_compiler=True)[0]
     assert (moves(followed), followed["decided_by"]) == (["%4"], "diff")
+
+
+def test_the_waves_of_the_lines_own_order_lead_the_verdict(llc):
+    """llc-22 records 5 waves for poly_f32. Its scheduler adds pressure that the test's order does not have."""
+    source = kernel("poly_f32")
+    flags = ("-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx900", "-run-pass=machine-scheduler", "-x", "mir", "-o", "-")
+    function = run(with_check_lines(source, output_of(llc, *flags, text=source)), after_checks="CHECK")
+    assert function["verdict"].startswith("The code in the CHECK lines allows 5 waves/EU. In the order of the test,")
+    assert "reschedule-worse" not in codes(function)
+
+
+def test_lines_for_another_target_say_so():
+    assert run(CHECKED, after_checks="CHECK")["checks"]["target_note"] == ""
+    note = run(CHECKED, after_checks="CHECK", target="gfx90a")["checks"]["target_note"]
+    assert note.startswith("The CHECK lines were written for gfx900.")
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        ("%4:vgpr_32 = V_MOV_B32_e32 99, implicit $exec", "it has 99 in place of 12."),
+        ("%4:vgpr_32 = V_MOV_B32_e32 12", "it lacks implicit $exec."),
+        ("%4:sreg_32 = V_MOV_B32_e32 12, implicit $exec", "has the class sreg_32, where the original has vgpr_32."),
+        ("%4:vreg_64 = V_MOV_B32_e32 12, implicit $exec", "has the class vreg_64, where the original has vgpr_32."),
+    ],
+)
+def test_a_broken_copy_says_what_differs(written, words):
+    function = run(with_check_lines(GAIN, third_sunk().replace(THIRD, written)), after_checks="CHECK")
+    assert function["verdict"].startswith("Broken rewrite")
+    assert words in function["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("V_MOV_B32_e32 11,", "V_MOV_B32_e32 77,"),
+        ("%3:vgpr_32", "%3:sreg_32"),
+        ("S_NOP 0, implicit %3", "S_NOP 0, implicit %2"),
+    ],
+)
+def test_a_line_that_changed_in_its_place_is_no_move(old, new):
+    assert old in third_sunk()
+    function = run(with_check_lines(GAIN, third_sunk().replace(old, new)), after_checks="CHECK")
+    assert (moves(function), codes(function, "error")) == (["%4"], ["instruction-changed"])

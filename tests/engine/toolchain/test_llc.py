@@ -3,6 +3,7 @@
 import pytest
 
 from rematviz.compilers.discovery import find_llcs
+from rematviz_engine.toolchain.adapt import without_blocking_uses
 from tests.support import LLVM_24B, POLY4_FORMS, SMALL_CORPUS, case, codes, form, kernel, message_of, scheduled
 
 
@@ -61,3 +62,8 @@ def test_llvm_ir_is_compiled(compiler):
     function = scheduled(form("llvm-ir"), compiler)[0]
     assert function["name"] == "poly4"
     assert function["compiler"]["agrees"]
+
+
+def test_the_uses_that_block_the_stage_are_dropped_with_or_without_their_types():
+    output = "  bb.9:\n    S_ENDPGM 0, implicit undef %0(s32), implicit undef %1\n...\n"
+    assert without_blocking_uses(output) == "  bb.9:\n    S_ENDPGM 0\n...\n"

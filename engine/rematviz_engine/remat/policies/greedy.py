@@ -1,9 +1,12 @@
 """The stage of LLVM 21 and 22: plan on estimates in region order, carry the plan out, and take it back on a miss."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 
-from rematviz_engine.analysis.region_set import RegionSet
+from rematviz_engine.analysis.live_range import Segment
+from rematviz_engine.analysis.region_set import NO_REGIONS, RegionSet, region_range
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.remat.conventions import Conventions
@@ -14,6 +17,7 @@ from rematviz_engine.remat.motives import NextInRegionOrder
 from rematviz_engine.remat.objective import choose_objective
 from rematviz_engine.remat.placement import Placement
 from rematviz_engine.remat.policies.policy import Bug, Policy, why_llvm_skips
+from rematviz_engine.remat.pressure_table import PressureTable
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
 from rematviz_engine.remat.rules.def_outside_regions import DefOutsideRegions
@@ -101,8 +105,12 @@ class _Choice:
     reg: Reg
     bank: Bank
     def_region: Region
-    credited: dict[Region, int] = field(default_factory=dict)  # with the registers saved there
-    overlooked: list[Region] = field(default_factory=list)  # The goal was met before the walk got there.
+    credited: dict[int, RegionSet]  # by the number of registers saved there
+    overlooked: RegionSet  # The goal was met before the walk got there.
+
+    @property
+    def credited_regions(self) -> RegionSet:
+        return RegionSet(sum(self.credited.values()))
 
 
 class _GreedyRun:
@@ -120,9 +128,9 @@ class _GreedyRun:
         self.trace = self.rewrite.trace
         self.context = RuleContext(self.program, policy.conventions)
         self.rules = Forbidden(regs=given.what_if.forbid).before(policy.rules.candidate)
-        target_regions = self.program.regions.members(self.objective.target_regions)
-        self.still_over = {region: belief.pressures[region.place] for region in target_regions}  # estimates
-        self.on_file = list(belief.pressures)
+        self.estimates = PressureTable(belief.pressures)
+        self.still_over = self.objective.target_regions
+        self.on_file = PressureTable(belief.pressures)
 
     def run(self) -> StageResult:
         self.rewrite.announce_objective()
@@ -170,28 +178,46 @@ class _GreedyRun:
         program = self.program
         def_region = self.context.def_region(reg)
         assert def_region is not None
-        choice = _Choice(reg, program.registers.classes[reg].bank, def_region)
-        helps = self._save(def_region, choice.bank, count_dwords(program.lanes_before(reg, def_region.below)))
-        live_in = program.regions.members(program.regions.live_in(program.ranges[reg]))
-        for region in sorted(live_in, key=lambda region: region.index):
-            if self.still_over:
-                choice.credited[region] = count_dwords(program.lanes_after(reg, region.above))
-                helps |= self._save(region, choice.bank, choice.credited[region])
-            else:
-                choice.overlooked.append(region)
-        return choice if helps else None
+        bank = program.registers.classes[reg].bank
+        helps = self._save(def_region.bit, bank, count_dwords(program.lanes_before(reg, def_region.below)))
+        were_over = self.still_over
+        live_in = self._live_in_by_count(reg)
+        for count, regions in live_in.items():
+            helps |= self._save(regions, bank, count)
+        overlooked = NO_REGIONS if self.still_over else self._after_all(were_over)
+        credited = {count: regions & ~overlooked for count, regions in live_in.items()}
+        overlooked &= RegionSet(sum(live_in.values()))
+        return _Choice(reg, bank, def_region, credited, overlooked) if helps else None
 
-    def _save(self, region: Region, bank: Bank, count: int) -> bool:
-        estimate = self.still_over.get(region)
-        if estimate is None or not self.target.is_short(estimate, bank):
-            return False
-        self.still_over[region] = estimate.less(bank, count)
-        if self.target.is_satisfied(self.still_over[region]):
-            del self.still_over[region]
-        return True
+    def _live_in_by_count(self, reg: Reg) -> dict[int, RegionSet]:
+        by_count: dict[int, list[Segment]] = {}
+        for segment in self.program.ranges[reg]:
+            _, _, lanes = segment
+            by_count.setdefault(count_dwords(lanes), []).append(segment)
+        return {count: self.program.regions.live_in(segments) for count, segments in by_count.items()}
+
+    def _after_all(self, among: RegionSet) -> RegionSet:
+        """The regions that LLVM's walk comes to after the last of these."""
+        regions = self.program.regions
+        last = max((region.index for region in regions.members(among)), default=-1)
+        return RegionSet(sum(region.bit for region in regions.by_index[last + 1 :]))
+
+    def _save(self, regions: RegionSet, bank: Bank, count: int) -> bool:
+        """Only where the bank is short. Returns whether there is such a region."""
+        estimates = self.estimates
+        short = regions & self.still_over
+        in_doubt = estimates.places_within(short, bank, self.target.surely_over_above(estimates, bank) + count)
+        for place in in_doubt:
+            if not self.target.is_short(estimates[place], bank):
+                short &= ~region_range(place, place + 1)
+            elif self.target.is_satisfied(estimates[place].less(bank, count)):
+                self.still_over &= ~region_range(place, place + 1)
+        estimates.lower(short, bank, count)
+        return bool(short)
 
     def _drop(self, plan: list[_Choice]) -> None:
-        excesses = {region: self.objective.budget.excess(estimate) for region, estimate in self.still_over.items()}
+        still_over = self.program.regions.members(self.still_over)
+        excesses = {region: self.objective.budget.excess(self.estimates[region.place]) for region in still_over}
         worst = max(excesses, key=excesses.__getitem__)
         self.trace.note(PlanDropped(worst.index, excesses[worst], RegionList.of(excesses), len(plan)))
         for choice in plan:
@@ -205,23 +231,23 @@ class _GreedyRun:
         for region in to_recount:
             self.on_file[region.place] = self.scheduler.tracker.recount(self.program, region)
         recounted = sorted(to_recount, key=lambda region: region.index)
-        touched = to_recount.union(*(choice.credited for choice in plan))
+        credited = reduce(or_, (choice.credited_regions for choice in plan))
+        touched = to_recount.union(self.program.regions.members(credited))
         self._conclude(recounted, touched)
 
     def _move(self, choice: _Choice) -> set[Region]:
         """Returns the regions whose saving LLVM does not trust, and counts again."""
-        user = self.program.users[choice.reg][0]
-        overlooked = {region: self.program.lanes_after(choice.reg, region.above) for region in choice.overlooked}
+        program = self.program
+        regions = program.regions
+        user = program.users[choice.reg][0]
+        overlooked = {each: program.lanes_after(choice.reg, each.above) for each in regions.members(choice.overlooked)}
         move = self.rewrite.move(choice.reg, [Placement([user])], NextInRegionOrder())
         for region, lanes in overlooked.items():
             self.scheduler.tracker.add_live_in(region, move.copies[0], lanes)
-        untrusted = {choice.def_region}
-        for region, saved in choice.credited.items():
-            if region.block == user.block:
-                untrusted.add(region)
-            else:
-                self.on_file[region.place] = self.on_file[region.place].less(choice.bank, saved)
-        return untrusted
+        beside_user = regions.of_block(program.function.blocks[user.block])
+        for saved, credited in choice.credited.items():
+            self.on_file.lower(credited & ~beside_user, choice.bank, saved)
+        return {choice.def_region, *regions.members(choice.credited_regions & beside_user)}
 
     def _conclude(self, recounted: list[Region], touched: set[Region]) -> None:
         """Reschedule, then keep or roll back (`PreRARematStage::finalizeGCNSchedStage`)."""
@@ -264,6 +290,15 @@ class _Target:
         if not bank.is_vector:
             return pressure.sgpr > self.budget.sgpr
         return pressure[bank] > self.budget.vgpr or self._shared_file_is_over(pressure) or self._pool_is_over(pressure)
+
+    def surely_over_above(self, estimates: PressureTable, bank: Bank) -> int:
+        """With more than this of one bank, a region is short of it and not satisfied, whatever else it holds."""
+        if not bank.is_vector:
+            return self.budget.sgpr
+        if not self.pools:
+            return self.budget.vgpr
+        other = Bank.AGPR if bank is Bank.ARCH_VGPR else Bank.ARCH_VGPR
+        return 2 * self.budget.vgpr - estimates.lowest(other)
 
     def regions_over(self, pressures: Sequence[Pressure]) -> RegionSet:
         return RegionSet(sum(1 << place for place, each in enumerate(pressures) if not self.is_satisfied(each)))

@@ -1,13 +1,12 @@
 """Each region's estimated pressure against the budget (LLVM's `GCNRPTarget`)."""
 
 from collections.abc import Sequence
-from itertools import repeat
-from operator import sub
 from typing import NamedTuple
 
-from rematviz_engine.analysis.region_set import RegionSet, region_range, runs_of
+from rematviz_engine.analysis.region_set import RegionSet, region_range
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.remat.objective import Objective
+from rematviz_engine.remat.pressure_table import PressureTable
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Budget, Pressure, round_up
 
@@ -41,17 +40,16 @@ def excess_over(budget: Budget, pressure: Pressure, wave_size: int) -> Excess:
 
 
 class Estimates:
-    """Regions go by place. Each bank is a column, so that a move lowers a run of regions at once."""
+    """Regions go by place."""
 
     def __init__(self, pressures: Sequence[Pressure], objective: Objective, wave_size: int) -> None:
         self.target_regions = objective.target_regions  # those that are still over the budget
         self._budget = objective.budget
         self._wave_size = wave_size
-        self._columns = [[pressure[bank] for pressure in pressures] for bank in Bank]
+        self._pressures = PressureTable(pressures)
 
     def at(self, place: int) -> Pressure:
-        sgprs, arch_vgprs, agprs = self._columns
-        return Pressure(sgprs[place], arch_vgprs[place], agprs[place])
+        return self._pressures[place]
 
     def to_go(self, region: Region) -> int:
         return self._budget.excess(self.at(region.place))
@@ -64,19 +62,13 @@ class Estimates:
 
     def credit(self, regions: RegionSet, bank: Bank, saved: int) -> None:
         """Take a move's saving for granted (`PreRARematStage::updateRPTargets`)."""
-        column = self._columns[bank]
-        for first, stop in runs_of(regions):
-            column[first:stop] = map(sub, column[first:stop], repeat(saved))
+        self._pressures.lower(regions, bank, saved)
         allowed = self._budget.vgpr if bank.is_vector else self._budget.sgpr
-        for first, stop in runs_of(regions & self.target_regions):
-            if min(column[first:stop]) > allowed:  # A shortcut: the whole run is still over.
-                continue
-            for place in range(first, stop):
-                if column[place] <= allowed and self._budget.allows(self.at(place)):
-                    self.target_regions &= ~region_range(place, place + 1)
+        for place in self._pressures.places_within(regions & self.target_regions, bank, allowed):
+            if self._budget.allows(self.at(place)):
+                self.target_regions &= ~region_range(place, place + 1)
 
     def correct(self, region: Region, counted: Pressure) -> None:
-        for column, count in zip(self._columns, counted, strict=True):
-            column[region.place] = count
+        self._pressures[region.place] = counted
         if not self._budget.allows(counted):
             self.target_regions |= region.bit

@@ -1,0 +1,186 @@
+"""How one function ends under two sets of choices, and how much the two endings differ."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, find_operands, fingerprint
+from rematviz_engine.record.schema import Built, FunctionSummary
+from rematviz_engine.record.timeline import Timeline
+
+Direction = Literal["worse", "mixed", "better", "neutral"]
+
+_REGISTER_AND_CLASS = re.compile(rf"{VIRTUAL_REGISTER.pattern}(\.\w+)?(?::\w+)?")
+
+
+class Basis(NamedTuple):
+    is_same_mir: bool  # so a register has one name on both sides
+    follows_compilers: bool  # What a compiler did counts, and not what a policy would do.
+
+
+class Line(NamedTuple):
+    """An instruction, with its registers numbered in the order that the code first names them."""
+
+    text: str
+    registers: Sequence[int]
+
+
+class CodeChange(Enum):
+    NONE = auto()
+    REORDERED = auto()
+    REWRITTEN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    summary: FunctionSummary
+    code: Sequence[Line]
+    is_compilers: bool
+
+    @property
+    def built(self) -> Built | None:
+        return self.summary.get("built")
+
+    @property
+    def waves(self) -> int:
+        """Before allocation."""
+        compiler = self.summary["compiler"]
+        of_compiler = compiler["occupancy"] if compiler and self.is_compilers else None
+        return of_compiler or self.summary["occupancy"]["after"] or 0
+
+    @property
+    def excess(self) -> int:
+        """Only a policy's is known."""
+        return 0 if self.is_compilers else self.summary["spill_excess"][1]
+
+    @property
+    def fault(self) -> str:
+        return next((each["message"] for each in self.summary["findings"] if each["severity"] == "error"), "")
+
+    def warning(self, code: str) -> str:
+        return next((each["message"] for each in self.summary["findings"] if each["code"] == code), "")
+
+
+def ending_of(timeline: Timeline, basis: Basis) -> Ending:
+    """Two compilers spell the same instruction differently, and two compiles number their metadata differently."""
+    record = timeline.record
+    if basis.follows_compilers and record.rescheduled:
+        return Ending(record.summary, _by_meaning(line.text for line in record.rescheduled), is_compilers=True)
+    positions = timeline.positions(0, len(record.rows), [timeline.final])
+    rows = list(filter(None, (timeline.row(position, timeline.final) for position in positions)))
+    if basis.is_same_mir:
+        return Ending(record.summary, _by_text(row.text for row in rows), is_compilers=False)
+    return Ending(record.summary, _by_meaning(row.text for row in rows if not row.is_debug), is_compilers=False)
+
+
+def _by_text(texts: Iterable[str]) -> list[Line]:
+    numbers: dict[str, int] = {}
+    return [
+        Line(_REGISTER_AND_CLASS.sub(r"%\2", text), _numbered(VIRTUAL_REGISTER.findall(text), numbers))
+        for text in texts
+    ]
+
+
+def _by_meaning(texts: Iterable[str]) -> list[Line]:
+    numbers: dict[str, int] = {}
+    return [
+        Line("bb", [])
+        if text.startswith("bb.")
+        else Line(fingerprint(text), _numbered((operand["name"] for operand in find_operands(text)), numbers))
+        for text in texts
+    ]
+
+
+def _numbered(names: Iterable[str], numbers: dict[str, int]) -> list[int]:
+    return [numbers.setdefault(name, len(numbers)) for name in names]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    old: Ending
+    new: Ending
+    basis: Basis
+
+    @property
+    def code(self) -> CodeChange:
+        if self.old.code == self.new.code:
+            return CodeChange.NONE
+        ours, theirs = (Counter(line.text for line in side.code) for side in (self.old, self.new))
+        return CodeChange.REORDERED if ours == theirs else CodeChange.REWRITTEN
+
+    @property
+    def builds(self) -> tuple[Built, Built] | None:
+        return (self.old.built, self.new.built) if self.old.built and self.new.built else None
+
+    @property
+    def counts_pressure(self) -> bool:
+        """What two compilers built says more than their pressure does. But only a kernel is built for an occupancy."""
+        has_built_waves = self.builds and all(built["occupancy"] for built in self.builds)
+        return not (self.basis.follows_compilers and has_built_waves)
+
+    @property
+    def compiler_gain(self) -> int:
+        """1 where only the new compiler gets through the function, and -1 where only the old one does."""
+        if not self.basis.follows_compilers:
+            return 0
+        return (self.new.is_compilers - self.old.is_compilers) or (bool(self.new.built) - bool(self.old.built))
+
+    @property
+    def is_empty(self) -> bool:
+        """With the same code and settings, other figures come only from another way of counting."""
+        ours, theirs = ({each["name"]: each["value"] for each in side.summary["settings"]} for side in self._sides)
+        has_other_figures = ours != theirs and any(self._gains_in_pressure)
+        is_built_alike = not self.builds or _figures(self.builds[0]) == _figures(self.builds[1])
+        is_sound_alike = bool(self.old.fault) == bool(self.new.fault)
+        is_alike = self.code is CodeChange.NONE and is_built_alike and is_sound_alike
+        return is_alike and not has_other_figures and not self.compiler_gain
+
+    @property
+    def direction(self) -> Direction:
+        if self.new.fault and not self.old.fault:
+            return "worse"
+        gains = [bool(self.old.fault) - bool(self.new.fault), self.compiler_gain]
+        if not self.compiler_gain:
+            gains += [*self._gains_as_built, *self._gains_in_pressure]
+        if min(gains) < 0:
+            return "mixed" if max(gains) > 0 else "worse"
+        return "better" if max(gains) > 0 else "neutral"
+
+    @property
+    def size(self) -> list[int]:
+        """Larger effects sort higher."""
+        built_waves, scratch = map(abs, self._gains_as_built)
+        waves, excess = map(abs, self._gains_in_pressure)
+        registers = abs(_vector_registers(self.builds[0]) - _vector_registers(self.builds[1])) if self.builds else 0
+        moves = abs(len(self.old.summary["moved"]) - len(self.new.summary["moved"]))
+        faults = [bool(self.new.fault), abs(self.compiler_gain), bool(self.old.fault)]
+        return [*faults, built_waves or waves, scratch, excess, registers, moves]
+
+    @property
+    def _sides(self) -> tuple[Ending, Ending]:
+        return self.old, self.new
+
+    @property
+    def _gains_as_built(self) -> tuple[int, int]:
+        if not self.builds:
+            return 0, 0
+        old, new = self.builds
+        waves = new["occupancy"] - old["occupancy"] if new["occupancy"] and old["occupancy"] else 0
+        return waves, old["scratch_bytes"] - new["scratch_bytes"]
+
+    @property
+    def _gains_in_pressure(self) -> tuple[int, int]:
+        if not self.counts_pressure:
+            return 0, 0
+        return self.new.waves - self.old.waves, self.old.excess - self.new.excess
+
+
+def _vector_registers(built: Built) -> int:
+    return built["vgprs"] + built["agprs"]
+
+
+def _figures(built: Built) -> list[int | None]:
+    return [built["occupancy"], built["scratch_bytes"], built["vgprs"], built["agprs"], built["sgprs"]]
