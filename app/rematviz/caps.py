@@ -11,6 +11,9 @@ _PR_SET_PDEATHSIG = 1
 if os.name == "posix":
     import resource
 
+# Looked up now: after a fork, the loader's lock may be held by a thread that is gone.
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
 
 def cap_memory(most_mib: int) -> None:
     """Sets the soft limit only, so that a worker's compiler can have a cap of its own."""
@@ -23,6 +26,12 @@ def cap_memory(most_mib: int) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
+def cap_file_size(most_bytes: int) -> None:
+    if os.name == "posix":
+        soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes if soft < 0 else min(most_bytes, soft), hard))
+
+
 def die_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -70,7 +70,7 @@ def _change(before: object, after: object) -> str:
     return str(before) if before == after else f"{before} -> {after}"
 
 
-def _table(summary: FunctionSummary) -> list[list[str]]:
+def region_table(summary: FunctionSummary) -> list[list[str]]:
     regions = worst_first(summary["regions"])[:_REGIONS_SHOWN]
     has_agprs = any(region["before"]["agpr"] for region in regions)
     banks: list[BankKey] = ["arch_vgpr", "agpr", "sgpr"] if has_agprs else ["arch_vgpr", "sgpr"]
@@ -87,7 +87,7 @@ def _table(summary: FunctionSummary) -> list[list[str]]:
     return [head, *rows] if rows else []
 
 
-def _notes(summary: FunctionSummary) -> list[str]:
+def notes_of(summary: FunctionSummary) -> list[str]:
     rejected = [f"{count:,} {reason}" for reason, count in summary["rejections"].items()]
     assumed = [
         f"{setting['name']} {setting['value']}" for setting in summary["settings"] if setting["source"] == ASSUMED
@@ -114,7 +114,7 @@ def _notes(summary: FunctionSummary) -> list[str]:
     return list(filter(None, notes))
 
 
-def _heading(summary: FunctionSummary) -> str:
+def heading(summary: FunctionSummary) -> str:
     name = summary["name"].replace("\n", "\\n")
     settings = filter(None, (summary["target"], policy_phrase(summary)))
     return f"{name} ({', '.join(settings)})"
@@ -183,7 +183,7 @@ def _against_policies(summary: FunctionSummary) -> tuple[str, list[list[str]]]:
     if not checks:
         return "", []
     rows = [[row["policy"], row["difference"]] for row in checks["rows"] if not row["agrees"]]
-    sentence = f"Against the {checks['prefix']} lines: {checks['sentence']}"
+    sentence = f"Against the {checks['prefix']} lines: {checks['sentence']} {checks.get('target_note', '')}".strip()
     return (f"{sentence} {checks['order_note']}", [["Policy", "Difference"], *rows]) if rows else (sentence, [])
 
 
@@ -205,12 +205,12 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
         list(chain(*causes)),
         aligned(_source_table(summary)),
         _phases(summary),
-        aligned(_table(summary)),
+        aligned(region_table(summary)),
         *([sentence, *aligned(table)] for sentence, table in _comparisons(summary, lists_versions)),
-        _notes(summary),
+        notes_of(summary),
     ]
     body = "\n\n".join("\n".join(f"  {line}" for line in part if line) for part in parts if part)
-    return printable(f"{_heading(summary)}\n{body}\n")
+    return printable(f"{heading(summary)}\n{body}\n")
 
 
 def markdown_table(rows: list[list[str]]) -> str:
@@ -228,12 +228,12 @@ def _markdown_list(items: Iterable[str]) -> str:
 def markdown_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
     comparisons = _comparisons(summary, lists_versions)
     parts = [
-        f"### {markdown_text(_heading(summary))}",
+        f"### {markdown_text(heading(summary))}",
         f"**{markdown_text(summary['verdict'])}** {markdown_text(summary['explanation'])}",
         _markdown_list(f"{cause['sentence']} {cause['advice']}".strip() for cause in summary.get("causes", ())),
         markdown_table(_source_table(summary)),
-        markdown_table(_table(summary)),
+        markdown_table(region_table(summary)),
         *chain(*((markdown_text(sentence), markdown_table(table)) for sentence, table in comparisons)),
-        _markdown_list([*_phases(summary), *_notes(summary)]),
+        _markdown_list([*_phases(summary), *notes_of(summary)]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

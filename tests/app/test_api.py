@@ -19,7 +19,9 @@ def test_every_corpus_kernel_is_analysed(name, server):
 
 def test_the_same_request_has_the_same_id_as_json_or_as_a_file(server):
     source = case("occupancy-gain") + "# same id\n"
-    created = server.client.post("/api/v1/analyses", json={"source": source, "order": "as-is"})
+    created = server.client.post(
+        "/api/v1/analyses", json={"source": source, "filename": "kernel.mir", "order": "as-is"}
+    )
     again, other = server.post(source), server.post(source, policy="llvm-22")
     assert (created.status_code, again.status_code, other.status_code) == (201, 200, 201)
     assert created.json() == again.json() == server.client.get(created.headers["location"]).json()

@@ -10,7 +10,7 @@ from rematviz.compilers.discovery import find_llcs
 from rematviz.compilers.llc import Llc
 from rematviz_engine import Options
 from rematviz_engine.pipeline.upload import analyze_upload
-from tests.support import LLVM_24A, ROOT, case, codes, form, kernel, message_of, scheduled
+from tests.support import LLVM_24A, ROOT, case, codes, form, kernel, message_of, run, scheduled
 
 
 def stand_in(program, **caps):
@@ -33,8 +33,10 @@ print(open(sys.argv[-1]).read())
         (stand_in("import time; time.sleep(60)", seconds=0.3), "stopped after 0.3 seconds"),
         (stand_in(NEEDS_2_GIB, memory_mib=1024), "it needed more than 1,024 MiB"),
         (stand_in("import os; os.abort()"), "status -6"),
+        (stand_in("import os; os.kill(os.getpid(), 9)"), "it was killed"),
+        (stand_in("while True: print('x' * 999)", most_output_bytes=2**20), "it wrote more than 1 MiB"),
     ],
-    ids=["time", "memory", "crash"],
+    ids=["time", "memory", "crash", "killed", "flood"],
 )
 def test_a_failing_compiler_leaves_the_uploaded_order(compiler, words):
     function = scheduled(case("occupancy-gain"), compiler)[0]
@@ -89,3 +91,10 @@ def test_a_forced_move_is_not_held_against_the_policy(llc):
     arguments = ["--policy", "llvm-22", "--force", "%x", "--llc", llc]
     report = CliRunner().invoke(main, ["analyze", str(ROOT / "tests/mir/lanes/interpolation.mir"), *arguments]).stdout
     assert "moves of llvm-22 with your what-ifs" in report
+
+
+def test_a_goal_above_what_the_launchs_lds_allows_is_explained():
+    """Two work-groups of 32 KiB fit a CU, which is 2 waves/EU. LLVM sees no LDS, and aims one above its 4 waves."""
+    verdict = run(kernel("attn_fwd_d64"), policy="llvm-22", lds=32768)["verdict"]
+    assert "stays at 2 waves/EU" in verdict
+    assert "since it does not know of the LDS that the launch adds" in verdict

@@ -1,16 +1,25 @@
 """Workers, servers, disks and databases that fail. A stand-in compiler holds a job still."""
 
+import multiprocessing
 import os
+import re
 import resource
 import signal
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from tests.support import case, path_of, poll, wait_until
+from rematviz.cli import main
+from rematviz.jobs.pool import Pool
+from rematviz.jobs.work import JobLimits
+from tests.support import case, case_path, path_of, poll, wait_until
 from tools.server import children_of, running_server
 
 
@@ -24,8 +33,11 @@ class Gate:
         self.program.chmod(0o755)
 
     def held_worker(self, count=1):
-        wait_until(lambda: self.runs.exists() and len(self.runs.read_text().split()) >= count)
-        return int(self.runs.read_text().split()[count - 1])
+        wait_until(lambda: len(self._workers()) >= count)
+        return int(self._workers()[count - 1])
+
+    def _workers(self):
+        return list(dict.fromkeys(self.runs.read_text().split())) if self.runs.exists() else []
 
     def open(self):
         self._open.touch()
@@ -82,6 +94,7 @@ def test_kill_9_keeps_what_was_acknowledged_and_leaves_nobody_polling(tmp_path, 
     with running_server(tmp_path / "db", llc=gate.program) as server:
         acknowledged, cut_short = server.post(case("spill-reduction")).json(), hold(server, "occupancy-gain").json()
         worker = gate.held_worker()
+        wait_until(lambda: len(children_of(worker)) == 3)
         leftovers = [*server.workers(), *children_of(worker)]
         server.process.kill()
     wait_until(lambda: not any(map(is_running, leftovers)))
@@ -163,3 +176,103 @@ def test_a_dropped_postgresql_database_is_a_503(postgres_database, postgres_admi
         page = server.function_path(case("occupancy-gain"))
         postgres_admin.execute("DROP DATABASE rematviz_test WITH (FORCE)")
         assert [server.client.get(path).status_code for path in (page, "/healthz")] == [503, 503]
+
+
+def test_a_silent_postgresql_is_a_503_and_then_recovers(postgres_database, postgres_admin):
+    with running_server(postgres_database) as server:
+        page = server.function_path(case("occupancy-gain"))
+        backends = postgres_admin.execute("SELECT pid FROM pg_stat_activity WHERE datname = 'rematviz_test'").fetchall()
+        status = Path(f"/proc/{backends[0][0]}/status")
+        if not status.exists() or "postgres" not in status.read_text():
+            pytest.skip("needs a PostgreSQL on this machine")
+        stopped = [int(re.search(r"PPid:\s*(\d+)", status.read_text())[1]), *(pid for (pid,) in backends)]
+        try:
+            for pid in stopped:
+                os.kill(pid, signal.SIGSTOP)
+            with ThreadPoolExecutor(2) as pool:
+                assert [each.status_code for each in pool.map(server.client.get, (page, "/healthz"))] == [503, 503]
+        finally:
+            for pid in stopped:
+                os.kill(pid, signal.SIGCONT)
+        assert server.client.get(page).status_code == 200
+
+
+def test_an_analysis_deleted_while_it_runs_never_appears(tmp_path, gate):
+    with running_server(tmp_path / "db", llc=gate.program) as server:
+        for name, opens_at_once in (("occupancy-gain", False), ("rollback", True)):
+            held = hold(server, name)
+            assert CliRunner().invoke(main, ["delete", held.json()["id"], f"--database={tmp_path}/db"]).exit_code == 0
+            if opens_at_once:
+                gate.open()
+            assert poll(server, held.headers["location"]).status_code == 404
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        assert [database.execute(f"SELECT * FROM {table}").fetchall() for table in ("parts", "jobs")] == [[], []]
+
+
+def copies_in(folder):
+    return list(folder.rglob("input.mir"))
+
+
+@pytest.fixture
+def scratch(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("t")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("ending", ["time limit", "worker killed", "server stopped", "server killed", "all killed"])
+def test_no_copy_of_an_upload_outlives_its_worker(tmp_path, gate, scratch, ending):
+    with running_server(tmp_path / "db", llc=gate.program, job_seconds=5 if ending == "time limit" else 600) as server:
+        hold(server, "occupancy-gain")
+        worker = gate.held_worker()
+        assert copies_in(scratch)
+        if ending == "all killed":
+            everyone = [server.process.pid, *server.workers()]
+            for number, pid in product((signal.SIGSTOP, signal.SIGKILL), everyone):
+                os.kill(pid, number)
+            with running_server(tmp_path / "db"):
+                pass
+        elif ending != "time limit":
+            victim = worker if ending == "worker killed" else server.process.pid
+            os.kill(victim, signal.SIGTERM if ending == "server stopped" else signal.SIGKILL)
+        wait_until(lambda: not any("input.mir" in names for _, _, names in os.walk(scratch)))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_command_that_is_stopped_ends_its_compilers_and_leaves_no_copy(gate, scratch, number):
+    command = [sys.executable, "-m", "rematviz", "analyze", case_path("occupancy-gain"), "--llc", gate.program]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        wait_until(lambda: gate.runs.exists() and len(gate.runs.read_text().split()) == 3)
+        compilers = children_of(process.pid)
+        process.send_signal(number)
+        assert process.wait(30) != 0
+    assert (copies_in(scratch), any(map(is_running, compilers))) == ([], False)
+
+
+def test_a_worker_that_dies_in_the_middle_of_its_answer_stalls_nothing(monkeypatch):
+    """It has announced a long message, and sent the start of it."""
+
+    def half_an_answer(pipe, limits, folder):
+        pipe.recv()
+        os.write(pipe.fileno(), (10**6).to_bytes(4, "big") + b"start")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with closing(Pool(1, JobLimits(8192, 1, 1, 1))) as pool:
+        (healthy,) = pool._idle.queue
+        healthy.dispose()
+        pool._idle.queue[:] = [None]
+        with monkeypatch.context() as patch:
+            patch.setattr(pool, "_context", multiprocessing.get_context("fork"))
+            patch.setattr("rematviz.jobs.pool.serve_jobs", half_an_answer)
+            assert pool.submit(None, None).future.result(30).problem["code"] == "worker-died"
+        assert pool.submit(None, None).future.result(30).problem is None
+
+
+def test_killing_idle_workers_loses_no_job_and_leaks_no_process(tmp_path):
+    with running_server(tmp_path / "db", workers=2) as server:
+        for name in ("occupancy-gain", "rollback", "stale-score"):
+            victim = next(filter(is_running, reversed(server.workers())))
+            os.kill(victim, signal.SIGKILL)
+            wait_until(lambda pid=victim: not Path(f"/proc/{pid}").exists())
+            assert server.post(case(name)).status_code == 201
+            assert len(server.workers()) <= 2

@@ -89,7 +89,9 @@ def test_links_are_right_behind_a_proxy_and_under_a_prefix(proxied):
         assert '="/' not in page.replace('="/remat/', "").replace('value="/f/', "")
         assert proxied.client.get(f"{prefix}/static/style.css").is_success
     posted = proxied.client.post(
-        "/analyses", data={"source": case("occupancy-gain")}, headers={"Origin": "https://tools.example.com"}
+        "/analyses",
+        files={"file": ("kernel.mir", case("occupancy-gain"))},
+        headers={"Origin": "https://tools.example.com"},
     )
     assert posted.headers["location"] == f"/remat/a/{body['id']}"
 

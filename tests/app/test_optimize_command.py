@@ -181,6 +181,9 @@ def test_triton_picks_up_the_kernel_from_its_cache(triton, llc, tmp_path):
     assert "It spills to leave room for 2 waves/EU, which its LDS rules out" in function["notes"][1]
     assert scratch() == function["result"]["scratch_bytes"] < before == function["baseline"]["scratch_bytes"]
 
+    analysed = CliRunner().invoke(main, ["analyze", str(tmp_path / "cache")]).stdout
+    assert "before rematviz optimize replaced that binary" in analysed
+
     # A second run is still measured against Triton's own, and can bring that back.
     again = functions_of(tmp_path / "cache", "-o", tmp_path / "cache", "--max-added-work", 0)["moe_swiglu"]
     assert scratch() == again["baseline"]["scratch_bytes"] == before
@@ -272,3 +275,13 @@ def test_a_build_that_the_compilers_own_stage_breaks_is_never_written(llc, tmp_p
     assert "own build of k fails the checker, and must not be used. No safe build" in result.stderr
     assert "The copy of %x reads $src_scc" in result.stderr
     assert not (tmp_path / "out.s").exists()
+
+
+def test_waves_that_no_whole_work_group_can_use_are_no_gain(llc, tmp_path):
+    """1,024 threads are 16 waves on 4 EUs, so an EU holds 4 or 8 of them, and never 5, 6 or 7."""
+    arguments = ["optimize", "-", "--llc", llc, "-o", str(tmp_path / "out.s"), "--json", "--max-added-work", "100"]
+    result = CliRunner().invoke(main, [*arguments, "--goal", "5"], input=kernel("poly_f32_wg1024"))
+    (function,) = json.loads(result.stdout)["functions"]
+    assert [each["occupancy"] for each in (function["baseline"], *function["options"])] == [4, 8]
+    analysed = CliRunner().invoke(main, ["analyze", "-", "--llc", llc], input=kernel("poly_f32_wg1024"))
+    assert "A work-group takes 4 waves of each EU at once, so only multiples of 4 gain anything." in analysed.stdout

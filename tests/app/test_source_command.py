@@ -129,7 +129,7 @@ def test_a_crash_names_its_pass_and_is_tried_again_without_the_debug_values_that
     assert result.exit_code == 2
     assert "it crashed in the pass 'SI Whole Quad Mode'" in result.stderr
     asked = (tmp_path / "runs").read_text().splitlines()
-    assert ["-gline-tables-only" in each for each in asked] == [False, True][:runs]
+    assert ["-gline-tables-only" in each for each in asked] == [False, False, True, True][: 2 * runs]  # each twice
 
 
 def test_python_is_never_run(tmp_path):

@@ -47,6 +47,14 @@ def test_delete_takes_effect_on_a_running_server(tmp_path):
         assert server.post(case("occupancy-gain"), "renamed.mir").json()["filename"] == "renamed.mir"
 
 
+def test_delete_refuses_a_database_that_does_not_exist_and_creates_nothing(tmp_path):
+    mistyped = tmp_path / "dtaa" / "db"
+    result = CliRunner().invoke(main, ["delete", "a" * 22, "--database", str(mistyped)])
+    assert result.exit_code == 2
+    assert f"There is no database at {mistyped}." in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(any_database):
     def delete(*arguments):
         return CliRunner().invoke(main, ["delete", *arguments, "--database", any_database]).stdout

@@ -2,12 +2,20 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from tests.support import case, form
-from tools.screenshots import source_pages
+from tools.screenshots import diff_page, source_pages
 
 
 @pytest.fixture(scope="module")
 def every_page(server, attention):
-    paths = ["/", "/help", "/docs", server.function_path(form("lit-test")).partition("/f/")[0]]
+    paths = [
+        "/",
+        "/help",
+        "/manual/review",
+        "/diff",
+        diff_page(server),
+        "/docs",
+        server.function_path(form("lit-test")).partition("/f/")[0],
+    ]
     paths += [server.function_path(form("post-ra")), server.function_path(case("wide-load-two-users"))]
     paths += source_pages(server).values()
     return [*attention.values(), *(server.url + path for path in paths)]

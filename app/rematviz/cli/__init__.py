@@ -1,16 +1,37 @@
-"""The `rematviz` command. The web stack is imported only by the subcommands that need it."""
+"""The `rematviz` command. Importing takes longer than analysing a small kernel, so each subcommand loads alone."""
+
+import gc
+from importlib import import_module
 
 import click
 
-from rematviz.cli.analyze import analyze
-from rematviz.cli.optimize import optimize
-from rematviz.cli.service import delete, serve
+_MODULES = {
+    "analyze": "analyze",
+    "optimize": "optimize",
+    "diff": "diff",
+    "reduce": "reduce",
+    "serve": "service",
+    "delete": "service",
+}
 
 
-@click.group(
-    commands=[analyze, optimize, serve, delete],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        gc.disable()  # Importing makes many objects, and no garbage.
+        try:
+            command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        finally:
+            gc.freeze()
+            gc.enable()
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="rematviz")
 def main() -> None:
-    """See why LLVM's AMDGPU back end did, or did not, rematerialize a register."""
+    """See what fills an AMD GPU kernel's registers, and why LLVM did, or did not, rematerialize one."""

@@ -4,19 +4,25 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 import orjson
 
 from rematviz.cli.gates import Gates, judge, warn
 from rematviz.cli.reading import input_options, read_request, seekable, working_on
-from rematviz.inputs.analysing import analyze_input
+from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input
 from rematviz.inputs.text import read_upload
 from rematviz.inputs.triton import TritonKernel
-from rematviz.reports import markdown_report, printable, text_report
+from rematviz.problems import ProblemError
+from rematviz.reports import printable, text_report
+from rematviz_engine import Analysis, InputError
 from rematviz_engine.facade.records import FunctionSummary
+
+if TYPE_CHECKING:
+    from rematviz.cli.evidence import Evidence
 
 
 @click.command()
@@ -56,7 +62,15 @@ from rematviz_engine.facade.records import FunctionSummary
 @click.option("--json", "as_json", is_flag=True, help="Print every figure and step as JSON.")
 @click.option("--pressure", is_flag=True, help="With --json: add the pressure at each instruction.")
 @click.option("--emit-mir", is_flag=True, help="Print the MIR after the stage.")
-@click.option("--markdown", is_flag=True, help="Print the report as Markdown.")
+@click.option("--markdown", is_flag=True, help="Print it as Markdown, with the instructions and this command.")
+@click.option("--why", metavar="REG", help="Print what became of this register, and by which rule.")
+@click.option("--step", type=int, metavar="N", help="Print this step, with liveness before and after it.")
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="OUT",
+    help="Also write one file that steps through the moves offline.",
+)
 @click.option(
     "--fail-under",
     type=int,
@@ -72,6 +86,9 @@ def analyze(
     pressure: bool,
     emit_mir: bool,
     markdown: bool,
+    why: str | None,
+    step: int | None,
+    html: Path | None,
     fail_under: int | None,
     fail_on_spill: bool,
     opens: bool,
@@ -85,36 +102,79 @@ def analyze(
     """
     if as_json + emit_mir + markdown > 1:
         raise click.UsageError("Choose one of --json, --emit-mir and --markdown.")
+    if (why is not None) + (step is not None) + emit_mir + pressure > 1:
+        raise click.UsageError("Choose one of --why, --step, --emit-mir and --pressure.")
     if pressure and not as_json:
         raise click.UsageError("--pressure goes with --json.")
+    form = "json" if as_json else "markdown" if markdown else "text"
+    shown = None
     with working_on(path) as progress:
+        if html:
+            from rematviz.cli.outputs import check_output_file
+
+            check_output_file(html, path)
         given, run = read_request(path, progress, **choices)
         run = replace(run, after=read_upload(seekable(after)) if after else None)
         analysis = analyze_input(given, run)
+        if why is not None or step is not None or markdown or html or opens:
+            evidence = _evidence(analysis, given, run, path, after, choices)
+            shown = _from_views(evidence, why, step, form, html)
     summaries = [record.summary for record in analysis.records]
-    if as_json:
+    if shown is not None:
+        click.echo(shown.encode(errors="replace"), nl=False)
+    elif as_json:
         click.echo(orjson.dumps({"functions": analysis.functions(pressure=pressure)}))
     elif emit_mir:
         mir = analysis.mir()
         warn(summaries)
         click.echo(printable(mir) if sys.stdout.isatty() else mir.encode(), nl=False)
     else:
-        report = markdown_report if markdown else text_report
-        reports = (report(summary, lists_versions=run.options.versions) for summary in summaries)
-        click.echo("\n".join(reports), nl=False)
-    if not (as_json or emit_mir or run.options.after_checks or after):
+        reports = (text_report(summary, lists_versions=run.options.versions) for summary in summaries)
+        click.echo("\n".join(reports).encode(errors="replace"), nl=False)
+    is_report_shown = not (as_json or emit_mir) and why is None and step is None
+    if is_report_shown and not (run.options.after_checks or after):
         _offer_check_lines(summaries)
     if opens:
-        from rematviz.cli.opening import open_in_browser
+        from rematviz.cli.opening import store_and_open
+        from rematviz.jobs.work import Output
 
-        open_in_browser(analysis, given, run, _name_of(path, given), choices["llcs"], choices["clang"])
+        store_and_open("analyses", evidence.id, Output(evidence.parts), choices["llcs"], choices["clang"])
     sys.exit(
         judge(
             summaries,
             Gates(fail_under, fail_on_spill, is_replay=bool(after or run.options.replay or run.options.after_checks)),
-            is_report_shown=not (as_json or emit_mir),
+            is_report_shown=is_report_shown,
         )
     )
+
+
+def _evidence(
+    analysis: Analysis, given: Input, run: Run, path: str, after: BinaryIO | None, choices: dict[str, Any]
+) -> "Evidence":
+    from rematviz.cli.evidence import Evidence
+    from rematviz.evidence.reproducing import Invocation
+
+    named = [
+        *(("--llc", llc) for llc in choices["llcs"]),
+        ("--clang", choices["clang"]),
+        ("--after", after.name if after and os.path.isfile(after.name) else None),
+    ]
+    flags = [word for flag, value in named if value for word in (flag, value)]
+    return Evidence(analysis, given, run, _name_of(path, given), Invocation(None if path == "-" else path, flags))
+
+
+def _from_views(evidence: "Evidence", why: str | None, step: int | None, form: str, html: Path | None) -> str | None:
+    """What to print, unless that is the plain report or the whole JSON."""
+    if html:
+        evidence.write_html(html)
+    try:
+        if why is not None:
+            return evidence.why(why, form)
+        if step is not None:
+            return evidence.step(step, form)
+    except ProblemError as error:
+        raise InputError(error.problem["detail"], "invalid-option") from None
+    return evidence.markdown() if form == "markdown" else None
 
 
 def _offer_check_lines(summaries: Sequence[FunctionSummary]) -> None:

@@ -1,6 +1,5 @@
-"""`--open`: store an analysis where this machine's server reads it, and show its page."""
+"""`--open`: store a result where this machine's server reads it, and show its page."""
 
-import hashlib
 import http.client
 import socket
 import subprocess
@@ -10,59 +9,47 @@ import webbrowser
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Literal
 
 import click
 from platformdirs import user_state_path
 
 from rematviz.cli.service import open_store
-from rematviz.inputs.analysing import Run
-from rematviz.inputs.kinds import Input, stored_form
-from rematviz.jobs.request import AnalysisRequest
-from rematviz.jobs.work import pack_source, parts_of
+from rematviz.jobs.work import Output
 from rematviz.problems import ProblemError
-from rematviz_engine import Analysis
 
 _HOST = "127.0.0.1"
+_PAGES = {"analyses": "a", "diffs": "diffs"}
 _START_SECONDS = 60
 _ANSWER_SECONDS = 5
 
 
-def open_in_browser(
-    analysis: Analysis, given: Input, run: Run, filename: str, llcs: Sequence[str], clang: str | None
+def store_and_open(
+    kind: Literal["analyses", "diffs"], id: str, output: Output, llcs: Sequence[str], clang: str | None
 ) -> None:
-    request = AnalysisRequest(
-        source=stored_form(given),
-        after=None if run.after is None else run.after.encode(),
-        filename=filename,
-        options=run.options,
-        order=run.order,
-        toolchain=run.toolchain,
-        source_options=run.source_options,
-        includes_digest=hashlib.sha256(analysis.mir().encode(errors="replace")).hexdigest(),
-    )
     settings, store = open_store({})
     with closing(store):
         try:
-            store.save(request.id, request.id, parts_of(analysis, request, pack_source(given), run.after))
+            store.save(id, id, output.parts, output.analyses)
         except ProblemError as error:
             raise click.ClickException(error.problem["detail"]) from None
     ports = [settings.port, *_port_last_started()]
-    port = next((port for port in ports if _serves(port, request.id)), None)
+    port = next((port for port in ports if _serves(port, kind, id)), None)
     if port is None:
         compilers = [*(f"--llc={llc}" for llc in llcs), *([f"--clang={clang}"] if clang else [])]
-        port = _start_server(settings.port, compilers, request.id)
-    url = f"http://{_HOST}:{port}/a/{request.id}"
+        port = _start_server(settings.port, compilers, kind, id)
+    url = f"http://{_HOST}:{port}/{_PAGES[kind]}/{id}"
     click.echo(url, err=True)
     webbrowser.open(url)
 
 
-def _serves(port: int, analysis_id: str) -> bool:
+def _serves(port: int, kind: str, id: str) -> bool:
     """Another program may listen there, or a server with another database."""
     connection = http.client.HTTPConnection(_HOST, port, timeout=_ANSWER_SECONDS)
     with suppress(OSError, http.client.HTTPException), closing(connection):
-        connection.request("GET", f"/api/v1/analyses/{analysis_id}")
+        connection.request("GET", f"/api/v1/{kind}/{id}")
         response = connection.getresponse()
-        return response.status == 200 and response.read(100).startswith(f'{{"id":"{analysis_id}"'.encode())
+        return response.status == 200 and response.read(100).startswith(f'{{"id":"{id}"'.encode())
     return False
 
 
@@ -85,7 +72,7 @@ def _free_port(wanted: int) -> int:
         return int(probe.getsockname()[1])
 
 
-def _start_server(wanted_port: int, flags: list[str], analysis_id: str) -> int:
+def _start_server(wanted_port: int, flags: list[str], kind: str, id: str) -> int:
     """It outlives this command, so that the page keeps working and the next `--open` finds it."""
     port = _free_port(wanted_port)
     command = [
@@ -102,7 +89,7 @@ def _start_server(wanted_port: int, flags: list[str], analysis_id: str) -> int:
     silent = subprocess.DEVNULL
     server = subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent, start_new_session=True)
     deadline = time.monotonic() + _START_SECONDS
-    while not _serves(port, analysis_id):
+    while not _serves(port, kind, id):
         if server.poll() is not None or time.monotonic() > deadline:
             server.kill()
             raise click.ClickException("A server could not be started. Run `rematviz serve` to see why.")

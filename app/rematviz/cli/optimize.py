@@ -80,4 +80,4 @@ def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **ch
         own = ", which is the compiler's own build" + (" under your settings" if is_changed else "")
         whose = "" if combination.picks else own
         notes = [*optimization.notes, f"Wrote {written}{whose}."]
-        click.echo(printable(trade_report(functions, wish, notes)), nl=False)
+        click.echo(printable(trade_report(functions, wish, notes)).encode(errors="replace"), nl=False)

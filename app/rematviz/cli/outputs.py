@@ -1,4 +1,4 @@
-"""Where `rematviz optimize` writes. A file is replaced whole, or not at all."""
+"""Where `optimize` and `reduce` write. A file is replaced whole, or not at all."""
 
 import os
 from collections.abc import Callable
@@ -26,15 +26,19 @@ def plan_output(output: Path, input_path: str, given: Input) -> Writer:
     form = (SUFFIXES | _OTHER_SUFFIXES).get(output.suffix.lower())
     if form is None:
         raise InputError(f"OUT must end in {', '.join(SUFFIXES)}, and {output.name[:80]} does not.", "invalid-option")
+    check_output_file(output, input_path)
+    return partial(_write, output, form)
+
+
+def check_output_file(output: Path, input_path: str) -> None:
     if not output.parent.is_dir():
         raise InputError(f"There is no folder {output.parent} to write to.", "invalid-option")
     if output.exists() and input_path != "-" and output.samefile(input_path):
         raise InputError("OUT is the input itself. Choose another name.", "invalid-option")
-    return partial(_write, output, form)
 
 
 def _write(output: Path, form: Form, optimization: Optimization, combination: Combination, tools: Binutils) -> str:
-    _replace(output.resolve(), make_product(form, optimization, combination, tools))
+    replace_file(output.resolve(), make_product(form, optimization, combination, tools))
     return str(output)
 
 
@@ -59,13 +63,13 @@ def _install(ir: Path, optimization: Optimization, combination: Combination, too
     shown = ir.with_suffix(".amdgcn")
     kept = ir.with_suffix(OWN_ASSEMBLY)
     if shown.exists() and not kept.exists():
-        _replace(kept, shown.read_bytes())
-    _replace(ir.with_suffix(".hsaco"), code_object)
-    _replace(shown, assembly)
+        replace_file(kept, shown.read_bytes())
+    replace_file(ir.with_suffix(".hsaco"), code_object)
+    replace_file(shown, assembly)
     return f"{ir.stem}.hsaco and {ir.stem}.amdgcn in {ir.parent}"
 
 
-def _replace(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.write_bytes(content)

@@ -3,7 +3,9 @@
 import gc
 import io
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +17,7 @@ import click
 from rematviz.cli.gates import EXIT_REFUSED
 from rematviz.compilers.clang import Language, Source, SourceOptions, processor_in
 from rematviz.compilers.discovery import find_clangs, find_llcs
+from rematviz.compilers.process import stop_compilers
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.amounts import parse_bytes
 from rematviz.inputs.analysing import Run
@@ -80,7 +83,7 @@ def working_on(path: str) -> Iterator[Progress]:
     """Show progress, and end the command if the input is refused."""
     gc.disable()  # The engine builds millions of objects and no garbage worth collecting.
     try:
-        with _progress() as progress:
+        with _stopping_cleanly(), _progress() as progress:
             yield progress
     except InputError as error:
         click.echo(_refusal("<stdin>" if path == "-" else path, error), err=True)
@@ -88,6 +91,23 @@ def working_on(path: str) -> Iterator[Progress]:
     finally:
         gc.enable()
         gc.freeze()
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """A signal must end the compilers too, and leave no copy of the input behind."""
+
+    def stop(number: int, frame: object) -> None:
+        stop_compilers()
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 def read_request(
@@ -105,7 +125,7 @@ def read_request(
         raise click.UsageError(f"Give one input. Only flags for clang may follow it, and not {clang_flags[0]}.")
     given = _read_input(path, language)
     run = Run(
-        options=_with_target_of(clang_flags, Options(**options)),
+        options=with_target_of(clang_flags, Options(**options)),
         order=order,
         toolchain=_find_toolchain(given, order, llcs, clang),
         source_options=_source_options(path, given, language, clang_flags),
@@ -128,7 +148,7 @@ def _read_input(path: str, language: Language | None) -> Input:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
 
 
-def _with_target_of(clang_flags: tuple[str, ...], options: Options) -> Options:
+def with_target_of(clang_flags: tuple[str, ...], options: Options) -> Options:
     named = processor_in(clang_flags)
     if named and options.target and parse_target(named) != parse_target(options.target):
         raise InputError(f"--target is {options.target}, but the flags for clang name {named}.", "invalid-option")

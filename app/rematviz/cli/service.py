@@ -22,7 +22,7 @@ class _Refusal(click.ClickException):
     exit_code = 2
 
 
-def open_store(flags: dict[str, Any]) -> tuple["Settings", "Store"]:
+def open_store(flags: dict[str, Any], *, must_exist: bool = False) -> tuple["Settings", "Store"]:
     from pydantic import ValidationError
 
     from rematviz.settings import Settings
@@ -31,7 +31,7 @@ def open_store(flags: dict[str, Any]) -> tuple["Settings", "Store"]:
 
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
-        return settings, Store(open_database(settings.database))
+        return settings, Store(open_database(settings.database, must_exist=must_exist))
     except ValidationError as error:
         faults = (f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
         raise _Refusal("; ".join(faults)) from None
@@ -60,6 +60,8 @@ def serve(llcs: tuple[str, ...], **flags: Any) -> None:
         app = create_app(settings, store)
     except InputError as error:
         raise _Refusal(error.message) from None
+    if not settings.is_local and not settings.llc:
+        click.echo("A shared server runs only the compilers that --llc names, so this one takes no IR.", err=True)
     # uvicorn raises the signal again once it has stopped, which by default would skip the removal of scratch files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     # No access log: an address is all that it takes to read an analysis.
@@ -86,10 +88,13 @@ def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
 
     A re-run with another target, policy or setting is an analysis of its own, with its own copy of the upload.
     """
-    _, store = open_store(flags)
+    from rematviz.jobs.work import digest_of_request
+
+    # A mistyped path would give a new database, and an answer that reads as if the upload were gone.
+    _, store = open_store(flags, must_exist=True)
     analysis_id = find_id(analysis) or ""
     try:
-        others = store.of_same_upload(analysis_id)
+        others = store.of_same_upload(analysis_id, digest_of_request)
         if not store.delete(analysis_id):
             raise _Refusal(f"There is no analysis {analysis!r} in this database.")
         click.echo(f"Deleted {analysis_id}.")

@@ -87,6 +87,9 @@ class Compilation:
     def ir(self) -> str:
         return self._run("-emit-llvm")
 
+    def preprocessed(self) -> str:
+        return self._run("-E", "-P", "-C")
+
     def _run(self, *action: str) -> str:
         users = [flag for flag in self._chosen.flags if not _PROCESSOR_FLAG.fullmatch(flag)]
         path = f"{INPUT_FOLDER}/{self._source.name}"

@@ -1,5 +1,6 @@
 """Find compilers: those named, or else every llc and clang of LLVM 19 on that has an AMDGPU target, and Triton's."""
 
+import json
 import os
 import re
 import shutil
@@ -10,10 +11,11 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
 from platformdirs import user_cache_path
 
+from rematviz.compilers.identity import NAMING_FILES, build_id, files_of, is_script
 from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
 from rematviz.ids import make_id
@@ -98,52 +100,63 @@ def _with_distinct_names(llcs: list[Llc]) -> tuple[Llc, ...]:
     return tuple(map(renamed, llcs))
 
 
-def _output_of(*command: str) -> str:
+class _Answer(NamedTuple):
+    said: str
+    files: tuple[str, ...]
+    build_id: str
+
+
+def _ask(command: Sequence[str], program: str) -> _Answer:
+    """The answer is kept for as long as no file of the program changes, as some take a second to load."""
+    loading = [os.environ.get(name, "") for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
+    kept = user_cache_path("rematviz") / f"compiler-{make_id(*map(os.fsencode, [*command, program, *loading]))}"
+    with suppress(OSError, ValueError, TypeError):
+        said, files, kept_id = json.loads(kept.read_bytes())
+        if build_id(files) == kept_id:
+            return _Answer(said, tuple(files), kept_id)
     try:
         finished = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS, check=True
+            command,
+            env=os.environ | NAMING_FILES,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            check=True,
         )
     except (OSError, subprocess.SubprocessError):
-        return ""
-    return finished.stdout.decode(errors="replace")
-
-
-def _build_id(program: str | Path) -> str:
-    status = os.stat(program)
-    return make_id(f"{os.path.realpath(program)} {status.st_size} {status.st_mtime_ns}".encode())
+        return _Answer("", (), "")
+    files = files_of(program, os.fsdecode(finished.stderr))
+    answer = _Answer(finished.stdout.decode(errors="replace"), files, build_id(files))
+    with suppress(OSError):
+        if not is_script(program):  # A script may run another program each time.
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.write_text(json.dumps(answer), encoding="ascii")
+    return answer
 
 
 def _probe_llc(program: str) -> Llc | None:
-    return _read_llc_version((program,), _output_of(program, "--version"), program)
+    return _read_llc_version((program,), _ask((program, "--version"), program))
 
 
-def _read_llc_version(command: tuple[str, ...], said: str, file: str | Path) -> Llc | None:
-    found = _LLC_VERSION.search(said)
-    if not found or not _AMDGPU_TARGET.search(said):
+def _read_llc_version(command: tuple[str, ...], answer: _Answer) -> Llc | None:
+    found = _LLC_VERSION.search(answer.said)
+    if not found or not _AMDGPU_TARGET.search(answer.said):
         return None
     vendor, number, carrier = found.groups(default="")
-    return Llc(command, f"{vendor}LLVM {number} {carrier}".strip(), _build_id(file))
+    return Llc(command, f"{vendor}LLVM {number} {carrier}".strip(), answer.build_id, files=answer.files)
 
 
 def _probe_clang(program: str) -> Tool | None:
-    found = _CLANG_VERSION.search(_output_of(program, "--version"))
-    if not found or not _AMDGPU_TARGET.search(_output_of(program, "-print-targets")):
+    answer = _ask((program, "--version"), program)
+    found = _CLANG_VERSION.search(answer.said)
+    if not found or not _AMDGPU_TARGET.search(_ask((program, "-print-targets"), program).said):
         return None
-    return Tool((program,), f"{found[1] or ''}clang {found[2]}", _build_id(program))
+    return Tool((program,), f"{found[1] or ''}clang {found[2]}", answer.build_id, files=answer.files)
 
 
 def _tritons_llvm() -> Llc | None:
-    """Asking it means loading half a gigabyte, so its answer is kept for as long as it stays installed."""
     spec = find_spec("triton")
     if spec is None or spec.origin is None:
         return None
     command = (sys.executable, "-P", str(Path(__file__).with_name("triton_llc.py")))
-    kept = user_cache_path("rematviz") / f"triton-{_build_id(spec.origin)}"
-    with suppress(OSError):
-        if triton := _read_llc_version(command, kept.read_text(encoding="utf-8"), spec.origin):
-            return triton
-    said = _output_of(*command, "--version")
-    with suppress(OSError):
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_text(said, encoding="utf-8")
-    return _read_llc_version(command, said, spec.origin)
+    return _read_llc_version(command, _ask((*command, "--version"), spec.origin))

@@ -6,25 +6,43 @@ import re
 import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rematviz.caps import cap_memory, die_with_parent
+from rematviz.caps import cap_file_size, cap_memory, die_with_parent
 from rematviz_engine.facade.running import CompilerError, CompilerLimitError
 
 COMPILER_SECONDS = 240
 COMPILER_MEMORY_MIB = 8192
 INPUT_FOLDER = "<input>"  # In an argument, this stands for the folder that holds the input.
 
+_KILLING_SIGNALS = (1, 2, 9, 15)  # SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside.
+_SIGNAL_BEHIND_A_SHELL = 128  # is added to its number
+_SIGXFSZ = 25
+_MOST_OUTPUT_BYTES = 512 * 2**20
 _MESSAGE_BYTES = 65_536
 _MESSAGE_LENGTH = 400
 _PLACE_IN_INPUT = re.compile(r"input\.(?:mir|ll):(?P<line>\d{1,9}):(?P<column>\d{1,9}): .*\n?(?P<excerpt>.*)")
 # Not a frame of a backtrace, nor the last word of clang's driver, which follows any crash.
 _STATES_A_CAUSE = re.compile(r"^(?!#\d|\d+[. ]|.*frontend command failed).*(error|Bad machine code|Assertion)", re.I)
+_WARNING = re.compile(r"(\S+: )?warning: ")
 _RUNNING_PASS = re.compile(r"^\d+\.\s+Running pass ['\"](.+?)['\"] on ", re.M)
 _UNKNOWN_PROCESSOR = re.compile(r"'(\S+)' is not a recognized processor")
+
+
+_running: set["subprocess.Popen[bytes]"] = set()
+_is_ending = threading.Event()
+
+
+def stop_compilers() -> None:
+    """For good. They run in other threads, which a signal does not reach."""
+    _is_ending.set()
+    for process in list(_running):
+        _kill_group(process)
 
 
 class FailedProgramError(CompilerError):
@@ -41,10 +59,13 @@ class FailedProgramError(CompilerError):
 class Tool:
     command: tuple[str, ...]  # none for one that can only repeat its `transcript`
     version: str
-    build_id: str = ""  # changes when its file does
+    build_id: str = ""  # of its `files`, when it was found
     seconds: float = COMPILER_SECONDS
     memory_mib: int = COMPILER_MEMORY_MIB
+    most_output_bytes: int = _MOST_OUTPUT_BYTES
+    files: tuple[str, ...] = ()  # the program, and those that it runs or loads
     transcript: dict[str, str] | None = field(default=None, compare=False)  # outputs, by a hash of what was asked
+    stops: list[str] | None = field(default=None, compare=False)  # why runs ended that might succeed another time
 
     def run(self, arguments: Sequence[str], name: str, content: bytes, directory: str | None = None) -> str:
         """`content` is put in a file of that name. It runs in `directory`, by default beside that file."""
@@ -68,48 +89,85 @@ class Tool:
     def _execute(
         self, arguments: Sequence[str], name: str, content: bytes, directory: str | None
     ) -> tuple[bytes, Path]:
+        """A crash that states no cause may be the machine's, and only a second one counts."""
+        try:
+            return self._execute_once(arguments, name, content, directory)
+        except FailedProgramError as error:
+            if any(map(_STATES_A_CAUSE.search, _telling_lines(error.output))):
+                raise
+        return self._execute_once(arguments, name, content, directory)
+
+    def _execute_once(
+        self, arguments: Sequence[str], name: str, content: bytes, directory: str | None
+    ) -> tuple[bytes, Path]:
         """Its output, and the folder that held the input."""
-        with tempfile.TemporaryDirectory(prefix="rematviz-") as scratch, tempfile.TemporaryFile() as log:
+        with (
+            tempfile.TemporaryDirectory(prefix="rematviz-") as scratch,
+            tempfile.TemporaryFile() as written,
+            tempfile.TemporaryFile() as log,
+        ):
             folder = Path(scratch, "input")  # A level down, so that `#include "../x"` finds no stranger's file.
             folder.mkdir()
             (folder / name).write_bytes(content)
             command = [*self.command, *(argument.replace(INPUT_FOLDER, str(folder)) for argument in arguments)]
-            status, output = self._wait_for(command, directory or str(folder), log.fileno())
+            status = self._wait_for(command, directory or str(folder), written.fileno(), log.fileno())
+            if max(os.fstat(file.fileno()).st_size for file in (written, log)) >= self.most_output_bytes:
+                raise self._stopped(f"it wrote more than {self.most_output_bytes // 2**20:,} MiB")
+            written.seek(0)
+            output = written.read()
             log.seek(0)
             message = log.read(_MESSAGE_BYTES).decode(errors="replace").replace(f"{folder}{os.sep}", "")
+        if status and ("No space left on device" in message or -status == _SIGXFSZ):
+            raise self._stopped("its output could not be written to the temporary folder")
         if "out of memory" in message or "bad_alloc" in message:
-            raise CompilerLimitError(f"it needed more than {self.memory_mib:,} MiB")
+            raise self._stopped(f"it needed more than {self.memory_mib:,} MiB")
+        if -status in _KILLING_SIGNALS or status - _SIGNAL_BEHIND_A_SHELL in _KILLING_SIGNALS:
+            raise self._stopped("it was killed, perhaps for lack of memory")
         if unknown := _UNKNOWN_PROCESSOR.search(message):  # llc only warns, and goes on with another.
             raise CompilerError(f"it does not know the processor {unknown[1]}")
         if status:
             raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
         return output, folder
 
-    def _wait_for(self, command: list[str], directory: str, log: int) -> tuple[int, bytes]:
+    def _wait_for(self, command: list[str], directory: str, output: int, log: int) -> int:
+        if _is_ending.is_set():
+            raise self._stopped("rematviz was told to stop")
         try:
             process = subprocess.Popen(
                 command,
                 cwd=directory,
                 env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
+                stdout=output,
                 stderr=log,
                 start_new_session=True,
                 preexec_fn=self._confine if os.name == "posix" else None,
             )
         except OSError as error:
-            raise CompilerLimitError(f"it could not be started ({error.strerror})") from None
-        with process:
-            try:
-                output, _ = process.communicate(timeout=self.seconds)
-            except subprocess.TimeoutExpired:
-                raise CompilerLimitError(f"it was stopped after {self.seconds:g} seconds") from None
-            finally:
-                _kill_group(process)
-        return process.returncode, output
+            raise self._stopped(f"it could not be started ({error.strerror})") from None
+        # `wait` with a timeout polls, which would add half its interval to each short run.
+        timer = threading.Timer(self.seconds, _kill_group, [process])
+        deadline = time.monotonic() + self.seconds
+        _running.add(process)
+        try:
+            timer.start()
+            process.wait()
+        finally:
+            timer.cancel()
+            _kill_group(process)
+            _running.discard(process)
+        if process.returncode and time.monotonic() >= deadline:
+            raise self._stopped(f"it was stopped after {self.seconds:g} seconds")
+        return process.returncode
+
+    def _stopped(self, why: str) -> CompilerLimitError:
+        if self.stops is not None:
+            self.stops.append(f"{self.version} did not finish: {why}.")
+        return CompilerLimitError(why)
 
     def _confine(self) -> None:
         cap_memory(self.memory_mib)
+        cap_file_size(self.most_output_bytes)
         die_with_parent()
 
 
@@ -121,7 +179,7 @@ def _without_folder(output: str, folder: Path) -> str:
 
 
 def _kill_group(process: "subprocess.Popen[bytes]") -> None:
-    if process.poll() is None:
+    if process.returncode is None:
         with suppress(OSError):
             if os.name == "posix":
                 os.killpg(process.pid, signal.SIGKILL)
@@ -129,9 +187,13 @@ def _kill_group(process: "subprocess.Popen[bytes]") -> None:
                 process.kill()
 
 
+def _telling_lines(message: str) -> list[str]:
+    return [line.strip() for line in message.splitlines() if line.strip() and not _WARNING.match(line)]
+
+
 def _gist(message: str) -> str:
     """The line that says what went wrong, without its place in our adapted copy of the input."""
-    lines = [line.strip() for line in message.splitlines() if line.strip()]
+    lines = _telling_lines(message)
     line = next(filter(_STATES_A_CAUSE.search, lines), None) or _crash(message) or next(iter(lines), "")
     return re.sub(r"\S*input\.(?:mir|ll):\d+:\d+: |^\S*llc\S*: ", "", line)[:_MESSAGE_LENGTH]
 

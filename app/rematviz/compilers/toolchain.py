@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from rematviz.compilers.identity import build_id
 from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
 from rematviz_engine import InputError
 from rematviz_engine.facade.running import llvm_major
+
+Transcripts = dict[str, dict[str, str]]  # by each llc's `build_id`
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +24,11 @@ class Toolchain:
     @property
     def identity(self) -> list[str]:
         return [f"{tool.version} {tool.build_id}" for tool in (*self.llcs, *self.clangs)]
+
+    @property
+    def is_rebuilt(self) -> bool:
+        """Since it was found."""
+        return any(tool.files and build_id(tool.files) != tool.build_id for tool in (*self.llcs, *self.clangs))
 
     @property
     def is_recording(self) -> bool:
@@ -41,6 +49,21 @@ class Toolchain:
             offered = f"Choose one of: {', '.join(self.names)}." if self.llcs else "It has none."
             raise InputError(f"This server has no compiler {name[:80]}. {offered}", "no-compiler")
         return replace(self, llcs=(self.llcs[self.names.index(name)],))
+
+    def remembering(self, transcripts: Transcripts) -> "Toolchain":
+        """No llc is asked the same twice. A clang is, since its answer depends on the files that it includes."""
+        if self.is_recording:
+            return self
+        llcs = (replace(llc, transcript=transcripts.setdefault(llc.build_id, {})) for llc in self.llcs)
+        return replace(self, llcs=tuple(llcs))
+
+    def reporting_to(self, stops: list[str]) -> "Toolchain":
+        """The engine falls back where a compiler is stopped, and such a result must not be taken for the answer."""
+        return replace(
+            self,
+            llcs=tuple(replace(llc, stops=stops) for llc in self.llcs),
+            clangs=tuple(replace(clang, stops=stops) for clang in self.clangs),
+        )
 
     def capped(self, seconds: float, memory_mib: int) -> "Toolchain":
         return replace(

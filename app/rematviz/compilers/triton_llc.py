@@ -9,6 +9,8 @@ import mmap
 import re
 import sys
 from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,23 @@ def _llvm_version(library: Any) -> str:
 
 
 def _release() -> tuple[int, ...]:
-    return tuple(map(int, import_module("triton").__version__.split(".")[:2]))
+    opening = (_package() / "__init__.py").read_text(encoding="utf-8")
+    return tuple(map(int, re.findall(r"__version__ = .(\d+)\.(\d+)", opening)[0]))
+
+
+def _package() -> Path:
+    spec = find_spec("triton")
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+def _library_alone() -> Any:
+    """MIR needs none of Triton's Python, which takes longer to import than a test to schedule."""
+    spec = PathFinder.find_spec("libtriton", [str(_package() / "_C")])
+    assert spec and spec.loader
+    library = module_from_spec(spec)
+    spec.loader.exec_module(library)
+    return library
 
 
 def _from_mir(library: Any, path: str, target: tuple[str, str, str], is_scheduled: bool) -> str:
@@ -68,7 +86,7 @@ def main() -> None:
     *words, path = [word for word in sys.argv[1:] if word not in ("-o", "-")]
     ours = {name: value for name, _, value in (word.partition("=") for word in words) if name in _OWN_FLAGS}
     options = [word for word in words if word.partition("=")[0] not in _OWN_FLAGS]
-    library = import_module("triton._C.libtriton")
+    library = _library_alone() if path.endswith(".mir") else import_module("triton._C.libtriton")
     if not hasattr(library.llvm, "translate_mir_to_asm"):
         sys.exit("error: this Triton cannot read MIR")
     if path == "--version":

@@ -37,6 +37,8 @@ class Run:
     after: str | None = None
     progress: Progress = lambda phase: None
     max_instructions: int = MAX_INSTRUCTIONS
+    compares_small_functions: bool = True
+    builds: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,8 @@ class Code:
 
 
 def analyze_input(given: Input, run: Run) -> Analysis:
+    if isinstance(given, TritonKernel) and given.is_optimized:  # Triton no longer loads the build that we explain.
+        given = replace(given, compiler=f"{given.compiler} (before rematviz optimize replaced that binary)")
     code = prepare_code(given, run)
     analysis = analyze_upload(
         code.content,
@@ -57,7 +61,8 @@ def analyze_input(given: Input, run: Run) -> Analysis:
         after=run.after,
         compilers=() if isinstance(given, str) and run.order == "as-is" else run.toolchain.llcs,
         keeps_order=run.order == "as-is",
-        compares_small_functions=True,
+        builds=run.builds,
+        compares_small_functions=run.compares_small_functions,
         provenance=code.provenance,
         progress=run.progress,
         max_instructions=run.max_instructions,

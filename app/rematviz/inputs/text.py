@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import BinaryIO, TextIO, cast
 
-import xz
-
 from rematviz_engine import InputError
 from rematviz_engine.facade.running import LOG_START, MAX_LINE_LENGTH, condense_log
 
@@ -27,7 +25,6 @@ MAX_UNPACKED_BYTES = 1024 * MIB
 
 _BLOCK = 4 * MIB
 _ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 28}  # 256 MiB
-_UNPACKING_ERRORS = (OSError, EOFError, lzma.LZMAError, xz.XZError, zlib.error, zstd.ZstdError)
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _XZ_MAGIC = b"\xfd7zXZ"
@@ -69,7 +66,9 @@ def _unpacked(upload: BinaryIO) -> BinaryIO:
     if magic.startswith(_GZIP_MAGIC):
         return cast(BinaryIO, gzip.GzipFile(fileobj=upload))
     if magic.startswith(_XZ_MAGIC):
-        return cast(BinaryIO, xz.XZFile(upload))  # `lzma` stops without a word at padding or a damaged stream.
+        import xz  # `lzma` stops without a word at padding or a damaged stream.
+
+        return cast(BinaryIO, xz.XZFile(upload))
     if magic.startswith(_ZSTD_MAGICS):
         return cast(BinaryIO, zstd.ZstdFile(upload, options=_ZSTD_OPTIONS))
     return upload
@@ -83,14 +82,22 @@ def _encoding(start: bytes) -> str:
     return "utf-8-sig"
 
 
+def _unpacking_errors() -> tuple[type[Exception], ...]:
+    from xz import XZError
+
+    return OSError, EOFError, lzma.LZMAError, XZError, zlib.error, zstd.ZstdError
+
+
 @contextmanager
 def unpacking(upload: BinaryIO) -> Iterator[BinaryIO]:
     """From its start. The upload stays open."""
     upload.seek(0)
     try:
         yield _unpacked(upload)
-    except _UNPACKING_ERRORS as error:
-        raise InputError(f"The file could not be unpacked: {error}.", "not-text") from None
+    except _unpacking_errors() as error:
+        raise InputError(
+            f"The file could not be unpacked, and may be cut short or damaged: {error}.", "not-text"
+        ) from None
 
 
 @contextmanager

@@ -47,6 +47,10 @@ class TritonKernel:
     dynamic_lds_bytes: int
     fuses_multiply_add: bool
 
+    @property
+    def is_optimized(self) -> bool:
+        return self.name + OWN_ASSEMBLY in self.files
+
     def is_retargeted_by(self, options: Options) -> bool:
         is_same_processor = parse_target(options.target or self.processor) == parse_target(self.processor)
         changes = (options.triple, options.features, options.wave_size, options.work_group_size)

@@ -11,7 +11,7 @@ import orjson
 from rematviz.compilers.clang import SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
-from rematviz.inputs.kinds import source_name
+from rematviz.store.format import OUTPUTS_PART
 from rematviz_engine import Options
 from rematviz_engine.facade.catalog import PROCESSORS
 from rematviz_engine.facade.optimizing import Identity
@@ -57,6 +57,8 @@ class AnalysisRequest:
     compiler: str | None = None  # the one chosen among the server's
     includes_digest: str = ""  # stands for the files that the source includes, where those are known
     set_aside: dict[str, Any] = field(default_factory=dict)  # settings that wait for another target or policy
+    attempt: int = 0  # sets it apart from an equal request in which a compiler was stopped
+    kept_outputs: bytes | None = field(default=None, compare=False)  # of an analysis with the same `outputs_marker`
 
     @cached_property
     def id(self) -> str:
@@ -73,7 +75,8 @@ class AnalysisRequest:
             self.toolchain.identity,
             self.compiler,
             self.after is not None,
-            source_name(self.filename),
+            self.filename,
+            self.attempt,
             self.includes_digest,
             self.set_aside,
         ]
@@ -82,6 +85,15 @@ class AnalysisRequest:
     @property
     def analysis_id(self) -> str:
         return self.id
+
+    @property
+    def seen_by_compilers(self) -> list[object]:
+        options = {name: value for name, value in asdict(self.options).items() if name not in UNSEEN_BY_COMPILERS}
+        return [options, self.order == "as-is", self.toolchain.identity, asdict(self.source_options)]
+
+    def outputs_marker(self, source_digest: str) -> str:
+        """The name of an empty part, which all analyses have that ask much the same of the same compilers."""
+        return f"{OUTPUTS_PART}/{make_id(source_digest.encode(), orjson.dumps(self.seen_by_compilers))}"
 
     def to_bytes(self) -> bytes:
         """Kept while the job runs, so that a failure loses nothing. The toolchain is chosen again on a retry."""
@@ -132,6 +144,31 @@ class TargetsRequest:
         """The analysis holds all that a retry needs."""
 
 
+def reduction_part(function_number: int, keep: str) -> str:
+    return f"{function_number}/reductions/{make_id(keep.encode(errors='replace'))}"
+
+
+def reduction_job_id(analysis_id: str, function_number: int, keep: str) -> str:
+    return make_id(analysis_id.encode(), reduction_part(function_number, keep).encode())
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReductionRequest:
+    """A small test that keeps one decision of a stored analysis."""
+
+    analysis_id: str
+    function_number: int
+    keep: str
+    upload: AnalysisRequest
+
+    @property
+    def id(self) -> str:
+        return reduction_job_id(self.analysis_id, self.function_number, self.keep)
+
+    def to_bytes(self) -> None:
+        """The analysis holds all that a retry needs."""
+
+
 def waves_job_id(analysis_id: str, function_number: int) -> str:
     return make_id(analysis_id.encode(), b"waves", str(function_number).encode())
 
@@ -152,6 +189,3 @@ class WavesRequest:
 
     def to_bytes(self) -> None:
         """The analysis holds all that a retry needs."""
-
-
-Request = AnalysisRequest | TargetsRequest | WavesRequest

@@ -53,6 +53,7 @@ def waves_output(request: WavesRequest, limits: JobLimits, progress: Progress) -
         "trade": {**optimization.trade(request.identity.name), "options": [plan.option for plan in plans]},
         "notes": optimization.notes,
         "is_runnable": not optimization.why_not_runnable,
+        "toolchain": upload.toolchain.identity,
         "own": own,
         "plans": builds,
     }

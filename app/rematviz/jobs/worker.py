@@ -3,61 +3,72 @@
 import gc
 import logging
 import os
+import shutil
 import signal
+import tempfile
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing import parent_process
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from rematviz.caps import cap_memory
-from rematviz.jobs.request import Request, TargetsRequest, WavesRequest
+from rematviz.diffs.analysing import FileRequest
+from rematviz.diffs.comparing import compare_file
+from rematviz.jobs.request import AnalysisRequest, ReductionRequest, TargetsRequest, WavesRequest
 from rematviz.jobs.waves import waves_output
-from rematviz.jobs.work import JobLimits, Output, analysis_parts, target_table_parts
-from rematviz.problems import DISK_FULL, Problem, input_problem, is_disk_full, problem
+from rematviz.jobs.work import Finished, JobLimits, Output, analysis_parts, reduction_parts, target_table_parts
+from rematviz.problems import DISK_FULL, input_problem, is_disk_full, problem
 from rematviz_engine import InputError
-from rematviz_engine.facade.running import warm_up
+from rematviz_engine.facade.running import Progress, warm_up
 
 _NICENESS = 10  # Pages must stay quick beside a large analysis.
 _PROGRESS_SECONDS = 0.2
 _HANDOVER_SECONDS = 0.2
 
+_Request = AnalysisRequest | TargetsRequest | WavesRequest | ReductionRequest | FileRequest
+Work = _Request | None  # None only asks for an answer.
+
 _helper = ThreadPoolExecutor(1)
 _is_busy = threading.Event()
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
-    output: Output | None = None
-    problem: Problem | None = None
-
-
-def start_worker(memory_mib: int) -> None:
+def serve_jobs(pipe: "Connection[str | Finished, Work]", limits: JobLimits, scratch: Path) -> None:
+    """Each job is answered with its phases, as text, and then its result."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops us.
     if os.name == "posix":
         os.nice(_NICENESS)
-    threading.Thread(target=_exit_with_server, daemon=True).start()
+    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
+    threading.Thread(target=_exit_with_server, args=[scratch], daemon=True).start()
     _helper.submit(warm_up).result()  # Its thread must exist before memory is short.
     gc.freeze()
     gc.disable()  # A job builds millions of objects, and is collected as a whole afterwards.
-    cap_memory(memory_mib)
+    cap_memory(limits.memory_mib)
+    with suppress(EOFError, OSError):
+        while True:
+            pipe.send(_run_job(pipe.recv(), limits, _reporter(pipe.send)))
+    _vanish(scratch)
 
 
-def _exit_with_server() -> None:
+def _exit_with_server(scratch: Path) -> None:
     if server := parent_process():
         wait([server.sentinel])
-        os._exit(1)
+        _vanish(scratch)
 
 
-def run_job(request: Request, limits: JobLimits, progress_file: Path) -> Finished:
+def _vanish(scratch: Path) -> None:
+    """The server is gone, so nobody else would remove the upload that a compiler was given."""
+    shutil.rmtree(scratch.parent, ignore_errors=True)
+    os._exit(1)
+
+
+def _run_job(request: Work, limits: JobLimits, progress: Progress) -> Finished:
     _is_busy.set()
     gc.collect()
     try:
-        return _attempt(request, limits, _reporter(progress_file))
+        return _attempt(request, limits, progress) if request else Finished()
     finally:
         _is_busy.clear()
         _helper.submit(_collect_when_idle)
@@ -69,12 +80,16 @@ def _collect_when_idle() -> None:
         gc.collect()
 
 
-def _attempt(request: Request, limits: JobLimits, progress: Callable[[str], None]) -> Finished:
+def _attempt(request: _Request, limits: JobLimits, progress: Progress) -> Finished:
     try:
         if isinstance(request, TargetsRequest):
             return Finished(Output(target_table_parts(request, progress)))
         if isinstance(request, WavesRequest):
             return Finished(waves_output(request, limits, progress))
+        if isinstance(request, ReductionRequest):
+            return Finished(Output(reduction_parts(request, limits, progress)))
+        if isinstance(request, FileRequest):
+            return Finished(compare_file(request, limits))
         return Finished(Output(analysis_parts(request, limits, progress, _helper)))
     except InputError as error:
         return Finished(problem=input_problem(error))
@@ -91,9 +106,10 @@ def _attempt(request: Request, limits: JobLimits, progress: Callable[[str], None
     return Finished(problem=problem(413, "memory-limit", detail))
 
 
-def _reporter(progress_file: Path) -> Callable[[str], None]:
+def _reporter(send: Progress) -> Progress:
     last_kind = ""
     last_time = 0.0
+    sending = threading.Lock()
 
     def report(phase: str) -> None:
         nonlocal last_kind, last_time
@@ -101,7 +117,7 @@ def _reporter(progress_file: Path) -> Callable[[str], None]:
         if kind != last_kind or time.monotonic() - last_time > _PROGRESS_SECONDS:
             last_kind = kind
             last_time = time.monotonic()
-            with suppress(OSError):
-                progress_file.write_text(phase, encoding="utf-8")
+            with sending:
+                send(phase)
 
     return report

@@ -27,10 +27,11 @@ def cause_of(error: BaseException) -> str:
     return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
 
 
-def open_database(location: str) -> Engine:
+def open_database(location: str, *, must_exist: bool = False) -> Engine:
     """`location` is a URL, or the path of a SQLite file."""
     try:
-        engine = _engine(make_url(location) if "://" in location else URL.create("sqlite", database=location))
+        url = make_url(location) if "://" in location else URL.create("sqlite", database=location)
+        engine = _engine(url, must_exist=must_exist)
         try:
             _migrate(engine)
         except BaseException:
@@ -43,15 +44,20 @@ def open_database(location: str) -> Engine:
     return engine
 
 
-def _engine(url: URL) -> Engine:
+def _engine(url: URL, *, must_exist: bool) -> Engine:
     if url.get_backend_name() in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg")
-        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5}, **_POOL)
+        from rematviz.store import postgres
+
+        engine = create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **_POOL)
+        event.listen(engine, "do_connect", postgres.connect)
+        return engine
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise UnusableDatabaseError("The database must be sqlite:///PATH or postgresql://HOST/NAME.")
     path = Path(url.database or "").expanduser().absolute()
-    path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
+        if must_exist:
+            raise UnusableDatabaseError(f"There is no database at {path}. Name the server's with --database.")
+        path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT, 0o600))  # Kernels are often private.
 
     def connect() -> sqlite3.Connection:

@@ -1,5 +1,6 @@
 """The stored format: named parts, each zstd-compressed JSON. docs/architecture.md lists them."""
 
+from dataclasses import dataclass
 from typing import Any, NotRequired
 
 import orjson
@@ -20,9 +21,19 @@ from rematviz_engine.facade.records import (
 
 COMPILED_FORMS = ("hip", "opencl", "ir", "bitcode", "triton")  # A compiler makes their MIR.
 
+DIFF_PART = "diff"  # A diff is stored like an analysis, with this in the place of a header.
+
+OUTPUTS_PART = "outputs"  # what the llcs answered
+
 _LEVEL = 1
 
 Parts = dict[str, bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    format: int
+    created: float
 
 
 class FunctionBrief(TypedDict):
@@ -67,6 +78,8 @@ class Header(TypedDict):
     is_recorded: NotRequired[bool]
     set_aside: NotRequired[dict[str, Any]]
     plan_of: NotRequired[PlanOrigin | None]
+    toolchain: NotRequired[list[str]]  # the `identity` of its compilers
+    stopped: NotRequired[str]  # why a compiler did not finish, where it might another time
 
 
 class TargetRow(TypedDict):

@@ -4,16 +4,15 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import orjson
 import zstandard
 from cachetools import LRUCache
 
 from rematviz.problems import not_found
-from rematviz.store.format import Header, decode_header
-from rematviz.store.repository import Stamp, Store
-from rematviz_engine.facade.records import Timeline, decode_record
+from rematviz.store.format import Header, Parts, Stamp, decode_header
+from rematviz_engine.facade.records import FORMAT, Timeline, decode_record
 
 _CACHE_BYTES = 48 * 2**20  # of JSON; as objects it is several times that
 _BYTES_PER_TIMELINE_ITEM = 1000  # an estimate, for an edit or a region
@@ -48,8 +47,31 @@ class _Cache:
         return entry.value
 
 
+class PartStore(Protocol):
+    def stamp(self, analysis_id: str) -> Stamp | None: ...
+
+    def part(self, analysis_id: str, name: str) -> bytes | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _UnsavedParts:
+    parts: Parts
+
+    def stamp(self, analysis_id: str) -> Stamp:
+        return Stamp(FORMAT, 0)
+
+    def part(self, analysis_id: str, name: str) -> bytes | None:
+        return self.parts.get(name)
+
+
+def read_unsaved(analysis_id: str, parts: Parts) -> "StoredAnalysis":
+    """So that the views work without a database."""
+    store = _UnsavedParts(parts)
+    return StoredAnalysis(Library(store), analysis_id, store.stamp(analysis_id))
+
+
 class Library:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: PartStore) -> None:
         self.store = store
         self.cache = _Cache()
 

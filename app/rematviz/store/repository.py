@@ -1,7 +1,7 @@
 """Reading and writing analyses and jobs."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from rematviz.ids import is_id
 from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, problem
 from rematviz.store.database import cause_of
-from rematviz.store.format import Parts, unpack
+from rematviz.store.format import DIFF_PART, Parts, Stamp, unpack
 from rematviz.store.schema import analyses, jobs, parts
 from rematviz.store.waves import WAVES_SUFFIX, StoredWaves
 from rematviz_engine.facade.records import FORMAT
@@ -33,10 +33,10 @@ class JobState:
     problem: Problem | None
 
 
-@dataclass(frozen=True, slots=True)
-class Stamp:
-    format: int
-    created: float
+def _dependents(connection: Connection, analysis_id: str) -> list[str]:
+    """The analyses that were made for it: its plans or, if it is a diff, the sides of its files."""
+    diff = connection.scalar(_PART, {"id": analysis_id, "name": DIFF_PART})
+    return unpack(diff)["analyses"] if diff else _plans_of(connection, analysis_id)
 
 
 def _plans_of(connection: Connection, analysis_id: str) -> list[str]:
@@ -86,36 +86,60 @@ class Store:
             data: bytes | None = connection.scalar(_PART, {"id": analysis_id, "name": name})
         return data
 
-    def save(self, job_id: str, analysis_id: str, new_parts: Parts, more: Mapping[str, Parts] | None = None) -> None:
+    def part_beside(self, marker: str, name: str) -> bytes | None:
+        """That of the newest analysis that has a part named `marker`."""
+        marked = select(parts.c.analysis_id).join(analyses).where(parts.c.name == marker)
+        with self._transaction() as connection:
+            newest = connection.scalar(marked.order_by(analyses.c.created.desc()).limit(1))
+            data: bytes | None = newest and connection.scalar(_PART, {"id": newest, "name": name})
+        return data
+
+    def save(
+        self,
+        job_id: str,
+        analysis_id: str,
+        new_parts: Parts,
+        more: Mapping[str, Parts] | None = None,
+        *,
+        needs_its_job: bool = False,
+    ) -> None:
         """A job whose id is not the analysis's adds to an existing one. Losing a race to an equal result is fine.
 
-        `more` are new analyses, by id, that are stored with it or not at all.
+        `more` are new analyses, by id, that are stored with it or not at all. With `needs_its_job`, nothing is stored
+        if the job's row has been deleted.
         """
         with suppress(IntegrityError), self._transaction() as connection:
+            had_job = connection.execute(delete(jobs).where(jobs.c.id == job_id)).rowcount
+            if needs_its_job and not had_job:
+                return
             for id, its_parts in {**(more or {}), analysis_id: new_parts}.items():
                 if id == job_id or id != analysis_id:
                     connection.execute(insert(analyses), {"id": id, "format": FORMAT, "created": time.time()})
                 rows = [{"analysis_id": id, "name": name, "data": data} for name, data in its_parts.items()]
                 connection.execute(insert(parts), rows)
-            connection.execute(delete(jobs).where(jobs.c.id == job_id))
 
-    def of_same_upload(self, analysis_id: str) -> list[str]:
-        """The other analyses that hold this one's text, plans aside. It reads every header, so it is not for a page."""
+    def of_same_upload(self, analysis_id: str, digest_of_request: Callable[[bytes], str]) -> list[str]:
+        """The other analyses, diffs and jobs that hold this one's text, plans aside. It reads every header."""
         stored = select(parts.c.analysis_id, parts.c.data).join(analyses)
-        headers = stored.where(analyses.c.format <= FORMAT, parts.c.name == "header")
+        headers = stored.where(analyses.c.format <= FORMAT, parts.c.name.in_(("header", DIFF_PART)))
         with self._transaction() as connection:
             rows = connection.execute(headers.execution_options(yield_per=100))
             found = ((row.analysis_id, unpack(row.data)) for row in rows)
             digests = {
-                id: header["source_digest"] for id, header in found if id == analysis_id or not header.get("plan_of")
+                id: set(header.get("source_digests", ())) or {header.get("source_digest", id)}
+                for id, header in found
+                if id == analysis_id or not header.get("plan_of")
             }
-        own = digests.pop(analysis_id, None)
-        return [other for other, digest in digests.items() if digest == own]
+            waiting = connection.execute(select(jobs.c.id, jobs.c.request).where(jobs.c.request.is_not(None)))
+            digests = {row.id: {digest_of_request(row.request)} for row in waiting} | digests
+            own = digests.pop(analysis_id, set())
+            dependents = set(_dependents(connection, analysis_id))
+        return [other for other, held in digests.items() if held & own and other not in dependents]
 
     def delete(self, analysis_id: str) -> bool:
-        """Its plans for more waves go with it."""
+        """What was made for it goes with it."""
         with self._transaction() as connection:
-            ids = [analysis_id, *_plans_of(connection, analysis_id)]
+            ids = [analysis_id, *_dependents(connection, analysis_id)]
             connection.execute(delete(parts).where(parts.c.analysis_id.in_(ids)))
             removed = [
                 connection.execute(delete(table).where(table.c.id.in_(ids))).rowcount for table in (analyses, jobs)
@@ -134,14 +158,15 @@ class Store:
             row = {"id": job_id, "phase": phase, "heartbeat": now, "request": request}
             connection.execute(insert(jobs), row)
 
-    def update_job(self, job_id: str, phase: str, failure: Problem | None = None) -> None:
+    def update_job(self, job_id: str, phase: str, failure: Problem | None = None) -> bool:
+        """Whether it has a row."""
         values = {
             "phase": phase,
             "heartbeat": time.time(),
             "problem": failure and orjson.dumps(failure).decode(),
         }
         with self._transaction() as connection:
-            connection.execute(update(jobs).where(jobs.c.id == job_id).values(values))
+            return bool(connection.execute(update(jobs).where(jobs.c.id == job_id).values(values)).rowcount)
 
     def job(self, job_id: str) -> JobState | None:
         """A job that has stopped beating belonged to a server that is gone."""

@@ -4,6 +4,7 @@ from sqlalchemy import (
     Column,
     Float,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -28,6 +29,7 @@ parts = Table(
     Column("analysis_id", String(64), ForeignKey("analyses.id"), primary_key=True),
     Column("name", String(100), primary_key=True),
     Column("data", LargeBinary, nullable=False),
+    Index("parts_by_name", "name"),
 )
 
 # Only jobs whose address was handed out before they ended.

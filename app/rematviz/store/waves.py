@@ -1,5 +1,7 @@
 """How a function's plans are stored: beside its analysis, with each plan's steps as an analysis of their own."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from rematviz_engine.facade.optimizing import Trade
@@ -20,6 +22,7 @@ class StoredWaves(TypedDict):
     trade: Trade
     notes: list[str]  # about the module
     is_runnable: bool
+    toolchain: NotRequired[list[str]]  # the `identity` of the compilers that made the plans
     own: StoredBuild
     plans: list[StoredBuild]  # one for each of the trade's options
 

@@ -109,6 +109,9 @@ class StoredFunction:
 
     @property
     def limiting_bank(self) -> BankKey:
+        peak = self.indexes.peak_pressure
+        if peak["sgpr"] and not (peak["arch_vgpr"] or peak["agpr"]):  # Any other chart would be empty.
+            return "sgpr"
         return self.summary["limiter"]["bank"] if self.summary["limiter"] else "arch_vgpr"
 
     def step(self, index: int) -> events.Event:

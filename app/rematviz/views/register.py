@@ -163,7 +163,7 @@ def _not_virtual(function: StoredFunction, name: str) -> RegisterView:
     if physical_register(name.removeprefix("$")):
         name = f"${name.removeprefix('$')}"
         return _bare(name, "physical", physical_register_message(name))
-    hint = " LLVM's log renumbers registers; this page takes the names in the uploaded file." if name.isdigit() else ""
+    hint = " LLVM's log renumbers registers; rematviz takes the names in the uploaded file." if name.isdigit() else ""
     raise not_found(f"%{name.removeprefix('%')[:80]} does not appear in {function.summary['name']}.{hint}")
 
 

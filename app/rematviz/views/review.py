@@ -1,22 +1,18 @@
 """Markdown to paste into a review. It stands without its link, which a local server cannot share."""
 
-from rematviz.reports import fenced, markdown_report, markdown_table, markdown_text
+from rematviz.reports import fenced, markdown_table, markdown_text
 from rematviz.views.comparison import Comparison, FunctionPair
 from rematviz.views.function_comparison import FunctionComparison, RegisterDifference
-from rematviz.views.listing import Listing, Side
+from rematviz.views.listing import Listing, ListingRow, Side
 from rematviz_engine.facade.records import FunctionSummary
-from rematviz_engine.facade.sentences import BANK_NAMES, plural, policy_phrase
+from rematviz_engine.facade.sentences import BANK_NAMES, plural, policy_phrase, shortened
 
 _MOST_LINES = 14
 _LONGEST_LINE = 160
 
 
-def _link(url: str | None) -> str:
+def link(url: str | None) -> str:
     return f"\n[Open in rematviz]({url})\n" if url else ""
-
-
-def overview_markdown(summary: FunctionSummary, url: str | None) -> str:
-    return markdown_report(summary) + _link(url)
 
 
 def listing_markdown(
@@ -25,6 +21,7 @@ def listing_markdown(
     listing: Listing | None,
     url: str | None,
     changed_rows: int = 0,
+    command: str = "",
 ) -> str:
     """`changed_rows` is how many there are in all, as the listing may fold some away."""
     context = f"{summary['name']} on {summary['target']}, policy {policy_phrase(summary)}. {summary['order_note']}"
@@ -32,23 +29,24 @@ def listing_markdown(
     errors = (finding for finding in summary["findings"] if finding["severity"] == "error")
     if (error := next(errors, None)) and error["message"] not in sentences:
         paragraphs.append(markdown_text(summary["verdict"]))
-    if listing and (lines := _diff(listing, changed_rows)):
+    if listing and (lines := diff_lines(listing, changed_rows)):
         paragraphs.append(fenced(lines, "diff"))
-    return "\n\n".join([*paragraphs, markdown_text(context)]) + "\n" + _link(url)
+    return "\n\n".join(filter(None, [*paragraphs, markdown_text(context), command])) + "\n" + link(url)
 
 
-def _diff(listing: Listing, changed_rows: int) -> list[str]:
+def diff_lines(listing: Listing, changed_rows: int, most: int = _MOST_LINES) -> list[str]:
     bank = listing["bank"]
     lines = []
-    region = -1
+    place = None
 
     def line(sign: str, side: Side, figure: str) -> str:
-        text = (side["text"] or "").partition(" :: ")[0].replace("\n", " ")[:_LONGEST_LINE]
+        text = shortened((side["text"] or "").partition(" :: ")[0].replace("\n", " "), _LONGEST_LINE)
         return f"{sign} {figure:>9} | {text}"
 
-    rows = [row for row in listing["rows"] if row["change"] or row["is_evidence"] or row["is_peak"]]
-    for row in rows[:_MOST_LINES]:
-        if row["region"] != region:
+    rows = list(filter(_is_telling, listing["rows"]))
+    for row in rows[:most]:
+        if (row["block"], row["region"]) != place:
+            place = row["block"], row["region"]
             region = -1 if row["region"] is None else row["region"]
             where = f"bb.{row['block']}" if region < 0 else f"bb.{row['block']}, R{region}"
             lines.append(f"@@ {where}; {BANK_NAMES[bank]}s at each instruction @@")
@@ -62,9 +60,15 @@ def _diff(listing: Listing, changed_rows: int) -> list[str]:
             figure = str(before) if before == after else f"{before}->{after}"
             lines.append(line(" ", row["after"], figure))
     folded = max(changed_rows - sum(bool(row["change"]) for row in rows), 0)
-    if left_out := max(len(rows) - _MOST_LINES, 0) + folded:
+    if left_out := max(len(rows) - most, 0) + folded:
         lines.append(f"  ... and {plural(left_out, 'more row')}")
     return lines
+
+
+def _is_telling(row: ListingRow) -> bool:
+    """The first track is the register that the listing is about."""
+    is_mention = any(track["defined"] or track["used"] for track in row["before"]["liveness"][:1])
+    return bool(row["change"]) or row["is_evidence"] or row["is_peak"] or is_mention
 
 
 def _register_row(pair: RegisterDifference) -> list[str]:
@@ -76,7 +80,7 @@ def _register_row(pair: RegisterDifference) -> list[str]:
 def _edits(detail: FunctionComparison) -> list[str]:
     shown = detail["edits"][:_MOST_LINES]
     sides = (side for edit in shown for side in zip("-+", (edit["a"], edit["b"]), strict=True))
-    lines = [f"{sign} {row['text'][:_LONGEST_LINE]}" for sign, row in sides if row]
+    lines = [f"{sign} {shortened(row['text'], _LONGEST_LINE)}" for sign, row in sides if row]
     if left_out := detail["edit_count"] - len(shown):
         lines.append(f"  ... and {left_out:,} more")
     return [fenced(lines, "diff")] if lines else []
@@ -106,4 +110,4 @@ def comparison_markdown(comparison: Comparison, url: str | None) -> str:
         paragraphs.append(markdown_table([head, *rows]))
     if total > len(rows):
         paragraphs.append(f"{len(rows)} of {total:,} are shown.")
-    return "\n\n".join(paragraphs) + "\n" + _link(url)
+    return "\n\n".join(paragraphs) + "\n" + link(url)

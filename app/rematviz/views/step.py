@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from rematviz.views.function import StoredFunction
 from rematviz.views.holdings import RegisterSource, source_of
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
+from rematviz.views.listing_table import ListingTable, TableOptions, build_table
 from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
 from rematviz_engine.facade.records import (
     BANK_KEYS,
@@ -218,6 +219,19 @@ def step_card(function: StoredFunction, index: int) -> StepCard:
         case events.ScoreWentStale():
             return StepCard(event.register.name, [])
     return StepCard(None, [])
+
+
+def step_table(
+    function: StoredFunction, step: StepView, card: StepCard, pins: Sequence[str] = (), *, is_split: bool = False
+) -> ListingTable:
+    options = TableOptions(
+        before_step=step["previous_change"] or 0,
+        after_step=step["index"],
+        pins=pins,
+        marked=card.marked,
+        is_split=is_split,
+    )
+    return build_table(function, step["listing"], options)
 
 
 def changed_rows(function: StoredFunction, index: int) -> int:

@@ -137,13 +137,14 @@ def _analysis_body(
 def pending_json(request: Request, services: Services, pending: PendingError) -> Response:
     base = services.base_url(request)
     path = request.url.path
-    is_on_request = path.endswith(("/targets", "/waves"))
+    is_on_request = path.endswith(("/targets", "/waves", "/reduction"))
+    pages, resources = ("diffs", "diffs") if path.startswith("/api/v1/diffs") else ("a", "analyses")
     query = f"?{request.url.query}" if request.url.query else ""
-    location = base + (path + query if is_on_request else f"/api/v1/analyses/{pending.job_id}")
+    location = base + (path + query if is_on_request else f"/api/v1/{resources}/{pending.job_id}")
     analysis_id = request.path_params["id"] if is_on_request else pending.job_id
     body: Progress = {
         "id": analysis_id,
-        "permalink": f"{base}/a/{analysis_id}",
+        "permalink": f"{base}/{pages}/{analysis_id}",
         "phase": pending.phase,
     }
     return json_response(body, 202, {"Location": location, "Retry-After": "1"})
@@ -158,9 +159,9 @@ async def wait_unless_async(request: Request, services: Services, job: Job | Non
 
 
 async def _answer(request: Request, services: Services, asked: AnalysisRequest) -> Response:
-    job = await services.start(asked)
+    analysis_id, job = await services.start(asked)
     await wait_unless_async(request, services, job)
-    return await asyncio.to_thread(_analysis_body, request, services, asked.id, 201 if job else 200)
+    return await asyncio.to_thread(_analysis_body, request, services, analysis_id, 201 if job else 200)
 
 
 @router.post(

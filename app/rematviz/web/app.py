@@ -20,7 +20,19 @@ from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
 from rematviz.store.repository import Store
-from rematviz.web import api, code_pages, forms, manual, pages, version_pages, waves_pages
+from rematviz.web import (
+    api,
+    code_pages,
+    diff_pages,
+    docs_pages,
+    evidence_routes,
+    forms,
+    manual,
+    pages,
+    reduction_pages,
+    version_pages,
+    waves_pages,
+)
 from rematviz.web.guard import Guard
 from rematviz.web.rendering import STATIC, environment, is_partial, render
 from rematviz.web.responses import json_response, problem_json, retry_header
@@ -33,12 +45,15 @@ _DESCRIPTION = (
 
 
 def create_app(settings: Settings, store: Store) -> FastAPI:
-    toolchain = _find_toolchain(settings).capped(settings.compiler_seconds, settings.compiler_memory_mib)
+    def find_toolchain() -> Toolchain:
+        return _find_toolchain(settings).capped(settings.compiler_seconds, settings.compiler_memory_mib)
+
+    toolchain = find_toolchain()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         runner = Runner(settings, store)
-        app.state.services = Services(settings, store, Library(store), runner, toolchain)
+        app.state.services = Services(settings, store, Library(store), runner, toolchain, find_toolchain)
         await asyncio.gather(runner.ping(), asyncio.to_thread(_compile_templates))
         gc.freeze()
         try:
@@ -63,6 +78,12 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
         api.router,
         forms.router,
         manual.router,
+        docs_pages.router,
+        diff_pages.router,
+        diff_pages.api_router,
+        evidence_routes.router,
+        reduction_pages.router,
+        reduction_pages.api_router,
         version_pages.router,
         version_pages.api_router,
         waves_pages.router,

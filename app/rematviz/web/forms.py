@@ -96,6 +96,12 @@ async def go_when_done(services: Services, job: Job | None, path: str) -> Respon
     return services.redirect(path)
 
 
+async def open_analysis(services: Services, asked: AnalysisRequest, above: str = "/a", below: str = "") -> Response:
+    """The analysis's id goes between `above` and `below`."""
+    analysis_id, job = await services.start(asked)
+    return await go_when_done(services, job, f"{above}/{analysis_id}{below}")
+
+
 @router.get("/")
 def landing_page(request: Request) -> Response:
     return landing(request, {})
@@ -126,9 +132,8 @@ async def submit(request: Request, services: Server) -> Response:
             given.fields.pop("filename", None)
             if "source" in given.fields:
                 raise ProblemError(problem(422, "invalid-option", "There is both a file and pasted text. Remove one."))
-        asked = new_request(given, services)
-        path = f"/compare/{against}/{asked.id}" if is_id(against) else f"/a/{asked.id}"
-        return await go_when_done(services, await services.start(asked), path)
+        above = f"/compare/{against}" if is_id(against) else "/a"
+        return await open_analysis(services, new_request(given, services), above)
     except ProblemError as error:
         return await asyncio.to_thread(landing, request, refilled(received), error.problem)
 
@@ -138,7 +143,7 @@ async def open_example(services: Server, name: str) -> Response:
     if name not in EXAMPLES:
         raise not_found("There is no such example.")
     asked = example_request(name)
-    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}")
+    return await open_analysis(services, asked)
 
 
 @router.post("/a/{id}/rerun")
@@ -157,10 +162,9 @@ async def rerun(request: Request, services: Server, id: str) -> Response:
     asked = await rerun_request(analysis, with_additions(chosen, changes), changes, services)
     if not _PAGE_UNDER_ANALYSIS.fullmatch(page):
         page = ""
-    path = f"/a/{asked.id}{_place(analysis.header, page, query, changes)}"
     if then == "compare":
-        path = f"/compare/{id}/{asked.id}{_function_query(page)}"
-    return await go_when_done(services, await services.start(asked), path)
+        return await open_analysis(services, asked, f"/compare/{id}", _function_query(page))
+    return await open_analysis(services, asked, below=_place(analysis.header, page, query, changes))
 
 
 def _place(header: Header, page: str, query: str, changes: dict[str, Any]) -> str:
@@ -183,7 +187,7 @@ async def retry(services: Server, id: str) -> Response:
         return services.redirect(f"/a/{id}" if is_id(id) else "/")
     asked = AnalysisRequest.from_bytes(stored)
     asked = replace(asked, toolchain=services.toolchain_for(asked.order, asked.compiler))
-    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}")
+    return await open_analysis(services, asked)
 
 
 @router.post("/a/{id}/f/{key}/targets")
@@ -199,7 +203,7 @@ async def open_target(services: Server, id: str, key: str, target: str) -> Respo
         raise not_found("The table has no such row.")
     table = await asyncio.to_thread(targets_request, function)
     asked = AnalysisRequest(table.mir.encode(), None, f"{key}.mir", table.options_on(target), "as-is")
-    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}")
+    return await open_analysis(services, asked)
 
 
 @router.get("/compare")

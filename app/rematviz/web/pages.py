@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
 
+from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
 from rematviz.problems import ProblemError
 from rematviz.views import review
 from rematviz.views.cfg import build_graph
@@ -23,10 +24,11 @@ from rematviz.views.navigation import (
 )
 from rematviz.views.overview import build_overview
 from rematviz.views.paging import Pager
+from rematviz.views.reduction import keep_of_step, offers_disagreement
 from rematviz.views.region import PAGE as LIVE_PAGE
 from rematviz.views.region import RegionQuery, RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
-from rematviz.views.step import StepCard, StepView, build_step, changed_rows, step_card
+from rematviz.views.step import build_step, step_card, step_table
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
 from rematviz.views.what_if import build_what_if
 from rematviz.web.choices import stored_choices
@@ -98,8 +100,9 @@ def overview_page(
         bank=bank,
         fields=stored_choices(function.analysis.header),
         overview=build_overview(function, offset),
+        offers_disagreement=offers_disagreement(function),
         graph=build_graph(summary, bank),
-        markdown=review.overview_markdown(summary, Address(request).shared),
+        markdown=function_markdown(function, Address(request).shared),
     )
 
 
@@ -133,8 +136,6 @@ def step_page(
     step = build_step(function, index, pin, open)
     card = step_card(function, index)
     steps = _steps_listed(function, index, q, reason, offset)
-    findings = [finding["message"] for finding in step["findings"]]
-    sentences = [step["message"], *findings, step["why"], step["cost"], step["source_message"]]
     return render_function(
         request,
         function,
@@ -143,7 +144,8 @@ def step_page(
         own_findings=step["findings"],
         step=step,
         card=card,
-        table=_step_table(function, step, card, pin, view),
+        keep=keep_of_step(function, index),
+        table=step_table(function, step, card, pin, is_split=view == "split"),
         beside=neighbours(index, range(1, step["of"] + 1)),
         outline=outline_rows(steps, index),
         matches=steps.matches,
@@ -151,13 +153,7 @@ def step_page(
         q=q.strip(),
         view=view,
         map=function_map(function, step["listing"]),
-        markdown=review.listing_markdown(
-            function.summary,
-            sentences,
-            step["listing"],
-            Address(request).shared,
-            changed_rows(function, index),
-        ),
+        markdown=step_markdown(function, step, Address(request).shared),
     )
 
 
@@ -171,17 +167,6 @@ def _steps_listed(
     if query.strip():
         return filter_steps(function, query, offset or 0)
     return build_step_list(function, index, reason, offset)
-
-
-def _step_table(function: StoredFunction, step: StepView, card: StepCard, pins: Pins, view: View) -> ListingTable:
-    options = TableOptions(
-        before_step=step["previous_change"] or 0,
-        after_step=step["index"],
-        pins=pins,
-        marked=card.marked,
-        is_split=view == "split",
-    )
-    return build_table(function, step["listing"], options)
 
 
 @router.get(f"{FUNCTION}/regions/{{index}}")
@@ -249,8 +234,6 @@ def register_page(
             404,
             message=error.problem["detail"],
         )
-    findings = [finding["message"] for finding in view["findings"]]
-    sentences = [view["message"], view["explanation"], view["source_message"], *findings]
     return render_function(
         request,
         function,
@@ -260,12 +243,8 @@ def register_page(
         view=view,
         table=_register_table(function, view, Address(request).values("pin")),
         what_if=build_what_if(function, view),
-        markdown=review.listing_markdown(
-            function.summary,
-            sentences,
-            view["listing"],
-            Address(request).shared,
-        ),
+        keep=keep_of_step(function, view["step"]) if view["step"] and view["fate"] != "copy" else None,
+        markdown=register_markdown(function, view, Address(request).shared),
     )
 
 

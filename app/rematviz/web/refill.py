@@ -11,7 +11,7 @@ from rematviz.problems import ProblemError, problem
 from rematviz.web.submissions import Received, Upload
 
 _LARGEST_ECHO = 16 * MIB
-_FILE_FIELDS = ("file", "after")
+_FILE_FIELDS = ("file", "after", "base")
 
 
 class KeptFile(NamedTuple):
@@ -35,7 +35,11 @@ def refilled(received: Received) -> dict[str, Any]:
     kept = dict(received.files)
     if "file" in kept and "source" not in fields and (text := _as_text(kept["file"].content)):
         fields |= {"source": text, "filename": kept.pop("file").filename}
-    return fields | {"kept": {field: _keep(kept[field]) for field in _FILE_FIELDS if field in kept}}
+    return fields | {"kept": kept_files(kept)}
+
+
+def kept_files(files: dict[str, Upload]) -> dict[str, KeptFile]:
+    return {field: _keep(files[field]) for field in _FILE_FIELDS if field in files}
 
 
 def refilled_from(asked: AnalysisRequest) -> dict[str, Any]:

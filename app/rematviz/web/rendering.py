@@ -35,6 +35,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these inside the package; a checkout has them at its top.
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1]
 STATIC = _ROOT / "static"
+DOCS = _ROOT / "docs"
 
 
 @cache

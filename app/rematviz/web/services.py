@@ -1,8 +1,9 @@
 """What a running server holds, and how routes reach it."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Request
 from fastapi.responses import RedirectResponse
@@ -10,13 +11,15 @@ from fastapi.responses import RedirectResponse
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id, without_replays
 from rematviz.jobs.runner import Job, Runner
+from rematviz.jobs.work import digest_of
 from rematviz.problems import Problem, ProblemError, input_problem, not_found, problem
 from rematviz.settings import Settings
-from rematviz.store.format import TargetRow, targets_part, unpack
+from rematviz.store.format import OUTPUTS_PART, TargetRow, targets_part, unpack
 from rematviz.store.reader import Library, StoredAnalysis
 from rematviz.store.repository import Store
 from rematviz.views.function import StoredFunction
-from rematviz_engine import InputError
+from rematviz.web.freshness import as_of_now
+from rematviz_engine import InputError, Options
 
 
 class PendingError(Exception):
@@ -35,6 +38,11 @@ class FailedJobError(ProblemError):
         self.job_id = job_id
 
 
+class Started(NamedTuple):
+    id: str
+    job: Job | None  # None if the analysis is there already
+
+
 @dataclass(slots=True)
 class Services:
     settings: Settings
@@ -42,6 +50,7 @@ class Services:
     library: Library
     runner: Runner
     toolchain: Toolchain
+    find_toolchain: Callable[[], Toolchain]
 
     def base_url(self, request: Request) -> str:
         return self.settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
@@ -50,6 +59,13 @@ class Services:
         return RedirectResponse(self.settings.path_prefix + path, 303)
 
     def toolchain_for(self, order: str, compiler: str | None) -> Toolchain:
+        """As the compilers are now, which may have been rebuilt under a running server."""
+        try:
+            if self.toolchain.is_rebuilt:
+                self.toolchain = self.find_toolchain()
+        except InputError as error:
+            detail = f"A compiler of this server has changed, and may be half built. {error.message}"
+            raise ProblemError(problem(503, "no-compiler", detail)) from None
         if order == "llc" and not self.toolchain.llcs:
             why = "a shared server runs one only when started with --llc"
             if self.settings.is_local:
@@ -76,11 +92,15 @@ class Services:
     def function(self, analysis_id: str, key: str) -> StoredFunction:
         return StoredFunction(self.analysis(analysis_id), key)
 
-    async def start(self, request: AnalysisRequest) -> Job | None:
-        """None if the analysis is there already."""
-        # The id hashes the whole upload.
-        stored = await asyncio.to_thread(lambda: self.library.find(request.id))
-        return None if stored else self.runner.submit(request)
+    async def start(self, request: AnalysisRequest) -> Started:
+        request, is_stored = await asyncio.to_thread(as_of_now, request, self.library)
+        if is_stored:
+            return Started(request.id, None)
+        return Started(request.id, self.runner.submit(await asyncio.to_thread(self._with_kept_outputs, request)))
+
+    def _with_kept_outputs(self, request: AnalysisRequest) -> AnalysisRequest:
+        kept = self.store.part_beside(request.outputs_marker(digest_of(request.source)), OUTPUTS_PART)
+        return replace(request, kept_outputs=kept) if kept else request
 
     def target_table(self, function: StoredFunction) -> list[TargetRow] | None:
         job_id = targets_job_id(function.analysis.id, function.number)
@@ -111,8 +131,8 @@ class Services:
         return targets_request(function)
 
 
-def targets_request(function: StoredFunction) -> TargetsRequest:
-    """The function alone, in its present order and with its own what-ifs."""
+def own_options(function: StoredFunction) -> Options:
+    """Those of its analysis, for this function alone: with its policy and its what-ifs, and no replay."""
     summary = function.summary
     options = options_from_json(function.analysis.header["options"])
 
@@ -120,15 +140,24 @@ def targets_request(function: StoredFunction) -> TargetsRequest:
         bare = (name.removesuffix(f"@{summary['key']}") for name in names)
         return tuple(name for name in bare if function.find_register(name) is not None)
 
-    options = replace(
+    return replace(
         without_replays(options),
-        triple=next(setting["value"] for setting in summary["settings"] if setting["name"] == "triple"),
         policy=summary["policy"],
         versions=False,
-        features=None,
-        wave_size=None,
         force=own(options.force),
         forbid=own(options.forbid),
+        function=summary["name"],
+    )
+
+
+def targets_request(function: StoredFunction) -> TargetsRequest:
+    """The function alone, in its present order."""
+    options = own_options(function)
+    options = replace(
+        options,
+        triple=next(setting["value"] for setting in function.summary["settings"] if setting["name"] == "triple"),
+        features=None,
+        wave_size=None,
         function=None,
         lds=_known_lds(function) or options.lds,
     )

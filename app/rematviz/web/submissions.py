@@ -11,7 +11,7 @@ from starlette.datastructures import UploadFile
 
 from rematviz.compilers.clang import SourceOptions
 from rematviz.examples import EXAMPLES, WITHOUT_ROCM, recorded_toolchain
-from rematviz.inputs.archives import pack_files
+from rematviz.inputs.archives import MOST_FILES, pack_files
 from rematviz.jobs.request import AnalysisRequest
 from rematviz.problems import DISK_FULL, ProblemError, is_disk_full, problem
 from rematviz.web.choices import LISTS, check_fields
@@ -36,7 +36,8 @@ class Received:
     files: dict[str, Upload] = field(default_factory=dict)
 
 
-async def receive(request: Request, services: Services) -> Received:
+async def receive(request: Request, services: Services, *, takes_a_folder: bool = False) -> Received:
+    """Several files of one field become one archive. Those of a folder keep their paths."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type == "application/json":
         try:
@@ -50,33 +51,35 @@ async def receive(request: Request, services: Services) -> Received:
         detail = "Send application/json with `source`, or multipart/form-data with `file`."
         raise ProblemError(problem(415, "unsupported-media-type", detail))
     try:
-        return await _receive_form(request, services)
+        return await _receive_form(request, services, takes_a_folder)
     except OSError as error:  # A large file goes through the disk.
         if is_disk_full(error):
             raise ProblemError(DISK_FULL) from None
         raise
 
 
-async def _receive_form(request: Request, services: Services) -> Received:
+async def _receive_form(request: Request, services: Services, takes_a_folder: bool) -> Received:
     received = Received()
     uploads: dict[str, list[Upload]] = {}
     # The guard's limit comes first, with a clearer message.
     most = 2 * services.settings.max_upload_bytes
-    async with request.form(max_files=_MOST_FILES, max_fields=_MOST_FIELDS, max_part_size=most) as form:
+    most_files = MOST_FILES if takes_a_folder else _MOST_FILES
+    async with request.form(max_files=most_files, max_fields=_MOST_FIELDS, max_part_size=most) as form:
         for name, value in form.multi_items():
+            setting = name.rpartition(".")[2]  # A diff has each twice, as `old.policy` and `new.policy`.
             if isinstance(value, UploadFile):
                 content = await value.read()
                 if value.filename or content:
                     uploads.setdefault(name, []).append(Upload(value.filename or "", content))
-            elif name in _FLAGS:
+            elif setting in _FLAGS:
                 received.fields.setdefault(name, []).extend(_split_flags(value))
-            elif name in LISTS:
+            elif setting in LISTS:
                 words = filter(None, re.split(r"[,\s]+", value))
                 received.fields.setdefault(name, []).extend(words)
             elif value.strip():
                 is_upload = name in ("source", "file", "after")
                 received.fields[name] = value if is_upload else value.strip()
-    received.files = {name: _as_one(files) for name, files in uploads.items()}
+    received.files = {name: _as_folder(files) if takes_a_folder else _as_one(files) for name, files in uploads.items()}
     return received
 
 
@@ -96,6 +99,20 @@ def _as_one(files: list[Upload]) -> Upload:
         raise ProblemError(problem(422, "invalid-option", "Several of the files have one name. Give one of them."))
     kernel = next((name.removesuffix(".llir") for name in named if name.endswith(".llir")), "files")
     return Upload(kernel, pack_files(named))
+
+
+def _as_folder(files: list[Upload]) -> Upload:
+    paths = {_clean_path(file.filename): file.content for file in files}
+    if len(paths) < len(files):
+        raise ProblemError(problem(422, "invalid-option", "Several of the files have one name. Give their folder."))
+    if len(files) == 1:
+        return Upload(*paths.popitem())
+    tops = {path.partition("/")[0] for path in paths}
+    return Upload(f"{len(files):,} files" if len(tops) > 1 else tops.pop(), pack_files(paths))
+
+
+def _clean_path(path: str) -> str:
+    return "".join(filter(str.isprintable, path.replace("\\", "/")))[-300:] or "file"
 
 
 def _base_name(path: str) -> str:

@@ -9,7 +9,7 @@ from rematviz.reports import markdown_table, markdown_text, version_table
 from rematviz.views.function import StoredFunction
 from rematviz.web.api import FUNCTION as API_FUNCTION
 from rematviz.web.api import RESPONSES
-from rematviz.web.forms import go_when_done
+from rematviz.web.forms import open_analysis
 from rematviz.web.function_page import FUNCTION, render_function
 from rematviz.web.reruns import inherited_choices, rerun_request
 from rematviz.web.responses import json_response
@@ -54,7 +54,7 @@ async def open_version(services: Server, id: str, key: str, policy: str) -> Resp
     changes = {"policy": policy, **_same_compiler(function, services)}
     chosen = inherited_choices(function.analysis.header, _AS_RELEASED) | dict.fromkeys(_AS_RELEASED) | changes
     asked = await rerun_request(function.analysis, chosen, changes, services)
-    return await go_when_done(services, await services.start(asked), f"/a/{asked.id}/f/{key}")
+    return await open_analysis(services, asked, below=f"/f/{key}")
 
 
 def _same_compiler(function: StoredFunction, services: Services) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """More waves: the page, its JSON, the files, and the job that makes them."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -60,7 +61,20 @@ def _view(request: Request, services: Services, function: StoredFunction, wish: 
     """None until it is asked for. Raises while it is being computed, or if that failed."""
     job_id = waves_job_id(function.analysis.id, function.number)
     stored: StoredWaves | None = services.computed_on_request(function, job_id, waves_part(function.number))
-    return stored and build_waves(function, stored, wish, services.base_url(request))
+    if stored is None:
+        return None
+    notes = [*_about_other_builds(services, function, stored), *stored["notes"]]
+    return build_waves(function, {**stored, "notes": notes}, wish, services.base_url(request))
+
+
+def _about_other_builds(services: Services, function: StoredFunction, stored: StoredWaves) -> Iterator[str]:
+    """Plans stay with their analysis, as others may have their links. Two builds have the same version."""
+    header = function.analysis.header
+    planners = set(stored.get("toolchain", ()))
+    if services.toolchain.is_rebuilt or not planners.issubset(services.toolchain.identity):
+        yield "This server's compiler does not have the files that made these plans. Upload again to get its own plans."
+    elif planners and not header.get("is_recorded") and planners != set(header.get("toolchain", planners)):
+        yield "The compiler's files changed between the analysis and these plans, so their figures may differ."
 
 
 def _request(services: Services, analysis_id: str, key: str) -> WavesRequest | None:

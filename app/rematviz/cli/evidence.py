@@ -1,0 +1,96 @@
+"""The outputs of `rematviz analyze` that are made from its pages' views."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+import orjson
+
+from rematviz.cli.outputs import replace_file
+from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
+from rematviz.evidence.reproducing import Invocation
+from rematviz.evidence.text import register_text, step_text
+from rematviz.inputs.analysing import Run
+from rematviz.inputs.kinds import Input, stored_form
+from rematviz.jobs.request import AnalysisRequest
+from rematviz.jobs.work import pack_source, parts_of
+from rematviz.store.reader import read_unsaved
+from rematviz.views.function import StoredFunction
+from rematviz.views.register import build_register
+from rematviz.views.step import build_step
+from rematviz_engine import Analysis, InputError
+from rematviz_engine.facade.sentences import listed
+
+
+class Evidence:
+    """An analysis as a server would store it. A `form` is text, markdown or json."""
+
+    def __init__(self, analysis: Analysis, given: Input, run: Run, filename: str, invocation: Invocation) -> None:
+        request = AnalysisRequest(
+            source=stored_form(given),
+            after=None if run.after is None else run.after.encode(),
+            filename=filename,
+            options=run.options,
+            order=run.order,
+            toolchain=run.toolchain,
+            source_options=run.source_options,
+            includes_digest=hashlib.sha256(analysis.mir().encode(errors="replace")).hexdigest(),
+        )
+        self.id = request.id
+        self.parts = parts_of(analysis, request, pack_source(given), run.after)
+        self._stored = read_unsaved(self.id, self.parts)
+        self._invocation = invocation
+        self._lists_versions = run.options.versions
+
+    @cached_property
+    def _functions(self) -> list[StoredFunction]:
+        return [StoredFunction(self._stored, brief["key"]) for brief in self._stored.header["functions"]]
+
+    @cached_property
+    def _analysed(self) -> list[StoredFunction]:
+        analysed = [function for function in self._functions if function.summary["status"] == "analysed"]
+        if not analysed:
+            raise InputError(f"No function could be analysed. {self._functions[0].summary['verdict']}")
+        return analysed
+
+    def markdown(self) -> str:
+        return "\n".join(
+            function_markdown(function, None, self._invocation, lists_versions=self._lists_versions)
+            for function in self._functions
+        )
+
+    def why(self, register: str, form: str) -> str:
+        name = register.removeprefix("%")
+        having = [function for function in self._analysed if function.find_register(name) is not None]
+        if not having and self._analysed[1:] and not name.startswith("$"):
+            raise InputError(f"No function has a register %{name[:80]}.", "invalid-option")
+        function = _only(having or self._analysed, f"have %{name[:80]}" if having else "are in the input")
+        view = build_register(function, name)
+        if form == "json":
+            return orjson.dumps(view).decode() + "\n"
+        if form == "markdown":
+            return register_markdown(function, view, None, self._invocation)
+        return register_text(function, view)
+
+    def step(self, index: int, form: str) -> str:
+        function = _only(self._analysed, "are in the input")
+        view = build_step(function, index)
+        if form == "json":
+            return orjson.dumps(view).decode() + "\n"
+        if form == "markdown":
+            return step_markdown(function, view, None, self._invocation)
+        return step_text(function, view)
+
+    def write_html(self, path: Path) -> None:
+        from rematviz.evidence.offline import offline_html
+
+        keys = [function.summary["key"] for function in self._functions]
+        replace_file(path.resolve(), offline_html(self._stored, keys, self._invocation).encode(errors="replace"))
+
+
+def _only(functions: list[StoredFunction], predicate: str) -> StoredFunction:
+    if functions[1:]:
+        names = listed([function.summary["name"][:80] for function in functions])
+        message = f"{len(functions):,} functions {predicate}. Choose one with --function: {names}."
+        raise InputError(message, "invalid-option")
+    return functions[0]

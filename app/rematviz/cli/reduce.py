@@ -1,0 +1,72 @@
+"""`rematviz reduce`: a small lit test that keeps one decision."""
+
+from dataclasses import replace
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+import click
+import orjson
+
+from rematviz.cli.outputs import check_output_file, replace_file
+from rematviz.cli.reading import input_options, read_request, working_on
+from rematviz.inputs.reducing import reduce_input
+from rematviz.reports import printable
+from rematviz_engine import InputError
+from rematviz_engine.facade.reducing import Reduction, analyze_flags, parse_keep
+
+
+@click.command()
+@click.option(
+    "--keep",
+    required=True,
+    metavar="WHAT",
+    help="moved:%N, rejected:%N, rolled-back, rolled-back:%N, finding:CODE or disagreement.",
+)
+@click.option(
+    "-o", "--output", required=True, metavar="OUT", type=click.Path(path_type=Path), help="The test, a .mir file."
+)
+@input_options(auto_policy="that of the compiler or the log, or else the newest LLVM")
+@click.option(
+    "--order",
+    type=click.Choice(["auto", "as-is", "llc"]),
+    default="auto",
+    show_default=True,
+    help="Where the instruction order comes from. With as-is, a compiler only runs the test.",
+)
+@click.option("--force", multiple=True, metavar="REG", help="Move this register whatever the rules say.")
+@click.option("--function", metavar="NAME", help="Default: the only one in which WHAT holds.")
+@click.option("--json", "as_json", is_flag=True, help="Print the test and what it keeps as JSON.")
+def reduce(path: str, keep: str, output: Path, order: str, as_json: bool, **choices: Any) -> None:
+    """Cut INPUT down to a small lit test that keeps one decision, finding or disagreement. INPUT is anything that
+    analyze takes. The test has none of its names, and a compiler runs it if there is one.
+
+    Exits with 2 when the input is refused, WHAT does not hold in it, or no test is found.
+    """
+    with working_on(path) as progress:
+        parse_keep(keep)
+        _check_output(output, path)
+        # As for auto, so that compilers are looked for.
+        given, run = read_request(path, progress, order="auto" if order == "as-is" else order, **choices)
+        reduction = reduce_input(given, replace(run, order=order), keep)
+        replace_file(output.resolve(), reduction["mir"].encode())
+    click.echo(orjson.dumps(reduction) if as_json else printable(_report(reduction, output)))
+
+
+def _check_output(output: Path, input_path: str) -> None:
+    if output.is_dir() or output.suffix.lower() != ".mir":
+        raise InputError("OUT must be a file that ends in .mir, or llc would not read it as MIR.", "invalid-option")
+    check_output_file(output, input_path)
+
+
+def _report(reduction: Reduction, output: Path) -> str:
+    original = reduction["original_register"]
+    renamed = f" The input's {original} is {reduction['register']} there." if original else ""
+    size = f"{reduction['body_lines']:,} lines of body, from {reduction['instructions_before']:,} instructions"
+    lines = (
+        f"Wrote {output}: {size}.{renamed}",
+        reduction["sentence"],
+        reduction["confirmation"],
+        f"To see it: rematviz analyze {quote(str(output))} {analyze_flags(reduction)}",
+    )
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Many files under two sets of choices: which functions change, and how."""

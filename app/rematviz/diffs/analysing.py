@@ -1,0 +1,117 @@
+"""One side of one file of a diff, from its bytes to its analysis."""
+
+import io
+import os
+import posixpath
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from rematviz.compilers.clang import Source, SourceOptions
+from rematviz.compilers.toolchain import Transcripts
+from rematviz.diffs.files import Content, DiffFile
+from rematviz.diffs.sides import Side, Sides
+from rematviz.ids import make_id
+from rematviz.inputs.analysing import Run, analyze_input
+from rematviz.inputs.kinds import Input, read_input
+from rematviz.inputs.triton import pack_folder
+from rematviz.jobs.request import AnalysisRequest
+from rematviz.jobs.work import JobLimits, pack_source, parts_of
+from rematviz.store.format import Parts
+from rematviz.store.reader import StoredAnalysis, read_unsaved
+from rematviz_engine import Analysis, InputError
+from rematviz_engine.facade.records import Timeline
+
+SideName = Literal["old", "new"]
+
+
+@dataclass(frozen=True, slots=True)
+class FileRequest:
+    diff_id: str | None  # With one, the analyses of a file that changes are kept.
+    file: DiffFile
+    sides: Sides
+
+    @property
+    def id(self) -> str:
+        return make_id((self.diff_id or "").encode(), os.fsencode(self.file.name))
+
+
+class Refusal(NamedTuple):
+    message: str
+    may_pass: bool
+
+
+@dataclass(frozen=True)
+class Analysed:
+    id: str
+    side: Side
+    path: str  # to give to a command
+    request: AnalysisRequest
+    given: Input
+    analysis: Analysis
+
+    @cached_property
+    def timelines(self) -> dict[str, Timeline]:
+        return {timeline.record.summary["key"]: timeline for timeline in self.analysis.timelines}
+
+    @cached_property
+    def parts(self) -> Parts:
+        return parts_of(self.analysis, self.request, pack_source(self.given), None)
+
+    @cached_property
+    def stored(self) -> StoredAnalysis:
+        return read_unsaved(self.id, self.parts)
+
+
+def analyze_side(
+    request: FileRequest,
+    name: SideName,
+    content: Content | None,
+    limits: JobLimits,
+    transcripts: Transcripts,
+) -> Analysed | Refusal | None:
+    if content is None:
+        return None
+    stops: list[str] = []
+    side = request.sides.old if name == "old" else request.sides.new
+    try:
+        asked = request.sides.request(side, posixpath.basename(request.file.name), _read(content))
+        sizes = limits.text_bytes, limits.unpacked_bytes
+        given = read_input(io.BytesIO(asked.source), asked.filename, asked.source_options.language, *sizes)
+        asked = replace(asked, source_options=_source_options(asked.source_options, given, content))
+        run = Run(
+            options=asked.options,
+            order=asked.order,
+            toolchain=asked.toolchain.remembering(transcripts).reporting_to(stops),
+            source_options=asked.source_options,
+            max_instructions=limits.instructions,
+            compares_small_functions=False,
+            builds=not (request.sides.build_alike and request.file.old == request.file.new),
+        )
+        analysis = analyze_input(given, run)
+    except InputError as error:
+        place = f"Line {error.line}: " if error.line else ""
+        return Refusal(place + error.message, may_pass=bool(stops))
+    if stops:
+        return Refusal(stops[0], may_pass=True)
+    path = str(content) if isinstance(content, Path) else request.file.name
+    return Analysed(make_id(request.id.encode(), name.encode()), side, path, asked, given, analysis)
+
+
+def _read(content: Content) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    try:
+        return pack_folder(content) if content.is_dir() else content.read_bytes()
+    except OSError as error:
+        raise InputError(f"It cannot be read: {error.strerror}.") from None
+
+
+def _source_options(chosen: SourceOptions, given: Input, content: Content) -> SourceOptions:
+    """Flags for clang are for those of the files that are source."""
+    if not isinstance(given, Source):
+        return SourceOptions()
+    if isinstance(content, Path):
+        return replace(chosen, folder=str(content.parent.absolute()), directory=os.getcwd())
+    return chosen

@@ -1,0 +1,198 @@
+"""One file of a diff: its two analyses, compared function by function."""
+
+from dataclasses import replace
+
+from rematviz.commands import analyze_command, flags_for
+from rematviz.compilers.toolchain import Transcripts
+from rematviz.diffs.analysing import Analysed, FileRequest, Refusal, SideName, analyze_side
+from rematviz.diffs.result import (
+    ChangedFunction,
+    FileResult,
+    FirstDifference,
+    SideOfFunction,
+    failed_file,
+    new_file_result,
+)
+from rematviz.inputs.kinds import stored_form
+from rematviz.jobs.work import JobLimits, Output, digest_of
+from rematviz.store.format import COMPILED_FORMS, DIFF_PART, pack
+from rematviz.views.function import StoredFunction
+from rematviz.views.function_comparison import alignment_of, compare_functions, parting_of
+from rematviz_engine.facade.changes import Basis, Change, Direction, change_sentence, ending_of, lone_sentence
+from rematviz_engine.facade.records import FunctionSummary
+from rematviz_engine.facade.sentences import policy_phrase
+
+_NOT_COMPILED = "No compiler schedules it, as it {}."
+_FALLING_BACK = ", so the uploaded order is used"
+
+
+def compare_file(request: FileRequest, limits: JobLimits) -> Output:
+    """Its `FileResult` is the part `DIFF_PART`."""
+    transcripts: Transcripts = {}
+    file = request.file
+    old = analyze_side(request, "old", file.old, limits, transcripts)
+    new = analyze_side(request, "new", file.new, limits, transcripts)
+    if isinstance(old, Refusal) or isinstance(new, Refusal):
+        refusal = _of_both(*(side if isinstance(side, Refusal) else None for side in (old, new)))
+        result = failed_file(file.name, refusal.message, may_pass=refusal.may_pass)
+    else:
+        result = _Comparison(request, old, new).run()
+    analysed = [side for side in (old, new) if isinstance(side, Analysed)]
+    uploaded = (content for content in (file.old, file.new) if isinstance(content, bytes))
+    texts = {*uploaded, *(stored_form(side.given) for side in analysed)}
+    result["source_digests"] = list(map(digest_of, texts))
+    is_kept = request.diff_id and result["changed"]
+    return Output({DIFF_PART: pack(result)}, {side.id: side.parts for side in analysed if is_kept})
+
+
+def _of_both(old: Refusal | None, new: Refusal | None) -> Refusal:
+    if old and old == new:
+        return old
+    named = [(name, refusal) for name, refusal in (("Old", old), ("New", new)) if refusal]
+    message = " ".join(f"{name}: {refusal.message}" for name, refusal in named)
+    return Refusal(message, any(refusal.may_pass for _, refusal in named))
+
+
+class _Comparison:
+    def __init__(self, request: FileRequest, old: Analysed | None, new: Analysed | None) -> None:
+        self._request = request
+        self._old = old
+        self._new = new
+        self._result = new_file_result()
+
+    def run(self) -> FileResult:
+        old, new = self._old, self._new
+        ours, theirs = (side.timelines if side else {} for side in (old, new))
+        for key in {**theirs, **ours}:
+            if old and new and key in ours and key in theirs:
+                self._compare(key, old, new)
+            elif new and key in theirs:
+                self._add_lone("new", key, new)
+            elif old:
+                self._add_lone("old", key, old)
+        return self._result
+
+    def _compare(self, key: str, old: Analysed, new: Analysed) -> None:
+        timelines = old.timelines[key], new.timelines[key]
+        ours, theirs = (timeline.record.summary for timeline in timelines)
+        if refusal := self._why_not(ours, theirs):
+            self._fail(theirs["name"], refusal)
+            return
+        is_same_mir = old.given == new.given and old.analysis.form not in COMPILED_FORMS
+        if ours["status"] == "allocated":
+            self._result["same"] += 1
+            return
+        is_followed = self._request.sides.follow_compilers and any(each.record.rescheduled for each in timelines)
+        basis = Basis(is_same_mir, is_followed)
+        change = Change(ending_of(timelines[0], basis), ending_of(timelines[1], basis), basis)
+        if (run := (ours["policy"], theirs["policy"], is_followed)) not in self._result["runs"]:
+            self._result["runs"].append(run)
+        if change.is_empty:
+            self._result["same"] += 1
+            if is_same_mir and not is_followed:
+                self._result["renumbered"] += len({each.mir(each.final) for each in timelines}) > 1
+            return
+        first = None if change.compiler_gain else _first_difference(key, old, new, is_same_mir)
+        entry = self._entry(key, new, change_sentence(change), change.direction, first)
+        entry["old"] = self._describe(old, ours, change.old.waves)
+        entry["new"] = self._describe(new, theirs, change.new.waves)
+        if first and not first["new"]:
+            entry["command"] = _command(old, ours, first["old"] and first["old"]["register"])
+        self._add(entry, change.size)
+
+    def _why_not(self, old: FunctionSummary, new: FunctionSummary) -> Refusal | None:
+        """A comparison that was not made must never count as one that found nothing."""
+        sides = self._request.sides
+        refusals = [_failure_of(summary) for summary in (old, new)]
+        if any(refusals):
+            return _of_both(*refusals)
+        if old["status"] != new["status"]:
+            return Refusal("Only one version has virtual registers.", may_pass=False)
+        is_uncompiled = old["status"] == "analysed" and "llc" not in (old["order"], new["order"])
+        if is_uncompiled and sides.follow_compilers and sides.have_other_compilers:
+            return _of_both(*(Refusal(_why_unscheduled(each), False) for each in (old, new)))
+        return None
+
+    def _add_lone(self, name: SideName, key: str, side: Analysed) -> None:
+        summary = side.timelines[key].record.summary
+        if refusal := _failure_of(summary):
+            self._fail(summary["name"], refusal)
+            return
+        described = self._describe(side, summary, summary["occupancy"]["after"])
+        is_worse = name == "new" and described["is_broken"]
+        sentence = lone_sentence(name, summary.get("headline") or summary["verdict"])
+        entry = self._entry(key, side, sentence, "worse" if is_worse else "neutral", None)
+        entry[name] = described
+        self._add(entry, [int(is_worse)])
+
+    def _entry(
+        self, key: str, side: Analysed, sentence: str, direction: Direction, first: FirstDifference | None
+    ) -> ChangedFunction:
+        summary = side.timelines[key].record.summary
+        return {
+            "file": self._request.file.name,
+            "function": summary["name"],
+            "key": key,
+            "summary": sentence,
+            "direction": direction,
+            "old": None,
+            "new": None,
+            "first_difference": first,
+            "command": _command(side, summary, first["new"]["register"] if first and first["new"] else None),
+        }
+
+    def _fail(self, function: str, refusal: Refusal) -> None:
+        file = self._request.file.name
+        self._result["failed"].append(
+            {"file": file, "function": function, "message": refusal.message, "may_pass": refusal.may_pass}
+        )
+
+    def _add(self, entry: ChangedFunction, size: list[int]) -> None:
+        self._result["changed"].append(entry)
+        self._result["sizes"].append(size)
+
+    def _describe(self, side: Analysed, summary: FunctionSummary, waves: int | None) -> SideOfFunction:
+        compiler = summary["compiler"]
+        return {
+            "analysis": side.id if self._request.diff_id else None,
+            "target": summary["target"],
+            "policy": policy_phrase(summary),
+            "compiler": compiler["version"] if compiler and summary["order"] == "llc" else None,
+            "waves": waves,
+            "moved": len(summary["moved"]),
+            "built": summary.get("built"),
+            "is_broken": any(finding["severity"] == "error" for finding in summary["findings"]),
+        }
+
+
+def _why_unscheduled(summary: FunctionSummary) -> str:
+    messages = {each["code"]: each["message"] for each in summary["findings"]}
+    if "compiler-failed" in messages:
+        return messages["compiler-failed"].replace(_FALLING_BACK, "")
+    return _NOT_COMPILED.format("has PHIs" if "ssa-form" in messages else "is a log, or is past the stage")
+
+
+def _failure_of(summary: FunctionSummary) -> Refusal | None:
+    return Refusal(summary["verdict"], may_pass=False) if summary["status"] == "failed" else None
+
+
+def _first_difference(key: str, old: Analysed, new: Analysed, is_same_mir: bool) -> FirstDifference | None:
+    ours, theirs = StoredFunction(old.stored, key), StoredFunction(new.stored, key)
+    detail = compare_functions(ours, theirs, alignment_of(ours, theirs, is_same_mir), 0)
+    pair = detail["first_difference"]
+    if not pair or not parting_of(detail).first_register:
+        return None
+    a, b = pair["a"], pair["b"]
+    names = " / ".join(dict.fromkeys(f"%{each['register']}" for each in (a, b) if each))
+    fates = (each["text"] if each else "no such register" for each in (a, b))
+    return {"old": a, "new": b, "sentence": "They first part at {}. Old: {}. New: {}.".format(names, *fates)}
+
+
+def _command(side: Analysed, summary: FunctionSummary, register: str | None) -> str:
+    asked = side.request
+    function = summary["name"] if len(side.timelines) > 1 else asked.options.function
+    flags = flags_for(replace(asked.options, function=function), asked.order, asked.source_options)
+    why = ["--why", f"%{register}"] if register else []
+    command = analyze_command(side.path, [*why, *side.side.compiler_flags, *flags])
+    is_unnamed = asked.compiler and not side.side.llc_paths  # A server's paths are not its readers'.
+    return f"{command}  # and --llc with the path of {asked.compiler}" if is_unnamed else command
