@@ -1,8 +1,8 @@
 """Measure rematviz beside llc-22, and print Markdown tables. Linux only; run it on an idle machine.
 
-    python -m tools.benchmark [analysis] [steps] [scaling] [load] [policies] [optimize]
+    python -m tools.benchmark [compiled] [analysis] [steps] [scaling] [load] [policies] [optimize]
 
-Our side is the wall time of a first POST to a running server, with order=as-is, checker and storing included.
+docs/performance.md gives the method.
 """
 
 import argparse
@@ -10,12 +10,13 @@ import sys
 from collections.abc import Iterator
 
 from tools.benchmark.analysis import analysis
+from tools.benchmark.compiled import compiled
 from tools.benchmark.optimizing import optimize_rows
 from tools.benchmark.policies import policy_rows
 from tools.benchmark.scaling import scaling
 from tools.benchmark.stepping import load, steps
 
-SECTIONS = {"analysis": analysis, "steps": steps, "scaling": scaling, "load": load}
+SECTIONS = {"compiled": compiled, "analysis": analysis, "steps": steps, "scaling": scaling, "load": load}
 TABLES = {"policies": policy_rows, "optimize": optimize_rows}
 
 

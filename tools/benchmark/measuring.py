@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from tools.server import Server, running_server
 
 CORPUS = {path.name.split(".")[0]: path for path in sorted((Path(__file__).parents[2] / "tests/data/corpus").iterdir())}
 LARGE = ("mechanism_20k", "kinetics_100k")
+SCHEDULER_ALONE = "-run-pass=machine-scheduler"
+TO_ASSEMBLY = "-start-before=machine-scheduler"
 
 
 class Figure(NamedTuple):
@@ -22,6 +24,12 @@ class Figure(NamedTuple):
     measured: str
     target: str
     is_met: bool
+
+
+def ratio_figure(work: str, ours: Sequence[float], theirs: Sequence[float], most: float) -> Figure:
+    """Each has one time for each round. The rounds take turns, since a shared machine's speed drifts."""
+    we, llc = statistics.median(ours), statistics.median(theirs)
+    return Figure(work, f"{we:.2f} s against llc's {llc:.2f} s: {we / llc:.2f}", f"at most {most}", we / llc <= most)
 
 
 def kernel(name: str) -> bytes:
@@ -34,13 +42,13 @@ def fresh_server() -> Iterator[Server]:
         yield server
 
 
-def llc_seconds(name: str) -> float | None:
+def llc_seconds(name: str, action: str = SCHEDULER_ALONE) -> float | None:
     """None where llc rejects the file, which takes it no time at all."""
     with tempfile.NamedTemporaryFile(suffix=".mir") as source:
         source.write(kernel(name))
         source.flush()
         processor = CORPUS[name].name.split(".")[1]
-        command = ["llc-22", f"-mcpu={processor}", "-run-pass=machine-scheduler", "-o", "-", source.name]
+        command = ["llc-22", f"-mcpu={processor}", action, "-o", "-", source.name]
         times = []
         for _ in range(1 if name in LARGE else 3):
             start = time.perf_counter()
@@ -50,8 +58,8 @@ def llc_seconds(name: str) -> float | None:
         return statistics.median(times)
 
 
-def post_seconds(server: Server, source: bytes | str, policy: str = "auto") -> float:
+def post_seconds(server: Server, source: bytes | str, policy: str = "auto", **options: str) -> float:
     start = time.perf_counter()
-    if (status := server.post(source, policy=policy).status_code) != 201:
+    if (status := server.post(source, "kernel.mir", True, policy=policy, **options).status_code) != 201:
         sys.exit(f"Expected a new analysis, got status {status}.")
     return time.perf_counter() - start

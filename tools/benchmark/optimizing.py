@@ -16,7 +16,7 @@ _ANY = Wish(100)
 
 
 def _figures(built: Built) -> str:
-    return f"{built['occupancy']}, {built['scratch_bytes']:,} B" if built["scratch_bytes"] else str(built["occupancy"])
+    return f"{built['occupancy']} ({built['scratch_bytes']:,} B)" if built["scratch_bytes"] else str(built["occupancy"])
 
 
 def _best_within(function: OptimizedFunction, wish: Wish) -> list[str]:

@@ -1,6 +1,7 @@
-"""MIR that grows along one dimension at a time."""
+"""MIR that grows along one dimension at a time, and along the two that multiply."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 _RUN = "# RUN: llc -mtriple=amdgcn -mcpu=gfx900 -run-pass=machine-scheduler %s\n"
 
@@ -44,13 +45,26 @@ def candidates(count: int) -> str:
     return _RUN + _function("candidates", count, _chain(0, 100))
 
 
+def blocks_and_moves(count: int) -> str:
+    """Each move relieves every block, so the two multiply."""
+    lines = (line for block in range(count) for line in (f"bb.{block + 1}:", *_chain(2 * block, 2)))
+    return _RUN + _function("blocks_and_moves", count, [*lines, f"bb.{count + 1}:"])
+
+
 def functions(count: int) -> str:
     return _RUN + "".join(_function(f"f{number}", 3, _chain(0, 50)) for number in range(count))
 
 
-DIMENSIONS: dict[str, tuple[Callable[[int], str], int]] = {
-    "instructions": (instructions, 10_000),
-    "blocks": (blocks, 1_000),
-    "candidates": (candidates, 1_000),
-    "functions": (functions, 100),
+class Dimension(NamedTuple):
+    make: Callable[[int], str]
+    size: int  # of the smaller input
+    budget: int = 13  # times the time and the memory, for ten times the size
+
+
+DIMENSIONS = {
+    "instructions": Dimension(instructions, 10_000),
+    "blocks": Dimension(blocks, 1_000),
+    "candidates": Dimension(candidates, 1_000),
+    "functions": Dimension(functions, 100),
+    "blocks and moves": Dimension(blocks_and_moves, 1_000, budget=20),
 }
