@@ -3,6 +3,7 @@ import re
 import pytest
 
 from rematviz.settings import Settings
+from rematviz.web.docs_pages import anchor_of
 from rematviz_engine.facade.catalog import FATE_LABELS, FINDING_CODES, POLICIES, SWITCH_MEANINGS, Switch, reasons
 from rematviz_engine.findings import Finding
 from rematviz_engine.remat.fates import Fate
@@ -40,5 +41,18 @@ def test_every_switch_and_fate_has_its_words():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_between_pages_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in map(anchor_of, re.findall("^#+ (.*)", path.read_text(), re.M)), anchor
+
+
+def test_the_site_serves_each_page_with_its_links_and_images(server):
+    index = server.client.get("/manual").text
+    for page in (ROOT / "docs").glob("*.md"):
+        assert page.stem == "README" or f'href="/manual/{page.stem}"' in index
+        served = server.client.get(f"/manual/{page.stem}").text.partition("<article")[2].partition("</article")[0]
+        assert served.count("<h2") == len(re.findall("^## ", page.read_text(), re.M))
+        for address in set(re.findall(r'(?:href|src)="(?!http|#)([^"#]*)', served)):
+            assert server.client.get(address).status_code == 200, address
+    assert server.client.get("/manual/..%2FREADME").status_code == 404

@@ -23,7 +23,10 @@ DATA = ROOT / "tests" / "data"
 REVIEWED = ("cases/01-occupancy-gain.mir", "corpus/attn_fwd.gfx942.mir.xz", "corpus/mechanism_20k.gfx900.mir.xz")
 TOURED_POLICY = "llvm-24-6bc4aaf6"  # It has rules that a switch lifts.
 
+TOURED = ("kernel", "line", "overview", "step", "region", "register", "compare", "versions", "waves", "diff")
+
 Theme = Literal["light", "dark"]
+HEIGHTS = {"diff": 480, "waves": 500}  # of the pages that are shorter than the window
 THEMES: tuple[Theme, ...] = ("light", "dark")
 
 
@@ -82,8 +85,14 @@ def _waves_pages(server: Server, page: str) -> dict[str, str]:
     return {"waves": f"{page}/waves", **dict(zip(["plan"], overviews, strict=False))}
 
 
+def diff_page(server: Server) -> str:
+    files = [("file", (f"cases/{path.name}", path.read_bytes())) for path in (DATA / "cases").iterdir()]
+    sides = {"both.order": "as-is", "both.policy": "llvm-24-b010a18d", "new.enable": "multi-region,multi-def"}
+    return f"/diffs/{server.client.post('/api/v1/diffs', files=files, data=sides).json()['id']}"
+
+
 def shoot(browser: Browser, url: str, file: Path, width: int = 1440, theme: Theme = "light") -> None:
-    page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=theme)
+    page = browser.new_page(viewport={"width": width, "height": HEIGHTS.get(file.stem, 900)}, color_scheme=theme)
     page.goto(url)
     page.screenshot(path=file)
     page.close()
@@ -104,7 +113,8 @@ def main() -> None:
             pages = pages_of(server, DATA / "corpus" / "attn_fwd_d64.gfx942.mir.xz")
             pages |= source_pages(server)
             pages["versions"] = server.function_path((DATA / "cases" / "16-wide-load-two-users.mir").read_bytes())
-            for name in ("kernel", "line", "overview", "step", "region", "register", "compare", "versions", "waves"):
+            pages["diff"] = diff_page(server)
+            for name in TOURED:
                 theme: Theme = "dark" if name == "region" else "light"
                 shoot(browser, server.url + pages[name], folder / f"{name}.png", theme=theme)
             return
@@ -113,6 +123,9 @@ def main() -> None:
             "site": {
                 "landing": "/",
                 "help": "/help",
+                "manual": "/manual/review",
+                "diff-form": "/diff",
+                "diff": diff_page(server),
                 "api": "/docs",
                 "functions": lit_test.partition("/f/")[0],
                 "missing": "/a/0",
