@@ -1,5 +1,6 @@
 import pytest
 
+from tests.browser.waiting import wait_for_htmx
 from tests.support import path_of
 from tools.screenshots import pages_of
 
@@ -21,6 +22,8 @@ def open_page(browser):
         if not expects_errors:
             page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.goto(url)
+        if options.get("java_script_enabled", True):
+            wait_for_htmx(page)
         return page
 
     yield open_page

@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.waiting import wait_for_htmx
 from tests.support import form
 
 
@@ -122,7 +123,11 @@ def test_groups_filters_and_folds_open_without_new_history(open_page, attention)
 def test_a_failed_swap_keeps_the_pane_and_offers_a_retry(failure, open_page, attention):
     page = open_page(attention["step"], expects_errors=True)
     card = page.locator("#card h1").inner_text()
-    page.route("**/steps/*", failure)
+    page.route(
+        "**/steps/*", lambda route: route.continue_() if route.request.is_navigation_request() else failure(route)
+    )
+    page.reload()  # A page that was loaded before the route can get a request past it.
+    wait_for_htmx(page)
     page.keyboard.press("n")
     expect(page.locator("#failure")).to_be_visible()
     assert (page.locator("#card h1").inner_text(), page.url) == (card, attention["step"])
