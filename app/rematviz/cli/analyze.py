@@ -11,7 +11,7 @@ import click
 import orjson
 
 from rematviz.cli.gates import Gates, judge, warn
-from rematviz.cli.reading import input_options, read_request, seekable, working_on
+from rematviz.cli.reading import force_option, input_options, order_option, read_request, seekable, working_on
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input
 from rematviz.inputs.text import read_upload
@@ -27,19 +27,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @input_options(auto_policy="that of the compiler or the log, or else the newest LLVM")
-@click.option(
-    "--order",
-    type=click.Choice(["auto", "as-is", "llc"]),
-    default="auto",
-    show_default=True,
-    help="Where the instruction order comes from. auto uses a compiler when there is one.",
-)
-@click.option(
-    "--force",
-    multiple=True,
-    metavar="REG",
-    help="Move this register whatever the rules say.",
-)
+@order_option("auto uses a compiler when there is one.")
+@force_option
 @click.option("--function", metavar="NAME", help="Analyse this function only.")
 @click.option(
     "--after",

@@ -1,6 +1,5 @@
 """The outputs of `rematviz analyze` that are made from its pages' views."""
 
-import hashlib
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from rematviz.evidence.text import register_text, step_text
 from rematviz.inputs.analysing import Run
 from rematviz.inputs.kinds import Input, stored_form
 from rematviz.jobs.request import AnalysisRequest
-from rematviz.jobs.work import pack_source, parts_of
+from rematviz.jobs.work import digest_of, pack_source, parts_of
 from rematviz.store.reader import read_unsaved
 from rematviz.views.function import StoredFunction
 from rematviz.views.register import build_register
@@ -34,7 +33,7 @@ class Evidence:
             order=run.order,
             toolchain=run.toolchain,
             source_options=run.source_options,
-            includes_digest=hashlib.sha256(analysis.mir().encode(errors="replace")).hexdigest(),
+            includes_digest=digest_of(analysis.mir().encode(errors="replace")),
         )
         self.id = request.id
         self.parts = parts_of(analysis, request, pack_source(given), run.after)

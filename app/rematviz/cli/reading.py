@@ -78,6 +78,19 @@ def input_options(auto_policy: str) -> Callable[[_Command], _Command]:
     return decorate
 
 
+def order_option(remark: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--order",
+        type=click.Choice(["auto", "as-is", "llc"]),
+        default="auto",
+        show_default=True,
+        help=f"Where the instruction order comes from. {remark}",
+    )
+
+
+force_option = click.option("--force", multiple=True, metavar="REG", help="Move this register whatever the rules say.")
+
+
 @contextmanager
 def working_on(path: str) -> Iterator[Progress]:
     """Show progress, and end the command if the input is refused."""

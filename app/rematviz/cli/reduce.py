@@ -9,7 +9,7 @@ import click
 import orjson
 
 from rematviz.cli.outputs import check_output_file, replace_file
-from rematviz.cli.reading import input_options, read_request, working_on
+from rematviz.cli.reading import force_option, input_options, order_option, read_request, working_on
 from rematviz.inputs.reducing import reduce_input
 from rematviz.reports import printable
 from rematviz_engine import InputError
@@ -27,14 +27,8 @@ from rematviz_engine.facade.reducing import Reduction, analyze_flags, parse_keep
     "-o", "--output", required=True, metavar="OUT", type=click.Path(path_type=Path), help="The test, a .mir file."
 )
 @input_options(auto_policy="that of the compiler or the log, or else the newest LLVM")
-@click.option(
-    "--order",
-    type=click.Choice(["auto", "as-is", "llc"]),
-    default="auto",
-    show_default=True,
-    help="Where the instruction order comes from. With as-is, a compiler only runs the test.",
-)
-@click.option("--force", multiple=True, metavar="REG", help="Move this register whatever the rules say.")
+@order_option("With as-is, a compiler only runs the test.")
+@force_option
 @click.option("--function", metavar="NAME", help="Default: the only one in which WHAT holds.")
 @click.option("--json", "as_json", is_flag=True, help="Print the test and what it keeps as JSON.")
 def reduce(path: str, keep: str, output: Path, order: str, as_json: bool, **choices: Any) -> None:

@@ -23,7 +23,7 @@ from rematviz.views.step import StepView, build_step
 from rematviz.web.choices import Choices, Submission, stored_choices
 from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins
 from rematviz.web.reruns import inherited_choices, rerun_request
-from rematviz.web.responses import PROBLEM_TYPE, download, json_response
+from rematviz.web.responses import PROBLEM_TYPE, answers_with, download, json_response
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import new_request, receive
 from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, PROCESSORS, SWITCH_MEANINGS, reasons
@@ -83,7 +83,6 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
     },
 }
 _CREATED: dict[int | str, dict[str, Any]] = {200: {"model": AnalysisBody, "description": "It was there already"}}
-_TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 _DOWNLOADS = {
     "hip": (".hip", "text/plain"),
     "opencl": (".cl", "text/plain"),
@@ -203,7 +202,7 @@ async def rerun_analysis(request: Request, services: Server, id: str) -> Respons
     return await _answer(request, services, asked)
 
 
-@router.get("/analyses/{id}/upload", response_class=Response, responses=_TEXT)
+@router.get("/analyses/{id}/upload", response_class=Response, responses=answers_with("text/plain"))
 def get_upload(services: Server, id: str) -> Response:
     """The upload. Of a scheduler log, only the lines that were used; of a Triton kernel, those files as a tar."""
     analysis = services.analysis(id)
@@ -258,7 +257,7 @@ def get_step(
     return json_response(build_step(services.function(id, key), index, pin, open))
 
 
-@router.get(f"{FUNCTION}/mir", response_class=Response, responses=_TEXT)
+@router.get(f"{FUNCTION}/mir", response_class=Response, responses=answers_with("text/plain"))
 def get_mir(
     services: Server,
     id: str,
@@ -304,7 +303,7 @@ def get_phase(
     return json_response(build_phase(services.function(id, key), name, offset, source))
 
 
-@router.get(f"{FUNCTION}/phases/{{name}}/text", response_class=Response, responses=_TEXT)
+@router.get(f"{FUNCTION}/phases/{{name}}/text", response_class=Response, responses=answers_with("text/plain"))
 def get_phase_text(services: Server, id: str, key: str, name: ListedPhase) -> Response:
     """All of that listing. It is for reading: directives and debug instructions are left out."""
     return download(phase_text(services.function(id, key), name), f"{key}.{name}.txt")

@@ -1,9 +1,9 @@
 """A diff over many files: its form, its page, and their JSON."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from rematviz.diffs.report import SIGNS, diff_markdown
 from rematviz.diffs.request import DiffRequest, StoredDiff
@@ -15,16 +15,15 @@ from rematviz.views.paging import Pager
 from rematviz.web.api import RESPONSES, wait_unless_async
 from rematviz.web.diff_requests import DiffSubmission, choices_in, diff_request, stored_diff
 from rematviz.web.forms import go_when_done
-from rematviz.web.parameters import Count
+from rematviz.web.parameters import Count, Text
 from rematviz.web.refill import kept_files, take_kept_files
 from rematviz.web.rendering import render
-from rematviz.web.responses import json_response, retry_header
+from rematviz.web.responses import answers_with, json_response, retry_header
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import Received, receive
 
 _ROWS_PER_PAGE = 100
 _THERE_ALREADY: dict[int | str, dict[str, Any]] = {200: {"model": DiffView, "description": "It was there already"}}
-_MARKDOWN: dict[int | str, dict[str, Any]] = {200: {"content": {"text/markdown": {"schema": {"type": "string"}}}}}
 
 router = APIRouter(include_in_schema=False)
 api_router = APIRouter(prefix="/api/v1", responses=RESPONSES)
@@ -84,7 +83,7 @@ def get_diff(request: Request, services: Server, id: str) -> Response:
     return json_response(_view(request, services, id))
 
 
-@api_router.get("/diffs/{id}/markdown", response_class=Response, responses=_MARKDOWN)
+@api_router.get("/diffs/{id}/markdown", response_class=Response, responses=answers_with("text/markdown"))
 def get_diff_markdown(request: Request, services: Server, id: str) -> Response:
     """The same as a comment for a pull request."""
     return Response(_markdown(_view(request, services, id), services), media_type="text/markdown")
@@ -131,9 +130,7 @@ def _refused(request: Request, services: Services, received: Received, found: Pr
 
 
 @router.get("/diffs/{id}")
-def diff_page(
-    request: Request, services: Server, id: str, offset: Count = 0, q: Annotated[str, Query(max_length=200)] = ""
-) -> Response:
+def diff_page(request: Request, services: Server, id: str, offset: Count = 0, q: Text = "") -> Response:
     try:
         stored = _find(services, id)
     except PendingError as pending:

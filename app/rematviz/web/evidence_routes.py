@@ -1,6 +1,6 @@
 """The API's routes for evidence that needs no server: Markdown, and one HTML file."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -10,16 +10,13 @@ from rematviz.problems import ProblemError, problem
 from rematviz.views.register import build_register
 from rematviz.views.step import build_step
 from rematviz.web.api import FUNCTION, RESPONSES
-from rematviz.web.responses import download
+from rematviz.web.responses import answers_with, download
 from rematviz.web.services import Server
-
-_MARKDOWN: dict[int | str, dict[str, Any]] = {200: {"content": {"text/markdown": {"schema": {"type": "string"}}}}}
-_HTML: dict[int | str, dict[str, Any]] = {200: {"content": {"text/html": {"schema": {"type": "string"}}}}}
 
 router = APIRouter(prefix="/api/v1", responses=RESPONSES)
 
 
-@router.get(f"{FUNCTION}/markdown", response_class=Response, responses=_MARKDOWN)
+@router.get(f"{FUNCTION}/markdown", response_class=Response, responses=answers_with("text/markdown"))
 def get_markdown(
     request: Request,
     services: Server,
@@ -42,7 +39,7 @@ def get_markdown(
     return Response(text.encode(errors="replace"), media_type="text/markdown")
 
 
-@router.get("/analyses/{id}/html", response_class=Response, responses=_HTML)
+@router.get("/analyses/{id}/html", response_class=Response, responses=answers_with("text/html"))
 def get_html(services: Server, id: str, function: str | None = None) -> Response:
     """One file that steps through the moves offline: of all functions, or of the one whose key is `function`."""
     analysis = services.analysis(id)

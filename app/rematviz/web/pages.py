@@ -33,7 +33,7 @@ from rematviz.views.step_list import StepList, build_step_list, filter_steps
 from rematviz.views.what_if import build_what_if
 from rematviz.web.choices import stored_choices
 from rematviz.web.function_page import FUNCTION, render_function
-from rematviz.web.parameters import Count, InRegion, Opened, Pins
+from rematviz.web.parameters import Count, InRegion, Opened, Pins, Text
 from rematviz.web.rendering import Address, render
 from rematviz.web.services import Server
 from rematviz_engine.facade.records import BankKey
@@ -42,7 +42,6 @@ from rematviz_engine.facade.sentences import shares_phrase
 _FUNCTIONS_PER_PAGE = 200
 
 View = Literal["aligned", "split"]
-Text = Annotated[str, Query(max_length=200)]
 
 router = APIRouter(include_in_schema=False)
 

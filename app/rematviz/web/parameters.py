@@ -12,6 +12,7 @@ from rematviz_engine.facade.records import BankKey
 _LARGEST = 2**31
 
 Count = Annotated[int, Query(ge=0, le=_LARGEST)]
+Text = Annotated[str, Query(max_length=200)]
 Pins = Annotated[tuple[str, ...], Query(max_length=12, description="Registers whose live ranges to show too.")]
 Opened = Annotated[
     tuple[Annotated[int, Query(ge=0, le=_LARGEST)], ...],

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -18,13 +18,12 @@ from rematviz.web.api import FUNCTION as API_FUNCTION
 from rematviz.web.api import RESPONSES, wait_unless_async
 from rematviz.web.function_page import FUNCTION, render_function
 from rematviz.web.reruns import stored_request
-from rematviz.web.responses import download, json_response
-from rematviz.web.services import PendingError, Server, Services, own_options
+from rematviz.web.responses import answers_with, download, json_response
+from rematviz.web.services import PendingError, Server, Services, own_options, require_analysed
 from rematviz_engine import InputError
 from rematviz_engine.facade.reducing import Reduction, parse_keep
 
 _WHAT = "moved:%N, rejected:%N, rolled-back, rolled-back:%N, finding:CODE or disagreement."
-_TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
 router = APIRouter(include_in_schema=False)
 api_router = APIRouter(prefix="/api/v1", responses=RESPONSES)
@@ -57,8 +56,7 @@ def _required(services: Services, analysis_id: str, key: str, keep: str) -> Redu
 def _request(services: Services, analysis_id: str, key: str, keep: str) -> ReductionRequest | None:
     """None if the result is there already."""
     function = services.function(analysis_id, key)
-    if function.summary["status"] != "analysed":
-        raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
+    require_analysed(function)
     if not can_reduce(function):
         detail = "These steps are a replay's or a plan's. Only a policy's own decisions can be cut down to a test."
         raise ProblemError(problem(422, "invalid-option", detail))
@@ -88,7 +86,7 @@ async def compute_reduction(request: Request, services: Server, id: str, key: st
     return await asyncio.to_thread(get_reduction, services, id, key, keep)
 
 
-@api_router.get(f"{API_FUNCTION}/reduction/mir", response_class=Response, responses=_TEXT)
+@api_router.get(f"{API_FUNCTION}/reduction/mir", response_class=Response, responses=answers_with("text/plain"))
 def get_reduced_test(services: Server, id: str, key: str, keep: Kept) -> Response:
     """That test as a file."""
     return download(_required(services, id, key, keep)["mir"], "reduced.mir")

@@ -1,6 +1,7 @@
 """JSON, problem details and downloads."""
 
 import re
+from typing import Any
 
 import orjson
 from starlette.responses import Response
@@ -19,6 +20,11 @@ def json_response(
 ) -> Response:
     """View models are already plain data of their declared types, so they skip FastAPI's validation."""
     return Response(orjson.dumps(body), status, headers, "application/json")
+
+
+def answers_with(media_type: str) -> dict[int | str, dict[str, Any]]:
+    """What OpenAPI is to say of a route that answers with text."""
+    return {200: {"content": {media_type: {"schema": {"type": "string"}}}}}
 
 
 def retry_header(found: Problem) -> dict[str, str]:

@@ -124,11 +124,15 @@ class Services:
 
     def _targets_request(self, analysis_id: str, key: str) -> TargetsRequest | None:
         function = self.function(analysis_id, key)
-        if function.summary["status"] != "analysed":
-            raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
+        require_analysed(function)
         if self.store.part(analysis_id, targets_part(function.number)):
             return None
         return targets_request(function)
+
+
+def require_analysed(function: StoredFunction) -> None:
+    if function.summary["status"] != "analysed":
+        raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
 
 
 def own_options(function: StoredFunction) -> Options:

@@ -4,7 +4,7 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from rematviz.problems import ProblemError, not_found, problem
+from rematviz.problems import not_found
 from rematviz.reports import markdown_table, markdown_text, version_table
 from rematviz.views.function import StoredFunction
 from rematviz.web.api import FUNCTION as API_FUNCTION
@@ -13,7 +13,7 @@ from rematviz.web.forms import open_analysis
 from rematviz.web.function_page import FUNCTION, render_function
 from rematviz.web.reruns import inherited_choices, rerun_request
 from rematviz.web.responses import json_response
-from rematviz.web.services import Server, Services
+from rematviz.web.services import Server, Services, require_analysed
 from rematviz_engine.facade.catalog import POLICIES
 from rematviz_engine.facade.records import Versions
 from rematviz_engine.facade.sentences import NO_VERSIONS
@@ -30,8 +30,7 @@ def get_versions(services: Server, id: str, key: str) -> Response:
     function = services.function(id, key)
     if versions := function.summary.get("versions"):
         return json_response(versions)
-    if function.summary["status"] != "analysed":
-        raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
+    require_analysed(function)
     if not function.can_compare_versions:
         raise not_found(NO_VERSIONS)
     raise not_found('This table is computed on request: POST {"versions": true} to the analysis\'s /reruns.')

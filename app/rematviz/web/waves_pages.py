@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from rematviz import trade_report
 from rematviz.jobs.request import WavesRequest, waves_job_id, without_replays
 from rematviz.jobs.runner import Job
-from rematviz.problems import ProblemError, not_found, problem
+from rematviz.problems import ProblemError, not_found
 from rematviz.products import Form
 from rematviz.store.waves import StoredWaves, file_part, waves_part
 from rematviz.views.function import StoredFunction
@@ -22,7 +22,7 @@ from rematviz.web.function_page import FUNCTION, render_function
 from rematviz.web.rendering import Address
 from rematviz.web.reruns import stored_request
 from rematviz.web.responses import download, json_response
-from rematviz.web.services import PendingError, Server, Services
+from rematviz.web.services import PendingError, Server, Services, require_analysed
 from rematviz_engine.facade import optimizing
 from rematviz_engine.facade.optimizing import DEFAULT_MAX_ADDED_WORK, Identity, Wish
 
@@ -80,9 +80,8 @@ def _about_other_builds(services: Services, function: StoredFunction, stored: St
 def _request(services: Services, analysis_id: str, key: str) -> WavesRequest | None:
     """None if the result is there already. It takes the analysis's target, and none of its policy."""
     function = _planned_for(services, analysis_id, key)
+    require_analysed(function)
     summary = function.summary
-    if summary["status"] != "analysed":
-        raise ProblemError(problem(422, "not-analysed", summary["verdict"]))
     if services.store.part(function.analysis.id, waves_part(function.number)):
         return None
     upload = stored_request(function.analysis)

@@ -3,4 +3,3 @@
 from rematviz_engine.explain.reductions import NOT_A_REPLAY, analyze_flags
 from rematviz_engine.pipeline.reducing import parse_keep, reduce_upload
 from rematviz_engine.record.reduction import Reduction
-from rematviz_engine.reducer.keep import Keep

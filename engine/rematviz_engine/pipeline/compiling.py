@@ -52,7 +52,8 @@ def ask_compilers(
             building = pool.submit(_finish_with, compilers[0], wanting, module)
         if compilers and (ordered := [task for task in tasks if task.wants_order]):
             progress(f"scheduling with {compilers[0].version}")
-            attempts = dict(zip(ordered, schedule(compilers, module.ir, list(map(_subject, ordered))), strict=True))
+            subjects = [task.subject for task in ordered]
+            attempts = dict(zip(ordered, schedule(compilers, module.ir, subjects), strict=True))
         by_compiler = _by_scheduler(wanting, attempts)
         if not (building and (direct or by_compiler == {compilers[0]: wanting})):
             building = pool.submit(_finish_with_each, by_compiler, module)
@@ -65,10 +66,6 @@ def ask_compilers(
         yield {task: CompilersWork(attempts.get(task), partial(await_build, task)) for task in tasks}
 
 
-def _subject(task: Task) -> Subject:
-    return Subject(task.uploaded.program, task.uploaded.settings, is_dump=not task.source.is_yaml)
-
-
 def _build_directly(direct: DirectBuild | Lowered, tasks: list[Task]) -> dict[Task, Build]:
     if not tasks:
         return {}
@@ -78,7 +75,7 @@ def _build_directly(direct: DirectBuild | Lowered, tasks: list[Task]) -> dict[Ta
             direct = direct.build()
         except CompilerError as error:
             return dict.fromkeys(tasks, Refused(version, str(error)))
-    return dict(zip(tasks, read_direct_build(direct, list(map(_subject, tasks))), strict=True))
+    return dict(zip(tasks, read_direct_build(direct, [task.subject for task in tasks]), strict=True))
 
 
 def _by_scheduler(tasks: list[Task], attempts: dict[Task, Attempt]) -> dict[Compiler, list[Task]]:
@@ -108,11 +105,9 @@ def subject_as_built(task: Task) -> Subject:
     """LDS that the user adds is dynamic, and no real compile knows of it."""
     program = task.uploaded.program
     if task.options.lds is None:
-        return _subject(task)
+        return task.subject
     options = replace(task.options, lds=None)
-    return replace(
-        _subject(task), settings=resolve_settings(task.module, program.function, options, task.policy.release)
-    )
+    return replace(task.subject, settings=resolve_settings(task.module, program.function, options, task.policy.release))
 
 
 def _possible_callees(tasks: list[Task], module: Module) -> list[Subject]:

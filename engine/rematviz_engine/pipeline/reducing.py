@@ -9,10 +9,10 @@ from rematviz_engine.explain.finding_codes import FINDING_CODES
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
 from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS, leave_out_kernel_twins, select_functions
-from rematviz_engine.pipeline.reducing_bench import PolicyBench, observe, subject_of
-from rematviz_engine.pipeline.task import Task, prepare_task
+from rematviz_engine.pipeline.reducing_bench import PolicyBench, observe
+from rematviz_engine.pipeline.task import Task, guess_of_log, prepare_task
 from rematviz_engine.pipeline.upload import Provenance, Upload, analyze_upload, read_upload
-from rematviz_engine.policy_choice import NO_GUESS, choose_policy, guess_from_compiler, guess_from_log
+from rematviz_engine.policy_choice import NO_GUESS, choose_policy, guess_from_compiler
 from rematviz_engine.record.reduction import Reduction
 from rematviz_engine.reducer import lit
 from rematviz_engine.reducer.claim import FINDINGS_WITH_NO_TEST, Claim, claim_of
@@ -24,8 +24,7 @@ from rematviz_engine.reducer.search import find_test
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.setup.options import Options, register_names
 from rematviz_engine.toolchain.compiler import Compiler, llvm_major
-from rematviz_engine.toolchain.log_decisions import read_decisions
-from rematviz_engine.toolchain.scheduling import CompilerRun, schedule
+from rematviz_engine.toolchain.scheduling import CompilerRun
 
 _MOST_COMPILERS = 3
 _DOES_NOT_HOLD = "nothing-to-keep"
@@ -103,8 +102,7 @@ def _find_case(upload: Upload, provenance: Provenance, keep: Keep, keeps_order: 
     for task in tasks:
         progress("rematerializing")
         done = work.get(task, CompilersWork())
-        if isinstance(done.attempt, CompilerRun):
-            task = task.under(choose_policy(task.options, guess_from_compiler(done.attempt.compiler.version)))
+        task = task.as_scheduled(done.attempt)
         seen = observe(task, done, with_findings=bool(keep.code))
         if claim := claim_of(keep, seen):
             cases.append(_Case(task, done, claim))
@@ -130,8 +128,7 @@ def _prepare(upload: Upload, provenance: Provenance, progress: Progress) -> tupl
     errors = {}
     for identity, source in select_functions(module, options.function).items():
         progress("parsing and liveness")
-        logged = read_decisions(source.log) if source.log else None
-        choice = choose_policy(options, guess_from_log(logged.dialect) if logged else guess)
+        choice = choose_policy(options, guess_of_log(source) or guess)
         try:
             tasks.append(prepare_task(module, identity.key, source, parse_function(source), options, choice))
         except InputError as error:
@@ -150,15 +147,9 @@ def _ask(
 ) -> dict[Task, CompilersWork]:
     """Only the findings depend on a build, which takes longer than all the rest."""
     wanting = [task for task in tasks if task.wants_compiler]
-    if keep.code:
-        direct = provenance.build or upload.lowered
-        with ask_compilers(wanting, upload.module, upload.compilers, direct, progress) as work:
-            return work
-    if not (wanting and upload.compilers):
-        return {}
-    progress(f"scheduling with {upload.compilers[0].version}")
-    attempts = schedule(upload.compilers, upload.module.ir, list(map(subject_of, wanting)))
-    return dict(zip(wanting, map(CompilersWork, attempts), strict=True))
+    direct = provenance.build or upload.lowered
+    with ask_compilers(wanting, upload.module, upload.compilers, direct, progress, builds=bool(keep.code)) as work:
+        return work
 
 
 def _search(case: _Case, bench: PolicyBench) -> Trial | None:

@@ -26,7 +26,6 @@ from rematviz_engine.reducer.lit import VERIFY, check_lines, run_line
 from rematviz_engine.reducer.printing import FUNCTION_NAME, Printed
 from rematviz_engine.remat.events import SkipCause, Skipped
 from rematviz_engine.setup.options import Options
-from rematviz_engine.toolchain.adapt import Subject
 from rematviz_engine.toolchain.compiler import Compiler, CompilerError
 from rematviz_engine.toolchain.log_decisions import read_decisions
 from rematviz_engine.toolchain.outcome import CompilerOutcome, moved_registers
@@ -53,10 +52,6 @@ def _findings(task: Task, work: CompilersWork) -> dict[str, str | None]:
     for finding in record.summary["findings"]:
         found.setdefault(finding["code"], finding.get("register", "").removeprefix("%") or None)
     return found
-
-
-def subject_of(task: Task) -> Subject:
-    return Subject(task.uploaded.program, task.uploaded.settings, is_dump=not task.source.is_yaml)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +109,7 @@ class PolicyBench:
             if not function.registers.names:  # It would be taken for allocated code.
                 return None
             task = prepare_task(module, FUNCTION_NAME, source, function, options, choose_policy(options))
-            attempt = schedule([compiler], module.ir, [subject_of(task)])[0] if compiler else None
+            attempt = schedule([compiler], module.ir, [task.subject])[0] if compiler else None
             return observe(task, CompilersWork(attempt), with_findings=self.with_findings)
         except InputError:
             return None

@@ -10,13 +10,15 @@ from rematviz_engine.findings import Finding
 from rematviz_engine.mir.check_lines import CheckedCode
 from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.mir.source import FunctionSource, Module
-from rematviz_engine.policy_choice import Choice
+from rematviz_engine.policy_choice import Choice, Guess, choose_policy, guess_from_compiler, guess_from_log
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.stage_input import StageInput, WhatIf
 from rematviz_engine.setup.function_settings import SettingName, Settings, Source, Sourced
 from rematviz_engine.setup.options import Options, register_names
 from rematviz_engine.setup.resolver import resolve_settings
-from rematviz_engine.toolchain.log_decisions import explains_budget
+from rematviz_engine.toolchain.adapt import Subject
+from rematviz_engine.toolchain.log_decisions import explains_budget, read_decisions
+from rematviz_engine.toolchain.scheduling import Attempt, CompilerRun
 
 _HSA_TRIPLE = "amdgcn-amd-amdhsa"
 
@@ -45,6 +47,16 @@ class Task:
         uploaded = replace(self.uploaded, program=program, uploaded=program, settings=settings)
         return replace(self, uploaded=uploaded, choice=choice)
 
+    def as_scheduled(self, attempt: Attempt | None) -> "Task":
+        """Which compiler can read a function is known only once they have been tried."""
+        if not isinstance(attempt, CompilerRun):
+            return self
+        return self.under(choose_policy(self.options, guess_from_compiler(attempt.compiler.version)))
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.uploaded.program, self.uploaded.settings, is_dump=not self.source.is_yaml)
+
     @property
     def later_version(self) -> FunctionSource | None:
         """The one whose moves are to be replayed. A log takes its place."""
@@ -72,6 +84,11 @@ class Task:
     def hand_picked(self) -> set[str]:
         what_if = self.uploaded.what_if
         return {self.uploaded.program.registers.names[reg] for reg in (*what_if.force, *what_if.forbid)}
+
+
+def guess_of_log(source: FunctionSource) -> Guess | None:
+    logged = read_decisions(source.log) if source.log else None
+    return guess_from_log(logged.dialect) if logged else None
 
 
 def prepare_task(

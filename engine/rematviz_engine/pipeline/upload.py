@@ -14,7 +14,7 @@ from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.check_lines import read_check_lines
 from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.forms import is_llvm_ir
-from rematviz_engine.mir.source import FunctionSource, Module, in_compiled_mir
+from rematviz_engine.mir.source import Module, in_compiled_mir
 from rematviz_engine.pipeline.checks import choose_run_lines
 from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
 from rematviz_engine.pipeline.function import analyze_function
@@ -27,8 +27,8 @@ from rematviz_engine.pipeline.reading import (
 )
 from rematviz_engine.pipeline.records import allocated_record, failed_record
 from rematviz_engine.pipeline.result import Analysis
-from rematviz_engine.pipeline.task import Task, prepare_task
-from rematviz_engine.policy_choice import NO_GUESS, Choice, Guess, choose_policy, guess_from_compiler, guess_from_log
+from rematviz_engine.pipeline.task import Task, guess_of_log, prepare_task
+from rematviz_engine.policy_choice import NO_GUESS, Choice, Guess, choose_policy, guess_from_compiler
 from rematviz_engine.policy_table import POLICIES
 from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.remat.policies.policy import Policy
@@ -36,8 +36,6 @@ from rematviz_engine.setup.options import Options, check_options, register_names
 from rematviz_engine.setup.processor_choice import offered_targets
 from rematviz_engine.toolchain.compiler import Compiler, DirectBuild, best_fit_first
 from rematviz_engine.toolchain.from_ir import Lowered, lower_ir
-from rematviz_engine.toolchain.log_decisions import read_decisions
-from rematviz_engine.toolchain.scheduling import CompilerRun
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
 MODEL_VERSION = 6
@@ -188,7 +186,7 @@ class _Batch:
         tasks = {}
         for number, (identity, source) in enumerate(self._sources.items(), 1):
             self._progress(f"parsing and liveness, function {number} of {len(self._sources)}")
-            choice = self._choices[identity] = choose_policy(self._options, _guess_of_log(source) or guess)
+            choice = self._choices[identity] = choose_policy(self._options, guess_of_log(source) or guess)
             with self._failing_alone(identity):
                 function = parse_function(source)
                 checks = read_check_lines(source, check_prefixes) if check_prefixes else None
@@ -213,7 +211,11 @@ class _Batch:
                 with self._failing_alone(identity):
                     done = work.get(task, CompilersWork())
                     self._records[identity] = analyze_function(
-                        identity, _as_scheduled(task, done), done, self._origin_of(task), compares=task in compared
+                        identity,
+                        task.as_scheduled(done.attempt),
+                        done,
+                        self._origin_of(task),
+                        compares=task in compared,
                     )
         if len(self._errors) == len(self._sources):
             raise self._errors[next(iter(self._sources))]
@@ -235,18 +237,6 @@ class _Batch:
             self._records[identity] = failed_record(
                 identity, self._sources[identity], error, self._choices[identity].policy
             )
-
-
-def _guess_of_log(source: FunctionSource) -> Guess | None:
-    logged = read_decisions(source.log) if source.log else None
-    return guess_from_log(logged.dialect) if logged else None
-
-
-def _as_scheduled(task: Task, work: CompilersWork) -> Task:
-    """Which compiler can read a function is known only once they have been tried."""
-    if not isinstance(work.attempt, CompilerRun):
-        return task
-    return task.under(choose_policy(task.options, guess_from_compiler(work.attempt.compiler.version)))
 
 
 def _check_hand_picked(options: Options, tasks: Mapping[Identity, Task]) -> None:
