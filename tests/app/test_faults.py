@@ -86,7 +86,9 @@ def test_a_job_past_its_time_or_its_memory_is_stopped(tmp_path, gate):
         assert server.post(case("occupancy-gain"), order="llc").json()["code"] == "time-limit"
         assert server.post(case("occupancy-gain")).status_code == 201
     with running_server(tmp_path / "db", job_memory_mib=300) as server:
+        workers = set(server.workers())
         assert server.post(path_of("corpus", "kinetics").read_bytes()).json()["code"] == "memory-limit"
+        assert len(workers - set(server.workers())) == 1
         assert server.post(case("spill-reduction")).status_code == 201
 
 

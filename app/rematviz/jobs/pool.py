@@ -106,7 +106,11 @@ class Pool:
                 worker.dispose()
                 worker = None
             worker = worker or self._new_worker()
-            return _converse(ticket, worker, work, seconds, progress)
+            finished = _converse(ticket, worker, work, seconds, progress)
+            if finished.problem and finished.problem["code"] == "memory-limit":
+                worker.dispose()  # It stays near its cap, where starting a thread can hang.
+                worker = None
+            return finished
         except (EOFError, OSError):
             if worker:
                 worker.dispose()

@@ -46,7 +46,7 @@ def ask_compilers(
     attempts: dict[Task, Attempt] = {}
     with ThreadPoolExecutor(2) as pool:
         building = None
-        if direct:
+        if direct and wanting:
             building = pool.submit(_build_directly, direct, wanting)
         elif compilers and 0 < len(wanting) <= _MOST_BUILT_EARLY:
             building = pool.submit(_finish_with, compilers[0], wanting, module)
@@ -56,9 +56,11 @@ def ask_compilers(
             attempts = dict(zip(ordered, schedule(compilers, module.ir, subjects), strict=True))
         by_compiler = _by_scheduler(wanting, attempts)
         if not (building and (direct or by_compiler == {compilers[0]: wanting})):
-            building = pool.submit(_finish_with_each, by_compiler, module)
+            building = pool.submit(_finish_with_each, by_compiler, module) if by_compiler else None
 
         def await_build(task: Task) -> Build | None:
+            if building is None:
+                return None
             if not building.done():
                 progress("building")
             return building.result().get(task)
@@ -67,8 +69,6 @@ def ask_compilers(
 
 
 def _build_directly(direct: DirectBuild | Lowered, tasks: list[Task]) -> dict[Task, Build]:
-    if not tasks:
-        return {}
     if isinstance(direct, Lowered):
         version = direct.compiler.version
         try:
