@@ -14,6 +14,8 @@ from typing import Any
 
 import httpx2
 
+TOKEN = "the-owners-token"
+
 _START_SECONDS = 90
 
 
@@ -21,7 +23,16 @@ _START_SECONDS = 90
 class Server:
     process: "subprocess.Popen[bytes]"
     url: str
-    client: httpx2.Client
+    client: httpx2.Client  # the owner's
+
+    @property
+    def owners_link(self) -> str:
+        return f"{self.url}/?token={TOKEN}"
+
+    @contextmanager
+    def as_stranger(self) -> Iterator["Server"]:
+        with httpx2.Client(base_url=self.url, timeout=self.client.timeout, trust_env=False) as client:
+            yield Server(self.process, self.url, client)
 
     def post(
         self, source: bytes | str, filename: str = "kernel.mir", wait: bool = True, **options: Any
@@ -69,13 +80,15 @@ def running_server(
     """`settings` become REMATVIZ_ variables; `prepare` runs in the new process before it starts."""
     port = port or free_port()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("REMATVIZ_")}
-    environment |= {f"REMATVIZ_{name.upper()}": str(value) for name, value in settings.items()}
+    environment |= {f"REMATVIZ_{name.upper()}": str(value) for name, value in {"token": TOKEN, **settings}.items()}
     command = [*program, "serve", "--port", str(port), "--database", str(database)]
     url = f"http://127.0.0.1:{port}"
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, env=environment, stdout=log, stderr=log, preexec_fn=prepare) as process,
-        httpx2.Client(base_url=url, timeout=600, trust_env=False) as client,
+        httpx2.Client(
+            base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600, trust_env=False
+        ) as client,
     ):
         try:
             deadline = time.monotonic() + _START_SECONDS

@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     llc: str | None = None  # several are parted as in PATH
     clang: str | None = None
     public_url: str | None = None
+    token: str | None = Field(None, repr=False)
     allowed_hosts: str = ""
     workers: PositiveInt = Field(default_factory=lambda: min(max(os.cpu_count() or 1, 2), 4))
     queue_length: NonNegativeInt = 16
@@ -62,6 +63,6 @@ class Settings(BaseSettings):
 
     @property
     def is_local(self) -> bool:
-        """Only this machine's users can reach the server; a public URL means that a proxy lets others in."""
+        """It is meant for this machine alone. That says nothing of who is asking: see `owner`."""
         public_host = urlsplit(self.public_url or "//localhost").hostname or ""
         return is_loopback(self.host) and is_loopback(public_host)

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from rematviz.owner import Token
 from rematviz.settings import Settings
 from rematviz.store.database import open_database
 from rematviz.store.repository import Store
@@ -63,7 +64,7 @@ def test_a_shared_server_runs_a_compiler_only_when_given_one(settings, searches,
     monkeypatch.setattr(app, "find_llcs", lambda paths, beside=(): asked.append(paths) or ())
     monkeypatch.setattr(app, "find_clangs", lambda path, beside: ())
     store = Store(open_database(str(tmp_path / "db")))
-    app.create_app(Settings(**settings), store)  # built, but never listening
+    app.create_app(Settings(**settings), store, Token("t"))  # built, but never listening
     store.close()
     assert bool(asked) == searches
 

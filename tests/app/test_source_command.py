@@ -163,7 +163,7 @@ def test_open_starts_one_server_and_shows_the_result(clang, tmp_path):
     server = int(re.search(r"kill (\d+)", run("filter.cl"))[1])
     try:
         assert "Started" not in run("particles.hip")
-        pages = [httpx2.get(url, trust_env=False).text for url in opened.read_text().split()]
+        pages = [httpx2.get(url, trust_env=False, follow_redirects=True).text for url in opened.read_text().split()]
     finally:
         os.kill(server, signal.SIGTERM)
     assert "filter runs at" in pages[0]

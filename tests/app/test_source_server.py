@@ -92,9 +92,11 @@ def test_go_to_a_source_line(bare, lbm):
     assert bare.client.get(f"{lbm}/find?q=lbm.hip:29").headers["location"].endswith("/code?file=lbm.hip&line=29")
 
 
-def test_a_shared_server_compiles_no_source_and_its_advice_works(clang, llc, tmp_path):
+def test_a_server_compiles_no_strangers_source_and_its_advice_works(clang, llc, tmp_path):
     (tmp_path / "filter.cl").write_text(FILTER)
-    with running_server(tmp_path / "db", public_url="https://tools.example.com", llc=llc, clang=clang) as shared:
+    settings = {"public_url": "https://tools.example.com", "llc": llc, "clang": clang}
+    with running_server(tmp_path / "db", **settings) as server, server.as_stranger() as shared:
+        assert server.post(FILTER, "filter.cl", target="gfx900", order="auto").status_code == 201
         refusal = shared.post(FILTER, "filter.cl", target="gfx900", order="auto").json()
         assert refusal["code"] == "source-not-compiled"
         _, *flags = shlex.split(refusal["detail"].partition("kernel.ll: ")[2])

@@ -1,8 +1,11 @@
+from urllib.parse import urljoin
+
 import pytest
 
 from tests.browser.waiting import wait_for_htmx
 from tests.support import path_of
 from tools.screenshots import pages_of
+from tools.server import TOKEN
 
 
 @pytest.fixture
@@ -10,9 +13,11 @@ def open_page(browser):
     """Pages that must end with no console error, and no request to another host."""
     contexts, complaints = [], []
 
-    def open_page(url, expects_errors=False, **options):
+    def open_page(url, expects_errors=False, is_owner=True, **options):
         context = browser.new_context(**{"viewport": {"width": 1440, "height": 900}, **options})
         contexts.append(context)
+        if is_owner:
+            context.request.get(urljoin(url, f"/?token={TOKEN}"))
         page = context.new_page()
         page.set_default_timeout(30_000)
         page.on("pageerror", complaints.append)

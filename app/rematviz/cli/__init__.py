@@ -11,6 +11,7 @@ _MODULES = {
     "diff": "diff",
     "reduce": "reduce",
     "serve": "service",
+    "token": "service",
     "delete": "service",
 }
 

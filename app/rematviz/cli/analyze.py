@@ -104,6 +104,10 @@ def analyze(
             check_output_file(html, path)
         given, run = read_request(path, progress, **choices)
         run = replace(run, after=read_upload(seekable(after)) if after else None)
+        if opens:
+            from rematviz.cli.opening import owners_salt
+
+            run = replace(run, toolchain=replace(run.toolchain, salt=owners_salt()))
         analysis = analyze_input(given, run)
         if why is not None or step is not None or markdown or html or opens:
             evidence = _evidence(analysis, given, run, path, after, choices)

@@ -1,6 +1,7 @@
 """`--open`: store a result where this machine's server reads it, and show its page."""
 
 import http.client
+import os
 import socket
 import subprocess
 import sys
@@ -16,12 +17,18 @@ from platformdirs import user_state_path
 
 from rematviz.cli.service import open_store
 from rematviz.jobs.work import Output
+from rematviz.owner import LINK_PARAMETER, owners_token
 from rematviz.problems import ProblemError
 
 _HOST = "127.0.0.1"
 _PAGES = {"analyses": "a", "diffs": "diffs"}
 _START_SECONDS = 60
 _ANSWER_SECONDS = 5
+
+
+def owners_salt() -> str:
+    """For the id of what is to be stored, since a command reads this machine's files."""
+    return owners_token(os.environ.get("REMATVIZ_TOKEN")).salt
 
 
 def store_and_open(
@@ -40,7 +47,7 @@ def store_and_open(
         port = _start_server(settings.port, compilers, kind, id)
     url = f"http://{_HOST}:{port}/{_PAGES[kind]}/{id}"
     click.echo(url, err=True)
-    webbrowser.open(url)
+    webbrowser.open(f"{url}?{LINK_PARAMETER}={owners_token(settings.token).new_ticket()}")
 
 
 def _serves(port: int, kind: str, id: str) -> bool:

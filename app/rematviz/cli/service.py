@@ -1,13 +1,17 @@
-"""`rematviz serve` and `rematviz delete`."""
+"""`rematviz serve`, `rematviz token` and `rematviz delete`."""
 
 import os
 import signal
+import socket
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 import click
 
 from rematviz.ids import find_id
+from rematviz.owner import LINK_PARAMETER, Token, owners_token
 from rematviz.problems import ProblemError
 from rematviz_engine import InputError
 
@@ -44,35 +48,66 @@ def open_store(flags: dict[str, Any], *, must_exist: bool = False) -> tuple["Set
 @click.option("--port", type=int, help="Default: 8000.")
 @click.option("--database", metavar="URL", help=_DATABASE_HELP)
 @click.option("--llc", "llcs", multiple=True, metavar="PATH", help="A compiler. Repeat it for a menu of them.")
-@click.option("--clang", metavar="PATH", help="For HIP and OpenCL, on a server for this machine only.")
+@click.option("--clang", metavar="PATH", help="For the owner's HIP and OpenCL.")
 @click.option("--public-url", metavar="URL", help="Where others reach this server, behind a proxy.")
 def serve(llcs: tuple[str, ...], **flags: Any) -> None:
     """Serve the pages and the REST API.
 
-    Each flag is also an environment variable, such as REMATVIZ_PUBLIC_URL.
+    The link that it prints makes a browser the owner's, which may upload source. Each flag is also an environment
+    variable, such as REMATVIZ_PUBLIC_URL.
     """
     import uvicorn
 
     from rematviz.web.app import create_app
 
     settings, store = open_store(flags | {"llc": os.pathsep.join(llcs) or None})
+    owners = owners_token(settings.token)
     try:
-        app = create_app(settings, store)
+        app = create_app(settings, store, owners)
     except InputError as error:
         raise _Refusal(error.message) from None
     if not settings.is_local and not settings.llc:
         click.echo("A shared server runs only the compilers that --llc names, so this one takes no IR.", err=True)
     # uvicorn raises the signal again once it has stopped, which by default would skip the removal of scratch files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            if self.started:
+                _announce(settings, self.servers[0].sockets[0].getsockname()[1], owners)
+
     # No access log: an address is all that it takes to read an analysis.
-    uvicorn.run(
+    config = uvicorn.Config(
         app,
         host=settings.host,
         port=settings.port,
+        log_level="warning",
         access_log=False,
         server_header=False,
         timeout_graceful_shutdown=5,
     )
+    server = Server(config)
+    with suppress(KeyboardInterrupt):
+        server.run()
+    if not server.started:
+        raise _Refusal("The server could not start.")
+
+
+def _announce(settings: "Settings", port: int, owners: Token) -> None:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    base = settings.public_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+    click.echo(f"rematviz is ready. Open {base}/?{urlencode({LINK_PARAMETER: owners.text})}")
+    click.echo("Keep that link to yourself: its token lets an upload read your files. Ctrl-C stops the server.")
+
+
+@click.command()
+def token() -> None:
+    """Print the owner's token, which a request needs in order to upload source.
+
+    Send it as the header "Authorization: Bearer TOKEN", or open the server's address with ?token=TOKEN.
+    """
+    click.echo(owners_token(os.environ.get("REMATVIZ_TOKEN")).text)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """From assembly to an object, and from that to a code object that `hipModuleLoad` takes."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +11,22 @@ from rematviz.compilers.process import Tool
 from rematviz_engine import InputError
 from rematviz_engine.facade.running import CompilerError, CompileTarget
 
+# The assembler reads a file for the first two. The others can put such a word together, so that it stands nowhere.
+_MAY_READ_A_FILE = re.compile(r"\.(incbin|include|macro|irpc?|rept?)\b", re.I | re.A)
+# The type of the section in which an object asks the linker to read more files (SHT_LLVM_DEPENDENT_LIBRARIES).
+_NAMES_LIBRARIES = (0x6FFF4C04).to_bytes(4, "little")
+
 
 class Binutils:
-    def __init__(self, llcs: Sequence[Llc], target: CompileTarget) -> None:
+    def __init__(self, llcs: Sequence[Llc], target: CompileTarget, *, reads_local_files: bool) -> None:
         """The first of `llcs` made the assembly, so its own tools are asked first."""
         self._llcs = llcs
         self._target = target
+        self._reads_local_files = reads_local_files
 
     def assemble(self, assembly: str) -> bytes:
+        if not self._reads_local_files and (found := _MAY_READ_A_FILE.search(assembly)):
+            raise _owners_only(f"The assembly holds {found[0]}, with which the assembler")
         target = self._target
 
         def run(tool: Tool) -> bytes:
@@ -27,6 +36,9 @@ class Binutils:
         return self._with_first("llvm-mc", run)
 
     def link(self, relocatable: bytes) -> bytes:
+        if not self._reads_local_files and _NAMES_LIBRARIES in relocatable:
+            raise _owners_only("The code names libraries, for which the linker")
+
         def run(tool: Tool) -> bytes:
             return tool.run_for_bytes(["--no-undefined", "-shared", "-o", "-", "input.o"], "input.o", relocatable)
 
@@ -50,3 +62,8 @@ class Binutils:
         found = [replace(first, command=(path,), version=Path(path).name) for path in find_programs(program, folders)]
         tritons = [llc for llc in self._llcs if llc.is_tritons]
         yield from [*tritons, *found] if first.is_tritons else [*found, *tritons]
+
+
+def _owners_only(cause: str) -> InputError:
+    message = f"{cause} could read this server's files. Download the assembly, and assemble it yourself."
+    return InputError(message, "owner-only")

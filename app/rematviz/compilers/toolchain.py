@@ -16,6 +16,7 @@ class Toolchain:
     llcs: tuple[Llc, ...] = ()  # The engine chooses among them by the input.
     clangs: tuple[Tool, ...] = ()  # the preferred one first
     reads_local_files: bool = False  # Source can include any file, and debug information name one.
+    salt: str = ""  # for ids, where a stored result may hold such a file
 
     @property
     def names(self) -> list[str]:

@@ -106,7 +106,7 @@ def _compile_source(source: Source, run: Run, provenance: Provenance, as_ir: boo
     options = replace(options, target=options.target or processor_in(run.source_options.flags))
     clang = run.toolchain.clang
     if not run.toolchain.reads_local_files:
-        raise _shared_server_refusal(source, options)
+        raise _strangers_refusal(source, options)
     if clang is None:
         message = "Source needs a clang of LLVM 19 or later with an AMDGPU target, and none was found."
         raise InputError(f"{message} Install ROCm or clang, or name one with --clang.", "no-compiler")
@@ -130,12 +130,14 @@ def _compile_source(source: Source, run: Run, provenance: Provenance, as_ir: boo
     return Code(content, options, provenance, form)
 
 
-def _shared_server_refusal(source: Source, options: Options) -> InputError:
+def _strangers_refusal(source: Source, options: Options) -> InputError:
     compiler = _IR_COMMANDS[source.language].format(target=parse_target(options.target or "gfx90a").processor)
     message = (
-        "A shared server does not compile source, since #include would read its files. "
-        "Make IR that carries the source, and upload kernel.ll: "
-        f"{compiler} -O3 -g -gdwarf-5 -gembed-source -S -emit-llvm {shlex.quote(source.name)} -o kernel.ll"
+        "Source can include any file of this server, so only its owner may compile it. If that is you, open the link "
+        "that `rematviz serve` printed, or send the token that `rematviz token` prints, and try again. "
+        "If not, make IR that carries the source, and upload kernel.ll: "
+        f"{compiler} -O3 -gline-tables-only -gdwarf-5 -gembed-source -S -emit-llvm {shlex.quote(source.name)} "
+        "-o kernel.ll"
     )
     return InputError(message, "source-not-compiled")
 

@@ -55,4 +55,4 @@ def _check_triton_kernel(kernel: TritonKernel, run: Run, has_triton: bool) -> No
 
 def binutils_for(optimization: Optimization, toolchain: Toolchain) -> Binutils:
     llcs = sorted(toolchain.llcs, key=lambda llc: llc is not optimization.compiler)
-    return Binutils(llcs, optimization.target)
+    return Binutils(llcs, optimization.target, reads_local_files=toolchain.reads_local_files)

@@ -79,6 +79,7 @@ class AnalysisRequest:
             self.attempt,
             self.includes_digest,
             self.set_aside,
+            self.toolchain.salt,
         ]
         return make_id(self.source, self.after or b"", orjson.dumps(settings, option=orjson.OPT_SORT_KEYS))
 

@@ -19,7 +19,8 @@ from rematviz_engine.facade.records import (
     table_lengths,
 )
 
-COMPILED_FORMS = ("hip", "opencl", "ir", "bitcode", "triton")  # A compiler makes their MIR.
+SOURCE_FORMS = ("hip", "opencl")
+COMPILED_FORMS = (*SOURCE_FORMS, "ir", "bitcode", "triton")  # A compiler makes their MIR.
 
 DIFF_PART = "diff"  # A diff is stored like an analysis, with this in the place of a header.
 
@@ -79,6 +80,7 @@ class Header(TypedDict):
     set_aside: NotRequired[dict[str, Any]]
     plan_of: NotRequired[PlanOrigin | None]
     toolchain: NotRequired[list[str]]  # the `identity` of its compilers
+    is_owners: NotRequired[bool]  # It was free to read the server's files.
     stopped: NotRequired[str]  # why a compiler did not finish, where it might another time
 
 

@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.runner import Runner
+from rematviz.owner import Token
 from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
@@ -36,7 +37,7 @@ from rematviz.web import (
 from rematviz.web.guard import Guard
 from rematviz.web.rendering import STATIC, environment, is_partial, render
 from rematviz.web.responses import json_response, problem_json, retry_header
-from rematviz.web.services import FailedJobError, PendingError, Server, Services, services_of
+from rematviz.web.services import FailedJobError, FoundCompilers, PendingError, Server, Services, services_of
 
 _DESCRIPTION = (
     "What LLVM's AMDGPU rematerialization stage does to a kernel, and why. Errors are application/problem+json, "
@@ -44,16 +45,16 @@ _DESCRIPTION = (
 )
 
 
-def create_app(settings: Settings, store: Store) -> FastAPI:
+def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
     def find_toolchain() -> Toolchain:
         return _find_toolchain(settings).capped(settings.compiler_seconds, settings.compiler_memory_mib)
 
-    toolchain = find_toolchain()
+    compilers = FoundCompilers(find_toolchain)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         runner = Runner(settings, store)
-        app.state.services = Services(settings, store, Library(store), runner, toolchain, find_toolchain)
+        app.state.services = Services(settings, store, Library(store), runner, compilers, token)
         await asyncio.gather(runner.ping(), asyncio.to_thread(_compile_templates))
         gc.freeze()
         try:
@@ -102,16 +103,17 @@ def create_app(settings: Settings, store: Store) -> FastAPI:
     ):
         app.add_exception_handler(kind, _answer_failure)
     app.add_middleware(GZipMiddleware, minimum_size=2048, compresslevel=1)
-    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(Guard, settings=settings, token=token)
     return app
 
 
 def _find_toolchain(settings: Settings) -> Toolchain:
     """A compiler is a large program to hand strangers' input to, so a shared server has only those it is given."""
     if not settings.is_local:
-        return Toolchain(find_llcs(settings.llcs) if settings.llcs else ())
+        llcs = find_llcs(settings.llcs) if settings.llcs else ()
+        return Toolchain(llcs, find_clangs(settings.clang) if settings.clang else ())
     clangs = find_clangs(settings.clang, beside=settings.llcs)
-    return Toolchain(find_llcs(settings.llcs, beside=clangs), clangs, reads_local_files=True)
+    return Toolchain(find_llcs(settings.llcs, beside=clangs), clangs)
 
 
 def _compile_templates() -> None:

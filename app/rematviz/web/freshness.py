@@ -30,7 +30,8 @@ def _with_its_includes(request: AnalysisRequest) -> AnalysisRequest:
     """A header on this machine can change while the source stays the same."""
     chosen = request.source_options
     clang = request.toolchain.clang
-    if not clang or request.toolchain.is_recording or len(request.source) > MAX_SOURCE_BYTES:
+    may_compile = request.toolchain.reads_local_files and not request.toolchain.is_recording
+    if not clang or not may_compile or len(request.source) > MAX_SOURCE_BYTES:
         return request
     has_paths = chosen.folder or any(flag.startswith("-I") for flag in chosen.flags)
     if not (has_paths or _ABSOLUTE_INCLUDE.search(request.source)):

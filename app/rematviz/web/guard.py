@@ -1,19 +1,22 @@
-"""Checks on every request and headers on every response: Host, Origin, size, path prefix and CSP."""
+"""Checks on every request and headers on every response: Host, Origin, size, the owner's link and CSP."""
 
 import socket
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rematviz.inputs.text import size_phrase
+from rematviz.owner import LINK_PARAMETER, Token
 from rematviz.problems import Problem, ProblemError, problem
 from rematviz.settings import Settings, is_loopback
 from rematviz.web.responses import problem_json
 
 _FORM_OVERHEAD = 65_536
+_COOKIE_SECONDS = 365 * 24 * 3600
 _FOREIGN = problem(403, "foreign-origin", "Another site may not send requests to this server.")
 _HEADERS = {
     "Content-Security-Policy": (
@@ -41,8 +44,9 @@ def _host_name(authority: str) -> str:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, token: Token) -> None:
         self._app = app
+        self._token = token
         self._settings = settings
         self._public = urlsplit(settings.public_url or "")
         names = [settings.host, self._public.hostname or "", *settings.allowed_hosts.split(",")]
@@ -82,9 +86,33 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refusal = self._refusal(Request(scope))
-        answer = problem_json(refusal) if refusal else self._app
-        await answer(scope, limited_receive, send_with_headers)
+        await self._answer(Request(scope))(scope, limited_receive, send_with_headers)
+
+    def _answer(self, request: Request) -> ASGIApp:
+        if refusal := self._refusal(request):
+            return problem_json(refusal)
+        if request.method == "GET" and LINK_PARAMETER in request.query_params:
+            return self._let_owner_in(request)
+        return self._app
+
+    def _let_owner_in(self, request: Request) -> Response:
+        """The token becomes a cookie and leaves the address, which people copy as a permalink."""
+        prefix = self._settings.path_prefix
+        path = quote(request.scope["path"].lstrip("/"))
+        query = urlencode(
+            [(name, value) for name, value in request.query_params.multi_items() if name != LINK_PARAMETER]
+        )
+        response = RedirectResponse(f"{prefix}/{path}?{query}".removesuffix("?"), 303)
+        if self._token.is_in_link(request.query_params[LINK_PARAMETER]):
+            response.set_cookie(
+                self._token.cookie_name,
+                self._token.cookie,
+                max_age=_COOKIE_SECONDS,
+                path=prefix or "/",
+                secure=self._public.scheme == "https",
+                httponly=True,
+            )
+        return response
 
     def _refusal(self, request: Request) -> Problem | None:
         host = request.headers.get("host", "")

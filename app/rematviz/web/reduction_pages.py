@@ -63,7 +63,7 @@ def _request(services: Services, analysis_id: str, key: str, keep: str) -> Reduc
     if services.store.part(analysis_id, reduction_part(function.number, keep)):
         return None
     upload = stored_request(function.analysis)
-    toolchain = services.toolchain_for("auto", upload.compiler)
+    toolchain = services.toolchain_to_extend(function.analysis.header)
     upload = replace(upload, after=None, options=own_options(function), toolchain=toolchain)
     return ReductionRequest(analysis_id=analysis_id, function_number=function.number, keep=keep, upload=upload)
 

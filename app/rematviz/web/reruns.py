@@ -102,7 +102,7 @@ async def rerun_request(
     chosen, set_aside = _set_aside(header, chosen, changes)
     before = source_options_from_json(header.get("source_options", {}))
     # `rematviz analyze --open` may have stored flags that no form can give.
-    own_flags = [*before.flags, *header["options"].get("llc_flags", ())] if services.settings.is_local else []
+    own_flags = [*before.flags, *header["options"].get("llc_flags", ())] if services.is_owner else []
     checked = check_fields(chosen, own_flags)
     source_options = replace(before, language=checked.language, flags=checked.clang_flags)
 

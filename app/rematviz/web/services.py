@@ -12,12 +12,14 @@ from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id, without_replays
 from rematviz.jobs.runner import Job, Runner
 from rematviz.jobs.work import digest_of
+from rematviz.owner import Token
 from rematviz.problems import Problem, ProblemError, input_problem, not_found, problem
 from rematviz.settings import Settings
-from rematviz.store.format import OUTPUTS_PART, TargetRow, targets_part, unpack
+from rematviz.store.format import OUTPUTS_PART, SOURCE_FORMS, Header, TargetRow, targets_part, unpack
 from rematviz.store.reader import Library, StoredAnalysis
 from rematviz.store.repository import Store
 from rematviz.views.function import StoredFunction
+from rematviz.web.choices import check_fields
 from rematviz.web.freshness import as_of_now
 from rematviz_engine import InputError, Options
 
@@ -43,14 +45,38 @@ class Started(NamedTuple):
     job: Job | None  # None if the analysis is there already
 
 
-@dataclass(slots=True)
+class FoundCompilers:
+    """They may be rebuilt under a running server."""
+
+    def __init__(self, find: Callable[[], Toolchain]) -> None:
+        self._find = find
+        self.toolchain = find()
+
+    def refresh(self) -> None:
+        try:
+            if self.toolchain.is_rebuilt:
+                self.toolchain = self._find()
+        except InputError as error:
+            detail = f"A compiler of this server has changed, and may be half built. {error.message}"
+            raise ProblemError(problem(503, "no-compiler", detail)) from None
+
+
+@dataclass(frozen=True, slots=True)
 class Services:
+    """As one request may use them."""
+
     settings: Settings
     store: Store
     library: Library
     runner: Runner
-    toolchain: Toolchain
-    find_toolchain: Callable[[], Toolchain]
+    compilers: FoundCompilers
+    token: Token
+    is_owner: bool = False
+
+    @property
+    def toolchain(self) -> Toolchain:
+        found = self.compilers.toolchain
+        return replace(found, reads_local_files=True, salt=self.token.salt) if self.is_owner else found
 
     def base_url(self, request: Request) -> str:
         return self.settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
@@ -59,13 +85,7 @@ class Services:
         return RedirectResponse(self.settings.path_prefix + path, 303)
 
     def toolchain_for(self, order: str, compiler: str | None) -> Toolchain:
-        """As the compilers are now, which may have been rebuilt under a running server."""
-        try:
-            if self.toolchain.is_rebuilt:
-                self.toolchain = self.find_toolchain()
-        except InputError as error:
-            detail = f"A compiler of this server has changed, and may be half built. {error.message}"
-            raise ProblemError(problem(503, "no-compiler", detail)) from None
+        self.compilers.refresh()
         if order == "llc" and not self.toolchain.llcs:
             why = "a shared server runs one only when started with --llc"
             if self.settings.is_local:
@@ -76,6 +96,14 @@ class Services:
             return self.toolchain.only(compiler)
         except InputError as error:
             raise ProblemError(input_problem(error)) from None
+
+    def toolchain_to_extend(self, header: Header) -> Toolchain:
+        """For a job whose result is stored with an analysis, where whoever uploaded that can read it."""
+        is_owners = header.get("is_owners", header["form"] in SOURCE_FORMS)
+        is_trusted = header.get("is_recorded", False) or (self.is_owner and is_owners)
+        if not is_trusted:
+            check_fields({"llc_flags": header["options"].get("llc_flags")})
+        return replace(self.toolchain_for("auto", header.get("chosen_compiler")), reads_local_files=is_trusted)
 
     def analysis(self, analysis_id: str) -> StoredAnalysis:
         if found := self.library.find(analysis_id):
@@ -177,7 +205,9 @@ def _known_lds(function: StoredFunction) -> int | None:
 
 def services_of(request: Request) -> Services:
     services: Services = request.app.state.services
-    return services
+    token = services.token
+    is_owner = token.is_in_request(request.headers.get("authorization", ""), request.cookies.get(token.cookie_name, ""))
+    return replace(services, is_owner=is_owner)
 
 
 async def _dependency(request: Request) -> Services:

@@ -87,7 +87,7 @@ def _request(services: Services, analysis_id: str, key: str) -> WavesRequest | N
     upload = stored_request(function.analysis)
     options = replace(upload.options, policy="best", function=summary["name"], enable=(), disable=(), versions=False)
     options = replace(without_replays(options), goal=None, force=(), forbid=(), already_scheduled=False)
-    toolchain = services.toolchain_for("auto", upload.compiler)
+    toolchain = services.toolchain_to_extend(function.analysis.header)
     return WavesRequest(
         analysis_id=function.analysis.id,
         function_number=function.number,
