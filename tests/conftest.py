@@ -29,6 +29,11 @@ def clang(llc):
 
 
 @pytest.fixture(scope="session")
+def linker(llc):
+    return require(shutil.which("ld.lld-22"), "ld.lld-22 (Debian: lld-22)")
+
+
+@pytest.fixture(scope="session")
 def triton():
     require(find_spec("triton"), "the extra `triton` (make triton)")
 

@@ -16,6 +16,8 @@ from rematviz_engine.pipeline.upload import analyze_upload
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 SOURCE = DATA / "source"
+BUILDS = DATA / "builds"
+HIP = ["-x", "hip", "--cuda-device-only", "-nogpulib", "-nogpuinc", "-O3", "-include", BUILDS / "hip-words.h"]
 LBM = ROOT / "static" / "examples" / "lbm.hip"
 CORPUS = sorted(path.name.split(".")[0] for path in (DATA / "corpus").iterdir())
 CASES = [path.stem.partition("-")[2] for path in sorted((DATA / "cases").iterdir())]

@@ -7,16 +7,23 @@ Run it after any change to an example, or to how rematviz calls a compiler.
 
 import argparse
 import lzma
+import shlex
 from dataclasses import replace
 
 import orjson
 
-from rematviz.compilers.clang import Language, Source
 from rematviz.compilers.discovery import find_clangs, find_llcs
+from rematviz.compilers.source import Language, Source
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.examples import EXAMPLES, WITHOUT_ROCM, recording_of
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.web.rendering import STATIC
+
+
+def _without_paths(jobs: str) -> str:
+    """What clang's driver shows of its job, less the folders of the machine that recorded it."""
+    words = shlex.split(next(line for line in jobs.splitlines() if '"-cc1"' in line))
+    return " ".join(f'"{word}"' for word in words if "/" not in word)
 
 
 def main() -> None:
@@ -32,6 +39,7 @@ def main() -> None:
         toolchain = Toolchain((replace(llc, transcript=runs),), (replace(clang, transcript=runs),), True)
         run = Run(options=example.options, order="auto", toolchain=toolchain, source_options=WITHOUT_ROCM)
         analyze_input(Source(example.file, path.read_text(encoding="utf-8"), Language.HIP), run)
+        runs |= {key: _without_paths(answer) for key, answer in runs.items() if '"-cc1"' in answer}
         recorded = orjson.dumps({"llc": llc.version, "clang": clang.version, "runs": runs})
         recording_of(path).write_bytes(lzma.compress(recorded, preset=9))
 

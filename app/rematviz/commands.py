@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from rematviz.compilers.clang import SourceOptions
+from rematviz.compilers.source import SourceOptions
 from rematviz_engine import Options
 from rematviz_engine.facade.catalog import AUTO_POLICY
 

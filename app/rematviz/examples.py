@@ -7,9 +7,9 @@ from pathlib import Path
 
 import orjson
 
-from rematviz.compilers.clang import SourceOptions
 from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
+from rematviz.compilers.source import SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
 from rematviz_engine import Options

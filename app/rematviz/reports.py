@@ -116,7 +116,8 @@ def notes_of(summary: FunctionSummary) -> list[str]:
 
 def heading(summary: FunctionSummary) -> str:
     name = summary["name"].replace("\n", "\\n")
-    settings = filter(None, (summary["target"], policy_phrase(summary)))
+    policy = "" if summary["status"] == "built" else policy_phrase(summary)
+    settings = filter(None, (summary["target"], policy))
     return f"{name} ({', '.join(settings)})"
 
 

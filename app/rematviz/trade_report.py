@@ -70,8 +70,10 @@ def _footnote(functions: Sequence[OptimizedFunction]) -> list[str]:
 def trade_report(functions: Sequence[OptimizedFunction], wish: Wish, notes: Sequence[str]) -> str:
     parts = []
     for function in functions:
-        table = aligned(_table(function, wish, with_bars=True)) if function["baseline"]["occupancy"] else []
-        parts.append([function["verdict"], *(f"  {line}" for line in (*table, *function["notes"]))])
+        is_kernel = function["baseline"]["occupancy"] is not None
+        table = aligned(_table(function, wish, with_bars=True)) if is_kernel else []
+        hint = ["That is --lds."] if function["baseline"].get("has_unknown_lds") else []
+        parts.append([function["verdict"], *(f"  {line}" for line in (*table, *function["notes"], *hint))])
     parts += filter(None, [_footnote(functions), list(notes)])
     return "\n\n".join("\n".join(part) for part in parts) + "\n"
 

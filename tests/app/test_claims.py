@@ -68,7 +68,7 @@ def test_a_function_that_could_not_be_replayed_does_not_pass(later, tmp_path):
 @pytest.mark.parametrize("gate", [["--fail-under", 1], ["--fail-on-spill"]])
 def test_no_gate_passes_on_a_function_that_was_not_analysed(gate):
     allocated = form("post-ra").partition("\n...\n")[2]
-    assert analyze("-", *gate, source=case("occupancy-gain") + allocated).exit_code == 1
+    assert analyze("-", *gate, source=case("occupancy-gain") + allocated).exit_code == 2
     assert analyze("-", source=form("post-ra")).exit_code == 2
 
 

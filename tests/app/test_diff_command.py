@@ -107,7 +107,8 @@ def test_a_guard_fails_only_where_a_kernel_is_worse_than_at_the_base(tmp_path, m
     ]
     assert "falls from 10 to 9" in result["changed"][0]["summary"]
     monkeypatch.chdir(tmp_path / "good")
-    assert diff("kernels", "--base", "../bad", *MODEL, "--fail-on-worse").exit_code == 0
+    assert diff("kernels", "--base", "../bad", *MODEL, "--fail-on-worse").exit_code == 2  # gone.mir has no partner.
+    assert diff("kernels/one.mir", "--base", "../bad", *MODEL, "--fail-on-worse").exit_code == 0
     assert diff("kernels", "--base", "../bad", *MODEL).exit_code == 1
 
 

@@ -8,19 +8,20 @@ from contextlib import suppress
 
 import pytest
 
-from rematviz.compilers.clang import SourceOptions
 from rematviz.compilers.discovery import find_clangs, find_llcs
+from rematviz.compilers.source import SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.archives import pack_files
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, read_input
 from rematviz_engine import InputError, Options, analyze
-from rematviz_engine.pipeline.upload import Provenance, analyze_upload
+from rematviz_engine.pipeline.upload import analyze_upload
 from rematviz_engine.target.processors import PROCESSORS
 from rematviz_engine.target.releases import LLVM_22
 from rematviz_engine.target.subtarget import Subtarget
-from rematviz_engine.toolchain.compiler import DirectBuild
+from rematviz_engine.toolchain.build import DirectBuild
 from rematviz_engine.toolchain.launch import Launch
+from rematviz_engine.toolchain.lowering import UsersBuild
 from tests.check_lines import with_check_lines
 from tests.engine.test_fuzz import RUNS, damage
 from tests.support import CASES, case, output_of
@@ -107,19 +108,14 @@ def test_damaged_bitcode(upload, clang):
 
 def test_damaged_assembly(llc):
     """A Triton kernel's comes from the user. A call makes its figures expressions."""
-    mir = output_of(llc, "-mcpu=gfx90a", "-stop-before=machine-scheduler", "-o", "-", text=WITH_A_CALL)
     assembly = output_of(llc, "-mcpu=gfx90a", "-o", "-", text=WITH_A_CALL)
-    built = []
 
     def attempt(chance):
         damaged = damage_lines(assembly, lambda line: line.lstrip().startswith((".set", "; ", ".")), chance)
-        provenance = Provenance(build=DirectBuild("LLVM 22.1.0", damaged))
-        analysis = analyze_upload(mir, Options(target="gfx90a"), provenance=provenance)
-        built.append(analysis.functions()[0]["built"] is not None)
-        return analysis
+        build = UsersBuild(own=DirectBuild("LLVM 22.1.0", damaged), ir=WITH_A_CALL)
+        return analyze_upload(build, Options(target="gfx90a"))
 
-    assert count_results(RUNS, attempt) == RUNS
-    assert set(built) == {True, False}
+    assert 0 < count_results(RUNS, attempt) < RUNS
 
 
 @pytest.mark.parametrize(

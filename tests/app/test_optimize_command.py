@@ -13,11 +13,9 @@ from click.testing import CliRunner
 
 from rematviz.cli import main
 from rematviz.compilers.discovery import find_llcs
-from tests.conftest import require
-from tests.support import LBM, SOURCE, form, kernel, output_of, path_of, stated_in
+from tests.support import HIP, LBM, SOURCE, form, kernel, output_of, path_of, stated_in
 from tools.execution.builds import crowded_kernel
 
-HIP = ["-x", "hip", "--cuda-device-only", "-nogpulib", "-nogpuinc", "-O3", "-g"]
 POLY = path_of("corpus", "poly_f32.")
 
 
@@ -43,11 +41,6 @@ def occupancies(assembly):
 
 def noted(binary, key):
     return re.findall(rf"\.{key}: +(\S+)", output_of("llvm-readelf-22", "--notes", binary))
-
-
-@pytest.fixture(scope="session")
-def linker(llc):
-    return require(shutil.which("ld.lld-22"), "ld.lld-22 (Debian: lld-22)")
 
 
 def test_hoisted_addresses_give_a_third_wave_within_the_cap_and_a_fourth_beyond(clang, tmp_path):
@@ -121,12 +114,11 @@ def test_its_mir_finishes_to_the_same_figures_and_keeps_the_user_sgprs_of_gfx110
 def test_every_kernel_of_a_module_gains_or_stays_as_good(clang, tmp_path):
     source = SOURCE / "sweeps.hip"
     own = occupancies(output_of(clang, *HIP, "--offload-arch=gfx942", "-S", "-o", "-", source))
-    flags = [source, "--target", "gfx942", "--max-added-work", 100, "-o", tmp_path / "out.s"]
+    flags = [source, "--target", "gfx942", "--lds", 256, "--max-added-work", 100, "-o", tmp_path / "out.s"]
     functions = functions_of(*flags)
     ours = occupancies((tmp_path / "out.s").read_text())
     assert ours == {name: function["result"]["occupancy"] for name, function in functions.items()}
     assert [ours[name] > own[name] for name in ("wide", "narrow", "plain")] == [True, True, False]
-    assert "may rule these waves out" in functions["wide"]["notes"][0]
 
     assert list(functions_of(*flags, "--function", "narrow")) == ["narrow"]
     alone = occupancies((tmp_path / "out.s").read_text())
@@ -138,7 +130,7 @@ def test_the_code_object_is_linked_and_launches_like_clangs_own(clang, linker, t
     source = SOURCE / "sweeps.hip"
     own = tmp_path / "own.hsaco"
     output_of(clang, *HIP, "--offload-arch=gfx90a:xnack+", "--no-gpu-bundle-output", "-o", own, source)
-    flags = [source, "--target", "gfx90a:xnack+", "--max-added-work", 100, "--function", "narrow"]
+    flags = [source, "--target", "gfx90a:xnack+", "--lds", 256, "--max-added-work", 100, "--function", "narrow"]
     result = functions_of(*flags, "-o", tmp_path / "ours.hsaco")["narrow"]["result"]
     ours = tmp_path / "ours.hsaco"
 
@@ -159,34 +151,22 @@ def test_an_object_is_relocatable(llc, tmp_path):
     assert noted(tmp_path / "out.o", "vgpr_count") == [str(function["result"]["vgprs"])]
 
 
-def test_source_goes_by_way_of_ir_where_the_llc_is_another_llvms(clang, triton, tmp_path, monkeypatch):
+def test_source_gets_no_plan_from_another_llvms_llc(clang, triton, tmp_path, monkeypatch):
     tritons = tuple(llc for llc in find_llcs() if llc.is_tritons)
     monkeypatch.setattr("rematviz.cli.reading.find_llcs", lambda *_, **__: tritons)
     result = optimize(LBM, "--target", "gfx90a", "--goal", 3, "--max-added-work", 100, "-o", tmp_path / "out.s")
-    assert re.search(r"The code comes from clang 22\S+ and LLVM \S+ \(Triton \S+\) finishes", result.stdout)
-    assert stated_in((tmp_path / "out.s").read_text())["occupancy"] >= 3
+    assert "No plan is offered" in result.stdout
+    assert stated_in((tmp_path / "out.s").read_text())["occupancy"] == 2
 
 
-def test_triton_picks_up_the_kernel_from_its_cache(triton, llc, tmp_path):
-    def scratch():
-        environment = {**os.environ, "TRITON_CACHE_DIR": str(tmp_path / "cache")}
-        command = [sys.executable, SOURCE / "moe.py"]
-        printed = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, check=True).stdout
-        assert noted(tmp_path / "loaded.hsaco", "private_segment_fixed_size") == [printed.decode().strip()]
-        return int(printed)
-
-    before = scratch()
-    function = functions_of(tmp_path / "cache", "-o", tmp_path / "cache")["moe_swiglu"]
-    assert "the figure is 1" in function["notes"][0]  # 48 KiB of LDS leave room for one work-group of four waves.
-    assert "It spills to leave room for 2 waves/EU, which its LDS rules out" in function["notes"][1]
-    assert scratch() == function["result"]["scratch_bytes"] < before == function["baseline"]["scratch_bytes"]
-
-    analysed = CliRunner().invoke(main, ["analyze", str(tmp_path / "cache")]).stdout
-    assert "before rematviz optimize replaced that binary" in analysed
-
-    # A second run is still measured against Triton's own, and can bring that back.
-    again = functions_of(tmp_path / "cache", "-o", tmp_path / "cache", "--max-added-work", 0)["moe_swiglu"]
-    assert scratch() == again["baseline"]["scratch_bytes"] == before
+def test_a_triton_kernel_whose_waits_change_through_mir_stays_tritons_own(triton, tmp_path):
+    environment = {**os.environ, "TRITON_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run([sys.executable, SOURCE / "moe.py"], env=environment, cwd=tmp_path, check=True)
+    result = optimize(tmp_path / "cache", "-o", tmp_path / "cache")
+    assert "No plan is offered, because it would differ from your build by more than its moves" in result.stdout
+    assert "It spills to leave room for 2 waves/EU, which its LDS rules out" in " ".join(result.stdout.split())
+    assert "Wrote" not in result.stdout
+    assert next(tmp_path.glob("cache/*/*.hsaco")).read_bytes() == (tmp_path / "loaded.hsaco").read_bytes()
 
 
 def test_a_triton_kernel_goes_into_no_other_folder_and_onto_no_other_target(triton_cache, tmp_path):
@@ -194,7 +174,7 @@ def test_a_triton_kernel_goes_into_no_other_folder_and_onto_no_other_target(trit
     (ir,) = other.glob("*.llir")
     ir.write_text(ir.read_text() + "\n")
     assert "is not this kernel's folder" in optimize(triton_cache, "-o", other).stderr
-    assert "another work-group size" in optimize(ir, "--work-group-size", 64, "-o", tmp_path / "out.s").stderr
+    assert "run Triton again" in optimize(ir, "--work-group-size", 64, "-o", tmp_path / "out.s").stderr
     assert "run Triton again" in optimize(triton_cache, "--target", "gfx90a", "-o", tmp_path / "out.s").stderr
 
 

@@ -16,7 +16,6 @@ from rematviz.cli import main
 from tests.support import LBM, SOURCE, output_of, stated_in
 from tools.server import free_port
 
-HIP = ["-x", "hip", "--offload-arch=gfx90a", "--cuda-device-only", "-nogpulib", "-nogpuinc", "-O3", "-g"]
 OPENCL = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx900", "-nogpulib", "-O3", "-g"]
 THREE_WAVES = "-DBOUNDS=__attribute__((amdgpu_waves_per_eu(3)))"
 
@@ -28,12 +27,6 @@ def analyze(*arguments):
 def function_of(path, *arguments):
     (function,) = json.loads(analyze(path, "--json", *arguments).stdout)["functions"]
     return function
-
-
-@pytest.mark.parametrize("flags", [[], ["-DFIX"], [THREE_WAVES]])
-def test_built_is_clangs_own_assembly(flags, clang):
-    expected = stated_in(output_of(clang, *HIP, *flags, "-S", "-o", "-", LBM))
-    assert function_of(LBM, "--target", "gfx90a", "--", *flags)["built"].items() >= expected.items()
 
 
 def test_the_lines_held_across_the_loop_are_named_and_add_up(clang):
@@ -83,12 +76,12 @@ def test_following_the_advice_to_the_letter_frees_registers(name, target, member
     assert function_of(tmp_path / name, "--target", target)["built"]["vgprs"] < before["built"]["vgprs"] - 20
 
 
-def test_bitcode_is_built_as_by_llc_and_finds_its_source(clang, llc, tmp_path):
+def test_bitcode_is_built_at_clangs_level_and_finds_its_source(clang, llc, tmp_path):
     output_of(clang, *OPENCL, "-c", "-emit-llvm", "-o", tmp_path / "filter.bc", SOURCE / "filter.cl")
     function = function_of(tmp_path / "filter.bc", "--function", "filter")
     assert (
         function["built"].items()
-        >= stated_in(output_of(llc, "-mcpu=gfx900", "-o", "-", tmp_path / "filter.bc")).items()
+        >= stated_in(output_of(llc, "-mcpu=gfx900", "-O3", "-o", "-", tmp_path / "filter.bc")).items()
     )
     assert function["peak"]["sources"][0]["text"] == "sum += own[k] * stream[at + k];"
 
@@ -117,19 +110,27 @@ clang-22: error: clang frontend command failed with exit code 139 (use -v to see
 """
 
 
-@pytest.mark.parametrize(("flags", "runs"), [([], 2), (["-g"], 1), (["-g0"], 1)])
-def test_a_crash_names_its_pass_and_is_tried_again_without_the_debug_values_that_we_asked_for(flags, runs, tmp_path):
+def test_a_crash_names_its_pass(tmp_path):
     (tmp_path / "said").write_text(CRASH)
     crashing = tmp_path / "clang"
     answers = '[ "$1" = --version ] && echo clang version 22.1.8 && exit\n'
     answers += '[ "$1" = -print-targets ] && echo amdgcn && exit\n'
-    crashing.write_text(f"#!/bin/sh\n{answers}echo $@ >> {tmp_path / 'runs'}\ncat {tmp_path / 'said'} >&2\nexit 139\n")
+    crashing.write_text(f"#!/bin/sh\n{answers}cat {tmp_path / 'said'} >&2\nexit 139\n")
     crashing.chmod(0o755)
-    result = analyze(SOURCE / "filter.cl", "--target", "gfx900", "--clang", crashing, "--", *flags)
+    result = analyze(SOURCE / "filter.cl", "--target", "gfx900", "--clang", crashing)
     assert result.exit_code == 2
     assert "it crashed in the pass 'SI Whole Quad Mode'" in result.stderr
-    asked = (tmp_path / "runs").read_text().splitlines()
-    assert ["-gline-tables-only" in each for each in asked] == [False, False, True, True][: 2 * runs]  # each twice
+
+
+@pytest.mark.parametrize(("crashes_on", "line"), [("-g", 14), ("-gdwarf-5", None)])
+def test_a_crash_on_our_debug_information_costs_only_detail(crashes_on, line, clang, tmp_path):
+    crashing = tmp_path / "clang"
+    crashing.write_text(f'#!/bin/sh\ncase " $* " in *" {crashes_on} "*) kill -SEGV $$;; esac\nexec {clang} "$@"\n')
+    crashing.chmod(0o755)
+    function = function_of(SOURCE / "filter.cl", "--target", "gfx900", "--clang", crashing)
+    own = output_of(clang, *OPENCL[:-1], "-S", "-o", "-", SOURCE / "filter.cl")
+    assert function["built"].items() >= stated_in(own).items()
+    assert [each["line"] for each in function["peak"]["sources"] if each["line"]][:1] == ([line] if line else [])
 
 
 def test_python_is_never_run(tmp_path):

@@ -19,6 +19,8 @@ TESTED_IN_PYTHON = {
     "hunks-left-out": "engine/mir/test_pasted.py",
     "not-built": "engine/toolchain/test_stand_in_compilers.py",
     "undefined-callee": "engine/toolchain/test_built.py",
+    "cannot-launch": "app/test_own_build.py",
+    "stage-not-shown": "app/test_own_build.py",
     "log-disagrees": "engine/toolchain/test_logs.py",
     "log-incomplete": "engine/toolchain/test_logs.py",
     "rollback-incomplete": "engine/checker/test_broken_mechanism.py",

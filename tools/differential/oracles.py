@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from rematviz.compilers.llc import Llc
 from rematviz_engine import Analysis, Options, analyze
@@ -71,10 +71,8 @@ class _Tape:
     def finish(self, mir: str, target: CompileTarget) -> str:
         raise CompilerError("this check ends with the scheduler")
 
-    def lower(self, ir: str | bytes, target: CompileTarget) -> str:
+    def build(self, ir: str | bytes, target: CompileTarget) -> NoReturn:
         raise NoAnswerError("this check takes MIR only")
-
-    compile = lower
 
 
 def llvm_release(policy: str, llc: str, case: Case) -> Answer:

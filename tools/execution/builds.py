@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rematviz.compilers.clang import Language, Source, SourceOptions
 from rematviz.compilers.discovery import find_clangs, find_llcs
+from rematviz.compilers.source import Language, Source, SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.analysing import Run
 from rematviz.inputs.optimizing import optimize_input
@@ -39,8 +39,7 @@ def compare_builds(clang: str, seed: int, compute_the_same: ComputeTheSame) -> I
         options=Options(target="gfx1100"),
         order="llc",
         toolchain=Toolchain(find_llcs(beside=clangs), clangs, reads_local_files=True),
-        # clang 22 crashes on some whole-wave code that has debug values.
-        source_options=SourceOptions(flags=("-nogpulib", "-gline-tables-only")),
+        source_options=SourceOptions(flags=("-nogpulib",)),
     )
     optimization = optimize_input(Source("k.cl", source, Language.OPENCL), run)
     own = run_clang(clang, source)

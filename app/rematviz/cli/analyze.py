@@ -84,10 +84,10 @@ def analyze(
     **choices: Any,
 ) -> None:
     """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, bitcode, LLVM IR, MIR, a dump or a
-    scheduler log; or - for standard input. Source is compiled with -O3 -g, and then any flags after --.
+    scheduler log; or - for standard input. Source is compiled with -O3, and then any flags after --.
 
-    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input is refused
-    or no function can be analysed.
+    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input is refused,
+    no function can be analysed, a compiler is stopped, or a gate has no figure to judge.
     """
     if as_json + emit_mir + markdown > 1:
         raise click.UsageError("Choose one of --json, --emit-mir and --markdown.")
@@ -97,6 +97,7 @@ def analyze(
         raise click.UsageError("--pressure goes with --json.")
     form = "json" if as_json else "markdown" if markdown else "text"
     shown = None
+    stops: list[str] = []
     with working_on(path) as progress:
         if html:
             from rematviz.cli.outputs import check_output_file
@@ -104,6 +105,7 @@ def analyze(
             check_output_file(html, path)
         given, run = read_request(path, progress, **choices)
         run = replace(run, after=read_upload(seekable(after)) if after else None)
+        run = replace(run, toolchain=run.toolchain.reporting_to(stops))
         if opens:
             from rematviz.cli.opening import owners_salt
 
@@ -132,13 +134,9 @@ def analyze(
         from rematviz.jobs.work import Output
 
         store_and_open("analyses", evidence.id, Output(evidence.parts), choices["llcs"], choices["clang"])
-    sys.exit(
-        judge(
-            summaries,
-            Gates(fail_under, fail_on_spill, is_replay=bool(after or run.options.replay or run.options.after_checks)),
-            is_report_shown=is_report_shown,
-        )
-    )
+    is_replay = bool(after or run.options.replay or run.options.after_checks)
+    gates = Gates(fail_under, fail_on_spill, is_replay, takes_pressure=run.order == "as-is")
+    sys.exit(judge(summaries, gates, stops, is_report_shown=is_report_shown))
 
 
 def _evidence(

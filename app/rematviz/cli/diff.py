@@ -1,6 +1,7 @@
 """`rematviz diff`: which functions of many files change between two sets of flags."""
 
 import os
+import re
 import shlex
 import sys
 from dataclasses import fields, replace
@@ -12,8 +13,8 @@ import orjson
 from rematviz.cli.analyze import analyze
 from rematviz.cli.gates import EXIT_FAILED_CHECK, EXIT_REFUSED
 from rematviz.cli.reading import with_target_of, working_on
-from rematviz.compilers.clang import SourceOptions
 from rematviz.compilers.discovery import find_clangs, find_llcs
+from rematviz.compilers.source import SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.kinds import source_name
 from rematviz_engine import InputError, Options
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from rematviz.diffs.sides import Side
 
 _OPTION_NAMES = {field.name for field in fields(Options)} - {"versions"}
+_HOLDS_IR = re.compile(r"\.(ll|bc)(\.\w+)?$")
 _OTHER_CHOICES = {"path", "clang_flags", "order", "llcs", "clang", "language"}
 
 
@@ -57,7 +59,8 @@ def diff(
     """List the functions that change between two sets of flags, largest effect first.
 
     A PATH is any input of analyze, or a folder or an archive of MIR, IR, bitcode, HIP, OpenCL and Triton kernels.
-    Exits with 1 when something changed; failing that, with 2 when something could not be compared.
+    Exits with 1 when something changed; failing that, with 2 when something could not be compared, or is on one
+    side only.
     """
     from rematviz.cli.diff_pool import run_diff
     from rematviz.diffs.files import files_at, pair_files
@@ -71,9 +74,9 @@ def diff(
         raise click.UsageError("With --base, each PATH must be relative, so that it names a file in both trees.")
     with working_on("rematviz diff") as progress:
         files = pair_files(files_at(paths), files_at(paths, base) if base else None)
-        has_source = any(source_name(file.name) for file in files)
-        old_side = replace(_side("--old", old, both, has_source), tree=base)
-        sides = Sides(old_side, _side("--new", new, both, has_source))
+        needs_clang = any(source_name(file.name) or _HOLDS_IR.search(file.name) for file in files)
+        old_side = replace(_side("--old", old, both, needs_clang), tree=base)
+        sides = Sides(old_side, _side("--new", new, both, needs_clang))
         request = DiffRequest(files, sides, attempt=os.urandom(16).hex())  # A path's content is no part of the id.
         result, output = request.conclude(run_diff(request.of_files(keeps_analyses=opens), progress))
     if as_json:
@@ -89,12 +92,14 @@ def diff(
 
 
 def _status(result: "Diff", fail_on_worse: bool) -> int:
+    from rematviz.diffs.summing import is_paired
+
     if any(not fail_on_worse or entry["direction"] in ("worse", "mixed") for entry in result["changed"]):
         return EXIT_FAILED_CHECK
-    return EXIT_REFUSED if result["failed"] else 0
+    return EXIT_REFUSED if result["failed"] or not all(map(is_paired, result["changed"])) else 0
 
 
-def _side(name: str, own: str, shared: str, has_source: bool) -> "Side":
+def _side(name: str, own: str, shared: str, needs_clang: bool) -> "Side":
     from rematviz.diffs.sides import Side
     from rematviz.jobs.request import AnalysisRequest
 
@@ -103,7 +108,7 @@ def _side(name: str, own: str, shared: str, has_source: bool) -> "Side":
     try:
         options = with_target_of(flags, Options(**{name: chosen[name] for name in _OPTION_NAMES}))
         check_choices(options)
-        clangs = find_clangs(chosen["clang"], beside=llcs) if has_source or chosen["language"] else ()
+        clangs = find_clangs(chosen["clang"], beside=llcs) if needs_clang or chosen["language"] else ()
         toolchain = Toolchain(find_llcs(llcs, beside=clangs), clangs, reads_local_files=True)
         if chosen["order"] == "llc" and not toolchain.llcs:
             raise InputError("No llc with an AMDGPU target was found. Name one with --llc, or use --order as-is.")

@@ -35,4 +35,4 @@ def _size(request: FileRequest) -> int:
     content = request.file.new
     if isinstance(content, Path):
         return content.stat().st_size if content.exists() else 0
-    return len(content or b"")
+    return len(content) if isinstance(content, bytes) else 0

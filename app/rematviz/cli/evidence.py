@@ -5,10 +5,10 @@ from pathlib import Path
 
 import orjson
 
-from rematviz.cli.outputs import replace_file
 from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
 from rematviz.evidence.reproducing import Invocation
 from rematviz.evidence.text import register_text, step_text
+from rematviz.files import replace_file
 from rematviz.inputs.analysing import Run
 from rematviz.inputs.kinds import Input, stored_form
 from rematviz.jobs.request import AnalysisRequest

@@ -1,4 +1,7 @@
-"""What a script must not miss: the exit status, and its cause on stderr."""
+"""What a script must not miss: the exit status, and its cause on stderr.
+
+A gate fails closed. It passes a function only on figures that show that it may.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,35 +9,63 @@ from typing import NamedTuple
 import click
 
 from rematviz.reports import printable
-from rematviz_engine.facade.records import FunctionSummary
-from rematviz_engine.facade.sentences import plural, spilled_phrase, waves_phrase
+from rematviz_engine.facade.records import Built, FunctionSummary
+from rematviz_engine.facade.sentences import (
+    callee_spills_phrase,
+    plural,
+    spilled_phrase,
+    waves_phrase,
+    why_it_cannot_launch,
+)
 
 EXIT_FAILED_CHECK = 1
 EXIT_REFUSED = 2
 
+# With one of these findings, the pressure says too little about the binary.
+_NO_FIGURES = ("compiler-failed", "not-built", "undefined-callee")
+_UNCOUNTED = ("callees-not-counted", "physical-registers", "dynamic-lds")
+
 
 class Gates(NamedTuple):
-    """Each judges what the compiler built, and failing that the pressure before allocation."""
-
     fewest_waves: int | None
     forbids_spills: bool
     is_replay: bool  # which is a check of each function too
+    takes_pressure: bool  # in the place of a build, as the user asked for no compiler
 
 
-def judge(summaries: Sequence[FunctionSummary], gates: Gates, *, is_report_shown: bool) -> int:
-    status = 0
+class Complaint(NamedTuple):
+    status: int
+    text: str
+
+
+def _fails(text: str) -> Complaint:
+    return Complaint(EXIT_FAILED_CHECK, text)
+
+
+def _unjudged(why: str) -> Complaint:
+    return Complaint(EXIT_REFUSED, f"it cannot be judged. {why}")
+
+
+def judge(summaries: Sequence[FunctionSummary], gates: Gates, stops: Sequence[str], *, is_report_shown: bool) -> int:
+    """`stops` say which compilers did not finish."""
+    has_kernels = any(_is_kernel(summary["built"]) for summary in summaries)
+    statuses = {EXIT_REFUSED} if stops else set()
     for summary in summaries:
-        failures = [*_too_few_waves(summary, gates.fewest_waves), *(_spills(summary) if gates.forbids_spills else ())]
+        complaints = list(dict.fromkeys(_complaints(summary, gates, has_kernels)))
         is_broken = any(finding["severity"] == "error" for finding in summary["findings"])
-        if failures or is_broken or (gates.is_replay and summary["status"] == "failed"):
-            status = EXIT_FAILED_CHECK
-        is_verdict_news = (is_broken and not is_report_shown) or summary["status"] == "failed"
-        for complaint in [summary["verdict"], *failures] if is_verdict_news else failures:
-            click.echo(printable(f"{summary['name']}: {complaint}"), err=True)
-    if all(summary["status"] != "analysed" for summary in summaries):
+        is_unread = summary["status"] == "failed"
+        statuses |= {complaint.status for complaint in complaints}
+        if is_broken or (gates.is_replay and is_unread):
+            statuses.add(EXIT_FAILED_CHECK)
+        news = [summary["verdict"]] if is_unread or (is_broken and not is_report_shown) else []
+        for text in [*news, *(complaint.text for complaint in complaints)]:
+            click.echo(printable(f"{summary['name']}: {text}"), err=True)
+    for stop in dict.fromkeys(stops):
+        click.echo(printable(stop), err=True)
+    if all(summary["status"] not in ("analysed", "built") for summary in summaries):
         click.echo(printable(f"No function could be analysed. {summaries[0]['verdict']}"), err=True)
         return EXIT_REFUSED
-    return status
+    return min(statuses, default=0)
 
 
 def warn(summaries: Sequence[FunctionSummary]) -> None:
@@ -44,25 +75,57 @@ def warn(summaries: Sequence[FunctionSummary]) -> None:
             click.echo(printable(f"{summary['name']}: warning ({finding['code']}): {finding['message']}"), err=True)
 
 
-def _too_few_waves(summary: FunctionSummary, fewest: int | None) -> Iterator[str]:
-    if fewest is None:
+def _is_kernel(built: Built | None) -> bool:
+    return built is not None and built["occupancy"] is not None
+
+
+def _complaints(summary: FunctionSummary, gates: Gates, has_kernels: bool) -> Iterator[Complaint]:
+    if gates.fewest_waves is None and not gates.forbids_spills:
         return
     built = summary["built"]
-    if built and built["occupancy"]:
-        if built["occupancy"] < fewest:
-            yield f"{waves_phrase(built['occupancy'])} is under the required {fewest}."
-    elif (waves := summary["occupancy"]["after"]) is None:
-        yield f"no occupancy is known to hold against the required {fewest}."
-    elif waves < fewest:
-        yield f"{waves_phrase(waves)} is under the required {fewest}, going by the pressure before allocation."
+    if not built and summary["status"] != "analysed":
+        yield _unjudged("It was not analysed.")
+        return
+    if not built and (why := _finding(summary, _NO_FIGURES)):
+        yield _unjudged(why)
+        return
+    is_a_callee = built and has_kernels and not _is_kernel(built)  # Its registers count in its kernels'.
+    if gates.fewest_waves is not None and not is_a_callee:
+        yield from _too_few_waves(summary, gates.fewest_waves)
+    if gates.forbids_spills:
+        yield from _spills(summary)
+    if not built and not gates.takes_pressure:
+        yield _unjudged("No compiler built it. To judge the pressure before allocation alone, add --order as-is.")
+    elif not built and (why := _finding(summary, _UNCOUNTED)):
+        yield _unjudged(why)
+    if why := _finding(summary, ("other-run-line",)):
+        yield _unjudged(f"{why} That is --run-line.")
 
 
-def _spills(summary: FunctionSummary) -> Iterator[str]:
+def _finding(summary: FunctionSummary, codes: Sequence[str]) -> str:
+    return next((finding["message"] for finding in summary["findings"] if finding["code"] in codes), "")
+
+
+def _too_few_waves(summary: FunctionSummary, fewest: int) -> Iterator[Complaint]:
     built = summary["built"]
-    if built and built["vgpr_spills"] is not None:
+    if built and built["occupancy"] == 0:
+        yield _fails(f"it {why_it_cannot_launch(built)}.")
+    elif built and built["occupancy"]:
+        if built["occupancy"] < fewest:
+            yield _fails(f"{waves_phrase(built['occupancy'])} is under the required {fewest}.")
+        elif built.get("has_unknown_lds"):
+            yield _unjudged("Its launch sets the size of its LDS. Give the bytes of a work-group with --lds.")
+    elif (waves := summary["resident_waves"]) is None:
+        yield _unjudged("It is no kernel, so it has no occupancy.")
+    elif waves < fewest:
+        yield _fails(f"{waves_phrase(waves)} is under the required {fewest}, going by the pressure before allocation.")
+
+
+def _spills(summary: FunctionSummary) -> Iterator[Complaint]:
+    if built := summary["built"]:
         if spilled := spilled_phrase(built):
-            yield f"it spills {spilled}."
-    elif summary["status"] != "analysed":
-        yield "it was not analysed, so it may spill."
+            yield _fails(f"it spills {spilled}.")
+        if in_callees := callee_spills_phrase(built):
+            yield _fails(f"{in_callees}.")
     elif excess := summary["spill_excess"][1]:
-        yield f"its pressure is {plural(excess, 'register')} over what it may use, so it may spill."
+        yield _fails(f"its pressure is {plural(excess, 'register')} over what it may use, so it may spill.")

@@ -1,7 +1,6 @@
 """`rematviz optimize`: a binary with more waves, and its price."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,6 @@ import orjson
 
 from rematviz.cli.outputs import SUFFIXES, plan_output
 from rematviz.cli.reading import input_options, read_request, working_on
-from rematviz.compilers.clang import NO_EMBEDDED_SOURCE, Source
-from rematviz.inputs.analysing import Run
-from rematviz.inputs.kinds import Input
 from rematviz.inputs.optimizing import binutils_for, optimize_input
 from rematviz.reports import printable
 from rematviz.trade_report import trade_report
@@ -24,14 +20,6 @@ def _percentage(text: str) -> float:
         return float(text.strip().removesuffix("%"))
     except ValueError:
         raise ValueError(f"{text[:40]} is no percentage. Give one such as 10 or 2.5.") from None
-
-
-def _without_embedded_source(given: Input, run: Run) -> Run:
-    """Only a page needs the file's text, and it should not ship inside a binary."""
-    if not isinstance(given, Source):
-        return run
-    flags = (NO_EMBEDDED_SOURCE, *run.source_options.flags)
-    return replace(run, source_options=replace(run.source_options, flags=flags))
 
 
 @click.command()
@@ -65,7 +53,7 @@ def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **ch
         wish = Wish(max_added_work, choices["goal"])
         given, run = read_request(path, progress, **choices)
         write = plan_output(output, path, given)
-        optimization = optimize_input(given, _without_embedded_source(given, run))
+        optimization = optimize_input(given, run)
         combination = optimization.best_within(wish)
         functions = list(optimization.describe(combination, wish))
         progress("writing")
@@ -79,5 +67,5 @@ def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **ch
         is_changed = run.options.waves_per_eu or run.options.work_group_size or run.options.llc_flags
         own = ", which is the compiler's own build" + (" under your settings" if is_changed else "")
         whose = "" if combination.picks else own
-        notes = [*optimization.notes, f"Wrote {written}{whose}."]
+        notes = [*optimization.notes, f"{written}{whose}."]
         click.echo(printable(trade_report(functions, wish, notes)).encode(errors="replace"), nl=False)

@@ -15,18 +15,18 @@ from typing import Any, BinaryIO, TypeVar, cast
 import click
 
 from rematviz.cli.gates import EXIT_REFUSED
-from rematviz.compilers.clang import Language, Source, SourceOptions, processor_in
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.process import stop_compilers
+from rematviz.compilers.source import Language, Source, SourceOptions, processor_in
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.amounts import parse_bytes
 from rematviz.inputs.analysing import Run
-from rematviz.inputs.kinds import Input, read_input
-from rematviz.inputs.triton import pack_folder
+from rematviz.inputs.kinds import Bitcode, Input, read_input
+from rematviz.inputs.triton import is_in_a_cache, pack_folder
 from rematviz.reports import printable, with_caret
 from rematviz_engine import InputError, Options
 from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
-from rematviz_engine.facade.running import Progress, parse_target
+from rematviz_engine.facade.running import Progress, is_llvm_ir, parse_target
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -62,6 +62,7 @@ def input_options(auto_policy: str) -> Callable[[_Command], _Command]:
         click.option(
             "--language", type=click.Choice(Language, case_sensitive=False), help="Of source. Default: by its name."
         ),
+        click.option("--run-line", type=int, metavar="N", help="Follow this one of a test's llc commands. Default: 1."),
         click.option("--wave-size", type=int, help="32 or 64."),
         click.option("--lds", type=parse_bytes, metavar="BYTES", help="LDS per work-group, dynamic LDS included."),
         click.option("--work-group-size", type=int, metavar="N", help="Work-items per work-group."),
@@ -153,7 +154,7 @@ def seekable(file: BinaryIO) -> BinaryIO:
 
 def _read_input(path: str, language: Language | None) -> Input:
     try:
-        if os.path.isdir(path):
+        if os.path.isdir(path) or is_in_a_cache(Path(path)):
             return read_input(io.BytesIO(pack_folder(Path(path))), "")
         with click.open_file(path, "rb") as file:
             return read_input(seekable(cast(BinaryIO, file)), os.path.basename(path), language)
@@ -176,7 +177,8 @@ def _source_options(path: str, given: Input, language: Language | None, flags: t
 
 def _find_toolchain(given: Input, order: str, llcs: tuple[str, ...], clang: str | None) -> Toolchain:
     """Only what the input needs, as each compiler must be started to learn what it is."""
-    clangs = find_clangs(clang, beside=llcs) if isinstance(given, Source) else ()
+    needs_clang = isinstance(given, Source | Bitcode) or (isinstance(given, str) and is_llvm_ir(given))
+    clangs = find_clangs(clang, beside=llcs) if needs_clang else ()
     needs_llc = order != "as-is" or not isinstance(given, str)
     found = find_llcs(llcs, beside=clangs) if needs_llc else ()
     if order == "llc" and not found:

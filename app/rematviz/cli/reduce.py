@@ -8,8 +8,9 @@ from typing import Any
 import click
 import orjson
 
-from rematviz.cli.outputs import check_output_file, replace_file
+from rematviz.cli.outputs import check_output_file
 from rematviz.cli.reading import force_option, input_options, order_option, read_request, working_on
+from rematviz.files import replace_file
 from rematviz.inputs.reducing import reduce_input
 from rematviz.reports import printable
 from rematviz_engine import InputError

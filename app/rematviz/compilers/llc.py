@@ -1,9 +1,7 @@
 """An llc, or something that takes its flags, as the engine's `Compiler`."""
 
 from rematviz.compilers.process import Tool
-from rematviz_engine.facade.running import CompileTarget
-
-_STOP_BEFORE_SCHEDULER = "-stop-before=machine-scheduler"
+from rematviz_engine.facade.running import Build, CompileTarget
 
 
 class Llc(Tool):
@@ -11,25 +9,26 @@ class Llc(Tool):
     def is_tritons(self) -> bool:
         return "(Triton " in self.version
 
-    def lower(self, ir: str | bytes, target: CompileTarget) -> str:
-        return self._on_ir(ir, target, _STOP_BEFORE_SCHEDULER)
+    @property
+    def name(self) -> str:
+        return "llc" if self.is_tritons else super().name
 
-    def compile(self, ir: str | bytes, target: CompileTarget) -> str:
-        return self._on_ir(ir, target)
+    def build(self, ir: str | bytes, target: CompileTarget) -> Build:
+        if isinstance(ir, bytes):
+            return self._on("input.bc", ir, target)
+        return self._on("input.ll", ir.encode(errors="replace"), target)
 
     def schedule(self, mir: str, target: CompileTarget) -> str:
-        return self._on("input.mir", mir.encode(errors="replace"), target, "-run-pass=machine-scheduler")
+        return self._on_mir(mir, target).with_flags("-run-pass=machine-scheduler").run()
 
     def finish(self, mir: str, target: CompileTarget) -> str:
-        return self._on("input.mir", mir.encode(errors="replace"), target, "-start-before=machine-scheduler")
+        return self._on_mir(mir, target).with_flags("-start-before=machine-scheduler").run()
 
-    def _on_ir(self, ir: str | bytes, target: CompileTarget, *action: str) -> str:
-        if isinstance(ir, bytes):
-            return self._on("input.bc", ir, target, *action)
-        return self._on("input.ll", ir.encode(errors="replace"), target, *action)
+    def _on_mir(self, mir: str, target: CompileTarget) -> Build:
+        return self._on("input.mir", mir.encode(errors="replace"), target)
 
-    def _on(self, name: str, content: bytes, target: CompileTarget, *action: str) -> str:
+    def _on(self, name: str, content: bytes, target: CompileTarget) -> Build:
         """The engine has validated the triple, the processor and the features."""
         settings = {"mtriple": target.triple, "mcpu": target.processor, "mattr": target.features}
-        flags = [f"-{option}={value}" for option, value in settings.items() if value]
-        return self.run([*flags, *target.flags, *action, "-o", "-", name], name, content)
+        flags = (*(f"-{option}={value}" for option, value in settings.items() if value), *target.flags)
+        return Build(compiler=self, flags=flags, files=("-o", "-", name), name=name, content=content)

@@ -19,6 +19,8 @@ from rematviz_engine.facade.running import CompilerError, CompilerLimitError
 COMPILER_SECONDS = 240
 COMPILER_MEMORY_MIB = 8192
 INPUT_FOLDER = "<input>"  # In an argument, this stands for the folder that holds the input.
+OUTPUT_FOLDER = "<output>"  # Likewise an empty one, for a program that cannot print its result.
+SHOW_JOBS = "-###"  # Clang then prints its answer as a message.
 
 _KILLING_SIGNALS = (1, 2, 9, 15)  # SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside.
 _SIGNAL_BEHIND_A_SHELL = 128  # is added to its number
@@ -67,6 +69,11 @@ class Tool:
     transcript: dict[str, str] | None = field(default=None, compare=False)  # outputs, by a hash of what was asked
     stops: list[str] | None = field(default=None, compare=False)  # why runs ended that might succeed another time
 
+    @property
+    def name(self) -> str:
+        """For a command that is shown. One that has no program of its own goes by its version."""
+        return os.path.basename(self.command[0]) if len(self.command) == 1 else self.version.split()[0].lower()
+
     def run(self, arguments: Sequence[str], name: str, content: bytes, directory: str | None = None) -> str:
         """`content` is put in a file of that name. It runs in `directory`, by default beside that file."""
         if self.transcript is None:
@@ -109,12 +116,15 @@ class Tool:
             folder = Path(scratch, "input")  # A level down, so that `#include "../x"` finds no stranger's file.
             folder.mkdir()
             (folder / name).write_bytes(content)
-            command = [*self.command, *(argument.replace(INPUT_FOLDER, str(folder)) for argument in arguments)]
-            status = self._wait_for(command, directory or str(folder), written.fileno(), log.fileno())
+            results = Path(scratch, "output")
+            results.mkdir()
+            placed = (argument.replace(INPUT_FOLDER, str(folder)) for argument in arguments)
+            command = [*self.command, *(argument.replace(OUTPUT_FOLDER, str(results)) for argument in placed)]
+            status = self._wait_for(command, directory or str(folder), scratch, written.fileno(), log.fileno())
             if max(os.fstat(file.fileno()).st_size for file in (written, log)) >= self.most_output_bytes:
                 raise self._stopped(f"it wrote more than {self.most_output_bytes // 2**20:,} MiB")
             written.seek(0)
-            output = written.read()
+            output = written.read() + b"".join(path.read_bytes() for path in sorted(results.iterdir()))
             log.seek(0)
             message = log.read(_MESSAGE_BYTES).decode(errors="replace").replace(f"{folder}{os.sep}", "")
         if status and ("No space left on device" in message or -status == _SIGXFSZ):
@@ -127,16 +137,16 @@ class Tool:
             raise CompilerError(f"it does not know the processor {unknown[1]}")
         if status:
             raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
-        return output, folder
+        return message.encode() if SHOW_JOBS in arguments else output, folder
 
-    def _wait_for(self, command: list[str], directory: str, output: int, log: int) -> int:
+    def _wait_for(self, command: list[str], directory: str, scratch: str, output: int, log: int) -> int:
         if _is_ending.is_set():
             raise self._stopped("rematviz was told to stop")
         try:
             process = subprocess.Popen(
                 command,
                 cwd=directory,
-                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
+                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1", "TMPDIR": scratch},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=log,

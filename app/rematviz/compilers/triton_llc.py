@@ -1,12 +1,14 @@
 """The few flags of llc, llvm-mc and ld.lld that rematviz uses, on the LLVM inside Triton.
 
-It runs as a program of its own. It calls Triton's Python functions and LLVM's exported option parser,
-and changes no code.
+It runs as a program of its own. It calls Triton's Python functions and LLVM's option parser, and changes no code.
+From 3.9 on, Triton has two LLVMs. IR goes to the code generator that builds its kernels. That one reads no MIR,
+so MIR goes to the core LLVM, which is a little older.
 """
 
 import ctypes
 import mmap
 import re
+import struct
 import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -14,17 +16,58 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
-NO_FUSION = "-fp-contract=on"  # Triton fuses multiplies and adds unless it is told not to.
-
 # Triton always runs the pipeline from the scheduler on, and this is the first pass that is not the scheduler's.
 _JUST_AFTER_SCHEDULER = "-stop-before=amdgpu-pre-ra-optimizations"
 _OWN_FLAGS = ("-mtriple", "-mcpu", "-mattr", "-run-pass", "-start-before", "-fp-contract", "-triple")
 _TURNS_SCHEDULER_OFF = {"-enable-misched=false", "-enable-misched=0"}
+_ITS_ONLY_LEVEL = "-O3"
+_PARSE_OPTIONS = "LLVMParseCommandLineOptions"  # It passes over a flag that it does not know.
+_PARSE_STRICTLY = "_ZN4llvm2cl23ParseCommandLineOptionsEiPKPKcNS_9StringRefEPNS_11raw_ostreamEPNS_3vfs10FileSystemES2_b"
+_COMPILE = "triton_amdgpu_compile"
+_UNUSED_ARGUMENTS = 6  # of the strict parser: an empty overview, and null for the rest
+_OptionParser = ctypes.CFUNCTYPE(None, ctypes.c_int, *[ctypes.c_void_p] * (1 + _UNUSED_ARGUMENTS))
+
+# Of a 64-bit ELF file: its list of sections; a section's type, place, size and link; a symbol's name and value.
+_ELF_HEADER = struct.Struct("<40xQ12xH")
+_SECTION = struct.Struct("<4xI16xQQI20x")
+_SYMBOL = struct.Struct("<I4xQ8x")
+_SYMBOL_TABLE = 2
 
 
-def _set_llvm_options(library: Any, options: list[str]) -> None:
+def _set_llvm_options(parse: int, options: list[str]) -> None:
     arguments = (ctypes.c_char_p * (len(options) + 1))(b"llc", *map(str.encode, options))
-    ctypes.CDLL(library.__file__).LLVMParseCommandLineOptions(len(arguments), arguments, b"")
+    _OptionParser(parse)(len(arguments), arguments, b"", *[None] * (_UNUSED_ARGUMENTS - 1))
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _cores_parser(library: Any) -> int:
+    core = ctypes.CDLL(library.__file__)
+    return _address(getattr(core, _PARSE_STRICTLY, None) or core[_PARSE_OPTIONS])
+
+
+def _code_generators_parser(path: str) -> int:
+    """That library does not export it, so it is found by its distance from a function that is exported."""
+    values = _symbol_values(path, (_PARSE_STRICTLY, _COMPILE))
+    if _PARSE_STRICTLY not in values:
+        sys.exit("error: this Triton's code generator takes no options")
+    return _address(ctypes.CDLL(path)[_COMPILE]) - values[_COMPILE] + values[_PARSE_STRICTLY]
+
+
+def _symbol_values(path: str, names: tuple[str, ...]) -> dict[str, int]:
+    with open(path, "rb") as binary, mmap.mmap(binary.fileno(), 0, access=mmap.ACCESS_READ) as image:
+        first, count = _ELF_HEADER.unpack_from(image)
+        sections = list(_SECTION.iter_unpack(image[first : first + count * _SECTION.size]))
+        for kind, start, size, link in sections:
+            if kind == _SYMBOL_TABLE:
+                _, strings_start, strings_size, _ = sections[link]
+                strings = image[strings_start : strings_start + strings_size]
+                wanted = {strings.find(f"\0{name}\0".encode()) + 1: name for name in names}
+                symbols = _SYMBOL.iter_unpack(image[start : start + size])
+                return {wanted[at]: value for at, value in symbols if at and at in wanted}
+    return {}
 
 
 def _llvm_version(library: Any) -> str:
@@ -66,14 +109,18 @@ def _from_mir(library: Any, path: str, target: tuple[str, str, str], is_schedule
     )
 
 
-def _from_ir(library: Any, ir: str, target: tuple[str, str, str], fuses: bool, has_options: bool) -> str:
+def _from_ir(library: Any, ir: str, target: tuple[str, str, str], fuses: bool, options: list[str]) -> str:
+    """As Triton's own `make_amdgcn` does."""
     backend = import_module("triton.backends.amd.compiler")
-    if hasattr(backend, "compile_amdgpu") and not has_options:
-        # From 3.9 on, kernels are built by a second and newer LLVM, which takes no options from us.
-        rest = {"disable_optimization": False, "canonicalize_gep": False, "dump_ir": False, "enable_timing": False}
-        return str(backend.compile_amdgpu(ir, *target, flags=[], enable_fp_fusion=fuses, disabled_passes="", **rest))
-    canonicalize_gep = [False] if _release() > (3, 7) else []
-    return str(library.llvm.translate_to_asm(ir, *target, [], fuses, False, *canonicalize_gep))
+    if not hasattr(backend, "compile_amdgpu"):
+        _set_llvm_options(_cores_parser(library), options)
+        canonicalize_gep = [False] if _release() > (3, 7) else []
+        return str(library.llvm.translate_to_asm(ir, *target, [], fuses, False, *canonicalize_gep))
+    if options:
+        _set_llvm_options(_code_generators_parser(backend.get_amd_codegen_path()), options)
+    flags = backend.get_llvm_flags(target[1])
+    rest = {"disable_optimization": False, "canonicalize_gep": False, "dump_ir": False, "enable_timing": False}
+    return str(backend.compile_amdgpu(ir, *target, flags=flags, enable_fp_fusion=fuses, disabled_passes="", **rest))
 
 
 def _assemble(library: Any, path: Path, processor: str, features: str) -> bytes:
@@ -83,7 +130,7 @@ def _assemble(library: Any, path: Path, processor: str, features: str) -> bytes:
 
 
 def main() -> None:
-    *words, path = [word for word in sys.argv[1:] if word not in ("-o", "-")]
+    *words, path = [word for word in sys.argv[1:] if word not in ("-o", "-", _ITS_ONLY_LEVEL)]
     ours = {name: value for name, _, value in (word.partition("=") for word in words) if name in _OWN_FLAGS}
     options = [word for word in words if word.partition("=")[0] not in _OWN_FLAGS]
     library = _library_alone() if path.endswith(".mir") else import_module("triton._C.libtriton")
@@ -106,13 +153,11 @@ def main() -> None:
     if path.endswith(".mir"):
         is_scheduled = not _TURNS_SCHEDULER_OFF.intersection(options)
         options = [option for option in options if not option.startswith("-enable-misched")]
-        _set_llvm_options(library, [*options, _JUST_AFTER_SCHEDULER] if "-run-pass" in ours else options)
+        _set_llvm_options(_cores_parser(library), [*options, _JUST_AFTER_SCHEDULER] if "-run-pass" in ours else options)
         sys.stdout.write(_from_mir(library, path, target, is_scheduled))
         return
-    _set_llvm_options(library, options)
     ir = Path(path).read_text(encoding="utf-8")
-    fuses = "@global_smem = " in ir and NO_FUSION not in words
-    sys.stdout.write(_from_ir(library, ir, target, fuses, has_options=bool(options)))
+    sys.stdout.write(_from_ir(library, ir, target, ours.get("-fp-contract") == "fast", options))
 
 
 if __name__ == "__main__":

@@ -8,14 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from rematviz.compilers.clang import Source, SourceOptions
+from rematviz.compilers.source import Source, SourceOptions
 from rematviz.compilers.toolchain import Transcripts
-from rematviz.diffs.files import Content, DiffFile
+from rematviz.diffs.files import Content, DiffFile, Link
 from rematviz.diffs.sides import Side, Sides
+from rematviz.diffs.trees import flags_in_tree
 from rematviz.ids import make_id
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input, read_input
-from rematviz.inputs.triton import pack_folder
+from rematviz.inputs.triton import is_in_a_cache, pack_folder
 from rematviz.jobs.request import AnalysisRequest
 from rematviz.jobs.work import JobLimits, pack_source, parts_of
 from rematviz.store.format import Parts
@@ -67,19 +68,20 @@ class Analysed:
 def analyze_side(
     request: FileRequest,
     name: SideName,
-    content: Content | None,
+    run_line: int | None,
     limits: JobLimits,
     transcripts: Transcripts,
 ) -> Analysed | Refusal | None:
+    content = request.file.old if name == "old" else request.file.new
     if content is None:
         return None
     stops: list[str] = []
     side = request.sides.old if name == "old" else request.sides.new
     try:
-        asked = request.sides.request(side, posixpath.basename(request.file.name), _read(content))
+        asked = request.sides.request(side, posixpath.basename(request.file.name), read_content(content), run_line)
         sizes = limits.text_bytes, limits.unpacked_bytes
         given = read_input(io.BytesIO(asked.source), asked.filename, asked.source_options.language, *sizes)
-        asked = replace(asked, source_options=_source_options(asked.source_options, given, content))
+        asked = replace(asked, source_options=_source_options(side, given, content))
         run = Run(
             options=asked.options,
             order=asked.order,
@@ -96,22 +98,27 @@ def analyze_side(
     if stops:
         return Refusal(stops[0], may_pass=True)
     path = str(content) if isinstance(content, Path) else request.file.name
-    return Analysed(make_id(request.id.encode(), name.encode()), side, path, asked, given, analysis)
+    return Analysed(make_id(request.id.encode(), f"{name} {run_line}".encode()), side, path, asked, given, analysis)
 
 
-def _read(content: Content) -> bytes:
+def read_content(content: Content) -> bytes:
     if isinstance(content, bytes):
         return content
+    if isinstance(content, Link):
+        raise InputError("It is a link, and links in an archive are not followed.")
     try:
-        return pack_folder(content) if content.is_dir() else content.read_bytes()
+        return pack_folder(content) if content.is_dir() or is_in_a_cache(content) else content.read_bytes()
     except OSError as error:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
 
 
-def _source_options(chosen: SourceOptions, given: Input, content: Content) -> SourceOptions:
-    """Flags for clang are for those of the files that are source."""
+def _source_options(side: Side, given: Input, content: Content) -> SourceOptions:
+    """Flags for clang are for those of the files that are source. Each side is built in its own tree."""
+    chosen = side.asked.source_options
     if not isinstance(given, Source):
         return SourceOptions()
-    if isinstance(content, Path):
-        return replace(chosen, folder=str(content.parent.absolute()), directory=os.getcwd())
-    return chosen
+    if not isinstance(content, Path):
+        return chosen
+    flags = flags_in_tree(chosen.flags, side.tree) if side.tree else chosen.flags
+    directory = os.path.abspath(side.tree or os.curdir)
+    return replace(chosen, flags=flags, folder=os.path.abspath(content.parent), directory=directory)

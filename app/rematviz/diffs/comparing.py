@@ -7,42 +7,46 @@ from rematviz.compilers.toolchain import Transcripts
 from rematviz.diffs.analysing import Analysed, FileRequest, Refusal, SideName, analyze_side
 from rematviz.diffs.result import (
     ChangedFunction,
+    FailedComparison,
     FileResult,
     FirstDifference,
     SideOfFunction,
-    failed_file,
     new_file_result,
 )
+from rematviz.diffs.run_lines import pair_run_lines
+from rematviz.diffs.sides import Sides
 from rematviz.inputs.kinds import stored_form
 from rematviz.jobs.work import JobLimits, Output, digest_of
-from rematviz.store.format import COMPILED_FORMS, DIFF_PART, pack
+from rematviz.store.format import COMPILED_FORMS, DIFF_PART, Parts, pack
 from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import alignment_of, compare_functions, parting_of
 from rematviz_engine.facade.changes import Basis, Change, Direction, change_sentence, ending_of, lone_sentence
-from rematviz_engine.facade.records import FunctionSummary
+from rematviz_engine.facade.records import FunctionSummary, Timeline
 from rematviz_engine.facade.sentences import policy_phrase
 
 _NOT_COMPILED = "No compiler schedules it, as it {}."
+_COMPILERS_FAILURES = ("compiler-failed", "not-built")
 _FALLING_BACK = ", so the uploaded order is used"
 
 
 def compare_file(request: FileRequest, limits: JobLimits) -> Output:
-    """Its `FileResult` is the part `DIFF_PART`."""
+    """Once for each build that its RUN lines ask for. Its `FileResult` is the part `DIFF_PART`."""
     transcripts: Transcripts = {}
-    file = request.file
-    old = analyze_side(request, "old", file.old, limits, transcripts)
-    new = analyze_side(request, "new", file.new, limits, transcripts)
-    if isinstance(old, Refusal) or isinstance(new, Refusal):
-        refusal = _of_both(*(side if isinstance(side, Refusal) else None for side in (old, new)))
-        result = failed_file(file.name, refusal.message, may_pass=refusal.may_pass)
-    else:
-        result = _Comparison(request, old, new).run()
-    analysed = [side for side in (old, new) if isinstance(side, Analysed)]
-    uploaded = (content for content in (file.old, file.new) if isinstance(content, bytes))
-    texts = {*uploaded, *(stored_form(side.given) for side in analysed)}
+    result = new_file_result()
+    analyses: dict[str, Parts] = {}
+    uploaded = (content for content in (request.file.old, request.file.new) if isinstance(content, bytes))
+    texts = set(uploaded)
+    for pair in pair_run_lines(request, limits):
+        old = analyze_side(request, "old", pair.old, limits, transcripts) if pair.has_old else None
+        new = analyze_side(request, "new", pair.new, limits, transcripts) if pair.has_new else None
+        changed_before = len(result["changed"])
+        _Comparison(request, pair.label, result).run(old, new)
+        analysed = [side for side in (old, new) if isinstance(side, Analysed)]
+        texts |= {stored_form(side.given) for side in analysed}
+        if request.diff_id and result["changed"][changed_before:]:
+            analyses |= {side.id: side.parts for side in analysed}
     result["source_digests"] = list(map(digest_of, texts))
-    is_kept = request.diff_id and result["changed"]
-    return Output({DIFF_PART: pack(result)}, {side.id: side.parts for side in analysed if is_kept})
+    return Output({DIFF_PART: pack(result)}, analyses)
 
 
 def _of_both(old: Refusal | None, new: Refusal | None) -> Refusal:
@@ -54,14 +58,16 @@ def _of_both(old: Refusal | None, new: Refusal | None) -> Refusal:
 
 
 class _Comparison:
-    def __init__(self, request: FileRequest, old: Analysed | None, new: Analysed | None) -> None:
+    def __init__(self, request: FileRequest, run_line: str, result: FileResult) -> None:
+        """It adds to `result`."""
         self._request = request
-        self._old = old
-        self._new = new
-        self._result = new_file_result()
+        self._run_line = run_line
+        self._result = result
 
-    def run(self) -> FileResult:
-        old, new = self._old, self._new
+    def run(self, old: Analysed | Refusal | None, new: Analysed | Refusal | None) -> None:
+        if isinstance(old, Refusal) or isinstance(new, Refusal):
+            self._fail(None, _of_both(*(side if isinstance(side, Refusal) else None for side in (old, new))))
+            return
         ours, theirs = (side.timelines if side else {} for side in (old, new))
         for key in {**theirs, **ours}:
             if old and new and key in ours and key in theirs:
@@ -70,29 +76,39 @@ class _Comparison:
                 self._add_lone("new", key, new)
             elif old:
                 self._add_lone("old", key, old)
-        return self._result
 
     def _compare(self, key: str, old: Analysed, new: Analysed) -> None:
         timelines = old.timelines[key], new.timelines[key]
         ours, theirs = (timeline.record.summary for timeline in timelines)
-        if refusal := self._why_not(ours, theirs):
+        if refusal := _why_not(ours, theirs):
             self._fail(theirs["name"], refusal)
             return
         is_same_mir = old.given == new.given and old.analysis.form not in COMPILED_FORMS
         if ours["status"] == "allocated":
-            self._result["same"] += 1
+            self._compare_allocated(theirs["name"], *timelines)
             return
+        is_assembly = "built" in (ours["status"], theirs["status"])
         is_followed = self._request.sides.follow_compilers and any(each.record.rescheduled for each in timelines)
-        basis = Basis(is_same_mir, is_followed)
+        basis = Basis(is_same_mir, is_followed, is_assembly)
         change = Change(ending_of(timelines[0], basis), ending_of(timelines[1], basis), basis)
-        if (run := (ours["policy"], theirs["policy"], is_followed)) not in self._result["runs"]:
+        is_a_gain_or_loss = change.compiler_gain or (change.builds and change.direction != "neutral")
+        if (refusal := self._why_no_compiler_ran(ours, theirs)) and not is_a_gain_or_loss:
+            self._fail(theirs["name"], refusal)
+            return
+        failures = [_compilers_failure(summary) for summary in (ours, theirs)]
+        if any(failures) and not change.compiler_gain:  # What could be compared is, but that is not all.
+            self._fail(theirs["name"], _of_both(*failures))
+            if change.is_empty:
+                return
+        if not is_assembly and (run := (ours["policy"], theirs["policy"], is_followed)) not in self._result["runs"]:
             self._result["runs"].append(run)
         if change.is_empty:
             self._result["same"] += 1
             if is_same_mir and not is_followed:
                 self._result["renumbered"] += len({each.mir(each.final) for each in timelines}) > 1
             return
-        first = None if change.compiler_gain else _first_difference(key, old, new, is_same_mir)
+        has_decisions = not (change.compiler_gain or is_assembly)
+        first = _first_difference(key, old, new, is_same_mir) if has_decisions else None
         entry = self._entry(key, new, change_sentence(change), change.direction, first)
         entry["old"] = self._describe(old, ours, change.old.waves)
         entry["new"] = self._describe(new, theirs, change.new.waves)
@@ -100,17 +116,21 @@ class _Comparison:
             entry["command"] = _command(old, ours, first["old"] and first["old"]["register"])
         self._add(entry, change.size)
 
-    def _why_not(self, old: FunctionSummary, new: FunctionSummary) -> Refusal | None:
+    def _compare_allocated(self, name: str, old: Timeline, new: Timeline) -> None:
+        """No stage runs on it and no compiler builds it, so only the very same text is known not to change."""
+        if old.mir(old.final) != new.mir(new.final):
+            self._fail(name, Refusal("It is already allocated, and its text differs.", may_pass=False))
+        elif self._request.sides.have_other_compilers:
+            self._fail(name, Refusal("It is already allocated, so neither compiler is run on it.", may_pass=False))
+        else:
+            self._result["same"] += 1
+
+    def _why_no_compiler_ran(self, old: FunctionSummary, new: FunctionSummary) -> Refusal | None:
         """A comparison that was not made must never count as one that found nothing."""
         sides = self._request.sides
-        refusals = [_failure_of(summary) for summary in (old, new)]
-        if any(refusals):
-            return _of_both(*refusals)
-        if old["status"] != new["status"]:
-            return Refusal("Only one version has virtual registers.", may_pass=False)
-        is_uncompiled = old["status"] == "analysed" and "llc" not in (old["order"], new["order"])
-        if is_uncompiled and sides.follow_compilers and sides.have_other_compilers:
-            return _of_both(*(Refusal(_why_unscheduled(each), False) for each in (old, new)))
+        is_about_compilers = sides.have_other_compilers and not sides.ask_for_a_policy
+        if is_about_compilers and "llc" not in (old["order"], new["order"]):
+            return _of_both(*(Refusal(_why_unscheduled(each, sides), False) for each in (old, new)))
         return None
 
     def _add_lone(self, name: SideName, key: str, side: Analysed) -> None:
@@ -129,7 +149,7 @@ class _Comparison:
         self, key: str, side: Analysed, sentence: str, direction: Direction, first: FirstDifference | None
     ) -> ChangedFunction:
         summary = side.timelines[key].record.summary
-        return {
+        entry: ChangedFunction = {
             "file": self._request.file.name,
             "function": summary["name"],
             "key": key,
@@ -140,12 +160,21 @@ class _Comparison:
             "first_difference": first,
             "command": _command(side, summary, first["new"]["register"] if first and first["new"] else None),
         }
+        if self._run_line:
+            entry["run_line"] = self._run_line
+        return entry
 
-    def _fail(self, function: str, refusal: Refusal) -> None:
+    def _fail(self, function: str | None, refusal: Refusal) -> None:
         file = self._request.file.name
-        self._result["failed"].append(
-            {"file": file, "function": function, "message": refusal.message, "may_pass": refusal.may_pass}
-        )
+        failure: FailedComparison = {
+            "file": file,
+            "function": function,
+            "message": refusal.message,
+            "may_pass": refusal.may_pass,
+        }
+        if self._run_line:
+            failure["run_line"] = self._run_line
+        self._result["failed"].append(failure)
 
     def _add(self, entry: ChangedFunction, size: list[int]) -> None:
         self._result["changed"].append(entry)
@@ -165,10 +194,31 @@ class _Comparison:
         }
 
 
-def _why_unscheduled(summary: FunctionSummary) -> str:
+def _why_not(old: FunctionSummary, new: FunctionSummary) -> Refusal | None:
+    refusals = [_failure_of(summary) for summary in (old, new)]
+    if any(refusals):
+        return _of_both(*refusals)
+    if (old["status"] == "allocated") != (new["status"] == "allocated"):
+        return Refusal("Only one version has virtual registers.", may_pass=False)
+    if "built" in (old["status"], new["status"]) and not (old["built"] and new["built"]):
+        return Refusal("Only one version was built.", may_pass=False)
+    return None
+
+
+def _compilers_failure(summary: FunctionSummary) -> Refusal | None:
+    messages = (each["message"] for each in summary["findings"] if each["code"] in _COMPILERS_FAILURES)
+    message = next(messages, "").replace(_FALLING_BACK, "")
+    return Refusal(message, may_pass=False) if message else None
+
+
+def _why_unscheduled(summary: FunctionSummary, sides: Sides) -> str:
     messages = {each["code"]: each["message"] for each in summary["findings"]}
-    if "compiler-failed" in messages:
-        return messages["compiler-failed"].replace(_FALLING_BACK, "")
+    if failure := _compilers_failure(summary):
+        return failure.message
+    if message := messages.get("stage-not-shown") or (summary["status"] == "built" and summary["explanation"]):
+        return message
+    if not sides.follow_compilers:
+        return _NOT_COMPILED.format("is taken in its uploaded order, or replayed")
     return _NOT_COMPILED.format("has PHIs" if "ssa-form" in messages else "is a log, or is past the stage")
 
 

@@ -5,12 +5,15 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from rematviz.diffs.kernels import pair_kernels
 from rematviz.inputs import triton
-from rematviz.inputs.archives import is_archive, list_files, pack_files, unpack_files
+from rematviz.inputs.archives import is_archive, list_files, list_links, pack_files, unpack_files
 from rematviz.inputs.text import MAX_TEXT_BYTES, size_phrase, unpacking
+from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import InputError
 
 TAKEN_SUFFIXES = (".mir", ".ll", ".bc", ".hip", ".cu", ".cl")
@@ -19,7 +22,13 @@ _TAKEN = re.compile(rf"({'|'.join(map(re.escape, TAKEN_SUFFIXES))})(\.(gz|xz|zst
 _ARCHIVE_NAME = re.compile(r"\.(zip|tgz|tar(\.(gz|xz|zst))?)$", re.I)
 _FIRST_BYTES = 512
 
-Content = bytes | Path  # A path is read by the worker that needs it.
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A member of an archive that has no content of its own."""
+
+
+Content = bytes | Path | Link  # A path is read by the worker that needs it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +45,21 @@ def pair_files(new: Mapping[str, Content], base: Mapping[str, Content] | None) -
     if not new and not old:
         kinds = ", ".join(TAKEN_SUFFIXES)
         raise InputError(f"There is nothing to compare: no file ends in {kinds}, and none is a Triton kernel.", "empty")
+    partners = pair_kernels(_kernels_only_in(old, new), _kernels_only_in(new, old))
+    old = {partners.get(name, name): content for name, content in old.items()}
     return [DiffFile(name, old.get(name), new.get(name)) for name in sorted({*old, *new})]
+
+
+def _kernels_only_in(files: Mapping[str, Content], others: Mapping[str, Content]) -> dict[str, TritonKernel]:
+    """One that cannot be read stays alone, and its own comparison says why."""
+    kernels = {}
+    for name in files.keys() - others.keys():
+        content = files[name]
+        with suppress(InputError, OSError):
+            packed = triton.pack_folder(content) if isinstance(content, Path) and content.is_dir() else content
+            if isinstance(packed, bytes) and is_archive(packed):
+                kernels[name] = triton.read_kernel(unpack_files(packed, triton.SUFFIXES, MAX_TEXT_BYTES))
+    return kernels
 
 
 def files_at(paths: Sequence[str], root: str = "") -> dict[str, Content]:
@@ -57,26 +80,32 @@ def _in_folder(top: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
 
-    for folder, below, names in os.walk(top, onerror=refuse):
-        below[:] = (name for name in below if not name.startswith("."))
+    for folder, below, names in os.walk(top, onerror=refuse, followlinks=True):
+        below[:] = (name for name in below if not name.startswith(".") and not _leads_back(Path(folder, name), top))
         if any(name.endswith(".llir") for name in names):
             yield Path(folder)
         else:
             yield from (Path(folder, name) for name in names if _is_taken(name))
 
 
+def _leads_back(folder: Path, top: Path) -> bool:
+    """Whether it is a link to a folder that the walk is inside of."""
+    walked = (parent for parent in folder.parents if parent.is_relative_to(top))
+    return folder.is_symlink() and any(parent.resolve().is_relative_to(folder.resolve()) for parent in walked)
+
+
 def _is_taken(name: str) -> bool:
     return bool(_TAKEN.search(name)) and not posixpath.basename(name).startswith(".")
 
 
-def _of_archive_at(path: Path) -> dict[str, bytes]:
+def _of_archive_at(path: Path) -> dict[str, Content]:
     try:
         return files_of_upload(path.name, path.read_bytes(), MAX_TEXT_BYTES)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def files_of_upload(name: str, content: bytes, most_bytes: int) -> dict[str, bytes]:
+def files_of_upload(name: str, content: bytes, most_bytes: int) -> dict[str, Content]:
     """Those in an archive, or else the upload itself."""
     with unpacking(io.BytesIO(content)) as stream:
         start = stream.read(_FIRST_BYTES)
@@ -89,7 +118,10 @@ def files_of_upload(name: str, content: bytes, most_bytes: int) -> dict[str, byt
     kernels = {posixpath.dirname(posixpath.normpath(path)) for path in paths if path.endswith(".llir")}
     wanted = [path for path in paths if _is_taken(path) or (kernels and path.endswith(triton.SUFFIXES))]
     members = unpack_files(archive, wanted, most_bytes)
-    files = {path: data for path, data in members.items() if _is_taken(path) and posixpath.dirname(path) not in kernels}
+    links = (path for path in list_links(archive) if _is_taken(path) or not posixpath.splitext(path)[1])
+    files: dict[str, Content] = dict.fromkeys(links, Link())
+    plain = (path for path in members if _is_taken(path) and posixpath.dirname(path) not in kernels)
+    files |= {path: members[path] for path in plain}
     for folder in kernels:
         files[folder or name] = pack_files({p: data for p, data in members.items() if posixpath.dirname(p) == folder})
     return files

@@ -22,7 +22,7 @@ def _one_line(text: str) -> str:
 
 
 def _place(entry: ChangedFunction | FailedComparison) -> str:
-    return _one_line(": ".join(filter(None, (entry["file"], entry["function"]))))
+    return _one_line(": ".join(filter(None, (entry["file"], entry.get("run_line"), entry["function"]))))
 
 
 def diff_text(diff: Diff) -> str:

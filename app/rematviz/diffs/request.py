@@ -10,7 +10,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from rematviz.diffs.analysing import FileRequest
-from rematviz.diffs.files import Content, DiffFile
+from rematviz.diffs.files import Content, DiffFile, Link
 from rematviz.diffs.result import Diff, FileResult, failed_file
 from rematviz.diffs.sides import Sides
 from rematviz.diffs.summing import sum_up
@@ -73,6 +73,8 @@ class DiffRequest:
 def _key(content: Content | None) -> bytes:
     if content is None:
         return b""
+    if isinstance(content, Link):
+        return b"link"
     return os.fsencode(content) if isinstance(content, Path) else make_id(content).encode()
 
 

@@ -43,6 +43,7 @@ class ChangedFunction(TypedDict):
     first_difference: FirstDifference | None
     command: str
     link: NotRequired[str]
+    run_line: NotRequired[str]  # where the file has several: its number and its flags
 
 
 class FailedComparison(TypedDict):
@@ -52,6 +53,7 @@ class FailedComparison(TypedDict):
     function: str | None
     message: str
     may_pass: bool
+    run_line: NotRequired[str]
 
 
 class Diff(TypedDict):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rematviz.commands import flags_for
 from rematviz.jobs.request import AnalysisRequest
-from rematviz_engine.facade.catalog import AUTO_POLICY
+from rematviz_engine.facade.running import asks_for_a_policy
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,17 +27,11 @@ class Side:
         return [*llcs, "--clang", self.clang_path] if self.clang_path else llcs
 
     @property
-    def asks_for_a_policy(self) -> bool:
-        options = self.asked.options
-        what_ifs = options.enable or options.disable or options.goal or options.force or options.forbid
-        return options.policy != AUTO_POLICY or bool(what_ifs)
-
-    @property
     def can_follow_its_compiler(self) -> bool:
         options = self.asked.options
         has_other_moves = options.replay or options.after_checks or options.already_scheduled
         has_compiler = self.asked.order != "as-is" and bool(self.asked.toolchain.llcs)
-        return has_compiler and not has_other_moves and not self.asks_for_a_policy
+        return has_compiler and not has_other_moves and not asks_for_a_policy(options)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +45,10 @@ class Sides:
         return self.old.can_follow_its_compiler and self.new.can_follow_its_compiler
 
     @property
+    def ask_for_a_policy(self) -> bool:
+        return asks_for_a_policy(self.old.asked.options) or asks_for_a_policy(self.new.asked.options)
+
+    @property
     def have_other_compilers(self) -> bool:
         ours, theirs = ((side.toolchain.llcs, side.options.llc_flags) for side in (self.old.asked, self.new.asked))
         return ours != theirs
@@ -60,6 +58,7 @@ class Sides:
         """Then building would take most of the time, and tell nothing."""
         return self.old.asked.seen_by_compilers == self.new.asked.seen_by_compilers and not self.follow_compilers
 
-    def request(self, side: Side, filename: str, source: bytes) -> AnalysisRequest:
+    def request(self, side: Side, filename: str, source: bytes, run_line: int | None) -> AnalysisRequest:
         options = replace(side.asked.options, follow_compiler=True) if self.follow_compilers else side.asked.options
+        options = replace(options, run_line=options.run_line or run_line)
         return replace(side.asked, filename=filename, source=source, options=options)

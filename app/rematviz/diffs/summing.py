@@ -14,9 +14,10 @@ def sum_up(sides: Sides, results: Sequence[FileResult]) -> Diff:
     changed = [entry for entry, _ in sorted(sized, key=lambda pair: pair[1], reverse=True)]
     same = sum(result["same"] for result in results)
     failed = [failure for result in results for failure in result["failed"]]
-    directions = [entry["direction"] for entry in changed]
+    directions = [entry["direction"] for entry in changed if is_paired(entry)]
+    broken = sum(map(is_newly_broken, changed))
     return {
-        "message": diff_message(directions, sum(map(is_newly_broken, changed)), same, len(failed)),
+        "message": diff_message(directions, broken, same, len(failed), unpaired=len(changed) - len(directions)),
         "old": sides.old.label,
         "new": sides.new.label,
         "notes": list(_notes(sides, results)),
@@ -25,6 +26,10 @@ def sum_up(sides: Sides, results: Sequence[FileResult]) -> Diff:
         "same": same,
         "failed": failed,
     }
+
+
+def is_paired(entry: ChangedFunction) -> bool:
+    return bool(entry["old"] and entry["new"])
 
 
 def is_newly_broken(entry: ChangedFunction) -> bool:

@@ -6,22 +6,30 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from rematviz.compilers.clang import Compilation, Language, Source, SourceOptions, processor_in
+from rematviz.compilers.clang import Compilation, optimizing_build
+from rematviz.compilers.source import Language, Source, SourceOptions, processor_in
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.compilers.triton_llc import NO_FUSION
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Bitcode, Input
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import Analysis, InputError, Options
 from rematviz_engine.facade.running import (
+    FUSION,
     MAX_INSTRUCTIONS,
+    Code,
+    CompileTarget,
     DirectBuild,
+    IrModule,
     Progress,
     Provenance,
+    UsersBuild,
     analyze_upload,
     check_choices,
+    check_triple,
     parse_target,
 )
 
+_HSA = "amdgcn-amd-amdhsa"
+_NO_FUSION = "-fp-contract=on"
 _IR_COMMANDS = {
     Language.HIP: "clang -x hip --offload-arch={target} --cuda-device-only",
     Language.OPENCL: "clang --target=amdgcn-amd-amdhsa -mcpu={target}",
@@ -42,49 +50,49 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
-class Code:
-    """An input as the engine reads it."""
+class Prepared:
+    """An input as the engine takes it."""
 
-    content: str | bytes
+    code: Code
     options: Options
     provenance: Provenance
     form: str | None = None  # None leaves it to the engine.
 
 
 def analyze_input(given: Input, run: Run) -> Analysis:
-    if isinstance(given, TritonKernel) and given.is_optimized:  # Triton no longer loads the build that we explain.
-        given = replace(given, compiler=f"{given.compiler} (before rematviz optimize replaced that binary)")
-    code = prepare_code(given, run)
+    prepared = prepare_code(given, run)
     analysis = analyze_upload(
-        code.content,
-        code.options,
+        prepared.code,
+        prepared.options,
         after=run.after,
         compilers=() if isinstance(given, str) and run.order == "as-is" else run.toolchain.llcs,
         keeps_order=run.order == "as-is",
         builds=run.builds,
         compares_small_functions=run.compares_small_functions,
-        provenance=code.provenance,
+        provenance=prepared.provenance,
         progress=run.progress,
         max_instructions=run.max_instructions,
     )
-    return replace(analysis, form=code.form or analysis.form)
+    return replace(analysis, form=prepared.form or analysis.form)
 
 
-def prepare_code(given: Input, run: Run, *, as_ir: bool = False) -> Code:
-    """Source becomes MIR or, with `as_ir`, IR."""
+def prepare_code(given: Input, run: Run, *, with_variables: bool = True) -> Prepared:
     check_choices(run.options)
     if run.source_options.flags and not isinstance(given, Source):
         raise InputError("Flags for clang go with HIP or OpenCL source, and this is none.", "invalid-option")
-    provenance = Provenance(read_file=_read_local_file if run.toolchain.reads_local_files else None)
+    clang = run.toolchain.clang
+    provenance = Provenance(optimizer=partial(optimizing_build, clang) if clang else None)
+    if run.toolchain.reads_local_files:
+        provenance = replace(provenance, read_file=_read_local_file)
     match given:
         case str():
-            return Code(given, run.options, provenance)
+            return Prepared(given, run.options, provenance)
         case Source():
-            return _compile_source(given, run, provenance, as_ir)
+            return _build_of_source(given, run, with_variables)
         case Bitcode():
             _require_llc(run, "Bitcode needs an llc, of its own LLVM or a later one.")
-            return Code(given.content, run.options, provenance, "bitcode")
-    return _code_of_triton_kernel(given, run)
+            return Prepared(given.content, run.options, provenance, "bitcode")
+    return _build_of_triton_kernel(given, run)
 
 
 def _read_local_file(path: str) -> bytes | None:
@@ -101,7 +109,7 @@ def _require_llc(run: Run, need: str) -> None:
         raise InputError(f"{need} {lack}", "no-compiler")
 
 
-def _compile_source(source: Source, run: Run, provenance: Provenance, as_ir: bool) -> Code:
+def _build_of_source(source: Source, run: Run, with_variables: bool) -> Prepared:
     options = run.options
     options = replace(options, target=options.target or processor_in(run.source_options.flags))
     clang = run.toolchain.clang
@@ -110,24 +118,19 @@ def _compile_source(source: Source, run: Run, provenance: Provenance, as_ir: boo
     if clang is None:
         message = "Source needs a clang of LLVM 19 or later with an AMDGPU target, and none was found."
         raise InputError(f"{message} Install ROCm or clang, or name one with --clang.", "no-compiler")
-    if [flag for flag in run.source_options.flags if flag.startswith("-O")][-1:] == ["-O0"]:
-        raise InputError(
-            "At -O0 LLVM runs no scheduler, so there is nothing to show. Use -O1 or above.", "invalid-option"
-        )
     run.progress(f"compiling with {clang.version}")
-    compilation = Compilation(clang, source, run.source_options, options)
-    provenance = replace(provenance, clang=clang.version)
-    form = source.language.value
-    if options.work_group_size or options.waves_per_eu or options.triple:  # Clang has no flags for these.
-        _require_llc(run, "To set the work-group size, the waves per EU or the triple of source takes an llc.")
-        return Code(compilation.ir(), options, provenance, form)
-    if run.order != "as-is":  # This goes first, as it settles which flags clang can take.
-        provenance = replace(provenance, build=DirectBuild(clang.version, compilation.assembly()))
-    content = compilation.ir() if as_ir else compilation.mir()
-    if ("\ndefine " if as_ir else "\nbody:") not in content:
-        message = f"{source.name} defines no kernel. A template is compiled only where it is instantiated."
-        raise InputError(message, "no-function")
-    return Code(content, options, provenance, form)
+    build = Compilation(clang, source, run.source_options, options).users_build(with_variables=with_variables)
+    provenance = Provenance(is_from_source=True, read_file=partial(_read_source_file, source, run.source_options))
+    # The build's own command has the user's flags for LLVM now.
+    return Prepared(build, replace(options, llc_flags=()), provenance, source.language.value)
+
+
+def _read_source_file(source: Source, chosen: SourceOptions, path: str) -> bytes | None:
+    """A header is named as from the source's folder, or from where the flags were given."""
+    if path == source.name:
+        return source.text.encode()
+    places = (os.path.join(folder, path) for folder in (chosen.folder, chosen.directory) if folder)
+    return next(filter(None, map(_read_local_file, [path] if os.path.isabs(path) else places)), None)
 
 
 def _strangers_refusal(source: Source, options: Options) -> InputError:
@@ -142,18 +145,39 @@ def _strangers_refusal(source: Source, options: Options) -> InputError:
     return InputError(message, "source-not-compiled")
 
 
-def _code_of_triton_kernel(kernel: TritonKernel, run: Run) -> Code:
-    _require_llc(run, "A Triton kernel needs Triton's LLVM (the extra `triton`), or an llc at least as new.")
+def _build_of_triton_kernel(kernel: TritonKernel, run: Run) -> Prepared:
     options = replace(run.options, target=run.options.target or kernel.processor)
-    is_as_built = not (kernel.is_retargeted_by(options) or options.waves_per_eu or options.llc_flags)
-    if not kernel.fuses_multiply_add:
-        options = replace(options, llc_flags=(*options.llc_flags, NO_FUSION))
+    fusion = FUSION if kernel.fuses_multiply_add else _NO_FUSION
     provenance = Provenance(
-        build=DirectBuild(kernel.compiler, kernel.assembly) if kernel.assembly and is_as_built else None,
         dynamic_lds_bytes=kernel.dynamic_lds_bytes,
         read_file=partial(_read_python_file, kernel, run.toolchain),
     )
-    return Code(kernel.ir, options, provenance, "triton")
+    if not kernel.assembly or kernel.is_retargeted_by(options) or options.waves_per_eu or options.llc_flags:
+        _require_llc(run, "To compile a Triton kernel anew takes Triton's LLVM (the extra `triton`), or an llc as new.")
+        return Prepared(kernel.ir, replace(options, llc_flags=(fusion, *options.llc_flags)), provenance, "triton")
+    ir = IrModule(f"\n{kernel.ir}")
+    target = CompileTarget(check_triple(ir.triple or _HSA), parse_target(kernel.processor).processor, flags=(fusion,))
+    llcs = [llc for llc in run.toolchain.llcs if llc.is_tritons] or run.toolchain.llcs
+    compiler = f"{kernel.compiler} and rematviz optimize" if kernel.is_optimized else kernel.compiler
+    build = UsersBuild(
+        own=DirectBuild(compiler, kernel.assembly),
+        second_compiles=[] if kernel.is_optimized else [llc.build(kernel.ir, target) for llc in llcs],
+        ir=kernel.ir,
+        why_unexplained=_why_unexplained(kernel, run.toolchain),
+        find_sized_kernels=lambda assembly: ir.functions,
+    )
+    return Prepared(build, options, provenance, "triton")
+
+
+def _why_unexplained(kernel: TritonKernel, toolchain: Toolchain) -> str:
+    if kernel.is_optimized:
+        return (
+            "This is the binary that Triton will load, which rematviz optimize wrote. To see inside Triton's own, "
+            "bring that back with rematviz optimize --max-added-work 0."
+        )
+    if tritons := [llc.version for llc in toolchain.llcs if llc.is_tritons]:
+        return f"{tritons[0]} compiles this kernel's IR to other instructions, so it cannot tell what fills these."
+    return f"To see what fills the registers, install {kernel.compiler} beside rematviz, and name no llc."
 
 
 def _read_python_file(kernel: TritonKernel, toolchain: Toolchain, path: str) -> bytes | None:

@@ -37,6 +37,14 @@ def list_files(content: bytes) -> list[str]:
         return [path for path, _ in _own_members(content)]
 
 
+def list_links(content: bytes) -> list[str]:
+    """A zip holds a link as a file with its target's name."""
+    if content.startswith(b"PK"):
+        return []
+    with _reading(), tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
+        return [posixpath.normpath(member.name) for member in archive if member.issym() or member.islnk()]
+
+
 def unpack_files(content: bytes, suffixes: Iterable[str], most_bytes: int) -> dict[str, bytes]:
     """Those with one of the suffixes, by their paths."""
     files: dict[str, bytes] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
-from rematviz.compilers.clang import Language, Source
+from rematviz.compilers.source import Language, Source
 from rematviz.inputs import triton
 from rematviz.inputs.archives import is_archive, list_files, pack_files, unpack_files
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB, read_upload, size_phrase, unpacking

@@ -11,14 +11,14 @@ def reduce_input(given: Input, run: Run, keep: str) -> Reduction:
     wanted = parse_keep(keep)
     if run.after is not None:
         raise InputError(NOT_A_REPLAY, "invalid-option")
-    code = prepare_code(given, run)
+    prepared = prepare_code(given, run)
     return reduce_upload(
-        code.content,
-        code.options,
+        prepared.code,
+        prepared.options,
         wanted,
         compilers=run.toolchain.llcs,
         keeps_order=run.order == "as-is",
-        provenance=code.provenance,
+        provenance=prepared.provenance,
         progress=run.progress,
         max_instructions=run.max_instructions,
     )

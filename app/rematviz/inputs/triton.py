@@ -1,5 +1,6 @@
 """A kernel's folder in Triton's cache: its IR, its assembly and its launch. No Python is ever run."""
 
+import hashlib
 import posixpath
 import re
 from collections.abc import Mapping
@@ -32,6 +33,7 @@ class _Target(msgspec.Struct):
 class _Metadata(msgspec.Struct):
     target: _Target
     shared: int
+    arch: str = ""  # TRITON_OVERRIDE_ARCH changes this one alone.
     triton_version: str = ""
     enable_fp_fusion: bool = True
 
@@ -41,7 +43,8 @@ class TritonKernel:
     name: str  # of its files
     files: Mapping[str, bytes]  # all that is used of the folder, by name
     ir: str
-    assembly: str | None
+    assembly: str | None  # of the binary that Triton loads
+    own_assembly: str | None  # Triton's, which is another once `rematviz optimize` has replaced it
     compiler: str
     processor: str
     dynamic_lds_bytes: int
@@ -49,7 +52,7 @@ class TritonKernel:
 
     @property
     def is_optimized(self) -> bool:
-        return self.name + OWN_ASSEMBLY in self.files
+        return self.assembly != self.own_assembly
 
     def is_retargeted_by(self, options: Options) -> bool:
         is_same_processor = parse_target(options.target or self.processor) == parse_target(self.processor)
@@ -69,12 +72,25 @@ class TritonKernel:
         return sum(found) >= _SHARE_THAT_MUST_MATCH * len(found)
 
 
+def mark_of_replacing(own_assembly: str) -> str:
+    """The first line of our assembly. When Triton compiles again it goes, and the kept copy no longer counts."""
+    digest = hashlib.sha256(own_assembly.encode()).hexdigest()
+    return f"; rematviz optimize wrote this, in the place of Triton's own with the SHA-256 {digest}\n"
+
+
+def is_in_a_cache(path: Path) -> bool:
+    """Then the files beside this IR belong to it."""
+    return path.suffix == ".llir" and path.with_suffix(".json").is_file()
+
+
 def pack_folder(folder: Path) -> bytes:
-    """A folder above a single kernel's will do too."""
-    kernels = sorted(folder.glob("*.llir")) or sorted(folder.glob("*/*.llir"))
+    """A folder above a single kernel's will do too, and so will the kernel's IR."""
+    kernels = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.llir")) or sorted(folder.glob("*/[!.]*.llir"))
     _check_one_kernel([str(path) for path in kernels])
-    beside = (path for path in kernels[0].parent.iterdir() if path.suffix in SUFFIXES and path.is_file())
-    return pack_files({path.name: path.read_bytes() for path in beside})
+    (ir,) = kernels
+    beside = (path for path in ir.parent.iterdir() if path.suffix in SUFFIXES and path.is_file())
+    own = (path for path in beside if path.name.startswith(f"{ir.stem}.") or path.suffix == ".py")
+    return pack_files({path.name: path.read_bytes() for path in own})
 
 
 def read_kernel(files: Mapping[str, bytes]) -> TritonKernel:
@@ -82,15 +98,17 @@ def read_kernel(files: Mapping[str, bytes]) -> TritonKernel:
     _check_one_kernel(kernels)
     stem = kernels[0].removesuffix(".llir")
     metadata = _read_metadata(f"{stem}.json", files)
-    assembly = files.get(stem + OWN_ASSEMBLY) or files.get(f"{stem}.amdgcn")
+    assembly = _text(files.get(f"{stem}.amdgcn", b""))
+    kept = _text(files.get(stem + OWN_ASSEMBLY, b""))
     used = (path for path in files if path.startswith(f"{stem}.") or path.endswith(".py"))
     return TritonKernel(
         name=posixpath.basename(stem),
         files={posixpath.basename(path): files[path] for path in used},
         ir=_text(files[kernels[0]]),
-        assembly=_text(assembly) if assembly else None,
+        assembly=assembly or None,
+        own_assembly=kept if kept and assembly.startswith(mark_of_replacing(kept)) else assembly or None,
         compiler=f"Triton {re.sub(r'[^0-9A-Za-z.+]', '', metadata.triton_version)[:40]}".strip(),
-        processor=str(metadata.target.arch),
+        processor=metadata.arch or str(metadata.target.arch),
         dynamic_lds_bytes=metadata.shared,
         fuses_multiply_add=metadata.enable_fp_fusion,
     )

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import orjson
 
-from rematviz.compilers.clang import SourceOptions
+from rematviz.compilers.source import SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
 from rematviz.store.format import OUTPUTS_PART

@@ -54,6 +54,7 @@ def waves_output(request: WavesRequest, limits: JobLimits, progress: Progress) -
         "notes": optimization.notes,
         "is_runnable": not optimization.why_not_runnable,
         "toolchain": upload.toolchain.identity,
+        "is_held_against_own": True,
         "own": own,
         "plans": builds,
     }

@@ -141,6 +141,7 @@ def parts_of(
         "set_aside": request.set_aside,
         "plan_of": plan_of,
         "toolchain": request.toolchain.identity,
+        "run_lines": list(analysis.run_lines.items()),
         "is_owners": request.toolchain.reads_local_files,
         "stopped": stopped,
     }

@@ -80,6 +80,7 @@ class Header(TypedDict):
     set_aside: NotRequired[dict[str, Any]]
     plan_of: NotRequired[PlanOrigin | None]
     toolchain: NotRequired[list[str]]  # the `identity` of its compilers
+    run_lines: NotRequired[list[tuple[int, str]]]  # each build that a test asks for, with its line's number
     is_owners: NotRequired[bool]  # It was free to read the server's files.
     stopped: NotRequired[str]  # why a compiler did not finish, where it might another time
 

@@ -23,6 +23,7 @@ class StoredWaves(TypedDict):
     notes: list[str]  # about the module
     is_runnable: bool
     toolchain: NotRequired[list[str]]  # the `identity` of the compilers that made the plans
+    is_held_against_own: NotRequired[bool]  # Format 2 has plans that were not.
     own: StoredBuild
     plans: list[StoredBuild]  # one for each of the trade's options
 

@@ -19,6 +19,7 @@ from rematviz.views.function_comparison import (
 )
 from rematviz_engine.facade.records import Alignment
 from rematviz_engine.facade.sentences import (
+    builds_difference,
     comparison_message,
     difference_sentence,
     differing_functions_message,
@@ -216,6 +217,8 @@ def _describe(pair: FunctionPair, a: StoredAnalysis, b: StoredAnalysis, is_same_
             regions_changed,
             names_settings=a.header["source_digest"] != b.header["source_digest"],
         )
+    elif ours.get("built") or theirs.get("built"):
+        pair["difference"] = builds_difference(ours.get("built"), theirs.get("built"))
     elif ours["status"] != theirs["status"]:
         pair["difference"] = f"It is {ours['status']} in A, and {theirs['status']} in B."
     pair["differs"] = bool(pair["difference"])

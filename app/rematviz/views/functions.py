@@ -8,7 +8,15 @@ from rematviz_engine.facade.sentences import FileCounts, file_message
 
 SortKey = Literal["name", "waves", "vgprs", "outcome", "moved", "warnings"]
 
-_OUTCOMES = ("broken", "failed", "rolled-back", "kept", "unchanged", "allocated")  # what most needs a look first
+_OUTCOMES = (
+    "broken",
+    "failed",
+    "rolled-back",
+    "kept",
+    "unchanged",
+    "built",
+    "allocated",
+)  # what most needs a look first
 
 
 def outcome_of(brief: FunctionBrief) -> str:
@@ -19,7 +27,9 @@ def outcome_of(brief: FunctionBrief) -> str:
 
 def _waves(brief: FunctionBrief) -> float:
     built = brief.get("built")
-    return (built["occupancy"] if built else None) or brief["occupancy"]["after"] or float("inf")
+    if built and built["occupancy"] is not None:
+        return built["occupancy"]
+    return brief["occupancy"]["after"] or float("inf")
 
 
 _ORDERS: dict[SortKey, Callable[[FunctionBrief], tuple[object, ...]]] = {
@@ -51,7 +61,7 @@ def functions_message(briefs: Sequence[FunctionBrief]) -> str:
         changed=sum(brief["outcome"] == "kept" for brief in briefs),
         gaining=sum(map(_gains_occupancy, briefs)),
         rolled_back=sum(brief["outcome"] == "rolled-back" for brief in briefs),
-        unanalysed=sum(brief["status"] != "analysed" for brief in briefs),
+        unanalysed=sum(brief["status"] in ("failed", "allocated") for brief in briefs),
         spilling=sum(bool(built["vgpr_spills"] or built["sgpr_spills"]) for built in builds),
     )
     return file_message(counts)

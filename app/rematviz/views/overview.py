@@ -94,9 +94,10 @@ def _source_spans(function: StoredFunction, regions: Sequence[RegionInfo]) -> di
 def _has_waves_to_gain(summary: FunctionSummary) -> bool:
     """Or scratch to lose, in what the compiler built."""
     built = summary.get("built")
-    if not built or not built["occupancy"]:
+    if not built or built["occupancy"] is None:
         return False
-    return bool(built["vgpr_spills"] or not built["limit"] or built["limit"]["next_waves"])
+    has_room = not built["limit"] or built["limit"]["next_waves"]
+    return bool(built["vgpr_spills"] or (has_room and not built.get("has_unknown_lds")))
 
 
 def _has_room_to_improve(summary: FunctionSummary) -> bool:

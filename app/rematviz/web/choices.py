@@ -6,13 +6,13 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
-from rematviz.compilers.clang import Language, check_clang_flags
+from rematviz.compilers.source import Language, check_clang_flags
 from rematviz.inputs.amounts import parse_bytes
 from rematviz.problems import ProblemError, input_problem, problem
 from rematviz.store.format import Header
 from rematviz_engine import InputError, Options
 from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
-from rematviz_engine.facade.running import check_choices, check_scheduler_flags
+from rematviz_engine.facade.running import check_choices, check_llc_flags
 
 LISTS = ("enable", "disable", "force", "forbid")
 
@@ -60,6 +60,7 @@ class Choices(BaseModel):
         None,
         description="MIN or MIN,MAX, as in amdgpu-waves-per-eu.",
     )
+    run_line: int | None = Field(None, description="Follow this one of a test's llc commands, counting from 1.")
     goal: int | None = Field(None, description="Aim at this many waves/EU.")
     force: list[str] | None = Field(
         None,
@@ -97,7 +98,7 @@ class Choices(BaseModel):
     llc_flags: list[str] | None = Field(
         None,
         max_length=20,
-        description="For the compiler; only those of the catalog's `llc_flags`, as -NAME or -NAME=VALUE.",
+        description="For the compiler, as -NAME or -NAME=VALUE. Only flags that steer code generation are taken.",
     )
     language: Literal["hip", "opencl"] | None = Field(
         None,
@@ -106,7 +107,7 @@ class Choices(BaseModel):
     clang_flags: list[str] | None = Field(
         None,
         max_length=100,
-        description="For source, after -O3 -g. Such as -DN=4, -Ipath, -std=c++20 and -ffast-math.",
+        description="For source, after -O3. Such as -DN=4, -Ipath, -std=c++20 and -ffast-math.",
     )
 
     @field_validator("lds", mode="before")
@@ -143,7 +144,7 @@ def check_fields(fields: dict[str, Any], trusted_flags: Collection[str] = ()) ->
         clang_flags = tuple(chosen.pop("clang_flags", ()))
         chosen["llc_flags"] = tuple(chosen.get("llc_flags", ()))
         check_clang_flags([flag for flag in clang_flags if flag not in trusted_flags])
-        check_scheduler_flags(flag for flag in chosen["llc_flags"] if flag not in trusted_flags)
+        check_llc_flags(flag for flag in chosen["llc_flags"] if flag not in trusted_flags)
         for name in chosen.keys() & LISTS:
             values = dict.fromkeys(value.removeprefix("%") for value in chosen[name])
             chosen[name] = tuple(values if name == "force" else sorted(values))

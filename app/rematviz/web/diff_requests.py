@@ -7,8 +7,8 @@ from typing import Any
 import zstandard
 from pydantic import BaseModel, ConfigDict, Field
 
-from rematviz.compilers.clang import SourceOptions
-from rematviz.diffs.files import files_of_upload, pair_files
+from rematviz.compilers.source import SourceOptions
+from rematviz.diffs.files import Content, files_of_upload, pair_files
 from rematviz.diffs.request import DiffRequest, StoredDiff, upload_part
 from rematviz.diffs.sides import Side, Sides
 from rematviz.ids import is_id
@@ -25,6 +25,8 @@ SIDE_NAMES = ("old", "new")
 
 _UPLOAD_FIELDS = {"file": "files", "base": "base_files"}  # each with its name in JSON
 _LONGEST_NAME = 300
+
+Files = dict[str, Content]
 
 
 class DiffSubmission(BaseModel):
@@ -124,7 +126,7 @@ def _of_earlier_diff(diff_id: object, services: Services) -> dict[str, Upload]:
     }
 
 
-def _lined_up(new: dict[str, bytes], base: dict[str, bytes] | None) -> tuple[dict[str, bytes], dict[str, bytes] | None]:
+def _lined_up(new: Files, base: Files | None) -> tuple[Files, Files | None]:
     """Two versions of a tree seldom have one name for their top folder, nor two versions of a file for it."""
     if base is None or new.keys() & base.keys():
         return new, base
@@ -133,7 +135,7 @@ def _lined_up(new: dict[str, bytes], base: dict[str, bytes] | None) -> tuple[dic
     return _below_top(new), _below_top(base)
 
 
-def _below_top(files: dict[str, bytes]) -> dict[str, bytes]:
+def _below_top(files: Files) -> Files:
     has_one_top = all("/" in path for path in files) and len({path.partition("/")[0] for path in files}) == 1
     return {path.partition("/")[2]: content for path, content in files.items()} if has_one_top else files
 

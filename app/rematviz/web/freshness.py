@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from rematviz.compilers.clang import Compilation, Source, processor_in
+from rematviz.compilers.clang import Compilation
+from rematviz.compilers.source import Source, processor_in
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, read_input
 from rematviz.jobs.request import AnalysisRequest
 from rematviz.jobs.work import digest_of

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 
 from rematviz.views.function import StoredFunction
 from rematviz.views.navigation import function_bar
+from rematviz.web.choices import stored_choices
 from rematviz.web.rendering import render
 from rematviz.web.services import services_of
 from rematviz_engine.facade.records import Finding
@@ -26,7 +27,12 @@ def render_function(
 ) -> Response:
     """The frame shows an error that is not among the page's `own_findings`."""
     root = services_of(request).settings.path_prefix
-    if function.summary["status"] != "analysed":
+    status_of_function = function.summary["status"]
+    if status_of_function == "built" and template != "phase.html":
+        template = "built.html"
+        twin = ""
+        context["fields"] = stored_choices(function.analysis.header)
+    elif status_of_function not in ("analysed", "built"):
         template = "unanalysed.html"
         twin = ""
     if twin and request.url.query:

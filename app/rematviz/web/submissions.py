@@ -9,7 +9,7 @@ import orjson
 from fastapi import Request
 from starlette.datastructures import UploadFile
 
-from rematviz.compilers.clang import SourceOptions
+from rematviz.compilers.source import SourceOptions
 from rematviz.examples import EXAMPLES, WITHOUT_ROCM, recorded_toolchain
 from rematviz.inputs.archives import MOST_FILES, pack_files
 from rematviz.jobs.request import AnalysisRequest

@@ -12,6 +12,7 @@ from rematviz.jobs.request import WavesRequest, waves_job_id, without_replays
 from rematviz.jobs.runner import Job
 from rematviz.problems import ProblemError, not_found
 from rematviz.products import Form
+from rematviz.store.format import COMPILED_FORMS
 from rematviz.store.waves import StoredWaves, file_part, waves_part
 from rematviz.views.function import StoredFunction
 from rematviz.views.trade_chart import trade_charts
@@ -70,6 +71,11 @@ def _view(request: Request, services: Services, function: StoredFunction, wish: 
 def _about_other_builds(services: Services, function: StoredFunction, stored: StoredWaves) -> Iterator[str]:
     """Plans stay with their analysis, as others may have their links. Two builds have the same version."""
     header = function.analysis.header
+    if header["form"] in COMPILED_FORMS and not stored.get("is_held_against_own"):
+        yield (
+            "An earlier rematviz made these plans. It did not hold them against your own build, and their files may "
+            "hold the source's text. Do not run or publish them: re-run the analysis, and ask for plans again."
+        )
     planners = set(stored.get("toolchain", ()))
     if services.toolchain.is_rebuilt or not planners.issubset(services.toolchain.identity):
         yield "This server's compiler does not have the files that made these plans. Upload again to get its own plans."

@@ -1,76 +1,97 @@
-"""What a compiler built, with the dynamic LDS that it did not know of, and what holds its occupancy there."""
+"""What a compiler built: how many of its waves can be resident, and what holds them there."""
 
-from rematviz_engine.assess.limiter import caps
+from dataclasses import replace
+
 from rematviz_engine.record.schema import Built, BuiltLimit, Cap
 from rematviz_engine.setup.function_settings import Settings
-from rematviz_engine.target.limits import waves_with_lds
 from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.target.releases import RELEASES, release_nearest
+from rematviz_engine.target.residency import Residency
 from rematviz_engine.target.subtarget import Subtarget
 from rematviz_engine.toolchain.assembly import Assembled
 from rematviz_engine.toolchain.compiler import llvm_major
 
 
 def describe_build(assembled: Assembled, settings: Settings) -> Built:
-    launch_adds = max(settings.total_lds_bytes - assembled.lds_bytes, 0)
-    lds_bytes = assembled.lds_bytes + launch_adds
-    occupancy = assembled.occupancy
-    if occupancy and launch_adds:
-        occupancy = min(occupancy, waves_with_lds(settings.subtarget, settings.limits.work_group_size, lds_bytes))
+    residency = residency_of(settings, assembled.lds_bytes)
     built: Built = {
         "compiler": assembled.compiler,
-        "occupancy": occupancy,
+        "occupancy": None,
         "vgprs": assembled.vgprs,
         "agprs": assembled.agprs,
         "sgprs": assembled.sgprs,
         "scratch_bytes": assembled.scratch_bytes,
-        "vgpr_spills": assembled.spills.vgprs if assembled.spills else None,
-        "sgpr_spills": assembled.spills.sgprs if assembled.spills else None,
+        "vgpr_spills": assembled.spills.vgprs,
+        "sgpr_spills": assembled.spills.sgprs,
         "compiler_occupancy": assembled.occupancy,
-        "lds_bytes": lds_bytes,
+        "lds_bytes": residency.lds_bytes,
         "has_dynamic_stack": assembled.has_dynamic_stack,
-        "limit": _find_limit(assembled, occupancy, settings) if occupancy else None,
+        "limit": None,
     }
-    if occupancy and (step := settings.limits.waves_per_work_group) > 1:
-        built["waves_per_work_group"] = step
+    if assembled.spilling_callees:
+        built["spilling_callees"] = list(assembled.spilling_callees)
+    if assembled.occupancy is None:
+        return built
+    built["occupancy"] = occupancy = residency.waves(assembled.occupancy)
+    built["limit"] = _find_limit(assembled, occupancy, settings, residency)
+    if settings.declares_size:
+        built["work_group_size"] = residency.sizes.largest
+    if residency.waves_per_work_group > 1:
+        built["waves_per_work_group"] = residency.waves_per_work_group
+    if settings.dynamic_lds_bytes is None:
+        built["has_unknown_lds"] = True
     return built
 
 
-def resident_waves(built: Built) -> int:
-    """LLVM's occupancy counts waves one by one, but an EU holds whole work-groups."""
-    waves = built["occupancy"] or 0
-    return waves - waves % built.get("waves_per_work_group", 1) or waves
+def residency_of(settings: Settings, lds_bytes: int) -> Residency:
+    """The assembly may state more LDS than the MIR did."""
+    return replace(settings.residency, lds_bytes=max(settings.total_lds_bytes, lds_bytes))
 
 
-def _find_limit(assembled: Assembled, occupancy: int, settings: Settings) -> BuiltLimit | None:
-    """None unless our formulas give the compiler's own occupancy from its own figures."""
-    cap = settings.limits.wave_cap
+def tightest_cap(settings: Settings, residency: Residency) -> tuple[Cap, int]:
+    """What allows the fewest resident waves, whatever the registers. Of equals, the hardest to change."""
+    most = settings.subtarget.max_waves
+    caps: dict[Cap, int] = {
+        "hardware": most,
+        "work-group-size": replace(residency, lds_bytes=0).waves(most),
+        "lds": residency.waves(min(most, settings.limits.work_group_waves)),
+        "waves-per-eu": residency.waves(settings.limits.llvms_wave_cap),
+    }
+    return min(caps.items(), key=lambda cap: cap[1])
+
+
+def _find_limit(assembled: Assembled, occupancy: int, settings: Settings, residency: Residency) -> BuiltLimit | None:
+    """None unless our formulas give that occupancy from the compiler's own figures."""
+    name, cap = tightest_cap(settings, residency)
     used = Pressure(assembled.sgprs, assembled.vgprs, assembled.agprs)
     releases = (release_nearest(llvm_major(assembled.compiler)), *RELEASES)
     subtargets = [settings.subtarget.as_in(release) for release in releases]
     if occupancy == cap:
-        return _limit_by_cap(subtargets[0], used, cap, list(caps(settings))[-1])
-    agreeing = (each for each in subtargets if occupancy < cap and each.occupancy(used) == occupancy)
-    subtarget = next(agreeing, None)
-    return _limit_by_registers(subtarget, used, occupancy, cap) if subtarget else None
+        return _limit_by_cap(subtargets[0], used, cap, name)
+    for subtarget in subtargets if occupancy < cap else ():
+        if residency.waves(min(subtarget.occupancy(used), cap)) == occupancy:
+            goal = next(waves for waves in residency.steps(cap) if waves > occupancy)
+            limit = _limit_by_registers(subtarget, used, goal)
+            return {**limit, "next_waves": residency.waves(min(limit["next_waves"] or goal, cap))}
+    return None
 
 
 def _limit_by_cap(subtarget: Subtarget, used: Pressure, waves: int, cap: Cap) -> BuiltLimit:
     """With the registers to free, if they would stand in the way once the cap is lifted."""
     if waves == subtarget.max_waves or subtarget.occupancy(used) > waves:
         return {"resource": cap, "next_waves": None, "vgprs_to_free": 0, "sgprs_to_free": 0}
-    return {**_limit_by_registers(subtarget, used, waves, waves), "resource": cap, "next_waves": None}
+    return {**_limit_by_registers(subtarget, used, waves + 1), "resource": cap, "next_waves": None}
 
 
-def _limit_by_registers(subtarget: Subtarget, used: Pressure, occupancy: int, cap: int) -> BuiltLimit:
-    budget = subtarget.exact_budget_for_waves(occupancy + 1)
+def _limit_by_registers(subtarget: Subtarget, used: Pressure, goal: int) -> BuiltLimit:
+    budget = subtarget.exact_budget_for_waves(goal)
     vectors = used.vector_count(subtarget.processor.unified)
     fitting_vectors = min(vectors, budget.unified or budget.vgpr)
     # The reserved SGPRs count here, so more than the addressable ones may fit.
-    fitting_sgprs = max(count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) > occupancy)
+    fitting_sgprs = max(count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) >= goal)
     return {
         "resource": "vgpr" if fitting_vectors < vectors else "sgpr",
-        "next_waves": min(cap, subtarget.occupancy(Pressure(fitting_sgprs, fitting_vectors, 0))),
+        "next_waves": subtarget.occupancy(Pressure(fitting_sgprs, fitting_vectors, 0)),
         "vgprs_to_free": vectors - fitting_vectors,
         "sgprs_to_free": used.sgpr - fitting_sgprs,
     }

@@ -19,8 +19,9 @@ from rematviz_engine.record.schema import Built, Figures
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.stage_input import StageInput
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.toolchain.assembly import Assembled
-from rematviz_engine.toolchain.finishing import Build
+from rematviz_engine.toolchain.finishing import CalleesUndefined, Finished
 from rematviz_engine.toolchain.outcome import CompilerOutcome
 
 
@@ -37,7 +38,7 @@ class Order:
     source: OrderSource
     given: StageInput
     warnings: Sequence[Finding] = ()
-    is_final: bool = False  # The user says that the scheduler is done with it.
+    is_final: bool = False  # The scheduler is done with it.
 
 
 class Decider(StrEnum):
@@ -63,6 +64,7 @@ class Origin:
     debug: DebugInfo
     read_file: ReadFile
     is_compiled: bool  # to MIR, from what was uploaded
+    is_less_detailed: bool = False  # Fuller debug information would have changed the code.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,14 +75,23 @@ class FunctionResult:
     agreement: Agreement | None
     figures: Figures
     built: Built | None
+    finished: Finished | None  # None where no compiler was asked
     sources: Sources
     peak: Peak | None
     causes: Sequence[Cause]
     uncounted: Uncounted
     is_from_triton: bool
     is_compiled: bool
+    is_less_detailed: bool
     warnings: Sequence[Finding]  # those found in assessing it
     is_finished_plan: bool = False  # `built` is of these moves, and not the compiler's own build.
+
+    @property
+    def resident_waves(self) -> int:
+        """Going by the pressure after the stage. A function that is no kernel has no work-groups of its own."""
+        stage = self.decision.shown
+        settings = stage.given.settings
+        return settings.residency.waves(stage.occupancy) if settings.convention else stage.occupancy
 
 
 def assess(
@@ -88,7 +99,7 @@ def assess(
     order: Order,
     decision: Decision,
     outcome: CompilerOutcome | None,
-    build: Build | None,
+    build: Finished | None,
     origin: Origin,
 ) -> FunctionResult:
     stage = decision.shown
@@ -96,39 +107,44 @@ def assess(
     compared = agreement.compare_moves(outcome, policy, decision.own) if outcome else None
     sources = map_sources(stage, origin.debug, origin.read_file)
     peak = find_peak(stage, figures["limiter"], sources, origin.debug) if figures["limiter"] else None
-    uncounted = find_uncounted(stage.program, peak, origin.ir)
+    uncounted = find_uncounted(stage.program, peak)
+    built = describe_build(build, stage.given.settings) if isinstance(build, Assembled) else None
     return FunctionResult(
         policy=policy,
         order=order,
         decision=decision,
         agreement=compared,
         figures=figures,
-        built=describe_build(build, stage.given.settings) if isinstance(build, Assembled) else None,
+        built=built,
+        finished=build,
         sources=sources,
         peak=peak,
         causes=find_causes(stage.program, peak, sources) if peak else [],
         uncounted=uncounted,
         is_compiled=origin.is_compiled,
+        is_less_detailed=origin.is_less_detailed,
         is_from_triton=origin.ir.is_from_triton,
         warnings=[
             *_about_the_run(policy, decision),
-            *_about_the_binary(stage, figures, build, uncounted, origin.ir),
+            *about_the_build(stage.given.settings, build, built, origin.ir),
+            *([] if built else _about_the_uncounted(stage, figures, uncounted)),
             *(_about_the_compiler(policy, decision, compared) if compared else ()),
         ],
     )
 
 
-def _about_the_binary(
-    stage: StageResult, figures: Figures, build: Build | None, uncounted: Uncounted, ir: IrModule
-) -> Iterator[Finding]:
-    if stage.given.settings.dynamic_lds_bytes is None:
+def about_the_build(settings: Settings, build: Finished | None, built: Built | None, ir: IrModule) -> Iterator[Finding]:
+    if settings.dynamic_lds_bytes is None:
         yield warnings.UnknownDynamicLds(ir.is_from_triton)
-    if isinstance(build, Assembled):
-        if uncounted.undefined_callees:
-            yield warnings.UndefinedCallees(uncounted.undefined_callees)
-        return
-    if build:
+    if built and built["occupancy"] == 0:
+        yield warnings.CannotLaunch()
+    if isinstance(build, CalleesUndefined):
+        yield warnings.UndefinedCallees(build.names)
+    elif build and not isinstance(build, Assembled):
         yield warnings.NotBuilt(build)
+
+
+def _about_the_uncounted(stage: StageResult, figures: Figures, uncounted: Uncounted) -> Iterator[Finding]:
     yield from caveats.about_physical_registers(stage, figures)
     yield from without_a_build(stage, uncounted)
 

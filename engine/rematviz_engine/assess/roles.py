@@ -57,7 +57,9 @@ class Roles:
         """Those that only repeat others of the same register, for a packed instruction."""
         program = self._program
         copies = [row for row in program.defs[reg] if _copies_itself(row)]
-        if not copies or self.is_constant(reg) or not any("_PK_" in row.shape.opcode for row in program.users[reg]):
+        if not copies or self.is_constant(reg):
+            return NO_LANES
+        if not any(row.shape.opcode.startswith("V_PK_") for row in program.users[reg]):
             return NO_LANES
         return reduce(or_, (row.def_lanes(reg) for row in copies))
 

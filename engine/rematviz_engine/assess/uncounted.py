@@ -8,7 +8,6 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.peak import Peak
 from rematviz_engine.findings import Finding
-from rematviz_engine.mir.ir import IrModule, unescape
 from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.target.banks import Bank
@@ -16,13 +15,11 @@ from rematviz_engine.target.pressure import Pressure
 
 _PHYSICAL_NUMBERS = {Bank.SGPR: r"sgpr(\d+)", Bank.ARCH_VGPR: r"vgpr(\d+)", Bank.AGPR: r"agpr(\d+)"}
 _STACK_OBJECT = re.compile(r"\nstack: *\n *- ")
-_CALLEE = re.compile(r'@("[^"]*"|[\w.$-]+)')
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Uncounted:
     calls: int
-    undefined_callees: list[str]
     named: Mapping[Bank, int]  # how far up the physical registers that instructions name reach
     halves: int  # 16-bit registers at the peak
     has_stack_objects: bool
@@ -34,16 +31,14 @@ def named_registers(function: Function) -> dict[Bank, int]:
     return {bank: max(map(int, found)) + 1 for bank, found in numbers.items() if found}
 
 
-def find_uncounted(program: Program, peak: Peak | None, ir: IrModule) -> Uncounted:
+def find_uncounted(program: Program, peak: Peak | None) -> Uncounted:
     function = program.function
     call_shapes = {shape for shape in function.shapes if "call" in shape.traits}
     calls = [row for row in function.rows if row.shape in call_shapes] if call_shapes else []
-    callees = {unescape(found[1]) for row in calls if (found := _CALLEE.search(row.text))}
     classes = program.registers.classes
     holdings = peak.holdings if peak and peak.bank.is_vector else ()
     return Uncounted(
         calls=len(calls),
-        undefined_callees=sorted(callees - ir.functions.keys()) if ir.functions else [],
         has_stack_objects=bool(_STACK_OBJECT.search(function.layout.head)),
         named=named_registers(function),
         halves=sum(classes[holding.reg].bits == 16 for holding in holdings),

@@ -1,6 +1,6 @@
 """Each way in which a figure may not mean what a reader takes it to mean."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -66,7 +66,7 @@ class UnknownFeatures(Finding):
 @dataclass(frozen=True)
 class UnusedRunLines(Finding):
     code = "other-run-line"
-    flags: Sequence[str]
+    flags: Mapping[int, str]  # by the number of each
 
 
 @dataclass(frozen=True)
@@ -171,6 +171,17 @@ class NotBuilt(Finding):
 class CompilerFailed(Finding):
     code = "compiler-failed"
     run: FailedRun
+
+
+@dataclass(frozen=True)
+class StageNotShown(Finding):
+    code = "stage-not-shown"
+    run: FailedRun
+
+
+@dataclass(frozen=True)
+class CannotLaunch(Finding):
+    code = "cannot-launch"
 
 
 @dataclass(frozen=True)

@@ -1,53 +1,105 @@
 """What the compiler built, as the first sentences of a verdict."""
 
-from rematviz_engine.assess.built import resident_waves
-from rematviz_engine.assess.result import FunctionResult
-from rematviz_engine.explain.phrases import CAP_NAMES, listed, next_wave_phrase, plural, waves_phrase
+from dataclasses import replace
+
+from rematviz_engine.assess.built import residency_of
+from rematviz_engine.explain.phrases import CAP_NAMES, agreeing, listed, next_wave_phrase, plural, waves_phrase
 from rematviz_engine.explain.text import join
-from rematviz_engine.record.schema import Built
+from rematviz_engine.record.schema import Built, BuiltLimit
+from rematviz_engine.setup.function_settings import SettingName, Settings, Source
+from rematviz_engine.target.limits import WorkGroupSizes
 
 _LONGEST_NAME = 40
+_USUAL_SIZE = 256  # of a work-group
+_COMPILED_IN = (SettingName.WORK_GROUP_SIZE, SettingName.WAVES_PER_EU)
 
 
-def headline(result: FunctionResult, built: Built) -> str:
-    name = _name(result, built)
-    compiler = built["compiler"]
-    by = f", as built by {compiler}" if "(" in compiler else f" ({compiler})"
-    figures = f"{_registers(built)} and {_scratch(built)}{by}"
-    if result.is_finished_plan:
-        name = f"With this plan, {name.replace('The ', 'the ', 1)}"
+def headline(name: str, built: Built, settings: Settings, *, is_plan: bool = False) -> str:
+    subject = _subject(name, built, settings, is_plan)
+    figures = f"{_registers(built)} and {_scratch(built)}{_built_by(built, settings)}"
     if built["occupancy"] is None:
-        return f"{name} comes out with {figures}. It is not compiled as a kernel, so it has no occupancy."
-    is_a_bound = result.decision.shown.given.settings.dynamic_lds_bytes is None and built["occupancy"] > 1
-    runs = f"{name} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built['occupancy'])} with {figures}."
-    if callees := result.uncounted.undefined_callees:
-        return f"{runs} That rests on a guess at {listed(callees, most=2)}, which the input does not define."
-    return str(join([runs, _spills(built), _limit(built), whole_work_groups_sentence(built)]))
+        no_kernel = f"{subject} comes out with {figures}. It is not compiled as a kernel, so it has no occupancy."
+        return str(join([no_kernel, _spills(built)]))
+    if built["occupancy"] == 0:
+        return str(join([f"{subject} {why_it_cannot_launch(built)}.", f"It has {figures}.", _spills(built)]))
+    in_usual_groups = _in_usual_groups(built, settings)
+    is_a_bound = (built.get("has_unknown_lds") or in_usual_groups) and built["occupancy"] > 1
+    runs = f"{subject} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built['occupancy'])} with {figures}."
+    return str(join([runs, _spills(built), _limit(built), residency_sentence(built), in_usual_groups]))
 
 
-def whole_work_groups_sentence(built: Built) -> str:
-    """Nothing where LLVM's count of waves cannot mislead."""
+def short_name(name: str, built: Built) -> str:
+    if len(name) <= _LONGEST_NAME and name.isprintable():
+        return name
+    return "The function" if built["occupancy"] is None else "The kernel"
+
+
+def _subject(name: str, built: Built, settings: Settings, is_plan: bool) -> str:
+    """A variant must not read as the user's own build."""
+    chosen = [each.value for each in _COMPILED_IN if settings.sources[each].source is Source.CHOSEN]
+    under = "this plan" if is_plan else chosen and f"the chosen {listed(chosen)}"
+    named = short_name(name, built)
+    return f"With {under}, {named.replace('The ', 'the ', 1)}" if under else named
+
+
+def _built_by(built: Built, settings: Settings) -> str:
+    compiler = built["compiler"]
+    flags = settings.sources.get(SettingName.FLAGS)
+    assumed = f", assuming {flags.value}" if flags and flags.source is Source.ASSUMED else ""
+    return f", as built by {compiler}{assumed}" if "(" in compiler else f" ({compiler}{assumed})"
+
+
+def why_it_cannot_launch(built: Built) -> str:
+    """Completes a sentence about the kernel."""
+    limit = built["limit"]
+    if limit and limit["resource"] == "lds":
+        return f"cannot be launched: it needs {built['lds_bytes']:,} bytes of LDS, more than a work-group can have"
+    size = built.get("work_group_size")
+    fewer = limit and _fewer(built, limit)
+    at_size = f" at its declared work-group size of {size:,}" if size else ""
+    return f"cannot be launched{at_size}: " + (f"that takes {fewer}" if fewer else "it has too many registers")
+
+
+def residency_sentence(built: Built) -> str:
+    """Why the compiler's own count of waves misleads. Nothing where it does not."""
+    counted = built["compiler_occupancy"]
+    resident = built["occupancy"]
+    limit = built["limit"]
     step = built.get("waves_per_work_group")
-    resident = resident_waves(built)
-    is_capped = built["limit"] and built["limit"]["next_waves"] is None
-    if not step or (is_capped and resident == built["occupancy"]):
-        return ""
     together = f"A work-group takes {step} waves of each EU at once"
-    if resident < (built["occupancy"] or 0):
-        return f"{together}, so only {resident} of those {built['occupancy']} can be resident."
-    return f"{together}, so only multiples of {step} gain anything."
+    if resident == counted or not resident:
+        has_room = limit is None or limit["next_waves"] is not None
+        return f"{together}, so only multiples of {step} gain anything." if step and has_room and resident else ""
+    if limit and limit["resource"] == "lds":
+        return f"The compiler counts {counted}, but {built['lds_bytes']:,} bytes of LDS leave room for only {resident}."
+    together = together if step else "An EU holds only whole work-groups"
+    return f"{together}, so only {resident} of the {counted} that the compiler counts can be resident."
+
+
+def _in_usual_groups(built: Built, settings: Settings) -> str:
+    """Without a declared size, the figure is that of the best one. Nothing where the size matters little."""
+    residency = residency_of(settings, built["lds_bytes"])
+    smallest, largest = residency.sizes
+    if smallest == largest:
+        return ""
+
+    def waves(size: int, lds_bytes: int) -> int:
+        sized = replace(residency, sizes=WorkGroupSizes(size, size), lds_bytes=lds_bytes)
+        return sized.waves(built["compiler_occupancy"] or 0)
+
+    if not waves(largest, 0):
+        return f"It declares no work-group size, and has too many registers to be launched in groups of {largest:,}."
+    usual = min(max(_USUAL_SIZE, smallest), largest)
+    if (with_lds := waves(usual, residency.lds_bytes)) < min(waves(usual, 0), built["occupancy"] or 0):
+        return f"It declares no work-group size. In groups of {usual}, its LDS leaves room for only {with_lds}."
+    return ""
 
 
 def figures_phrase(built: Built) -> str:
-    waves = f", for {waves_phrase(built['occupancy'])}" if built["occupancy"] else ""
-    return f"{_registers(built)} and {_scratch(built)}{waves}"
-
-
-def _name(result: FunctionResult, built: Built) -> str:
-    name = result.sources.name or result.decision.shown.program.function.name
-    if len(name) <= _LONGEST_NAME and name.isprintable():
-        return name
-    return "The kernel" if built["occupancy"] else "The function"
+    figures = f"{_registers(built)} and {_scratch(built)}"
+    if built["occupancy"] == 0:
+        return f"{figures}, and cannot be launched"
+    return f"{figures}, for {waves_phrase(built['occupancy'])}" if built["occupancy"] else figures
 
 
 def _registers(built: Built) -> str:
@@ -71,11 +123,28 @@ def spilled_phrase(built: Built) -> str:
     return listed([plural(count, bank) for bank, count in counts.items() if count])
 
 
+def callee_spills_phrase(built: Built) -> str:
+    callees = built.get("spilling_callees")
+    if not callees:
+        return ""
+    names = listed([name[:_LONGEST_NAME] for name in callees], most=2)
+    return f"it may call {names}, which {agreeing(len(callees), 'spills', 'spill')}"
+
+
 def _spills(built: Built) -> str:
     spilled = spilled_phrase(built)
-    if not spilled:
-        return ""
-    return f"It spills {spilled}." if built["scratch_bytes"] else f"It spills {spilled}, into other registers."
+    where = "" if built["scratch_bytes"] else ", into other registers"
+    own = f"It spills {spilled}{where}." if spilled else ""
+    in_callees = callee_spills_phrase(built)
+    return str(join([own, in_callees and f"I{in_callees[1:]}."]))
+
+
+def _fewer(built: Built, limit: BuiltLimit) -> str:
+    to_free = {
+        "vector register" if built["agprs"] else "VGPR": limit["vgprs_to_free"],
+        "SGPR": limit["sgprs_to_free"],
+    }
+    return listed([plural(count, f"fewer {unit}") for unit, count in to_free.items() if count])
 
 
 def _limit(built: Built) -> str:
@@ -83,15 +152,14 @@ def _limit(built: Built) -> str:
     if limit is None:
         return ""
     if limit["resource"] == "hardware":
-        return "The hardware allows no more waves."
-    to_free = {
-        "vector register" if built["agprs"] else "VGPR": limit["vgprs_to_free"],
-        "SGPR": limit["sgprs_to_free"],
-    }
+        return "" if built.get("has_unknown_lds") else "The hardware allows no more waves."
+    fewer = _fewer(built, limit)
     if limit["resource"] in CAP_NAMES:
-        also = ", and by its registers too" if any(to_free.values()) else ""
+        also = ", and by its registers too" if fewer else ""
         return f"More waves are ruled out by {CAP_NAMES[limit['resource']]}{also}."
-    if built["vgpr_spills"]:  # Its count is then what it was allowed, not what it needs.
+    if built["vgpr_spills"] or built.get("has_unknown_lds"):  # Its count is not what it needs, or may not be the limit.
         return ""
-    fewer = listed([plural(count, f"fewer {unit}") for unit, count in to_free.items() if count])
-    return f"{next_wave_phrase(built['occupancy'] or 0, limit['next_waves'] or 0, fewer)}."
+    reached = limit["next_waves"] or 0
+    if "work_group_size" in built:
+        return f"{reached} waves need {fewer}."
+    return f"{next_wave_phrase(built['occupancy'] or 0, reached, fewer)}."

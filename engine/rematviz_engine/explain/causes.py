@@ -1,10 +1,11 @@
 """What fills the peak or caps the waves, in the author's terms, and what they could try."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from rematviz_engine.assess.built import residency_of, tightest_cap
 from rematviz_engine.assess.causes import Cause, CauseKind
-from rematviz_engine.assess.limiter import caps
 from rematviz_engine.assess.result import FunctionResult
 from rematviz_engine.assess.roots import Root
 from rematviz_engine.explain.built import spilled_phrase
@@ -12,10 +13,10 @@ from rematviz_engine.explain.phrases import bank_name, listed, plural, waves_phr
 from rematviz_engine.explain.source_lines import lines_phrase, loop_phrase
 from rematviz_engine.explain.text import references_of, say
 from rematviz_engine.record import schema
-from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, waves_with_lds
-from rematviz_engine.target.pressure import divide_up
+from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, WorkGroupSizes
+from rematviz_engine.target.pressure import divide_up, round_down
+from rematviz_engine.target.residency import Residency
 
 _LINES_NAMED = 3
 _VARIABLES_NAMED = 3
@@ -33,7 +34,8 @@ _UNHOIST = (
     "Hide {root} from the optimizer at the top of the loop's body, so that they are made anew on each trip: "
     '__asm__ volatile("" : "+{constraint}"({name}));'
 )
-_SMALLER_TILE = "Smaller blocks, or more num_warps, leave each thread fewer."
+_OR_MORE_WARPS = ", or use more num_warps"
+_SMALLER_TILE = f"To leave each thread fewer, use smaller blocks{_OR_MORE_WARPS}."
 _WORDINGS = {
     CauseKind.HOISTED_ADDRESSES: _Wording(
         "are addresses{lines}, computed before {loop} and held across it", "for", _UNHOIST, _SMALLER_TILE
@@ -72,7 +74,7 @@ _WORDINGS = {
         "hold the results of {loads}{lines}",
         "at",
         "Have fewer in flight at once: unroll less (#pragma unroll N), or use each value before loading the next.",
-        "Load smaller blocks on each trip, or use more num_warps.",
+        f"Load smaller blocks on each trip{_OR_MORE_WARPS}.",
     ),
     CauseKind.DUPLICATES: _Wording(
         "are second copies of values{lines}, for instructions that work on pairs",
@@ -100,6 +102,8 @@ def describe_causes(result: FunctionResult) -> list[schema.Cause]:
     """A cap comes first, since no register freed can lift it."""
     own_file = next(iter(result.sources.map.files), "")
     held = [_describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]]
+    if result.decision.shown.given.limits.work_group_size.largest == MAX_WORK_GROUP_SIZE:  # It can have no more warps.
+        held = [cause | {"advice": cause["advice"].replace(_OR_MORE_WARPS, "")} for cause in held]
     if _has_nothing_to_gain(result):
         return [*_about_the_stack(result), *(cause | {"advice": ""} for cause in held)]
     return [*_about_the_cap(result), *_about_the_budget(result), *_about_the_stack(result), *held]
@@ -112,7 +116,7 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
     subtarget = settings.subtarget
     allowed = limits.spill_budget.unified or limits.spill_budget.vgpr
     is_from_waves = allowed == subtarget.max_vgprs(limits.min_waves) < subtarget.max_vgprs(1)
-    if not (result.built and result.built["vgpr_spills"] and is_from_waves):
+    if not (result.built and result.built["vgpr_spills"] and is_from_waves and settings.convention):
         return
     leaves = f"{waves_phrase(limits.min_waves)}, which leaves each wave {allowed} VGPRs. The rest spill."
     one_wave = subtarget.wave_size * subtarget.simds_per_work_group
@@ -130,7 +134,8 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
 
 def _about_the_stack(result: FunctionResult) -> Iterator[schema.Cause]:
     built = result.built
-    if built and built["scratch_bytes"] and built["vgpr_spills"] == 0 and result.uncounted.has_stack_objects:
+    has_only_variables = result.uncounted.has_stack_objects and not result.uncounted.calls
+    if built and built["scratch_bytes"] and built["vgpr_spills"] == 0 and has_only_variables:
         sentence = "No VGPR is spilled: the scratch holds variables that the compiler could not keep in registers."
         advice = "Mostly these are arrays with a variable index. Unroll until each index is a constant, or use LDS."
         yield _cause("stack", built["scratch_bytes"], sentence, advice)
@@ -202,43 +207,38 @@ def _lines(cause: Cause, preposition: str, own_file: str) -> str:
 
 def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
     settings = result.decision.shown.given.settings
-    name, waves = list(caps(settings).items())[-1]
-    reached = result.built["occupancy"] if result.built else result.figures["occupancy"]["after"]
-    if reached != waves:
+    residency = residency_of(settings, result.built["lds_bytes"] if result.built else 0)
+    name, waves = tightest_cap(settings, residency)
+    if waves != (result.built["occupancy"] if result.built else result.resident_waves):
         return
-    size = settings.limits.work_group_size.largest
+    size = residency.sizes.largest
     allow = f"at most {waves_phrase(waves)}, whatever the registers."
     if name == "lds":
-        lds_bytes = settings.total_lds_bytes
-        sentence = f"{lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
-        yield _cause(name, waves, sentence, _advice_on_lds(settings, waves, result.is_from_triton))
+        sentence = f"{residency.lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
+        yield _cause(name, waves, sentence, _advice_on_lds(residency, waves, result.is_from_triton))
     elif name == "work-group-size":
-        yield _cause(name, waves, f"Work-groups of {size} allow {allow}", _advice_on_size(settings, waves))
+        yield _cause(name, waves, f"Work-groups of {size} allow {allow}", _advice_on_size(residency, waves))
     elif name == "waves-per-eu":
         yield _cause(name, waves, f"amdgpu-waves-per-eu allows {allow}", "Raise its maximum, or leave it out.")
 
 
-def _advice_on_lds(settings: Settings, waves: int, is_from_triton: bool) -> str:
-    granule = settings.subtarget.processor.lds_granule
-    smaller = range(
-        min(settings.total_lds_bytes, settings.subtarget.processor.lds_bytes) // granule * granule, -1, -granule
-    )
-    gains = ((size, waves_with_lds(settings.subtarget, settings.limits.work_group_size, size)) for size in smaller)
-    size, more = next(((size, more) for size, more in gains if more > waves), (0, 0))
-    how = (
-        " In Triton, smaller blocks need less, and so does a pipelined loop with fewer num_stages."
-        if is_from_triton
-        else ""
-    )
-    return f"With at most {size:,} bytes, LDS would allow {more}.{how}" if more else ""
+def _advice_on_lds(residency: Residency, waves: int, is_from_triton: bool) -> str:
+    subtarget = residency.subtarget
+    granule = residency.lds_granule
+    most = min(residency.lds_bytes, subtarget.processor.lds_bytes)
+    how = " In Triton, smaller blocks need less, and so does a pipelined loop with fewer num_stages."
+    for size in range(round_down(most, granule), -1, -granule):
+        more = replace(residency, lds_bytes=size).waves(subtarget.max_waves)
+        if more > waves:
+            return f"With at most {size:,} bytes, LDS would allow {more}.{how if is_from_triton else ''}"
+    return ""
 
 
-def _advice_on_size(settings: Settings, waves: int) -> str:
-    subtarget = settings.subtarget
-    own = settings.limits.work_group_size.largest
-    sizes = sorted(
-        range(subtarget.wave_size, MAX_WORK_GROUP_SIZE + 1, subtarget.wave_size), key=lambda size: abs(size - own)
-    )
-    allowed = {size: subtarget.occupancy_with_work_groups(settings.total_lds_bytes, size, size).most for size in sizes}
+def _advice_on_size(residency: Residency, waves: int) -> str:
+    subtarget = residency.subtarget
+    sizes = range(subtarget.wave_size, MAX_WORK_GROUP_SIZE + 1, subtarget.wave_size)
+    nearest_first = sorted(sizes, key=lambda size: abs(size - residency.sizes.largest))
+    sized = {size: replace(residency, sizes=WorkGroupSizes(size, size)) for size in nearest_first}
+    allowed = {size: each.waves(subtarget.max_waves) for size, each in sized.items()}
     best = max(allowed, key=allowed.__getitem__)
     return f"Work-groups of {best} would allow {allowed[best]}." if allowed[best] > waves else ""

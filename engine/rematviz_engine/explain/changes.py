@@ -56,6 +56,9 @@ def _as_built(change: Change) -> str:
     trends = [
         _trend("occupancy", old["occupancy"], new["occupancy"], _waves_unit(new["occupancy"])),
         _trend("scratch", old["scratch_bytes"], new["scratch_bytes"], " bytes"),
+        _trend("spilled VGPRs", old["vgpr_spills"], new["vgpr_spills"]),
+        _trend("spilled SGPRs", old["sgpr_spills"], new["sgpr_spills"]),
+        _trend("LDS", old["lds_bytes"], new["lds_bytes"], " bytes"),
         _trend("VGPRs", old["vgprs"], new["vgprs"]),
         _trend("AGPRs", old["agprs"], new["agprs"]),
         _trend("SGPRs", old["sgprs"], new["sgprs"]),
@@ -91,6 +94,8 @@ def _code(change: Change) -> str:
     if code is CodeChange.NONE:
         is_broken = change.old.fault or change.new.fault  # A replay leaves out what it cannot match.
         return "" if is_broken else "The instructions and their order are the same."
+    if change.basis.is_assembly:
+        return "Its assembly differs."
     if len(old) != len(new):
         return f"The new stage {_deed(change.new)}, where the old one {_deed(change.old)}."
     if change.basis.is_same_mir and set(old) != set(new):
@@ -119,14 +124,16 @@ def lone_sentence(side: str, verdict: str) -> str:
     return f"Only the {side} version has this function. {verdict}"
 
 
-def diff_message(directions: Sequence[Direction], broken: int, same: int, failed: int) -> str:
-    """`broken` counts the functions whose new rewrite is broken while their old one is not."""
+def diff_message(directions: Sequence[Direction], broken: int, same: int, failed: int, unpaired: int) -> str:
+    """`directions` are of the functions that both sides have. `broken` counts those that only the new side breaks."""
     changed = len(directions)
     total = plural(changed + same, "function")
     counts = Counter(directions)
     shares = [f"{counts[direction]:,} {phrase}" for direction, phrase in _DIRECTIONS.items() if counts[direction]]
     if changed:
         outcome = f"{changed:,} of {total} {agreeing(changed, 'changes', 'change')}: {listed(shares)}."
+    elif same and (failed or unpaired):
+        outcome = f"The comparison is incomplete, and finds no change in {total}."
     elif same:
         outcome = f"Nothing changes in the {total if same > 1 else 'function'} compared."
     else:
@@ -135,6 +142,7 @@ def diff_message(directions: Sequence[Direction], broken: int, same: int, failed
     sentences = [
         f"The new side breaks {plural(broken, 'function')}." if broken else "",
         outcome,
-        f"{failed:,} {others} could not be compared." if failed and changed + same else "",
+        f"{plural(unpaired, 'function')} {agreeing(unpaired, 'is', 'are')} on one side only." if unpaired else "",
+        f"{failed:,} {others} could not be compared." if failed and changed + same + unpaired else "",
     ]
     return str(join(sentences))

@@ -102,6 +102,11 @@ def _builds(a: Built | None, b: Built | None) -> str:
     return " ".join(f"{name} is built with {figures}." for name, figures in (("A", in_a), ("B", in_b)) if figures)
 
 
+def builds_difference(a: Built | None, b: Built | None) -> str:
+    """For two functions of which one has nothing but its figures. It never says that they are alike."""
+    return f"{_builds(a, b)} Nothing else can be compared."
+
+
 def _settings(a: FunctionRecord, b: FunctionRecord) -> str:
     ours, theirs = ({each["name"]: each["value"] for each in side.summary["settings"]} for side in (a, b))
     names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]

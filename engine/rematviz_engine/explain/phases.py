@@ -27,16 +27,18 @@ def describe_phases(result: FunctionResult) -> list[Phase]:
     if result.peak is None or not (is_scheduled or result.built):
         return []
     stage = result.decision.shown
-    peaks: dict[PhaseName, Pressure] = {"given": _highest(stage.given.uploaded.pressures())}
+    first: PhaseName = "rescheduled" if result.order.is_final else "given"
+    peaks: dict[PhaseName, Pressure] = {first: _highest(stage.given.uploaded.pressures())}
     if is_scheduled:
         peaks["scheduled"] = _highest(stage.given.program.pressures())
-    peaks["rematerialized"] = _highest(stage.pressures)
+    if not result.order.is_final:
+        peaks["rematerialized"] = _highest(stage.pressures)
     if is_scheduled and result.agreement:
         peaks["rescheduled"] = _highest(result.agreement.outcome.pressures)
     if built := result.built:
         peaks["allocated"] = Pressure(built["sgprs"], built["vgprs"], built["agprs"])
     phases: list[Phase] = []
-    before = peaks["given"]
+    before = peaks[first]
     for name, peak in peaks.items():
         phases.append({"name": name, "peak": counts(peak), "note": _note(result, name, before, peak, result.peak.bank)})
         before = peak
@@ -115,13 +117,4 @@ def _about_allocation(result: FunctionResult, built: Built, before: Pressure, af
         )
     if any(each.name is SettingName.LDS for each in result.order.given.settings.retargeted):
         notes.append("It was built without the chosen LDS, which the phases before were told of.")
-    if change and _is_built_by_another(result, built):
-        notes.append(f"The phases before are those of another compiler than {built['compiler']}.")
     return " ".join(notes)
-
-
-def _is_built_by_another(result: FunctionResult, built: Built) -> bool:
-    scheduler = result.agreement.outcome.version if result.agreement else None
-    if scheduler is None or built["compiler"] in scheduler:
-        return False
-    return llvm_major(scheduler) != llvm_major(built["compiler"])

@@ -24,6 +24,7 @@ _SOURCES = {
     Source.WORK_GROUP_SIZE: "the work-group size and LDS",
     Source.LOG: "the log's SGPR target",
     Source.TRITON: "Triton's metadata",
+    Source.BUILD: "the build's own command",
 }
 
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from rematviz_engine.assess.agreement import Agreement
+from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.figures import no_figures
 from rematviz_engine.assess.peak import peak_json
-from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
+from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource, about_the_build
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.causes import describe_causes
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.limit import explain_limit
@@ -19,11 +21,15 @@ from rematviz_engine.explain.text import references_of
 from rematviz_engine.explain.verdict import verdict
 from rematviz_engine.explain.warnings import warning_message
 from rematviz_engine.findings import Finding
+from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.record import schema
 from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, counts
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StepFault
+from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.target.banks import Bank
+from rematviz_engine.toolchain.assembly import Assembled
+from rematviz_engine.toolchain.lowering import Lowered
 
 _COMPILED_NOTE = " MIR lines are those of what the compiler made from the upload."
 
@@ -45,7 +51,7 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
         "verdict": str(sentence),
         "explanation": str(explanation),
         "order": result.order.source.value,
-        "order_note": _order_note(result, compiler) + (_COMPILED_NOTE if result.is_compiled else ""),
+        "order_note": _order_note(result, compiler) + _about_the_mir(result),
         "decided_by": result.decision.decider.value,
         "compiler": _compiler(result.agreement, compiler) if result.agreement else None,
         "findings": _findings(result, compiler),
@@ -58,6 +64,8 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
         "verdict_references": list(references_of(sentence)),
         "explanation_references": list(references_of(explanation)),
         "built": result.built,
+        "build_command": result.finished.command if isinstance(result.finished, Assembled) else "",
+        "resident_waves": result.resident_waves,
         "headline": judged.headline,
         "peak": peak_json(result.peak, result.sources) if result.peak else None,
         "causes": describe_causes(result),
@@ -94,12 +102,21 @@ def _order_note(result: FunctionResult, compiler: str) -> str:
         return f"This uses the order in which the scheduler of {compiler} hands the code to the stage."
     if result.order.source is OrderSource.LOG:
         return "This uses the order that the log shows at the stage's entry."
+    if result.order.is_final and result.is_compiled:
+        return "This is the pressure of the order that the build's own scheduler left."
     if result.order.is_final:
         return "The input is past the scheduler, so this is the pressure of its final order."
     return (
         "This uses the uploaded instruction order. LLVM's scheduler reorders the code before this stage, "
         "so a real compile can see other pressures and decide otherwise."
     )
+
+
+def _about_the_mir(result: FunctionResult) -> str:
+    if not result.is_less_detailed:
+        return _COMPILED_NOTE if result.is_compiled else ""
+    lacking = "variable" if result.sources.files else "source line"
+    return f"{_COMPILED_NOTE} No {lacking} is named, because the debug information for that changes this build's code."
 
 
 def _compiler(agreement: Agreement, name: str) -> CompilerInfo:
@@ -160,6 +177,35 @@ def summarize_allocated(identity: Identity, policy: Policy, highest: Mapping[Ban
     return _unanalysed(identity, policy, "allocated", sentence, explanation, findings=[])
 
 
+def why_there_is_no_stage(lowered: Lowered | None) -> str:
+    """Of a function that comes from its compiler with no virtual register."""
+    if lowered and lowered.explaining is None:
+        return lowered.why_unexplained
+    if lowered and "-O0" in lowered.llc_flags:
+        return "At -O0 LLVM runs no scheduler, so there is no stage to show."
+    return "It has no virtual registers, so the stage has nothing to count or move."
+
+
+def summarize_built(
+    identity: Identity, policy: Policy, assembled: Assembled, settings: Settings, ir: IrModule, why: str
+) -> FunctionSummary:
+    """Of a function that has its figures, and no account of them. `why` says what stands in the way."""
+    built = describe_build(assembled, settings)
+    sentence = headline(identity.name, built, settings)
+    warnings = about_the_build(settings, assembled, built, ir)
+    findings = [_finding(each, warning_message(each, policy.name, assembled.compiler)) for each in warnings]
+    peak = counts([built["sgprs"], built["vgprs"], built["agprs"]])
+    return {
+        **_unanalysed(identity, policy, "built", sentence, why, findings),
+        "target": settings.subtarget.processor.name,
+        "settings": describe_settings(settings),
+        "built": built,
+        "build_command": assembled.command,
+        "headline": sentence,
+        "phases": [{"name": "allocated", "peak": peak, "note": ""}],
+    }
+
+
 def summarize_failure(identity: Identity, policy: Policy, error: InputError) -> FunctionSummary:
     finding: schema.Finding = {"severity": "warning", "code": error.code, "message": error.message}
     if error.line:
@@ -171,7 +217,7 @@ def summarize_failure(identity: Identity, policy: Policy, error: InputError) -> 
 def _unanalysed(
     identity: Identity,
     policy: Policy,
-    status: Literal["allocated", "failed"],
+    status: Literal["built", "allocated", "failed"],
     sentence: str,
     explanation: str,
     findings: list[schema.Finding],
@@ -196,6 +242,8 @@ def _unanalysed(
         "verdict_references": [],
         "explanation_references": [],
         "built": None,
+        "build_command": "",
+        "resident_waves": None,
         "headline": "",
         "peak": None,
         "causes": [],

@@ -14,6 +14,7 @@ from rematviz_engine.explain.phrases import (
     UNIT_NAMES,
     agreeing,
     aim_phrase,
+    listed,
     plural,
     region_phrase,
     waves_phrase,
@@ -28,6 +29,7 @@ from rematviz_engine.remat import events
 from rematviz_engine.remat.motives import Forced
 from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.remat.result import Outcome, StageResult
+from rematviz_engine.toolchain.finishing import CalleesUndefined
 
 
 class Verdict(NamedTuple):
@@ -55,11 +57,31 @@ def verdict(result: FunctionResult) -> Verdict:
         return Verdict("", _whose_story(result, under, story))
     if result.decision.decider is Decider.DIFFERENCE and result.agreement and result.agreement.outcome.version:
         under = f"in {result.agreement.outcome.version}"
-    if not result.built and not against:
-        return Verdict("", story)
+    if not result.finished and not against:
+        return Verdict("", join([story, _fewer_resident(result)]))
+    if result.is_compiled and result.order.is_final:
+        waves = waves_phrase(result.figures["occupancy"]["after"])
+        return Verdict(_lead(result), f"Before allocation, the pressure of its final order allows {waves}.")
     opening = f"Before allocation, {under}{' alone' if against else ''},"
-    lead = headline(result, result.built) if result.built else ""
-    return Verdict(lead, join([against, opening, uncapitalized(story)]))
+    return Verdict(_lead(result), join([against, opening, uncapitalized(story)]))
+
+
+def _lead(result: FunctionResult) -> str:
+    stage = result.decision.shown
+    if result.built:
+        name = result.sources.name or stage.program.function.name
+        return headline(name, result.built, stage.given.settings, is_plan=result.is_finished_plan)
+    if isinstance(result.finished, CalleesUndefined):
+        callees = listed(result.finished.names, most=2)
+        return f"There are no final figures, because it calls {callees}, which nothing defines."
+    return "There are no final figures, because it could not be built." if result.finished else ""
+
+
+def _fewer_resident(result: FunctionResult) -> str:
+    """The stage counts waves as LLVM does."""
+    if result.resident_waves == result.figures["occupancy"]["after"]:
+        return ""
+    return f"With whole work-groups and LDS in granules, {result.resident_waves} can be resident."
 
 
 def _unknown_lds(result: FunctionResult) -> str:

@@ -1,5 +1,6 @@
 """Each warning as a sentence."""
 
+from collections.abc import Sequence
 from typing import assert_never
 
 from rematviz_engine.assess import warnings
@@ -23,7 +24,14 @@ from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
 from rematviz_engine.record.schema import BANK_KEYS
 from rematviz_engine.setup.function_settings import Retargeting, SettingName
 from rematviz_engine.target.features import known_features
-from rematviz_engine.toolchain.finishing import CalleesMissing, Refused, Unbuilt, Unreadable
+from rematviz_engine.toolchain.finishing import (
+    CalleesMissing,
+    CalleesUndefined,
+    NotItsCommand,
+    Refused,
+    Unbuilt,
+    Unreadable,
+)
 from rematviz_engine.toolchain.log import LogGap
 from rematviz_engine.toolchain.scheduling import FailedRun, Failure
 
@@ -37,6 +45,7 @@ _MISCOUNT_CAUSES: dict[type[Miscount], str] = {
 }
 _FAILURES = {
     Failure.LEFT_OUT: "it left the function out of its output",
+    Failure.OTHER_CODE: "its scheduler gives other code than that of the build itself",
     Failure.MOVED_WHEN_BLOCKED: (
         "it changed the code although every move was blocked, so the order before the stage is unknown. "
         "Upload a -debug-only=machine-scheduler log from this build instead"
@@ -111,8 +120,8 @@ def _about_the_input(warning: Finding) -> str:
             names = listed(warning.features)
             return f"No LLVM that rematviz knows has the feature {names}, so it has no effect here.{hint}"
         case warnings.UnusedRunLines():
-            others = listed([f"({flags})" for flags in warning.flags])
-            return f"The first llc command that fits is used. For one with {others}, set those as options."
+            others = listed([f"{number} ({flags})" for number, flags in warning.flags.items()])
+            return f"This follows one of the input's llc commands. For another, choose RUN line {others}."
         case warnings.UndefinedRegisters():
             return say("Read but never defined, and so not counted: {names}.", names=register_list(warning.registers))
     return ""
@@ -171,10 +180,9 @@ def _about_the_binary(warning: Finding) -> str:
                 "and these figures leave them out, so the binary may have fewer waves."
             )
         case warnings.UndefinedCallees():
-            return (
-                f"The input calls {listed(warning.names)}, which it does not define, "
-                "as happens without ROCm's device libraries. Once linked, the kernel will have other figures."
-            )
+            return undefined_callees_message(warning.names)
+        case warnings.CannotLaunch():
+            return "Not even one work-group fits, so a launch at that size fails."
         case warnings.HalfRegisters():
             return (
                 f"{warning.count} of the registers at the peak have 16 bits. Each counts as a whole VGPR, as in LLVM, "
@@ -182,13 +190,21 @@ def _about_the_binary(warning: Finding) -> str:
             )
         case warnings.UnknownDynamicLds():
             other = ", or upload the kernel's folder in Triton's cache" if warning.is_from_triton else ""
-            return f"The launch sets the size of the LDS, which may lower the occupancy. Set the LDS bytes{other}."
+            return f"The launch sets the size of its LDS, which may lower the occupancy. Give the LDS bytes{other}."
         case warnings.NotBuilt():
-            return f"All figures are from before allocation, since {_why_unbuilt(warning.why)}"
+            return f"All figures are from before allocation, since {why_unbuilt(warning.why)}"
     return ""
 
 
-def _why_unbuilt(why: Unbuilt) -> str:
+def undefined_callees_message(names: Sequence[str]) -> str:
+    return (
+        f"It calls {listed([name[:_LONGEST_QUOTE] for name in names], most=3)}, which nothing defines, so the linked "
+        "kernel will have other figures. If those are ROCm's device libraries, install ROCm or the package "
+        "rocm-device-libs, and compile with --rocm-device-lib-path=FOLDER, the folder that holds ocml.bc."
+    )
+
+
+def why_unbuilt(why: Unbuilt) -> str:
     match why:
         case Refused():
             return f"{why.compiler} could not finish this function: {why.message}"
@@ -196,6 +212,11 @@ def _why_unbuilt(why: Unbuilt) -> str:
             return f"the assembly of {why.compiler} does not give {why.what}."
         case CalleesMissing():
             return f"{why.compiler} could not be given the function together with its callees."
+        case CalleesUndefined():
+            return f"it calls {listed(why.names)}, which nothing defines."
+        case NotItsCommand():
+            hint = "" if why.parts[-1][0] != "-" else " On the command line, --llc-flag passes any flag."
+            return f"its RUN line has {listed(why.parts)}, which rematviz does not run for a file.{hint}"
     assert_never(why)
 
 
@@ -218,6 +239,13 @@ def _about_a_compiler(warning: Finding, policy: str, compiler: str) -> str:
     match warning:
         case warnings.CompilerFailed():
             return _failure(warning.run)
+        case warnings.StageNotShown():
+            why = _FAILURES.get(warning.run.failure, warning.run.message).rstrip(".")
+            return (
+                f"The stage's steps are not shown, because {warning.run.version} cannot repeat them: {why}. "
+                "The pressure is that of the build's own final order. To step through the stage on the order "
+                "before scheduling, choose the order as uploaded (as-is)."
+            )
         case warnings.IrReplaced():
             return (
                 f"{compiler} failed with the embedded IR, and got a stub with the same attributes. "

@@ -3,11 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import assert_never
 
-from rematviz_engine.explain.built import figures_phrase, whole_work_groups_sentence
+from rematviz_engine.explain.built import figures_phrase, residency_sentence, short_name, why_it_cannot_launch
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.phrases import CAP_NAMES, listed, plural, waves_phrase
 from rematviz_engine.explain.text import join
-from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, KeysLeftOut, NoDirectCompile, NotRunnable
+from rematviz_engine.optimizer.caveats import (
+    Caveat,
+    FinishedByAnother,
+    Incomplete,
+    KeysLeftOut,
+    NoDirectCompile,
+    NoPlans,
+    NoRoute,
+)
 from rematviz_engine.optimizer.ranking import Wish
 from rematviz_engine.optimizer.trials import OwnBuild, Trials
 from rematviz_engine.record.schema import Built
@@ -23,7 +31,7 @@ ADDED_WORK = (
     "by LLVM's estimate of how often each block runs."
 )
 
-_LONGEST_NAME = 40
+_FOR_READING = "Read the output; do not run it."
 _LONGEST_VALUE = 120
 
 
@@ -32,10 +40,7 @@ def percent(value: float) -> str:
 
 
 def _name(trade: Trade) -> str:
-    name = trade["name"]
-    if len(name) <= _LONGEST_NAME and name.isprintable():
-        return name
-    return "The kernel" if trade["baseline"]["occupancy"] else "The function"
+    return short_name(trade["name"], trade["baseline"])
 
 
 def _scratch(count: int) -> str:
@@ -57,7 +62,7 @@ def _price(added_work: float) -> str:
 
 
 def _state(built: Built) -> str:
-    waves = waves_phrase(built["occupancy"])
+    waves = ("up to " if built.get("has_unknown_lds") else "") + waves_phrase(built["occupancy"])
     return f"{waves} with {_scratch(built['scratch_bytes'])}" if built["scratch_bytes"] else waves
 
 
@@ -73,9 +78,11 @@ def trade_verdict(trade: Trade, result: Built, added_work: float, wish: Wish) ->
         return f"{_name(trade)} is not compiled as a kernel, so it has no waves to gain."
     if gain := _gain(result, baseline):
         opening = f"{_name(trade)} goes from {gain} for {_price(added_work)}."
+    elif baseline["occupancy"] == 0:
+        opening = f"{_name(trade)} {why_it_cannot_launch(baseline)}, and no plan changes that."
     else:
         opening = f"{_name(trade)} stays at {_state(baseline)}{_why_not(trade, wish)}."
-    return str(join([opening, *_what_else(trade, result, wish), whole_work_groups_sentence(result)]))
+    return str(join([opening, *_what_else(trade, result, wish), residency_sentence(result)]))
 
 
 def _broken(trade: Trade) -> str:
@@ -108,7 +115,9 @@ def _why_not(trade: Trade, wish: Wish) -> str:
     if better:
         return f": no plan gains anything within {percent(wish.max_added_work)} more work"
     if trade["was_refused"]:
-        return ": its plans could not be built"
+        return ": no plan is offered" if not trade["builds"] else ": its plans could not be built"
+    if baseline.get("has_unknown_lds"):
+        return ": more cannot be claimed while the size of its LDS is unknown"
     cap = CAP_NAMES.get(baseline["limit"]["resource"]) if baseline["limit"] else None
     if baseline["scratch_bytes"] and baseline["vgpr_spills"] != 0:
         return ": no plan was found that does better"
@@ -127,7 +136,7 @@ def _what_else(trade: Trade, result: Built, wish: Wish) -> Iterator[str]:
         following = _next_step(better, result)
         yield f"{_advance(following, result)} would take {_price(following['added_work_percent'])}."
     reachable = max(each["occupancy"] or 0 for each in (result, *trade["options"]))
-    if wish.goal and reachable < wish.goal:
+    if wish.goal and reachable < wish.goal and not trade["was_refused"]:
         yield f"No plan reaches the goal of {waves_phrase(wish.goal)}."
 
 
@@ -145,7 +154,7 @@ def trial_notes(own: OwnBuild, trials: Trials | None, *, is_compiled: bool) -> I
     if own.fault:
         lines = " These are lines of the compiler's MIR, as an analysis shows it." if is_compiled else ""
         yield f"In the compiler's own moves: {fault_message(own.fault)}{lines}"
-    yield from _about_lds(own, gains_waves=bool(trials and trials.gains_waves))
+    yield from _about_lds(own)
     if trials is None:
         return
     if trials.unsafe:
@@ -160,17 +169,13 @@ def trial_notes(own: OwnBuild, trials: Trials | None, *, is_compiled: bool) -> I
         yield f"The compiler could not finish a plan: {str(trials.failure).rstrip('.')}."
 
 
-def _about_lds(own: OwnBuild, gains_waves: bool) -> Iterator[str]:
+def _about_lds(own: OwnBuild) -> Iterator[str]:
     built = own.built
     waves = built["occupancy"] or 0
-    if gains_waves and own.given.settings.dynamic_lds_bytes is None:
-        yield "Its launch adds LDS, which may rule these waves out. Give the total per work-group (--lds) to find out."
-    if waves < (built["compiler_occupancy"] or 0):
-        yield (
-            f"The assembly says {waves_phrase(built['compiler_occupancy'])}, but does not know of the launch's LDS. "
-            f"With {built['lds_bytes']:,} bytes in all, the figure is {waves}."
-        )
-    if built["vgpr_spills"] and waves < own.given.limits.min_waves:
+    if built.get("has_unknown_lds"):
+        yield "Its launch sets the size of its LDS. To look for more waves, give the LDS bytes of a work-group."
+    is_held_by_lds = built["limit"] and built["limit"]["resource"] == "lds"
+    if built["vgpr_spills"] and is_held_by_lds and 0 < waves < own.given.limits.min_waves:
         yield (
             f"It spills to leave room for {own.given.limits.min_waves} waves/EU, which its LDS rules out. "
             f"Asking for {waves} in its source would give it more registers, at no added work."
@@ -189,20 +194,32 @@ def lossy_mir_sentence(losses: Sequence[Loss]) -> str:
     return f"MIR cannot hold this module's {listed(losses)}, so a compiler would finish it into a wrong binary."
 
 
+def no_plans_sentence(why: NoPlans) -> str:
+    if isinstance(why, NoRoute):
+        return f"No plan is offered. {why.why}"
+    functions = listed([name[:_LONGEST_VALUE] for name in why.functions], most=2)
+    return (
+        f"No plan is offered, because it would differ from your build by more than its moves. Even with no move, "
+        f"{why.finisher} finishes the MIR of {functions} to other instructions than {why.maker} builds."
+    )
+
+
 def caveat_sentence(caveat: Caveat) -> str:
     match caveat:
-        case NotRunnable.NO_IR:
+        case Incomplete.NO_IR:
             return "The input has no IR, so the output lacks the kernel's arguments and set-up. Read it; do not run it."
-        case NotRunnable.NOT_HSA:
-            return "The triple is not amdhsa, so the launch's set-up was not checked. Read the output; do not run it."
+        case Incomplete.NOT_HSA:
+            return f"The triple is not amdhsa, so the launch's set-up was not checked. {_FOR_READING}"
+        case Incomplete.FENCE_SCOPES:
+            return f"MIR does not name the scopes of its fences, and they cannot be told from the IR. {_FOR_READING}"
+        case FinishedByAnother():
+            return f"The MIR comes from {caveat.maker}, and {caveat.finisher} finishes it. {_FOR_READING}"
+        case KeysLeftOut():
+            return f"{caveat.compiler} does not know {listed(caveat.keys)}, and finishes it without. {_FOR_READING}"
         case NoDirectCompile():
             return (
                 "The input is MIR, so the kernel descriptor and the metadata could not be compared with a direct "
                 f"compile's. The losses that are known ({listed(list(Loss))}) are handled. "
                 "Give the source or the IR to have everything compared."
             )
-        case FinishedByAnother():
-            return f"The code comes from {caveat.maker}, and {caveat.finisher} finishes the plans."
-        case KeysLeftOut():
-            return f"{caveat.compiler} does not know {listed(caveat.keys)}, so the MIR was finished without that."
     assert_never(caveat)

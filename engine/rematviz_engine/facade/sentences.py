@@ -1,9 +1,10 @@
 """To put a result into words."""
 
-from rematviz_engine.explain.built import spilled_phrase
+from rematviz_engine.explain.built import callee_spills_phrase, figures_phrase, spilled_phrase, why_it_cannot_launch
 from rematviz_engine.explain.comparisons import (
     FileCounts,
     Parting,
+    builds_difference,
     comparison_message,
     difference_sentence,
     differing_functions_message,

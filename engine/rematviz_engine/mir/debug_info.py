@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rematviz_engine.mir.ir import unescape
 
 _NODE = re.compile(r"\n[ '-]*!(\d{1,9}) = (?:distinct )?(![^\n]*)")
+_DEFINITION = re.compile(r'\n *define [^@\n]*@("[^"\n]*"|[\w.$-]+)\([^\n]* !dbg (!\d+)')
 _FIELD = re.compile(r'(\w+): ("[^"]*"|!DILocation\(.*|[^,)]*)')
 _DEBUG_LOCATION = re.compile(r"debug-location (!\d+|!DILocation\(.*)")
 _DEBUG_VALUE = re.compile(r"DBG_VALUE [^,]+, [^,]+, (?P<variable>!\d+), !DIExpression\((?P<expression>[^)]*)\)")
@@ -121,7 +122,8 @@ class DebugInfo:
             if not self._nodes.get(scope, "").startswith("!DILexicalBlock"):
                 break
             scope = self._fields(scope).get("scope", "")
-        return KERNEL_TWIN in self._fields(scope).get("linkageName", "")
+        fields = self._fields(scope)
+        return KERNEL_TWIN in fields.get("linkageName", fields.get("name", ""))
 
     def variable(self, instruction: str) -> Variable | None:
         """The author's variable whose value a `DBG_VALUE` finds in its register."""
@@ -145,12 +147,15 @@ class DebugInfo:
 
     @cached_property
     def _subprograms(self) -> dict[str, tuple[str, SourceLine]]:
+        """Line tables give no linkage name, so a definition's own link to its node counts too."""
         found = {}
-        for _, fields in self._of_kind("DISubprogram"):
+        symbols = {node: symbol for symbol, node in _DEFINITION.findall(self._text)}
+        for node, fields in self._of_kind("DISubprogram"):
             file = self._files.get(fields.get("file", ""))
             if file and "name" in fields:
-                symbol = unescape(fields.get("linkageName", fields["name"]))
-                found[symbol] = unescape(fields["name"]), SourceLine(file.name, _number(fields.get("line")))
+                symbol = unescape(symbols.get(node) or fields.get("linkageName", fields["name"]))
+                if node in symbols or symbol not in found:
+                    found[symbol] = unescape(fields["name"]), SourceLine(file.name, _number(fields.get("line")))
         return found
 
 

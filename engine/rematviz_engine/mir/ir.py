@@ -18,6 +18,9 @@ _AFTER_ATTRIBUTES = re.compile(
 _CLANG = re.compile(r"clang version (\d{1,3})\.")
 _DYNAMIC_LDS = re.compile(r"\n *(@[\w.$]+) = external [^\n]*addrspace\(3\) global \[0 x ")
 _SYMBOL = re.compile(r"@[\w.$]+")
+_SYNC_SCOPE = re.compile(r' syncscope\("([^"]*)"\)')
+_HIP_SIZES = "1,1024"
+_OPENCL_SIZES = "1,256"
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-Fa-f]{2})")
 
 
@@ -84,6 +87,28 @@ class IrModule:
     @cached_property
     def is_from_triton(self) -> bool:
         return 'producer: "triton"' in self.text or "@global_smem = " in self.text
+
+    @cached_property
+    def sync_scopes(self) -> list[str]:
+        """By the numbers that LLVM gives them when it reads this text. The system's has no name."""
+        return list(dict.fromkeys(["singlethread", "", *_SYNC_SCOPE.findall(self.text)]))
+
+    @cached_property
+    def is_unoptimized(self) -> bool:
+        """As clang's front end leaves it. The optimizer marks each kernel `unnamed_addr`, and -O0 `optnone`."""
+        for function in self.functions.values() if self.clang_major else ():
+            signature = self.text[function.parameters.stop : function.body.start]
+            is_marked = "unnamed_addr" in signature or "optnone" in function.attributes
+            if function.convention and not is_marked and " = alloca " in self.text[function.body]:
+                return True
+        return False
+
+    def has_default_size(self, function: IrFunction) -> bool:
+        """Clang writes a bound on the work-group size of each kernel, also where its author gave none."""
+        if not self.clang_major or self.is_from_triton:
+            return False
+        is_opencl = "!kernel_arg_" in self.text[function.parameters.stop : function.body.start]
+        return function.attributes.get("amdgpu-flat-work-group-size") == (_OPENCL_SIZES if is_opencl else _HIP_SIZES)
 
     def uses_dynamic_lds(self, function: IrFunction) -> bool:
         """An `extern __shared__` array, or a kernel's `__local` pointer. The launch sets the size of both."""

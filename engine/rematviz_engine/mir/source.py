@@ -1,5 +1,6 @@
 """What was found in an upload, before any instruction is parsed."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from rematviz_engine.errors import InputError
@@ -24,6 +25,12 @@ class RunLine:
     flags: tuple[str, ...]  # all of them
     is_lit_directive: bool  # If not, it stands in the text around the code.
     check_prefixes: tuple[str, ...] = ()  # of the FileCheck that reads its output
+    is_piped: bool = False  # Another program writes its input.
+
+    @property
+    def overrides_triple(self) -> bool:
+        """`-march` leaves the system to the IR."""
+        return any(flag.startswith("-mtriple=") for flag in self.flags)
 
     @property
     def is_scheduler_alone(self) -> bool:
@@ -65,6 +72,9 @@ class Module:
     margin: int = 0  # columns of quoting or indentation that were removed
     hunks_left_out: list[int] = field(default_factory=list)  # of a patch, by their lines
     is_compiled: bool = False  # A compiler made it from the upload, so its lines are not the upload's.
+    build_flags: tuple[str, ...] = ()  # for llc, from the command that made it
+    assumed_flags: tuple[str, ...] = ()  # of those, the ones that nobody stated
+    sized_kernels: Collection[str] = ()  # Their work-group size is declared, although it looks like the default.
 
     def locate(self, error: InputError) -> InputError:
         """Add the offending line, and make the column the upload's."""

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 
 from rematviz_engine.analysis.program import Program
+from rematviz_engine.assess.built import residency_of
 from rematviz_engine.optimizer.ranking import added_spills, is_no_worse
 from rematviz_engine.optimizer.trials import Trials
 from rematviz_engine.planner.best import Planning
 from rematviz_engine.planner.searching import Measured
 from rematviz_engine.record.schema import Built
-from rematviz_engine.target.pressure import Budget, Excess, Pressure, round_up
+from rematviz_engine.target.pressure import Budget, Excess, Pressure
 from rematviz_engine.toolchain.building import Finish
 
 _ATTEMPTS = 4  # at one occupancy
@@ -42,10 +43,13 @@ class Exploration:
     def explore(self, goal: int | None) -> None:
         if self._baseline["scratch_bytes"] and self._baseline["vgpr_spills"] != 0:
             self._against_spilling()
-        step = self._limits.waves_per_work_group
-        most_waves = min(self._limits.wave_cap, round_up(goal or self._limits.wave_cap, step))
-        while (waves := round_up(self._waves_so_far() + 1, step)) <= most_waves and self.aim_at(waves):
-            pass
+        if self._baseline.get("has_unknown_lds"):
+            return
+        settings = self._trials.own.given.settings
+        for waves in residency_of(settings, self._baseline["lds_bytes"]).steps(self._limits.llvms_wave_cap):
+            so_far = self._waves_so_far()
+            if (goal and so_far >= goal) or (waves > so_far and not self.aim_at(waves)):
+                return
 
     @property
     def was_cut_short(self) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rematviz_engine.assess.built import describe_build
 from rematviz_engine.optimizer.exploration import Exploration
 from rematviz_engine.optimizer.ranking import Merit, Wish, is_no_worse
 from rematviz_engine.optimizer.trials import OwnBuild, Trial, Trials
@@ -32,10 +31,12 @@ class ModuleOptimizer:
     """
 
     def __init__(
-        self, own: Sequence[OwnBuild], builder: Builder, policy: Policy, progress: Callable[[str], None]
+        self, own: Sequence[OwnBuild], builder: Builder | None, policy: Policy, progress: Callable[[str], None]
     ) -> None:
+        """Without a builder no plan is tried."""
         self.own = {each.name: each for each in own}
-        self.trials = {each.name: Trials(each, builder, is_alone=len(own) == 1) for each in own if each.is_kernel}
+        kernels = [each for each in own if each.is_kernel]
+        self.trials = {each.name: Trials(each, builder, is_alone=len(own) == 1) for each in kernels} if builder else {}
         self._builder = builder
         self._policy = policy
         self._progress = progress
@@ -75,7 +76,7 @@ class ModuleOptimizer:
         ways = [(finish, self._gaining(wish, names, finish)) for finish in Finish]
         ways.sort(key=lambda way: self._total(wish, way[1]), reverse=True)
         is_own_sound = not any(each.fault for each in self.own.values())
-        for finish, picks in ways:
+        for finish, picks in ways if self._builder else ():
             if (picks or not is_own_sound) and (combination := self.combine(picks, finish, wish)):
                 return combination
         return self.compilers_own if is_own_sound else None
@@ -99,6 +100,7 @@ class ModuleOptimizer:
 
     def combine(self, picks: Picks, finish: Finish, wish: Wish) -> Combination | None:
         """None if any kernel of the module would end worse than the compiler's own, or broken."""
+        assert self._builder
         whole = dict(picks)
         for name, own in self.own.items():
             if name in picks or not (own.fault or finish is Finish.KEPT):
@@ -110,7 +112,7 @@ class ModuleOptimizer:
         self._progress("building the module")
         try:
             product = self._build(whole, finish)
-            built = {name: self.built(own, product) for name, own in self.own.items()}
+            built = {name: own.built_in(product, self._builder.compiler.version) for name, own in self.own.items()}
         except (LossError, CompilerError) as error:
             for name in whole:
                 self.trials[name].failure = error
@@ -133,12 +135,10 @@ class ModuleOptimizer:
         return cheapest()
 
     def _build(self, picks: Picks, finish: Finish) -> Product:
+        assert self._builder
         if len(picks) == 1:
             ((name, trial),) = picks.items()
             if product := self.trials[name].whole_module(trial):
                 return product
         others = self._scheduled if finish is Finish.KEPT else {}
         return self._builder.build({**others, **{name: trial.stage.program for name, trial in picks.items()}}, finish)
-
-    def built(self, own: OwnBuild, product: Product) -> Built:
-        return describe_build(own.read_from(product, self._builder.compiler.version), own.given.settings)

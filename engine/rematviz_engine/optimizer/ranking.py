@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from rematviz_engine.assess.built import resident_waves
 from rematviz_engine.errors import InputError
 from rematviz_engine.record.schema import Built
 from rematviz_engine.record.waves import Trade, WavesOption
@@ -32,7 +31,7 @@ class Wish:
             raise InputError("The most added work must be a percentage of 0 or more.", "invalid-option")
 
     def merit(self, built: Built, added_work: float = 0) -> Merit:
-        waves = resident_waves(built)
+        waves = built["occupancy"] or 0
         return Merit(min(waves, self.goal or waves), -built["scratch_bytes"], -added_work)
 
     def merit_of(self, option: WavesOption) -> Merit:

@@ -55,6 +55,13 @@ class OwnBuild:
             raise CompilerError(f"its assembly does not state the figures of {self.name}")
         return build
 
+    def built_in(self, product: Product, compiler: str) -> Built:
+        """While the size of its LDS is unknown, so is whether another wave could be resident."""
+        built = describe_build(self.read_from(product, compiler), self.given.settings)
+        if built.get("has_unknown_lds") and self.built["occupancy"]:
+            built["occupancy"] = min(built["occupancy"] or 0, self.built["occupancy"])
+        return built
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trial:
@@ -119,7 +126,7 @@ class Trials:
     def _judge(self, stage: StageResult, finish: Finish, product: Product) -> Built | None:
         own = self.own
         try:
-            built = describe_build(own.read_from(product, self._builder.compiler.version), own.given.settings)
+            built = own.built_in(product, self._builder.compiler.version)
             code = self._code_of(stage, finish) if is_no_worse(built, own.built) else None
         except CompilerError as error:
             self.failure = error

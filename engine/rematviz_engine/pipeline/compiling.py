@@ -1,6 +1,6 @@
 """All that is asked of compilers for one upload: each function's order, and what is built from it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,15 +10,14 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.source import Module
+from rematviz_engine.pipeline.lowering import Progress, Upload
 from rematviz_engine.pipeline.task import Task
 from rematviz_engine.setup.resolver import resolve_settings
 from rematviz_engine.toolchain.adapt import Subject
-from rematviz_engine.toolchain.compiler import Compiler, CompilerError, DirectBuild
-from rematviz_engine.toolchain.finishing import Build, Refused, finish, read_direct_build
-from rematviz_engine.toolchain.from_ir import Lowered
-from rematviz_engine.toolchain.scheduling import Attempt, CompilerRun, schedule
-
-Progress = Callable[[str], None]
+from rematviz_engine.toolchain.compiler import Compiler
+from rematviz_engine.toolchain.finishing import Finished, finish
+from rematviz_engine.toolchain.likeness import have_the_same_flow
+from rematviz_engine.toolchain.scheduling import Attempt, CompilerRun, FailedRun, Failure, schedule
 
 # A build that starts beside the scheduling is wasted unless that succeeds for all functions.
 # In a long test it seldom does.
@@ -28,37 +27,33 @@ _MOST_BUILT_EARLY = 8
 @dataclass(frozen=True, slots=True)
 class CompilersWork:
     attempt: Attempt | None = None  # None where no compiler was asked
-    await_build: Callable[[], Build | None] = lambda: None  # The policy can run while the compiler still builds.
+    await_build: Callable[[], Finished | None] = lambda: None  # The policy can run while the compiler still builds.
 
 
 @contextmanager
 def ask_compilers(
-    tasks: Collection[Task],
-    module: Module,
-    compilers: Sequence[Compiler],
-    direct: DirectBuild | Lowered | None,
-    progress: Progress,
-    *,
-    builds: bool = True,
+    tasks: Collection[Task], upload: Upload, progress: Progress, *, builds: bool = True
 ) -> Iterator[dict[Task, CompilersWork]]:
-    """`direct` gives the assembly where the input is more than MIR. No compiler outlives the `with`."""
-    wanting = [task for task in tasks if task.wants_compiler and builds]
+    """Only MIR is built here, as any other input has its own build. No compiler outlives the `with`."""
+    module = upload.module
+    compilers = upload.schedulers
+    wanting = [task for task in tasks if task.wants_compiler and builds and not upload.own_assembly]
     attempts: dict[Task, Attempt] = {}
     with ThreadPoolExecutor(2) as pool:
         building = None
-        if direct and wanting:
-            building = pool.submit(_build_directly, direct, wanting)
-        elif compilers and 0 < len(wanting) <= _MOST_BUILT_EARLY:
+        if compilers and 0 < len(wanting) <= _MOST_BUILT_EARLY:
             building = pool.submit(_finish_with, compilers[0], wanting, module)
         if compilers and (ordered := [task for task in tasks if task.wants_order]):
             progress(f"scheduling with {compilers[0].version}")
-            subjects = [task.subject for task in ordered]
-            attempts = dict(zip(ordered, schedule(compilers, module.ir, subjects), strict=True))
+            scheduled = schedule(compilers, module.ir, [task.subject for task in ordered])
+            attempts = {task: _confirmed(task, each, upload) for task, each in zip(ordered, scheduled, strict=True)}
         by_compiler = _by_scheduler(wanting, attempts)
-        if not (building and (direct or by_compiler == {compilers[0]: wanting})):
+        if not (building and by_compiler == {compilers[0]: wanting}):
             building = pool.submit(_finish_with_each, by_compiler, module) if by_compiler else None
 
-        def await_build(task: Task) -> Build | None:
+        def await_build(task: Task) -> Finished | None:
+            if upload.own_assembly:
+                return upload.own_assembly.read(task.source.name, task.uploaded.settings)
             if building is None:
                 return None
             if not building.done():
@@ -68,14 +63,14 @@ def ask_compilers(
         yield {task: CompilersWork(attempts.get(task), partial(await_build, task)) for task in tasks}
 
 
-def _build_directly(direct: DirectBuild | Lowered, tasks: list[Task]) -> dict[Task, Build]:
-    if isinstance(direct, Lowered):
-        version = direct.compiler.version
-        try:
-            direct = direct.build()
-        except CompilerError as error:
-            return dict.fromkeys(tasks, Refused(version, str(error)))
-    return dict(zip(tasks, read_direct_build(direct, [task.subject for task in tasks]), strict=True))
+def _confirmed(task: Task, attempt: Attempt, upload: Upload) -> Attempt:
+    """An llc's run stands for the scheduler of the user's build only if it gives the same code."""
+    if upload.lowered is None or not isinstance(attempt, CompilerRun):
+        return attempt
+    real = upload.scheduled_functions.get(task.source.name)
+    if real and have_the_same_flow(real.body, (row.text for row in attempt.output.rows)):
+        return attempt
+    return FailedRun(attempt.compiler.version, Failure.OTHER_CODE)
 
 
 def _by_scheduler(tasks: list[Task], attempts: dict[Task, Attempt]) -> dict[Compiler, list[Task]]:
@@ -87,14 +82,14 @@ def _by_scheduler(tasks: list[Task], attempts: dict[Task, Attempt]) -> dict[Comp
     return by_compiler
 
 
-def _finish_with_each(by_compiler: dict[Compiler, list[Task]], module: Module) -> dict[Task, Build]:
-    built: dict[Task, Build] = {}
+def _finish_with_each(by_compiler: dict[Compiler, list[Task]], module: Module) -> dict[Task, Finished]:
+    built: dict[Task, Finished] = {}
     for compiler, tasks in by_compiler.items():
         built |= _finish_with(compiler, tasks, module)
     return built
 
 
-def _finish_with(compiler: Compiler, tasks: list[Task], module: Module) -> dict[Task, Build]:
+def _finish_with(compiler: Compiler, tasks: list[Task], module: Module) -> dict[Task, Finished]:
     subjects = [subject_as_built(task) for task in tasks]
     if any(subject.has_calls for subject in subjects):
         subjects += _possible_callees(tasks, module)

@@ -23,8 +23,11 @@ _WAVE_SIZE = re.compile(r"\+wavefrontsize(32|64)")
 _STOP_HERE = "Give its source or IR, or MIR from -stop-before=machine-scheduler."
 
 
-def check_ir(ir: IrModule, options: Options) -> None:
+def check_ir(ir: IrModule, options: Options, *, is_launch_known: bool) -> None:
     """A front end folds the processor, the wave size and the work-group's size into the code."""
+    if ir.is_from_triton and not is_launch_known:
+        message = "Triton's IR does not say whether to fuse multiplies and adds. Give the kernel's whole folder."
+        raise InputError(message, CANNOT_FINISH)
     processor = own_processor(ir)
     if processor and options.target and parse_target(options.target).processor != processor:
         raise _made_for_other(SettingName.TARGET, "IR")
@@ -53,7 +56,8 @@ def _allows_size(ir: IrModule, function: IrFunction, size: int) -> bool:
 
 def check_mir(module: Module, tasks: Sequence[Task]) -> None:
     """Whatever passes is MIR that a compiler can finish as it stands."""
-    if lacking := module.ir.functions.keys() - {task.source.name for task in tasks}:
+    lacking = module.ir.functions.keys() - {task.source.name for task in tasks}
+    if lacking and not module.is_compiled:
         raise InputError(f"The IR defines {min(lacking)[:80]}, but its MIR is missing. {_STOP_HERE}", CANNOT_FINISH)
     if len({task.uploaded.subtarget.processor for task in tasks}) > 1:
         raise InputError("The functions are for several processors, and a binary is for one.", CANNOT_FINISH)

@@ -39,7 +39,7 @@ def analyze_function(
     identity: Identity, task: Task, work: CompilersWork, origin: Origin, *, compares: bool
 ) -> FunctionRecord:
     """With `compares`, each of LLVM's versions runs on it too."""
-    done = work if task.wants_compiler else CompilersWork()
+    done = work if task.wants_compiler else replace(work, attempt=None)
     attempt = done.attempt
     run = attempt if isinstance(attempt, CompilerRun) else None
     output = task.uploaded.program.other_version(run.output) if run else None

@@ -13,6 +13,7 @@ from rematviz_engine.explain.waves import (
     caveat_sentence,
     lossy_mir_sentence,
     mismatch_sentence,
+    no_plans_sentence,
     no_safe_build_sentence,
     rebuilt_sentence,
     trade_verdict,
@@ -24,19 +25,21 @@ from rematviz_engine.optimizer.caveats import NotRunnable
 from rematviz_engine.optimizer.module import Combination, ModuleOptimizer
 from rematviz_engine.optimizer.ranking import Wish, is_no_worse, worth_choosing
 from rematviz_engine.optimizer.trials import Trial
-from rematviz_engine.pipeline.compiling import CompilersWork, Progress
+from rematviz_engine.pipeline.compiling import CompilersWork
 from rematviz_engine.pipeline.finishable import CANNOT_FINISH, check_ir
+from rematviz_engine.pipeline.lowering import Code, Progress, Provenance, read_upload
 from rematviz_engine.pipeline.own_builds import find_starting_point
 from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS, select_functions
 from rematviz_engine.pipeline.records import analysed_record, with_listings
 from rematviz_engine.pipeline.result import Analysis
-from rematviz_engine.pipeline.upload import Provenance, read_upload
 from rematviz_engine.policy_choice import choose_policy
 from rematviz_engine.record.waves import OptimizedFunction, Trade, WavesOption
 from rematviz_engine.setup.options import AUTO_POLICY, Options
 from rematviz_engine.setup.processor_choice import offered_targets
 from rematviz_engine.toolchain.building import Finish, LossError, Product
 from rematviz_engine.toolchain.compiler import Compiler, CompilerError, CompilerLimitError, CompileTarget
+from rematviz_engine.toolchain.lowering import UsersBuild
+from rematviz_engine.toolchain.stripping import without_debug_information, without_source_text
 
 _ANY_WORK = Wish(max_added_work=float("inf"))
 _UNSAFE = "unsafe-build"
@@ -54,7 +57,7 @@ class FinishedPlan:
 class Optimization:
     def __init__(
         self,
-        source: str | bytes,
+        code: Code,
         options: Options,
         compilers: Sequence[Compiler],
         provenance: Provenance,
@@ -66,16 +69,20 @@ class Optimization:
             raise InputError("Only a real compiler can finish a plan, and none is in use.", "no-compiler")
         if options.policy == AUTO_POLICY and not (options.enable or options.disable):
             options = replace(options, policy="best")
-        upload = read_upload(source, options, compilers, provenance, progress, max_instructions)
-        if upload.lowered:  # Of bitcode there is only the compiler's print, where its own features come first.
-            check_ir(IrModule(f"\n{source}") if isinstance(source, str) else upload.module.ir, options)
+        upload = read_upload(code, options, compilers, provenance, progress, max_instructions, is_whole=True)
+        if upload.lowered and not isinstance(code, UsersBuild):
+            # Of bitcode there is only the compiler's print, where its own features come first.
+            ir = IrModule(f"\n{code}") if isinstance(code, str) else upload.module.ir
+            check_ir(ir, options, is_launch_known=provenance.dynamic_lds_bytes is not None)
         select_functions(upload.module, options.function)  # A wrong name is refused before the slow part.
         choice = choose_policy(options)
         self._module = upload.module
         self._provenance = provenance
         self._policy = choice.policy
+        self._adds_debug_information = provenance.is_from_source and bool(upload.lowered and upload.lowered.located)
         self._start = find_starting_point(upload, provenance, choice, progress)
-        self._optimizer = ModuleOptimizer(self._start.own, self._start.builder, choice.policy, progress)
+        builder = None if self._start.no_plans else self._start.builder
+        self._optimizer = ModuleOptimizer(self._start.own, builder, choice.policy, progress)
         selected = select_functions(upload.module, options.function)
         self.names = [name for name in dict.fromkeys(each.name for each in selected) if name in self._optimizer.own]
         if not self.names:
@@ -94,7 +101,8 @@ class Optimization:
 
     @property
     def notes(self) -> list[str]:
-        return list(map(caveat_sentence, self._start.caveats))
+        no_plans = self._start.no_plans
+        return [*([no_plans_sentence(no_plans)] if no_plans else []), *map(caveat_sentence, self._start.caveats)]
 
     @property
     def why_not_runnable(self) -> str | None:
@@ -125,7 +133,7 @@ class Optimization:
             "is_baseline_safe": not own.fault,
             "options": [trial.option for trial in self._worth_choosing(name)],
             "builds": trials.builds if trials else 0,
-            "was_refused": bool(trials and trials.failure),
+            "was_refused": bool(self._start.no_plans or (trials and trials.failure)),
             "notes": list(trial_notes(own, trials, is_compiled=self._module.is_compiled)),
         }
 
@@ -138,7 +146,7 @@ class Optimization:
         combination = self._optimizer.best_within(wish, self._kernels)
         if combination is None:
             trade = self.trade(next(each.name for each in self._start.own if each.fault))
-            raise InputError(f"{no_safe_build_sentence(trade, wish)} {trade['notes'][0]}", _UNSAFE)
+            raise InputError(" ".join([no_safe_build_sentence(trade, wish), trade["notes"][0], *self.notes]), _UNSAFE)
         return combination
 
     def describe(self, combination: Combination, wish: Wish) -> Iterator[OptimizedFunction]:
@@ -163,6 +171,10 @@ class Optimization:
 
     def assembly(self, combination: Combination) -> str:
         assembly = combination.product.assembly if combination.product else self._start.assembly
+        if combination.product and self._adds_debug_information:
+            assembly = without_debug_information(assembly)
+        if not self._provenance.is_from_source:  # IR carries its source for the pages alone.
+            assembly = without_source_text(assembly)
         return f"; {self.why_not_runnable}\n{assembly}" if self.why_not_runnable else assembly
 
     def mir(self, combination: Combination) -> str:
@@ -178,12 +190,17 @@ class Optimization:
             f"Finish this with {self.compiler.version}, as that line does. Other flags give other figures.",
             *filter(None, [self.why_not_runnable]),
         ]
-        return "".join(f"# {' '.join(comment.splitlines())}\n" for comment in comments) + product.mir
+        head = "".join(f"# {' '.join(comment.splitlines())}\n" for comment in comments)
+        return head + without_source_text(product.mir)
 
     def _own_through_mir(self) -> Product:
+        if self._start.no_plans:
+            raise InputError(f"{no_plans_sentence(self._start.no_plans)} Ask for assembly or an object.", "lossy-mir")
         try:
             product = self._start.builder.build({}, Finish.RESCHEDULED)
-            is_as_good = all(is_no_worse(self._optimizer.built(own, product), own.built) for own in self._start.own)
+            is_as_good = all(
+                is_no_worse(own.built_in(product, self.compiler.version), own.built) for own in self._start.own
+            )
         except LossError as error:
             raise InputError(f"{mismatch_sentence(error.mismatch)} Ask for assembly.", "lossy-mir") from None
         except CompilerError as error:
@@ -214,7 +231,7 @@ class Optimization:
         assert combination.product
         assembled = self._optimizer.own[identity.name].read_from(combination.product, self.compiler.version)
         debug = DebugInfo(module.ir.text + source.head)
-        read_file = cache(self._provenance.read_file or (lambda path: None))
+        read_file = cache(self._provenance.read_file)
         origin = Origin(ir=module.ir, debug=debug, read_file=read_file, is_compiled=module.is_compiled)
         order = Order(OrderSource.COMPILER, trial.stage.given)
         decision = Decision(Decider.POLICY, trial.stage, trial.stage)

@@ -1,29 +1,44 @@
 """Before any plan: make sure that an upload can become a binary, and learn what the compiler builds by itself."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.built import describe_build
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.summary import why_there_is_no_stage
+from rematviz_engine.explain.warnings import undefined_callees_message, why_unbuilt
 from rematviz_engine.explain.waves import mismatch_sentence
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.source import FunctionSource, Module
-from rematviz_engine.optimizer.caveats import Caveat, FinishedByAnother, KeysLeftOut, NoDirectCompile, NotRunnable
+from rematviz_engine.optimizer.caveats import (
+    Caveat,
+    FinishedByAnother,
+    Incomplete,
+    KeysLeftOut,
+    NoDirectCompile,
+    NoPlans,
+    NoRoute,
+    OtherInstructions,
+)
 from rematviz_engine.optimizer.trials import OwnBuild, find_compilers_fault
-from rematviz_engine.pipeline.compiling import Progress, subject_as_built
+from rematviz_engine.pipeline.compiling import subject_as_built
 from rematviz_engine.pipeline.finishable import CANNOT_FINISH, check_mir
+from rematviz_engine.pipeline.lowering import Progress, Provenance, Upload
 from rematviz_engine.pipeline.reading import leave_out_kernel_twins
 from rematviz_engine.pipeline.task import Task, prepare_task
-from rematviz_engine.pipeline.upload import Provenance, Upload
 from rematviz_engine.planner.cost import executed_instructions
 from rematviz_engine.policy_choice import Choice, guess_from_compiler
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.setup.resolver import resolve_settings
 from rematviz_engine.toolchain.assembly import Assembled, Assembly
+from rematviz_engine.toolchain.build import DirectBuild
 from rematviz_engine.toolchain.building import Builder, Finish, LossError
-from rematviz_engine.toolchain.compiler import Compiler, CompilerError, DirectBuild, llvm_major
-from rematviz_engine.toolchain.finishing import read_build
+from rematviz_engine.toolchain.compiler import Compiler, CompilerError, CompilerLimitError, llvm_major
+from rematviz_engine.toolchain.finishing import CalleesUndefined, NotItsCommand, Refused, read_build
+from rematviz_engine.toolchain.losses import fence_scopes
+from rematviz_engine.toolchain.lowering import Lowered
 from rematviz_engine.toolchain.outcome import moved_registers
 from rematviz_engine.toolchain.scheduling import CompilerRun, FailedRun, schedule
 
@@ -35,6 +50,7 @@ class StartingPoint:
     assembly: str  # the compiler's own
     builder: Builder
     caveats: Sequence[Caveat]
+    no_plans: NoPlans | None = None
 
 
 def find_starting_point(upload: Upload, provenance: Provenance, choice: Choice, progress: Progress) -> StartingPoint:
@@ -42,44 +58,77 @@ def find_starting_point(upload: Upload, provenance: Provenance, choice: Choice, 
     tasks = {source.name: _task(upload, source, choice) for source in reversed(module.functions)}
     tasks = dict(reversed(tasks.items()))  # A log can hold a function several times.
     check_mir(module, list(tasks.values()))
-    subjects = [subject_as_built(task) for task in tasks.values()]
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
     wanted = [tasks[name] for name in dict.fromkeys(source.name for source in module.functions)]
-    direct = _build_directly(upload, provenance)
+    if upload.lowered:
+        progress(f"building with {upload.compilers[0].version}")
+        return _from_users_build(upload.lowered, upload.compilers[0], tasks, wanted)
+    return _from_uploaded_mir(upload, tasks, wanted, progress)
+
+
+def _from_users_build(
+    lowered: Lowered, compiler: Compiler, tasks: Mapping[str, Task], wanted: Sequence[Task]
+) -> StartingPoint:
+    own = lowered.own
+    if isinstance(own, Refused):
+        raise InputError(f"{own.compiler} could not build this: {own.message}", "compiler-failed")
+    ir = wanted[0].module.ir
+    builder = Builder(compiler, ir, list(map(subject_as_built, tasks.values())), own.assembly)
+    runs: Sequence[CompilerRun | None] = [None] * len(wanted)
+    no_plans: NoPlans | None = None
+    if lowered.explaining is None:
+        no_plans = NoRoute(lowered.why_unexplained)
+    elif "-O0" in lowered.llc_flags:
+        no_plans = NoRoute(why_there_is_no_stage(lowered))
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            unmoved = pool.submit(builder.differing_from_direct)
+            try:
+                runs = _schedule(compiler, wanted)
+                if differing := unmoved.result():
+                    no_plans = OtherInstructions(compiler.version, own.compiler, differing)
+            except LossError as error:
+                no_plans = NoRoute(mismatch_sentence(error.mismatch))
+            except CompilerLimitError as error:
+                raise InputError(f"{compiler.version} could not finish its MIR: {error}.", "limit") from None
+            except CompilerError as error:
+                no_plans = NoRoute(f"{compiler.version} cannot finish its MIR: {str(error).rstrip('.')}.")
+    return StartingPoint(
+        tasks=tasks,
+        own=_own_builds(wanted, runs, own),
+        assembly=own.assembly,
+        builder=builder,
+        caveats=[] if "amdhsa" in builder.target.triple else [Incomplete.NOT_HSA],
+        no_plans=no_plans,
+    )
+
+
+def _from_uploaded_mir(
+    upload: Upload, tasks: Mapping[str, Task], wanted: Sequence[Task], progress: Progress
+) -> StartingPoint:
+    """Its own build is what the first compiler that can makes of it."""
+    module = upload.module
     refusals = []
-    for compiler in upload.compilers[:1] if module.is_compiled else upload.compilers:
+    for compiler in upload.compilers:
         progress(f"building with {compiler.version}")
-        builder = Builder(compiler, module.ir, subjects, direct.assembly if direct else None)
+        builder = Builder(compiler, module.ir, list(map(subject_as_built, tasks.values())), None)
         try:
             runs = _schedule(compiler, wanted)
-            baseline = provenance.build or direct or _from_mir(builder)
+            baseline = _from_mir(builder)
         except CompilerError as error:
             refusals.append(f"{compiler.version} cannot finish this MIR: {str(error).rstrip('.')}.")
             continue
-        assembly = Assembly(baseline.compiler, baseline.assembly)
-        own = (_own_build(task, run, assembly) for task, run in zip(wanted, runs, strict=True))
         return StartingPoint(
             tasks=tasks,
-            own=list(filter(None, own)),
+            own=_own_builds(wanted, runs, baseline),
             assembly=baseline.assembly,
             builder=builder,
-            caveats=list(_caveats(module, wanted, builder, provenance, is_direct=bool(direct))),
+            caveats=list(_caveats_of_mir(module, wanted, builder)),
         )
     lacks_triton = module.ir.is_from_triton and not any("Triton" in each.version for each in upload.compilers)
     hint = " The Triton that made it can: install that beside rematviz (the extra `triton`)." if lacks_triton else ""
     raise InputError(refusals[0] + hint, "compiler-failed")
-
-
-def _build_directly(upload: Upload, provenance: Provenance) -> DirectBuild | None:
-    """Not clang's where another LLVM takes its IR, since those two descriptors may differ for no loss."""
-    if upload.lowered is None or (provenance.build and not provenance.is_from_source):
-        return provenance.build
-    try:
-        return upload.lowered.build()
-    except CompilerError as error:
-        message = f"{upload.lowered.compiler.version} could not build this: {error}"
-        raise InputError(message, "compiler-failed") from None
 
 
 def _from_mir(builder: Builder) -> DirectBuild:
@@ -108,17 +157,25 @@ def _schedule(compiler: Compiler, tasks: Sequence[Task]) -> list[CompilerRun]:
     return runs
 
 
-def _own_build(task: Task, run: CompilerRun, assembly: Assembly) -> OwnBuild | None:
+def _own_builds(tasks: Sequence[Task], runs: Sequence[CompilerRun | None], build: DirectBuild) -> list[OwnBuild]:
+    assembly = Assembly(build.compiler, build.assembly)
+    found = (_own_build(task, run, assembly) for task, run in zip(tasks, runs, strict=True))
+    return list(filter(None, found))
+
+
+def _own_build(task: Task, run: CompilerRun | None, assembly: Assembly) -> OwnBuild | None:
     """None for a callee of which the assembly gives no figures."""
-    given = _given(task, run)
-    assembled = read_build(assembly, task.source.name, given.settings)
+    given = _given(task, run) if run else task.uploaded
+    name = task.source.name
+    assembled = read_build(assembly, name, given.settings)
+    if isinstance(assembled, CalleesUndefined):
+        raise InputError(f"{name[:80]} cannot be run. {undefined_callees_message(assembled.names)}", "undefined-callee")
     if not isinstance(assembled, Assembled):
-        if given.settings.convention:
-            message = f"The assembly of {assembly.compiler} does not give {assembled.what} for {task.source.name[:80]}."
-            raise InputError(message, CANNOT_FINISH)
+        if given.settings.convention or isinstance(assembled, NotItsCommand):
+            raise InputError(f"{name[:80]} has no figures, since {why_unbuilt(assembled)}", CANNOT_FINISH)
         return None
-    output = given.program.other_version(run.output)
-    has_moves = moved_registers(given.program, output, run.registers)
+    output = given.program.other_version(run.output) if run else given.program
+    has_moves = run and moved_registers(given.program, output, run.registers)
     return OwnBuild(
         given=given,
         built=describe_build(assembled, given.settings),
@@ -138,18 +195,19 @@ def _given(task: Task, run: CompilerRun) -> StageInput:
     return replace(given, settings=resolve_settings(task.module, entry.function, task.options, release))
 
 
-def _caveats(
-    module: Module, tasks: Sequence[Task], builder: Builder, provenance: Provenance, is_direct: bool
-) -> Iterator[Caveat]:
+def _caveats_of_mir(module: Module, tasks: Sequence[Task], builder: Builder) -> Iterator[Caveat]:
+    """There is no direct compile to hold its build against."""
+    compiler = builder.compiler.version
+    maker = None if module.ir.is_from_triton else module.ir.clang_major
     if not all(task.source.name in module.ir.functions for task in tasks):
-        yield NotRunnable.NO_IR
-    elif "amdhsa" not in tasks[0].uploaded.settings.triple:
-        yield NotRunnable.NOT_HSA
-    elif not is_direct:
+        yield Incomplete.NO_IR
+    elif "amdhsa" not in builder.target.triple:
+        yield Incomplete.NOT_HSA
+    elif any(fence_scopes(module.ir, task.uploaded.program.function) is None for task in tasks):
+        yield Incomplete.FENCE_SCOPES
+    elif maker and maker != llvm_major(compiler):
+        yield FinishedByAnother(f"clang {maker}", compiler)
+    elif builder.unknown_keys:
+        yield KeysLeftOut(compiler, builder.unknown_keys)
+    else:
         yield NoDirectCompile()
-    compiler = builder.compiler
-    if builder.unknown_keys:
-        yield KeysLeftOut(compiler.version, builder.unknown_keys)
-    made_by = llvm_major(provenance.clang) if provenance.clang else module.ir.clang_major
-    if made_by and made_by != llvm_major(compiler.version):
-        yield FinishedByAnother(provenance.clang or f"clang {made_by}", compiler.version)

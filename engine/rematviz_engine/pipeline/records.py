@@ -36,7 +36,9 @@ def with_listings(
     record: FunctionRecord, result: FunctionResult, origin: Origin, work: CompilersWork, output: Program | None
 ) -> FunctionRecord:
     """`output` is what the compiler's scheduler left."""
-    if record.summary["phases"]:
+    if record.summary["phases"] and result.order.is_final:
+        record = replace(record, rescheduled=mir_listing(result.decision.shown.given.uploaded, origin.debug))
+    elif record.summary["phases"]:
         record = replace(record, given=mir_listing(result.decision.shown.given.uploaded, origin.debug))
     if output and isinstance(work.attempt, CompilerRun):
         debug = DebugInfo(work.attempt.output_ir.text + output.function.layout.head)
@@ -48,6 +50,10 @@ def with_listings(
 
 def allocated_record(identity: Identity, source: FunctionSource, function: Function, policy: Policy) -> FunctionRecord:
     return _verbatim(source, summarize_allocated(identity, policy, named_registers(function)))
+
+
+def built_record(source: FunctionSource, summary: FunctionSummary, build: Assembled) -> FunctionRecord:
+    return replace(_verbatim(source, summary), allocated=list(assembly_listing(build.code, files=())))
 
 
 def failed_record(identity: Identity, source: FunctionSource, error: InputError, policy: Policy) -> FunctionRecord:

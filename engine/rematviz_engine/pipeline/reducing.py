@@ -7,12 +7,13 @@ from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.explain import reductions
 from rematviz_engine.explain.finding_codes import FINDING_CODES
 from rematviz_engine.mir.body import parse_function
-from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
+from rematviz_engine.pipeline.compiling import CompilersWork, ask_compilers
+from rematviz_engine.pipeline.lowering import Code, Progress, Provenance, Upload, read_upload
 from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS, leave_out_kernel_twins, select_functions
 from rematviz_engine.pipeline.reducing_bench import PolicyBench, observe
 from rematviz_engine.pipeline.task import Task, guess_of_log, prepare_task
-from rematviz_engine.pipeline.upload import Provenance, Upload, analyze_upload, read_upload
-from rematviz_engine.policy_choice import NO_GUESS, choose_policy, guess_from_compiler
+from rematviz_engine.pipeline.upload import analyze_upload
+from rematviz_engine.policy_choice import choose_policy, guess_from_compiler
 from rematviz_engine.record.reduction import Reduction
 from rematviz_engine.reducer import lit
 from rematviz_engine.reducer.claim import FINDINGS_WITH_NO_TEST, Claim, claim_of
@@ -50,7 +51,7 @@ class _Case:
 
 
 def reduce_upload(
-    source: str | bytes,
+    code: Code,
     options: Options,
     keep: Keep,
     *,
@@ -65,7 +66,9 @@ def reduce_upload(
         raise InputError(reductions.NOT_A_REPLAY, "invalid-option")
     provenance = provenance or Provenance()
     options = replace(options, follow_compiler=False, versions=False)
-    upload = read_upload(source, options, compilers, provenance, progress, max_instructions)
+    upload = read_upload(code, options, compilers, provenance, progress, max_instructions, keeps_order=keeps_order)
+    if upload.lowered and not upload.lowered.explaining:
+        raise InputError(upload.lowered.why_unexplained, _NO_TEST)
     case = _find_case(upload, provenance, keep, keeps_order, progress)
     if keep.code in FINDINGS_WITH_NO_TEST:
         raise InputError(reductions.has_no_test(keep), _NO_TEST)
@@ -97,7 +100,7 @@ def _rank(compiler: Compiler, run: CompilerRun | None, policy: Policy) -> tuple[
 
 def _find_case(upload: Upload, provenance: Provenance, keep: Keep, keeps_order: bool, progress: Progress) -> _Case:
     tasks, reasons = _prepare(upload, provenance, progress)
-    work = {} if keeps_order else _ask(tasks, upload, provenance, keep, progress)
+    work = {} if keeps_order else _ask(tasks, upload, keep, progress)
     cases = []
     for task in tasks:
         progress("rematerializing")
@@ -122,8 +125,7 @@ def _prepare(upload: Upload, provenance: Provenance, progress: Progress) -> tupl
     options = upload.options
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
-    maker = upload.lowered.compiler.version if upload.lowered else provenance.clang
-    guess = guess_from_compiler(maker) if maker else NO_GUESS
+    guess = upload.guess
     tasks = []
     errors = {}
     for identity, source in select_functions(module, options.function).items():
@@ -142,13 +144,10 @@ def _prepare(upload: Upload, provenance: Provenance, progress: Progress) -> tupl
     return tasks, {name: str(error) for name, error in errors.items()}
 
 
-def _ask(
-    tasks: Sequence[Task], upload: Upload, provenance: Provenance, keep: Keep, progress: Progress
-) -> dict[Task, CompilersWork]:
+def _ask(tasks: Sequence[Task], upload: Upload, keep: Keep, progress: Progress) -> dict[Task, CompilersWork]:
     """Only the findings depend on a build, which takes longer than all the rest."""
     wanting = [task for task in tasks if task.wants_compiler]
-    direct = provenance.build or upload.lowered
-    with ask_compilers(wanting, upload.module, upload.compilers, direct, progress, builds=bool(keep.code)) as work:
+    with ask_compilers(wanting, upload, progress, builds=bool(keep.code)) as work:
         return work
 
 

@@ -1,6 +1,6 @@
 """The result of analysing one upload."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
@@ -18,6 +18,7 @@ class Analysis:
     preamble: str
     form: str
     offered_targets: list[str]
+    run_lines: dict[int, str] = field(default_factory=dict)  # each build that a test asks for, by its line's number
 
     @cached_property
     def timelines(self) -> list[Timeline]:

@@ -1,23 +1,24 @@
 """Analyse every function of an upload. One that cannot be read does not hide the others."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 
 from rematviz_engine.assess.result import Origin
-from rematviz_engine.assess.sources import ReadFile
+from rematviz_engine.assess.warnings import NotBuilt, StageNotShown, UndefinedCallees
 from rematviz_engine.errors import InputError
-from rematviz_engine.explain.summary import Identity
+from rematviz_engine.explain.summary import Identity, summarize_built, why_there_is_no_stage
+from rematviz_engine.explain.warnings import undefined_callees_message, why_unbuilt
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.check_lines import read_check_lines
 from rematviz_engine.mir.debug_info import DebugInfo
-from rematviz_engine.mir.forms import is_llvm_ir
-from rematviz_engine.mir.source import Module, in_compiled_mir
+from rematviz_engine.mir.source import FunctionSource
 from rematviz_engine.pipeline.checks import choose_run_lines
-from rematviz_engine.pipeline.compiling import CompilersWork, Progress, ask_compilers
+from rematviz_engine.pipeline.compiling import CompilersWork, ask_compilers
 from rematviz_engine.pipeline.function import analyze_function
+from rematviz_engine.pipeline.lowering import Code, Progress, Provenance, Upload, empty_function, read_upload
 from rematviz_engine.pipeline.reading import (
     MAX_INSTRUCTIONS,
     leave_out_kernel_twins,
@@ -25,30 +26,26 @@ from rematviz_engine.pipeline.reading import (
     read_within_limits,
     select_functions,
 )
-from rematviz_engine.pipeline.records import allocated_record, failed_record
+from rematviz_engine.pipeline.records import allocated_record, built_record, failed_record
 from rematviz_engine.pipeline.result import Analysis
 from rematviz_engine.pipeline.task import Task, guess_of_log, prepare_task
-from rematviz_engine.policy_choice import NO_GUESS, Choice, Guess, choose_policy, guess_from_compiler
+from rematviz_engine.policy_choice import Choice, choose_policy
 from rematviz_engine.policy_table import POLICIES
 from rematviz_engine.record.function_record import FunctionRecord
-from rematviz_engine.remat.policies.policy import Policy
-from rematviz_engine.setup.options import Options, check_options, register_names
+from rematviz_engine.setup.options import Options, asks_for_a_policy, register_names
 from rematviz_engine.setup.processor_choice import offered_targets
-from rematviz_engine.toolchain.compiler import Compiler, DirectBuild, best_fit_first
-from rematviz_engine.toolchain.from_ir import Lowered, lower_ir
+from rematviz_engine.setup.resolver import resolve_settings
+from rematviz_engine.setup.run_lines import distinct_builds
+from rematviz_engine.toolchain.assembly import Assembled
+from rematviz_engine.toolchain.compiler import Compiler
+from rematviz_engine.toolchain.scheduling import FailedRun
 
 # Raise this with any change that can alter a result: it is part of an analysis's id.
-MODEL_VERSION = 6
+MODEL_VERSION = 7
 
 _SMALL_FUNCTION = 300  # instructions
 _MOST_COMPARED_UNASKED = 5000  # in one upload
 _SMALLEST_FUNCTION = "bb.0:\n  %0:vgpr_32 = V_MOV_B32_e32 0, implicit $exec\n  S_ENDPGM 0"
-
-
-def check_choices(options: Options) -> Policy:
-    """Refuse what is wrong whatever the input."""
-    check_options(options)
-    return choose_policy(options).policy
 
 
 def warm_up() -> None:
@@ -57,59 +54,8 @@ def warm_up() -> None:
         analyze_upload(_SMALLEST_FUNCTION, Options(target="gfx900", policy=name))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Provenance:
-    """What came with the upload, from whatever made it."""
-
-    clang: str | None = None  # the one that compiled it, if it was source
-    build: DirectBuild | None = None
-    dynamic_lds_bytes: int | None = None
-    read_file: ReadFile | None = None
-
-    @property
-    def is_from_source(self) -> bool:
-        return self.clang is not None
-
-
-@dataclass(frozen=True, slots=True)
-class Upload:
-    module: Module
-    options: Options  # with what compiling the IR settled
-    lowered: Lowered | None
-    compilers: Sequence[Compiler]  # the best fit first
-
-
-def read_upload(
-    source: str | bytes,
-    options: Options,
-    compilers: Sequence[Compiler],
-    provenance: Provenance,
-    progress: Progress,
-    max_instructions: int,
-) -> Upload:
-    """Bytes are bitcode."""
-    policy = check_choices(options)
-    lowered = None
-    if isinstance(source, bytes) or (compilers and is_llvm_ir(source)):
-        progress("compiling the IR")
-        lowered = lower_ir(source, options, compilers, policy.release)
-        source = lowered.mir
-        options = replace(options, target=lowered.target.processor, llc_flags=lowered.target.flags)
-    progress("reading")
-    is_compiled = bool(lowered) or provenance.is_from_source
-    try:
-        module = read_within_limits(source, max_instructions)
-    except InputError as error:
-        raise (in_compiled_mir(error) if is_compiled else error) from None
-    module.is_compiled = is_compiled
-    module.dynamic_lds_bytes = provenance.dynamic_lds_bytes
-    ranked = best_fit_first(compilers, module.ir, policy.release)
-    ranked.sort(key=lambda compiler: not (lowered and compiler is lowered.compiler))
-    return Upload(module, options, lowered, ranked)
-
-
 def analyze_upload(
-    source: str | bytes,
+    code: Code,
     options: Options,
     *,
     after: str | None = None,
@@ -121,15 +67,13 @@ def analyze_upload(
     progress: Progress = lambda phase: None,
     max_instructions: int = MAX_INSTRUCTIONS,
 ) -> Analysis:
-    """With `keeps_order`, a compiler only turns IR into MIR. Without `builds`, it stops after the scheduler.
+    """With `keeps_order`, no compiler schedules the MIR. Without `builds`, none finishes MIR that was uploaded.
 
     `compares_small_functions` gives those their table of LLVM's versions, although `options` does not ask.
     """
     provenance = provenance or Provenance()
-    upload = read_upload(source, options, compilers, provenance, progress, max_instructions)
+    upload = read_upload(code, options, compilers, provenance, progress, max_instructions, keeps_order=keeps_order)
     module = upload.module
-    options = upload.options
-    lowered = upload.lowered
     if provenance.is_from_source:
         leave_out_kernel_twins(module)
     prefixes: set[str] = set()
@@ -145,15 +89,13 @@ def analyze_upload(
         message = "There is nothing to replay: give a second file, or a dump with a before and an after."
         raise InputError(message, "invalid-option")
 
-    ranked = [] if keeps_order else upload.compilers
-    maker = lowered.compiler.version if lowered else provenance.clang
-    batch = _Batch(module, options, progress, provenance.read_file or (lambda path: None))
-    tasks = batch.prepare(guess_from_compiler(maker) if maker else NO_GUESS, prefixes)
-    direct = provenance.build or lowered
-    asked = () if keeps_order else tasks.values()
-    with ask_compilers(asked, module, ranked, direct, progress, builds=builds) as work:
+    batch = _Batch(upload, options, provenance, progress)
+    tasks = batch.prepare(prefixes)
+    with ask_compilers(tasks.values(), upload, progress, builds=builds) as work:
         records = batch.finish(tasks, work, _to_compare(tasks.values(), options, compares_small_functions))
-    return Analysis(records, module.preamble, "ir" if lowered else module.form, offered_targets(module))
+    run_lines = distinct_builds(module.run_lines, options.target)
+    form = "ir" if upload.lowered else module.form
+    return Analysis(records, module.preamble, form, offered_targets(module), run_lines)
 
 
 def _to_compare(tasks: Collection[Task], options: Options, takes_small_ones: bool) -> set[Task]:
@@ -169,25 +111,33 @@ def _to_compare(tasks: Collection[Task], options: Options, takes_small_ones: boo
 class _Batch:
     """All functions are parsed first, so that a compiler can take them in one run."""
 
-    def __init__(self, module: Module, options: Options, progress: Progress, read_file: ReadFile) -> None:
-        self._module = module
+    def __init__(self, upload: Upload, options: Options, provenance: Provenance, progress: Progress) -> None:
+        self._upload = upload
+        self._module = module = upload.module
         self._options = options
+        self._is_from_source = provenance.is_from_source
         self._choices: dict[Identity, Choice] = {}
         self._progress = progress
         self._origin = Origin(
-            ir=module.ir, debug=DebugInfo(module.ir.text), read_file=cache(read_file), is_compiled=module.is_compiled
+            ir=module.ir,
+            debug=DebugInfo(module.ir.text),
+            read_file=cache(provenance.read_file),
+            is_compiled=module.is_compiled,
+            is_less_detailed=bool(upload.lowered and upload.lowered.is_less_detailed),
         )
         self._sources = select_functions(module, options.function)
         self._records: dict[Identity, FunctionRecord] = {}
         self._errors: dict[Identity, InputError] = {}
 
-    def prepare(self, guess: Guess, check_prefixes: Collection[str]) -> dict[Identity, Task]:
-        """`guess` holds for a function until its log, or the compiler that schedules it, says more."""
+    def prepare(self, check_prefixes: Collection[str]) -> dict[Identity, Task]:
+        """The upload's guess holds for a function until its log, or the compiler that schedules it, says more."""
+        guess = self._upload.guess
         tasks = {}
         for number, (identity, source) in enumerate(self._sources.items(), 1):
             self._progress(f"parsing and liveness, function {number} of {len(self._sources)}")
             choice = self._choices[identity] = choose_policy(self._options, guess_of_log(source) or guess)
             with self._failing_alone(identity):
+                self._check_that_it_links(source)
                 function = parse_function(source)
                 checks = read_check_lines(source, check_prefixes) if check_prefixes else None
                 if self._options.replay and not (source.after or source.log or checks):
@@ -197,6 +147,8 @@ class _Batch:
                 if any(shape.mentions for shape in function.shapes):
                     task = prepare_task(self._module, identity.key, source, function, self._options, choice)
                     tasks[identity] = replace(task, checks=checks)
+                elif self._upload.lowered:
+                    self._records[identity] = self._built_record(identity, why_there_is_no_stage(self._upload.lowered))
                 else:
                     self._records[identity] = allocated_record(identity, source, function, choice.policy)
         _check_hand_picked(self._options, tasks)
@@ -209,34 +161,70 @@ class _Batch:
             if task := tasks.get(identity):
                 self._progress(f"rematerializing, function {number} of {len(self._sources)}")
                 with self._failing_alone(identity):
-                    done = work.get(task, CompilersWork())
-                    self._records[identity] = analyze_function(
-                        identity,
-                        task.as_scheduled(done.attempt),
-                        done,
-                        self._origin_of(task),
-                        compares=task in compared,
-                    )
+                    self._records[identity] = self._analyze(identity, task, work[task], compares=task in compared)
         if len(self._errors) == len(self._sources):
             raise self._errors[next(iter(self._sources))]
         return [self._records[identity] for identity in self._sources]
 
+    def _analyze(self, identity: Identity, task: Task, work: CompilersWork, *, compares: bool) -> FunctionRecord:
+        task = task.as_scheduled(work.attempt)
+        if isinstance(work.attempt, FailedRun) and not asks_for_a_policy(self._options):
+            task = self._in_its_final_order(identity, task, work.attempt) or task
+        return analyze_function(identity, task, work, self._origin_of(task), compares=compares)
+
+    def _in_its_final_order(self, identity: Identity, task: Task, failed: FailedRun) -> Task | None:
+        """Where no llc repeats the build's schedule, the order before it would mislead about the binary."""
+        real = self._upload.scheduled_functions.get(identity.name)
+        if real is None:
+            return None
+        source = replace(real, is_past_the_stage=True)
+        function = parse_function(source)
+        if not any(shape.mentions for shape in function.shapes):
+            return None
+        final = prepare_task(self._upload.scheduled, identity.key, source, function, self._options, task.choice)
+        return replace(final, warnings=[*final.warnings, StageNotShown(failed)])
+
     def _origin_of(self, task: Task) -> Origin:
         """Newer LLVMs print some locations in the function's own YAML."""
         head = task.source.head
-        if "!DILocation(" not in head:
+        if "!DILocation(" not in head and task.module.ir.text == self._module.ir.text:
             return self._origin
-        return replace(self._origin, debug=DebugInfo(self._module.ir.text + head))
+        return replace(self._origin, debug=DebugInfo(task.module.ir.text + head))
+
+    def _check_that_it_links(self, source: FunctionSource) -> None:
+        """Once its callees are linked in, they are inlined, and even the pressure is another."""
+        own = self._upload.own_assembly
+        if own and self._is_from_source and (undefined := own.undefined_callees(source.name)):
+            raise InputError(undefined_callees_message(undefined), UndefinedCallees.code)
+
+    def _built_record(self, identity: Identity, why: str) -> FunctionRecord:
+        """A function keeps the figures of its own build, although there is no account of them."""
+        own = self._upload.own_assembly
+        assert own
+        policy = self._choices[identity].policy
+        empty = parse_function(empty_function(identity.name))
+        settings = resolve_settings(self._module, empty, self._options, policy.release)
+        build = own.read(identity.name, settings)
+        if not isinstance(build, Assembled):
+            raise InputError(f"There are no figures, since {why_unbuilt(build)}", NotBuilt.code)
+        empty.info["ldsSize"] = str(build.lds_bytes)
+        settings = resolve_settings(self._module, empty, self._options, policy.release)
+        summary = summarize_built(identity, policy, build, settings, self._module.ir, why)
+        return built_record(self._sources[identity], summary, build)
 
     @contextmanager
     def _failing_alone(self, identity: Identity) -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            self._errors[identity] = self._module.locate(error)
-            self._records[identity] = failed_record(
-                identity, self._sources[identity], error, self._choices[identity].policy
-            )
+            located = self._module.locate(error)
+            if self._upload.lowered and error.code == "syntax":
+                with suppress(InputError):
+                    self._records[identity] = self._built_record(identity, located.message)
+                    return
+            self._errors[identity] = located
+            policy = self._choices[identity].policy
+            self._records[identity] = failed_record(identity, self._sources[identity], error, policy)
 
 
 def _check_hand_picked(options: Options, tasks: Mapping[Identity, Task]) -> None:

@@ -19,6 +19,7 @@ _REGISTER_AND_CLASS = re.compile(rf"{VIRTUAL_REGISTER.pattern}(\.\w+)?(?::\w+)?"
 class Basis(NamedTuple):
     is_same_mir: bool  # so a register has one name on both sides
     follows_compilers: bool  # What a compiler did counts, and not what a policy would do.
+    is_assembly: bool = False  # A side has nothing but its build.
 
 
 class Line(NamedTuple):
@@ -67,6 +68,9 @@ class Ending:
 def ending_of(timeline: Timeline, basis: Basis) -> Ending:
     """Two compilers spell the same instruction differently, and two compiles number their metadata differently."""
     record = timeline.record
+    if basis.is_assembly:
+        code = [line.text.partition(";")[0].strip() for line in record.allocated]
+        return Ending(record.summary, [Line(text, []) for text in code if text], is_compilers=True)
     if basis.follows_compilers and record.rescheduled:
         return Ending(record.summary, _by_meaning(line.text for line in record.rescheduled), is_compilers=True)
     positions = timeline.positions(0, len(record.rows), [timeline.final])
@@ -118,8 +122,8 @@ class Change:
     @property
     def counts_pressure(self) -> bool:
         """What two compilers built says more than their pressure does. But only a kernel is built for an occupancy."""
-        has_built_waves = self.builds and all(built["occupancy"] for built in self.builds)
-        return not (self.basis.follows_compilers and has_built_waves)
+        has_built_waves = self.builds and all(built["occupancy"] is not None for built in self.builds)
+        return not (self.basis.is_assembly or (self.basis.follows_compilers and has_built_waves))
 
     @property
     def compiler_gain(self) -> int:
@@ -152,7 +156,7 @@ class Change:
     @property
     def size(self) -> list[int]:
         """Larger effects sort higher."""
-        built_waves, scratch = map(abs, self._gains_as_built)
+        built_waves, scratch, *_ = map(abs, self._gains_as_built)
         waves, excess = map(abs, self._gains_in_pressure)
         registers = abs(_vector_registers(self.builds[0]) - _vector_registers(self.builds[1])) if self.builds else 0
         moves = abs(len(self.old.summary["moved"]) - len(self.new.summary["moved"]))
@@ -164,12 +168,17 @@ class Change:
         return self.old, self.new
 
     @property
-    def _gains_as_built(self) -> tuple[int, int]:
+    def _gains_as_built(self) -> tuple[int, int, int, int]:
+        """In waves, scratch, and spills of each bank."""
         if not self.builds:
-            return 0, 0
+            return 0, 0, 0, 0
         old, new = self.builds
-        waves = new["occupancy"] - old["occupancy"] if new["occupancy"] and old["occupancy"] else 0
-        return waves, old["scratch_bytes"] - new["scratch_bytes"]
+        return (
+            _fall(new["occupancy"], old["occupancy"]),
+            _fall(old["scratch_bytes"], new["scratch_bytes"]),
+            _fall(old["vgpr_spills"], new["vgpr_spills"]),
+            _fall(old["sgpr_spills"], new["sgpr_spills"]),
+        )
 
     @property
     def _gains_in_pressure(self) -> tuple[int, int]:
@@ -178,9 +187,14 @@ class Change:
         return self.new.waves - self.old.waves, self.old.excess - self.new.excess
 
 
+def _fall(before: int | None, after: int | None) -> int:
+    return 0 if before is None or after is None else before - after
+
+
 def _vector_registers(built: Built) -> int:
     return built["vgprs"] + built["agprs"]
 
 
 def _figures(built: Built) -> list[int | None]:
-    return [built["occupancy"], built["scratch_bytes"], built["vgprs"], built["agprs"], built["sgprs"]]
+    registers = [built["vgprs"], built["agprs"], built["sgprs"], built["vgpr_spills"], built["sgpr_spills"]]
+    return [built["occupancy"], built["scratch_bytes"], built["lds_bytes"], *registers]

@@ -190,9 +190,10 @@ class BuiltLimit(TypedDict):
 class Built(TypedDict):
     """What the compiler's assembly says, callees and inline asm included. Null where it does not say.
 
-    Only a kernel has an `occupancy`. That is lowered by dynamic LDS where its size is known, which
-    `compiler_occupancy` is not. `waves_per_work_group` is there for a kernel whose work-groups have a fixed size, and
-    put several waves on each EU. Those start and end together.
+    Only a kernel has an `occupancy`: the waves that can be resident, by its registers, its LDS in granules, and whole
+    work-groups of its declared `work_group_size`. It is 0 for one that cannot be launched. `compiler_occupancy` is the
+    compiler's own comment. With `has_unknown_lds` the launch adds LDS, so `occupancy` is only an upper bound.
+    `waves_per_work_group` is there where a work-group puts several waves on each EU, which start and end together.
     """
 
     compiler: str
@@ -208,6 +209,9 @@ class Built(TypedDict):
     has_dynamic_stack: bool
     limit: BuiltLimit | None
     waves_per_work_group: NotRequired[int]
+    work_group_size: NotRequired[int]
+    has_unknown_lds: NotRequired[bool]
+    spilling_callees: NotRequired[list[str]]
 
 
 class FileLine(TypedDict):
@@ -338,7 +342,7 @@ class FunctionSummary(Figures):
 
     name: str
     key: str
-    status: Literal["analysed", "allocated", "failed"]
+    status: Literal["analysed", "built", "allocated", "failed"]
     verdict: str
     verdict_references: NotRequired[list[Reference]]
     explanation: str
@@ -354,6 +358,8 @@ class FunctionSummary(Figures):
     settings: list[Setting]
     has_later_dump: bool
     built: NotRequired[Built | None]
+    build_command: NotRequired[str]  # that gave `built`; empty where that is MIR's, or came with the input
+    resident_waves: NotRequired[int | None]  # as `built.occupancy`, but going by the pressure after the stage
     headline: NotRequired[str]  # the start of `verdict`, which tells of `built`
     peak: NotRequired[Peak | None]
     causes: NotRequired[list[Cause]]

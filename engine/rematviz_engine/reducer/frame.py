@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from rematviz_engine.setup.function_settings import SettingName, Settings
-from rematviz_engine.setup.scheduler_flags import flag_name, is_scheduler_flag
+from rematviz_engine.setup.llc_flags import flag_name, is_scheduler_flag
 from rematviz_engine.target.features import known_features
 from rematviz_engine.target.limits import DYNAMIC_VGPR_BLOCK, LDS_SIZE, WAVES_PER_EU, WORK_GROUP_SIZE, integers
 from rematviz_engine.target.registers import physical_register

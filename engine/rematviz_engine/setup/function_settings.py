@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from rematviz_engine.target.limits import Limits
+from rematviz_engine.target.limits import Limits, WorkGroupSizes
+from rematviz_engine.target.residency import Residency
 from rematviz_engine.target.subtarget import Subtarget
 
 
@@ -36,6 +37,7 @@ class Source(Enum):
     WORK_GROUP_SIZE = auto()
     LOG = auto()
     TRITON = auto()
+    BUILD = auto()
 
 
 class Sourced(NamedTuple):
@@ -67,7 +69,10 @@ class Settings:
     retargeted: Sequence[Retargeting]
     sources: Mapping[SettingName, Sourced]
     unknown_features: Sequence[str]  # of those that the user chose
-    unused_run_lines: Sequence[str]  # their flags
+    unused_run_lines: Mapping[int, str]  # their flags, by their numbers
+    not_followed: Sequence[str]  # parts of its RUN line
+    build_flags: Sequence[str]  # those of `flags` that another program took, and that llc may not know
+    declares_size: bool  # of its work-groups. If not, the largest is only a default.
 
     @property
     def subtarget(self) -> Subtarget:
@@ -76,3 +81,9 @@ class Settings:
     @property
     def total_lds_bytes(self) -> int:
         return self.lds_bytes + (self.dynamic_lds_bytes or 0)
+
+    @property
+    def residency(self) -> Residency:
+        sizes = self.limits.work_group_size
+        launched = WorkGroupSizes(sizes.largest, sizes.largest) if self.declares_size else sizes
+        return Residency(self.subtarget, launched, self.total_lds_bytes)

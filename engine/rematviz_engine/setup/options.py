@@ -41,6 +41,13 @@ class Options:
     versions: bool = False  # Also run each LLVM on each function.
     after_checks: str | None = None  # Replay the moves in the CHECK lines of this prefix.
     follow_compiler: bool = False  # Replay the compiler's moves, where they or their faults are not the policy's.
+    run_line: int | None = None  # Follow this one of a test's llc commands, counting from 1.
+
+
+def asks_for_a_policy(options: Options) -> bool:
+    """And so for what the stage would do, and not for what a compiler did."""
+    what_ifs = options.enable or options.disable or options.goal or options.force or options.forbid
+    return options.policy != AUTO_POLICY or bool(what_ifs)
 
 
 def check_options(options: Options) -> None:
@@ -58,6 +65,7 @@ def check_options(options: Options) -> None:
     _require(
         all(flag.startswith("-") for flag in options.llc_flags), "A flag for llc must be one word, as -NAME=VALUE."
     )
+    _require(options.run_line is None or options.run_line >= 1, "RUN lines count from 1.")
     both = set(register_names(options.force)) & set(register_names(options.forbid))
     _require(not both, f"%{min(both, default='')} is both forced and forbidden.")
 

@@ -1,17 +1,25 @@
 """Settle a function's target from the options, the IR, the RUN lines and the defaults."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrFunction
 from rematviz_engine.mir.machine_function import Function
-from rematviz_engine.mir.source import Module, RunLine
+from rematviz_engine.mir.source import Module
 from rematviz_engine.setup.function_settings import Retargeting, SettingName, Settings, Source, Sourced
+from rematviz_engine.setup.llc_flags import is_harmless_flag, merge_flags
 from rematviz_engine.setup.options import Options, check_triple, parse_features
-from rematviz_engine.setup.processor_choice import choose_processor, offered_targets, run_lines_for, source_of
-from rematviz_engine.setup.scheduler_flags import is_scheduler_flag, merge_flags
-from rematviz_engine.target.features import known_features
+from rematviz_engine.setup.processor_choice import choose_processor, run_lines_for, source_of
+from rematviz_engine.setup.run_lines import (
+    build_of,
+    chosen_run_lines,
+    distinct_builds,
+    triple_for,
+    what_is_not_followed,
+)
+from rematviz_engine.target.features import is_on, known_features
 from rematviz_engine.target.limits import (
     DYNAMIC_VGPR_BLOCK,
     LDS_SIZE,
@@ -41,6 +49,8 @@ class _Resolver:
     """Each method settles some settings, and adds to `sources` and `retargeted`."""
 
     def __init__(self, module: Module, function: Function, options: Options) -> None:
+        self.every_run_line = module.run_lines
+        module = replace(module, run_lines=chosen_run_lines(module.run_lines, options))
         self.module = module
         self.function = function
         self.options = options
@@ -63,8 +73,8 @@ class _Resolver:
             self.processor,
             release,
             wave_size,
-            trap_handler=_is_on("trap-handler", features, default="amdhsa" in triple),
-            cu_mode=_is_on("cumode", features),
+            trap_handler=is_on("trap-handler", features, default="amdhsa" in triple),
+            cu_mode=is_on("cumode", features),
             dynamic_vgpr_block=self._dynamic_vgpr_block(attributes, release),
         ).as_in(release)
         limits = compute_limits(subtarget, attributes, self.ir.convention, lds.static, lds.dynamic or 0)
@@ -88,6 +98,9 @@ class _Resolver:
             sources=self.sources,
             unknown_features=[each for each in parse_features(self.options.features or "") if _is_unknown(each)],
             unused_run_lines=self._unused_run_lines(),
+            not_followed=self._not_followed(),
+            build_flags=self.module.build_flags,
+            declares_size=self._declares_size(limits, attributes),
         )
 
     def _convention(self) -> str:
@@ -95,15 +108,24 @@ class _Resolver:
         is_kernel = self.module.form in ("dump", "log") and self.function.info.get("isEntryFunction") == "true"
         return "amdgpu_kernel" if is_kernel else self.ir.convention
 
-    def _unused_run_lines(self) -> list[str]:
-        """The flags of each other line for this processor, where they could change the result."""
-        if self.options.features is not None or self.options.llc_flags or self.options.triple:
-            return []
-        flags = list(dict.fromkeys(map(_telling_flags, self.run_lines)))
-        unused = [each or "no such flags" for each in flags[1:]]
-        if self.choice.source is Source.COMMAND_IN_TEXT and not self.options.target:  # Each may be another function's.
-            unused += (f"-mcpu={name}" for name in offered_targets(self.module) if name != self.processor.name)
-        return unused
+    def _unused_run_lines(self) -> dict[int, str]:
+        """The other builds that the test asks for, unless the user has chosen among them."""
+        options = self.options
+        if options.run_line or options.features is not None or options.llc_flags or options.triple:
+            return {}
+        builds = distinct_builds(self.every_run_line, options.target)
+        used = build_of(self.run_line) if self.run_line else None
+        return {number: build for number, build in builds.items() if build != used}
+
+    def _not_followed(self) -> list[str]:
+        run = self.run_line
+        return what_is_not_followed(run, self.options.llc_flags) if run and run.is_lit_directive else []
+
+    def _declares_size(self, limits: Limits, attributes: dict[str, str]) -> bool:
+        if self.options.work_group_size or self.function.name in self.module.sized_kernels:
+            return True
+        is_written = integers(attributes.get(WORK_GROUP_SIZE)) == list(limits.work_group_size)
+        return is_written and not self.module.ir.has_default_size(self.ir)
 
     def _triple(self) -> str:
         named = self._named_triple()
@@ -116,6 +138,8 @@ class _Resolver:
     def _named_triple(self) -> Sourced:
         if self.options.triple:
             return Sourced(self.options.triple, Source.CHOSEN)
+        if overriding := triple_for(self.processor.name, self.module.run_lines):
+            return Sourced(overriding, Source.RUN_LINE)
         if self.module.ir.triple:
             return Sourced(self.module.ir.triple, Source.IR)
         for run in self.run_lines[:1] or self.module.run_lines:
@@ -135,7 +159,7 @@ class _Resolver:
 
     def _wave_size(self, features: list[str]) -> tuple[int, list[str]]:
         """The size, and features that agree with it."""
-        asked = next((size for size in (64, 32) if _is_on(f"wavefrontsize{size}", features)), None)
+        asked = next((size for size in (64, 32) if is_on(f"wavefrontsize{size}", features)), None)
         compiled_for = asked or self.processor.wave_sizes[0]
         size = self.options.wave_size or compiled_for
         if size not in self.processor.wave_sizes:
@@ -157,12 +181,18 @@ class _Resolver:
 
     def _flags(self) -> tuple[str, ...]:
         run = self.run_line
-        written = list(filter(is_scheduler_flag, run.flags)) if run else []
-        flags = merge_flags([*written, *self.options.llc_flags])
+        written = list(filter(is_harmless_flag, run.flags)) if run else []
+        flags = merge_flags([*self.module.build_flags, *written, *self.options.llc_flags])
         if flags:
-            source = source_of(run) if run and not self.options.llc_flags else Source.CHOSEN
-            self.sources[SettingName.FLAGS] = Sourced(" ".join(flags), source)
+            self.sources[SettingName.FLAGS] = Sourced(" ".join(flags), self._source_of_flags(bool(written)))
         return flags
+
+    def _source_of_flags(self, are_written: bool) -> Source:
+        if self.module.assumed_flags:
+            return Source.ASSUMED
+        if self.options.llc_flags:
+            return Source.CHOSEN
+        return source_of(self.run_line) if self.run_line and are_written else Source.BUILD
 
     def _lds(self) -> _Lds:
         """LLVM is told of a chosen size, unless the function leaves its size to the launch."""
@@ -192,10 +222,12 @@ class _Resolver:
         if self.options.lds is not None and not lds.dynamic:
             attributes[LDS_SIZE] = str(lds.static)
         if size := self.options.work_group_size:
-            if integers(attributes.get(WORK_GROUP_SIZE))[1:] != [size]:
+            is_its_own = integers(attributes.get(WORK_GROUP_SIZE))[1:] == [size]
+            if not (is_its_own or self.module.is_compiled):
                 self.retargeted.append(Retargeting(SettingName.WORK_GROUP_SIZE, str(size)))
-            attributes[WORK_GROUP_SIZE] = f"{size},{size}"
-        if self.options.waves_per_eu:
+            if not self.module.is_compiled:  # Or else the compile has seen to it.
+                attributes[WORK_GROUP_SIZE] = f"{size},{size}"
+        if self.options.waves_per_eu and not self.module.is_compiled:
             attributes[WAVES_PER_EU] = self.options.waves_per_eu
         return attributes
 
@@ -209,7 +241,7 @@ class _Resolver:
         smallest, largest = limits.work_group_size
         value = str(largest) if smallest == largest else f"{smallest} to {largest}"
         if self.options.work_group_size:
-            return Sourced(value, Source.CHOSEN)
+            return Sourced(str(largest), Source.CHOSEN)
         is_written = integers(attributes.get(WORK_GROUP_SIZE)) == [smallest, largest]
         return Sourced(value, Source.WORK_GROUP_ATTRIBUTE if is_written else Source.ASSUMED)
 
@@ -229,17 +261,3 @@ class _Resolver:
 
 def _is_unknown(feature: str) -> bool:
     return feature[1:] not in known_features()
-
-
-def _telling_flags(run: RunLine) -> str:
-    system = ["-mtriple=" + run.triple] if run.triple and "amdhsa" in run.triple else []
-    features = ["-mattr=" + run.features] if run.features else []
-    return " ".join([*system, *features, *filter(is_scheduler_flag, run.flags)])
-
-
-def _is_on(name: str, features: list[str], default: bool = False) -> bool:
-    """The last mention wins."""
-    for feature in reversed(features):
-        if feature[1:] == name:
-            return feature.startswith("+")
-    return default

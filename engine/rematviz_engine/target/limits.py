@@ -45,13 +45,6 @@ class Limits:
     launch_waves: int  # as `work_group_waves`, with the dynamic LDS that LLVM does not know of
 
     @property
-    def waves_per_work_group(self) -> int:
-        """On each EU. 1 unless their size is fixed, and they fill the EUs evenly."""
-        smallest, largest = self.work_group_size
-        waves, rest = divmod(largest, self.subtarget.wave_size * self.subtarget.simds_per_work_group)
-        return waves if smallest == largest and not rest else 1
-
-    @property
     def llvms_wave_cap(self) -> int:
         return min(self.max_waves, self.work_group_waves)
 
@@ -101,14 +94,14 @@ def compute_limits(
         allocatable=subtarget.budget(allocatable_sgprs, vgprs),
         allocatable_arch_vgprs=_arch_vgpr_share(subtarget, attributes, vgprs),
         launch_waves=(
-            waves_with_lds(subtarget, sizes, lds_bytes + dynamic_lds_bytes)
+            _waves_with_lds(subtarget, sizes, lds_bytes + dynamic_lds_bytes)
             if dynamic_lds_bytes
             else subtarget.max_waves
         ),
     )
 
 
-def waves_with_lds(subtarget: Subtarget, sizes: WorkGroupSizes, lds_bytes: int) -> int:
+def _waves_with_lds(subtarget: Subtarget, sizes: WorkGroupSizes, lds_bytes: int) -> int:
     """On the hardware, which hands LDS out in granules whatever an older LLVM assumes."""
     return subtarget.occupancy_with_work_groups(round_up(lds_bytes, subtarget.processor.lds_granule), *sizes).most
 

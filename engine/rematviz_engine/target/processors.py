@@ -174,3 +174,8 @@ def processor_of_triple(triple: str) -> str | None:
     version = triple.partition("-")[0].removeprefix("amdgpu")
     names = (f"gfx{version.replace('.', '')}", f"gfx{version.replace('.', '-')}-generic")
     return next((name for name in names if name in PROCESSORS), None)
+
+
+def as_llc_names_it(processor: str, triple: str) -> str:
+    """For HSA, LLVM's default is another processor with the same limits."""
+    return "generic-hsa" if processor == DEFAULT_PROCESSOR and "amdhsa" in triple else processor

@@ -201,6 +201,14 @@ class Subtarget:
         return _SIMDS_IN_CU_MODE if self.cu_mode and self.processor.has_wgp_mode else _SIMDS
 
     @property
+    def barriers(self) -> int:
+        return _BARRIERS_IN_WGP_MODE if self.processor.has_wgp_mode and not self.cu_mode else _BARRIERS
+
+    def share_of_lds(self, lds_bytes: int) -> int:
+        """What is open to the EUs of one work-group."""
+        return lds_bytes * self.simds_per_work_group // _SIMDS
+
+    @property
     def _wave_slots(self) -> int:
         return self.max_waves * self.simds_per_work_group
 
@@ -228,15 +236,13 @@ class Subtarget:
     def _groups_with_lds(self, lds_bytes: int) -> int:
         if self.release.rounds_lds_to_granule:
             lds_bytes = round_up(lds_bytes, self.processor.lds_granule)
-        available = self.processor.lds_bytes * self.simds_per_work_group // _SIMDS
-        return available // max(lds_bytes, 1)
+        return self.share_of_lds(self.processor.lds_bytes) // max(lds_bytes, 1)
 
     def _pack(self, work_group_size: int, most_groups: int) -> _Packing:
         waves_per_group = divide_up(work_group_size, self.wave_size)
         groups = min(self._wave_slots // waves_per_group, most_groups)
         if waves_per_group > 1:  # A lone wave needs no barrier.
-            in_wgp_mode = self.processor.has_wgp_mode and not self.cu_mode
-            groups = min(groups, _BARRIERS_IN_WGP_MODE if in_wgp_mode else _BARRIERS)
+            groups = min(groups, self.barriers)
         return _Packing(waves_per_group, groups)
 
     def _worst_fill(self, large: _Packing, spread: int) -> int:

@@ -14,16 +14,21 @@ from rematviz_engine.mir.lexing import edit_operands, mask_literals
 from rematviz_engine.mir.machine_function import Instruction, Layout
 from rematviz_engine.mir.shape import LABEL
 from rematviz_engine.setup.function_settings import Settings
-from rematviz_engine.toolchain.losses import pads_user_sgprs, with_padding_declared
+from rematviz_engine.target.processors import as_llc_names_it
+from rematviz_engine.toolchain.losses import fence_scopes, pads_user_sgprs, with_fence_scopes, with_padding_declared
 from rematviz_engine.toolchain.spelling import spelled_for
 
 _FIRST_FREE_GROUP = 900_000
+# Triton 3.9's code generator prints it, and its core LLVM cannot read it. It only says that memory is not freed.
+_NEWEST_ATTRIBUTE = " nofreeobj "
 _OWN_KEYS = ("name", "registers", "body")
 _LIVE_IN = re.compile(r"(virtual-reg: *['\"]?%)([\w$-]+)")
 _REGISTER_ENTRY = re.compile(r"\{ *id: *(\d+), *class:([^{}]*)\}")
 _HINT = re.compile(r"preferred-register: *['\"]?(?:%(?P<virtual>[\w$-]+)|(?P<physical>\$\w+))")
 _FLAGS = re.compile(r"flags: *\[ *(\w[\w, ]*)\]")
 _IR_NAMES = re.compile(r"\bname: *[^,\s]+,|(debug-info-\w+:)\s*'[^']*'")
+# LLVM prints a stack slot that several variables share in a way that it cannot read.
+_MERGED_VARIABLES = re.compile(r"(debug-info-\w+:\s*'(?:!\d+|!\w+\([^']*?\)(?=!)))![^']*'")
 _BLOCKING_USES = re.compile(r"S_ENDPGM 0(?:, implicit undef %\d+(?:\(\w+\))?)++(?=\s*\n\.\.\.)")
 _WAVE32_VCC = re.compile(r"(\bimplicit(?:-def)?(?: [a-z]+)* \$vcc)_lo\b")
 _IR_REFERENCES = re.compile(
@@ -59,6 +64,9 @@ def adapt(
 ) -> str:
     """Without `keep_ir` the IR is a stub with the same attributes, which loses alias information."""
     bodies = [_function(subject, keep_ir, blocked, unknown_keys, llvm_major) for subject in subjects]
+    for place, subject in enumerate(subjects if keep_ir else ()):
+        if scopes := fence_scopes(ir, subject.program.function):
+            bodies[place] = with_fence_scopes(bodies[place], scopes)
     if not keep_ir:
         return _stub_ir(subjects, bodies) + "".join(bodies)
     left_out = ir.functions.keys() - {subject.name for subject in subjects}
@@ -99,14 +107,15 @@ def _spelled(attributes: Mapping[str, str]) -> str:
 
 def _attributes(settings: Settings, already: Mapping[str, str]) -> dict[str, str]:
     changed = {name: value for name, value in settings.attributes.items() if already.get(name) != value}
-    return changed | {"target-cpu": settings.subtarget.processor.name, "target-features": ",".join(settings.features)}
+    processor = as_llc_names_it(settings.subtarget.processor.name, settings.triple)
+    return changed | {"target-cpu": processor, "target-features": ",".join(settings.features)}
 
 
 def _patched_ir(ir: IrModule, subjects: Sequence[Subject], triple: str) -> str:
     """The upload's IR, with the chosen settings."""
     added = {each.name: _attributes(each.settings, ir.functions[each.name].attributes) for each in subjects}
     text = re.sub(r'(target triple *= *)"[^"\n]*"', rf'\1"{triple}"', with_attributes(ir, added))
-    return f"{text.lstrip()}...\n"
+    return f"{text.lstrip().replace(_NEWEST_ATTRIBUTE, ' ')}...\n"
 
 
 def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
@@ -137,6 +146,7 @@ def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str], llvm
     numbers = {name: reg for reg, name in enumerate(function.registers.names)}
     if "virtual-reg" in head:
         head = _LIVE_IN.sub(lambda found: f"{found[1]}{numbers.get(found[2], found[2])}", head)
+    head = _MERGED_VARIABLES.sub(r"\1'", head)
     if not keep_ir:
         head = _IR_NAMES.sub(lambda found: f"{found[1]} ''" if found[1] else "", head)
     extras = _hints_and_flags(function.layout.head, numbers, unknown_keys)

@@ -11,6 +11,7 @@ from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.toolchain.adapt import Subject
 from rematviz_engine.toolchain.compiler import Compiler, CompileTarget
 from rematviz_engine.toolchain.launch import Fields, Launch, Mismatch
+from rematviz_engine.toolchain.likeness import but_for_allocation, differing_functions
 from rematviz_engine.toolchain.losses import (
     Loss,
     pads_user_sgprs,
@@ -59,6 +60,7 @@ class Builder:
         self._subjects = {subject.name: subject for subject in subjects}
         self._keeps_ir = self._session.has_ir(subjects)
         self._subtarget = subjects[0].settings.subtarget
+        self._direct_assembly = direct or ""
         self._direct = Launch(direct, self._subtarget) if direct else None
 
     @property
@@ -86,6 +88,11 @@ class Builder:
         if mismatch := next(mismatches, None):
             raise LossError(mismatch)
         return product
+
+    def differing_from_direct(self) -> list[str]:
+        """The functions whose instructions change on the way through MIR, with no move at all."""
+        unmoved = self.build({}, Finish.RESCHEDULED).assembly
+        return differing_functions(self._direct_assembly, unmoved, but_for_allocation)
 
     def reschedule(self, program: Program) -> tuple[Program, Program]:
         """A function as the compiler reads it, and as its scheduler leaves it."""

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.target.releases import Release
+from rematviz_engine.toolchain.build import Build
 
 _FIRST_WITH_AMDGPU_TRIPLE = 23
+_UNKNOWN_FLAG = re.compile(r"Unknown command line argument '([^']+)'")
 
 
 class CompilerError(Exception):
@@ -16,6 +17,11 @@ class CompilerError(Exception):
 
     place: tuple[int, int] | None = None
     excerpt: str = ""
+
+    @property
+    def unknown_flag(self) -> str | None:
+        found = _UNKNOWN_FLAG.search(str(self))
+        return found[1] if found else None
 
 
 class CompilerLimitError(CompilerError):
@@ -35,25 +41,14 @@ class Compiler(Protocol):
     @property
     def version(self) -> str: ...
 
-    def lower(self, ir: str | bytes, target: CompileTarget) -> str:
-        """LLVM IR or bitcode, to the MIR that the machine scheduler receives."""
+    def build(self, ir: str | bytes, target: CompileTarget) -> Build:
+        """Of LLVM IR or bitcode."""
 
     def schedule(self, mir: str, target: CompileTarget) -> str:
         """Run the machine scheduler alone."""
 
     def finish(self, mir: str, target: CompileTarget) -> str:
         """From the machine scheduler on, to assembly."""
-
-    def compile(self, ir: str | bytes, target: CompileTarget) -> str:
-        """LLVM IR or bitcode to assembly, in one go."""
-
-
-@dataclass(frozen=True, slots=True)
-class DirectBuild:
-    """The assembly of a compile that never stopped at MIR, which loses details."""
-
-    compiler: str
-    assembly: str
 
 
 def llvm_major(version: str) -> int:

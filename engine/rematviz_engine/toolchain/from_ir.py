@@ -1,18 +1,19 @@
-"""Compile LLVM IR or bitcode twice: to the MIR that the scheduler receives, and straight to assembly."""
+"""The build of LLVM IR or bitcode: by its RUN line, or else as the compiler that made it would have gone on."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.envelope import split_documents
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.run_lines import find_run_lines
+from rematviz_engine.setup.llc_flags import flag_name, is_harmless_flag, merge_flags
 from rematviz_engine.setup.options import Options, check_triple, parse_features, parse_target
 from rematviz_engine.setup.processor_choice import leave_it_to_llvm, processor_of, run_lines_for
-from rematviz_engine.setup.scheduler_flags import is_scheduler_flag, merge_flags
-from rematviz_engine.target.limits import WAVES_PER_EU, WORK_GROUP_SIZE
-from rematviz_engine.target.processors import DEFAULT_PROCESSOR, processor_of_triple
+from rematviz_engine.setup.run_lines import chosen_run_lines, triple_for
+from rematviz_engine.target.limits import WAVES_PER_EU, WORK_GROUP_SIZE, integers
+from rematviz_engine.target.processors import DEFAULT_PROCESSOR, as_llc_names_it, processor_of_triple
 from rematviz_engine.target.releases import Release
 from rematviz_engine.toolchain.adapt import with_attributes
 from rematviz_engine.toolchain.compiler import (
@@ -20,45 +21,105 @@ from rematviz_engine.toolchain.compiler import (
     CompilerError,
     CompilerLimitError,
     CompileTarget,
-    DirectBuild,
     best_fit_first,
     plain_triple,
     readable_triple,
 )
+from rematviz_engine.toolchain.lowering import Lowered, Need, UsersBuild, lower
+
+FUSION = "-fp-contract=fast"  # Triton's `enable_fp_fusion`, which its IR does not show
 
 _DEFAULT_TRIPLE = "amdgcn-amd-amdhsa"
+_FIRST_PASS = "pre-isel-intrinsic-lowering"
 _PROCESSOR_ATTRIBUTES = re.compile(r' "target-(?:cpu|features)"="[^"\n]*"')
 _TRITON_HINT = " The Triton that made it can: install that beside rematviz (the extra `triton`)."
+_NEEDS_OPTIMIZER = (
+    "This IR is as clang's front end left it, and is not optimized yet. To go on from there takes a clang, and none "
+    "is in use. Give the IR of clang -O3 -S -emit-llvm."
+)
+
+# Gives the build that optimizes a front end's IR, and compiles it.
+Optimizer = Callable[[str | bytes, CompileTarget], UsersBuild]
 
 
-@dataclass(frozen=True, slots=True)
-class Lowered:
-    compiler: Compiler
-    ir: str | bytes
-    target: CompileTarget
-    mir: str
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IrCompile:
+    options: Options
+    compilers: Sequence[Compiler]
+    release: Release
+    optimizer: Optimizer | None
+    need: Need
 
-    def build(self) -> DirectBuild:
-        return DirectBuild(self.compiler.version, self.compiler.compile(self.ir, self.target))
+    def lower(self, ir: str | bytes) -> Lowered:
+        """With the first compiler that can."""
+        if not self.compilers:
+            raise InputError("IR and bitcode need a compiler, and none is in use.", "no-compiler")
+        module = IrModule("\n" + ir if isinstance(ir, str) else "")
+        refusals = []
+        ranked = best_fit_first(self.compilers, module, self.release)
+        if find_run_lines(module.text) and not module.is_from_triton:  # A test is for a real llc.
+            ranked.sort(key=lambda compiler: "Triton" in compiler.version)
+        for compiler in ranked:
+            try:
+                return self._of_bitcode(ir, compiler) if isinstance(ir, bytes) else self._of_text(module, compiler)
+            except CompilerError as error:
+                refusals.append((compiler, error))
+                if isinstance(error, CompilerLimitError):
+                    break
+        lacks_triton = module.is_from_triton and not any("Triton" in each.version for each in self.compilers)
+        raise _refusal(*refusals[0], ir, _TRITON_HINT if lacks_triton else "")
+
+    def _of_text(self, module: IrModule, compiler: Compiler) -> Lowered:
+        target = _choose_target(module, self.options)
+        text = module.text
+        if own_processor(module) not in (None, parse_target(target.processor).processor):
+            text = _PROCESSOR_ATTRIBUTES.sub("", text)
+        text = with_chosen_attributes(text, self.options)
+        target = target._replace(triple=readable_triple(target.triple, compiler))
+        return self._compile(text.removeprefix("\n"), module, compiler, target)
+
+    def _of_bitcode(self, bitcode: bytes, compiler: Compiler) -> Lowered:
+        """Only a compiler can say what bitcode is for, so a first run is there to show its IR."""
+        module = split_documents(compiler.build(bitcode, CompileTarget("", "")).mir_before(_FIRST_PASS)).ir
+        target = _choose_target(module, self.options)
+        if own_processor(module) not in (None, parse_target(target.processor).processor):
+            own = own_processor(module)
+            message = f"This bitcode is for {own}. For another target, give the source or IR as text."
+            raise InputError(message, "invalid-option")
+        if with_chosen_attributes(module.text, self.options) != module.text:
+            message = "Bitcode cannot be given another work-group size or waves per EU. Give the source or IR as text."
+            raise InputError(message, "invalid-option")
+        makers = best_fit_first([each for each in self.compilers if "Triton" not in each.version], module, self.release)
+        return self._compile(bitcode, module, makers[0] if makers and module.clang_major else compiler, target)
+
+    def _compile(self, ir: str | bytes, module: IrModule, compiler: Compiler, target: CompileTarget) -> Lowered:
+        has_command = bool(find_run_lines(module.text))
+        given = set(map(flag_name, target.flags))
+        assumed = () if has_command else tuple(flag for flag in _makers_flags(module) if flag_name(flag) not in given)
+        if module.is_unoptimized and not has_command:
+            if self.optimizer is None:
+                raise InputError(_NEEDS_OPTIMIZER, "no-compiler")
+            users = self.optimizer(ir, target._replace(flags=(*assumed, *target.flags)))
+            return replace(lower(users, self.need), assumed_flags=assumed)
+        while True:
+            flags = (*assumed, *target.flags)
+            users = UsersBuild(own=compiler.build(ir, target._replace(flags=flags)), llc_flags=flags)
+            try:
+                return replace(lower(users, self.need), assumed_flags=assumed)
+            except CompilerError as error:
+                if error.unknown_flag not in assumed:
+                    raise
+                assumed = tuple(flag for flag in assumed if flag != error.unknown_flag)
 
 
-def lower_ir(ir: str | bytes, options: Options, compilers: Sequence[Compiler], release: Release) -> Lowered:
-    """With the first compiler that can."""
-    if not compilers:
-        raise InputError("IR and bitcode need a compiler, and none is in use.", "no-compiler")
-    module = IrModule("\n" + ir if isinstance(ir, str) else "")
-    refusals = []
-    for compiler in best_fit_first(compilers, module, release):
-        try:
-            if isinstance(ir, bytes):
-                return _lower_bitcode(ir, options, compiler, compilers, release)
-            return _lower_text(module, options, compiler)
-        except CompilerError as error:
-            refusals.append((compiler, error))
-            if isinstance(error, CompilerLimitError):
-                break
-    lacks_triton = module.is_from_triton and not any("Triton" in compiler.version for compiler in compilers)
-    raise _refusal(*refusals[0], ir, _TRITON_HINT if lacks_triton else "")
+def _makers_flags(module: IrModule) -> tuple[str, ...]:
+    """IR does not say how its maker would have gone on. These are the makers' defaults, where llc's is -O2."""
+    if module.is_from_triton:
+        return (FUSION,)
+    if not module.clang_major:
+        return ()
+    kernels = [function for function in module.functions.values() if function.convention]
+    return ("-O0",) if kernels and all("optnone" in kernel.attributes for kernel in kernels) else ("-O3",)
 
 
 def _refusal(compiler: Compiler, error: CompilerError, ir: str | bytes, hint: str) -> InputError:
@@ -71,36 +132,6 @@ def _refusal(compiler: Compiler, error: CompilerError, ir: str | bytes, hint: st
     return InputError(message, "compiler-failed", line, column, excerpt)
 
 
-def _lower_text(module: IrModule, options: Options, compiler: Compiler) -> Lowered:
-    target = _choose_target(module, options)
-    text = module.text
-    if own_processor(module) not in (None, target.processor):
-        text = _PROCESSOR_ATTRIBUTES.sub("", text)
-    if attributes := _chosen_attributes(options):
-        patched = IrModule(text)
-        text = with_attributes(patched, dict.fromkeys(patched.functions, attributes))
-    target = target._replace(triple=readable_triple(target.triple, compiler))
-    ir = text.removeprefix("\n")
-    return Lowered(compiler, ir, target, compiler.lower(ir, target))
-
-
-def _lower_bitcode(
-    bitcode: bytes, options: Options, compiler: Compiler, compilers: Sequence[Compiler], release: Release
-) -> Lowered:
-    """Only a compiler can say what bitcode is for, so a first run is there to show its IR."""
-    module = split_documents(compiler.lower(bitcode, CompileTarget("", ""))).ir
-    target = _choose_target(module, options)
-    if own_processor(module) not in (None, target.processor):
-        message = f"This bitcode is for {own_processor(module)}. For another target, give the source or IR as text."
-        raise InputError(message, "invalid-option")
-    if _chosen_attributes(options):
-        message = "Bitcode cannot be given another work-group size or waves per EU. Give the source or IR as text."
-        raise InputError(message, "invalid-option")
-    maker = best_fit_first([each for each in compilers if "Triton" not in each.version], module, release)
-    compiler = maker[0] if maker and module.clang_major else compiler
-    return Lowered(compiler, bitcode, target, compiler.lower(bitcode, target))
-
-
 def own_processor(module: IrModule) -> str | None:
     named = (function.attributes.get("target-cpu") for function in module.functions.values())
     name = next(filter(None, named), None) or processor_of_triple(module.triple or "")
@@ -108,8 +139,8 @@ def own_processor(module: IrModule) -> str | None:
 
 
 def _choose_target(module: IrModule, options: Options) -> CompileTarget:
-    """The user's choice, else the IR's, else its first RUN line's."""
-    runs = find_run_lines(module.text)
+    """The user's choice, else the IR's, else its first RUN line's. As in llc, that line's triple wins over the IR's."""
+    runs = chosen_run_lines(find_run_lines(module.text), options)
     named = (processor_of(run) for run in runs)
     name = options.target or own_processor(module) or next(filter(None, named), None)
     name = name or processor_of_triple(options.triple or "")
@@ -118,20 +149,30 @@ def _choose_target(module: IrModule, options: Options) -> CompileTarget:
     processor, features = parse_target(name or DEFAULT_PROCESSOR)
     run = next(iter(run_lines_for(processor, runs)), None)
     triples = (each.triple for each in ([run] if run else runs))
-    triple = check_triple(options.triple or module.triple or next(filter(None, triples), _DEFAULT_TRIPLE))
+    overriding = options.triple or triple_for(processor, runs)
+    triple = check_triple(overriding or module.triple or next(filter(None, triples), _DEFAULT_TRIPLE))
     if processor_of_triple(triple) not in (None, processor):
         triple = plain_triple(triple)
     features += parse_features(options.features or (run and run.features) or "")
     if options.wave_size:
         features += (f"{'+' if size == options.wave_size else '-'}wavefrontsize{size}" for size in (32, 64))
-    written = filter(is_scheduler_flag, run.flags if run else ())
-    return CompileTarget(triple, processor, ",".join(features), merge_flags([*written, *options.llc_flags]))
+    flags = merge_flags([*filter(is_harmless_flag, run.flags if run else ()), *options.llc_flags])
+    return CompileTarget(triple, as_llc_names_it(processor, triple), ",".join(features), flags)
 
 
-def _chosen_attributes(options: Options) -> dict[str, str]:
-    attributes = {}
-    if size := options.work_group_size:
-        attributes[WORK_GROUP_SIZE] = f"{size},{size}"
-    if options.waves_per_eu:
-        attributes[WAVES_PER_EU] = options.waves_per_eu
-    return attributes
+def with_chosen_attributes(ir: str, options: Options) -> str:
+    """A kernel that has them already is left as it is. In a front end's IR, callees inherit them later."""
+    if not (options.work_group_size or options.waves_per_eu):
+        return ir
+    module = IrModule(ir)
+    added = {}
+    for name, function in module.functions.items():
+        attributes = {}
+        size = options.work_group_size
+        if size and integers(function.attributes.get(WORK_GROUP_SIZE))[1:] != [size]:
+            attributes[WORK_GROUP_SIZE] = f"{size},{size}"
+        if options.waves_per_eu and function.attributes.get(WAVES_PER_EU) != options.waves_per_eu:
+            attributes[WAVES_PER_EU] = options.waves_per_eu
+        if attributes and (function.convention or not module.is_unoptimized):
+            added[name] = attributes
+    return with_attributes(module, added) if added else ir

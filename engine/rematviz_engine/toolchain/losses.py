@@ -4,6 +4,8 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.toolchain.launch import DESCRIPTOR, METADATA
 
 _FIRST_THAT_READS_PRELOADS = 22
@@ -14,6 +16,9 @@ _PRELOAD_COUNT = re.compile(r"^ +numKernargPreloadSGPRs: *0\n", re.M)
 _USER_SGPR_COUNT = re.compile(r"(?P<key>\.amdhsa_user_sgpr_count )[^\n]+")
 _METADATA_ARGUMENT = re.compile(r"^      - \..*\n(?:        \..*\n)*", re.M)
 _OFFSET = re.compile(r"\.offset: +(\d+)")
+_MIR_FENCE = re.compile(r"(?<=ATOMIC_FENCE )(?P<ordering>\d+), (?P<scope>\d+)")
+_IR_FENCE = re.compile(r'\n +fence (?:syncscope\("([^"]*)"\) )?(\w+)')
+_ORDERINGS = {"acquire": "4", "release": "5", "acq_rel": "6", "seq_cst": "7"}
 _DYNAMIC_LDS_SIZE_OFFSET = 120  # from the first hidden argument, in code objects 5 and 6
 
 
@@ -61,6 +66,31 @@ def with_padding_declared(head: str, llvm_major: int) -> str:
     first = f"firstKernArgPreloadReg: {{ reg: '$sgpr{sgprs.named}' }}"
     declared = rf"\1numKernargPreloadSGPRs: {sgprs.padding}\n\1argumentInfo:\n\2{first}\n\2"
     return re.sub(r"(?m)^( +)argumentInfo: *\n( +)", declared, _PRELOAD_COUNT.sub("", head))
+
+
+def fence_scopes(ir: IrModule, function: Function) -> dict[str, str] | None:
+    """For the number of each fence's scope, the number that it has once this IR is read. None where that is unclear.
+
+    MIR gives a scope by its number, and each run of LLVM numbers the scopes as it meets them. Read back as it is,
+    a fence for the work-group can become one for the wave, and lose its waits.
+    """
+    if not any(shape.opcode == "ATOMIC_FENCE" for shape in function.shapes):
+        return {}
+    in_mir = [fence for row in function.rows for fence in _MIR_FENCE.findall(row.text)]
+    written = _IR_FENCE.findall(ir.text[ir.functions[function.name].body])
+    in_ir = [(_ORDERINGS.get(ordering), str(ir.sync_scopes.index(scope))) for scope, ordering in written]
+    old = {scope for _, scope in in_mir}
+    new = {scope for _, scope in in_ir}
+    if len(old) == len(new) == 1:
+        return {old.pop(): new.pop()}
+    if [ordering for ordering, _ in in_mir] != [ordering for ordering, _ in in_ir]:
+        return None
+    pairs = {(ours, theirs) for (_, ours), (_, theirs) in zip(in_mir, in_ir, strict=True)}
+    return dict(pairs) if len(pairs) == len(old) == len(new) else None
+
+
+def with_fence_scopes(mir: str, scopes: dict[str, str]) -> str:
+    return _MIR_FENCE.sub(lambda fence: f"{fence['ordering']}, {scopes.get(fence['scope'], fence['scope'])}", mir)
 
 
 def with_user_sgpr_count(assembly: str, kernel: str, count: int) -> str:

@@ -40,6 +40,7 @@ class Failure(Enum):
     OVER_LIMIT = auto()
     LEFT_OUT = auto()
     MOVED_WHEN_BLOCKED = auto()
+    OTHER_CODE = auto()  # than the scheduler of the user's own build gave
 
 
 @dataclass(frozen=True, slots=True)

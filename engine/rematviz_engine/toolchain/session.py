@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.target.processors import as_llc_names_it
 from rematviz_engine.toolchain.adapt import Subject, adapt
 from rematviz_engine.toolchain.compiler import (
     Compiler,
@@ -38,6 +39,7 @@ class Session:
         self.compiler = compiler
         self.ir = ir
         self._unknown_keys = set(_CONTESTED_KEYS)
+        self._unknown_flags: set[str] = set()
         self._splits_left = _MOST_SPLITS
 
     def for_each(self, subjects: Sequence[Subject], work: _Work[_Result]) -> list[_Result | CompilerError]:
@@ -96,6 +98,7 @@ class Session:
         triple = readable_triple(target.triple, self.compiler) if keep_ir else plain_triple(target.triple)
         while True:
             unknown_keys = frozenset(self._unknown_keys)  # Another thread may be learning one.
+            flags = tuple(flag for flag in target.flags if flag not in self._unknown_flags)
             mir = adapt(
                 self.ir,
                 batch,
@@ -106,9 +109,11 @@ class Session:
                 llvm_major=llvm_major(self.compiler.version),
             )
             try:
-                return run(mir, target._replace(triple=triple))
+                return run(mir, target._replace(triple=triple, flags=flags))
             except CompilerError as error:
-                if not self._learn_unknown_key(error, unknown_keys):
+                if error.unknown_flag in flags and error.unknown_flag in batch[0].settings.build_flags:
+                    self._unknown_flags.add(error.unknown_flag)  # It is for the optimizer, which llc lacks.
+                elif not self._learn_unknown_key(error, unknown_keys):
                     raise
 
     def _learn_unknown_key(self, error: CompilerError, dropped: frozenset[str]) -> bool:
@@ -122,4 +127,5 @@ class Session:
 def target_of(subject: Subject) -> CompileTarget:
     settings = subject.settings
     features = ",".join(settings.features)
-    return CompileTarget(settings.triple, settings.subtarget.processor.name, features, tuple(settings.flags))
+    processor = as_llc_names_it(settings.subtarget.processor.name, settings.triple)
+    return CompileTarget(settings.triple, processor, features, tuple(settings.flags))

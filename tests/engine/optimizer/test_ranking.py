@@ -8,6 +8,7 @@ from rematviz_engine.optimizer.ranking import Wish, is_no_worse, worth_choosing
 def built(waves, scratch=0, work=0.0, sgpr_spills=0, vgpr_spills=None, limit=None):
     return {
         "occupancy": waves,
+        "compiler_occupancy": waves,
         "scratch_bytes": scratch,
         "added_work_percent": work,
         "sgpr_spills": sgpr_spills,
@@ -119,4 +120,6 @@ def test_a_broken_baseline_comes_first_and_any_safe_build_beats_it(options, wish
 
 
 def test_plans_that_were_refused_are_not_called_no_better():
-    assert verdict_of(trade_of(built(2), [], was_refused=True), Wish()).endswith("its plans could not be built.")
+    untried, failed = (trade_of(built(2), [], was_refused=True, builds=builds) for builds in (0, 1))
+    assert verdict_of(untried, Wish(goal=4)).endswith("no plan is offered.")
+    assert verdict_of(failed, Wish()).endswith("its plans could not be built.")

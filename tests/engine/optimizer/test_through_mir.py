@@ -9,8 +9,8 @@ from rematviz.compilers.discovery import find_llcs
 from rematviz.compilers.llc import Llc
 from rematviz_engine import InputError, Options
 from rematviz_engine.optimizer.ranking import Wish
+from rematviz_engine.pipeline.lowering import Provenance
 from rematviz_engine.pipeline.optimizing import Optimization
-from rematviz_engine.pipeline.upload import Provenance
 from rematviz_engine.toolchain.building import Finish
 from tests.support import SOURCE, form, output_of, stated_in
 
@@ -64,7 +64,7 @@ def launch_of(assembly):
 @pytest.mark.parametrize("processor", ["gfx1100", "gfx942"])
 def test_from_mir_alone_the_user_sgprs_and_the_hidden_arguments_are_a_direct_compiles(processor, clang, llc):
     mir = sweeps(clang, processor, "-mllvm", "-stop-before=machine-scheduler")
-    optimization = optimize(mir, *find_llcs([llc]))
+    optimization = optimize(mir, *find_llcs([llc]), lds=256)
     direct = sweeps(clang, processor)
     assert optimization.best_within(ANY_WORK).picks
     assert "hidden_dynamic_lds_size" in direct
@@ -105,7 +105,7 @@ def test_an_unknown_loss_refuses_the_plans_and_leaves_the_compilers_own(old, new
     assert optimize(ir, *find_llcs([llc])).best_within(ANY_WORK).picks
     optimization = optimize(ir, editing(llc, old, new))
     assert best_assembly(optimization) == output_of(llc, "-mcpu=gfx900", text=ir).replace("<stdin>", "input.ll")
-    (note,) = optimization.trade("poly4")["notes"]
+    (note,) = optimization.notes
     assert f"Going through MIR changes {field}" in note
 
 

@@ -65,10 +65,10 @@ def test_expressions_come_out_as_in_the_object_file(target, compiler, llc, tmp_p
     assert "includes what its callees use" in function["phases"][-1]["note"]
 
 
-def test_a_callee_that_is_only_declared_is_a_guess(compiler):
+def test_a_callee_that_is_only_declared_gives_no_figure(compiler):
     (function,) = scheduled(f"{TRIPLE}declare i32 @body(i32){CALLER}", compiler, target="gfx90a")
     assert "calls body" in message_of(function, "undefined-callee")
-    assert "rests on a guess" in function["verdict"]
+    assert function["built"] is None and function["verdict"].startswith("There are no final figures")
 
 
 def test_a_register_that_inline_asm_names_counts(compiler):
@@ -77,11 +77,9 @@ def test_a_register_that_inline_asm_names_counts(compiler):
     assert "names VGPR 200" in function["phases"][-1]["note"]
 
 
-def test_without_a_build_a_named_register_is_a_warning(compiler):
-    analysis = analyze_upload(
-        TRIPLE + NAMES_A_REGISTER, Options(target="gfx90a"), compilers=[compiler], keeps_order=True
-    )
-    (function,) = analysis.functions()
+def test_without_a_build_a_named_register_is_a_warning(llc):
+    mir = output_of(llc, "-mcpu=gfx90a", "-stop-before=machine-scheduler", text=TRIPLE + NAMES_A_REGISTER)
+    (function,) = analyze_upload(mir, Options(target="gfx90a")).functions()
     assert function["built"] is None
     assert codes(function) == ["physical-registers"]
 

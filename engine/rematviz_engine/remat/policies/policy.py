@@ -1,6 +1,7 @@
 """What a policy consists of."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
@@ -15,7 +16,8 @@ from rematviz_engine.remat.scheduler import Scheduler
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.remat.switches import Switch
 from rematviz_engine.remat.tracker import Miscounts
-from rematviz_engine.setup.scheduler_flags import flag_name
+from rematviz_engine.setup.llc_flags import flag_name
+from rematviz_engine.target.features import is_on
 from rematviz_engine.target.releases import Release
 
 _OTHER_STRATEGIES = ("max-ilp", "max-memory-clause", "iterative-")
@@ -95,12 +97,19 @@ def why_llvm_skips(given: StageInput) -> Skipped | None:
         return Skipped(SkipCause.OPTNONE)
     if strategy.startswith(_OTHER_STRATEGIES):
         return Skipped(SkipCause.OTHER_STRATEGY, strategy[:_LONGEST_STRATEGY])
+    if is_on("si-scheduler", given.settings.features) and not _names_a_scheduler(given.settings.flags):
+        return Skipped(SkipCause.OTHER_SCHEDULER, "-mattr=+si-scheduler")
     for flag in given.settings.flags:
         if _takes_the_stage_away(flag, has_own_strategy=bool(strategy)):
             return Skipped(SkipCause.OTHER_SCHEDULER, flag)
     if len(given.program.regions) < 2:
         return Skipped(SkipCause.ONE_REGION)
     return None
+
+
+def _names_a_scheduler(flags: Sequence[str]) -> bool:
+    """`-misched` wins over the target's own choice."""
+    return any(flag_name(flag) == "misched" and not flag.endswith("=default") for flag in flags)
 
 
 def _takes_the_stage_away(flag: str, *, has_own_strategy: bool) -> bool:

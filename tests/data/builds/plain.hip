@@ -1,0 +1,13 @@
+// gfx90a, clang 22 at -O3: 5 waves, with N sums held across the loop. It declares no work-group size.
+#ifndef N
+#define N 80
+#endif
+extern "C" __attribute__((global)) void k(const float *in, const float *s, float *out, int n) {
+  int i = __builtin_amdgcn_workgroup_id_x() * 1024 + __builtin_amdgcn_workitem_id_x();
+  float x = in[i], acc = 0;
+  for (int t = 0; t < n; ++t) {
+#pragma unroll
+    for (int j = 0; j < N; ++j) acc = __builtin_fmaxf(acc, s[t]) * (x + (j + 1.5f));
+  }
+  out[i] = acc;
+}
