@@ -129,8 +129,8 @@ def test_every_kernel_of_a_module_gains_or_stays_as_good(clang, tmp_path):
 def test_the_code_object_is_linked_and_launches_like_clangs_own(clang, linker, tmp_path):
     source = SOURCE / "sweeps.hip"
     own = tmp_path / "own.hsaco"
-    output_of(clang, *HIP, "--offload-arch=gfx90a:xnack+", "--no-gpu-bundle-output", "-o", own, source)
-    flags = [source, "--target", "gfx90a:xnack+", "--lds", 256, "--max-added-work", 100, "--function", "narrow"]
+    output_of(clang, *HIP, "--offload-arch=gfx942:xnack-", "--no-gpu-bundle-output", "-o", own, source)
+    flags = [source, "--target", "gfx942:xnack-", "--lds", 256, "--max-added-work", 100, "--function", "narrow"]
     result = functions_of(*flags, "-o", tmp_path / "ours.hsaco")["narrow"]["result"]
     ours = tmp_path / "ours.hsaco"
 

@@ -113,11 +113,10 @@ def test_a_plan_keeps_a_flag_for_llvm_however_it_is_spelled(spelling, clang, tmp
 
 def test_a_fence_keeps_its_scope_through_mir(clang, tmp_path):
     """MIR holds a scope as a number, which depends on the order in which the module first names each."""
-    fences = "".join(
-        f'out[n] = x; __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "{each}");' for each in ("agent", "workgroup")
-    )
-    unused = 'static __device__ void unused() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "wavefront"); }\n'
-    source = unused + (BUILDS / "plain.hip").read_text().replace("out[i] = acc;", f"{fences} out[i] = acc;")
+    fence = '__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "{}");'.format
+    folded_away = f"int never = 0; if (never) {fence('wavefront')}"
+    fences = f"{folded_away} out[n] = x; {fence('agent')} out[0] = x; {fence('workgroup')}"
+    source = (BUILDS / "plain.hip").read_text().replace("out[i] = acc;", f"{fences} out[i] = acc;")
     (tmp_path / "k.hip").write_text(source)
     own = opcodes(output_of(clang, *HIP, "--offload-arch=gfx90a", "-S", "-o", "-", tmp_path / "k.hip"))
     flags = ["--target", "gfx90a", "--max-added-work", 100, "-o", tmp_path / "k.s"]
