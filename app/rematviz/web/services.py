@@ -159,8 +159,10 @@ class Services:
 
 
 def require_analysed(function: StoredFunction) -> None:
-    if function.summary["status"] != "analysed":
-        raise ProblemError(problem(422, "not-analysed", function.summary["verdict"]))
+    summary = function.summary
+    if summary["status"] != "analysed":
+        why = summary["explanation"] if summary["status"] == "built" else summary["verdict"]
+        raise ProblemError(problem(422, "not-analysed", why))
 
 
 def own_options(function: StoredFunction) -> Options:
