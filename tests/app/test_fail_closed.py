@@ -78,3 +78,12 @@ def test_each_side_of_a_diff_has_its_own_headers(header, flags, clang, tmp_path,
     monkeypatch.chdir(tmp_path / "new")
     result = rematviz("diff", "k.hip", "--base", "../base", "--both", f"--target gfx90a -- {flags}", "--fail-on-worse")
     assert result.exit_code == 1 and "from 8 to 2" in result.stdout
+
+
+def test_more_static_lds_beside_dynamic_lds_is_not_passed(clang, tmp_path, monkeypatch):
+    for side, size in (("base", 100), ("new", 1500)):
+        write(tmp_path / side / "k.hip", KERNEL.replace("s[j] = *p;", "extern __shared__ float d[]; s[j] = d[j];"))
+        write(tmp_path / side / "size.h", f"#define SIZE {size}\n")
+    monkeypatch.chdir(tmp_path / "new")
+    result = rematviz("diff", "k.hip", "--base", "../base", "--both", "--target gfx90a", "--fail-on-worse")
+    assert (result.exit_code, "its own total with --lds" in result.stdout) == (2, True)

@@ -77,7 +77,9 @@ def test_with_lto_the_linker_builds_it(clang, linker):
 def test_a_test_is_built_by_its_run_line(flags, header, key, expected, llc, tmp_path):
     run_line = f"; RUN: llc -mtriple=amdgcn-amd-amdhsa {flags} < %s | FileCheck %s"
     (tmp_path / "k.ll").write_text("\n".join([run_line, header, (BUILDS / "divide.ll").read_text()]))
-    assert only_function("analyze", tmp_path / "k.ll", "--llc", llc)["built"][key] == expected
+    function = only_function("analyze", tmp_path / "k.ll", "--llc", llc)
+    assert function["built"][key] == expected
+    assert not flags or "RUN" in function["settings"][0]["source"]
 
 
 @pytest.mark.parametrize(("feature", "count"), [("", 4), ("-mattr=+si-scheduler", 0)])
@@ -199,3 +201,47 @@ def test_nothing_is_claimed_until_the_size_of_dynamic_lds_is_given(clang, tmp_pa
     assert optimized("--lds", 1024)["result"]["occupancy"] > 5
     gate = ["analyze", *arguments, "--fail-under", 5]
     assert [rematviz(*gate, *flags).exit_code for flags in ([], ["--lds", 16384], ["--lds", 1024])] == [2, 1, 0]
+
+
+def with_static_lds(tmp_path, floats, declarations=""):
+    source = f"""extern "C" __global__ void k(float *p, int j) {{
+      __shared__ float s[{floats}]; {declarations or "float *d = p;"}
+      s[j] = d[j]; __builtin_amdgcn_s_barrier(); *p = s[j + 1];
+    }}"""
+    (tmp_path / "k.hip").write_text(source)
+    return tmp_path / "k.hip"
+
+
+def test_the_lds_that_is_given_is_the_total(clang, tmp_path):
+    gate = ["analyze", with_static_lds(tmp_path, 8000, "extern __shared__ float d[];"), "--target", "gfx90a"]
+    result = rematviz(*gate, "--lds", 1024, "--fail-under", 2)
+    assert (result.exit_code, "32,000 bytes of static LDS" in result.stderr) == (2, True)
+
+
+def test_a_gate_does_not_pass_on_the_best_of_the_sizes_that_lds_tells_apart(clang, tmp_path):
+    """64 KiB hold two work-groups: 8 waves/EU if they have 1,024 threads, and 2 if they have 256."""
+    gate = ["analyze", with_static_lds(tmp_path, 6000), "--target", "gfx90a", "--fail-under"]
+    assert [rematviz(*gate, waves).exit_code for waves in (2, 8)] == [0, 2]
+
+
+def test_registers_that_llvm_pads_for_its_own_estimate_are_not_blamed_on_the_size_of_the_lds(clang, tmp_path):
+    (cause,) = only_function("analyze", with_static_lds(tmp_path, 896), "--target", "gfx906")["causes"]
+    assert "pads the kernel's registers" in cause["sentence"] and "__launch_bounds__" in cause["advice"]
+
+
+def test_a_chosen_size_is_told_as_a_rebuild(clang, tmp_path):
+    arguments = [BUILDS / "plain.hip", "--target", "gfx90a", "--work-group-size", 256]
+    assert only_function("analyze", *arguments)["verdict"].startswith("Rebuilt for the chosen work-group size")
+    assert "were compiled in" in rematviz("optimize", *arguments, "-o", tmp_path / "k.s").stdout
+
+
+def test_a_build_that_cannot_be_stopped_keeps_its_figures(clang):
+    function = only_function("analyze", BUILDS / "plain.hip", "--target", "gfx90a", "--", "-fembed-bitcode")
+    assert (function["status"], function["built"]["occupancy"]) == ("built", 5)
+
+
+def test_a_plan_has_the_kernels_written_name_and_the_users_debug_information(clang, tmp_path):
+    (tmp_path / "k.hip").write_text((BUILDS / "plain.hip").read_text().replace('extern "C"', ""))
+    flags = ["--max-added-work", 100, "-o", tmp_path / "k.s", "--", "-g", "-gdwarf-5", "-gembed-source"]
+    assert only_function("optimize", tmp_path / "k.hip", "--target", "gfx90a", *flags)["verdict"].startswith("k goes")
+    assert "\t.loc\t" in (tmp_path / "k.s").read_text()

@@ -1,6 +1,7 @@
 """What `rematviz optimize` gets out of each kernel, and the wall time of that command."""
 
 import json
+import lzma
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,8 @@ def optimize_rows() -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as scratch:
         for name, path in CORPUS.items():
             flags = ["--json", f"--max-added-work={_ANY.max_added_work}", "-o", str(Path(scratch, "out.o"))]
+            if b"@global_smem" in lzma.decompress(path.read_bytes()):  # Triton's MIR does not hold its LDS.
+                flags.append("--lds=0")
             start = time.perf_counter()
             printed = subprocess.check_output([sys.executable, "-m", "rematviz", "optimize", path, *flags])
             seconds = f"{time.perf_counter() - start:.0f} s"

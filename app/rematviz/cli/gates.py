@@ -114,7 +114,9 @@ def _too_few_waves(summary: FunctionSummary, fewest: int) -> Iterator[Complaint]
         if built["occupancy"] < fewest:
             yield _fails(f"{waves_phrase(built['occupancy'])} is under the required {fewest}.")
         elif built.get("has_unknown_lds"):
-            yield _unjudged("Its launch sets the size of its LDS. Give the bytes of a work-group with --lds.")
+            yield _unjudged("Its launch sets the size of its LDS. Give a work-group's total bytes with --lds.")
+        elif built.get("occupancy_in_groups_of_256", fewest) < fewest:
+            yield _unjudged("With its LDS, that depends on the size of its work-groups. Declare that in the source.")
     elif (waves := summary["resident_waves"]) is None:
         yield _unjudged("It is no kernel, so it has no occupancy.")
     elif waves < fewest:

@@ -62,10 +62,10 @@ def input_options(auto_policy: str) -> Callable[[_Command], _Command]:
         click.option(
             "--language", type=click.Choice(Language, case_sensitive=False), help="Of source. Default: by its name."
         ),
-        click.option("--run-line", type=int, metavar="N", help="Follow this one of a test's llc commands. Default: 1."),
+        click.option("--run-line", type=int, metavar="N", help="Follow this one of a test's llc commands."),
         click.option("--wave-size", type=int, help="32 or 64."),
-        click.option("--lds", type=parse_bytes, metavar="BYTES", help="LDS per work-group, dynamic LDS included."),
-        click.option("--work-group-size", type=int, metavar="N", help="Work-items per work-group."),
+        click.option("--lds", type=parse_bytes, metavar="BYTES", help="A work-group's total LDS, static and dynamic."),
+        click.option("--work-group-size", type=int, metavar="N", help="Source and IR are rebuilt for this size."),
         click.option("--waves-per-eu", metavar="MIN[,MAX]", help="As the attribute amdgpu-waves-per-eu."),
         click.option("--goal", type=int, metavar="WAVES", help="Aim at this occupancy."),
         click.option("--forbid", multiple=True, metavar="REG", help="Never move this register."),

@@ -98,6 +98,7 @@ class Compilation:
             own=self._whole(()),
             second_compiles=map(self._whole, debug_flags),
             with_variables=partial(self._whole, _WITH_VARIABLES) if is_bare and with_variables else None,
+            read_ir=self._build().with_flags("-emit-llvm").run,
             llc_flags=self._job.llc_flags,
             find_sized_kernels=self._find_sized_kernels,
             refusal=self._refusal,

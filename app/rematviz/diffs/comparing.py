@@ -21,10 +21,11 @@ from rematviz.store.format import COMPILED_FORMS, DIFF_PART, Parts, pack
 from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import alignment_of, compare_functions, parting_of
 from rematviz_engine.facade.changes import Basis, Change, Direction, change_sentence, ending_of, lone_sentence
-from rematviz_engine.facade.records import FunctionSummary, Timeline
+from rematviz_engine.facade.records import Built, FunctionSummary, Timeline
 from rematviz_engine.facade.sentences import policy_phrase
 
 _NOT_COMPILED = "No compiler schedules it, as it {}."
+_UNKNOWN_LDS = "Its LDS grows, and its launch adds more. Give each side its own total with --lds."
 _COMPILERS_FAILURES = ("compiler-failed", "not-built")
 _FALLING_BACK = ", so the uploaded order is used"
 
@@ -100,6 +101,8 @@ class _Comparison:
             self._fail(theirs["name"], _of_both(*failures))
             if change.is_empty:
                 return
+        if _has_more_static_lds(ours["built"], theirs["built"]):
+            self._fail(theirs["name"], Refusal(_UNKNOWN_LDS, may_pass=False))
         if not is_assembly and (run := (ours["policy"], theirs["policy"], is_followed)) not in self._result["runs"]:
             self._result["runs"].append(run)
         if change.is_empty:
@@ -203,6 +206,13 @@ def _why_not(old: FunctionSummary, new: FunctionSummary) -> Refusal | None:
     if "built" in (old["status"], new["status"]) and not (old["built"] and new["built"]):
         return Refusal("Only one version was built.", may_pass=False)
     return None
+
+
+def _has_more_static_lds(old: Built | None, new: Built | None) -> bool:
+    """Beside dynamic LDS of an unknown size, any of it may cost a wave."""
+    if not (old and new and new.get("has_unknown_lds")):
+        return False
+    return new["lds_bytes"] > old["lds_bytes"] or not old.get("has_unknown_lds")
 
 
 def _compilers_failure(summary: FunctionSummary) -> Refusal | None:

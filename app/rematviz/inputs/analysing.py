@@ -137,7 +137,7 @@ def _strangers_refusal(source: Source, options: Options) -> InputError:
     compiler = _IR_COMMANDS[source.language].format(target=parse_target(options.target or "gfx90a").processor)
     message = (
         "Source can include any file of this server, so only its owner may compile it. If that is you, open the link "
-        "that `rematviz serve` printed, or send the token that `rematviz token` prints, and try again. "
+        "that the server printed as it started, or send the token that rematviz token prints, and try again. "
         "If not, make IR that carries the source, and upload kernel.ll: "
         f"{compiler} -O3 -gline-tables-only -gdwarf-5 -gembed-source -S -emit-llvm {shlex.quote(source.name)} "
         "-o kernel.ll"
@@ -162,7 +162,7 @@ def _build_of_triton_kernel(kernel: TritonKernel, run: Run) -> Prepared:
     build = UsersBuild(
         own=DirectBuild(compiler, kernel.assembly),
         second_compiles=[] if kernel.is_optimized else [llc.build(kernel.ir, target) for llc in llcs],
-        ir=kernel.ir,
+        read_ir=lambda: kernel.ir,
         why_unexplained=_why_unexplained(kernel, run.toolchain),
         find_sized_kernels=lambda assembly: ir.functions,
     )
@@ -177,7 +177,10 @@ def _why_unexplained(kernel: TritonKernel, toolchain: Toolchain) -> str:
         )
     if tritons := [llc.version for llc in toolchain.llcs if llc.is_tritons]:
         return f"{tritons[0]} compiles this kernel's IR to other instructions, so it cannot tell what fills these."
-    return f"To see what fills the registers, install {kernel.compiler} beside rematviz, and name no llc."
+    return (
+        f"To see what fills the registers, install {kernel.compiler} beside rematviz, name no llc, and restart any "
+        "server."
+    )
 
 
 def _read_python_file(kernel: TritonKernel, toolchain: Toolchain, path: str) -> bytes | None:

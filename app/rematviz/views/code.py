@@ -141,7 +141,7 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
 def _choose_file(function: StoredFunction, name: str | None) -> SourceFile:
     names = function.source_map.files
     if not names or not function.summary["regions"]:
-        raise not_found("This function has no source locations. Upload its source, or compile it with -gline-tables-only.")
+        raise not_found("It has no source locations. Upload its source, or compile it with -gline-tables-only.")
     if name is not None and name not in names:
         raise not_found(f"No instruction of this function comes from {name[:200]}.")
     return function.record.files[names.index(name) if name else 0]

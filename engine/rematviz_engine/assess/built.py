@@ -4,12 +4,15 @@ from dataclasses import replace
 
 from rematviz_engine.record.schema import Built, BuiltLimit, Cap
 from rematviz_engine.setup.function_settings import Settings
+from rematviz_engine.target.limits import WorkGroupSizes
 from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.target.releases import RELEASES, release_nearest
 from rematviz_engine.target.residency import Residency
 from rematviz_engine.target.subtarget import Subtarget
 from rematviz_engine.toolchain.assembly import Assembled
 from rematviz_engine.toolchain.compiler import llvm_major
+
+USUAL_SIZE = 256  # of a work-group
 
 
 def describe_build(assembled: Assembled, settings: Settings) -> Built:
@@ -40,6 +43,11 @@ def describe_build(assembled: Assembled, settings: Settings) -> Built:
         built["waves_per_work_group"] = residency.waves_per_work_group
     if settings.dynamic_lds_bytes is None:
         built["has_unknown_lds"] = True
+    if residency.sizes.smallest <= USUAL_SIZE <= residency.sizes.largest:
+        usual = replace(residency, sizes=WorkGroupSizes(USUAL_SIZE, USUAL_SIZE))
+        with_lds = usual.waves(assembled.occupancy)
+        if with_lds < min(replace(usual, lds_bytes=0).waves(assembled.occupancy), occupancy):
+            built["occupancy_in_groups_of_256"] = with_lds
     return built
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rematviz_engine.assess.built import residency_of
+from rematviz_engine.assess.built import USUAL_SIZE, residency_of
 from rematviz_engine.explain.phrases import CAP_NAMES, agreeing, listed, next_wave_phrase, plural, waves_phrase
 from rematviz_engine.explain.text import join
 from rematviz_engine.record.schema import Built, BuiltLimit
@@ -10,7 +10,6 @@ from rematviz_engine.setup.function_settings import SettingName, Settings, Sourc
 from rematviz_engine.target.limits import WorkGroupSizes
 
 _LONGEST_NAME = 40
-_USUAL_SIZE = 256  # of a work-group
 _COMPILED_IN = (SettingName.WORK_GROUP_SIZE, SettingName.WAVES_PER_EU)
 
 
@@ -37,9 +36,11 @@ def short_name(name: str, built: Built) -> str:
 def _subject(name: str, built: Built, settings: Settings, is_plan: bool) -> str:
     """A variant must not read as the user's own build."""
     chosen = [each.value for each in _COMPILED_IN if settings.sources[each].source is Source.CHOSEN]
-    under = "this plan" if is_plan else chosen and f"the chosen {listed(chosen)}"
     named = short_name(name, built)
-    return f"With {under}, {named.replace('The ', 'the ', 1)}" if under else named
+    if not (is_plan or chosen):
+        return named
+    opening = "With this plan" if is_plan else f"Rebuilt for the chosen {listed(chosen)}"
+    return f"{opening}, {named.replace('The ', 'the ', 1)}"
 
 
 def _built_by(built: Built, settings: Settings) -> str:
@@ -83,15 +84,11 @@ def _in_usual_groups(built: Built, settings: Settings) -> str:
     if smallest == largest:
         return ""
 
-    def waves(size: int, lds_bytes: int) -> int:
-        sized = replace(residency, sizes=WorkGroupSizes(size, size), lds_bytes=lds_bytes)
-        return sized.waves(built["compiler_occupancy"] or 0)
-
-    if not waves(largest, 0):
+    largest_alone = replace(residency, sizes=WorkGroupSizes(largest, largest), lds_bytes=0)
+    if not largest_alone.waves(built["compiler_occupancy"] or 0):
         return f"It declares no work-group size, and has too many registers to be launched in groups of {largest:,}."
-    usual = min(max(_USUAL_SIZE, smallest), largest)
-    if (with_lds := waves(usual, residency.lds_bytes)) < min(waves(usual, 0), built["occupancy"] or 0):
-        return f"It declares no work-group size. In groups of {usual}, its LDS leaves room for only {with_lds}."
+    if usual := built.get("occupancy_in_groups_of_256"):
+        return f"It declares no work-group size. In groups of {USUAL_SIZE}, its LDS leaves room for only {usual}."
     return ""
 
 

@@ -213,7 +213,13 @@ def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
         return
     size = residency.sizes.largest
     allow = f"at most {waves_phrase(waves)}, whatever the registers."
-    if name == "lds":
+    if name == "lds" and residency.waves(settings.subtarget.max_waves) > waves:
+        sentence = (
+            f"LLVM expects {residency.lds_bytes:,} bytes of LDS to allow {waves_phrase(waves)}, going by the smallest "
+            "and the largest work-group alone. It pads the kernel's registers, so no other size gets more."
+        )
+        yield _cause(name, waves, sentence, "Declare the size that you launch, as with __launch_bounds__(256).")
+    elif name == "lds":
         sentence = f"{residency.lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
         yield _cause(name, waves, sentence, _advice_on_lds(residency, waves, result.is_from_triton))
     elif name == "work-group-size":

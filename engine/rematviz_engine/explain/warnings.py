@@ -190,7 +190,7 @@ def _about_the_binary(warning: Finding) -> str:
             )
         case warnings.UnknownDynamicLds():
             other = ", or upload the kernel's folder in Triton's cache" if warning.is_from_triton else ""
-            return f"The launch sets the size of its LDS, which may lower the occupancy. Give the LDS bytes{other}."
+            return f"The launch sets the size of its LDS, which may lower the occupancy. Give the total bytes{other}."
         case warnings.NotBuilt():
             return f"All figures are from before allocation, since {why_unbuilt(warning.why)}"
     return ""

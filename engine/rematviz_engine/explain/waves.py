@@ -30,6 +30,10 @@ ADDED_WORK = (
     "Added work is how many more instructions run than in the compiler's own code, "
     "by LLVM's estimate of how often each block runs."
 )
+REBUILT = (
+    "The chosen work-group size or waves per EU were compiled in, so even the compiler's own build differs from "
+    "yours. With a chosen size, launch no other."
+)
 
 _FOR_READING = "Read the output; do not run it."
 _LONGEST_VALUE = 120
@@ -40,7 +44,7 @@ def percent(value: float) -> str:
 
 
 def _name(trade: Trade) -> str:
-    return short_name(trade["name"], trade["baseline"])
+    return short_name(trade.get("title", trade["name"]), trade["baseline"])
 
 
 def _scratch(count: int) -> str:
@@ -200,7 +204,8 @@ def no_plans_sentence(why: NoPlans) -> str:
     functions = listed([name[:_LONGEST_VALUE] for name in why.functions], most=2)
     return (
         f"No plan is offered, because it would differ from your build by more than its moves. Even with no move, "
-        f"{why.finisher} finishes the MIR of {functions} to other instructions than {why.maker} builds."
+        f"{why.finisher} finishes the MIR of {functions} to other instructions than {why.maker} builds. "
+        "rematviz analyze says what to try in the source instead."
     )
 
 

@@ -10,6 +10,7 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.explain.waves import (
+    REBUILT,
     caveat_sentence,
     lossy_mir_sentence,
     mismatch_sentence,
@@ -42,6 +43,7 @@ from rematviz_engine.toolchain.lowering import UsersBuild
 from rematviz_engine.toolchain.stripping import without_debug_information, without_source_text
 
 _ANY_WORK = Wish(max_added_work=float("inf"))
+_LINE_TABLE = "\t.section\t.debug_line"
 _UNSAFE = "unsafe-build"
 
 
@@ -77,9 +79,10 @@ class Optimization:
         select_functions(upload.module, options.function)  # A wrong name is refused before the slow part.
         choice = choose_policy(options)
         self._module = upload.module
+        self._debug = DebugInfo(upload.module.ir.text)
         self._provenance = provenance
         self._policy = choice.policy
-        self._adds_debug_information = provenance.is_from_source and bool(upload.lowered and upload.lowered.located)
+        self._is_a_variant = bool(upload.lowered and (options.work_group_size or options.waves_per_eu))
         self._start = find_starting_point(upload, provenance, choice, progress)
         builder = None if self._start.no_plans else self._start.builder
         self._optimizer = ModuleOptimizer(self._start.own, builder, choice.policy, progress)
@@ -102,7 +105,8 @@ class Optimization:
     @property
     def notes(self) -> list[str]:
         no_plans = self._start.no_plans
-        return [*([no_plans_sentence(no_plans)] if no_plans else []), *map(caveat_sentence, self._start.caveats)]
+        notes = [no_plans_sentence(no_plans)] if no_plans else []
+        return [*notes, *([REBUILT] if self._is_a_variant else []), *map(caveat_sentence, self._start.caveats)]
 
     @property
     def why_not_runnable(self) -> str | None:
@@ -127,8 +131,10 @@ class Optimization:
     def trade(self, name: str) -> Trade:
         own = self._optimizer.own[name]
         trials = self._optimizer.trials.get(name)
+        written = self._debug.subprogram(name)
         return {
             "name": name,
+            "title": written[0] if written else name,
             "baseline": own.built,
             "is_baseline_safe": not own.fault,
             "options": [trial.option for trial in self._worth_choosing(name)],
@@ -171,7 +177,7 @@ class Optimization:
 
     def assembly(self, combination: Combination) -> str:
         assembly = combination.product.assembly if combination.product else self._start.assembly
-        if combination.product and self._adds_debug_information:
+        if combination.product and self._provenance.is_from_source and _LINE_TABLE not in self._start.assembly:
             assembly = without_debug_information(assembly)
         if not self._provenance.is_from_source:  # IR carries its source for the pages alone.
             assembly = without_source_text(assembly)

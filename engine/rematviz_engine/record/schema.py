@@ -211,6 +211,7 @@ class Built(TypedDict):
     waves_per_work_group: NotRequired[int]
     work_group_size: NotRequired[int]
     has_unknown_lds: NotRequired[bool]
+    occupancy_in_groups_of_256: NotRequired[int]  # where no size is declared, and LDS makes that lower
     spilling_callees: NotRequired[list[str]]
 
 

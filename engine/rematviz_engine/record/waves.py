@@ -1,6 +1,6 @@
 """The trade of waves and scratch against added work, in plain JSON types."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -31,6 +31,7 @@ class Trade(TypedDict):
     """
 
     name: str
+    title: NotRequired[str]  # its name in the source
     baseline: Built
     is_baseline_safe: bool
     options: list[WavesOption]

@@ -43,7 +43,9 @@ def choose_processor(module: Module, ir: IrFunction, options: Options) -> Proces
 def _named_by_file(module: Module, ir: IrFunction) -> list[Sourced]:
     """The one that the code was compiled for or, with none such, those of the RUN lines."""
     if name := ir.attributes.get("target-cpu"):
-        return [Sourced(name, Source.TARGET_CPU)]
+        runs = module.run_lines if module.is_compiled else []  # llc writes its -mcpu into the IR.
+        asking = next((run for run in runs if processor_of(run) == name), None)
+        return [Sourced(name, source_of(asking) if asking else Source.TARGET_CPU)]
     if name := processor_of_triple(module.ir.triple or ""):
         return [Sourced(name, Source.TRIPLE)]
     named = [Sourced(name, source_of(run)) for run in module.run_lines if (name := processor_of(run))]

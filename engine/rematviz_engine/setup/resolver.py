@@ -207,6 +207,9 @@ class _Resolver:
             self.sources[SettingName.LDS] = Sourced(str(chosen), Source.CHOSEN)
             if is_dynamic and chosen >= written:
                 return _Lds(written, chosen - written)
+            if (is_dynamic or launched) and self.module.is_compiled and chosen < written:
+                message = f"It has {written:,} bytes of static LDS. Give the total, with what the launch adds."
+                raise InputError(message, "invalid-option")
             if chosen != written:
                 self.retargeted.append(Retargeting(SettingName.LDS, str(chosen)))
             return _Lds(chosen, 0)

@@ -27,7 +27,7 @@ class UsersBuild:
     second_compiles: Iterable[Build] = ()  # Each is held against its assembly, in turn.
     with_variables: Callable[[], Build] | None = None  # It is held against the code that its scheduler leaves.
     llc_flags: tuple[str, ...] = ()  # with which an llc goes on as this build does
-    ir: str = ""  # what it compiled, where only its assembly is at hand
+    read_ir: Callable[[], str] | None = None  # for its kernels' settings, where it gives no MIR
     why_unexplained: str = ""  # what to say if no second compile agrees with that assembly
     find_sized_kernels: Callable[[str], Collection[str]] = lambda assembly: ()
     refusal: Callable[[CompilerError], InputError] | None = None  # words a failure of `own`
@@ -76,8 +76,7 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
     agreeing, located = _first_that_agrees(users.second_compiles, own, need.function)
     explaining = agreeing or (build if isinstance(build, Build) else None)
     if explaining is None:
-        sized = users.find_sized_kernels(own.result().assembly)
-        return Lowered(own=own.result(), ir=users.ir, why_unexplained=users.why_unexplained, sized_kernels=sized)
+        return _figures_alone(users, own.result(), users.why_unexplained)
 
     following = _AFTER_SCHEDULER_AT_O1 if "-O1" in users.llc_flags else _AFTER_SCHEDULER
     scheduling = pool.submit(_mir_if_any, explaining, following) if need.scheduled or users.with_variables else None
@@ -86,6 +85,10 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
         explaining = fuller
     mir = pool.submit(explaining.mir_before, _SCHEDULER)
     outcome = _outcome(own, explaining)
+    failure = mir.exception()
+    if isinstance(failure, CompilerError) and isinstance(outcome, DirectBuild) and users.read_ir:
+        why = f"{outcome.compiler} cannot stop this build at its scheduler: {str(failure).rstrip('.')}."
+        return _figures_alone(users, outcome, why)
     return Lowered(
         own=outcome,
         explaining=explaining,
@@ -96,6 +99,11 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
         is_less_detailed=fuller is not None and explaining is not fuller,
         llc_flags=users.llc_flags,
     )
+
+
+def _figures_alone(users: UsersBuild, own: DirectBuild, why: str) -> Lowered:
+    ir = users.read_ir() if users.read_ir else ""
+    return Lowered(own=own, ir=ir, why_unexplained=why, sized_kernels=users.find_sized_kernels(own.assembly))
 
 
 def _first_that_agrees(
