@@ -4,10 +4,14 @@ import pytest
 
 from rematviz.settings import Settings
 from rematviz.web.docs_pages import anchor_of
-from rematviz_engine.facade.catalog import FATE_LABELS, FINDING_CODES, POLICIES, SWITCH_MEANINGS, Switch, reasons
+from rematviz_engine.explain.catalog import FATE_LABELS, SWITCH_MEANINGS
+from rematviz_engine.explain.finding_codes import FINDING_CODES
 from rematviz_engine.findings import Finding
+from rematviz_engine.policy_table import POLICIES
 from rematviz_engine.remat.fates import Fate
 from rematviz_engine.remat.policies.policy import Bug
+from rematviz_engine.remat.rules.registry import reasons
+from rematviz_engine.remat.switches import Switch
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from rematviz_engine.facade.catalog import reasons
+from rematviz_engine.remat.rules.registry import reasons
 
 ROOT = Path(__file__).parents[1]
 ENGINE = ROOT / "engine" / "rematviz_engine"

@@ -10,14 +10,14 @@ import lzma
 import shlex
 from dataclasses import replace
 
-import orjson
+import msgspec
 
 from rematviz.compilers.discovery import find_clangs, find_llcs
-from rematviz.compilers.source import Language, Source
+from rematviz.compilers.source import Source
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.examples import EXAMPLES, WITHOUT_ROCM, recording_of
+from rematviz.examples import EXAMPLES, recording_of
 from rematviz.inputs.analysing import Run, analyze_input
-from rematviz.web.rendering import STATIC
+from rematviz.render.templates import STATIC
 
 
 def _without_paths(jobs: str) -> str:
@@ -37,10 +37,10 @@ def main() -> None:
         path = STATIC / "examples" / example.file
         runs: dict[str, str] = {}
         toolchain = Toolchain((replace(llc, transcript=runs),), (replace(clang, transcript=runs),), True)
-        run = Run(options=example.options, order="auto", toolchain=toolchain, source_options=WITHOUT_ROCM)
-        analyze_input(Source(example.file, path.read_text(encoding="utf-8"), Language.HIP), run)
+        run = Run(options=example.options, toolchain=toolchain)
+        analyze_input(Source(example.file, path.read_text(encoding="utf-8"), "hip"), run)
         runs |= {key: _without_paths(answer) for key, answer in runs.items() if '"-cc1"' in answer}
-        recorded = orjson.dumps({"llc": llc.version, "clang": clang.version, "runs": runs})
+        recorded = msgspec.json.encode({"llc": llc.version, "clang": clang.version, "runs": runs})
         recording_of(path).write_bytes(lzma.compress(recorded, preset=9))
 
 

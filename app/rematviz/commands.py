@@ -1,25 +1,34 @@
-"""The `rematviz analyze` command that repeats an analysis."""
+"""Options as flags, and the `rematviz analyze` command that repeats an analysis."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 
-from rematviz.compilers.source import SourceOptions
 from rematviz_engine import Options
-from rematviz_engine.facade.catalog import AUTO_POLICY
+from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.remat.switches import Switch
+from rematviz_engine.setup.options import ABOUT, AUTO_POLICY
 
-_FLAG_NAMES = {"llc_flags": "llc-flag"}
+
+def flag_of(option: str) -> str:
+    return "--llc-flag" if option == "llc_flags" else f"--{option.replace('_', '-')}"
 
 
-def flags_for(options: Options, order: str, source_options: SourceOptions) -> list[str]:
+def help_of(option: str) -> str:
+    names: dict[str, Iterable[str]] = {"policy": (AUTO_POLICY, *POLICIES), "enable": Switch}
+    among = f" One of {', '.join(names[option])}." if option in names else ""
+    return ABOUT[option].help + among
+
+
+def flags_for(options: Options) -> list[str]:
     """All but the compiler, whose place differs between machines. Those for clang come last."""
-    chosen = {**asdict(options), "order": order, "language": source_options.language}
+    chosen = asdict(replace(options, compiler=None, clang_flags=()))
     flags = [word for name, value in chosen.items() for word in _words(name, value)]
-    return [*flags, "--", *source_options.flags] if source_options.flags else flags
+    return [*flags, "--", *options.clang_flags] if options.clang_flags else flags
 
 
 def _words(name: str, value: object) -> Iterator[str]:
-    flag = f"--{_FLAG_NAMES.get(name, name.replace('_', '-'))}"
+    flag = flag_of(name)
     if value is True:
         yield flag
     elif isinstance(value, tuple):

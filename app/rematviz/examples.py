@@ -5,17 +5,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-import orjson
+import msgspec
 
 from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
-from rematviz.compilers.source import SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
 from rematviz_engine import Options
-
-# These spare a recorded compile the run that finds ROCm missing.
-WITHOUT_ROCM = SourceOptions(flags=("-nogpulib", "-nogpuinc"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +30,7 @@ def recording_of(source: Path) -> Path:
 @cache
 def recorded_toolchain(source: Path) -> Toolchain:
     packed = recording_of(source).read_bytes()
-    recorded = orjson.loads(lzma.decompress(packed))
+    recorded = msgspec.json.decode(lzma.decompress(packed))
     build_id = make_id(packed)
     return Toolchain(
         llcs=(Llc((), recorded["llc"], build_id, transcript=recorded["runs"]),),
@@ -48,7 +44,8 @@ EXAMPLES = {
         "A HIP kernel holds addresses across its loop",
         "gfx90a",
         "lbm.hip",
-        Options(target="gfx90a", policy="llvm-22"),
+        # The flags spare a recorded compile the run that finds ROCm missing.
+        Options(target="gfx90a", policy="llvm-22", clang_flags=("-nogpulib", "-nogpuinc")),
         is_source=True,
     ),
     "wave": Example("Two moves gain a wave", "gfx900", "occupancy-gain.mir"),

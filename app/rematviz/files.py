@@ -1,9 +1,17 @@
-"""Write a file whole, or not at all."""
+"""Files: zstd, and writing one whole or not at all."""
 
 import os
+import sys
 from pathlib import Path
 
 from rematviz_engine import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["check_output_file", "replace_file", "zstd"]
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -14,3 +22,10 @@ def replace_file(path: Path, content: bytes) -> None:
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def check_output_file(output: Path, input_path: str) -> None:
+    if not output.parent.is_dir():
+        raise InputError(f"There is no folder {output.parent} to write to.", "invalid-option")
+    if output.exists() and input_path != "-" and output.samefile(input_path):
+        raise InputError("OUT is the input itself. Choose another name.", "invalid-option")

@@ -1,14 +1,15 @@
 """What went wrong with a request, as data: it crosses process boundaries, and is stored for failed jobs."""
 
 import errno
-from typing import NotRequired
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from typing_extensions import TypedDict
+from msgspec import Struct, structs
 
 from rematviz_engine import InputError
 
 
-class Problem(TypedDict):
+class Problem(Struct, frozen=True, omit_defaults=True):
     """RFC 9457 problem details. `code` is stable; `line` and `column` count from 1."""
 
     type: str
@@ -16,9 +17,9 @@ class Problem(TypedDict):
     status: int
     detail: str
     code: str
-    line: NotRequired[int]
-    column: NotRequired[int]
-    excerpt: NotRequired[str]
+    line: int | None = None
+    column: int | None = None
+    excerpt: str | None = None
 
 
 _TITLES = {
@@ -37,7 +38,7 @@ _TITLES = {
 
 def problem(status: int, code: str, detail: str) -> Problem:
     title = _TITLES.get(status, "Error")
-    return {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
+    return Problem(type="about:blank", title=title, status=status, detail=detail, code=code)
 
 
 INTERRUPTED = problem(
@@ -57,13 +58,12 @@ def is_disk_full(error: BaseException | None) -> bool:
 
 
 def input_problem(error: InputError) -> Problem:
-    found = problem(413 if error.code == "limit" else 422, error.code, error.message)
-    if error.line:
-        found["line"] = error.line
-        found["column"] = error.column or 1
-    if error.excerpt:
-        found["excerpt"] = error.excerpt
-    return found
+    return structs.replace(
+        problem(413 if error.code == "limit" else 422, error.code, error.message),
+        line=error.line or None,
+        column=(error.column or 1) if error.line else None,
+        excerpt=error.excerpt or None,
+    )
 
 
 class ProblemError(Exception):
@@ -74,3 +74,15 @@ class ProblemError(Exception):
 
 def not_found(detail: str) -> ProblemError:
     return ProblemError(problem(404, "not-found", detail))
+
+
+def invalid(detail: str, code: str = "invalid-option") -> ProblemError:
+    return ProblemError(problem(422, code, detail))
+
+
+@contextmanager
+def refusals_as_problems() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise ProblemError(input_problem(error)) from None

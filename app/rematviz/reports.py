@@ -4,20 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, compress
 
-from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo, Versions
-from rematviz_engine.facade.sentences import (
-    ASSUMED,
-    BANK_NAMES,
-    IGNORED,
-    NO_VERSIONS,
-    PHASE_LABELS,
-    compiler_sentence,
-    listed,
-    plural,
-    policy_phrase,
-    pressure_note,
-    unconfirmed_note,
-)
+from rematviz_engine.explain.notes import compiler_sentence, policy_phrase, pressure_note, unconfirmed_note
+from rematviz_engine.explain.phases import PHASE_LABELS
+from rematviz_engine.explain.phrases import BANK_NAMES, listed, plural
+from rematviz_engine.explain.setting_sources import ASSUMED, IGNORED
+from rematviz_engine.explain.versions import NO_VERSIONS
+from rematviz_engine.record.schema import BankKey, FunctionSummary, RegionInfo, Versions
 
 _REGIONS_SHOWN = 8
 _LINES_SHOWN = 6
@@ -58,10 +50,10 @@ def worst_first(regions: Sequence[RegionInfo]) -> list[RegionInfo]:
     return sorted(
         regions,
         key=lambda each: (
-            -each["excess_before"],
-            each["waves_before"],
-            -each["before"]["arch_vgpr"],
-            each["index"],
+            -each.excess_before,
+            each.waves_before,
+            -each.before.arch_vgpr,
+            each.index,
         ),
     )
 
@@ -71,15 +63,15 @@ def _change(before: object, after: object) -> str:
 
 
 def region_table(summary: FunctionSummary) -> list[list[str]]:
-    regions = worst_first(summary["regions"])[:_REGIONS_SHOWN]
-    has_agprs = any(region["before"]["agpr"] for region in regions)
+    regions = worst_first(summary.regions)[:_REGIONS_SHOWN]
+    has_agprs = any(region.before.agpr for region in regions)
     banks: list[BankKey] = ["arch_vgpr", "agpr", "sgpr"] if has_agprs else ["arch_vgpr", "sgpr"]
     rows = [
         [
-            f"R{region['index']}",
-            f"bb.{region['block']}",
-            *(_change(region["before"][bank], region["after"][bank]) for bank in banks),
-            _change(region["waves_before"], region["waves_after"]),
+            f"R{region.index}",
+            f"bb.{region.block}",
+            *(_change(region.before[bank], region.after[bank]) for bank in banks),
+            _change(region.waves_before, region.waves_after),
         ]
         for region in regions
     ]
@@ -88,104 +80,102 @@ def region_table(summary: FunctionSummary) -> list[list[str]]:
 
 
 def notes_of(summary: FunctionSummary) -> list[str]:
-    rejected = [f"{count:,} {reason}" for reason, count in summary["rejections"].items()]
-    assumed = [
-        f"{setting['name']} {setting['value']}" for setting in summary["settings"] if setting["source"] == ASSUMED
-    ]
-    overruled = [setting for setting in summary["settings"] if IGNORED in setting["source"]]
-    hidden = len(summary["regions"]) - _REGIONS_SHOWN
+    rejected = [f"{count:,} {reason}" for reason, count in summary.rejections.items()]
+    assumed = [f"{setting.name} {setting.value}" for setting in summary.settings if setting.source == ASSUMED]
+    overruled = [setting for setting in summary.settings if IGNORED in setting.source]
+    hidden = len(summary.regions) - _REGIONS_SHOWN
     notes = [
         f"{plural(hidden, 'more region')} not shown." if hidden > 0 else "",
-        f"Moved: {listed(summary['moved'], most=12)}." if summary["moved"] else "",
+        f"Moved: {listed(summary.moved, most=12)}." if summary.moved else "",
         f"Rejected: {listed(rejected)}." if rejected else "",
         compiler_sentence(summary),
         *(
-            f"{each['severity'].capitalize()} ({each['code']}): {each['message']}"
-            for each in summary["findings"]
-            if summary["status"] != "failed"
+            f"{each.severity.capitalize()} ({each.code}): {each.message}"
+            for each in summary.findings
+            if summary.status != "failed"
         ),
         f"Assumed: {', '.join(assumed)}." if assumed else "",
-        *(f"{each['name'].capitalize()}: {each['value']} ({each['source']})." for each in overruled),
-        summary.get("policy_note", ""),
+        *(f"{each.name.capitalize()}: {each.value} ({each.source})." for each in overruled),
+        summary.policy_note,
         unconfirmed_note(summary),
-        summary["order_note"],
-        pressure_note(summary) if summary["regions"] else "",
+        summary.order_note,
+        pressure_note(summary) if summary.regions else "",
     ]
     return list(filter(None, notes))
 
 
 def heading(summary: FunctionSummary) -> str:
-    name = summary["name"].replace("\n", "\\n")
-    policy = "" if summary["status"] == "built" else policy_phrase(summary)
-    settings = filter(None, (summary["target"], policy))
+    name = summary.name.replace("\n", "\\n")
+    policy = "" if summary.status == "built" else policy_phrase(summary)
+    settings = filter(None, (summary.target, policy))
     return f"{name} ({', '.join(settings)})"
 
 
 def _source_table(summary: FunctionSummary) -> list[list[str]]:
     """The largest lines at the peak. A last row has the rest, so that the counts add up."""
-    peak = summary.get("peak")
-    if not peak or not summary.get("source_files"):
+    peak = summary.peak
+    if not peak or not summary.source_files:
         return []
-    located = [source for source in peak["sources"] if source["line"]]
+    located = [source for source in peak.sources if source.line]
     rows = [
         [
-            " < ".join(f"{each['file']}:{each['line']}" for each in (source, *source["inlined_at"])),
-            str(source["count"]),
-            str(source["held_across_loop"] or ""),
-            listed(source["variables"], most=3),
-            (source["text"] or "")[:_SOURCE_SHOWN],
+            " < ".join([f"{source.file}:{source.line}", *(f"{each.file}:{each.line}" for each in source.inlined_at)]),
+            str(source.count),
+            str(source.held_across_loop or ""),
+            listed(source.variables, most=3),
+            (source.text or "")[:_SOURCE_SHOWN],
         ]
         for source in located[:_LINES_SHOWN]
     ]
-    if rest := [source for source in peak["sources"] if source not in located[:_LINES_SHOWN]]:
-        held = sum(source["held_across_loop"] for source in rest)
-        rows.append(["other", str(sum(source["count"] for source in rest)), str(held or ""), "", ""])
-    head = ["Line", f"{BANK_NAMES[peak['bank']]}s of {peak['count']}", "Held across the loop", "Variables", "Source"]
+    if rest := [source for source in peak.sources if source not in located[:_LINES_SHOWN]]:
+        held = sum(source.held_across_loop for source in rest)
+        rows.append(["other", str(sum(source.count for source in rest)), str(held or ""), "", ""])
+    head = ["Line", f"{BANK_NAMES[peak.bank]}s of {peak.count}", "Held across the loop", "Variables", "Source"]
     is_used = [any(column) for column in zip(*rows, strict=True)]
     return [list(compress(row, is_used)) for row in (head, *rows)] if rows else []
 
 
 def _phases(summary: FunctionSummary) -> list[str]:
-    peak = summary.get("peak")
-    phases = summary.get("phases")
+    peak = summary.peak
+    phases = summary.phases
     if not peak or not phases:
         return []
-    strip = " > ".join(f"{PHASE_LABELS[phase['name']]} {phase['peak'][peak['bank']]}" for phase in phases)
-    return [f"{BANK_NAMES[peak['bank']]}s: {strip}", *(phase["note"] for phase in phases if phase["note"])]
+    strip = " > ".join(f"{PHASE_LABELS[phase.name]} {phase.peak[peak.bank]}" for phase in phases)
+    return [f"{BANK_NAMES[peak.bank]}s: {strip}", *(phase.note for phase in phases if phase.note)]
 
 
 def version_table(versions: Versions) -> list[list[str]]:
     rows = [
         [
-            row["policy"],
-            f"{row['moves']}: {listed(row['moved'], most=_MOVES_NAMED)}" if row["moved"] else row["moves"],
-            _change(row["occupancy"]["before"], row["occupancy"]["after"]),
-            ", ".join([*(f"error {code}" for code in row["errors"]), *row["warnings"]]),
-            "; ".join(row["changed_by"]),
+            row.policy,
+            f"{row.moves}: {listed(row.moved, most=_MOVES_NAMED)}" if row.moved else row.moves,
+            _change(row.occupancy.before, row.occupancy.after),
+            ", ".join([*(f"error {code}" for code in row.errors), *row.warnings]),
+            "; ".join(row.changed_by),
         ]
-        for row in versions["rows"]
+        for row in versions.rows
     ]
     return [["Version", "Moves", "Waves", "Findings", "Changed by"], *rows]
 
 
 def _across_versions(summary: FunctionSummary, is_asked: bool) -> tuple[str, list[list[str]]]:
     """Unasked, there is a sentence where the versions differ, and a table only where one breaks the function."""
-    versions = summary.get("versions")
+    versions = summary.versions
     if not versions:
-        return (f"Across LLVM versions: {NO_VERSIONS}" if is_asked and summary["status"] == "analysed" else ""), []
-    shows_table = is_asked or any(row["errors"] for row in versions["rows"])
-    sentence = f"Across LLVM versions: {versions['sentence']}" if shows_table or versions["first_change"] else ""
+        return (f"Across LLVM versions: {NO_VERSIONS}" if is_asked and summary.status == "analysed" else ""), []
+    shows_table = is_asked or any(row.errors for row in versions.rows)
+    sentence = f"Across LLVM versions: {versions.sentence}" if shows_table or versions.first_change else ""
     return sentence, version_table(versions) if shows_table else []
 
 
 def _against_policies(summary: FunctionSummary) -> tuple[str, list[list[str]]]:
     """Of replayed CHECK lines. The table has the policies that differ."""
-    checks = summary.get("checks")
+    checks = summary.checks
     if not checks:
         return "", []
-    rows = [[row["policy"], row["difference"]] for row in checks["rows"] if not row["agrees"]]
-    sentence = f"Against the {checks['prefix']} lines: {checks['sentence']} {checks.get('target_note', '')}".strip()
-    return (f"{sentence} {checks['order_note']}", [["Policy", "Difference"], *rows]) if rows else (sentence, [])
+    rows = [[row.policy, row.difference] for row in checks.rows if not row.agrees]
+    sentence = f"Against the {checks.prefix} lines: {checks.sentence} {checks.target_note}".strip()
+    return (f"{sentence} {checks.order_note}", [["Policy", "Difference"], *rows]) if rows else (sentence, [])
 
 
 def _comparisons(summary: FunctionSummary, lists_versions: bool) -> list[tuple[str, list[list[str]]]]:
@@ -200,9 +190,9 @@ def aligned(table: list[list[str]]) -> list[str]:
 
 
 def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
-    causes = [(cause["sentence"], cause["advice"] and f"  Try: {cause['advice']}") for cause in summary["causes"]]
+    causes = [(cause.sentence, cause.advice and f"  Try: {cause.advice}") for cause in summary.causes]
     parts = [
-        [summary["verdict"], summary["explanation"]],
+        [summary.verdict, summary.explanation],
         list(chain(*causes)),
         aligned(_source_table(summary)),
         _phases(summary),
@@ -230,8 +220,8 @@ def markdown_report(summary: FunctionSummary, *, lists_versions: bool = False) -
     comparisons = _comparisons(summary, lists_versions)
     parts = [
         f"### {markdown_text(heading(summary))}",
-        f"**{markdown_text(summary['verdict'])}** {markdown_text(summary['explanation'])}",
-        _markdown_list(f"{cause['sentence']} {cause['advice']}".strip() for cause in summary.get("causes", ())),
+        f"**{markdown_text(summary.verdict)}** {markdown_text(summary.explanation)}",
+        _markdown_list(f"{cause.sentence} {cause.advice}".strip() for cause in summary.causes),
         markdown_table(_source_table(summary)),
         markdown_table(region_table(summary)),
         *chain(*((markdown_text(sentence), markdown_table(table)) for sentence, table in comparisons)),

@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from rematviz.compilers.process import COMPILER_MEMORY_MIB, COMPILER_SECONDS
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB
-from rematviz_engine.facade.running import MAX_INSTRUCTIONS
+from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS
 
 
 def is_loopback(host: str) -> bool:

@@ -3,30 +3,23 @@
 from collections.abc import Sequence
 
 from rematviz.reports import aligned, markdown_table, markdown_text
-from rematviz_engine.facade.optimizing import (
-    ADDED_WORK,
-    NOT_A_SPEED_UP,
-    WHOSE_FIGURES,
-    OptimizedFunction,
-    Trade,
-    WavesOption,
-    Wish,
-    percent,
-)
-from rematviz_engine.facade.records import Built
-from rematviz_engine.facade.sentences import plural
+from rematviz_engine.explain.phrases import plural
+from rematviz_engine.explain.waves import ADDED_WORK, NOT_A_SPEED_UP, WHOSE_FIGURES, percent
+from rematviz_engine.optimizer.ranking import Wish
+from rematviz_engine.record.schema import Built
+from rematviz_engine.record.waves import OptimizedFunction, Trade, WavesOption
 
 _LONGEST_BAR = 20  # characters
 
 
 def plan_phrase(option: WavesOption) -> str:
-    loads = f", {plural(option['repeated_loads'], 'load')} repeated" if option["repeated_loads"] else ""
-    order = "order kept" if option["order"] == "kept" else "rescheduled"
-    return f"{plural(option['moves'], 'move') if option['moves'] else 'no move'}{loads}, {order}"
+    loads = f", {plural(option.repeated_loads, 'load')} repeated" if option.repeated_loads else ""
+    order = "order kept" if option.order == "kept" else "rescheduled"
+    return f"{plural(option.moves, 'move') if option.moves else 'no move'}{loads}, {order}"
 
 
 def own_phrase(trade: Trade) -> str:
-    return "the compiler's own" if trade["is_baseline_safe"] else "the compiler's own, NOT SAFE"
+    return "the compiler's own" if trade.is_baseline_safe else "the compiler's own, NOT SAFE"
 
 
 def choice_phrase(max_added_work: float, goal: int | None) -> str:
@@ -35,33 +28,33 @@ def choice_phrase(max_added_work: float, goal: int | None) -> str:
 
 
 def added_work_phrase(option: WavesOption) -> str:
-    return f"+{percent(option['added_work_percent'])}"
+    return f"+{percent(option.added_work_percent)}"
 
 
 def _table(function: OptimizedFunction, wish: Wish, with_bars: bool) -> list[list[str]]:
-    baseline = function["baseline"]
-    options = function["options"]
-    has_agprs = any(each["agprs"] for each in (baseline, *options))
-    most_work = max((each["added_work_percent"] for each in options), default=0) or 1
+    baseline = function.baseline
+    options = function.options
+    has_agprs = any(each.agprs for each in (baseline, *options))
+    most_work = max((each.added_work_percent for each in options), default=0) or 1
     best = f"<- {choice_phrase(wish.max_added_work, wish.goal)}"
 
     def row(built: Built, work: str, bar: str, plan: str, is_chosen: bool) -> list[str]:
-        registers = [built["vgprs"], *([built["agprs"]] if has_agprs else []), built["sgprs"]]
-        figures = [built["occupancy"], *registers, built["scratch_bytes"]]
+        registers = [built.vgprs, *([built.agprs] if has_agprs else []), built.sgprs]
+        figures = [built.occupancy, *registers, built.scratch_bytes]
         return [*map(str, figures), work, *([bar] if with_bars else []), plan, best if is_chosen and options else ""]
 
     head = ["waves", "VGPRs", *(["AGPRs"] if has_agprs else []), "SGPRs", "scratch", "added work"]
     rows = [[*head, *([""] if with_bars else []), "", ""]]
-    is_own = function["result"] == baseline and function["chosen"] is None and function["is_baseline_safe"]
-    rows.append(row(baseline, "-", "", f"{own_phrase(function)} ({baseline['compiler']})", is_own))
+    is_own = function.result == baseline and function.chosen is None and function.is_baseline_safe
+    rows.append(row(baseline, "-", "", f"{own_phrase(function)} ({baseline.compiler})", is_own))
     for at, option in enumerate(options):
-        bar = "#" * round(_LONGEST_BAR * option["added_work_percent"] / most_work)
-        rows.append(row(option, added_work_phrase(option), bar, plan_phrase(option), at == function["chosen"]))
+        bar = "#" * round(_LONGEST_BAR * option.added_work_percent / most_work)
+        rows.append(row(option, added_work_phrase(option), bar, plan_phrase(option), at == function.chosen))
     return rows
 
 
 def _footnote(functions: Sequence[OptimizedFunction]) -> list[str]:
-    finishers = dict.fromkeys(option["compiler"] for function in functions for option in function["options"])
+    finishers = dict.fromkeys(option.compiler for function in functions for option in function.options)
     if not finishers:
         return []
     return [f"{WHOSE_FIGURES} {', '.join(finishers)} finished the plans.", ADDED_WORK, NOT_A_SPEED_UP]
@@ -70,19 +63,19 @@ def _footnote(functions: Sequence[OptimizedFunction]) -> list[str]:
 def trade_report(functions: Sequence[OptimizedFunction], wish: Wish, notes: Sequence[str]) -> str:
     parts = []
     for function in functions:
-        is_kernel = function["baseline"]["occupancy"] is not None
+        is_kernel = function.baseline.occupancy is not None
         table = aligned(_table(function, wish, with_bars=True)) if is_kernel else []
-        hint = ["That is --lds."] if function["baseline"].get("has_unknown_lds") else []
-        parts.append([function["verdict"], *(f"  {line}" for line in (*table, *function["notes"], *hint))])
+        hint = ["That is --lds."] if function.baseline.has_unknown_lds else []
+        parts.append([function.verdict, *(f"  {line}" for line in (*table, *function.notes, *hint))])
     parts += filter(None, [_footnote(functions), list(notes)])
     return "\n\n".join("\n".join(part) for part in parts) + "\n"
 
 
 def trade_markdown(function: OptimizedFunction, wish: Wish, notes: Sequence[str], link: str | None) -> str:
     parts = [
-        f"**{markdown_text(function['verdict'])}**",
+        f"**{markdown_text(function.verdict)}**",
         markdown_table(_table(function, wish, with_bars=False)),
-        markdown_text(" ".join([*function["notes"], *notes, *_footnote([function])])),
+        markdown_text(" ".join([*function.notes, *notes, *_footnote([function])])),
         f"<{link}>" if link else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,5 +1,5 @@
+import msgspec
 import pytest
-from pydantic import TypeAdapter
 
 from rematviz.web.api import AnalysisBody
 from rematviz_engine import analyze
@@ -12,9 +12,8 @@ def test_every_corpus_kernel_is_analysed(name, server):
     file = path_of("corpus", f"{name}.")
     response = server.post(file.read_bytes(), file.name)
     assert response.status_code in (200, 201)
-    for function in TypeAdapter(AnalysisBody).validate_json(response.content, strict=True)["functions"]:
-        assert (function["status"], function["target"]) == ("analysed", file.name.split(".")[1])
-        assert [finding for finding in function["findings"] if finding["severity"] == "error"] == []
+    for function in msgspec.json.decode(response.content, type=AnalysisBody).functions:
+        assert (function.status, function.target, function.errors) == ("analysed", file.name.split(".")[1], [])
 
 
 def test_the_same_request_has_the_same_id_as_json_or_as_a_file(server):

@@ -52,7 +52,7 @@ def test_a_random_insertion_is_the_only_edit(seed):
     assert [edit.kind for edit in alignment.edits] == ["added"] * len(INSERTIONS[kind])
     opcodes = [re.findall(r"bb\.|[A-Z]\w+", text)[0] for text in INSERTIONS[kind]]
     assert sorted(re.findall(r"bb\.|[A-Z]\w+", b.rows[edit.b].text)[0] for edit in alignment.edits) == sorted(opcodes)
-    assert len(alignment.regions) == len(a.summary["regions"])
+    assert len(alignment.regions) == len(a.summary.regions)
 
 
 def compare(server, a, b, **options):

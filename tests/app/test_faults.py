@@ -1,5 +1,6 @@
 """Workers, servers, disks and databases that fail. A stand-in compiler holds a job still."""
 
+import asyncio
 import multiprocessing
 import os
 import re
@@ -17,8 +18,8 @@ import pytest
 from click.testing import CliRunner
 
 from rematviz.cli import main
+from rematviz.jobs.job import JobLimits, Output
 from rematviz.jobs.pool import Pool
-from rematviz.jobs.work import JobLimits
 from tests.support import case, case_path, path_of, poll, wait_until
 from tools.server import children_of, running_server
 
@@ -266,8 +267,8 @@ def test_a_worker_that_dies_in_the_middle_of_its_answer_stalls_nothing(monkeypat
         with monkeypatch.context() as patch:
             patch.setattr(pool, "_context", multiprocessing.get_context("fork"))
             patch.setattr("rematviz.jobs.pool.serve_jobs", half_an_answer)
-            assert pool.submit(None, None).future.result(30).problem["code"] == "worker-died"
-        assert pool.submit(None, None).future.result(30).problem is None
+            assert asyncio.run(pool.run(None, 30)).code == "worker-died"
+        assert asyncio.run(pool.run(None, 30)) == Output({})
 
 
 def test_killing_idle_workers_loses_no_job_and_leaks_no_process(tmp_path):

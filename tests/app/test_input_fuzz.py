@@ -9,7 +9,6 @@ from contextlib import suppress
 import pytest
 
 from rematviz.compilers.discovery import find_clangs, find_llcs
-from rematviz.compilers.source import SourceOptions
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.archives import pack_files
@@ -74,7 +73,7 @@ def damage_lines(text, is_target, chance):
 @pytest.fixture(scope="module")
 def upload(llc, clang):
     toolchain = Toolchain(find_llcs([llc]), find_clangs(clang), reads_local_files=True)
-    run = Run(options=Options(target="gfx900"), order="auto", toolchain=toolchain, source_options=SourceOptions())
+    run = Run(options=Options(target="gfx900"), toolchain=toolchain)
     return lambda content, name: analyze_input(read_input(io.BytesIO(content), name), run)
 
 

@@ -6,8 +6,8 @@ import lzma
 import textwrap
 
 import pytest
-import zstandard
 
+from rematviz.files import zstd
 from rematviz.inputs.text import read_upload
 from rematviz_engine import InputError, analyze
 from tests.support import form, kernel
@@ -15,10 +15,8 @@ from tests.support import form, kernel
 SAVED_AS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode()),
-    "zstd in two frames": lambda text: (
-        zstandard.compress(text[:999].encode()) + zstandard.compress(text[999:].encode())
-    ),
-    "pzstd": lambda text: b"\x50\x2a\x4d\x18\4\0\0\0size" + zstandard.compress(text.encode()),
+    "zstd in two frames": lambda text: zstd.compress(text[:999].encode()) + zstd.compress(text[999:].encode()),
+    "pzstd": lambda text: b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(text.encode()),
     "UTF-32": lambda text: text.encode("utf-32"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
@@ -51,7 +49,7 @@ def test_a_file_saved_another_way_gives_the_same_result(source, saved_as):
     assert gist(read_upload(saved)) == gist(source)
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, zstd.compress])
 def test_a_cut_off_archive_is_refused(compress):
     archive = compress(form("stop-before").encode())
     with pytest.raises(InputError, match="could not be unpacked"):

@@ -3,7 +3,7 @@
 import pytest
 
 from rematviz_engine import InputError, Options
-from rematviz_engine.facade.reducing import parse_keep, reduce_upload
+from rematviz_engine.pipeline.reducing import parse_keep, reduce_upload
 from tests.support import (
     BALLAST,
     LLVM_22,
@@ -61,10 +61,10 @@ def reduce(source, keep, **options):
 def test_a_move_is_kept_under_each_policy(policy):
     source = kernel("poly_f32")
     reduction = reduce(source, f"moved:{moves(run(source, policy=policy))[0]}", policy=policy)
-    assert moves(run(reduction["mir"], policy=policy)) == [reduction["register"]]
-    assert reduction["body_lines"] <= 40
-    assert not reduction["is_confirmed"]
-    assert "FileCheck" not in reduction["mir"]
+    assert moves(run(reduction.mir, policy=policy)) == [reduction.register]
+    assert reduction.body_lines <= 40
+    assert not reduction.is_confirmed
+    assert "FileCheck" not in reduction.mir
 
 
 def test_each_reason_in_a_kernel_is_kept():
@@ -73,15 +73,15 @@ def test_each_reason_in_a_kernel_is_kept():
     assert len(one_of_each) > 3
     for reason, register in one_of_each.items():
         reduction = reduce(source, f"rejected:{register}", policy=LLVM_24C)
-        assert reasons(run(reduction["mir"], policy=LLVM_24C))[reduction["register"]] == reason
-        assert reduction["body_lines"] <= 40
+        assert reasons(run(reduction.mir, policy=LLVM_24C))[reduction.register] == reason
+        assert reduction.body_lines <= 40
 
 
 @pytest.mark.parametrize(("name", "code"), [("attn_fwd_d64", "separate-peaks"), ("nbody", "occupancy-not-reached")])
 def test_a_finding_is_kept(name, code):
     reduction = reduce(kernel(name), f"finding:{code}", policy="llvm-23")
-    assert code in codes(run(reduction["mir"], policy="llvm-23"))
-    assert reduction["body_lines"] <= 40
+    assert code in codes(run(reduction.mir, policy="llvm-23"))
+    assert reduction.body_lines <= 40
 
 
 def test_a_finding_about_how_the_input_was_given_has_no_test():
@@ -94,20 +94,20 @@ def test_a_move_that_is_rolled_back_is_not_a_move():
     with pytest.raises(InputError, match="Use --keep rolled-back:%constant"):
         reduce(source, "moved:%constant", policy=LLVM_22)
     reduction = reduce(source, "rolled-back:%constant", policy=LLVM_22)
-    assert run(reduction["mir"], policy=LLVM_22)["steps"][-1]["kind"] == "rollback"
+    assert run(reduction.mir, policy=LLVM_22)["steps"][-1]["kind"] == "rollback"
 
 
 def test_the_function_is_the_only_one_in_which_it_holds():
     easy = mir(SINKS.replace("vreg_512", "vreg_64"), name="easy")
-    assert reduce(easy + mir(SINKS, name="tight"), "moved:%5")["function"] == "tight"
+    assert reduce(easy + mir(SINKS, name="tight"), "moved:%5").function == "tight"
     with pytest.raises(InputError, match="holds in 2 functions: one, two"):
         reduce(easy + mir(SINKS, name="one") + mir(SINKS, name="two"), "moved:%5")
 
 
 def test_a_forced_register_is_forced_under_its_new_name():
     reduction = reduce(mir(SINKS.replace("vreg_512", "vreg_64")), "moved:%5", force=("%5",))
-    assert reduction["force"] == [reduction["register"]] == ["%0"]
-    assert moves(run(reduction["mir"], force=("%0",))) == ["%0"]
+    assert reduction.force == [reduction.register] == ["%0"]
+    assert moves(run(reduction.mir, force=("%0",))) == ["%0"]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_forced_register_is_forced_under_its_new_name():
     ],
 )
 def test_none_of_the_uploads_text_gets_through(user, opcode):
-    text = reduce(HOSTILE.replace("USER", user), "moved:%SECRET", policy=LLVM_22)["mir"]
+    text = reduce(HOSTILE.replace("USER", user), "moved:%SECRET", policy=LLVM_22).mir
     assert "secret" not in text.lower()
     assert text.count("RUN:") == 1
     assert opcode in text
@@ -141,6 +141,6 @@ def test_none_of_the_uploads_text_gets_through(user, opcode):
 def test_a_move_that_needs_a_patch_still_needs_it_in_the_test(name, switch, words):
     patched = {"policy": LLVM_24A, "enable": (switch,)}
     reduction = reduce(case(name), f"moved:{moves(run(case(name), **patched))[0]}", **patched)
-    assert moves(run(reduction["mir"], **patched)) == [reduction["register"]]
-    assert moves(run(reduction["mir"], policy=LLVM_24A)) == []
-    assert f"has {words}." in reduction["sentence"]
+    assert moves(run(reduction.mir, **patched)) == [reduction.register]
+    assert moves(run(reduction.mir, policy=LLVM_24A)) == []
+    assert f"has {words}." in reduction.sentence

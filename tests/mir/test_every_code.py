@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from rematviz_engine.facade.catalog import FINDING_CODES, reasons
+from rematviz_engine.explain.finding_codes import FINDING_CODES
 from rematviz_engine.remat.fates import Fate
+from rematviz_engine.remat.rules.registry import reasons
 from tests.mir.test_mir import FOLDER
 
 # No MIR file can provoke these: they take a compiler, a log or a broken mechanism.

@@ -34,8 +34,8 @@ from pathlib import Path
 import pytest
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.facade.catalog import reasons
-from rematviz_engine.facade.records import events
+from rematviz_engine.remat import events
+from rematviz_engine.remat.rules.registry import reasons
 
 FOLDER = Path(__file__).parent
 FILES = sorted(FOLDER.rglob("*.mir"))

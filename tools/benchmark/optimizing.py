@@ -9,23 +9,25 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rematviz_engine.facade.optimizing import OptimizedFunction, Wish, percent
-from rematviz_engine.facade.records import Built
+from rematviz_engine.explain.waves import percent
+from rematviz_engine.optimizer.ranking import Wish
+from rematviz_engine.record.schema import Built
+from rematviz_engine.record.waves import OptimizedFunction
 from tools.benchmark.measuring import CORPUS
 
 _ANY = Wish(100)
 
 
 def _figures(built: Built) -> str:
-    return f"{built['occupancy']} ({built['scratch_bytes']:,} B)" if built["scratch_bytes"] else str(built["occupancy"])
+    return f"{built.occupancy} ({built.scratch_bytes:,} B)" if built.scratch_bytes else str(built.occupancy)
 
 
 def _best_within(function: OptimizedFunction, wish: Wish) -> list[str]:
     chosen = wish.choose(function)
     if chosen is None:
         return ["the same", ""]
-    option = function["options"][chosen]
-    return [_figures(option), percent(option["added_work_percent"])]
+    option = function.options[chosen]
+    return [_figures(option), percent(option.added_work_percent)]
 
 
 def optimize_rows() -> Iterator[list[str]]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.facade.catalog import NEWEST
+from rematviz_engine.policy_table import NEWEST
 from rematviz_engine.record.schema import FunctionSummary
 from tools.benchmark.measuring import CORPUS, kernel
 
@@ -15,8 +15,8 @@ def _standing(waves: int | None, excess: int) -> str:
 
 
 def _result(summary: FunctionSummary) -> str:
-    standing = _standing(summary["occupancy"]["after"], summary["spill_excess"][1])
-    is_broken = any(finding["severity"] == "error" for finding in summary["findings"])
+    standing = _standing(summary.occupancy.after, summary.spill_excess[1])
+    is_broken = any(finding.severity == "error" for finding in summary.findings)
     return f"{standing} (broken)" if is_broken else standing
 
 
@@ -33,6 +33,6 @@ def policy_rows() -> Iterator[list[str]]:
             summary = analyze(source, Options(policy=policy)).records[0].summary
             times[policy] = f"{time.process_time() - start:.2f} s"
             results.append(_result(summary))
-        before = _standing(summary["occupancy"]["before"], summary["spill_excess"][0])
+        before = _standing(summary.occupancy.before, summary.spill_excess[0])
         yield [name, before, *results, times[NEWEST.name], times["best"]]
     gc.enable()

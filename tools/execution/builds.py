@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rematviz.compilers.discovery import find_clangs, find_llcs
-from rematviz.compilers.source import Language, Source, SourceOptions
+from rematviz.compilers.source import Source
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.analysing import Run
-from rematviz.inputs.optimizing import optimize_input
+from rematviz.jobs.optimize import optimize_input
 from rematviz_engine import Options
-from rematviz_engine.facade.optimizing import Identity
+from rematviz_engine.explain.summary import Identity
 from tools.execution.kernels import generate_kernel
 from tools.execution.trials import VGPRS_AT_MOST_WAVES, ComputeTheSame, run_clang
 
@@ -36,16 +36,14 @@ def compare_builds(clang: str, seed: int, compute_the_same: ComputeTheSame) -> I
     source = crowded_kernel(clang, seed)
     clangs = find_clangs(clang)
     run = Run(
-        options=Options(target="gfx1100"),
-        order="llc",
+        options=Options(target="gfx1100", order="llc", clang_flags=("-nogpulib",)),
         toolchain=Toolchain(find_llcs(beside=clangs), clangs, reads_local_files=True),
-        source_options=SourceOptions(flags=("-nogpulib",)),
     )
-    optimization = optimize_input(Source("k.cl", source, Language.OPENCL), run)
+    optimization = optimize_input(Source("k.cl", source, "opencl"), run)
     own = run_clang(clang, source)
     for plan in optimization.finished_plans(Identity("k", "k")):
         is_same = compute_the_same(own, optimization.assembly(plan.combination), ".s")
         if is_same or compute_the_same(own, own, ".s"):
             changes = plan.combination.picks["k"].stage.program.changes
             moved = {row.shape.opcode for position, row in changes.items() if row and position != int(position)}
-            yield Build(seed, plan.option["occupancy"], moved, is_same)
+            yield Build(seed, plan.option.occupancy, moved, is_same)

@@ -61,18 +61,18 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
     def trial(source: str, forced: str | None = None) -> Iterator[Trial]:
         analysis = analyze(source, Options(policy="best", force=(f"%{forced}@k",) if forced else ()))
         summary = analysis.records[0].summary
-        if summary["moved"]:
-            findings = [finding["code"] for finding in summary["findings"] if "step" in finding]
+        if summary.moved:
+            findings = [finding.code for finding in summary.findings if finding.step]
             yield Trial(seed, forced, findings, compute_the_same(source, analysis.mir(), ".mir"))
 
     record = analyze(mir, Options(function="k")).records[0]
-    peak = max(region["before"]["arch_vgpr"] for region in record.summary["regions"])
+    peak = max(region.before.arch_vgpr for region in record.summary.regions)
     ballast = max(VGPRS_AT_MOST_WAVES - peak + chance.randint(1, 16), 1)
     yield from trial(with_ballast(mir, ballast))
     movable = [register.name for register in record.registers if register and _is_worth_forcing(register)]
     for name in chance.sample(movable, min(len(movable), _FORCED_MOVES)):
         yield from trial(mir, name)
-    scalar_peak = max(region["before"]["sgpr"] for region in record.summary["regions"])
+    scalar_peak = max(region.before.sgpr for region in record.summary.regions)
     scalar_ballast = _SGPRS_WITHOUT_SPILLING - scalar_peak + chance.randint(1, 6)
     yield from trial(with_ballast(mir, scalar_ballast, "sgpr_32", "sgpr"))
 

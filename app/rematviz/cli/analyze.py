@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
-import orjson
 
 from rematviz.cli.gates import Gates, judge, warn
-from rematviz.cli.reading import force_option, input_options, order_option, read_request, seekable, working_on
+from rematviz.cli.reading import input_options, read_request, seekable, working_on
+from rematviz.files import check_output_file
 from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input
 from rematviz.inputs.text import read_upload
@@ -19,35 +19,20 @@ from rematviz.inputs.triton import TritonKernel
 from rematviz.problems import ProblemError
 from rematviz.reports import printable, text_report
 from rematviz_engine import Analysis, InputError
-from rematviz_engine.facade.records import FunctionSummary
+from rematviz_engine.record.codec import to_json
+from rematviz_engine.record.schema import FunctionSummary
 
 if TYPE_CHECKING:
     from rematviz.cli.evidence import Evidence
 
 
 @click.command()
-@input_options(auto_policy="that of the compiler or the log, or else the newest LLVM")
-@order_option("auto uses a compiler when there is one.")
-@force_option
-@click.option("--function", metavar="NAME", help="Analyse this function only.")
+@input_options(policy="auto is that of the compiler or the log, or else the newest LLVM.")
 @click.option(
     "--after",
     type=click.File("rb"),
     help="A compiler's output for INPUT: replay and check its moves.",
 )
-@click.option("--after-checks", metavar="PREFIX", help="Replay and check the moves in INPUT's CHECK lines.")
-@click.option(
-    "--follow-compiler",
-    is_flag=True,
-    help="Check the compiler's output, and show the moves that it really made.",
-)
-@click.option("--replay", is_flag=True, help="Replay the moves between the two dumps in INPUT.")
-@click.option(
-    "--already-scheduled",
-    is_flag=True,
-    help="Show the pressure of INPUT's order, and run no stage.",
-)
-@click.option("--versions", is_flag=True, help="Show what each of LLVM's versions does to each function.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure and step as JSON.")
 @click.option("--pressure", is_flag=True, help="With --json: add the pressure at each instruction.")
 @click.option("--emit-mir", is_flag=True, help="Print the MIR after the stage.")
@@ -100,8 +85,6 @@ def analyze(
     stops: list[str] = []
     with working_on(path) as progress:
         if html:
-            from rematviz.cli.outputs import check_output_file
-
             check_output_file(html, path)
         given, run = read_request(path, progress, **choices)
         run = replace(run, after=read_upload(seekable(after)) if after else None)
@@ -118,7 +101,7 @@ def analyze(
     if shown is not None:
         click.echo(shown.encode(errors="replace"), nl=False)
     elif as_json:
-        click.echo(orjson.dumps({"functions": analysis.functions(pressure=pressure)}))
+        click.echo(to_json({"functions": analysis.functions(pressure=pressure)}))
     elif emit_mir:
         mir = analysis.mir()
         warn(summaries)
@@ -131,11 +114,11 @@ def analyze(
         _offer_check_lines(summaries)
     if opens:
         from rematviz.cli.opening import store_and_open
-        from rematviz.jobs.work import Output
+        from rematviz.jobs.job import Output
 
         store_and_open("analyses", evidence.id, Output(evidence.parts), choices["llcs"], choices["clang"])
     is_replay = bool(after or run.options.replay or run.options.after_checks)
-    gates = Gates(fail_under, fail_on_spill, is_replay, takes_pressure=run.order == "as-is")
+    gates = Gates(fail_under, fail_on_spill, is_replay, takes_pressure=run.options.order == "as-is")
     sys.exit(judge(summaries, gates, stops, is_report_shown=is_report_shown))
 
 
@@ -164,12 +147,12 @@ def _from_views(evidence: "Evidence", why: str | None, step: int | None, form: s
         if step is not None:
             return evidence.step(step, form)
     except ProblemError as error:
-        raise InputError(error.problem["detail"], "invalid-option") from None
+        raise InputError(error.problem.detail, "invalid-option") from None
     return evidence.markdown() if form == "markdown" else None
 
 
 def _offer_check_lines(summaries: Sequence[FunctionSummary]) -> None:
-    prefixes = dict.fromkeys(prefix for summary in summaries for prefix in summary["check_prefixes"])
+    prefixes = dict.fromkeys(prefix for summary in summaries for prefix in summary.check_prefixes)
     if prefixes:
         flags = " or ".join(f"--after-checks {prefix}" for prefix in prefixes)
         click.echo(f"This test has CHECK lines. To replay and check their moves, add {flags}.", err=True)

@@ -1,32 +1,38 @@
 """`rematviz diff`: which functions of many files change between two sets of flags."""
 
+import asyncio
 import os
 import re
 import shlex
 import sys
-from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
 
 import click
-import orjson
 
 from rematviz.cli.analyze import analyze
 from rematviz.cli.gates import EXIT_FAILED_CHECK, EXIT_REFUSED
-from rematviz.cli.reading import with_target_of, working_on
-from rematviz.compilers.discovery import find_clangs, find_llcs
-from rematviz.compilers.source import SourceOptions
-from rematviz.compilers.toolchain import Toolchain
+from rematviz.cli.reading import find_toolchain, with_clangs_target, working_on
+from rematviz.diffs.files import files_at, pair_files
+from rematviz.diffs.report import diff_markdown, diff_text
+from rematviz.diffs.request import DiffJob, StoredDiff
+from rematviz.diffs.result import Diff
+from rematviz.diffs.sides import Side, Sides
+from rematviz.diffs.summing import is_paired
 from rematviz.inputs.kinds import source_name
+from rematviz.jobs.analyze import AnalysisJob
+from rematviz.jobs.job import JobLimits, Output
+from rematviz.jobs.pool import Pool
+from rematviz.store.format import DIFF_PART, unpack
 from rematviz_engine import InputError, Options
-from rematviz_engine.facade.running import check_choices
+from rematviz_engine.pipeline.lowering import check_choices
+from rematviz_engine.record.codec import to_json
+from rematviz_engine.setup.options import ABOUT
 
-if TYPE_CHECKING:
-    from rematviz.diffs.result import Diff
-    from rematviz.diffs.sides import Side
-
-_OPTION_NAMES = {field.name for field in fields(Options)} - {"versions"}
+_OPTION_NAMES = set(ABOUT) - {"versions", "compiler"}
 _HOLDS_IR = re.compile(r"\.(ll|bc)(\.\w+)?$")
-_OTHER_CHOICES = {"path", "clang_flags", "order", "llcs", "clang", "language"}
+_OTHER_CHOICES = {"path", "llcs", "clang"}
 
 
 @click.command()
@@ -62,11 +68,6 @@ def diff(
     Exits with 1 when something changed; failing that, with 2 when something could not be compared, or is on one
     side only.
     """
-    from rematviz.cli.diff_pool import run_diff
-    from rematviz.diffs.files import files_at, pair_files
-    from rematviz.diffs.report import diff_markdown, diff_text
-    from rematviz.diffs.request import DiffRequest
-    from rematviz.diffs.sides import Sides
 
     if as_json and markdown:
         raise click.UsageError("Choose one of --json and --markdown.")
@@ -77,46 +78,46 @@ def diff(
         needs_clang = any(source_name(file.name) or _HOLDS_IR.search(file.name) for file in files)
         old_side = replace(_side("--old", old, both, needs_clang), tree=base)
         sides = Sides(old_side, _side("--new", new, both, needs_clang))
-        request = DiffRequest(files, sides, attempt=os.urandom(16).hex())  # A path's content is no part of the id.
-        result, output = request.conclude(run_diff(request.of_files(keeps_analyses=opens), progress))
+        # A path's content is no part of the id.
+        job = DiffJob(files, sides, attempt=os.urandom(16).hex(), keeps_analyses=opens)
+        with closing(Pool(min(_usable_cores(), len(files)), JobLimits())) as pool:
+            output = asyncio.run(pool.run(job, None, progress))
+    assert isinstance(output, Output)
+    result = unpack(output.parts[DIFF_PART], StoredDiff).diff
     if as_json:
-        click.echo(orjson.dumps(result))
+        click.echo(to_json(result))
     else:
         click.echo((diff_markdown(result) if markdown else diff_text(result)).encode(), nl=False)
     if opens:
         from rematviz.cli.opening import store_and_open
 
         llcs = [*sides.old.llc_paths, *sides.new.llc_paths]
-        store_and_open("diffs", request.id, output, list(dict.fromkeys(llcs)), clang=None)
+        store_and_open("diffs", job.id, output, list(dict.fromkeys(llcs)), clang=None)
     sys.exit(_status(result, fail_on_worse))
 
 
-def _status(result: "Diff", fail_on_worse: bool) -> int:
-    from rematviz.diffs.summing import is_paired
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-    if any(not fail_on_worse or entry["direction"] in ("worse", "mixed") for entry in result["changed"]):
+
+def _status(result: Diff, fail_on_worse: bool) -> int:
+
+    if any(not fail_on_worse or entry.direction in ("worse", "mixed") for entry in result.changed):
         return EXIT_FAILED_CHECK
-    return EXIT_REFUSED if result["failed"] or not all(map(is_paired, result["changed"])) else 0
+    return EXIT_REFUSED if result.failed or not all(map(is_paired, result.changed)) else 0
 
 
-def _side(name: str, own: str, shared: str, needs_clang: bool) -> "Side":
-    from rematviz.diffs.sides import Side
-    from rematviz.jobs.request import AnalysisRequest
+def _side(name: str, own: str, shared: str, needs_clang: bool) -> Side:
 
     chosen = _parse(name, own, shared)
-    flags, llcs = chosen["clang_flags"], chosen["llcs"]
+    llcs, clang = chosen["llcs"], chosen["clang"]
     try:
-        options = with_target_of(flags, Options(**{name: chosen[name] for name in _OPTION_NAMES}))
+        options = with_clangs_target(Options(**{name: chosen[name] for name in _OPTION_NAMES}))
         check_choices(options)
-        clangs = find_clangs(chosen["clang"], beside=llcs) if needs_clang or chosen["language"] else ()
-        toolchain = Toolchain(find_llcs(llcs, beside=clangs), clangs, reads_local_files=True)
-        if chosen["order"] == "llc" and not toolchain.llcs:
-            raise InputError("No llc with an AMDGPU target was found. Name one with --llc, or use --order as-is.")
+        toolchain = find_toolchain(options.order, llcs, clang, needs_clang or bool(options.language))
     except InputError as error:
         raise click.UsageError(f"In {name}: {error.message}") from None
-    source_options = SourceOptions(chosen["language"], flags)
-    asked = AnalysisRequest(b"", None, "", options, chosen["order"], toolchain, source_options)
-    return Side(asked, llcs, chosen["clang"])
+    return Side(AnalysisJob(b"", None, "", options, toolchain=toolchain), llcs, clang)
 
 
 def _parse(name: str, own: str, shared: str) -> dict[str, Any]:

@@ -3,53 +3,50 @@
 from functools import cached_property
 from pathlib import Path
 
-import orjson
-
 from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
 from rematviz.evidence.reproducing import Invocation
 from rematviz.evidence.text import register_text, step_text
 from rematviz.files import replace_file
 from rematviz.inputs.analysing import Run
 from rematviz.inputs.kinds import Input, stored_form
-from rematviz.jobs.request import AnalysisRequest
-from rematviz.jobs.work import digest_of, pack_source, parts_of
+from rematviz.jobs.analyze import AnalysisJob, digest_of, pack_source
+from rematviz.store.function import StoredFunction
 from rematviz.store.reader import read_unsaved
-from rematviz.views.function import StoredFunction
 from rematviz.views.register import build_register
 from rematviz.views.step import build_step
 from rematviz_engine import Analysis, InputError
-from rematviz_engine.facade.sentences import listed
+from rematviz_engine.explain.phrases import listed
+from rematviz_engine.record.codec import to_json
 
 
 class Evidence:
     """An analysis as a server would store it. A `form` is text, markdown or json."""
 
     def __init__(self, analysis: Analysis, given: Input, run: Run, filename: str, invocation: Invocation) -> None:
-        request = AnalysisRequest(
+        request = AnalysisJob(
             source=stored_form(given),
             after=None if run.after is None else run.after.encode(),
             filename=filename,
             options=run.options,
-            order=run.order,
             toolchain=run.toolchain,
-            source_options=run.source_options,
+            folders=run.folders,
             includes_digest=digest_of(analysis.mir().encode(errors="replace")),
         )
         self.id = request.id
-        self.parts = parts_of(analysis, request, pack_source(given), run.after)
+        self.parts = request.parts_of(analysis, pack_source(given), run.after)
         self._stored = read_unsaved(self.id, self.parts)
         self._invocation = invocation
         self._lists_versions = run.options.versions
 
     @cached_property
     def _functions(self) -> list[StoredFunction]:
-        return [StoredFunction(self._stored, brief["key"]) for brief in self._stored.header["functions"]]
+        return [StoredFunction(self._stored, brief.key) for brief in self._stored.header.functions]
 
     @cached_property
     def _analysed(self) -> list[StoredFunction]:
-        analysed = [function for function in self._functions if function.summary["status"] == "analysed"]
+        analysed = [function for function in self._functions if function.summary.status == "analysed"]
         if not analysed:
-            raise InputError(f"No function could be analysed. {self._functions[0].summary['verdict']}")
+            raise InputError(f"No function could be analysed. {self._functions[0].summary.verdict}")
         return analysed
 
     def markdown(self) -> str:
@@ -66,7 +63,7 @@ class Evidence:
         function = _only(having or self._analysed, f"have %{name[:80]}" if having else "are in the input")
         view = build_register(function, name)
         if form == "json":
-            return orjson.dumps(view).decode() + "\n"
+            return to_json(view).decode() + "\n"
         if form == "markdown":
             return register_markdown(function, view, None, self._invocation)
         return register_text(function, view)
@@ -75,7 +72,7 @@ class Evidence:
         function = _only(self._analysed, "are in the input")
         view = build_step(function, index)
         if form == "json":
-            return orjson.dumps(view).decode() + "\n"
+            return to_json(view).decode() + "\n"
         if form == "markdown":
             return step_markdown(function, view, None, self._invocation)
         return step_text(function, view)
@@ -83,13 +80,13 @@ class Evidence:
     def write_html(self, path: Path) -> None:
         from rematviz.evidence.offline import offline_html
 
-        keys = [function.summary["key"] for function in self._functions]
+        keys = [function.summary.key for function in self._functions]
         replace_file(path.resolve(), offline_html(self._stored, keys, self._invocation).encode(errors="replace"))
 
 
 def _only(functions: list[StoredFunction], predicate: str) -> StoredFunction:
     if functions[1:]:
-        names = listed([function.summary["name"][:80] for function in functions])
+        names = listed([function.summary.name[:80] for function in functions])
         message = f"{len(functions):,} functions {predicate}. Choose one with --function: {names}."
         raise InputError(message, "invalid-option")
     return functions[0]

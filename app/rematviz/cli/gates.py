@@ -9,14 +9,9 @@ from typing import NamedTuple
 import click
 
 from rematviz.reports import printable
-from rematviz_engine.facade.records import Built, FunctionSummary
-from rematviz_engine.facade.sentences import (
-    callee_spills_phrase,
-    plural,
-    spilled_phrase,
-    waves_phrase,
-    why_it_cannot_launch,
-)
+from rematviz_engine.explain.built import callee_spills_phrase, spilled_phrase, why_it_cannot_launch
+from rematviz_engine.explain.phrases import plural, waves_phrase
+from rematviz_engine.record.schema import Built, FunctionSummary
 
 EXIT_FAILED_CHECK = 1
 EXIT_REFUSED = 2
@@ -48,42 +43,42 @@ def _unjudged(why: str) -> Complaint:
 
 def judge(summaries: Sequence[FunctionSummary], gates: Gates, stops: Sequence[str], *, is_report_shown: bool) -> int:
     """`stops` say which compilers did not finish."""
-    has_kernels = any(_is_kernel(summary["built"]) for summary in summaries)
+    has_kernels = any(_is_kernel(summary.built) for summary in summaries)
     statuses = {EXIT_REFUSED} if stops else set()
     for summary in summaries:
         complaints = list(dict.fromkeys(_complaints(summary, gates, has_kernels)))
-        is_broken = any(finding["severity"] == "error" for finding in summary["findings"])
-        is_unread = summary["status"] == "failed"
+        is_broken = any(finding.severity == "error" for finding in summary.findings)
+        is_unread = summary.status == "failed"
         statuses |= {complaint.status for complaint in complaints}
         if is_broken or (gates.is_replay and is_unread):
             statuses.add(EXIT_FAILED_CHECK)
-        news = [summary["verdict"]] if is_unread or (is_broken and not is_report_shown) else []
+        news = [summary.verdict] if is_unread or (is_broken and not is_report_shown) else []
         for text in [*news, *(complaint.text for complaint in complaints)]:
-            click.echo(printable(f"{summary['name']}: {text}"), err=True)
+            click.echo(printable(f"{summary.name}: {text}"), err=True)
     for stop in dict.fromkeys(stops):
         click.echo(printable(stop), err=True)
-    if all(summary["status"] not in ("analysed", "built") for summary in summaries):
-        click.echo(printable(f"No function could be analysed. {summaries[0]['verdict']}"), err=True)
+    if all(summary.status not in ("analysed", "built") for summary in summaries):
+        click.echo(printable(f"No function could be analysed. {summaries[0].verdict}"), err=True)
         return EXIT_REFUSED
     return min(statuses, default=0)
 
 
 def warn(summaries: Sequence[FunctionSummary]) -> None:
     """For an output that has no place for warnings."""
-    for summary in (summary for summary in summaries if summary["status"] == "analysed"):
-        for finding in (finding for finding in summary["findings"] if finding["severity"] == "warning"):
-            click.echo(printable(f"{summary['name']}: warning ({finding['code']}): {finding['message']}"), err=True)
+    for summary in (summary for summary in summaries if summary.status == "analysed"):
+        for finding in (finding for finding in summary.findings if finding.severity == "warning"):
+            click.echo(printable(f"{summary.name}: warning ({finding.code}): {finding.message}"), err=True)
 
 
 def _is_kernel(built: Built | None) -> bool:
-    return built is not None and built["occupancy"] is not None
+    return built is not None and built.occupancy is not None
 
 
 def _complaints(summary: FunctionSummary, gates: Gates, has_kernels: bool) -> Iterator[Complaint]:
     if gates.fewest_waves is None and not gates.forbids_spills:
         return
-    built = summary["built"]
-    if not built and summary["status"] != "analysed":
+    built = summary.built
+    if not built and summary.status != "analysed":
         yield _unjudged("It was not analysed.")
         return
     if not built and (why := _finding(summary, _NO_FIGURES)):
@@ -103,31 +98,31 @@ def _complaints(summary: FunctionSummary, gates: Gates, has_kernels: bool) -> It
 
 
 def _finding(summary: FunctionSummary, codes: Sequence[str]) -> str:
-    return next((finding["message"] for finding in summary["findings"] if finding["code"] in codes), "")
+    return next((finding.message for finding in summary.findings if finding.code in codes), "")
 
 
 def _too_few_waves(summary: FunctionSummary, fewest: int) -> Iterator[Complaint]:
-    built = summary["built"]
-    if built and built["occupancy"] == 0:
+    built = summary.built
+    if built and built.occupancy == 0:
         yield _fails(f"it {why_it_cannot_launch(built)}.")
-    elif built and built["occupancy"]:
-        if built["occupancy"] < fewest:
-            yield _fails(f"{waves_phrase(built['occupancy'])} is under the required {fewest}.")
-        elif built.get("has_unknown_lds"):
+    elif built and built.occupancy:
+        if built.occupancy < fewest:
+            yield _fails(f"{waves_phrase(built.occupancy)} is under the required {fewest}.")
+        elif built.has_unknown_lds:
             yield _unjudged("Its launch sets the size of its LDS. Give a work-group's total bytes with --lds.")
-        elif built.get("occupancy_in_groups_of_256", fewest) < fewest:
+        elif (built.occupancy_in_groups_of_256 or fewest) < fewest:
             yield _unjudged("With its LDS, that depends on the size of its work-groups. Declare that in the source.")
-    elif (waves := summary["resident_waves"]) is None:
+    elif (waves := summary.resident_waves) is None:
         yield _unjudged("It is no kernel, so it has no occupancy.")
     elif waves < fewest:
         yield _fails(f"{waves_phrase(waves)} is under the required {fewest}, going by the pressure before allocation.")
 
 
 def _spills(summary: FunctionSummary) -> Iterator[Complaint]:
-    if built := summary["built"]:
+    if built := summary.built:
         if spilled := spilled_phrase(built):
             yield _fails(f"it spills {spilled}.")
         if in_callees := callee_spills_phrase(built):
             yield _fails(f"{in_callees}.")
-    elif excess := summary["spill_excess"][1]:
+    elif excess := summary.spill_excess[1]:
         yield _fails(f"its pressure is {plural(excess, 'register')} over what it may use, so it may spill.")

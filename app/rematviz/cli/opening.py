@@ -16,7 +16,7 @@ import click
 from platformdirs import user_state_path
 
 from rematviz.cli.service import open_store
-from rematviz.jobs.work import Output
+from rematviz.jobs.job import Output
 from rematviz.owner import LINK_PARAMETER, owners_token
 from rematviz.problems import ProblemError
 
@@ -39,7 +39,7 @@ def store_and_open(
         try:
             store.save(id, id, output.parts, output.analyses)
         except ProblemError as error:
-            raise click.ClickException(error.problem["detail"]) from None
+            raise click.ClickException(error.problem.detail) from None
     ports = [settings.port, *_port_last_started()]
     port = next((port for port in ports if _serves(port, kind, id)), None)
     if port is None:
@@ -56,7 +56,7 @@ def _serves(port: int, kind: str, id: str) -> bool:
     with suppress(OSError, http.client.HTTPException), closing(connection):
         connection.request("GET", f"/api/v1/{kind}/{id}")
         response = connection.getresponse()
-        return response.status == 200 and response.read(100).startswith(f'{{"id":"{id}"'.encode())
+        return response.status == 200 and f'"id":"{id}"'.encode() in response.read()
     return False
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-import orjson
 
 from rematviz.cli.outputs import SUFFIXES, plan_output
-from rematviz.cli.reading import input_options, read_request, working_on
-from rematviz.inputs.optimizing import binutils_for, optimize_input
+from rematviz.cli.reading import ONLY_FOR_ANALYZE, input_options, read_request, working_on
+from rematviz.jobs.optimize import binutils_for, optimize_input
 from rematviz.reports import printable
 from rematviz.trade_report import trade_report
-from rematviz_engine.facade.optimizing import DEFAULT_MAX_ADDED_WORK, Wish
+from rematviz_engine.optimizer.ranking import DEFAULT_MAX_ADDED_WORK, Wish
+from rematviz_engine.record.codec import to_json
 
 
 def _percentage(text: str) -> float:
@@ -23,7 +23,11 @@ def _percentage(text: str) -> float:
 
 
 @click.command()
-@input_options(auto_policy="best; another's moves are finished as they are")
+@input_options(
+    without=(*ONLY_FOR_ANALYZE, "force", "order"),
+    policy="auto is best; another's moves are finished as they are.",
+    function="OUT still holds the others.",
+)
 @click.option(
     "-o",
     "--output",
@@ -40,8 +44,6 @@ def _percentage(text: str) -> float:
     metavar="PERCENT",
     help="How many more instructions may run.",
 )
-@click.option("--function", metavar="NAME", help="Optimize this kernel only. OUT still holds the others.")
-@click.option("--order", type=click.Choice(["auto", "llc"]), default="auto", hidden=True)
 @click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
 def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **choices: Any) -> None:
     """Rebuild INPUT for more waves or less scratch, and show what each costs. INPUT is as for analyze.
@@ -60,7 +62,7 @@ def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **ch
         written = write(optimization, combination, binutils_for(optimization, run.toolchain))
     if as_json:
         body = {"functions": functions, "notes": optimization.notes, "runnable": not optimization.why_not_runnable}
-        click.echo(orjson.dumps(body))
+        click.echo(to_json(body))
         if optimization.why_not_runnable:
             click.echo(optimization.why_not_runnable, file=sys.stderr)
     else:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from rematviz.cli.triton_cache import find_in_cache
 from rematviz.compilers.objects import Binutils
-from rematviz.files import replace_file
+from rematviz.files import check_output_file, replace_file
 from rematviz.inputs.kinds import Input
 from rematviz.inputs.triton import TritonKernel
-from rematviz.products import Form, make_product
+from rematviz.jobs.optimize import Form, make_product
 from rematviz_engine import InputError
-from rematviz_engine.facade.optimizing import Combination, Optimization
+from rematviz_engine.optimizer.module import Combination
+from rematviz_engine.pipeline.optimizing import Optimization
 
 SUFFIXES = {".s": Form.ASSEMBLY, ".o": Form.OBJECT, ".hsaco": Form.CODE_OBJECT, ".mir": Form.MIR}
 
@@ -32,13 +33,6 @@ def plan_output(output: Path, input_path: str, given: Input) -> Writer:
         raise InputError(f"OUT must end in {', '.join(SUFFIXES)}, and {output.name[:80]} does not.", "invalid-option")
     check_output_file(output, input_path)
     return partial(_write, output, form)
-
-
-def check_output_file(output: Path, input_path: str) -> None:
-    if not output.parent.is_dir():
-        raise InputError(f"There is no folder {output.parent} to write to.", "invalid-option")
-    if output.exists() and input_path != "-" and output.samefile(input_path):
-        raise InputError("OUT is the input itself. Choose another name.", "invalid-option")
 
 
 def _write(output: Path, form: Form, optimization: Optimization, combination: Combination, tools: Binutils) -> str:

@@ -6,18 +6,19 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, Literal, TypeVar, cast, get_args, get_origin
 
 import click
 
 from rematviz.cli.gates import EXIT_REFUSED
+from rematviz.commands import flag_of, help_of
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.process import stop_compilers
-from rematviz.compilers.source import Language, Source, SourceOptions, processor_in
+from rematviz.compilers.source import Folders, Source, processor_in
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.amounts import parse_bytes
 from rematviz.inputs.analysing import Run
@@ -25,28 +26,23 @@ from rematviz.inputs.kinds import Bitcode, Input, read_input
 from rematviz.inputs.triton import is_in_a_cache, pack_folder
 from rematviz.reports import printable, with_caret
 from rematviz_engine import InputError, Options
-from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, Switch
-from rematviz_engine.facade.running import Progress, is_llvm_ir, parse_target
+from rematviz_engine.mir.forms import is_llvm_ir
+from rematviz_engine.pipeline.lowering import Progress
+from rematviz_engine.setup.options import ABOUT, OPTION_TYPES, Language, Names, parse_target
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
-def input_options(auto_policy: str) -> Callable[[_Command], _Command]:
-    """INPUT, and the flags that choose a target, a compiler, a function and a policy."""
+ONLY_FOR_ANALYZE = ("after_checks", "follow_compiler", "replay", "already_scheduled", "versions")
+
+
+def input_options(without: Collection[str] = (), **helps: str) -> Callable[[_Command], _Command]:
+    """INPUT, the compilers, and a flag for each of `Options`. `helps` add to what those say."""
+    flagged = (name for name in ABOUT if name not in (*without, "compiler", "clang_flags"))
     decorators = [
         click.argument("path", metavar="INPUT", type=click.Path(exists=True, allow_dash=True)),
         click.argument("clang_flags", metavar="[-- CLANG FLAGS...]", nargs=-1, type=click.UNPROCESSED),
-        click.option("--target", metavar="CPU", help="Such as gfx90a. Default: the file's."),
-        click.option("--triple", help="Such as amdgcn-amd-amdhsa. Default: the file's."),
-        click.option("--features", help="Added to the file's, as by llc's -mattr."),
-        click.option(
-            "--policy",
-            default=DEFAULT_POLICY,
-            show_default=True,
-            help=f"One of {', '.join(POLICIES)}. auto is {auto_policy}.",
-        ),
-        click.option("--enable", multiple=True, metavar="SWITCH", help=f"Repeatable: {', '.join(Switch)}."),
-        click.option("--disable", multiple=True, metavar="SWITCH", help="Turn off a switch that the policy has."),
+        *(_flag(name, helps.get(name, "")) for name in flagged),
         click.option(
             "--llc",
             "llcs",
@@ -55,20 +51,7 @@ def input_options(auto_policy: str) -> Callable[[_Command], _Command]:
             envvar="REMATVIZ_LLC",
             help="A compiler. Of several, or by default of all found, the one that fits the input is used.",
         ),
-        click.option(
-            "--llc-flag", "llc_flags", multiple=True, metavar="FLAG", help="For the compiler, as --llc-flag=-NAME."
-        ),
         click.option("--clang", metavar="PATH", envvar="REMATVIZ_CLANG", help="For source. Default: the newest found."),
-        click.option(
-            "--language", type=click.Choice(Language, case_sensitive=False), help="Of source. Default: by its name."
-        ),
-        click.option("--run-line", type=int, metavar="N", help="Follow this one of a test's llc commands."),
-        click.option("--wave-size", type=int, help="32 or 64."),
-        click.option("--lds", type=parse_bytes, metavar="BYTES", help="A work-group's total LDS, static and dynamic."),
-        click.option("--work-group-size", type=int, metavar="N", help="Source and IR are rebuilt for this size."),
-        click.option("--waves-per-eu", metavar="MIN[,MAX]", help="As the attribute amdgpu-waves-per-eu."),
-        click.option("--goal", type=int, metavar="WAVES", help="Aim at this occupancy."),
-        click.option("--forbid", multiple=True, metavar="REG", help="Never move this register."),
     ]
 
     def decorate(command: _Command) -> _Command:
@@ -79,17 +62,24 @@ def input_options(auto_policy: str) -> Callable[[_Command], _Command]:
     return decorate
 
 
-def order_option(remark: str) -> Callable[[_Command], _Command]:
+def _flag(option: str, more_help: str) -> Callable[[_Command], _Command]:
+    kind = OPTION_TYPES[option]
     return click.option(
-        "--order",
-        type=click.Choice(["auto", "as-is", "llc"]),
-        default="auto",
-        show_default=True,
-        help=f"Where the instruction order comes from. {remark}",
+        flag_of(option),
+        option,
+        type=parse_bytes if option == "lds" else _flag_type(kind),
+        default=getattr(Options(), option),
+        is_flag=kind is bool,
+        multiple=kind == Names,
+        metavar=ABOUT[option].metavar,
+        help=f"{help_of(option)} {more_help}",
     )
 
 
-force_option = click.option("--force", multiple=True, metavar="REG", help="Move this register whatever the rules say.")
+def _flag_type(kind: Any) -> Any:
+    if get_origin(kind) is Literal:
+        return click.Choice(get_args(kind), case_sensitive=False)
+    return _flag_type(get_args(kind)[0]) if get_args(kind) else kind
 
 
 @contextmanager
@@ -125,27 +115,19 @@ def _stopping_cleanly() -> Iterator[None]:
 
 
 def read_request(
-    path: str,
-    progress: Progress,
-    *,
-    clang_flags: tuple[str, ...],
-    order: str,
-    llcs: tuple[str, ...],
-    clang: str | None,
-    language: Language | None,
-    **options: Any,
+    path: str, progress: Progress, *, llcs: tuple[str, ...], clang: str | None, **chosen: Any
 ) -> tuple[Input, Run]:
-    if clang_flags and not clang_flags[0].startswith("-"):
-        raise click.UsageError(f"Give one input. Only flags for clang may follow it, and not {clang_flags[0]}.")
-    given = _read_input(path, language)
-    run = Run(
-        options=with_target_of(clang_flags, Options(**options)),
-        order=order,
-        toolchain=_find_toolchain(given, order, llcs, clang),
-        source_options=_source_options(path, given, language, clang_flags),
+    options = Options(**chosen)
+    if stray := next((word for word in options.clang_flags[:1] if not word.startswith("-")), None):
+        raise click.UsageError(f"Give one input. Only flags for clang may follow it, and not {stray}.")
+    given = _read_input(path, options.language)
+    folders = Folders(os.path.abspath(os.path.dirname(path)), os.getcwd())
+    return given, Run(
+        options=with_clangs_target(options),
+        toolchain=_toolchain_for(given, options.order, llcs, clang),
+        folders=folders if isinstance(given, Source) else Folders(),
         progress=progress,
     )
-    return given, run
 
 
 def seekable(file: BinaryIO) -> BinaryIO:
@@ -162,25 +144,24 @@ def _read_input(path: str, language: Language | None) -> Input:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
 
 
-def with_target_of(clang_flags: tuple[str, ...], options: Options) -> Options:
-    named = processor_in(clang_flags)
+def with_clangs_target(options: Options) -> Options:
+    named = processor_in(options.clang_flags)
     if named and options.target and parse_target(named) != parse_target(options.target):
         raise InputError(f"--target is {options.target}, but the flags for clang name {named}.", "invalid-option")
     return replace(options, target=options.target or named)
 
 
-def _source_options(path: str, given: Input, language: Language | None, flags: tuple[str, ...]) -> SourceOptions:
-    if not isinstance(given, Source):
-        return SourceOptions(flags=flags)
-    return SourceOptions(language, flags, folder=os.path.abspath(os.path.dirname(path)), directory=os.getcwd())
-
-
-def _find_toolchain(given: Input, order: str, llcs: tuple[str, ...], clang: str | None) -> Toolchain:
+def _toolchain_for(given: Input, order: str, llcs: tuple[str, ...], clang: str | None) -> Toolchain:
     """Only what the input needs, as each compiler must be started to learn what it is."""
     needs_clang = isinstance(given, Source | Bitcode) or (isinstance(given, str) and is_llvm_ir(given))
+    if order == "as-is" and isinstance(given, str):
+        return Toolchain(reads_local_files=True)
+    return find_toolchain(order, llcs, clang, needs_clang)
+
+
+def find_toolchain(order: str, llcs: Sequence[str], clang: str | None, needs_clang: bool) -> Toolchain:
     clangs = find_clangs(clang, beside=llcs) if needs_clang else ()
-    needs_llc = order != "as-is" or not isinstance(given, str)
-    found = find_llcs(llcs, beside=clangs) if needs_llc else ()
+    found = find_llcs(llcs, beside=clangs)
     if order == "llc" and not found:
         raise InputError("No llc with an AMDGPU target was found. Name one with --llc, or use --order as-is.")
     return Toolchain(found, clangs, reads_local_files=True)

@@ -6,15 +6,17 @@ from shlex import quote
 from typing import Any
 
 import click
-import orjson
 
-from rematviz.cli.outputs import check_output_file
-from rematviz.cli.reading import force_option, input_options, order_option, read_request, working_on
-from rematviz.files import replace_file
-from rematviz.inputs.reducing import reduce_input
+from rematviz.cli.reading import ONLY_FOR_ANALYZE, input_options, read_request, working_on
+from rematviz.files import check_output_file, replace_file
+from rematviz.jobs.reduce import reduce_input
 from rematviz.reports import printable
 from rematviz_engine import InputError
-from rematviz_engine.facade.reducing import Reduction, analyze_flags, parse_keep
+from rematviz_engine.explain.reductions import analyze_flags
+from rematviz_engine.pipeline.reducing import parse_keep
+from rematviz_engine.record.codec import to_json
+from rematviz_engine.record.reduction import Reduction
+from rematviz_engine.setup.options import Order
 
 
 @click.command()
@@ -27,12 +29,13 @@ from rematviz_engine.facade.reducing import Reduction, analyze_flags, parse_keep
 @click.option(
     "-o", "--output", required=True, metavar="OUT", type=click.Path(path_type=Path), help="The test, a .mir file."
 )
-@input_options(auto_policy="that of the compiler or the log, or else the newest LLVM")
-@order_option("With as-is, a compiler only runs the test.")
-@force_option
-@click.option("--function", metavar="NAME", help="Default: the only one in which WHAT holds.")
+@input_options(
+    without=ONLY_FOR_ANALYZE,
+    order="With as-is, a compiler only runs the test.",
+    function="Default: the only one in which WHAT holds.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the test and what it keeps as JSON.")
-def reduce(path: str, keep: str, output: Path, order: str, as_json: bool, **choices: Any) -> None:
+def reduce(path: str, keep: str, output: Path, order: Order, as_json: bool, **choices: Any) -> None:
     """Cut INPUT down to a small lit test that keeps one decision, finding or disagreement. INPUT is anything that
     analyze takes. The test has none of its names, and a compiler runs it if there is one.
 
@@ -43,9 +46,9 @@ def reduce(path: str, keep: str, output: Path, order: str, as_json: bool, **choi
         _check_output(output, path)
         # As for auto, so that compilers are looked for.
         given, run = read_request(path, progress, order="auto" if order == "as-is" else order, **choices)
-        reduction = reduce_input(given, replace(run, order=order), keep)
-        replace_file(output.resolve(), reduction["mir"].encode())
-    click.echo(orjson.dumps(reduction) if as_json else printable(_report(reduction, output)))
+        reduction = reduce_input(given, replace(run, options=replace(run.options, order=order)), keep)
+        replace_file(output.resolve(), reduction.mir.encode())
+    click.echo(to_json(reduction) if as_json else printable(_report(reduction, output)))
 
 
 def _check_output(output: Path, input_path: str) -> None:
@@ -55,13 +58,13 @@ def _check_output(output: Path, input_path: str) -> None:
 
 
 def _report(reduction: Reduction, output: Path) -> str:
-    original = reduction["original_register"]
-    renamed = f" The input's {original} is {reduction['register']} there." if original else ""
-    size = f"{reduction['body_lines']:,} lines of body, from {reduction['instructions_before']:,} instructions"
+    original = reduction.original_register
+    renamed = f" The input's {original} is {reduction.register} there." if original else ""
+    size = f"{reduction.body_lines:,} lines of body, from {reduction.instructions_before:,} instructions"
     lines = (
         f"Wrote {output}: {size}.{renamed}",
-        reduction["sentence"],
-        reduction["confirmation"],
+        reduction.sentence,
+        reduction.confirmation,
         f"To see it: rematviz analyze {quote(str(output))} {analyze_flags(reduction)}",
     )
     return "\n".join(lines)

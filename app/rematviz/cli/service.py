@@ -123,13 +123,13 @@ def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
 
     A re-run with another target, policy or setting is an analysis of its own, with its own copy of the upload.
     """
-    from rematviz.jobs.work import digest_of_request
+    from rematviz.jobs.analyze import digest_of_kept_upload
 
     # A mistyped path would give a new database, and an answer that reads as if the upload were gone.
     _, store = open_store(flags, must_exist=True)
     analysis_id = find_id(analysis) or ""
     try:
-        others = store.of_same_upload(analysis_id, digest_of_request)
+        others = store.of_same_upload(analysis_id, digest_of_kept_upload)
         if not store.delete(analysis_id):
             raise _Refusal(f"There is no analysis {analysis!r} in this database.")
         click.echo(f"Deleted {analysis_id}.")
@@ -140,6 +140,6 @@ def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
             holders = "1 other analysis holds" if len(others) == 1 else f"{len(others):,} other analyses hold"
             click.echo(f"{holders} the same text. To delete that too: rematviz delete --same-upload {others[0]}")
     except ProblemError as error:
-        raise _Refusal(error.problem["detail"]) from None
+        raise _Refusal(error.problem.detail) from None
     finally:
         store.close()

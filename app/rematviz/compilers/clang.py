@@ -9,19 +9,15 @@ from functools import partial
 from itertools import pairwise
 
 from rematviz.compilers.process import INPUT_FOLDER, OUTPUT_FOLDER, SHOW_JOBS, FailedProgramError, Tool
-from rematviz.compilers.source import PROCESSOR_FLAG, Language, Source, SourceOptions
+from rematviz.compilers.source import PROCESSOR_FLAG, Folders, Source
 from rematviz_engine import InputError, Options
-from rematviz_engine.facade.running import (
-    Build,
-    CompilerError,
-    CompileTarget,
-    IrModule,
-    UsersBuild,
-    flag_name,
-    parse_features,
-    parse_target,
-    with_chosen_attributes,
-)
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.setup.llc_flags import flag_name
+from rematviz_engine.setup.options import Language, parse_features, parse_target
+from rematviz_engine.toolchain.build import Build
+from rematviz_engine.toolchain.compiler import CompilerError, CompileTarget
+from rematviz_engine.toolchain.from_ir import with_chosen_attributes
+from rematviz_engine.toolchain.lowering import UsersBuild
 
 # What HIP's headers define and the compiler itself understands.
 _HIP_KEYWORDS = [f"-D__{word}__=__attribute__(({word}))" for word in ("global", "device", "host", "shared", "constant")]
@@ -77,12 +73,12 @@ class _Job:
 class Compilation:
     """Runs of one clang on one file, with the user's flags."""
 
-    def __init__(self, clang: Tool, source: Source, chosen: SourceOptions, options: Options) -> None:
+    def __init__(self, clang: Tool, source: Source, folders: Folders, options: Options) -> None:
         self._clang = clang
         self._source = source
-        self._chosen = chosen
+        self._folders = folders
         self._options = options
-        self._users_flags = [flag for flag in chosen.flags if not PROCESSOR_FLAG.fullmatch(flag)]
+        self._users_flags = [flag for flag in options.clang_flags if not PROCESSOR_FLAG.fullmatch(flag)]
         self._without_rocm: list[str] = []
         self._job = self._settle_flags()
 
@@ -106,7 +102,7 @@ class Compilation:
 
     def _build(self) -> Build:
         """Files are named as from the source's own folder, and never by the temporary one."""
-        chosen = self._chosen
+        chosen = self._folders
         name = self._source.name
         files = ["-fdebug-compilation-dir=.", f"-ffile-prefix-map={INPUT_FOLDER}/="]
         if chosen.folder:
@@ -146,7 +142,7 @@ class Compilation:
 
     def _through_linker(self, build: Build) -> Build:
         """In one partition, or it would write several files."""
-        is_hip = self._source.language is Language.HIP
+        is_hip = self._source.language == "hip"
         to_linker = "-Xoffload-linker" if is_hip else "-Xlinker"
         flags = [flag for flag in build.flags if flag not in ("-S", "-c")]
         flags += [to_linker, "--lto-emit-asm", to_linker, "--lto-partitions=1"]
@@ -157,7 +153,7 @@ class Compilation:
     def _find_sized_kernels(self, assembly: str) -> list[str]:
         """`__launch_bounds__(1024)` leaves the same IR as no bound. Under another default they differ."""
         may_declare_it = re.search(rf"\.max_flat_workgroup_size: {_DEFAULT_BOUND}\n", assembly)
-        if self._source.language is not Language.HIP or not may_declare_it:
+        if self._source.language != "hip" or not may_declare_it:
             return []
         probe = self._build().with_flags(*_FRONT_END_ALONE, f"--gpu-max-threads-per-block={_DEFAULT_BOUND - 1}")
         functions = IrModule(probe.run()).functions
@@ -244,7 +240,7 @@ def _device_flags(language: Language, options: Options) -> list[str]:
     if not options.target:
         raise InputError("Source names no processor. Choose a target, such as gfx90a.", "target-needed")
     target = _target_id(options.target)
-    if language is Language.HIP:
+    if language == "hip":
         flags = ["-x", "hip", f"--offload-arch={target}", "--cuda-device-only", "-fuse-cuid=none"]
     else:
         flags = ["-x", "cl", "--target=amdgcn-amd-amdhsa", f"-mcpu={target}"]

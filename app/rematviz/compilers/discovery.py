@@ -20,7 +20,7 @@ from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
 from rematviz.ids import make_id
 from rematviz_engine import InputError
-from rematviz_engine.facade.running import llvm_major
+from rematviz_engine.toolchain.compiler import llvm_major
 
 OLDEST_LLVM = 19
 
@@ -67,7 +67,7 @@ def find_programs(pattern: str, first: Sequence[Path]) -> list[str]:
     programs: dict[str, str] = {}
     for folder in folders:
         with suppress(OSError):
-            for name in sorted(filter(re.compile(rf"{pattern}(-[\d.]+)?(\.exe)?").fullmatch, os.listdir(folder))):
+            for name in sorted(filter(re.compile(rf"{pattern}(-[\d.]+)?").fullmatch, os.listdir(folder))):
                 programs.setdefault(os.path.realpath(folder / name), str(folder / name))
     return list(programs.values())
 

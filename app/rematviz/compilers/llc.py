@@ -1,7 +1,8 @@
 """An llc, or something that takes its flags, as the engine's `Compiler`."""
 
 from rematviz.compilers.process import Tool
-from rematviz_engine.facade.running import Build, CompileTarget
+from rematviz_engine.toolchain.build import Build
+from rematviz_engine.toolchain.compiler import CompileTarget
 
 
 class Llc(Tool):

@@ -9,7 +9,7 @@ from rematviz.compilers.discovery import find_programs
 from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
 from rematviz_engine import InputError
-from rematviz_engine.facade.running import CompilerError, CompileTarget
+from rematviz_engine.toolchain.compiler import CompilerError, CompileTarget
 
 # The assembler reads a file for the first two. The others can put such a word together, so that it stands nowhere.
 _MAY_READ_A_FILE = re.compile(r"\.(incbin|include|macro|irpc?|rept?)\b", re.I | re.A)

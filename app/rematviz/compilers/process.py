@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rematviz.caps import cap_file_size, cap_memory, die_with_parent
-from rematviz_engine.facade.running import CompilerError, CompilerLimitError
+from rematviz_engine.toolchain.compiler import CompilerError, CompilerLimitError
 
 COMPILER_SECONDS = 240
 COMPILER_MEMORY_MIB = 8192
@@ -151,7 +151,7 @@ class Tool:
                 stdout=output,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=self._confine if os.name == "posix" else None,
+                preexec_fn=self._confine,
             )
         except OSError as error:
             raise self._stopped(f"it could not be started ({error.strerror})") from None
@@ -191,10 +191,7 @@ def _without_folder(output: str, folder: Path) -> str:
 def _kill_group(process: "subprocess.Popen[bytes]") -> None:
     if process.returncode is None:
         with suppress(OSError):
-            if os.name == "posix":
-                os.killpg(process.pid, signal.SIGKILL)
-            else:
-                process.kill()
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _telling_lines(message: str) -> list[str]:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from rematviz_engine import InputError
-from rematviz_engine.facade.running import is_harmless_flag
+from rematviz_engine.setup.llc_flags import is_harmless_flag
+from rematviz_engine.setup.options import Language
 
 PROCESSOR_FLAG = re.compile(r"(?:--offload-arch|--cuda-gpu-arch|-mcpu)=(.+)")
 
@@ -19,15 +19,10 @@ _HARMLESS_FLAG = re.compile(
 )
 
 
-class Language(StrEnum):
-    HIP = "hip"
-    OPENCL = "opencl"
-
-
 @dataclass(frozen=True, slots=True)
-class SourceOptions:
-    language: Language | None = None  # by default what the name or the text shows
-    flags: tuple[str, ...] = ()
+class Folders:
+    """Where source lies on this machine. An upload has none."""
+
     folder: str | None = None  # of the file, for its includes
     directory: str | None = None  # in which the flags were given
 

@@ -6,7 +6,7 @@ from rematviz.compilers.identity import build_id
 from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
 from rematviz_engine import InputError
-from rematviz_engine.facade.running import llvm_major
+from rematviz_engine.toolchain.compiler import llvm_major
 
 Transcripts = dict[str, dict[str, str]]  # by each llc's `build_id`
 

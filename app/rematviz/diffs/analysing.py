@@ -1,6 +1,5 @@
 """One side of one file of a diff, from its bytes to its analysis."""
 
-import io
 import os
 import posixpath
 from dataclasses import dataclass, replace
@@ -8,21 +7,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from rematviz.compilers.source import Source, SourceOptions
+from rematviz.compilers.source import Folders, Source
 from rematviz.compilers.toolchain import Transcripts
 from rematviz.diffs.files import Content, DiffFile, Link
 from rematviz.diffs.sides import Side, Sides
 from rematviz.diffs.trees import flags_in_tree
 from rematviz.ids import make_id
 from rematviz.inputs.analysing import Run, analyze_input
-from rematviz.inputs.kinds import Input, read_input
+from rematviz.inputs.kinds import Input
 from rematviz.inputs.triton import is_in_a_cache, pack_folder
-from rematviz.jobs.request import AnalysisRequest
-from rematviz.jobs.work import JobLimits, pack_source, parts_of
+from rematviz.jobs.analyze import AnalysisJob, pack_source
+from rematviz.jobs.job import JobLimits
 from rematviz.store.format import Parts
 from rematviz.store.reader import StoredAnalysis, read_unsaved
 from rematviz_engine import Analysis, InputError
-from rematviz_engine.facade.records import Timeline
+from rematviz_engine.record.timeline import Timeline
 
 SideName = Literal["old", "new"]
 
@@ -48,17 +47,17 @@ class Analysed:
     id: str
     side: Side
     path: str  # to give to a command
-    request: AnalysisRequest
+    request: AnalysisJob
     given: Input
     analysis: Analysis
 
     @cached_property
     def timelines(self) -> dict[str, Timeline]:
-        return {timeline.record.summary["key"]: timeline for timeline in self.analysis.timelines}
+        return {timeline.record.summary.key: timeline for timeline in self.analysis.timelines}
 
     @cached_property
     def parts(self) -> Parts:
-        return parts_of(self.analysis, self.request, pack_source(self.given), None)
+        return self.request.parts_of(self.analysis, pack_source(self.given))
 
     @cached_property
     def stored(self) -> StoredAnalysis:
@@ -79,14 +78,12 @@ def analyze_side(
     side = request.sides.old if name == "old" else request.sides.new
     try:
         asked = request.sides.request(side, posixpath.basename(request.file.name), read_content(content), run_line)
-        sizes = limits.text_bytes, limits.unpacked_bytes
-        given = read_input(io.BytesIO(asked.source), asked.filename, asked.source_options.language, *sizes)
-        asked = replace(asked, source_options=_source_options(side, given, content))
+        given = asked.read(limits)
+        asked = _in_its_tree(asked, side.tree, given, content)
         run = Run(
             options=asked.options,
-            order=asked.order,
             toolchain=asked.toolchain.remembering(transcripts).reporting_to(stops),
-            source_options=asked.source_options,
+            folders=asked.folders,
             max_instructions=limits.instructions,
             compares_small_functions=False,
             builds=not (request.sides.build_alike and request.file.old == request.file.new),
@@ -112,13 +109,13 @@ def read_content(content: Content) -> bytes:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
 
 
-def _source_options(side: Side, given: Input, content: Content) -> SourceOptions:
-    """Flags for clang are for those of the files that are source. Each side is built in its own tree."""
-    chosen = side.asked.source_options
+def _in_its_tree(asked: AnalysisJob, tree: str | None, given: Input, content: Content) -> AnalysisJob:
+    """Flags for clang are for those of the files that are source."""
     if not isinstance(given, Source):
-        return SourceOptions()
+        return replace(asked, options=replace(asked.options, language=None, clang_flags=()))
     if not isinstance(content, Path):
-        return chosen
-    flags = flags_in_tree(chosen.flags, side.tree) if side.tree else chosen.flags
-    directory = os.path.abspath(side.tree or os.curdir)
-    return replace(chosen, flags=flags, folder=os.path.abspath(content.parent), directory=directory)
+        return asked
+    flags = asked.options.clang_flags
+    options = replace(asked.options, clang_flags=flags_in_tree(flags, tree) if tree else flags)
+    folders = Folders(os.path.abspath(content.parent), os.path.abspath(tree or os.curdir))
+    return replace(asked, options=options, folders=folders)

@@ -7,19 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 from rematviz.diffs.analysing import FileRequest
+from rematviz.diffs.comparing import compare_file
 from rematviz.diffs.files import Content, DiffFile, Link
-from rematviz.diffs.result import Diff, FileResult, failed_file
+from rematviz.diffs.result import Diff, FailedComparison, FileResult
 from rematviz.diffs.sides import Sides
 from rematviz.diffs.summing import sum_up
 from rematviz.ids import make_id
-from rematviz.jobs.work import Finished, Output
+from rematviz.jobs.job import Batch, Finished, Job, Output, Workplace
 from rematviz.store.format import DIFF_PART, compress, pack, unpack
 
 
-class StoredDiff(TypedDict):
+class StoredDiff(Struct, frozen=True):
     diff: Diff
     choices: dict[str, dict[str, Any]]  # by side, as a form has them
     uploads: dict[str, str]  # Their names, by field. Each is the part `upload_part(field)`.
@@ -32,12 +33,13 @@ def upload_part(field_name: str) -> str:
 
 
 @dataclass(frozen=True)
-class DiffRequest:
+class DiffJob(Batch):
     files: Sequence[DiffFile]
     sides: Sides
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)
     uploads: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # each with its name
-    attempt: str = ""  # sets it apart from an equal request whose result may not hold
+    attempt: str = ""  # sets it apart from an equal job whose result may not hold
+    keeps_analyses: bool = True
 
     @cached_property
     def id(self) -> str:
@@ -45,29 +47,45 @@ class DiffRequest:
         files = (piece for file in self.files for piece in (os.fsencode(file.name), _key(file.old), _key(file.new)))
         return make_id(b"diff", *(each.encode() for each in asked), *files)
 
-    @property
-    def analysis_id(self) -> str:
-        return self.id
+    def jobs(self) -> list[Job]:
+        diff_id = self.id if self.keeps_analyses else None
+        return [_FileJob(FileRequest(diff_id, file, self.sides)) for file in self.files]
 
-    def to_bytes(self) -> None:
-        """A file that fails is part of the result, so there is nothing to retry."""
+    def phase(self, done: int) -> str:
+        return f"comparing, {done:,} of {len(self.files):,} files done"
 
-    def of_files(self, *, keeps_analyses: bool) -> list[FileRequest]:
-        return [FileRequest(self.id if keeps_analyses else None, file, self.sides) for file in self.files]
-
-    def conclude(self, finished: Sequence[Finished]) -> tuple[Diff, Output]:
-        """`finished` has one for each file."""
+    def conclude(self, finished: Sequence[Finished]) -> Output:
         results = list(map(_result_of, self.files, finished))
-        analyses = {id: parts for each in finished if each.output for id, parts in each.output.analyses.items()}
-        stored: StoredDiff = {
-            "diff": sum_up(self.sides, results),
-            "choices": self.choices,
-            "uploads": {field_name: name for field_name, (name, _) in self.uploads.items()},
-            "analyses": list(analyses),
-            "source_digests": sorted({digest for result in results for digest in result["source_digests"]}),
-        }
+        outputs = (each for each in finished if isinstance(each, Output))
+        analyses = {id: parts for each in outputs for id, parts in each.analyses.items()}
+        stored = StoredDiff(
+            diff=sum_up(self.sides, results),
+            choices=self.choices,
+            uploads={field_name: name for field_name, (name, _) in self.uploads.items()},
+            analyses=list(analyses),
+            source_digests=sorted({digest for result in results for digest in result.source_digests}),
+        )
         uploads = {upload_part(field_name): compress(content) for field_name, (_, content) in self.uploads.items()}
-        return stored["diff"], Output({DIFF_PART: pack(stored), **uploads}, analyses)
+        return Output({DIFF_PART: pack(stored), **uploads}, analyses)
+
+
+@dataclass(frozen=True)
+class _FileJob(Job):
+    request: FileRequest
+
+    @property
+    def id(self) -> str:
+        return self.request.id
+
+    @property
+    def size(self) -> int:
+        content = self.request.file.new
+        if isinstance(content, Path):
+            return content.stat().st_size if content.exists() else 0
+        return len(content) if isinstance(content, bytes) else 0
+
+    def run(self, workplace: Workplace) -> Output:
+        return compare_file(self.request, workplace.limits)
 
 
 def _key(content: Content | None) -> bytes:
@@ -79,12 +97,6 @@ def _key(content: Content | None) -> bytes:
 
 
 def _result_of(file: DiffFile, finished: Finished) -> FileResult:
-    if finished.output:
-        result: FileResult = unpack(finished.output.parts[DIFF_PART])
-        return result
-    assert finished.problem
-    return failed_file(file.name, finished.problem["detail"], may_pass=True)
-
-
-def progress_phrase(done: int, files: int) -> str:
-    return f"comparing, {done:,} of {files:,} files done"
+    if isinstance(finished, Output):
+        return unpack(finished.parts[DIFF_PART], FileResult)
+    return FileResult(failed=[FailedComparison(file.name, None, finished.detail, may_pass=True)])

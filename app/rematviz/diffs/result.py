@@ -1,15 +1,13 @@
 """The JSON of a diff."""
 
-from typing import NotRequired
-
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 from rematviz.views.function_comparison import Decision
-from rematviz_engine.facade.changes import Direction
-from rematviz_engine.facade.records import Built
+from rematviz_engine.record.changes import Direction
+from rematviz_engine.record.schema import Built
 
 
-class SideOfFunction(TypedDict):
+class SideOfFunction(Struct, frozen=True):
     """`waves` are those before allocation. `analysis` is null where none was stored."""
 
     analysis: str | None
@@ -22,7 +20,7 @@ class SideOfFunction(TypedDict):
     is_broken: bool
 
 
-class FirstDifference(TypedDict):
+class FirstDifference(Struct, frozen=True):
     """The first register that the sides move differently. A side is null where it has no such register."""
 
     old: Decision | None
@@ -30,7 +28,7 @@ class FirstDifference(TypedDict):
     sentence: str
 
 
-class ChangedFunction(TypedDict):
+class ChangedFunction(Struct, frozen=True, omit_defaults=True):
     """`command` shows the first difference, or else the function, without a server. `link` shows it on one."""
 
     file: str
@@ -42,21 +40,21 @@ class ChangedFunction(TypedDict):
     new: SideOfFunction | None
     first_difference: FirstDifference | None
     command: str
-    link: NotRequired[str]
-    run_line: NotRequired[str]  # where the file has several: its number and its flags
+    link: str = ""
+    run_line: str = ""  # where the file has several: its number and its flags
 
 
-class FailedComparison(TypedDict):
+class FailedComparison(Struct, frozen=True, omit_defaults=True):
     """`function` is null for a whole file. With `may_pass`, the cause is a limit or a crash, and not the input."""
 
     file: str
     function: str | None
     message: str
     may_pass: bool
-    run_line: NotRequired[str]
+    run_line: str = ""
 
 
-class Diff(TypedDict):
+class Diff(Struct, frozen=True):
     """`changed` has the largest effect first. `old` and `new` are each side's flags."""
 
     message: str
@@ -69,21 +67,13 @@ class Diff(TypedDict):
     failed: list[FailedComparison]
 
 
-class FileResult(TypedDict):
-    changed: list[ChangedFunction]
-    sizes: list[list[int]]  # of each change's effect
-    same: int
-    renumbered: int  # of those
-    failed: list[FailedComparison]
-    runs: list[tuple[str, str, bool]]  # each pair of policies that was compared, and whether compilers were followed
-    source_digests: list[str]
+class FileResult(Struct):
+    """It is added to as the file is compared."""
 
-
-def new_file_result() -> FileResult:
-    return {"changed": [], "sizes": [], "same": 0, "renumbered": 0, "failed": [], "runs": [], "source_digests": []}
-
-
-def failed_file(name: str, message: str, *, may_pass: bool) -> FileResult:
-    result = new_file_result()
-    result["failed"].append({"file": name, "function": None, "message": message, "may_pass": may_pass})
-    return result
+    changed: list[ChangedFunction] = []
+    sizes: list[list[int]] = []  # of each change's effect
+    same: int = 0
+    renumbered: int = 0  # of those
+    failed: list[FailedComparison] = []
+    runs: list[tuple[str, str, bool]] = []  # each pair of policies, and whether compilers were followed
+    source_digests: list[str] = []

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from rematviz.diffs.analysing import FileRequest, read_content
 from rematviz.diffs.files import Content
 from rematviz.inputs.kinds import read_input
-from rematviz.jobs.work import JobLimits
+from rematviz.jobs.job import JobLimits
 from rematviz_engine import InputError, Options
-from rematviz_engine.facade.running import distinct_builds, find_run_lines
+from rematviz_engine.mir.run_lines import find_run_lines
+from rematviz_engine.setup.run_lines import distinct_builds
 
 
 class RunLines(NamedTuple):

@@ -4,13 +4,13 @@ import shlex
 from dataclasses import dataclass, replace
 
 from rematviz.commands import flags_for
-from rematviz.jobs.request import AnalysisRequest
-from rematviz_engine.facade.running import asks_for_a_policy
+from rematviz.jobs.analyze import AnalysisJob
+from rematviz_engine.setup.options import asks_for_a_policy
 
 
 @dataclass(frozen=True, slots=True)
 class Side:
-    asked: AnalysisRequest  # with no source
+    asked: AnalysisJob  # with no source
     llc_paths: tuple[str, ...] = ()  # as the user named them
     clang_path: str | None = None
     tree: str | None = None  # the folder below which it reads its files
@@ -18,8 +18,8 @@ class Side:
     @property
     def label(self) -> str:
         asked = self.asked
-        flags = shlex.join([*self.compiler_flags, *flags_for(asked.options, asked.order, asked.source_options)])
-        return ", ".join(filter(None, (asked.compiler, flags, self.tree and f"the files below {self.tree}")))
+        flags = shlex.join([*self.compiler_flags, *flags_for(asked.options)])
+        return ", ".join(filter(None, (asked.options.compiler, flags, self.tree and f"the files below {self.tree}")))
 
     @property
     def compiler_flags(self) -> list[str]:
@@ -30,7 +30,7 @@ class Side:
     def can_follow_its_compiler(self) -> bool:
         options = self.asked.options
         has_other_moves = options.replay or options.after_checks or options.already_scheduled
-        has_compiler = self.asked.order != "as-is" and bool(self.asked.toolchain.llcs)
+        has_compiler = options.order != "as-is" and bool(self.asked.toolchain.llcs)
         return has_compiler and not has_other_moves and not asks_for_a_policy(options)
 
 
@@ -58,7 +58,7 @@ class Sides:
         """Then building would take most of the time, and tell nothing."""
         return self.old.asked.seen_by_compilers == self.new.asked.seen_by_compilers and not self.follow_compilers
 
-    def request(self, side: Side, filename: str, source: bytes, run_line: int | None) -> AnalysisRequest:
+    def request(self, side: Side, filename: str, source: bytes, run_line: int | None) -> AnalysisJob:
         options = replace(side.asked.options, follow_compiler=True) if self.follow_compilers else side.asked.options
         options = replace(options, run_line=options.run_line or run_line)
         return replace(side.asked, filename=filename, source=source, options=options)

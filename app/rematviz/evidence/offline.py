@@ -9,12 +9,12 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from rematviz.evidence.reproducing import ON_A_SERVER, Invocation, reproduction
+from rematviz.render.templates import STATIC, environment
 from rematviz.reports import notes_of, region_table
+from rematviz.store.function import StoredFunction
 from rematviz.store.reader import StoredAnalysis
-from rematviz.views.function import StoredFunction
 from rematviz.views.functions import functions_message
 from rematviz.views.step import build_step, step_card, step_table
-from rematviz.web.rendering import STATIC, environment
 
 MOST_STEPS = 500
 
@@ -44,10 +44,10 @@ def offline_html(analysis: StoredAnalysis, keys: Sequence[str], invocation: Invo
     chapters = _chapters([StoredFunction(analysis, key) for key in keys])
     anchors = {f"f{chapter.function.number}-s{index}" for chapter in chapters for index in chapter.steps}
     script = (STATIC / "offline.js").read_text(encoding="utf-8")
-    briefs = [analysis.header["functions"][chapter.function.number] for chapter in chapters]
+    briefs = [analysis.header.functions[chapter.function.number] for chapter in chapters]
     page = environment.get_template("offline.html").render(
         chapters=chapters,
-        filename=analysis.header["filename"],
+        filename=analysis.header.filename,
         message=functions_message(briefs) if briefs[1:] else "",
         style=Markup((STATIC / "style.css").read_text(encoding="utf-8")),
         script=Markup(script),
@@ -78,7 +78,7 @@ def _chapters(functions: Sequence[StoredFunction]) -> list[_Chapter]:
 
 
 def _cited(function: StoredFunction, severity: str) -> list[int]:
-    return [each["step"] for each in function.summary["findings"] if each["severity"] == severity and "step" in each]
+    return [each.step for each in function.summary.findings if each.severity == severity and each.step]
 
 
 def _within_the_file(anchor: re.Match[str], anchors: set[str]) -> str:

@@ -7,41 +7,34 @@ from functools import partial
 from pathlib import Path
 
 from rematviz.compilers.clang import Compilation, optimizing_build
-from rematviz.compilers.source import Language, Source, SourceOptions, processor_in
+from rematviz.compilers.source import Folders, Source, processor_in
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Bitcode, Input
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import Analysis, InputError, Options
-from rematviz_engine.facade.running import (
-    FUSION,
-    MAX_INSTRUCTIONS,
-    Code,
-    CompileTarget,
-    DirectBuild,
-    IrModule,
-    Progress,
-    Provenance,
-    UsersBuild,
-    analyze_upload,
-    check_choices,
-    check_triple,
-    parse_target,
-)
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.pipeline.lowering import Code, Progress, Provenance, check_choices
+from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS
+from rematviz_engine.pipeline.upload import analyze_upload
+from rematviz_engine.setup.options import check_triple, parse_target
+from rematviz_engine.toolchain.build import DirectBuild
+from rematviz_engine.toolchain.compiler import CompileTarget
+from rematviz_engine.toolchain.from_ir import FUSION
+from rematviz_engine.toolchain.lowering import UsersBuild
 
 _HSA = "amdgcn-amd-amdhsa"
 _NO_FUSION = "-fp-contract=on"
 _IR_COMMANDS = {
-    Language.HIP: "clang -x hip --offload-arch={target} --cuda-device-only",
-    Language.OPENCL: "clang --target=amdgcn-amd-amdhsa -mcpu={target}",
+    "hip": "clang -x hip --offload-arch={target} --cuda-device-only",
+    "opencl": "clang --target=amdgcn-amd-amdhsa -mcpu={target}",
 }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     options: Options
-    order: str
     toolchain: Toolchain
-    source_options: SourceOptions
+    folders: Folders = Folders()
     after: str | None = None
     progress: Progress = lambda phase: None
     max_instructions: int = MAX_INSTRUCTIONS
@@ -65,8 +58,8 @@ def analyze_input(given: Input, run: Run) -> Analysis:
         prepared.code,
         prepared.options,
         after=run.after,
-        compilers=() if isinstance(given, str) and run.order == "as-is" else run.toolchain.llcs,
-        keeps_order=run.order == "as-is",
+        compilers=() if isinstance(given, str) and run.options.order == "as-is" else run.toolchain.llcs,
+        keeps_order=run.options.order == "as-is",
         builds=run.builds,
         compares_small_functions=run.compares_small_functions,
         provenance=prepared.provenance,
@@ -78,7 +71,7 @@ def analyze_input(given: Input, run: Run) -> Analysis:
 
 def prepare_code(given: Input, run: Run, *, with_variables: bool = True) -> Prepared:
     check_choices(run.options)
-    if run.source_options.flags and not isinstance(given, Source):
+    if run.options.clang_flags and not isinstance(given, Source):
         raise InputError("Flags for clang go with HIP or OpenCL source, and this is none.", "invalid-option")
     clang = run.toolchain.clang
     provenance = Provenance(optimizer=partial(optimizing_build, clang) if clang else None)
@@ -111,7 +104,7 @@ def _require_llc(run: Run, need: str) -> None:
 
 def _build_of_source(source: Source, run: Run, with_variables: bool) -> Prepared:
     options = run.options
-    options = replace(options, target=options.target or processor_in(run.source_options.flags))
+    options = replace(options, target=options.target or processor_in(run.options.clang_flags))
     clang = run.toolchain.clang
     if not run.toolchain.reads_local_files:
         raise _strangers_refusal(source, options)
@@ -119,13 +112,13 @@ def _build_of_source(source: Source, run: Run, with_variables: bool) -> Prepared
         message = "Source needs a clang of LLVM 19 or later with an AMDGPU target, and none was found."
         raise InputError(f"{message} Install ROCm or clang, or name one with --clang.", "no-compiler")
     run.progress(f"compiling with {clang.version}")
-    build = Compilation(clang, source, run.source_options, options).users_build(with_variables=with_variables)
-    provenance = Provenance(is_from_source=True, read_file=partial(_read_source_file, source, run.source_options))
+    build = Compilation(clang, source, run.folders, options).users_build(with_variables=with_variables)
+    provenance = Provenance(is_from_source=True, read_file=partial(_read_source_file, source, run.folders))
     # The build's own command has the user's flags for LLVM now.
-    return Prepared(build, replace(options, llc_flags=()), provenance, source.language.value)
+    return Prepared(build, replace(options, llc_flags=()), provenance, source.language)
 
 
-def _read_source_file(source: Source, chosen: SourceOptions, path: str) -> bytes | None:
+def _read_source_file(source: Source, chosen: Folders, path: str) -> bytes | None:
     """A header is named as from the source's folder, or from where the flags were given."""
     if path == source.name:
         return source.text.encode()

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
-from rematviz.compilers.source import Language, Source
+from rematviz.compilers.source import Source
 from rematviz.inputs import triton
 from rematviz.inputs.archives import is_archive, list_files, pack_files, unpack_files
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB, read_upload, size_phrase, unpacking
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import InputError
-from rematviz_engine.facade.sentences import listed
+from rematviz_engine.explain.phrases import listed
+from rematviz_engine.setup.options import Language
 
 MAX_SOURCE_BYTES = 16 * MIB
 
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _FIRST_BYTES = 512
-_LANGUAGES = {".cl": Language.OPENCL, **dict.fromkeys((".hip", ".cu", ".cpp", ".cc", ".cxx"), Language.HIP)}
-_UNNAMED = {Language.HIP: "kernel.hip", Language.OPENCL: "kernel.cl"}
+_LANGUAGES: dict[str, Language] = {".cl": "opencl", **dict.fromkeys((".hip", ".cu", ".cpp", ".cc", ".cxx"), "hip")}
+_UNNAMED = {"hip": "kernel.hip", "opencl": "kernel.cl"}
 _COMPILED_CODE = re.compile(r"\bbb\.\d+[ .:]|\n *define [^\n@]*@|\nbody:|MI Scheduling")
 _HIP_KERNEL = re.compile(r"__global__|__attribute__\(\(global\)\)")
 _OPENCL_KERNEL = re.compile(r"\b(__)?kernel\s+(void|__attribute__)")
@@ -97,8 +98,8 @@ def _language_of(text: str) -> Language | None:
     if len(text) > MAX_SOURCE_BYTES:
         return None
     if _HIP_KERNEL.search(text):
-        return Language.HIP
-    return Language.OPENCL if _OPENCL_KERNEL.search(text) else None
+        return "hip"
+    return "opencl" if _OPENCL_KERNEL.search(text) else None
 
 
 def stored_form(given: Input) -> bytes:

@@ -4,20 +4,17 @@ import codecs
 import gzip
 import io
 import lzma
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import BinaryIO, TextIO, cast
 
+from rematviz.files import zstd
 from rematviz_engine import InputError
-from rematviz_engine.facade.running import LOG_START, MAX_LINE_LENGTH, condense_log
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from rematviz_engine.mir.dumps import LOG_START
+from rematviz_engine.mir.pasted import MAX_LINE_LENGTH
+from rematviz_engine.toolchain.log import condense_log
 
 MIB = 2**20
 MAX_TEXT_BYTES = 128 * MIB

@@ -11,7 +11,7 @@ import msgspec
 
 from rematviz.inputs.archives import pack_files
 from rematviz_engine import InputError, Options
-from rematviz_engine.facade.running import parse_target
+from rematviz_engine.setup.options import parse_target
 
 SUFFIXES = (".llir", ".json", ".amdgcn", ".ttir", ".py")
 OWN_ASSEMBLY = ".own.amdgcn"  # Triton's, once `rematviz optimize` has replaced it

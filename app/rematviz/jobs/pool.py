@@ -1,22 +1,25 @@
 """Worker processes, each with a pipe and a scratch folder of its own, so that one that is killed holds up no other."""
 
+import asyncio
 import multiprocessing
 import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
+from rematviz.jobs.job import Batch, Finished, Job, JobLimits, Output
 from rematviz.jobs.scratch import Scratch
-from rematviz.jobs.work import Finished, JobLimits
-from rematviz.jobs.worker import Work, serve_jobs
-from rematviz.problems import INTERRUPTED, problem
+from rematviz.jobs.worker import serve_jobs
+from rematviz.problems import INTERRUPTED, Problem, problem
+from rematviz_engine.pipeline.lowering import Progress
 
 _DIED = problem(
     503,
@@ -45,15 +48,14 @@ class _Worker:
 
 
 @dataclass(eq=False)
-class Ticket:
+class _Ticket:
     """One piece of work in the pool."""
 
-    future: Future[Finished] = field(init=False)
-    verdict: Finished | None = None  # set by whatever stops it
+    verdict: Problem | None = None  # set by whatever stops it
     worker: _Worker | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def stop(self, verdict: Finished) -> None:
+    def stop(self, verdict: Problem) -> None:
         with self.lock:
             self.verdict = self.verdict or verdict
             if self.worker:
@@ -67,27 +69,59 @@ class Ticket:
 class Pool:
     def __init__(self, size: int, limits: JobLimits) -> None:
         self._limits = limits
-        self._context: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-        if os.name == "posix":
-            self._context.set_forkserver_preload(["rematviz.jobs.worker"])
+        self._size = size
+        self._context: Any = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["rematviz.jobs.worker", "rematviz.jobs.analyze"])
         self._scratch = Scratch()
         self._threads = ThreadPoolExecutor(size)
-        self._tickets: set[Ticket] = set()
+        self._tickets: set[_Ticket] = set()
         self._idle = LifoQueue[_Worker | None]()  # The one last used has its tables loaded.
         for _ in range(size):
             self._idle.put(self._new_worker())
 
-    def submit(self, work: Work, seconds: float | None, progress: Callable[[str], None] = lambda phase: None) -> Ticket:
-        """`seconds` count from when a worker takes it. `progress` is called in another thread."""
-        ticket = Ticket()
+    async def run(self, job: Job | None, seconds: float | None, progress: Progress = lambda phase: None) -> Finished:
+        """`seconds` count from when a worker takes it. `progress` is called in another thread.
+
+        None only asks a worker for an answer.
+        """
+        if isinstance(job, Batch):
+            return await self._run_batch(job, seconds, progress)
+        ticket = _Ticket()
         self._tickets.add(ticket)
-        ticket.future = self._threads.submit(self._run, ticket, work, seconds, progress)
-        ticket.future.add_done_callback(lambda _: self._tickets.discard(ticket))
-        return ticket
+        future = self._threads.submit(self._run, ticket, job, seconds, progress)
+        future.add_done_callback(lambda _: self._tickets.discard(ticket))
+        try:
+            return await asyncio.shield(asyncio.wrap_future(future))
+        except asyncio.CancelledError:
+            ticket.stop(INTERRUPTED)
+            raise
+
+    async def _run_batch(self, batch: Batch, seconds: float | None, progress: Progress) -> Output:
+        """No more of its jobs wait than there are workers, so that others get their turn between them."""
+        started = time.monotonic()
+        places = asyncio.Semaphore(self._size)
+        done = count(1)
+
+        async def run(job: Job) -> Finished:
+            async with places:
+                if seconds and time.monotonic() > started + seconds:
+                    detail = f"It was not reached in {seconds:g} seconds, which is the limit. Give fewer files."
+                    return problem(413, "time-limit", detail)
+                finished = await self.run(job, seconds)
+            progress(batch.phase(next(done)))
+            return finished
+
+        progress(batch.phase(0))
+        jobs = list(enumerate(batch.jobs()))
+        if not seconds:  # All will run, and none should be left to run alone at the end.
+            jobs.sort(key=lambda each: -each[1].size)
+        tasks = {place: asyncio.create_task(run(job)) for place, job in jobs}
+        finished = await asyncio.gather(*(tasks[place] for place in sorted(tasks)))
+        return await asyncio.to_thread(batch.conclude, finished)
 
     def close(self) -> None:
         for ticket in list(self._tickets):
-            ticket.stop(Finished(problem=INTERRUPTED))
+            ticket.stop(INTERRUPTED)
         self._threads.shutdown()
         while not self._idle.empty():
             if worker := self._idle.get():
@@ -97,7 +131,7 @@ class Pool:
     def _new_worker(self) -> _Worker:
         return _Worker(self._context, self._limits, self._scratch.ready())
 
-    def _run(self, ticket: Ticket, work: Work, seconds: float | None, progress: Callable[[str], None]) -> Finished:
+    def _run(self, ticket: _Ticket, work: Job | None, seconds: float | None, progress: Progress) -> Finished:
         worker = self._idle.get()
         try:
             if ticket.verdict:
@@ -107,7 +141,7 @@ class Pool:
                 worker = None
             worker = worker or self._new_worker()
             finished = _converse(ticket, worker, work, seconds, progress)
-            if finished.problem and finished.problem["code"] == "memory-limit":
+            if isinstance(finished, Problem) and finished.code == "memory-limit":
                 worker.dispose()  # It stays near its cap, where starting a thread can hang.
                 worker = None
             return finished
@@ -115,17 +149,17 @@ class Pool:
             if worker:
                 worker.dispose()
             worker = None
-            return ticket.verdict or Finished(problem=_DIED)
+            return ticket.verdict or _DIED
         finally:
             self._idle.put(worker)
 
 
 def _converse(
-    ticket: Ticket, worker: _Worker, work: Work, seconds: float | None, progress: Callable[[str], None]
+    ticket: _Ticket, worker: _Worker, work: Job | None, seconds: float | None, progress: Progress
 ) -> Finished:
     """Raises `EOFError` or `OSError` if the worker is no more."""
     detail = f"The analysis was stopped after {seconds or 0:g} seconds, which is the limit. Try a smaller input."
-    timer = threading.Timer(seconds or 0, ticket.stop, [Finished(problem=problem(413, "time-limit", detail))])
+    timer = threading.Timer(seconds or 0, ticket.stop, [problem(413, "time-limit", detail)])
     ticket.hold(worker)
     try:
         if seconds:

@@ -1,13 +1,11 @@
 """The folder in which a pool's workers give compilers their input. It must not outlive the pool."""
 
+import fcntl
 import os
 import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-
-if os.name == "posix":
-    import fcntl
 
 _PREFIX = "rematviz-pool-"
 _LOCK = "lock"
@@ -20,9 +18,8 @@ class Scratch:
         _remove_abandoned()
         self._path = Path(tempfile.mkdtemp(prefix=_PREFIX))
         self._lock = (self._path / f"{_LOCK}.new").open("wb")
-        if os.name == "posix":
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
-            Path(self._lock.name).rename(self._path / _LOCK)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        Path(self._lock.name).rename(self._path / _LOCK)
 
     def ready(self) -> Path:
         """Some systems sweep old temporary folders away."""

@@ -15,31 +15,24 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from rematviz.caps import cap_memory
-from rematviz.diffs.analysing import FileRequest
-from rematviz.diffs.comparing import compare_file
-from rematviz.jobs.request import AnalysisRequest, ReductionRequest, TargetsRequest, WavesRequest
-from rematviz.jobs.waves import waves_output
-from rematviz.jobs.work import Finished, JobLimits, Output, analysis_parts, reduction_parts, target_table_parts
+from rematviz.jobs.job import Finished, Job, JobLimits, Output, Workplace
 from rematviz.problems import DISK_FULL, input_problem, is_disk_full, problem
 from rematviz_engine import InputError
-from rematviz_engine.facade.running import Progress, warm_up
+from rematviz_engine.pipeline.lowering import Progress
+from rematviz_engine.pipeline.upload import warm_up
 
 _NICENESS = 10  # Pages must stay quick beside a large analysis.
 _PROGRESS_SECONDS = 0.2
 _HANDOVER_SECONDS = 0.2
 
-_Request = AnalysisRequest | TargetsRequest | WavesRequest | ReductionRequest | FileRequest
-Work = _Request | None  # None only asks for an answer.
-
 _helper = ThreadPoolExecutor(1)
 _is_busy = threading.Event()
 
 
-def serve_jobs(pipe: "Connection[str | Finished, Work]", limits: JobLimits, scratch: Path) -> None:
+def serve_jobs(pipe: "Connection[str | Finished, Job | None]", limits: JobLimits, scratch: Path) -> None:
     """Each job is answered with its phases, as text, and then its result."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops us.
-    if os.name == "posix":
-        os.nice(_NICENESS)
+    os.nice(_NICENESS)
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
     threading.Thread(target=_exit_with_server, args=[scratch], daemon=True).start()
     _helper.submit(warm_up).result()  # Its thread must exist before memory is short.
@@ -48,7 +41,7 @@ def serve_jobs(pipe: "Connection[str | Finished, Work]", limits: JobLimits, scra
     cap_memory(limits.memory_mib)
     with suppress(EOFError, OSError):
         while True:
-            pipe.send(_run_job(pipe.recv(), limits, _reporter(pipe.send)))
+            pipe.send(_run_job(pipe.recv(), Workplace(limits, _reporter(pipe.send), _helper)))
     _vanish(scratch)
 
 
@@ -64,11 +57,12 @@ def _vanish(scratch: Path) -> None:
     os._exit(1)
 
 
-def _run_job(request: Work, limits: JobLimits, progress: Progress) -> Finished:
+def _run_job(job: Job | None, workplace: Workplace) -> Finished:
+    """None only asks for an answer."""
     _is_busy.set()
     gc.collect()
     try:
-        return _attempt(request, limits, progress) if request else Finished()
+        return _attempt(job, workplace) if job else Output({})
     finally:
         _is_busy.clear()
         _helper.submit(_collect_when_idle)
@@ -80,30 +74,22 @@ def _collect_when_idle() -> None:
         gc.collect()
 
 
-def _attempt(request: _Request, limits: JobLimits, progress: Progress) -> Finished:
+def _attempt(job: Job, workplace: Workplace) -> Finished:
     try:
-        if isinstance(request, TargetsRequest):
-            return Finished(Output(target_table_parts(request, progress)))
-        if isinstance(request, WavesRequest):
-            return Finished(waves_output(request, limits, progress))
-        if isinstance(request, ReductionRequest):
-            return Finished(Output(reduction_parts(request, limits, progress)))
-        if isinstance(request, FileRequest):
-            return Finished(compare_file(request, limits))
-        return Finished(Output(analysis_parts(request, limits, progress, _helper)))
+        return job.run(workplace)
     except InputError as error:
-        return Finished(problem=input_problem(error))
+        return input_problem(error)
     except MemoryError:
         pass  # Leave the handler first: its traceback holds the memory.
     except Exception as error:
         if is_disk_full(error):
-            return Finished(problem=DISK_FULL)
-        logging.getLogger(__name__).exception("analysis %s failed", request.id)
+            return DISK_FULL
+        logging.getLogger(__name__).exception("job %s failed", job.id)
         detail = "The analysis hit a fault in rematviz. Please report it, with the input and the server's log."
-        return Finished(problem=problem(500, "internal-error", detail))
+        return problem(500, "internal-error", detail)
     gc.collect()
-    detail = f"The analysis needed more than {limits.memory_mib:,} MiB, which is the memory limit. Try a smaller input."
-    return Finished(problem=problem(413, "memory-limit", detail))
+    detail = f"The analysis needed more than {workplace.limits.memory_mib:,} MiB, which is the memory limit. Try a smaller input."
+    return problem(413, "memory-limit", detail)
 
 
 def _reporter(send: Progress) -> Progress:

@@ -1,23 +1,18 @@
 """The stored format: named parts, each zstd-compressed JSON. docs/architecture.md lists them."""
 
 from dataclasses import dataclass
-from typing import Any, NotRequired
+from typing import Any, TypeVar
 
-import orjson
-import zstandard
-from typing_extensions import TypedDict
+import msgspec
+from msgspec import Struct
 
-from rematviz_engine import Analysis
-from rematviz_engine.facade.records import (
-    Built,
-    FunctionRecord,
-    Occupancy,
-    OutcomeKey,
-    Reference,
-    encode_record,
-    find_references,
-    table_lengths,
-)
+from rematviz.compilers.source import Folders
+from rematviz.files import zstd
+from rematviz_engine import Analysis, Options
+from rematviz_engine.record.codec import encode_record, table_lengths, to_builtins, to_json
+from rematviz_engine.record.format_1 import find_references
+from rematviz_engine.record.function_record import FunctionRecord
+from rematviz_engine.record.schema import Built, Occupancy, OutcomeKey, Reference, Status
 
 SOURCE_FORMS = ("hip", "opencl")
 COMPILED_FORMS = (*SOURCE_FORMS, "ir", "bitcode", "triton")  # A compiler makes their MIR.
@@ -28,6 +23,8 @@ OUTPUTS_PART = "outputs"  # what the llcs answered
 
 _LEVEL = 1
 
+_Value = TypeVar("_Value")
+
 Parts = dict[str, bytes]
 
 
@@ -37,24 +34,24 @@ class Stamp:
     created: float
 
 
-class FunctionBrief(TypedDict):
+class FunctionBrief(Struct, frozen=True, kw_only=True):
     name: str
     key: str
-    status: str
+    status: Status
     verdict: str
-    verdict_references: NotRequired[list[Reference]]
+    verdict_references: list[Reference] = []
     target: str | None
     outcome: OutcomeKey
     occupancy: Occupancy
-    built: NotRequired[Built | None]
+    built: Built | None = None
     moved: list[str]
     errors: int
     warnings: int
     lengths: dict[str, int]
-    check_prefixes: NotRequired[list[str]]
+    check_prefixes: list[str] = []
 
 
-class PlanOrigin(TypedDict):
+class PlanOrigin(Struct, frozen=True):
     """Of an analysis that shows the steps of a plan for more waves."""
 
     analysis: str  # whose function it is a plan for
@@ -62,88 +59,81 @@ class PlanOrigin(TypedDict):
     added_work_percent: float
 
 
-class Header(TypedDict):
+class Header(Struct, frozen=True, kw_only=True):
     filename: str
-    options: dict[str, Any]
-    order: str
-    compiler: str | None
+    options: Options
+    compiler: str | None  # that scheduled its functions
     model_version: int
     source_digest: str
     has_after: bool
     form: str
     offered_targets: list[str]
     functions: list[FunctionBrief]
-    source_options: NotRequired[dict[str, Any]]
-    chosen_compiler: NotRequired[str | None]
-    includes_digest: NotRequired[str]
-    is_recorded: NotRequired[bool]
-    set_aside: NotRequired[dict[str, Any]]
-    plan_of: NotRequired[PlanOrigin | None]
-    toolchain: NotRequired[list[str]]  # the `identity` of its compilers
-    run_lines: NotRequired[list[tuple[int, str]]]  # each build that a test asks for, with its line's number
-    is_owners: NotRequired[bool]  # It was free to read the server's files.
-    stopped: NotRequired[str]  # why a compiler did not finish, where it might another time
+    folders: Folders = Folders()
+    includes_digest: str = ""
+    is_recorded: bool = False
+    set_aside: dict[str, Any] = {}
+    plan_of: PlanOrigin | None = None
+    toolchain: list[str] = []  # the `identity` of its compilers
+    run_lines: list[tuple[int, str]] = []  # each build that a test asks for, with its line's number
+    is_owners: bool = False  # It was free to read the server's files.
+    stopped: str = ""  # why a compiler did not finish, where it might another time
 
 
-class TargetRow(TypedDict):
-    target: str
-    verdict: str
-    outcome: OutcomeKey
-    occupancy: Occupancy
-    moved: int
-
-
-def targets_part(function_number: int) -> str:
-    return f"{function_number}/targets"
-
-
-def compress(data: bytes, compressor: zstandard.ZstdCompressor | None = None) -> bytes:
-    packed = (compressor or zstandard.ZstdCompressor(_LEVEL)).compress(data)
-    return bytes(memoryview(packed))  # The copy drops the spare capacity, which is that of the input.
+def compress(data: bytes) -> bytes:
+    return zstd.compress(data, _LEVEL)
 
 
 def pack(value: object) -> bytes:
-    return compress(orjson.dumps(value))
+    return compress(to_json(value))
 
 
-def unpack(data: bytes) -> Any:
-    return orjson.loads(zstandard.decompress(data))
+def unpack(data: bytes, kind: type[_Value]) -> _Value:
+    return msgspec.json.decode(zstd.decompress(data), type=kind)
 
 
 def brief_of(record: FunctionRecord) -> FunctionBrief:
     summary = record.summary
-    errors = sum(finding["severity"] == "error" for finding in summary["findings"])
-    return {
-        "name": summary["name"],
-        "key": summary["key"],
-        "status": summary["status"],
-        "verdict": summary["verdict"],
-        "verdict_references": summary["verdict_references"],
-        "target": summary["target"],
-        "outcome": summary["outcome"],
-        "occupancy": summary["occupancy"],
-        "built": summary["built"],
-        "moved": summary["moved"],
-        "errors": errors,
-        "warnings": len(summary["findings"]) - errors,
-        "lengths": table_lengths(record),
-        "check_prefixes": summary["check_prefixes"],
-    }
+    return FunctionBrief(
+        name=summary.name,
+        key=summary.key,
+        status=summary.status,
+        verdict=summary.verdict,
+        verdict_references=summary.verdict_references,
+        target=summary.target,
+        outcome=summary.outcome,
+        occupancy=summary.occupancy,
+        built=summary.built,
+        moved=summary.moved,
+        errors=len(summary.errors),
+        warnings=len(summary.findings) - len(summary.errors),
+        lengths=table_lengths(record),
+        check_prefixes=summary.check_prefixes,
+    )
 
 
 def pack_analysis(analysis: Analysis) -> Parts:
-    compressor = zstandard.ZstdCompressor(_LEVEL)
     parts = {"preamble": pack(analysis.preamble)}
     for number, record in enumerate(analysis.records):
         for name, data in encode_record(record):
-            parts[f"{number}/{name}"] = compress(data, compressor)
+            parts[f"{number}/{name}"] = compress(data)
     return parts
 
 
-def decode_header(data: bytes) -> Header:
-    header: Header = orjson.loads(data)
+def decode_header(data: bytes, stored_format: int) -> Header:
+    if stored_format >= 3:
+        return msgspec.json.decode(data, type=Header)
+    header = msgspec.json.decode(data)
+    of_source = header.get("source_options", {})
+    header["folders"] = of_source
+    header["options"] |= {
+        "order": header["order"],
+        "compiler": header.get("chosen_compiler"),
+        "language": of_source.get("language"),
+        "clang_flags": of_source.get("flags", ()),
+    }
+    header.setdefault("is_owners", header["form"] in SOURCE_FORMS)
     for brief in header["functions"]:
-        if "verdict_references" not in brief:  # format 1
-            is_analysed = brief["status"] == "analysed"
-            brief["verdict_references"] = find_references(brief["verdict"]) if is_analysed else []
-    return header
+        if stored_format == 1 and brief["status"] == "analysed":
+            brief["verdict_references"] = to_builtins(find_references(brief["verdict"]))
+    return msgspec.convert(header, Header)

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any, Generic, Protocol, TypeVar
 
-import orjson
-import zstandard
+import msgspec
 from cachetools import LRUCache
 
+from rematviz.files import zstd
 from rematviz.problems import not_found
 from rematviz.store.format import Header, Parts, Stamp, decode_header
-from rematviz_engine.facade.records import FORMAT, Timeline, decode_record
+from rematviz_engine.record.codec import FORMAT, decode_record
+from rematviz_engine.record.timeline import Timeline
 
 _CACHE_BYTES = 48 * 2**20  # of JSON; as objects it is several times that
 _BYTES_PER_TIMELINE_ITEM = 1000  # an estimate, for an edit or a region
@@ -93,7 +94,7 @@ class StoredAnalysis:
         data = self.library.store.part(self.id, name)
         if data is None:
             raise not_found("This analysis has just been deleted.")
-        return zstandard.decompress(data)
+        return zstd.decompress(data)
 
     def load(self, name: str, decode: Callable[[bytes], _Value]) -> _Value:
         def fetch() -> _Entry[_Value]:
@@ -104,28 +105,28 @@ class StoredAnalysis:
 
     @cached_property
     def header(self) -> Header:
-        return self.load("header", decode_header)
+        return self.load("header", partial(decode_header, stored_format=self._format))
 
     @property
     def preamble(self) -> str:
-        preamble: str = self.load("preamble", orjson.loads)
+        preamble: str = self.load("preamble", msgspec.json.decode)
         return preamble
 
     def number_of(self, key: str) -> int:
-        for number, brief in enumerate(self.header["functions"]):
-            if brief["key"] == key:
+        for number, brief in enumerate(self.header.functions):
+            if brief.key == key:
                 return number
         raise not_found(f"This analysis has no function {key[:100]}.")
 
     def timeline(self, number: int) -> Timeline:
-        brief = self.header["functions"][number]
+        brief = self.header.functions[number]
 
         def read(name: str, decode: Callable[[bytes], _Value]) -> _Value:
             return self.load(f"{number}/{name}", decode)
 
         def build() -> _Entry[Timeline]:
-            timeline = Timeline(decode_record(read, brief["lengths"], self._format))
-            items = 1 + timeline.final + len(timeline.record.summary["regions"])
+            timeline = Timeline(decode_record(read, brief.lengths, self._format))
+            items = 1 + timeline.final + len(timeline.record.summary.regions)
             return _Entry(timeline, _BYTES_PER_TIMELINE_ITEM * items)
 
         return self.library.cache.get((self._cache_key, number), build)

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-import orjson
+import msgspec
+from msgspec import Struct
 from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from rematviz.ids import is_id
 from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, problem
 from rematviz.store.database import cause_of
-from rematviz.store.format import DIFF_PART, Parts, Stamp, unpack
+from rematviz.store.format import DIFF_PART, Parts, PlanOrigin, Stamp, unpack
 from rematviz.store.schema import analyses, jobs, parts
 from rematviz.store.waves import WAVES_SUFFIX, StoredWaves
-from rematviz_engine.facade.records import FORMAT
+from rematviz_engine.record.codec import FORMAT, to_json
 
 STALE_SECONDS = 10
 
@@ -33,16 +34,23 @@ class JobState:
     problem: Problem | None
 
 
+class _Holder(Struct):
+    """What deleting must know of an analysis's header, or of a diff, in any format."""
+
+    source_digest: str = ""
+    source_digests: list[str] = []
+    plan_of: PlanOrigin | None = None
+    analyses: list[str] = []
+
+
 def _dependents(connection: Connection, analysis_id: str) -> list[str]:
     """The analyses that were made for it: its plans or, if it is a diff, the sides of its files."""
-    diff = connection.scalar(_PART, {"id": analysis_id, "name": DIFF_PART})
-    return unpack(diff)["analyses"] if diff else _plans_of(connection, analysis_id)
-
-
-def _plans_of(connection: Connection, analysis_id: str) -> list[str]:
-    query = select(parts.c.data).where(parts.c.analysis_id == analysis_id, parts.c.name.endswith(WAVES_SUFFIX))
-    stored: list[StoredWaves] = list(map(unpack, connection.scalars(query)))
-    return [plan["analysis"] for waves in stored for plan in waves["plans"] if plan["analysis"]]
+    if diff := connection.scalar(_PART, {"id": analysis_id, "name": DIFF_PART}):
+        return unpack(diff, _Holder).analyses
+    is_of_plans = parts.c.name.endswith(WAVES_SUFFIX)
+    query = select(parts.c.data).where(parts.c.analysis_id == analysis_id, is_of_plans)
+    stored = (unpack(data, StoredWaves) for data in connection.scalars(query))
+    return [plan.analysis for waves in stored for plan in waves.plans if plan.analysis]
 
 
 class Store:
@@ -124,11 +132,11 @@ class Store:
         headers = stored.where(analyses.c.format <= FORMAT, parts.c.name.in_(("header", DIFF_PART)))
         with self._transaction() as connection:
             rows = connection.execute(headers.execution_options(yield_per=100))
-            found = ((row.analysis_id, unpack(row.data)) for row in rows)
+            found = ((row.analysis_id, unpack(row.data, _Holder)) for row in rows)
             digests = {
-                id: set(header.get("source_digests", ())) or {header.get("source_digest", id)}
+                id: set(header.source_digests) or {header.source_digest or id}
                 for id, header in found
-                if id == analysis_id or not header.get("plan_of")
+                if id == analysis_id or not header.plan_of
             }
             waiting = connection.execute(select(jobs.c.id, jobs.c.request).where(jobs.c.request.is_not(None)))
             digests = {row.id: {digest_of_request(row.request)} for row in waiting} | digests
@@ -163,7 +171,7 @@ class Store:
         values = {
             "phase": phase,
             "heartbeat": time.time(),
-            "problem": failure and orjson.dumps(failure).decode(),
+            "problem": failure and to_json(failure).decode(),
         }
         with self._transaction() as connection:
             return bool(connection.execute(update(jobs).where(jobs.c.id == job_id).values(values)).rowcount)
@@ -179,7 +187,7 @@ class Store:
             return None
         if row.problem is None and row.heartbeat < time.time() - STALE_SECONDS:
             return JobState(row.phase, INTERRUPTED)
-        return JobState(row.phase, row.problem and orjson.loads(row.problem))
+        return JobState(row.phase, row.problem and msgspec.json.decode(row.problem, type=Problem))
 
     def job_request(self, job_id: str) -> bytes | None:
         if not is_id(job_id):

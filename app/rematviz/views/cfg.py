@@ -5,7 +5,7 @@ from itertools import chain, groupby
 from math import ceil
 from typing import NamedTuple
 
-from rematviz_engine.facade.records import BankKey, BlockInfo, FunctionSummary
+from rematviz_engine.record.schema import BankKey, BlockInfo, FunctionSummary
 
 MOST_BOXES = 60
 WIDTH = 320
@@ -66,7 +66,7 @@ def _collapse(blocks: list[BlockInfo]) -> list[list[BlockInfo]]:
     groups = [[block] for block in blocks]
     if len(groups) > MOST_BOXES:
         groups = []
-        for in_loop, run in groupby(blocks, key=lambda block: bool(block["loop_depth"])):
+        for in_loop, run in groupby(blocks, key=lambda block: bool(block.loop_depth)):
             stretch = list(run)
             groups += [stretch] if in_loop else [[block] for block in stretch]
     if len(groups) > MOST_BOXES:
@@ -86,7 +86,7 @@ def _lanes(edges: set[_Edge]) -> dict[_Edge, int]:
 
 
 def build_graph(summary: FunctionSummary, bank: BankKey) -> Graph:
-    groups = _collapse(summary["blocks"])
+    groups = _collapse(summary.blocks)
     boxes = [_box(summary, bank, group, 4 + at * _PITCH) for at, group in enumerate(groups)]
     edges = _edges(groups)
     falls = sorted(edge for edge in edges if edge.target == edge.source + 1)
@@ -95,7 +95,7 @@ def build_graph(summary: FunctionSummary, bank: BankKey) -> Graph:
     forward = [_fall_path(boxes[edge.source], boxes[edge.target]) for edge in falls]
     forward += [_skip_path(boxes[edge.source], boxes[edge.target], skips[edge]) for edge in skips]
     backward = [_back_path(boxes[edge.source], boxes[edge.target], backs[edge]) for edge in backs]
-    is_collapsed = len(groups) < len(summary["blocks"])
+    is_collapsed = len(groups) < len(summary.blocks)
     return Graph(len(groups) * _PITCH, boxes, forward, backward, is_collapsed)
 
 
@@ -113,27 +113,27 @@ def _back_path(start: Box, end: Box, lane: int) -> str:
 
 
 def _box(summary: FunctionSummary, bank: BankKey, group: list[BlockInfo], y: int) -> Box:
-    regions = [summary["regions"][index] for block in group for index in block["regions"]]
-    fullest = max(regions, key=lambda region: region["after"][bank], default=None)
-    indent = _INDENT * min(3, *(block["loop_depth"] for block in group))
+    regions = [summary.regions[index] for block in group for index in block.regions]
+    fullest = max(regions, key=lambda region: region.after[bank], default=None)
+    indent = _INDENT * min(3, *(block.loop_depth for block in group))
     return Box(
         _MARGIN + indent,
         y,
         WIDTH - 2 * _MARGIN - indent,
-        name=f"bb.{group[0]['number']}" + (f"–{group[-1]['number']}" if len(group) > 1 else ""),
-        figure=f"R{fullest['index']}  {fullest['after'][bank]}" if fullest else "",
-        region=fullest["index"] if fullest else None,
-        is_over=any(region["excess_after"] for region in regions),
+        name=f"bb.{group[0].number}" + (f"–{group[-1].number}" if len(group) > 1 else ""),
+        figure=f"R{fullest.index}  {fullest.after[bank]}" if fullest else "",
+        region=fullest.index if fullest else None,
+        is_over=any(region.excess_after for region in regions),
     )
 
 
 def _edges(groups: list[list[BlockInfo]]) -> set[_Edge]:
     """Between boxes. Of the edges within a box, only a loop's way back to its first block is drawn."""
-    place = {block["number"]: at for at, group in enumerate(groups) for block in group}
+    place = {block.number: at for at, group in enumerate(groups) for block in group}
     return {
         _Edge(at, place[successor])
         for at, group in enumerate(groups)
         for block in group
-        for successor in block["successors"]
-        if at != place[successor] or successor == block["loop_header"] == group[0]["number"]
+        for successor in block.successors
+        if at != place[successor] or successor == block.loop_header == group[0].number
     }

@@ -1,12 +1,13 @@
 """Geometry for the SVG charts, so that templates do no arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import ceil, inf
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import BankKey, FunctionSummary, RegionInfo, bucket_maxima, pressure_of
+from rematviz.store.function import StoredFunction
+from rematviz_engine.record.profile import bucket_maxima
+from rematviz_engine.record.schema import BankKey, Counts, FunctionSummary, RegionInfo, pressure_of
 
 MOST_BARS = 60
 CEILING_NAMES = {"lds": "LDS", "work-group-size": "work-group size", "waves-per-eu": "waves-per-eu"}
@@ -117,10 +118,10 @@ def _ticks(most: float) -> list[int]:
 
 def goal_of(summary: FunctionSummary, bank: BankKey) -> Goal | None:
     """The line to draw for a bank."""
-    budget = summary["budget"]
+    budget = summary.budget
     if budget is None:
         return None
-    waves = summary["occupancy"]["goal"]
+    waves = summary.occupancy.goal
     meaning = f"{waves} waves" if waves else "spill limit"
     return Goal(budget[bank], f"{budget[bank]} = {meaning}")
 
@@ -139,8 +140,8 @@ def add_scale(chart: Chart, summary: FunctionSummary, bank: BankKey, highest: in
 def region_chart(function: StoredFunction, bank: BankKey) -> Chart:
     regions = function.indexes.regions
     chart = Chart(640, 230)
-    before = [region["before"][bank] for region in regions]
-    after = [region["after"][bank] for region in regions]
+    before = [region.before[bank] for region in regions]
+    after = [region.after[bank] for region in regions]
     scale = add_scale(chart, function.summary, bank, max(*before, *after))
     if len(regions) <= MOST_BARS:
         _add_bars(chart, scale, regions, bank)
@@ -148,9 +149,9 @@ def region_chart(function: StoredFunction, bank: BankKey) -> Chart:
     chart.add_profile("profile-after", bucket_maxima(after, _BUCKETS), scale.most)
     chart.add_profile("profile-before", bucket_maxima(before, _BUCKETS), scale.most)
     chart.labels += [
-        Label(chart.x(0), chart.baseline, f"R{regions[0]['index']}", "start"),
-        Label(chart.x(0.5), chart.baseline, f"R{regions[len(regions) // 2]['index']}"),
-        Label(chart.x(1), chart.baseline, f"R{regions[-1]['index']}", "end"),
+        Label(chart.x(0), chart.baseline, f"R{regions[0].index}", "start"),
+        Label(chart.x(0.5), chart.baseline, f"R{regions[len(regions) // 2].index}"),
+        Label(chart.x(1), chart.baseline, f"R{regions[-1].index}", "end"),
     ]
     return chart
 
@@ -159,21 +160,21 @@ def _add_bars(chart: Chart, scale: Scale, regions: list[RegionInfo], bank: BankK
     slot = (chart.right - chart.left) / len(regions)
     width = round(min(slot * 0.38, 28), 1)
     label_every = ceil(len(regions) / _MOST_REGION_LABELS)
-    fullest = max(regions, key=lambda region: region["before"][bank])
+    fullest = max(regions, key=lambda region: region.before[bank])
 
     def bar(x: float, top: int, base: int = 0) -> Bar:
         y = chart.y(top / scale.most)
         return Bar(round(x, 1), y, width, round(chart.y(base / scale.most) - y, 1))
 
     for at, region in enumerate(regions):
-        old = region["before"][bank]
-        new = region["after"][bank]
+        old = region.before[bank]
+        new = region.after[bank]
         middle = chart.x((at + 0.5) / len(regions))
         figure = str(old) if old == new else f"{old}→{new}"
         limit = scale.limit
         bars = RegionBars(
-            index=region["index"],
-            title=f"R{region['index']}: {figure}",
+            index=region.index,
+            title=f"R{region.index}: {figure}",
             area=Bar(round(middle - slot / 2, 1), 4, round(slot, 1), chart.baseline),
             before=bar(middle - width, old),
             after=bar(middle, new),
@@ -181,7 +182,7 @@ def _add_bars(chart: Chart, scale: Scale, regions: list[RegionInfo], bank: BankK
         )
         chart.bars.append(bars)
         if at % label_every == 0:
-            chart.labels.append(Label(middle, chart.baseline, f"R{region['index']}"))
+            chart.labels.append(Label(middle, chart.baseline, f"R{region.index}"))
         if len(regions) <= _MOST_FIGURES or region is fullest:
             within_chart = min(max(middle, 64), chart.right - 28)
             above_bars = chart.y(max(old, new) / scale.most) - 5
@@ -192,14 +193,14 @@ def staircase(summary: FunctionSummary, bank: BankKey) -> Chart:
     """Waves against the limiting bank's registers, with the other limits as ceilings."""
     chart = Chart(400, 230, left=28)
     edges: dict[int, int] = {}  # the most registers -> the most waves
-    for stair in summary["staircase"]:
-        edge = stair["most_sgprs"] if bank == "sgpr" else stair["most_vgprs"]
-        edges.setdefault(edge, stair["waves"])
-    before = _registers_used(summary, bank, "before")
-    after = _registers_used(summary, bank, "after")
+    for stair in summary.staircase:
+        edge = stair.most_sgprs if bank == "sgpr" else stair.most_vgprs
+        edges.setdefault(edge, stair.waves)
+    before = _registers_used(summary, bank, (region.before for region in summary.regions))
+    after = _registers_used(summary, bank, (region.after for region in summary.regions))
     beyond = [edge for edge in edges if edge > max(before, after)]
     widest = max([*beyond[:2], before, after, min(edges)]) * 1.08
-    top = summary["staircase"][0]["waves"]
+    top = summary.staircase[0].waves
     chart.add_axes(top, range(0, top + 1, 2 if top <= 10 else 4))
     _add_stairs(chart, edges, widest, top)
     _add_ceilings(chart, summary, top)
@@ -213,9 +214,9 @@ def staircase(summary: FunctionSummary, bank: BankKey) -> Chart:
     return chart
 
 
-def _registers_used(summary: FunctionSummary, bank: BankKey, side: Literal["before", "after"]) -> int:
-    unified = bool(summary["budget"] and summary["budget"]["unified"])
-    pressures = (pressure_of(region[side]) for region in summary["regions"])
+def _registers_used(summary: FunctionSummary, bank: BankKey, peaks: Iterable[Counts]) -> int:
+    unified = bool(summary.budget and summary.budget.unified)
+    pressures = map(pressure_of, peaks)
     return max(each.sgpr if bank == "sgpr" else each.vector_count(unified) for each in pressures)
 
 
@@ -236,10 +237,10 @@ def _add_stairs(chart: Chart, edges: dict[int, int], widest: float, top: int) ->
 
 
 def _add_ceilings(chart: Chart, summary: FunctionSummary, top: int) -> None:
-    for ceiling in summary["ceilings"][1:]:
-        share = ceiling["waves"] / top
+    for ceiling in summary.ceilings[1:]:
+        share = ceiling.waves / top
         chart.add_level("goal", share)
-        text = f"{CEILING_NAMES[ceiling['name']]}: {ceiling['waves']}"
+        text = f"{CEILING_NAMES[ceiling.name]}: {ceiling.waves}"
         chart.labels.append(Label(chart.left + 4, chart.y(share) + 13, text, "start"))
 
 

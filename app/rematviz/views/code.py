@@ -5,29 +5,20 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 from rematviz.problems import not_found
-from rematviz.views.function import Place, StoredFunction
+from rematviz.store.function import Place, StoredFunction
 from rematviz.views.holdings import Census, take_census
 from rematviz.views.listing import Listing, Window, build_listing
 from rematviz.views.live import LiveRegister, describe_live
 from rematviz.views.stack import Stack, stack_of
-from rematviz_engine.facade.records import (
-    BANK_KEYS,
-    BankKey,
-    FileLine,
-    Position,
-    Reg,
-    Source,
-    SourceFile,
-    SourceLine,
-    SourceLocation,
-    events,
-    is_of_line,
-    line_json,
-)
-from rematviz_engine.facade.sentences import holders_sentence
+from rematviz_engine.explain.holders import holders_sentence
+from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.record.schema import BANK_KEYS, BankKey, FileLine, Source
+from rematviz_engine.record.source_map import SourceFile, is_of_line, line_json
+from rematviz_engine.remat import events
 
 LINES_PER_PAGE = 300
 INSTRUCTIONS_PER_PAGE = 40
@@ -36,7 +27,7 @@ _REGISTERS_SHOWN = 60
 _MOVES_SHOWN = 20
 
 
-class FileRow(TypedDict):
+class FileRow(Struct, frozen=True):
     """`held` is what the line itself answers for, and `held_by_calls` what the code that it inlines does."""
 
     line: int
@@ -48,7 +39,7 @@ class FileRow(TypedDict):
     has_code: bool
 
 
-class Selection(TypedDict):
+class Selection(Struct, frozen=True):
     """One line, with the code that it inlines.
 
     `live` has the largest of its registers that are live at the view's row, and `moves` the first steps that move any
@@ -65,7 +56,7 @@ class Selection(TypedDict):
     listing: Listing
 
 
-class CodeView(TypedDict):
+class CodeView(Struct, frozen=True):
     """`total` registers of `bank` are live at `place`, after the stage. `lines` is one page of `file`."""
 
     message: str
@@ -118,29 +109,29 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
     focus = query.line or max(tallies, key=lambda line: tallies[line].held, default=min(with_code, default=1))
     selected = SourceLine(file.name, query.line) if query.line else None
     selection = _select(function, selected, census, bank, query.offset) if selected else None
-    return {
-        "message": holders_sentence(census.sources, bank, function.source_map.files[0], selected, row == peak_row),
-        "held_across_loop": census.sentence,
-        "file": file.name,
-        "files": list(function.source_map.files),
-        "has_text": bool(file.lines),
-        "bank": bank,
-        "place": function.place(row, function.kept_state),
-        "is_peak": row == peak_row,
-        "total": sum(holding.registers for holding in census.holdings),
-        "loop": line_json(census.loop_start) if census.loop_start else None,
-        "sources": census.sources,
-        "lines": [_row(file, line, tallies[line], line in with_code) for line in _page(numbers, query.start, focus)],
-        "first_line": numbers[0] if numbers else 1,
-        "last_line": numbers[-1] if numbers else 1,
-        "stack": stack_of(function, bank),
-        "selection": selection,
-    }
+    return CodeView(
+        message=holders_sentence(census.sources, bank, function.source_map.files[0], selected, row == peak_row),
+        held_across_loop=census.sentence,
+        file=file.name,
+        files=list(function.source_map.files),
+        has_text=bool(file.lines),
+        bank=bank,
+        place=function.place(row, function.kept_state),
+        is_peak=row == peak_row,
+        total=sum(holding.registers for holding in census.holdings),
+        loop=line_json(census.loop_start) if census.loop_start else None,
+        sources=census.sources,
+        lines=[_row(file, line, tallies[line], line in with_code) for line in _page(numbers, query.start, focus)],
+        first_line=numbers[0] if numbers else 1,
+        last_line=numbers[-1] if numbers else 1,
+        stack=stack_of(function, bank),
+        selection=selection,
+    )
 
 
 def _choose_file(function: StoredFunction, name: str | None) -> SourceFile:
     names = function.source_map.files
-    if not names or not function.summary["regions"]:
+    if not names or not function.summary.regions:
         raise not_found("It has no source locations. Upload its source, or compile it with -gline-tables-only.")
     if name is not None and name not in names:
         raise not_found(f"No instruction of this function comes from {name[:200]}.")
@@ -148,10 +139,10 @@ def _choose_file(function: StoredFunction, name: str | None) -> SourceFile:
 
 
 def _peak_row(function: StoredFunction, bank: BankKey) -> Position:
-    peak = function.summary["peak"]
-    if peak and peak["bank"] == bank:
-        return peak["row"]
-    above, below = max(function.summary["regions"], key=lambda region: region["after"][bank])["rows"]
+    peak = function.summary.peak
+    if peak and peak.bank == bank:
+        return peak.row
+    above, below = max(function.summary.regions, key=lambda region: region.after[bank]).rows
     states = [function.kept_state]
     rows = [at for at in function.timeline.positions(above, below, states) if above < at < below]
     code = [at for at in rows if not function.is_debug(at, states)] or rows or [above]
@@ -178,13 +169,13 @@ def _lines_with_code(function: StoredFunction, file: str) -> set[int]:
 def _tally(sources: Sequence[Source], file: str) -> defaultdict[int, _Tally]:
     tallies = defaultdict[int, _Tally](_Tally)
     for source in sources:
-        if source["file"] == file and source["line"]:
-            tally = tallies[source["line"]]
-            tally.held += source["count"]
-            tally.held_across_loop += source["held_across_loop"]
-            tally.variables.update(source["variables"])
-        for line in {call["line"] for call in source["inlined_at"] if call["file"] == file}:
-            tallies[line].held_by_calls += source["count"]
+        if source.file == file and source.line:
+            tally = tallies[source.line]
+            tally.held += source.count
+            tally.held_across_loop += source.held_across_loop
+            tally.variables.update(source.variables)
+        for line in {call.line for call in source.inlined_at if call.file == file}:
+            tallies[line].held_by_calls += source.count
     return tallies
 
 
@@ -198,15 +189,15 @@ def _page(numbers: Sequence[int], start: int | None, focus: int) -> Sequence[int
 
 
 def _row(file: SourceFile, line: int, tally: _Tally, has_code: bool) -> FileRow:
-    return {
-        "line": line,
-        "text": file.lines[line - 1] if file.lines else None,
-        "held": tally.held,
-        "held_across_loop": tally.held_across_loop,
-        "held_by_calls": tally.held_by_calls,
-        "variables": list(tally.variables),
-        "has_code": has_code,
-    }
+    return FileRow(
+        line=line,
+        text=file.lines[line - 1] if file.lines else None,
+        held=tally.held,
+        held_across_loop=tally.held_across_loop,
+        held_by_calls=tally.held_by_calls,
+        variables=list(tally.variables),
+        has_code=has_code,
+    )
 
 
 def _select(function: StoredFunction, line: SourceLine, census: Census, bank: BankKey, offset: int) -> Selection:
@@ -221,16 +212,16 @@ def _select(function: StoredFunction, line: SourceLine, census: Census, bank: Ba
     for holding in live:
         rows.update(function.timeline.mentions(holding.reg, state).defs)
     shown = sorted(rows)[offset : offset + INSTRUCTIONS_PER_PAGE]
-    return {
-        "line": line.line,
-        "sources": [source for source in census.sources if is_of_line(source, line)],
-        "live": [describe_live(function, holding.reg, holding.lanes, state) for holding in live[:_REGISTERS_SHOWN]],
-        "live_count": len(live),
-        "moves": moves[:_MOVES_SHOWN],
-        "move_count": len(moves),
-        "instruction_count": len(rows),
-        "listing": build_listing(function, Window(0, state, bank, has_folds=False), shown),
-    }
+    return Selection(
+        line=line.line,
+        sources=[source for source in census.sources if is_of_line(source, line)],
+        live=[describe_live(function, holding.reg, holding.lanes, state) for holding in live[:_REGISTERS_SHOWN]],
+        live_count=len(live),
+        moves=moves[:_MOVES_SHOWN],
+        move_count=len(moves),
+        instruction_count=len(rows),
+        listing=build_listing(function, Window(0, state, bank, has_folds=False), shown),
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,9 +232,9 @@ class FilePane:
 
 
 def file_pane(view: CodeView) -> FilePane:
-    numbers = [row["line"] for row in view["lines"]] or [1]
+    numbers = [row.line for row in view.lines] or [1]
     return FilePane(
-        largest=max((row["held"] for row in view["lines"]), default=0),
-        earlier_start=max(numbers[0] - LINES_PER_PAGE, 1) if numbers[0] > view["first_line"] else None,
-        later_start=numbers[-1] + 1 if numbers[-1] < view["last_line"] else None,
+        largest=max((row.held for row in view.lines), default=0),
+        earlier_start=max(numbers[0] - LINES_PER_PAGE, 1) if numbers[0] > view.first_line else None,
+        later_start=numbers[-1] + 1 if numbers[-1] < view.last_line else None,
     )

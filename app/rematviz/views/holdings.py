@@ -4,26 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import (
-    BANK_OF_KEY,
-    BankKey,
-    FileLine,
-    Holding,
-    Position,
-    Reg,
-    Source,
-    SourceLine,
-    by_source,
-    line_json,
-    loop_at,
-)
-from rematviz_engine.facade.sentences import held_across_loop_sentence
+from rematviz.store.function import StoredFunction
+from rematviz_engine.explain.holders import held_across_loop_sentence
+from rematviz_engine.mir.debug_info import SourceLine
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.record.schema import BANK_OF_KEY, BankKey, FileLine, Source
+from rematviz_engine.record.source_map import Holding, by_source, line_json, loop_at
 
 
-class RegisterSource(TypedDict):
+class RegisterSource(Struct, frozen=True):
     """With `is_users_line`, the def has lost its location, and this is the line that uses the register."""
 
     file: str | None
@@ -33,7 +24,7 @@ class RegisterSource(TypedDict):
     is_users_line: bool
 
 
-class VariableShare(TypedDict):
+class VariableShare(Struct, frozen=True):
     """`variable` is null for the compiler's temporaries. A register that is several variables counts for the first."""
 
     variable: str | None
@@ -76,7 +67,7 @@ def by_variable(function: StoredFunction, holdings: Sequence[Holding]) -> list[V
     shares = Counter[str | None]()
     for holding in holdings if function.source_map.files else ():
         shares[variable_of(function, holding.reg)] += holding.registers
-    return [{"variable": name, "registers": count} for name, count in shares.most_common()]
+    return [VariableShare(variable=name, registers=count) for name, count in shares.most_common()]
 
 
 def source_of(function: StoredFunction, reg: Reg) -> RegisterSource | None:
@@ -84,10 +75,10 @@ def source_of(function: StoredFunction, reg: Reg) -> RegisterSource | None:
     location = function.source_map.location_of(reg)
     if location is None and not charge.variables:
         return None
-    return {
-        "file": location.file if location else None,
-        "line": location.line if location else None,
-        "inlined_at": list(map(line_json, location.inlined_at)) if location else [],
-        "variables": list(charge.variables),
-        "is_users_line": charge.is_users_line,
-    }
+    return RegisterSource(
+        file=location.file if location else None,
+        line=location.line if location else None,
+        inlined_at=list(map(line_json, location.inlined_at)) if location else [],
+        variables=list(charge.variables),
+        is_users_line=charge.is_users_line,
+    )

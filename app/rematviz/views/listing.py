@@ -8,25 +8,16 @@ from math import ceil
 from operator import gt
 from typing import Literal
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import (
-    BankKey,
-    Counts,
-    LaneMask,
-    LiveRange,
-    Position,
-    Reg,
-    Row,
-    count_dwords,
-    counts,
-    events,
-    find_operands,
-    lanes_after,
-    lanes_before,
-    lanes_between,
-)
+from rematviz.store.function import StoredFunction
+from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before, lanes_between
+from rematviz_engine.mir.lexing import find_operands
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.record.function_record import Row
+from rematviz_engine.record.schema import BankKey, Counts, counts
+from rematviz_engine.remat import events
+from rematviz_engine.target.lanes import LaneMask, count_dwords
 
 MOST_TRACKS = 6
 MORE_ROWS = 20
@@ -36,7 +27,7 @@ _SHOWN_WHOLE = 40
 _SMALLEST_FOLD = 3
 
 
-class Liveness(TypedDict):
+class Liveness(Struct, frozen=True):
     """One track at one row: its live 32-bit registers above and below the row, and what the row does with it."""
 
     above: int
@@ -45,7 +36,7 @@ class Liveness(TypedDict):
     used: bool
 
 
-class Side(TypedDict):
+class Side(Struct, frozen=True):
     """A row in one state. `text` is null where that state has no such instruction."""
 
     text: str | None
@@ -55,7 +46,7 @@ class Side(TypedDict):
     is_peak: bool  # of its region, in this state
 
 
-class Fold(TypedDict):
+class Fold(Struct, frozen=True):
     """Rows left out above a row.
 
     `change` is null unless their pressure all changes alike. `before` and `after` give, for each track, the 32-bit
@@ -72,7 +63,7 @@ class Fold(TypedDict):
 Change = Literal["added", "removed", "changed"] | None
 
 
-class ListingRow(TypedDict):
+class ListingRow(Struct, frozen=True):
     row: float
     line: int
     source_line: int
@@ -87,14 +78,14 @@ class ListingRow(TypedDict):
     after: Side
 
 
-class Track(TypedDict):
+class Track(Struct, frozen=True):
     register: str
     register_class: str
     size: int
     copies: list[str]
 
 
-class Listing(TypedDict):
+class Listing(Struct, frozen=True):
     tracks: list[Track]
     banks: list[BankKey]
     bank: BankKey
@@ -201,41 +192,41 @@ class _Builder:
                 after = self._side(new, position, window.after, counts(pressures[window.after][at]))
             region = function.region_at(position)
             rows.append(
-                {
-                    "row": position,
-                    "line": row.line,
-                    "source_line": row.source_line,
-                    "source_file": row.source_file or None,
-                    "block": function.block_at(position)["number"],
-                    "region": region["index"] if region else None,
-                    "change": _change(old, new),
-                    "is_peak": position in window.peaks,
-                    "is_evidence": position in window.evidence,
-                    "fold": self._fold(previous, position),
-                    "before": before,
-                    "after": after,
-                }
+                ListingRow(
+                    row=position,
+                    line=row.line,
+                    source_line=row.source_line,
+                    source_file=row.source_file or None,
+                    block=function.block_at(position).number,
+                    region=region.index if region else None,
+                    change=_change(old, new),
+                    is_peak=position in window.peaks,
+                    is_evidence=position in window.evidence,
+                    fold=self._fold(previous, position),
+                    before=before,
+                    after=after,
+                )
             )
             previous = position
         total = len(function.record.rows)
-        return {
-            "tracks": list(map(self._track, window.tracks)),
-            "banks": function.banks,
-            "bank": window.bank,
-            "two_sided": window.before != window.after,
-            "rows": rows,
-            "last_fold": self._fold(previous, total),
-            "total_rows": total,
-        }
+        return Listing(
+            tracks=list(map(self._track, window.tracks)),
+            banks=function.banks,
+            bank=window.bank,
+            two_sided=window.before != window.after,
+            rows=rows,
+            last_fold=self._fold(previous, total),
+            total_rows=total,
+        )
 
     def _track(self, regs: list[Reg]) -> Track:
         record, *copies = map(self.timeline.register, regs)
-        return {
-            "register": record.name,
-            "register_class": record.register_class,
-            "size": count_dwords(record.lanes),
-            "copies": [copy.name for copy in copies],
-        }
+        return Track(
+            register=record.name,
+            register_class=record.register_class,
+            size=count_dwords(record.lanes),
+            copies=[copy.name for copy in copies],
+        )
 
     def _live(self, state: int, lanes_of: Callable[[LiveRange], LaneMask]) -> list[int]:
         """For each track, the most that its register or one of its copies holds."""
@@ -254,21 +245,21 @@ class _Builder:
         aboves = self._live(state, lambda live: lanes_before(live, position))
         belows = self._live(state, lambda live: lanes_after(live, position))
         liveness: list[Liveness] = [
-            {
-                "above": above,
-                "below": below,
-                "defined": not defined.isdisjoint(track),
-                "used": not used.isdisjoint(track),
-            }
+            Liveness(
+                above=above,
+                below=below,
+                defined=not defined.isdisjoint(track),
+                used=not used.isdisjoint(track),
+            )
             for track, above, below in zip(self.window.tracks, aboves, belows, strict=True)
         ]
-        return {
-            "text": row.text if row else None,
-            "registers": names,
-            "pressure": pressure,
-            "liveness": liveness,
-            "is_peak": position in self.window.peaks and pressure[self.window.bank] == self._height(position, state),
-        }
+        return Side(
+            text=row.text if row else None,
+            registers=names,
+            pressure=pressure,
+            liveness=liveness,
+            is_peak=position in self.window.peaks and pressure[self.window.bank] == self._height(position, state),
+        )
 
     def _height(self, position: Position, state: int) -> int | None:
         region = self.function.region_at(position)
@@ -287,10 +278,10 @@ class _Builder:
         def lanes_within(live: LiveRange) -> LaneMask:
             return lanes_between(live, above, below)
 
-        return {
-            "first_row": max(ceil(above + 0.5), 0),
-            "count": count,
-            "change": counts(change) if change else None,
-            "before": self._live(self.window.before, lanes_within),
-            "after": self._live(self.window.after, lanes_within),
-        }
+        return Fold(
+            first_row=max(ceil(above + 0.5), 0),
+            count=count,
+            change=counts(change) if change else None,
+            before=self._live(self.window.before, lanes_within),
+            after=self._live(self.window.after, lanes_within),
+        )

@@ -1,15 +1,16 @@
 """One register in a list of those that are live at a row."""
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
-from rematviz.views.function import Place, StoredFunction
+from rematviz.store.function import Place, StoredFunction
 from rematviz.views.holdings import RegisterSource, source_of
-from rematviz_engine.facade.records import LaneMask, Position, Reg, count_dwords
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.target.lanes import LaneMask, count_dwords
 
 _USES_SHOWN = 4
 
 
-class LiveRegister(TypedDict):
+class LiveRegister(Struct, frozen=True):
     """`step` is the one that settled its fate. `opcode`, `definition` and `reason` are about the same def."""
 
     register: str
@@ -46,19 +47,19 @@ def describe_live(function: StoredFunction, reg: Reg, lanes: LaneMask, state: in
     defs, uses = function.timeline.mentions(reg, state)
     rejection = function.rejection_of(record)
     shown, opcode = telling_def(function, reg, state)
-    return {
-        "register": record.name,
-        "register_class": record.register_class,
-        "live": count_dwords(lanes),
-        "size": count_dwords(record.lanes),
-        "lanes": f"{lanes:#x}",
-        "opcode": opcode,
-        "definition": None if shown is None else function.place(shown, state),
-        "def_count": len(defs),
-        "uses": [function.place(position, state) for position in uses[:_USES_SHOWN]],
-        "use_count": len(uses),
-        "fate": record.fate,
-        "reason": rejection.reason if rejection else None,
-        "step": record.step or None,
-        "source": source_of(function, reg),
-    }
+    return LiveRegister(
+        register=record.name,
+        register_class=record.register_class,
+        live=count_dwords(lanes),
+        size=count_dwords(record.lanes),
+        lanes=f"{lanes:#x}",
+        opcode=opcode,
+        definition=None if shown is None else function.place(shown, state),
+        def_count=len(defs),
+        uses=[function.place(position, state) for position in uses[:_USES_SHOWN]],
+        use_count=len(uses),
+        fate=record.fate,
+        reason=rejection.reason if rejection else None,
+        step=record.step or None,
+        source=source_of(function, reg),
+    )

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from math import ceil
 
+from rematviz.store.function import StoredFunction
 from rematviz.views.charts import Bar, Chart, profile_chart
-from rematviz.views.function import StoredFunction
 from rematviz.views.listing import Listing, ListingRow
 from rematviz.views.region import RegionView
-from rematviz_engine.facade.records import bucket_maxima
+from rematviz_engine.record.profile import bucket_maxima
 
 WIDTH = 36
 HEIGHT = 560
@@ -65,9 +65,9 @@ def _outline(function: StoredFunction) -> str:
     total = len(function.record.rows)
     heights = [0] * _BUCKETS
     for region in function.indexes.regions:
-        above, below = region["rows"]
+        above, below = region.rows
         buckets = range(above * _BUCKETS // total, ceil(below * _BUCKETS / total))
-        profile = bucket_maxima(region["profile"], len(buckets))
+        profile = bucket_maxima(region.profile, len(buckets))
         for at, bucket in enumerate(buckets):
             heights[bucket] = max(heights[bucket], profile[at * len(profile) // len(buckets)])
     most = max(*heights, 1)
@@ -76,11 +76,11 @@ def _outline(function: StoredFunction) -> str:
 
 
 def _tick_kind(row: ListingRow) -> str | None:
-    if row["change"]:
-        return row["change"]
-    if row["is_peak"]:
+    if row.change:
+        return row.change
+    if row.is_peak:
         return "peak"
-    return "evidence" if row["is_evidence"] else None
+    return "evidence" if row.is_evidence else None
 
 
 def function_map(function: StoredFunction, listing: Listing) -> FunctionMap:
@@ -88,22 +88,22 @@ def function_map(function: StoredFunction, listing: Listing) -> FunctionMap:
         function.indexes.map_outline = _outline(function)
     # At most one in each slice, so that they can be told apart and clicked.
     ticks: dict[int, Tick] = {}
-    for row in listing["rows"]:
+    for row in listing.rows:
         if kind := _tick_kind(row):
-            share = row["row"] / listing["total_rows"]
+            share = row.row / listing.total_rows
             y = round(share * (HEIGHT - _TICK_HEIGHT), 1)
-            ticks.setdefault(int(share * _SLICES), Tick(kind, y, int(row["row"]), row["region"]))
+            ticks.setdefault(int(share * _SLICES), Tick(kind, y, int(row.row), row.region))
     return FunctionMap(function.indexes.map_outline, list(ticks.values()))
 
 
 def region_map(function: StoredFunction, view: RegionView) -> RegionMap:
     chart = profile_chart(
         function.summary,
-        view["bank"],
-        view["profile_before"],
-        view["profile_after"],
+        view.bank,
+        view.profile_before,
+        view.profile_after,
     )
-    above, below = view["region"]["rows"]
+    above, below = view.region.rows
     count = below - above - 1
 
     def x(row: float) -> float:
@@ -120,6 +120,6 @@ def region_map(function: StoredFunction, view: RegionView) -> RegionMap:
     return RegionMap(
         chart,
         stops=[stop(row) for row in range(above + 1, below, ceil(count / _MOST_STOPS))],
-        peaks=[peak(row) for row in view["peaks"]],
-        cursor=f"M{x(view['row'])} {chart.top}V{chart.bottom}",
+        peaks=[peak(row) for row in view.peaks],
+        cursor=f"M{x(view.row)} {chart.top}V{chart.bottom}",
     )

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rematviz.views.function import StoredFunction
+from rematviz.store.function import StoredFunction
 from rematviz.views.paging import Pager
 from rematviz.views.region import RegionView
 from rematviz.views.step_list import PAGE, Group, StepList
-from rematviz_engine.facade.records import OutlineEntry
+from rematviz_engine.record.function_record import OutlineEntry
 
 
 class Neighbours(NamedTuple):
@@ -37,16 +37,16 @@ class FunctionBar:
 
 
 def function_bar(function: StoredFunction) -> FunctionBar:
-    briefs = function.analysis.header["functions"]
+    briefs = function.analysis.header.functions
     beside = neighbours(function.number, range(len(briefs)))
     return FunctionBar(
         place=function.number + 1,
         count=len(briefs),
-        previous_key=None if beside.previous is None else briefs[beside.previous]["key"],
-        next_key=None if beside.next is None else briefs[beside.next]["key"],
+        previous_key=None if beside.previous is None else briefs[beside.previous].key,
+        next_key=None if beside.next is None else briefs[beside.next].key,
         tabs=[
             Tab("Overview", ""),
-            Tab("Steps", f"/steps/{function.summary['first_change'] or 1}"),
+            Tab("Steps", f"/steps/{function.summary.first_change or 1}"),
             Tab("Compare", "/compare"),
             *_source_tabs(function),
             Tab("Waves", "/waves"),
@@ -56,7 +56,7 @@ def function_bar(function: StoredFunction) -> FunctionBar:
 
 def _source_tabs(function: StoredFunction) -> list[Tab]:
     """The source is the author's file where that is known, and otherwise the MIR."""
-    if function.summary.get("source_files"):
+    if function.summary.source_files:
         return [Tab("Source", "/code"), Tab("MIR", "/source")]
     return [Tab("Source", "/source")]
 
@@ -72,13 +72,13 @@ class RegionNavigation:
 
 def region_navigation(function: StoredFunction, view: RegionView) -> RegionNavigation:
     summary = function.summary
-    peaks = view["peaks"]
+    peaks = view.peaks
     last_change = function.kept_step
-    after_step = view["step"] or last_change
+    after_step = view.step or last_change
     return RegionNavigation(
-        regions=neighbours(view["region"]["index"], range(len(summary["regions"]))),
-        previous_peak=max((row for row in peaks if row < view["row"]), default=peaks[-1]),
-        next_peak=min((row for row in peaks if row > view["row"]), default=peaks[0]),
+        regions=neighbours(view.region.index, range(len(summary.regions))),
+        previous_peak=max((row for row in peaks if row < view.row), default=peaks[-1]),
+        next_peak=min((row for row in peaks if row > view.row), default=peaks[0]),
         after_step=after_step,
         after_label="after it" if after_step == last_change else f"after step {after_step:,}",
     )

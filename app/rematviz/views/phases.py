@@ -3,22 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 from rematviz.problems import not_found
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import (
-    BANK_KEYS,
-    BankKey,
-    CodeLine,
-    Counts,
-    FileLine,
-    Phase,
-    PhaseName,
-    counts,
-    line_json,
-)
-from rematviz_engine.facade.sentences import PHASE_LABELS, phase_message
+from rematviz.store.function import StoredFunction
+from rematviz_engine.explain.phases import PHASE_LABELS, phase_message
+from rematviz_engine.record.function_record import CodeLine
+from rematviz_engine.record.schema import BANK_KEYS, BankKey, Counts, FileLine, Phase, PhaseName, counts
+from rematviz_engine.record.source_map import line_json
 
 PAGE = 200
 
@@ -27,7 +19,7 @@ _ROWS_ABOVE_PEAK = 12
 ListedPhase = Literal["given", "rescheduled", "allocated"]
 
 
-class PhaseRow(TypedDict):
+class PhaseRow(Struct, frozen=True):
     """A label has no `pressure`, and neither has assembly."""
 
     number: int
@@ -37,7 +29,7 @@ class PhaseRow(TypedDict):
     is_peak: bool
 
 
-class PhaseView(TypedDict):
+class PhaseView(Struct, frozen=True):
     """`rows` is one page of `row_count`."""
 
     phase: Phase
@@ -55,19 +47,19 @@ class PhaseLink(NamedTuple):
 
 
 def phase_strip(function: StoredFunction) -> list[PhaseLink]:
-    phases = function.summary.get("phases", ())
-    return [PhaseLink(phase, PHASE_LABELS[phase["name"]], _path_of(function, phase["name"])) for phase in phases]
+    phases = function.summary.phases
+    return [PhaseLink(phase, PHASE_LABELS[phase.name], _path_of(function, phase.name)) for phase in phases]
 
 
 def _path_of(function: StoredFunction, name: PhaseName) -> str | None:
     bank = function.limiting_bank
-    regions = function.summary["regions"]
+    regions = function.summary.regions
     match name:
         case "scheduled":
-            return f"/regions/{max(regions, key=lambda region: region['before'][bank])['index']}"
+            return f"/regions/{max(regions, key=lambda region: region.before[bank]).index}"
         case "rematerialized":
-            fullest = max(regions, key=lambda region: region["after"][bank])
-            return f"/regions/{fullest['index']}" + (f"?step={function.kept_step}" if function.kept_step else "")
+            fullest = max(regions, key=lambda region: region.after[bank])
+            return f"/regions/{fullest.index}" + (f"?step={function.kept_step}" if function.kept_step else "")
     return f"/phases/{name}" if len(_tables(function)[name]) else None
 
 
@@ -78,7 +70,7 @@ def _tables(function: StoredFunction) -> dict[ListedPhase, Sequence[CodeLine]]:
 
 def _lines_of(function: StoredFunction, name: ListedPhase) -> Sequence[CodeLine]:
     lines = _tables(function)[name]
-    if not len(lines) or not any(phase["name"] == name for phase in function.summary.get("phases", ())):
+    if not len(lines) or not any(phase.name == name for phase in function.summary.phases):
         raise not_found(f"This analysis has no code {PHASE_LABELS[name]}: that takes a compiler.")
     return lines
 
@@ -90,21 +82,21 @@ def phase_text(function: StoredFunction, name: ListedPhase) -> str:
 def build_phase(function: StoredFunction, name: ListedPhase, offset: int | None, source: str | None) -> PhaseView:
     """With `source`, as FILE:LINE, only the instructions of that line. MIR opens at its peak."""
     lines = _lines_of(function, name)
-    phase = next(phase for phase in function.summary["phases"] if phase["name"] == name)
+    phase = next(phase for phase in function.summary.phases if phase.name == name)
     bank = function.limiting_bank
 
     def is_peak(line: CodeLine) -> bool:
-        return bool(line.pressure) and line.pressure[BANK_KEYS.index(bank)] == phase["peak"][bank]
+        return bool(line.pressure) and line.pressure[BANK_KEYS.index(bank)] == phase.peak[bank]
 
     def describe(row: int) -> PhaseRow:
         line = lines[row]
-        return {
-            "number": row + 1,
-            "text": line.text,
-            "source": line_json(line.source) if line.source else None,
-            "pressure": counts(line.pressure) if line.pressure else None,
-            "is_peak": is_peak(line),
-        }
+        return PhaseRow(
+            number=row + 1,
+            text=line.text,
+            source=line_json(line.source) if line.source else None,
+            pressure=counts(line.pressure) if line.pressure else None,
+            is_peak=is_peak(line),
+        )
 
     rows: Sequence[int] = range(len(lines))
     if source:
@@ -112,11 +104,11 @@ def build_phase(function: StoredFunction, name: ListedPhase, offset: int | None,
     elif offset is None and name != "allocated":
         offset = max(next((row for row in rows if is_peak(lines[row])), 0) - _ROWS_ABOVE_PEAK, 0)
     offset = offset or 0
-    return {
-        "phase": phase,
-        "message": phase_message(function.summary, phase, bank),
-        "bank": bank,
-        "rows": list(map(describe, rows[offset : offset + PAGE])),
-        "offset": offset,
-        "row_count": len(rows),
-    }
+    return PhaseView(
+        phase=phase,
+        message=phase_message(function.summary, phase, bank),
+        bank=bank,
+        rows=list(map(describe, rows[offset : offset + PAGE])),
+        offset=offset,
+        row_count=len(rows),
+    )

@@ -1,21 +1,22 @@
 """What a page offers to cut down to a small test, as `--keep` spells it."""
 
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import Fate, events
-from rematviz_engine.facade.sentences import is_known_to_differ
+from rematviz.store.function import StoredFunction
+from rematviz_engine.explain.notes import is_known_to_differ
+from rematviz_engine.remat import events
+from rematviz_engine.remat.fates import Fate
 
 
 def can_reduce(function: StoredFunction) -> bool:
     """A test is cut to fit a policy's decisions. A plan's and a replay's are not those."""
-    return function.summary["decided_by"] != "diff" and not function.analysis.header.get("plan_of")
+    return function.summary.decided_by != "diff" and not function.analysis.header.plan_of
 
 
 def keep_of_step(function: StoredFunction, index: int) -> str | None:
     if not can_reduce(function):
         return None
-    findings = (each for each in function.summary["findings"] if each.get("step") == index)
-    if error := next((each for each in findings if each["severity"] == "error"), None):
-        return f"finding:{error['code']}"
+    findings = (each for each in function.summary.findings if each.step == index)
+    if error := next((each for each in findings if each.severity == "error"), None):
+        return f"finding:{error.code}"
     match event := function.step(index):
         case events.Rejected():
             is_final = function.timeline.register(event.register.reg).fate is Fate.REJECTED
@@ -29,4 +30,4 @@ def keep_of_step(function: StoredFunction, index: int) -> str | None:
 
 
 def offers_disagreement(function: StoredFunction) -> bool:
-    return can_reduce(function) and function.summary["order"] == "llc" and is_known_to_differ(function.summary)
+    return can_reduce(function) and function.summary.order == "llc" and is_known_to_differ(function.summary)

@@ -5,26 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
-from rematviz.views.function import StoredFunction
+from rematviz.store.function import StoredFunction
 from rematviz.views.holdings import VariableShare, by_variable, take_census, variable_of
 from rematviz.views.listing import Listing, Window, build_listing
 from rematviz.views.live import LiveRegister, describe_live, telling_def
-from rematviz_engine.facade.records import (
-    BANK_KEYS,
-    BankKey,
-    FileLine,
-    Finding,
-    Holding,
-    OpcodeShare,
-    Position,
-    Reg,
-    RegionInfo,
-    Source,
-    bucket_maxima,
-)
-from rematviz_engine.facade.sentences import region_message
+from rematviz_engine.explain.regions import region_message
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.record.profile import bucket_maxima
+from rematviz_engine.record.schema import BANK_KEYS, BankKey, FileLine, Finding, OpcodeShare, RegionInfo, Source
+from rematviz_engine.record.source_map import Holding
 
 WINDOW_ROWS = 60
 PAGE = 40
@@ -35,7 +26,7 @@ _BUCKETS = 600
 _MOST_PEAKS = 40
 
 
-class RegionView(TypedDict):
+class RegionView(Struct, frozen=True):
     """`row` is the selected instruction, and `live` one page of the registers that add up to `total` there.
 
     `by_source` and `by_variable` add up to it too. They are empty without debug information.
@@ -92,7 +83,7 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     bank = query.bank or function.limiting_bank
     state = function.state_after(query.step)
     after = state or function.kept_state
-    above, below = region["rows"]
+    above, below = region.rows
     positions = [at for at in timeline.positions(above, below, (0, after)) if above < at < below]
     profiles = {each: _profile(function, positions, each, bank) for each in {0, after}}
 
@@ -114,30 +105,30 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     listed = [holding for holding in census.holdings if _is_asked_for(function, holding.reg, state, query)]
     place = function.place(positions[selected], state)
     on_page = listed[query.offset : query.offset + PAGE]
-    return {
-        "region": region,
-        "message": region_message(function.summary, region, bank),
-        "bank": bank,
-        "step": query.step,
-        "row": positions[selected],
-        "line": place["line"],
-        "total": sum(holding.registers for holding in census.holdings),
-        "live": [describe_live(function, holding.reg, holding.lanes, state) for holding in on_page],
-        "live_count": len(listed),
-        "offset": query.offset,
-        "by_opcode": _by_opcode(function, census.holdings, state),
-        "by_source": census.sources,
-        "by_variable": by_variable(function, census.holdings),
-        "held_across_loop": census.sentence,
-        "source": place["source"],
-        "findings": [finding for finding in function.summary["findings"] if _names_region(finding, index)],
-        "peaks": peaks,
-        "profile_before": bucket_maxima(profiles[0], _BUCKETS),
-        "profile_after": bucket_maxima(profiles[after], _BUCKETS),
-        "earlier_row": page.earlier,
-        "later_row": page.later,
-        "listing": build_listing(function, window, page.shown),
-    }
+    return RegionView(
+        region=region,
+        message=region_message(function.summary, region, bank),
+        bank=bank,
+        step=query.step,
+        row=positions[selected],
+        line=place.line,
+        total=sum(holding.registers for holding in census.holdings),
+        live=[describe_live(function, holding.reg, holding.lanes, state) for holding in on_page],
+        live_count=len(listed),
+        offset=query.offset,
+        by_opcode=_by_opcode(function, census.holdings, state),
+        by_source=census.sources,
+        by_variable=by_variable(function, census.holdings),
+        held_across_loop=census.sentence,
+        source=place.source,
+        findings=[finding for finding in function.summary.findings if _names_region(finding, index)],
+        peaks=peaks,
+        profile_before=bucket_maxima(profiles[0], _BUCKETS),
+        profile_after=bucket_maxima(profiles[after], _BUCKETS),
+        earlier_row=page.earlier,
+        later_row=page.later,
+        listing=build_listing(function, window, page.shown),
+    )
 
 
 def _profile(
@@ -165,14 +156,14 @@ def _page_of_rows(positions: list[Position], selected: int) -> _RowPage:
 
 
 def _names_region(finding: Finding, index: int) -> bool:
-    return any((each["kind"], each["target"]) == ("region", str(index)) for each in finding.get("references", ()))
+    return any((each.kind, each.target) == ("region", str(index)) for each in finding.references or ())
 
 
 def _by_opcode(function: StoredFunction, holdings: Sequence[Holding], state: int) -> list[OpcodeShare]:
     shares = Counter[str]()
     for holding in holdings:
         shares[telling_def(function, holding.reg, state)[1]] += holding.registers
-    return [{"opcode": opcode, "registers": count} for opcode, count in shares.most_common()]
+    return [OpcodeShare(opcode=opcode, registers=count) for opcode, count in shares.most_common()]
 
 
 def _is_asked_for(function: StoredFunction, reg: Reg, state: int, query: RegionQuery) -> bool:

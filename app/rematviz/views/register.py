@@ -3,45 +3,37 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 from rematviz.problems import not_found
-from rematviz.views.function import Place, StoredFunction
+from rematviz.store.function import Place, StoredFunction
 from rematviz.views.holdings import RegisterSource, source_of
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
 from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
 from rematviz.views.step import LiveSegment, segments
-from rematviz_engine.facade.catalog import POLICIES, physical_register
-from rematviz_engine.facade.records import (
-    BANK_KEYS,
-    BANK_OF_KEY,
-    NO_LANES,
-    NO_REG,
-    Fate,
-    Finding,
-    LaneMask,
-    LiveRange,
-    Position,
-    Reg,
-    RegisterRecord,
-    count_dwords,
-    events,
-    excess_in_bank,
-    lanes_before,
-)
-from rematviz_engine.facade.sentences import (
+from rematviz_engine.analysis.live_range import LiveRange, lanes_before
+from rematviz_engine.explain.registers import (
     HeldAtPeak,
     charge_sentence,
     physical_register_message,
     register_explanation,
     register_message,
 )
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.record.amounts import excess_in_bank
+from rematviz_engine.record.function_record import NO_REG, RegisterRecord
+from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Finding
+from rematviz_engine.remat import events
+from rematviz_engine.remat.fates import Fate
+from rematviz_engine.target.lanes import NO_LANES, LaneMask, count_dwords
+from rematviz_engine.target.registers import physical_register
 
 _MOST_USES = 20
 _MOST_REGIONS = 16
 
 
-class Passage(TypedDict):
+class Passage(Struct, frozen=True):
     """A region that the register's live range touches. `at_peak` and `over_goal` are about the register's own bank."""
 
     region: int
@@ -51,58 +43,31 @@ class Passage(TypedDict):
     over_goal: int
 
 
-class RegisterView(TypedDict):
-    """`switch` names the one that lifts the failed rule, where there is one."""
+class RegisterView(Struct, frozen=True, kw_only=True):
+    """`switch` names the one that lifts the failed rule, where there is one. The defaults are a physical register's."""
 
     register: str
-    llvm_register: str | None
-    register_class: str | None
+    llvm_register: str | None = None
+    register_class: str | None = None
     fate: str
-    reason: str | None
-    step: int | None
+    reason: str | None = None
+    step: int | None = None
     message: str
-    explanation: str
-    switch: str | None
-    source: RegisterSource | None
-    source_message: str
-    origin: str | None
-    copies: list[str]
-    rules: list[RuleResult]
-    findings: list[Finding]
-    defs: list[Place]
-    uses: list[Place]
-    use_count: int
-    liveness: list[LiveSegment]
-    passages: list[Passage]
-    passage_count: int
-    listing: Listing | None
-
-
-def _bare(register: str, fate: str, message: str) -> RegisterView:
-    return {
-        "register": register,
-        "llvm_register": None,
-        "register_class": None,
-        "fate": fate,
-        "reason": None,
-        "step": None,
-        "message": message,
-        "explanation": "",
-        "switch": None,
-        "source": None,
-        "source_message": "",
-        "origin": None,
-        "copies": [],
-        "rules": [],
-        "findings": [],
-        "defs": [],
-        "uses": [],
-        "use_count": 0,
-        "liveness": [],
-        "passages": [],
-        "passage_count": 0,
-        "listing": None,
-    }
+    explanation: str = ""
+    switch: str | None = None
+    source: RegisterSource | None = None
+    source_message: str = ""
+    origin: str | None = None
+    copies: list[str] = []
+    rules: list[RuleResult] = []
+    findings: list[Finding] = []
+    defs: list[Place] = []
+    uses: list[Place] = []
+    use_count: int = 0
+    liveness: list[LiveSegment] = []
+    passages: list[Passage] = []
+    passage_count: int = 0
+    listing: Listing | None = None
 
 
 def build_register(function: StoredFunction, name: str, opened: Sequence[int] = ()) -> RegisterView:
@@ -124,47 +89,49 @@ def build_register(function: StoredFunction, name: str, opened: Sequence[int] = 
     if rejection:
         window.show_evidence(rejection)
     if held:
-        window.peaks = [function.region(held.region)["peak_rows"][window.bank]]
+        window.peaks = [function.region(held.region).peak_rows[window.bank]]
     mentions = list(dict.fromkeys([*window.evidence, *defs, *uses]))
     foci = [*mentions[:_MOST_USES], *window.peaks]
     spelled = f"%{record.name}"
     using_regions = sorted(function.regions_of(record.uses))
-    return {
-        **_bare(spelled, record.fate, register_message(timeline, record)),
-        "llvm_register": record.llvm_name,
-        "register_class": record.register_class,
-        "reason": rejection.reason if rejection else None,
-        "step": record.step or None,
-        "explanation": register_explanation(timeline, record, using_regions, held),
-        "switch": lifting_switch(function, rejection) if rejection else None,
-        "source": source_of(function, reg),
-        "source_message": charge_sentence(function.source_map, reg),
-        "origin": f"%{timeline.register(record.origin).name}" if record.origin != NO_REG else None,
-        "copies": [f"%{timeline.register(copy).name}" for copy in copies],
-        "rules": _rules(function, record),
-        "findings": [each for each in function.summary["findings"] if _is_about(each, record)],
-        "defs": [function.place(position, state) for position in defs[:_MOST_USES]],
-        "uses": [function.place(position, state) for position in uses[:_MOST_USES]],
-        "use_count": len(uses),
-        "liveness": segments(timeline.live_range(reg, state)),
-        "passages": _most_telling(passages),
-        "passage_count": len(passages),
-        "listing": build_listing(function, window, rows_around(function, window, foci, opened)),
-    }
+    return RegisterView(
+        register=spelled,
+        fate=record.fate,
+        message=register_message(timeline, record),
+        llvm_register=record.llvm_name,
+        register_class=record.register_class,
+        reason=rejection.reason if rejection else None,
+        step=record.step or None,
+        explanation=register_explanation(timeline, record, using_regions, held),
+        switch=lifting_switch(function, rejection) if rejection else None,
+        source=source_of(function, reg),
+        source_message=charge_sentence(function.source_map, reg),
+        origin=f"%{timeline.register(record.origin).name}" if record.origin != NO_REG else None,
+        copies=[f"%{timeline.register(copy).name}" for copy in copies],
+        rules=_rules(function, record),
+        findings=[each for each in function.summary.findings if _is_about(each, record)],
+        defs=[function.place(position, state) for position in defs[:_MOST_USES]],
+        uses=[function.place(position, state) for position in uses[:_MOST_USES]],
+        use_count=len(uses),
+        liveness=segments(timeline.live_range(reg, state)),
+        passages=_most_telling(passages),
+        passage_count=len(passages),
+        listing=build_listing(function, window, rows_around(function, window, foci, opened)),
+    )
 
 
 def _is_about(finding: Finding, record: RegisterRecord) -> bool:
     """It names the register, or arose in the step that moved or made it."""
     is_changed = record.fate.was_moved or record.fate is Fate.COPY
-    return finding.get("register") == f"%{record.name}" or (is_changed and finding.get("step") == record.step)
+    return finding.register == f"%{record.name}" or (is_changed and finding.step == record.step)
 
 
 def _not_virtual(function: StoredFunction, name: str) -> RegisterView:
     if physical_register(name.removeprefix("$")):
         name = f"${name.removeprefix('$')}"
-        return _bare(name, "physical", physical_register_message(name))
+        return RegisterView(register=name, fate="physical", message=physical_register_message(name))
     hint = " LLVM's log renumbers registers; rematviz takes the names in the uploaded file." if name.isdigit() else ""
-    raise not_found(f"%{name.removeprefix('%')[:80]} does not appear in {function.summary['name']}.{hint}")
+    raise not_found(f"%{name.removeprefix('%')[:80]} does not appear in {function.summary.name}.{hint}")
 
 
 def _copies(function: StoredFunction, reg: Reg, state: int) -> list[Reg]:
@@ -181,7 +148,7 @@ def _rules(function: StoredFunction, record: RegisterRecord) -> list[RuleResult]
 
 
 def _has_passed(function: StoredFunction, record: RegisterRecord) -> bool:
-    policy = POLICIES[function.summary["policy"]]
+    policy = POLICIES[function.summary.policy]
     match record.fate:
         case Fate.REMATERIALIZED | Fate.ROLLED_BACK:
             move = function.step(record.step)
@@ -209,14 +176,14 @@ def _passages(
         return lanes_before(live, position) | defined.get(reg, NO_LANES)
 
     return [
-        {
-            "region": region["index"],
-            "defined": region["index"] in defining,
-            "used": region["index"] in using,
-            "at_peak": count_dwords(lanes_at(region["peak_rows"][bank])),
-            "over_goal": excess_in_bank(function.summary, region["before"], bank),
-        }
-        for region in sorted(touched, key=lambda region: region["rows"])
+        Passage(
+            region=region.index,
+            defined=region.index in defining,
+            used=region.index in using,
+            at_peak=count_dwords(lanes_at(region.peak_rows[bank])),
+            over_goal=excess_in_bank(function.summary, region.before, bank),
+        )
+        for region in sorted(touched, key=lambda region: region.rows)
     ]
 
 
@@ -226,18 +193,18 @@ def _regions_crossed(function: StoredFunction, live: LiveRange) -> set[int]:
     for start, end, _ in live:
         first = max(bisect_right(aboves, start) - 1, 0)
         for region in function.indexes.regions[first : bisect_right(aboves, end)]:
-            above, below = region["rows"]
+            above, below = region.rows
             if start < below and end > above:
-                crossed.add(region["index"])
+                crossed.add(region.index)
     return crossed
 
 
 def _held_at_worst_peak(passages: list[Passage]) -> HeldAtPeak | None:
-    tight = [each for each in passages if each["at_peak"] and each["over_goal"]]
-    worst = max(tight, key=lambda each: (each["over_goal"], not each["defined"]), default=None)
-    return HeldAtPeak(worst["region"], worst["at_peak"], worst["over_goal"]) if worst else None
+    tight = [each for each in passages if each.at_peak and each.over_goal]
+    worst = max(tight, key=lambda each: (each.over_goal, not each.defined), default=None)
+    return HeldAtPeak(worst.region, worst.at_peak, worst.over_goal) if worst else None
 
 
 def _most_telling(passages: list[Passage]) -> list[Passage]:
-    kept = sorted(passages, key=lambda each: (not each["defined"], not each["used"], -each["over_goal"]))
+    kept = sorted(passages, key=lambda each: (not each.defined, not each.used, -each.over_goal))
     return [passage for passage in passages if passage in kept[:_MOST_REGIONS]]

@@ -2,17 +2,18 @@
 
 from typing import Literal
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.catalog import POLICIES, reasons
-from rematviz_engine.facade.records import events, motives
-from rematviz_engine.facade.sentences import disagreement_sentence
+from rematviz.store.function import StoredFunction
+from rematviz_engine.explain.moves import disagreement_sentence
+from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.remat import events, motives
+from rematviz_engine.remat.rules.registry import reasons
 
 _Result = Literal["pass", "fail", "not-run"]
 
 
-class RuleResult(TypedDict):
+class RuleResult(Struct, frozen=True):
     code: str
     rule: str
     mirrors: str | None
@@ -21,8 +22,8 @@ class RuleResult(TypedDict):
 
 def rule_results(function: StoredFunction, failed: str | None) -> list[RuleResult]:
     """A rule that is not the policy's own, such as a what-if, comes first."""
-    order = function.summary["rules"]
-    policy = POLICIES[function.summary["policy"]]
+    order = function.summary.rules
+    policy = POLICIES[function.summary.policy]
     codes = list(order) if failed is None or failed in order else [failed, *order]
     results: list[RuleResult] = []
     has_failed = False
@@ -33,7 +34,7 @@ def rule_results(function: StoredFunction, failed: str | None) -> list[RuleResul
             result = "fail"
             has_failed = True
         results.append(
-            {"code": code, "rule": reason.requires, "mirrors": policy.where_llvm_asks(reason), "result": result}
+            RuleResult(code=code, rule=reason.requires, mirrors=policy.where_llvm_asks(reason), result=result)
         )
     return results
 
@@ -46,4 +47,4 @@ def has_passed_the_rules(function: StoredFunction, move: events.Rematerialized) 
 def lifting_switch(function: StoredFunction, rejection: events.Rejected) -> str | None:
     """None where there is no such switch, or it is on already."""
     switch = reasons()[rejection.reason].switch_for(rejection.evidence)
-    return None if switch in function.summary["switches"] else switch
+    return None if switch in function.summary.switches else switch

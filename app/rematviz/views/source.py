@@ -3,15 +3,15 @@
 from itertools import islice
 from typing import NamedTuple
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
-from rematviz.views.function import StoredFunction
+from rematviz.store.function import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
 
 PAGE = 200
 
 
-class SourceView(TypedDict):
+class SourceView(Struct, frozen=True):
     first_row: int
     earlier_row: int | None
     later_row: int | None
@@ -27,8 +27,8 @@ class RowSpan(NamedTuple):
 
 
 def row_span(view: SourceView) -> RowSpan:
-    total = view["listing"]["total_rows"]
-    return RowSpan(view["first_row"] + 1, view["later_row"] or total, total)
+    total = view.listing.total_rows
+    return RowSpan(view.first_row + 1, view.later_row or total, total)
 
 
 def build_source(function: StoredFunction, row: int, *, with_debug: bool) -> SourceView:
@@ -40,12 +40,12 @@ def build_source(function: StoredFunction, row: int, *, with_debug: bool) -> Sou
     window = Window(*states, function.limiting_bank, has_folds=False)
     positions = [at for at in timeline.positions(first, stop, states) if at < stop]
     shown = [at for at in positions if with_debug or not function.is_debug(at, states)]
-    return {
-        "first_row": first,
-        "earlier_row": max(earlier, 0) if first else None,
-        "later_row": stop if stop < total else None,
-        "listing": build_listing(function, window, shown),
-    }
+    return SourceView(
+        first_row=first,
+        earlier_row=max(earlier, 0) if first else None,
+        later_row=stop if stop < total else None,
+        listing=build_listing(function, window, shown),
+    )
 
 
 def _page_of_code(function: StoredFunction, first: int) -> tuple[int, int]:

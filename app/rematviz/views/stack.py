@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from math import ceil
 from operator import add
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
+from rematviz.store.function import StoredFunction
 from rematviz.views.charts import Bar, Chart, Label, add_scale, goal_of
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import BANK_KEYS, BankKey, FileLine, line_json
+from rematviz_engine.record.schema import BANK_KEYS, BankKey, FileLine
+from rematviz_engine.record.source_map import line_json
 
 _LABEL_HEIGHT = 13
 _LABEL_WIDTH = 48
@@ -19,14 +20,14 @@ _MOST_LOOPS = 30
 _MOST_STOPS = 60
 
 
-class Band(TypedDict):
+class Band(Struct, frozen=True):
     """`source` is null for all other lines together."""
 
     source: FileLine | None
     counts: list[int]
 
 
-class Stack(TypedDict):
+class Stack(Struct, frozen=True):
     """After the stage. `rows` has the fullest instruction of each stretch, and a band a count for each of those."""
 
     rows: list[float]
@@ -63,16 +64,15 @@ def stack_of(function: StoredFunction, bank: BankKey) -> Stack | None:
     if stored is None or not stored.rows:
         return None
     bands: list[Band] = [
-        {"source": line_json(band.source) if band.source else None, "counts": list(band.counts)}
-        for band in stored.bands
+        Band(source=line_json(band.source) if band.source else None, counts=list(band.counts)) for band in stored.bands
     ]
-    return {"rows": list(stored.rows), "bands": bands}
+    return Stack(rows=list(stored.rows), bands=bands)
 
 
 def stack_chart(function: StoredFunction, stack: Stack, bank: BankKey, row: float) -> StackChart:
     chart = Chart(640, 230, top=10)
-    rows = stack["rows"]
-    totals = map(sum, zip(*(band["counts"] for band in stack["bands"]), strict=True))
+    rows = stack.rows
+    totals = map(sum, zip(*(band.counts for band in stack.bands), strict=True))
     most = add_scale(chart, function.summary, bank, max(totals)).most
     _add_loops(chart, function, rows)
     x = chart.x((min(bisect_left(rows, row), len(rows) - 1) + 0.5) / len(rows))
@@ -86,20 +86,20 @@ def stack_chart(function: StoredFunction, stack: Stack, bank: BankKey, row: floa
 
 
 def _layers(chart: Chart, stack: Stack, most: float, own_file: str) -> Iterator[Layer]:
-    floor = [0] * len(stack["rows"])
-    for place, band in enumerate(stack["bands"]):
-        roof = list(map(add, floor, band["counts"]))
-        source = band["source"]
+    floor = [0] * len(stack.rows)
+    for place, band in enumerate(stack.bands):
+        roof = list(map(add, floor, band.counts))
+        source = band.source
         name = "other lines"
         if source:
-            name = f"line {source['line']}" if source["file"] == own_file else f"{source['file']}:{source['line']}"
+            name = f"line {source.line}" if source.file == own_file else f"{source.file}:{source.line}"
         yield Layer(
             source=source,
             name=name,
             style=f"band{place}" if source else "band-rest",
             path=_between(chart, floor, roof, most),
             label=_label_within(chart, name, floor, roof, most),
-            most=max(band["counts"]),
+            most=max(band.counts),
         )
         floor = roof
 

@@ -3,36 +3,23 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from typing_extensions import TypedDict
+from msgspec import Struct, structs
 
-from rematviz.views.function import StoredFunction
+from rematviz.store.function import StoredFunction
 from rematviz.views.holdings import RegisterSource, source_of
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
 from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
-from rematviz_engine.facade.records import (
-    BANK_KEYS,
-    NO_REG,
-    Counts,
-    Finding,
-    LiveRange,
-    Position,
-    Reg,
-    StepInfo,
-    count_dwords,
-    counts,
-    events,
-)
-from rematviz_engine.facade.sentences import (
-    charge_sentence,
-    cost_sentence,
-    describe_step,
-    disagreement_sentence,
-    live_ins_sentence,
-    motive_sentence,
-    nature_of_rule,
-    step_message,
-)
+from rematviz_engine.analysis.live_range import LiveRange
+from rematviz_engine.explain.moves import cost_sentence, disagreement_sentence, live_ins_sentence, motive_sentence
+from rematviz_engine.explain.registers import charge_sentence
+from rematviz_engine.explain.rejections import nature_of_rule
+from rematviz_engine.explain.step_json import describe_step
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.record.function_record import NO_REG
+from rematviz_engine.record.schema import BANK_KEYS, Counts, Finding, StepInfo, counts
+from rematviz_engine.remat import events
+from rematviz_engine.target.lanes import count_dwords
 
 _FOCI_OF_A_MOVE = 20
 _FOCI_OF_A_ROLLBACK = 8
@@ -40,7 +27,7 @@ _MOST_COPIES = 64
 _MOST_ORIGINS = 4
 
 
-class LiveSegment(TypedDict):
+class LiveSegment(Struct, frozen=True):
     """Live from just after row `start` through the reads of row `end`. Each 32-bit register has two bits of `lanes`."""
 
     start: float
@@ -49,14 +36,14 @@ class LiveSegment(TypedDict):
     registers: int
 
 
-class State(TypedDict):
+class State(Struct, frozen=True):
     """The function's peak pressure, and the live ranges of the registers that the step is about."""
 
     pressure: Counts
     liveness: dict[str, list[LiveSegment]]
 
 
-class StepView(StepInfo):
+class StepView(StepInfo, frozen=True, kw_only=True):
     of: int
     before: State
     after: State
@@ -73,7 +60,7 @@ class StepView(StepInfo):
 
 def segments(live: LiveRange) -> list[LiveSegment]:
     return [
-        {"start": start, "end": end, "lanes": f"{lanes:#x}", "registers": count_dwords(lanes)}
+        LiveSegment(start=start, end=end, lanes=f"{lanes:#x}", registers=count_dwords(lanes))
         for start, end, lanes in live
     ]
 
@@ -88,31 +75,30 @@ def build_step(function: StoredFunction, index: int, pins: Sequence[str] = (), o
         if isinstance(event, events.Rejected | events.Rematerialized | events.ScoreWentStale)
         else None
     )
-    return {
-        **describe_step(timeline, index),
-        "message": step_message(function.summary, event),
-        "of": len(function.record.steps),
-        "before": _state(function, window, window.before),
-        "after": _state(function, window, window.after),
-        "why": _why(function, event),
-        "cost": cost_sentence(event) if isinstance(event, events.Rematerialized) else "",
-        "source": None if reg is None else source_of(function, reg),
-        "source_message": "" if reg is None else charge_sentence(function.source_map, reg),
-        "rules": _rules(function, event),
-        "findings": [finding for finding in function.summary["findings"] if finding.get("step") == index],
-        "previous_change": changes[window.before - 1] if window.before else None,
-        "next_change": changes[window.after] if window.after < len(changes) else None,
-        "listing": build_listing(function, window, rows_around(function, window, foci, opened)),
-    }
+    return StepView(
+        **structs.asdict(describe_step(timeline, index)),
+        of=len(function.record.steps),
+        before=_state(function, window, window.before),
+        after=_state(function, window, window.after),
+        why=_why(function, event),
+        cost=cost_sentence(event) if isinstance(event, events.Rematerialized) else "",
+        source=None if reg is None else source_of(function, reg),
+        source_message="" if reg is None else charge_sentence(function.source_map, reg),
+        rules=_rules(function, event),
+        findings=[finding for finding in function.summary.findings if finding.step == index],
+        previous_change=changes[window.before - 1] if window.before else None,
+        next_change=changes[window.after] if window.after < len(changes) else None,
+        listing=build_listing(function, window, rows_around(function, window, foci, opened)),
+    )
 
 
 def _state(function: StoredFunction, window: Window, state: int) -> State:
     timeline = function.timeline
     tracked = (reg for track in window.tracks for reg in track)
-    return {
-        "pressure": _peak_pressure(function, state),
-        "liveness": {f"%{timeline.register(reg).name}": segments(timeline.live_range(reg, state)) for reg in tracked},
-    }
+    return State(
+        pressure=_peak_pressure(function, state),
+        liveness={f"%{timeline.register(reg).name}": segments(timeline.live_range(reg, state)) for reg in tracked},
+    )
 
 
 def _peak_pressure(function: StoredFunction, state: int) -> Counts:
@@ -137,9 +123,9 @@ def _frame(function: StoredFunction, index: int, pins: Sequence[str]) -> _Frame:
         foci = _show_change(function, event, window)
     elif isinstance(event, events.Rejected | events.ScoreWentStale):
         foci = _show_register(function, event, window)
-    elif limiter := function.summary["limiter"]:
+    elif limiter := function.summary.limiter:
         region = events.region_of(event)
-        window.peaks = [function.region(limiter["region"] if region is None else region)["peak_rows"][window.bank]]
+        window.peaks = [function.region(limiter.region if region is None else region).peak_rows[window.bank]]
     window.track(function.find_registers(pins))
     if isinstance(event, events.Rematerialized):
         window.track(function.record.rows[int(event.defs[0])].regs)
@@ -225,13 +211,13 @@ def step_table(
     function: StoredFunction, step: StepView, card: StepCard, pins: Sequence[str] = (), *, is_split: bool = False
 ) -> ListingTable:
     options = TableOptions(
-        before_step=step["previous_change"] or 0,
-        after_step=step["index"],
+        before_step=step.previous_change or 0,
+        after_step=step.index,
         pins=pins,
         marked=card.marked,
         is_split=is_split,
     )
-    return build_table(function, step["listing"], options)
+    return build_table(function, step.listing, options)
 
 
 def changed_rows(function: StoredFunction, index: int) -> int:

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from rematviz.views.function import StoredFunction
-from rematviz_engine.facade.records import BankSpan, OutlineEntry, RegionInfo, RejectionBrief, events
+from rematviz.store.function import StoredFunction
+from rematviz_engine.record.function_record import OutlineEntry, RejectionBrief
+from rematviz_engine.record.pressure_changes import BankSpan
+from rematviz_engine.record.schema import RegionInfo
+from rematviz_engine.remat import events
 
 PAGE = 50
 
@@ -89,7 +92,7 @@ def _matching_steps(function: StoredFunction, query: str) -> Iterator[Item]:
     named = {word: _NAME.fullmatch(word) for word in words}
     exact = {found["register"] or found["region"] for found in named.values() if found}
     loose = [_SYNONYMS.get(word, word) for word, found in named.items() if not found]
-    regions = [region for region in function.summary["regions"] if f"r{region['index']}" in exact]
+    regions = [region for region in function.summary.regions if f"r{region.index}" in exact]
 
     def matches(names: Sequence[str], text: str) -> bool:
         return exact.issubset(names) and all(word in text for word in loose)
@@ -125,7 +128,7 @@ def _changed_by(function: StoredFunction, step: int, regions: Sequence[RegionInf
     if not regions or state == function.timeline.state_before(step):
         return []
     spans = function.record.edits[state - 1].spans
-    return [f"r{region['index']}" for region in regions if any(_overlaps(span, *region["rows"]) for span in spans)]
+    return [f"r{region.index}" for region in regions if any(_overlaps(span, *region.rows) for span in spans)]
 
 
 def _overlaps(span: BankSpan, above: int, below: int) -> bool:

@@ -7,9 +7,9 @@ from math import ceil
 from rematviz.trade_report import added_work_phrase
 from rematviz.views.charts import Chart, Label
 from rematviz.views.waves import WavesView
-from rematviz_engine.facade.optimizing import percent
-from rematviz_engine.facade.records import Built
-from rematviz_engine.facade.sentences import plural, waves_phrase
+from rematviz_engine.explain.phrases import plural, waves_phrase
+from rematviz_engine.explain.waves import percent
+from rematviz_engine.record.schema import Built
 
 _WIDTH = 520
 _HEIGHT = 260
@@ -41,13 +41,13 @@ class TradeChart:
 def trade_charts(view: WavesView) -> list[TradeChart]:
     """One for each figure that some plan changes."""
     figures: dict[str, Callable[[Built], int]] = {
-        "Waves/EU": lambda built: built["occupancy"] or 0,
-        "Bytes of scratch": lambda built: built["scratch_bytes"],
+        "Waves/EU": lambda built: built.occupancy or 0,
+        "Bytes of scratch": lambda built: built.scratch_bytes,
     }
     return [
         _chart(view, f"{name} against added work", figure)
         for name, figure in figures.items()
-        if any(figure(option) != figure(view["baseline"]) for option in view["options"])
+        if any(figure(option) != figure(view.baseline) for option in view.options)
     ]
 
 
@@ -58,12 +58,12 @@ def _round_ticks(most: float) -> range:
 
 def _chart(view: WavesView, heading: str, figure: Callable[[Built], int]) -> TradeChart:
     chart = Chart(_WIDTH, _HEIGHT, left=48)
-    options = view["options"]
-    cap = view["max_added_work"]
-    costliest = max(option["added_work_percent"] for option in options)
+    options = view.options
+    cap = view.max_added_work
+    costliest = max(option.added_work_percent for option in options)
     shows_cap = cap <= _CAP_IN_SIGHT * costliest
     widest = max(costliest, cap if shows_cap else 0, 1) * _HEADROOM
-    highest = max(map(figure, (view["baseline"], *options))) * _HEADROOM
+    highest = max(map(figure, (view.baseline, *options))) * _HEADROOM
 
     def x(work: float) -> float:
         return chart.x(_INSET + (1 - _INSET) * work / widest)
@@ -75,15 +75,15 @@ def _chart(view: WavesView, heading: str, figure: Callable[[Built], int]) -> Tra
         chart.labels.append(Label(x(cap), chart.top - 6, f"cap {percent(cap)}"))
 
     def point(built: Built, work: float, kind: str, price: str, href: str | None) -> Point:
-        title = f"{waves_phrase(built['occupancy'])}, {plural(built['scratch_bytes'], 'byte')} of scratch, {price}"
+        title = f"{waves_phrase(built.occupancy)}, {plural(built.scratch_bytes, 'byte')} of scratch, {price}"
         return Point(x(work), chart.y(figure(built) / highest), kind, title, href)
 
-    points = [point(view["baseline"], 0, "own", "the compiler's own", view["own_build"]["assembly"])]
-    for place, (option, build) in enumerate(zip(options, view["builds_of_options"], strict=True)):
-        kind = "chosen" if place == view["chosen"] else "plan"
-        points.append(point(option, option["added_work_percent"], kind, added_work_phrase(option), build["steps"]))
+    points = [point(view.baseline, 0, "own", "the compiler's own", view.own_build.assembly)]
+    for place, (option, build) in enumerate(zip(options, view.builds_of_options, strict=True)):
+        kind = "chosen" if place == view.chosen else "plan"
+        points.append(point(option, option.added_work_percent, kind, added_work_phrase(option), build.steps))
     texts = [
-        f"{figure(view['baseline']):,}, own",
+        f"{figure(view.baseline):,}, own",
         *(f"{figure(each):,} at {added_work_phrase(each)}" for each in options),
     ]
     chart.labels += _labels_that_fit(points, texts, chart)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rematviz.views.function import StoredFunction
+from rematviz.store.function import StoredFunction
 from rematviz.views.register import RegisterView
-from rematviz_engine.facade.catalog import NEWEST, POLICIES
-from rematviz_engine.facade.records import Fate, events
-from rematviz_engine.facade.sentences import nature_of_rule
+from rematviz_engine.explain.rejections import nature_of_rule
+from rematviz_engine.policy_table import NEWEST, POLICIES
+from rematviz_engine.remat import events
+from rematviz_engine.remat.fates import Fate
 
 
 class Rerun(NamedTuple):
@@ -24,12 +25,12 @@ class WhatIf:
 
 
 def build_what_if(function: StoredFunction, view: RegisterView) -> WhatIf:
-    event = function.step(view["step"]) if view["reason"] and view["step"] else None
-    switch = view["switch"]
+    event = function.step(view.step) if view.reason and view.step else None
+    switch = view.switch
     return WhatIf(
         nature=nature_of_rule(event, switch) if isinstance(event, events.Rejected) else "",
-        lifts=_lifts(function.summary["policy"], switch) if event and switch else [],
-        is_movable=view["fate"] not in (Fate.COPY, Fate.UNDEFINED),
+        lifts=_lifts(function.summary.policy, switch) if event and switch else [],
+        is_movable=view.fate not in (Fate.COPY, Fate.UNDEFINED),
         overrides=_overrides(function, view),
     )
 
@@ -48,12 +49,12 @@ def _lifts(policy: str, switch: str) -> list[Rerun]:
 
 def _overrides(function: StoredFunction, view: RegisterView) -> list[Rerun]:
     header = function.analysis.header
-    options = header["options"]
-    bare = view["register"].lstrip("%")
-    name = f"{bare}@{function.summary['key']}" if len(header["functions"]) > 1 else bare
+    options = header.options
+    bare = view.register.lstrip("%")
+    name = f"{bare}@{function.summary.key}" if len(header.functions) > 1 else bare
     reruns = []
-    if {bare, name}.isdisjoint(options["force"]) and view["use_count"]:
+    if {bare, name}.isdisjoint(options.force) and view.use_count:
         reruns.append(Rerun("Force its move", {"force": name, "undo": bare}))
-    if {bare, name}.isdisjoint(options["forbid"]):
+    if {bare, name}.isdisjoint(options.forbid):
         reruns.append(Rerun("Forbid its move", {"forbid": name, "undo": bare}))
     return reruns

@@ -1,18 +1,18 @@
 """The REST API. Each page's view model has its twin here."""
 
 import asyncio
+from dataclasses import asdict
 from itertools import chain, islice
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
-import orjson
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import TypeAdapter
-from typing_extensions import TypedDict
+import msgspec
+from fastapi import Query, Request, Response
+from msgspec import Struct
 
-from rematviz.jobs.request import AnalysisRequest
-from rematviz.jobs.runner import Job
-from rematviz.problems import Problem, ProblemError, not_found, problem
-from rematviz.store.format import TargetRow
+from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
+from rematviz.evidence.offline import offline_html
+from rematviz.jobs.analyze import AnalysisJob
+from rematviz.problems import invalid
 from rematviz.views.code import CodeView, build_code
 from rematviz.views.comparison import Comparison, build_comparison
 from rematviz.views.phases import ListedPhase, PhaseView, build_phase, phase_text
@@ -20,19 +20,34 @@ from rematviz.views.region import RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
 from rematviz.views.source import SourceView, build_source
 from rematviz.views.step import StepView, build_step
-from rematviz.web.choices import Choices, Submission, stored_choices
+from rematviz.web.choices import Choices, Submission
+from rematviz.web.openapi import (
+    API_FUNCTION,
+    Pending,
+    answers,
+    answers_with,
+    creates,
+    file_field,
+    new_api_router,
+    takes,
+)
 from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins
 from rematviz.web.reruns import inherited_choices, rerun_request
-from rematviz.web.responses import PROBLEM_TYPE, answers_with, download, json_response
+from rematviz.web.responses import download, json_response
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import new_request, receive
-from rematviz_engine.facade.catalog import DEFAULT_POLICY, POLICIES, PROCESSORS, SWITCH_MEANINGS, reasons
-from rematviz_engine.facade.records import FunctionSummary, StepInfo, events
-from rematviz_engine.facade.running import SCHEDULER_FLAGS
-from rematviz_engine.facade.sentences import describe_step
+from rematviz_engine.explain.catalog import SWITCH_MEANINGS
+from rematviz_engine.explain.step_json import describe_step
+from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.record.schema import FunctionSummary, StepInfo
+from rematviz_engine.remat import events
+from rematviz_engine.remat.rules.registry import reasons
+from rematviz_engine.setup.llc_flags import SCHEDULER_FLAGS
+from rematviz_engine.setup.options import AUTO_POLICY
+from rematviz_engine.target.processors import PROCESSORS
 
 
-class AnalysisBody(TypedDict):
+class AnalysisBody(Struct, frozen=True):
     id: str
     permalink: str
     filename: str
@@ -43,15 +58,7 @@ class AnalysisBody(TypedDict):
     functions: list[FunctionSummary]
 
 
-class Progress(TypedDict):
-    """The work is not done. Ask again at the `Location` header."""
-
-    id: str
-    permalink: str
-    phase: str
-
-
-class StepPage(TypedDict):
+class StepPage(Struct, frozen=True):
     """`next` is null on the last page."""
 
     items: list[StepInfo]
@@ -59,11 +66,7 @@ class StepPage(TypedDict):
     next: str | None
 
 
-class TargetTable(TypedDict):
-    items: list[TargetRow]
-
-
-class Catalog(TypedDict):
+class Catalog(Struct, frozen=True):
     targets: list[str]
     policies: dict[str, list[str]]
     default_policy: str
@@ -75,38 +78,19 @@ class Catalog(TypedDict):
     llc_flags: list[str]
 
 
-RESPONSES: dict[int | str, dict[str, Any]] = {
-    202: {"model": Progress, "description": "Still being computed"},
-    "default": {
-        "description": "A problem (RFC 9457)",
-        "content": {PROBLEM_TYPE: {"schema": TypeAdapter(Problem).json_schema()}},
-    },
-}
-_CREATED: dict[int | str, dict[str, Any]] = {200: {"model": AnalysisBody, "description": "It was there already"}}
 _DOWNLOADS = {
     "hip": (".hip", "text/plain"),
     "opencl": (".cl", "text/plain"),
     "bitcode": (".bc", "application/octet-stream"),
     "triton": (".tar", "application/x-tar"),
 }
-FUNCTION = "/analyses/{id}/functions/{key}"
+_FORM_FIELDS = {
+    **Choices.model_json_schema()["properties"],
+    "file": file_field("Repeat it for a Triton kernel's files."),
+    "after": file_field("A compiler's output for it."),
+}
 
-router = APIRouter(prefix="/api/v1", responses=RESPONSES)
-
-
-def _request_body(model: type[Choices], *, with_files: bool) -> dict[str, Any]:
-    schema = model.model_json_schema()
-    content = {"application/json": {"schema": schema}}
-    if with_files:
-        upload = {"type": "string", "format": "binary"}
-        properties = {
-            **Choices.model_json_schema()["properties"],
-            "file": upload | {"description": "Repeat it for a Triton kernel's files."},
-            "after": upload,
-        }
-        form = {"type": "object", "properties": properties, "required": ["file"]}
-        content["multipart/form-data"] = {"schema": form}
-    return {"requestBody": {"required": True, "content": content}}
+router = new_api_router()
 
 
 def _analysis_body(
@@ -118,17 +102,17 @@ def _analysis_body(
     analysis = services.analysis(analysis_id)
     base = services.base_url(request)
     header = analysis.header
-    summaries = (analysis.raw(f"{number}/summary") for number in range(len(header["functions"])))
-    body = {
-        "id": analysis_id,
-        "permalink": f"{base}/a/{analysis_id}",
-        "filename": header["filename"],
-        "form": header["form"],
-        "options": stored_choices(header),
-        "set_aside": header.get("set_aside", {}),
-        "offered_targets": header["offered_targets"],
-        "functions": [orjson.Fragment(summary) for summary in summaries],
-    }
+    summaries = (analysis.raw(f"{number}/summary") for number in range(len(header.functions)))
+    body = AnalysisBody(
+        id=analysis_id,
+        permalink=f"{base}/a/{analysis_id}",
+        filename=header.filename,
+        form=header.form,
+        options=asdict(header.options),
+        set_aside=header.set_aside,
+        offered_targets=header.offered_targets,
+        functions=cast(list[FunctionSummary], list(map(msgspec.Raw, summaries))),  # as they were stored
+    )
     headers = {"Location": f"{base}/api/v1/analyses/{analysis_id}"} if status == 201 else None
     return json_response(body, status, headers)
 
@@ -136,46 +120,34 @@ def _analysis_body(
 def pending_json(request: Request, services: Services, pending: PendingError) -> Response:
     base = services.base_url(request)
     path = request.url.path
-    is_on_request = path.endswith(("/targets", "/waves", "/reduction"))
+    analysis_id = request.path_params.get("id", pending.job_id)
+    is_on_request = "key" in request.path_params and analysis_id != pending.job_id
     pages, resources = ("diffs", "diffs") if path.startswith("/api/v1/diffs") else ("a", "analyses")
     query = f"?{request.url.query}" if request.url.query else ""
     location = base + (path + query if is_on_request else f"/api/v1/{resources}/{pending.job_id}")
-    analysis_id = request.path_params["id"] if is_on_request else pending.job_id
-    body: Progress = {
-        "id": analysis_id,
-        "permalink": f"{base}/{pages}/{analysis_id}",
-        "phase": pending.phase,
-    }
+    shown_id = analysis_id if is_on_request else pending.job_id
+    body = Pending(shown_id, f"{base}/{pages}/{shown_id}", pending.phase)
     return json_response(body, 202, {"Location": location, "Retry-After": "1"})
 
 
-async def wait_unless_async(request: Request, services: Services, job: Job | None) -> None:
-    if job and "respond-async" in request.headers.get("prefer", "").lower():
-        await services.runner.publish(job)
-        raise PendingError(job.request.id, job.phase)
-    if job:
-        await job.wait(None)
-
-
-async def _answer(request: Request, services: Services, asked: AnalysisRequest) -> Response:
-    analysis_id, job = await services.start(asked)
-    await wait_unless_async(request, services, job)
-    return await asyncio.to_thread(_analysis_body, request, services, analysis_id, 201 if job else 200)
+async def _answer(request: Request, services: Services, asked: AnalysisJob) -> Response:
+    analysis_id, running = await services.start(asked)
+    await services.finish(request, running)
+    return await asyncio.to_thread(_analysis_body, request, services, analysis_id, 201 if running else 200)
 
 
 @router.post(
     "/analyses",
     status_code=201,
-    response_model=AnalysisBody,
-    responses=_CREATED,
-    openapi_extra=_request_body(Submission, with_files=True),
+    responses=creates(AnalysisBody),
+    openapi_extra=takes(Submission, _FORM_FIELDS),
 )
 async def create_analysis(request: Request, services: Server) -> Response:
     """Analyse an upload, and wait for the result. With `Prefer: respond-async`, answer 202 and a `Location` to poll."""
     return await _answer(request, services, new_request(await receive(request, services), services))
 
 
-@router.get("/analyses/{id}", response_model=AnalysisBody)
+@router.get("/analyses/{id}", responses=answers(AnalysisBody))
 def get_analysis(request: Request, services: Server, id: str) -> Response:
     """An analysis, with each function's summary."""
     return _analysis_body(request, services, id)
@@ -184,9 +156,8 @@ def get_analysis(request: Request, services: Server, id: str) -> Response:
 @router.post(
     "/analyses/{id}/reruns",
     status_code=201,
-    response_model=AnalysisBody,
-    responses=_CREATED,
-    openapi_extra=_request_body(Choices, with_files=False),
+    responses=creates(AnalysisBody),
+    openapi_extra=takes(Choices),
 )
 async def rerun_analysis(request: Request, services: Server, id: str) -> Response:
     """Analyse the same upload with some settings changed. A null resets a setting.
@@ -195,29 +166,29 @@ async def rerun_analysis(request: Request, services: Server, id: str) -> Respons
     """
     received = await receive(request, services)
     if received.files:
-        raise ProblemError(problem(422, "invalid-option", "A re-run takes no file. Start a new analysis."))
+        raise invalid("A re-run takes no file. Start a new analysis.")
     changes = received.fields
     analysis = await asyncio.to_thread(services.analysis, id)
     asked = await rerun_request(analysis, inherited_choices(analysis.header, changes) | changes, changes, services)
     return await _answer(request, services, asked)
 
 
-@router.get("/analyses/{id}/upload", response_class=Response, responses=answers_with("text/plain"))
+@router.get("/analyses/{id}/upload", responses=answers_with("text/plain"))
 def get_upload(services: Server, id: str) -> Response:
     """The upload. Of a scheduler log, only the lines that were used; of a Triton kernel, those files as a tar."""
     analysis = services.analysis(id)
-    stem = analysis.header["filename"].partition(".")[0]
-    suffix, media_type = _DOWNLOADS.get(analysis.header["form"], (".txt", "text/plain"))
+    stem = analysis.header.filename.partition(".")[0]
+    suffix, media_type = _DOWNLOADS.get(analysis.header.form, (".txt", "text/plain"))
     return download(analysis.raw("source"), stem + suffix, media_type)
 
 
-@router.get(FUNCTION, response_model=FunctionSummary)
+@router.get(API_FUNCTION, responses=answers(FunctionSummary))
 def get_function(services: Server, id: str, key: str) -> Response:
     """One function's verdict, occupancy, regions and findings."""
     return json_response(services.function(id, key).summary)
 
 
-@router.get(f"{FUNCTION}/steps", response_model=StepPage)
+@router.get(f"{API_FUNCTION}/steps", responses=answers(StepPage))
 def list_steps(
     request: Request,
     services: Server,
@@ -236,15 +207,15 @@ def list_steps(
     following = request.url.include_query_params(offset=stop)
     next_url = f"{services.base_url(request)}{following.path}?{following.query}"
     indexes = islice(chain(*runs), offset, stop)
-    page: StepPage = {
-        "items": [describe_step(function.timeline, index) for index in indexes],
-        "total": total,
-        "next": next_url if stop < total else None,
-    }
+    page = StepPage(
+        items=[describe_step(function.timeline, index) for index in indexes],
+        total=total,
+        next=next_url if stop < total else None,
+    )
     return json_response(page)
 
 
-@router.get(f"{FUNCTION}/steps/{{index}}", response_model=StepView)
+@router.get(f"{API_FUNCTION}/steps/{{index}}", responses=answers(StepView))
 def get_step(
     services: Server,
     id: str,
@@ -257,7 +228,7 @@ def get_step(
     return json_response(build_step(services.function(id, key), index, pin, open))
 
 
-@router.get(f"{FUNCTION}/mir", response_class=Response, responses=answers_with("text/plain"))
+@router.get(f"{API_FUNCTION}/mir", responses=answers_with("text/plain"))
 def get_mir(
     services: Server,
     id: str,
@@ -271,31 +242,31 @@ def get_mir(
     return download(function.mir(state), name)
 
 
-@router.get(f"{FUNCTION}/regions/{{index}}", response_model=RegionView)
+@router.get(f"{API_FUNCTION}/regions/{{index}}", responses=answers(RegionView))
 def get_region(services: Server, id: str, key: str, index: int, query: InRegion) -> Response:
     """A region's pressure, and who is live at one of its instructions, at the stage's entry or after `step`."""
     return json_response(build_region(services.function(id, key), index, query))
 
 
-@router.get(f"{FUNCTION}/regs/{{reg}}", response_model=RegisterView)
+@router.get(f"{API_FUNCTION}/regs/{{reg}}", responses=answers(RegisterView))
 def get_register(services: Server, id: str, key: str, reg: str, open: Opened = ()) -> Response:
     """A register's fate, and the rule that decided it. `reg` is its name without `%`."""
     return json_response(build_register(services.function(id, key), reg, open))
 
 
-@router.get(f"{FUNCTION}/source", response_model=SourceView)
+@router.get(f"{API_FUNCTION}/source", responses=answers(SourceView))
 def get_source(services: Server, id: str, key: str, row: Count = 0, debug: bool = True) -> Response:
     """A page of the function's MIR, with pressure before and after the stage. `debug` is for debug instructions."""
     return json_response(build_source(services.function(id, key), row, with_debug=debug))
 
 
-@router.get(f"{FUNCTION}/code", response_model=CodeView)
+@router.get(f"{API_FUNCTION}/code", responses=answers(CodeView))
 def get_code(services: Server, id: str, key: str, query: InCode) -> Response:
     """A page of the author's file, with the registers that each line holds, and the pressure stacked by line."""
     return json_response(build_code(services.function(id, key), query))
 
 
-@router.get(f"{FUNCTION}/phases/{{name}}", response_model=PhaseView)
+@router.get(f"{API_FUNCTION}/phases/{{name}}", responses=answers(PhaseView))
 def get_phase(
     services: Server, id: str, key: str, name: ListedPhase, offset: Count | None = None, source: str | None = None
 ) -> Response:
@@ -303,29 +274,45 @@ def get_phase(
     return json_response(build_phase(services.function(id, key), name, offset, source))
 
 
-@router.get(f"{FUNCTION}/phases/{{name}}/text", response_class=Response, responses=answers_with("text/plain"))
+@router.get(f"{API_FUNCTION}/phases/{{name}}/text", responses=answers_with("text/plain"))
 def get_phase_text(services: Server, id: str, key: str, name: ListedPhase) -> Response:
     """All of that listing. It is for reading: directives and debug instructions are left out."""
     return download(phase_text(services.function(id, key), name), f"{key}.{name}.txt")
 
 
-@router.get(f"{FUNCTION}/targets", response_model=TargetTable)
-def get_targets(services: Server, id: str, key: str) -> Response:
-    """The function on every processor, once that has been asked for."""
-    rows = services.target_table(services.function(id, key))
-    if rows is None:
-        raise not_found("This table is computed on request: POST to this address.")
-    return json_response({"items": rows})
+@router.get(f"{API_FUNCTION}/markdown", responses=answers_with("text/markdown"))
+def get_markdown(
+    request: Request,
+    services: Server,
+    id: str,
+    key: str,
+    step: Annotated[int | None, Query(ge=1)] = None,
+    why: Annotated[str | None, Query(description="A register's name, without `%`.")] = None,
+) -> Response:
+    """The function, one step or one register, with the instructions and a command that repeats it."""
+    if step and why:
+        raise invalid("Choose one of step and why.", "invalid-parameter")
+    function = services.function(id, key)
+    url = None if services.settings.is_local else services.base_url(request) + function.path
+    if step:
+        text = step_markdown(function, build_step(function, step), url and f"{url}/steps/{step}")
+    elif why:
+        text = register_markdown(function, build_register(function, why), url)
+    else:
+        text = function_markdown(function, url)
+    return Response(text.encode(errors="replace"), media_type="text/markdown")
 
 
-@router.post(f"{FUNCTION}/targets", response_model=TargetTable)
-async def compute_targets(request: Request, services: Server, id: str, key: str) -> Response:
-    """Analyse the function, in its present order, on every processor. Takes `Prefer: respond-async` too."""
-    await wait_unless_async(request, services, await services.start_targets(id, key))
-    return await asyncio.to_thread(get_targets, services, id, key)
+@router.get("/analyses/{id}/html", responses=answers_with("text/html"))
+def get_html(services: Server, id: str, function: str | None = None) -> Response:
+    """One file that steps through the moves offline: of all functions, or of the one whose key is `function`."""
+    analysis = services.analysis(id)
+    keys = [function] if function else [brief.key for brief in analysis.header.functions]
+    name = function or analysis.header.filename.partition(".")[0]
+    return download(offline_html(analysis, keys).encode(errors="replace"), f"{name}.html", "text/html")
 
 
-@router.get("/compare/{a}/{b}", response_model=Comparison)
+@router.get("/compare/{a}/{b}", responses=answers(Comparison))
 def compare(
     services: Server,
     a: str,
@@ -337,18 +324,18 @@ def compare(
     return json_response(build_comparison(services.analysis(a), services.analysis(b), function, offset))
 
 
-@router.get("/catalog", response_model=Catalog)
+@router.get("/catalog", responses=answers(Catalog))
 def get_catalog(services: Server) -> Response:
     """The targets, policies, switches and reasons that this server knows, and its compiler."""
-    catalog: Catalog = {
-        "targets": list(PROCESSORS),
-        "policies": {name: sorted(policy.switches) for name, policy in POLICIES.items()},
-        "default_policy": DEFAULT_POLICY,
-        "switches": {switch.value: meaning for switch, meaning in SWITCH_MEANINGS.items()},
-        "reasons": {code: reason.requires for code, reason in reasons().items()},
-        "compiler": next(iter(services.toolchain.names), None),
-        "compilers": services.toolchain.names,
-        "clang": clang.version if (clang := services.toolchain.clang) else None,
-        "llc_flags": list(SCHEDULER_FLAGS),
-    }
+    catalog = Catalog(
+        targets=list(PROCESSORS),
+        policies={name: sorted(policy.switches) for name, policy in POLICIES.items()},
+        default_policy=AUTO_POLICY,
+        switches={switch.value: meaning for switch, meaning in SWITCH_MEANINGS.items()},
+        reasons={code: reason.requires for code, reason in reasons().items()},
+        compiler=next(iter(services.toolchain.names), None),
+        compilers=services.toolchain.names,
+        clang=clang.version if (clang := services.toolchain.clang) else None,
+        llc_flags=list(SCHEDULER_FLAGS),
+    )
     return json_response(catalog)

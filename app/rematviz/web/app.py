@@ -18,6 +18,7 @@ from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.runner import Runner
 from rematviz.owner import Token
 from rematviz.problems import Problem, ProblemError, problem
+from rematviz.render.templates import STATIC, environment
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
 from rematviz.store.repository import Store
@@ -26,16 +27,17 @@ from rematviz.web import (
     code_pages,
     diff_pages,
     docs_pages,
-    evidence_routes,
     forms,
     manual,
     pages,
     reduction_pages,
+    targets,
     version_pages,
     waves_pages,
 )
 from rematviz.web.guard import Guard
-from rematviz.web.rendering import STATIC, environment, is_partial, render
+from rematviz.web.openapi import Api
+from rematviz.web.rendering import is_partial, render
 from rematviz.web.responses import json_response, problem_json, retry_header
 from rematviz.web.services import FailedJobError, FoundCompilers, PendingError, Server, Services, services_of
 
@@ -63,7 +65,7 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
             await runner.stop()
             store.close()
 
-    app = FastAPI(
+    app = Api(
         title="rematviz",
         version=version("rematviz"),
         description=_DESCRIPTION,
@@ -73,24 +75,11 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for router in (
-        pages.router,
-        code_pages.router,
-        api.router,
-        forms.router,
-        manual.router,
-        docs_pages.router,
-        diff_pages.router,
-        diff_pages.api_router,
-        evidence_routes.router,
-        reduction_pages.router,
-        reduction_pages.api_router,
-        version_pages.router,
-        version_pages.api_router,
-        waves_pages.router,
-        waves_pages.api_router,
-    ):
+    for router in (pages.router, code_pages.router, api.router, forms.router, manual.router, docs_pages.router):
         app.include_router(router)
+    for feature in (diff_pages, reduction_pages, targets, version_pages, waves_pages):
+        app.include_router(feature.router)
+        app.include_router(feature.api_router)
     app.add_api_route("/healthz", health, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
     for kind in (
@@ -163,6 +152,6 @@ def _answer_failure(request: Request, error: Exception) -> Response:
     elif isinstance(error, FailedJobError):
         response = forms.failed_job_page(request, services, error.job_id, found)
     else:
-        response = render(request, "problem.html", found["status"], problem=found)
+        response = render(request, "problem.html", found.status, problem=found)
     response.headers.update(retry_header(found) | dict(getattr(error, "headers", None) or {}))
     return response

@@ -18,12 +18,12 @@ router = APIRouter(include_in_schema=False)
 @router.get(f"{FUNCTION}/code")
 def code_page(request: Request, services: Server, id: str, key: str, query: InCode) -> Response:
     function = services.function(id, key)
-    if not function.summary.get("source_files"):  # A re-run lands here, and may have lost them.
+    if not function.summary.source_files:  # A re-run lands here, and may have lost them.
         return services.redirect(function.path)
     view = code.build_code(function, query)
-    selection = view["selection"]
+    selection = view.selection
     options = TableOptions(after_step=function.kept_step)
-    sentences = [view["message"], view["held_across_loop"]]
+    sentences = [view.message, view.held_across_loop]
     return render_function(
         request,
         function,
@@ -31,9 +31,9 @@ def code_page(request: Request, services: Server, id: str, key: str, query: InCo
         "/code",
         view=view,
         pane=code.file_pane(view),
-        stack=stack_chart(function, view["stack"], view["bank"], view["place"]["row"]) if view["stack"] else None,
-        table=build_table(function, selection["listing"], options) if selection else None,
-        pager=Pager(query.offset, code.INSTRUCTIONS_PER_PAGE, selection["instruction_count"] if selection else 0),
+        stack=stack_chart(function, view.stack, view.bank, view.place.row) if view.stack else None,
+        table=build_table(function, selection.listing, options) if selection else None,
+        pager=Pager(query.offset, code.INSTRUCTIONS_PER_PAGE, selection.instruction_count if selection else 0),
         strip=phases.phase_strip(function),
         markdown=review.listing_markdown(function.summary, sentences, None, Address(request).shared),
     )
@@ -44,7 +44,7 @@ def mir_page(request: Request, services: Server, id: str, key: str, row: Count =
     function = services.function(id, key)
     view = build_source(function, row, with_debug=debug)
     pins = Address(request).values("pin")
-    options = TableOptions(after_step=function.summary["step_count"], pins=pins, is_whole=True)
+    options = TableOptions(after_step=function.summary.step_count, pins=pins, is_whole=True)
     span = row_span(view)
     return render_function(
         request,
@@ -52,7 +52,7 @@ def mir_page(request: Request, services: Server, id: str, key: str, row: Count =
         "source.html",
         "/source" if debug else "/source?debug=false",
         view=view,
-        table=build_table(function, view["listing"], options),
+        table=build_table(function, view.listing, options),
         span=span,
         debug=debug,
         has_debug_rows=any(function.is_debug(at, [0]) for at in range(span.first - 1, span.last)),
@@ -71,7 +71,7 @@ def phase_page(
 ) -> Response:
     function = services.function(id, key)
     strip = phases.phase_strip(function)
-    if not any(link.phase["name"] == name and link.path for link in strip):  # Likewise after a re-run.
+    if not any(link.phase.name == name and link.path for link in strip):  # Likewise after a re-run.
         return services.redirect(function.path)
     view = phases.build_phase(function, name, offset, source)
     return render_function(
@@ -82,5 +82,5 @@ def phase_page(
         view=view,
         strip=strip,
         source=source,
-        pager=Pager(view["offset"], phases.PAGE, view["row_count"]),
+        pager=Pager(view.offset, phases.PAGE, view.row_count),
     )

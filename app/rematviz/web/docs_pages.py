@@ -12,7 +12,8 @@ from markdown_it.token import Token
 from markupsafe import Markup
 
 from rematviz.problems import not_found
-from rematviz.web.rendering import DOCS, render
+from rematviz.render.templates import DOCS
+from rematviz.web.rendering import render
 from rematviz.web.services import services_of
 
 _INDEX = "README"

@@ -7,48 +7,29 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Request, Response
+from msgspec import structs
 
 from rematviz.examples import EXAMPLES
 from rematviz.ids import find_id, is_id
-from rematviz.jobs.request import UNSEEN_BY_COMPILERS, AnalysisRequest
-from rematviz.jobs.runner import Job
-from rematviz.problems import Problem, ProblemError, input_problem, not_found, problem
+from rematviz.jobs.analyze import AnalysisJob
+from rematviz.problems import Problem, ProblemError, input_problem, invalid, not_found
 from rematviz.reports import with_caret
 from rematviz.store.format import COMPILED_FORMS, Header
-from rematviz.web.choices import Choices
 from rematviz.web.refill import refilled, refilled_from, take_kept_files
 from rematviz.web.rendering import render
-from rematviz.web.reruns import inherited_choices, rerun_request, stored_request, with_additions
+from rematviz.web.reruns import inherited_choices, rerun_request, with_additions
 from rematviz.web.responses import retry_header
-from rematviz.web.services import Server, Services, targets_request
+from rematviz.web.services import Server, Services
 from rematviz.web.submissions import Received, example_request, new_request, receive
 from rematviz_engine import InputError
-from rematviz_engine.facade.catalog import PROCESSORS
+from rematviz_engine.setup.options import ABOUT, UNSEEN_BY_COMPILERS
 
-_PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
 _PAGE_UNDER_ANALYSIS = re.compile(
     r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|versions|waves|code|phases/[a-z]+))?)?",
     re.ASCII,
 )
-_KEPT_PARAMETERS = frozenset(
-    [
-        "at",
-        "bank",
-        "file",
-        "group",
-        "like",
-        "line",
-        "max_added_work",
-        "near",
-        "opcode",
-        "pin",
-        "q",
-        "row",
-        "sort",
-        "source",
-        "variable",
-        "view",
-    ]
+_KEPT_PARAMETERS = re.compile(
+    "at|bank|file|group|like|line|max_added_work|near|opcode|pin|q|row|sort|source|variable|view"
 )
 _HINTS = {
     "syntax": "Correct the line, or upload the file as llc wrote it.",
@@ -65,16 +46,16 @@ def landing(
     retry: str | None = None,
 ) -> Response:
     excerpt = None
-    if found and "excerpt" in found:
-        excerpt = with_caret(found["excerpt"], found.get("column", 1))
+    if found and found.excerpt:
+        excerpt = with_caret(found.excerpt, found.column or 1)
     response = render(
         request,
         "landing.html",
-        found["status"] if found else 200,
+        found.status if found else 200,
         fields=fields,
         problem=found,
         excerpt=excerpt,
-        hint=_HINTS.get(found["code"], "") if found else "",
+        hint=_HINTS.get(found.code, "") if found else "",
         retry=retry,
         examples=EXAMPLES,
     )
@@ -86,20 +67,14 @@ def failed_job_page(request: Request, services: Services, job_id: str, found: Pr
     stored = services.store.job_request(job_id)
     if stored is None:
         return landing(request, {}, found)
-    fields = refilled_from(AnalysisRequest.from_bytes(stored))
-    return landing(request, fields, found, retry=job_id if found["status"] >= 500 else None)
+    fields = refilled_from(AnalysisJob.of_kept_upload(stored))
+    return landing(request, fields, found, retry=job_id if found.status >= 500 else None)
 
 
-async def go_when_done(services: Services, job: Job | None, path: str) -> Response:
-    if job and not await job.wait(_PATIENCE_SECONDS):
-        await services.runner.publish(job)
-    return services.redirect(path)
-
-
-async def open_analysis(services: Services, asked: AnalysisRequest, above: str = "/a", below: str = "") -> Response:
+async def open_analysis(services: Services, asked: AnalysisJob, above: str = "/a", below: str = "") -> Response:
     """The analysis's id goes between `above` and `below`."""
-    analysis_id, job = await services.start(asked)
-    return await go_when_done(services, job, f"{above}/{analysis_id}{below}")
+    analysis_id, running = await services.start(asked)
+    return await services.go_when_done(running, f"{above}/{analysis_id}{below}")
 
 
 @router.get("/")
@@ -113,11 +88,11 @@ def edit_upload(request: Request, services: Server, id: str, key: str | None = N
     analysis = services.analysis(id)
     summary = services.function(id, key).summary if key else None
     found = None
-    if summary and summary["status"] == "failed":
-        (finding,) = summary["findings"]
-        error = InputError(finding["message"], finding["code"], finding.get("line"), finding.get("column"))
-        found = input_problem(error) | {"status": 200}
-    return landing(request, refilled_from(stored_request(analysis)), found)
+    if summary and summary.status == "failed":
+        (finding,) = summary.findings
+        error = InputError(finding.message, finding.code, finding.line, finding.column)
+        found = structs.replace(input_problem(error), status=200)
+    return landing(request, refilled_from(AnalysisJob.of_stored(analysis)), found)
 
 
 @router.post("/analyses")
@@ -131,7 +106,7 @@ async def submit(request: Request, services: Server) -> Response:
         if "file" in given.files:
             given.fields.pop("filename", None)
             if "source" in given.fields:
-                raise ProblemError(problem(422, "invalid-option", "There is both a file and pasted text. Remove one."))
+                raise invalid("There is both a file and pasted text. Remove one.")
         above = f"/compare/{against}" if is_id(against) else "/a"
         return await open_analysis(services, new_request(given, services), above)
     except ProblemError as error:
@@ -156,7 +131,7 @@ async def rerun(request: Request, services: Server, id: str) -> Response:
     changes = (await receive(request, services)).fields
     page, query, then, reset, undo = (str(changes.pop(name, "")) for name in ("page", "query", "then", "reset", "undo"))
     analysis = await asyncio.to_thread(services.analysis, id)
-    replaced = [name for name in reset.split() if name in Choices.model_fields]
+    replaced = [name for name in reset.split() if name in ABOUT]
     chosen = inherited_choices(analysis.header, replaced) | dict.fromkeys(replaced)
     chosen |= {verb: [name for name in chosen[verb] or () if name != undo] for verb in ("force", "forbid")}
     asked = await rerun_request(analysis, with_additions(chosen, changes), changes, services)
@@ -169,10 +144,10 @@ async def rerun(request: Request, services: Server, id: str) -> Response:
 
 def _place(header: Header, page: str, query: str, changes: dict[str, Any]) -> str:
     """As much of it as the new analysis is sure to have."""
-    is_recompiled = header["form"] in COMPILED_FORMS and not changes.keys() <= set(UNSEEN_BY_COMPILERS)
+    is_recompiled = header.form in COMPILED_FORMS and not changes.keys() <= set(UNSEEN_BY_COMPILERS)
     if is_recompiled and (within_mir := re.search("/(regions|regs|steps|source)", page)):
         return page[: within_mir.start()]
-    kept = [(name, value) for name, value in parse_qsl(query) if name in _KEPT_PARAMETERS]
+    kept = [(name, value) for name, value in parse_qsl(query) if _KEPT_PARAMETERS.fullmatch(name)]
     return f"{page}?{urlencode(kept)}" if kept else page
 
 
@@ -185,24 +160,8 @@ async def retry(services: Server, id: str) -> Response:
     stored = await asyncio.to_thread(services.store.job_request, id)
     if stored is None:
         return services.redirect(f"/a/{id}" if is_id(id) else "/")
-    asked = AnalysisRequest.from_bytes(stored)
-    asked = replace(asked, toolchain=services.toolchain_for(asked.order, asked.compiler))
-    return await open_analysis(services, asked)
-
-
-@router.post("/a/{id}/f/{key}/targets")
-async def request_targets(services: Server, id: str, key: str) -> Response:
-    return await go_when_done(services, await services.start_targets(id, key), f"/a/{id}/f/{key}/targets")
-
-
-@router.post("/a/{id}/f/{key}/targets/{target}")
-async def open_target(services: Server, id: str, key: str, target: str) -> Response:
-    """The very analysis that a row of the table stands for."""
-    function = await asyncio.to_thread(services.function, id, key)
-    if target not in PROCESSORS or function.summary["status"] != "analysed":
-        raise not_found("The table has no such row.")
-    table = await asyncio.to_thread(targets_request, function)
-    asked = AnalysisRequest(table.mir.encode(), None, f"{key}.mir", table.options_on(target), "as-is")
+    asked = AnalysisJob.of_kept_upload(stored)
+    asked = replace(asked, toolchain=services.toolchain_for(asked.options))
     return await open_analysis(services, asked)
 
 
@@ -212,5 +171,5 @@ async def compare_by_link(services: Server, a: str = "", b: str = "") -> Respons
     second = find_id(b)
     if not first or not second:
         detail = "Give the link of another analysis on this server, or its id."
-        raise ProblemError(problem(422, "invalid-option", detail))
+        raise invalid(detail)
     return services.redirect(f"/compare/{first}/{second}")

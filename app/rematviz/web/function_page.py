@@ -1,17 +1,17 @@
 """The frame of every page about one function."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote
 
 from fastapi import Request, Response
 
-from rematviz.views.function import StoredFunction
+from rematviz.store.function import StoredFunction
 from rematviz.views.navigation import function_bar
-from rematviz.web.choices import stored_choices
 from rematviz.web.rendering import render
 from rematviz.web.services import services_of
-from rematviz_engine.facade.records import Finding
+from rematviz_engine.record.schema import Finding
 
 FUNCTION = "/a/{id}/f/{key}"
 
@@ -27,11 +27,11 @@ def render_function(
 ) -> Response:
     """The frame shows an error that is not among the page's `own_findings`."""
     root = services_of(request).settings.path_prefix
-    status_of_function = function.summary["status"]
+    status_of_function = function.summary.status
     if status_of_function == "built" and template != "phase.html":
         template = "built.html"
         twin = ""
-        context["fields"] = stored_choices(function.analysis.header)
+        context["fields"] = asdict(function.analysis.header.options)
     elif status_of_function not in ("analysed", "built"):
         template = "unanalysed.html"
         twin = ""
@@ -41,12 +41,12 @@ def render_function(
         request,
         template,
         status,
-        twin=f"/analyses/{function.analysis.id}/functions/{function.summary['key']}{twin}",
+        twin=f"/analyses/{function.analysis.id}/functions/{function.summary.key}{twin}",
         function=function,
         analysis=function.analysis,
         summary=function.summary,
         bar=function_bar(function),
-        own_file=next(iter(function.summary.get("source_files", ())), None),
+        own_file=next(iter(function.summary.source_files), None),
         own_findings=own_findings,
         base=root + function.path,
         **context,

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from markupsafe import Markup, escape
 
 from rematviz.web.rendering import render
-from rematviz_engine.facade.catalog import FINDING_CODES
+from rematviz_engine.explain.finding_codes import FINDING_CODES
 
 router = APIRouter(include_in_schema=False)
 

@@ -10,8 +10,9 @@ from markupsafe import Markup, escape
 
 from rematviz.views.listing import Liveness, Track
 from rematviz.views.listing_table import Instruction
-from rematviz_engine.facade.records import BankKey, Reference, find_operands, mask_literals
-from rematviz_engine.facade.sentences import references_of
+from rematviz_engine.explain.text import references_of
+from rematviz_engine.mir.lexing import find_operands, mask_literals
+from rematviz_engine.record.schema import BankKey, Reference
 
 TRACK_WIDTH = 12
 ROW_HEIGHT = 20
@@ -73,14 +74,14 @@ def link_references(
     if not base:
         return escape(text)
     references = references_of(text) if stored is None else stored
-    spans = [_Span(each["start"], each["end"], _link(each, text, base, each.get("bank", bank))) for each in references]
+    spans = [_Span(each.start, each.end, _link(each, text, base, each.bank or bank)) for each in references]
     return Markup(_with_spans(text, spans))
 
 
 def _link(reference: Reference, text: str, base: str, bank: BankKey | None) -> str:
-    words = text[reference["start"] : reference["end"]]
-    target = reference["target"]
-    match reference["kind"]:
+    words = text[reference.start : reference.end]
+    target = reference.target
+    match reference.kind:
         case "register":
             return register_link(base, target, words)
         case "region":
@@ -113,7 +114,7 @@ def _with_spans(text: str, spans: Sequence[_Span]) -> str:
 
 def instruction_html(instruction: Instruction, base: str) -> Markup:
     """Operands that changed or are marked stand out. The usual tail folds away."""
-    text = instruction.side["text"] or ""
+    text = instruction.side.text or ""
     if text.startswith("bb."):
         return Markup("<b>{}</b>").format(text.partition("\n")[0])
     text = re.sub(r"\s*\n\s*", "\n", text)
@@ -139,8 +140,8 @@ def plain_instruction(text: str) -> Markup:
 
 def _operand_spans(instruction: Instruction, text: str, base: str) -> list[_Span]:
     other = instruction.compared_with
-    was = find_operands(other["text"]) if other and other["text"] else []
-    operands = zip(find_operands(text), instruction.side["registers"], strict=False)
+    was = find_operands(other.text) if other and other.text else []
+    operands = zip(find_operands(text), instruction.side.registers, strict=False)
     spans = []
     for slot, (operand, name) in enumerate(operands):
         differs = slot < len(was) and was[slot].group("name", "index") != operand.group(
@@ -161,12 +162,12 @@ def gutter(tracks: Sequence[Track], cells: Sequence[Liveness]) -> Markup:
     half = ROW_HEIGHT // 2
     for place, (track, cell) in enumerate(zip(tracks, cells, strict=True)):
         x = place * TRACK_WIDTH + TRACK_WIDTH // 2
-        for top, live in ((0, cell["above"]), (half, cell["below"])):
+        for top, live in ((0, cell.above), (half, cell.below)):
             if live:
-                kind = "live" if live >= track["size"] else "some"
+                kind = "live" if live >= track.size else "some"
                 paths[kind] = paths.get(kind, "") + f"M{x} {top}v{half}"
-        if cell["defined"] or cell["used"]:
-            kind = "def" if cell["defined"] else "use"
+        if cell.defined or cell.used:
+            kind = "def" if cell.defined else "use"
             paths[kind] = paths.get(kind, "") + f"M{x - 3.5} {half}a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0"
     if not paths:
         return Markup()
@@ -184,7 +185,7 @@ def fold_gutter(tracks: Sequence[Track], live: Sequence[int]) -> Markup:
 def lane_note(tracks: Sequence[Track], cells: Sequence[Liveness]) -> str:
     """Where a track starts to hold only some of its lanes."""
     return " ".join(
-        f"%{track['register']} {cell['below']}/{track['size']}"
+        f"%{track.register} {cell.below}/{track.size}"
         for track, cell in zip(tracks, cells, strict=True)
-        if cell["below"] != cell["above"] and 0 < cell["below"] < track["size"]
+        if cell.below != cell.above and 0 < cell.below < track.size
     )

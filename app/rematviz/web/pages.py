@@ -1,5 +1,6 @@
 """The pages that show an analysis."""
 
+from dataclasses import asdict
 from typing import Annotated, Literal
 from urllib.parse import quote
 
@@ -7,11 +8,11 @@ from fastapi import APIRouter, Query, Request, Response
 
 from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
 from rematviz.problems import ProblemError
+from rematviz.store.function import StoredFunction
 from rematviz.views import review
 from rematviz.views.cfg import build_graph
 from rematviz.views.comparison import build_comparison, comparison_layout
 from rematviz.views.find import destination
-from rematviz.views.function import StoredFunction
 from rematviz.views.function_comparison import PAGE as COMPARISON_PAGE
 from rematviz.views.functions import SortKey, functions_message, list_functions, outcome_of
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
@@ -31,13 +32,12 @@ from rematviz.views.register import RegisterView, build_register
 from rematviz.views.step import build_step, step_card, step_table
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
 from rematviz.views.what_if import build_what_if
-from rematviz.web.choices import stored_choices
 from rematviz.web.function_page import FUNCTION, render_function
 from rematviz.web.parameters import Count, InRegion, Opened, Pins, Text
 from rematviz.web.rendering import Address, render
 from rematviz.web.services import Server
-from rematviz_engine.facade.records import BankKey
-from rematviz_engine.facade.sentences import shares_phrase
+from rematviz_engine.explain.regions import shares_phrase
+from rematviz_engine.record.schema import BankKey
 
 _FUNCTIONS_PER_PAGE = 200
 
@@ -57,9 +57,9 @@ def analysis_page(
     sort: SortKey | None = None,
 ) -> Response:
     analysis = services.analysis(id)
-    briefs = analysis.header["functions"]
+    briefs = analysis.header.functions
     if len(briefs) == 1:
-        return overview_page(request, services, id, briefs[0]["key"], bank, offset)
+        return overview_page(request, services, id, briefs[0].key, bank, offset)
     listed = list_functions(briefs, q, sort)
     pager = Pager(offset, _FUNCTIONS_PER_PAGE, len(listed))
     return render(
@@ -73,8 +73,8 @@ def analysis_page(
         q=q,
         sort=sort,
         outcome_of=outcome_of,
-        prefixes=list(dict.fromkeys(prefix for brief in briefs for prefix in brief.get("check_prefixes", ()))),
-        has_builds=any(brief.get("built") for brief in briefs),
+        prefixes=list(dict.fromkeys(prefix for brief in briefs for prefix in brief.check_prefixes)),
+        has_builds=any(brief.built for brief in briefs),
         pager=pager,
     )
 
@@ -97,7 +97,7 @@ def overview_page(
         "overview.html",
         "",
         bank=bank,
-        fields=stored_choices(function.analysis.header),
+        fields=asdict(function.analysis.header.options),
         overview=build_overview(function, offset),
         offers_disagreement=offers_disagreement(function),
         graph=build_graph(summary, bank),
@@ -109,10 +109,10 @@ def overview_page(
 def first_step(request: Request, services: Server, id: str, key: str, like: Text = "", near: Count = 0) -> Response:
     """The step of the register `like`, else the one nearest to `near`, else the first change."""
     function = services.function(id, key)
-    count = function.summary["step_count"]
+    count = function.summary.step_count
     reg = function.find_register(like) if like else None
     own = 0 if reg is None else function.timeline.register(reg).step
-    index = own or min(near, count) or function.summary["first_change"] or 1
+    index = own or min(near, count) or function.summary.first_change or 1
     query = Address(request).query("pin", "view", "q")
     return services.redirect(function.path + (f"/steps/{index}{query}" if count else ""))
 
@@ -140,18 +140,18 @@ def step_page(
         function,
         "step.html",
         f"/steps/{index}",
-        own_findings=step["findings"],
+        own_findings=step.findings,
         step=step,
         card=card,
         keep=keep_of_step(function, index),
         table=step_table(function, step, card, pin, is_split=view == "split"),
-        beside=neighbours(index, range(1, step["of"] + 1)),
+        beside=neighbours(index, range(1, step.of + 1)),
         outline=outline_rows(steps, index),
         matches=steps.matches,
         match_pager=match_pager(steps),
         q=q.strip(),
         view=view,
-        map=function_map(function, step["listing"]),
+        map=function_map(function, step.listing),
         markdown=step_markdown(function, step, Address(request).shared),
     )
 
@@ -180,26 +180,26 @@ def region_page(
 ) -> Response:
     function = services.function(id, key)
     view = build_region(function, index, query)
-    shares = shares_phrase(view["by_opcode"])
-    sentences = [view["message"], f"Live at line {view['line']}: {shares or 'nothing'}.", view["held_across_loop"]]
+    shares = shares_phrase(view.by_opcode)
+    sentences = [view.message, f"Live at line {view.line}: {shares or 'nothing'}.", view.held_across_loop]
     navigation = region_navigation(function, view)
-    options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view["row"])
+    options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view.row)
     return render_function(
         request,
         function,
         "region.html",
         f"/regions/{index}",
-        own_findings=view["findings"],
+        own_findings=view.findings,
         view=view,
-        group=group if group == "opcode" or (group and view["by_source"]) else _first_grouping(view, query),
+        group=group if group == "opcode" or (group and view.by_source) else _first_grouping(view, query),
         navigation=navigation,
-        table=build_table(function, view["listing"], options),
-        pager=Pager(view["offset"], LIVE_PAGE, view["live_count"]),
+        table=build_table(function, view.listing, options),
+        pager=Pager(view.offset, LIVE_PAGE, view.live_count),
         map=region_map(function, view),
         markdown=review.listing_markdown(
             function.summary,
             sentences,
-            view["listing"],
+            view.listing,
             Address(request).shared,
         ),
     )
@@ -207,7 +207,7 @@ def region_page(
 
 def _first_grouping(view: RegionView, query: RegionQuery) -> str:
     is_filtered = query.opcode or query.source or query.variable
-    return "line" if view["by_source"] and not is_filtered else "register"
+    return "line" if view.by_source and not is_filtered else "register"
 
 
 @router.get(f"{FUNCTION}/regs/{{reg}}")
@@ -223,7 +223,7 @@ def register_page(
     try:
         view = build_register(function, reg, open)
     except ProblemError as error:
-        if error.problem["status"] != 404:
+        if error.problem.status != 404:
             raise
         return render_function(
             request,
@@ -231,18 +231,18 @@ def register_page(
             "absent_register.html",
             "",
             404,
-            message=error.problem["detail"],
+            message=error.problem.detail,
         )
     return render_function(
         request,
         function,
         "register.html",
         f"/regs/{quote(reg, safe='~')}",
-        own_findings=view["findings"],
+        own_findings=view.findings,
         view=view,
         table=_register_table(function, view, Address(request).values("pin")),
         what_if=build_what_if(function, view),
-        keep=keep_of_step(function, view["step"]) if view["step"] and view["fate"] != "copy" else None,
+        keep=keep_of_step(function, view.step) if view.step and view.fate != "copy" else None,
         markdown=register_markdown(function, view, Address(request).shared),
     )
 
@@ -252,15 +252,15 @@ def _register_table(
     view: RegisterView,
     pins: list[str],
 ) -> ListingTable | None:
-    listing = view["listing"]
+    listing = view.listing
     if listing is None:
         return None
-    step = view["step"] or 0
+    step = view.step or 0
     options = TableOptions(
-        before_step=step if view["fate"] == "copy" else 0,
+        before_step=step if view.fate == "copy" else 0,
         after_step=step,
         pins=pins,
-        marked=[track["register"] for track in listing["tracks"][-1:]],
+        marked=[track.register for track in listing.tracks[-1:]],
     )
     return build_table(function, listing, options)
 
@@ -276,19 +276,6 @@ def choose_comparison(request: Request, services: Server, id: str, key: str) -> 
     return render_function(request, services.function(id, key), "choose_comparison.html", "")
 
 
-@router.get(f"{FUNCTION}/targets")
-def targets_page(request: Request, services: Server, id: str, key: str) -> Response:
-    function = services.function(id, key)
-    failure = None
-    try:
-        rows = services.target_table(function)
-    except ProblemError as error:
-        rows = None
-        failure = error.problem["detail"]
-    twin = "/targets" if rows else ""
-    return render_function(request, function, "targets.html", twin, rows=rows, failure=failure)
-
-
 @router.get("/compare/{a}/{b}")
 def comparison_page(
     request: Request,
@@ -300,13 +287,13 @@ def comparison_page(
 ) -> Response:
     view = build_comparison(services.analysis(a), services.analysis(b), function, offset)
     address = Address(request)
-    detail = view["function"]
+    detail = view.function
     return render(
         request,
         "comparison.html",
         twin=f"/compare/{a}/{b}{address.query('function', 'offset')}",
         view=view,
         layout=comparison_layout(view),
-        pager=Pager(offset, COMPARISON_PAGE, detail["differing_registers"] if detail else 0),
+        pager=Pager(offset, COMPARISON_PAGE, detail.differing_registers if detail else 0),
         markdown=review.comparison_markdown(view, address.shared),
     )

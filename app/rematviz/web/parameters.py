@@ -7,7 +7,7 @@ from fastapi import Depends, Query
 from rematviz.views.code import CodeQuery
 from rematviz.views.listing import MOST_OPENED
 from rematviz.views.region import RegionQuery
-from rematviz_engine.facade.records import BankKey
+from rematviz_engine.record.schema import BankKey
 
 _LARGEST = 2**31
 

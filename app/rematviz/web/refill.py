@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from rematviz.inputs.text import MIB
-from rematviz.jobs.request import AnalysisRequest
-from rematviz.problems import ProblemError, problem
+from rematviz.jobs.analyze import AnalysisJob
+from rematviz.problems import invalid
 from rematviz.web.submissions import Received, Upload
 
 _LARGEST_ECHO = 16 * MIB
@@ -27,7 +27,7 @@ def take_kept_files(received: Received) -> None:
             try:
                 received.files[field] = Upload(name, base64.b64decode(str(encoded)))
             except (binascii.Error, ValueError):
-                raise ProblemError(problem(422, "invalid-option", f"Choose {name[:120]} again.")) from None
+                raise invalid(f"Choose {name[:120]} again.") from None
 
 
 def refilled(received: Received) -> dict[str, Any]:
@@ -42,17 +42,11 @@ def kept_files(files: dict[str, Upload]) -> dict[str, KeptFile]:
     return {field: _keep(files[field]) for field in _FILE_FIELDS if field in files}
 
 
-def refilled_from(asked: AnalysisRequest) -> dict[str, Any]:
-    fields = {
-        **asdict(asked.options),
-        "order": asked.order,
-        "compiler": asked.compiler,
-        "clang_flags": asked.source_options.flags,
-    }
+def refilled_from(asked: AnalysisJob) -> dict[str, Any]:
     files = {"file": Upload(asked.filename, asked.source)}
     if asked.after is not None:
         files["after"] = Upload("the compiler's output", asked.after)
-    return refilled(Received(fields, files))
+    return refilled(Received(asdict(asked.options), files))
 
 
 def _keep(upload: Upload) -> KeptFile:

@@ -1,85 +1,14 @@
-"""Templates and static files: a whole page, or for htmx only the pane."""
+"""A page's address and frame: the whole page, or for htmx only the pane."""
 
-import hashlib
-import shlex
-from functools import cache
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from rematviz.views import charts
+from rematviz.render.templates import environment
 from rematviz.views.listing import MOST_OPENED
-from rematviz.web import markup
 from rematviz.web.services import services_of
-from rematviz_engine.facade import sentences
-from rematviz_engine.facade.catalog import (
-    AUTO_POLICY,
-    DEFAULT_POLICY,
-    FATE_LABELS,
-    POLICIES,
-    PROCESSORS,
-    SWITCH_MEANINGS,
-    UNCONFIRMED_SWITCHES,
-    reasons,
-    switches_needing,
-)
-from rematviz_engine.facade.optimizing import percent
-from rematviz_engine.facade.running import MODEL_VERSION, SCHEDULER_FLAGS
-from rematviz_engine.facade.sentences import BANK_NAMES, plural
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel holds these inside the package; a checkout has them at its top.
-_ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1]
-STATIC = _ROOT / "static"
-DOCS = _ROOT / "docs"
-
-
-@cache
-def _asset(name: str) -> str:
-    return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:10]}"
-
-
-environment = Environment(
-    loader=FileSystemLoader(_ROOT / "templates"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-environment.filters.update(
-    number=lambda value: f"{value:,}",
-    short=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
-    position=lambda value: f"{value:.17g}",
-    plural=plural,
-    percent=percent,
-    shell_words=shlex.join,
-    linked=markup.link_references,
-    register_link=markup.link_register,
-    operands_linked=markup.link_operands,
-)
-environment.globals.update(
-    asset=_asset,
-    charts=charts,
-    markup=markup,
-    sentences=sentences,
-    switches_needing=switches_needing,
-    UNCONFIRMED_SWITCHES=UNCONFIRMED_SWITCHES,
-    AUTO_POLICY=AUTO_POLICY,
-    BANK_NAMES=BANK_NAMES,
-    DEFAULT_POLICY=DEFAULT_POLICY,
-    FATES=FATE_LABELS,
-    MODEL_VERSION=MODEL_VERSION,
-    POLICIES=POLICIES,
-    PROCESSORS=PROCESSORS,
-    REASONS=reasons(),
-    SCHEDULER_FLAGS=SCHEDULER_FLAGS,
-    SWITCHES=SWITCH_MEANINGS,
-)
 
 
 class Address:

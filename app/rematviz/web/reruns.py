@@ -7,15 +7,17 @@ from typing import Any
 
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.examples import EXAMPLES
-from rematviz.jobs.request import UNSEEN_BY_COMPILERS, AnalysisRequest, options_from_json, source_options_from_json
+from rematviz.jobs.analyze import AnalysisJob
 from rematviz.store.format import Header
 from rematviz.store.reader import StoredAnalysis
-from rematviz.web.choices import check_fields, stored_choices
+from rematviz.web.choices import check_fields
 from rematviz.web.services import Services
 from rematviz.web.submissions import example_request
 from rematviz_engine import InputError, Options
-from rematviz_engine.facade.catalog import DEFAULT_POLICY, PROCESSORS, Switch, switches_needing
-from rematviz_engine.facade.running import check_choices, parse_target
+from rematviz_engine.pipeline.lowering import check_choices
+from rematviz_engine.remat.switches import Switch, switches_needing
+from rematviz_engine.setup.options import AUTO_POLICY, parse_target
+from rematviz_engine.target.processors import PROCESSORS
 
 _OPPOSITES = {"enable": "disable", "disable": "enable", "force": "forbid", "forbid": "force"}
 _SWITCH_LISTS = ("enable", "disable")
@@ -25,8 +27,8 @@ Fields = dict[str, Any]
 
 def inherited_choices(header: Header, replaced: Collection[str]) -> Fields:
     """With what was set aside, unless it is among the `replaced`."""
-    chosen = {**asdict(Options()), **stored_choices(header)}
-    for name, value in header.get("set_aside", {}).items():
+    chosen = asdict(header.options)
+    for name, value in header.set_aside.items():
         if name not in replaced:
             chosen[name] = [*chosen[name], *value] if name in _SWITCH_LISTS else value
     return chosen
@@ -65,7 +67,7 @@ def _is_asked(switch: str, changes: Fields) -> bool:
 def _misfits_of_target(header: Header, chosen: Fields) -> Fields:
     """Each with the part of it that fits."""
     try:
-        processor = PROCESSORS[parse_target(str(chosen["target"] or header["functions"][0]["target"])).processor]
+        processor = PROCESSORS[parse_target(str(chosen["target"] or header.functions[0].target)).processor]
     except InputError:
         return {}
     lacking = {f"+wavefrontsize{size}" for size in (32, 64) if size not in processor.wave_sizes}
@@ -85,7 +87,7 @@ def _takes(chosen: Fields, name: str, switch: str) -> bool:
     along = tuple(each for each in chosen[name] if each in switches_needing(switch))
     asked: Fields = {name: along if name == "disable" else (switch,)}
     try:
-        check_choices(Options(policy=str(chosen["policy"] or DEFAULT_POLICY), **asked))
+        check_choices(Options(policy=str(chosen["policy"] or AUTO_POLICY), **asked))
     except InputError:
         return False
     return True
@@ -96,51 +98,27 @@ async def rerun_request(
     chosen: Fields,
     changes: Fields,
     services: Services,
-) -> AnalysisRequest:
+) -> AnalysisJob:
     """`chosen` includes the `changes`."""
     header = analysis.header
     chosen, set_aside = _set_aside(header, chosen, changes)
-    before = source_options_from_json(header.get("source_options", {}))
     # `rematviz analyze --open` may have stored flags that no form can give.
-    own_flags = [*before.flags, *header["options"].get("llc_flags", ())] if services.is_owner else []
-    checked = check_fields(chosen, own_flags)
-    source_options = replace(before, language=checked.language, flags=checked.clang_flags)
+    own_flags = [*header.options.clang_flags, *header.options.llc_flags] if services.is_owner else []
+    options = check_fields(chosen, own_flags)
 
-    def load() -> AnalysisRequest:
-        asked = replace(
-            stored_request(analysis),
-            options=checked.options,
-            order=checked.order,
-            source_options=source_options,
-            compiler=checked.compiler,
-            set_aside=set_aside,
-        )
-        recording = _recording_for(asked) if header.get("is_recorded") else None
-        return replace(asked, toolchain=recording or services.toolchain_for(checked.order, checked.compiler))
+    def load() -> AnalysisJob:
+        asked = replace(AnalysisJob.of_stored(analysis), options=options, set_aside=set_aside)
+        recording = _recording_for(asked) if header.is_recorded else None
+        return replace(asked, toolchain=recording or services.toolchain_for(options))
 
     return await asyncio.to_thread(load)
 
 
-def _recording_for(asked: AnalysisRequest) -> Toolchain | None:
+def _recording_for(asked: AnalysisJob) -> Toolchain | None:
     """An example's, as long as only such settings have changed as no compiler sees."""
     for recorded in (example_request(name) for name, example in EXAMPLES.items() if example.is_source):
-        unseen = {name: getattr(recorded.options, name) for name in UNSEEN_BY_COMPILERS}
-        is_same_input = (asked.source, asked.source_options) == (recorded.source, recorded.source_options)
-        if is_same_input and not asked.compiler and replace(asked.options, **unseen) == recorded.options:
+        # A recording has the runs of both orders.
+        ours, theirs = (replace(job.options, order="auto").seen_by_compilers for job in (asked, recorded))
+        if (asked.source, asked.folders, ours) == (recorded.source, recorded.folders, theirs):
             return recorded.toolchain
     return None
-
-
-def stored_request(analysis: StoredAnalysis) -> AnalysisRequest:
-    """With no toolchain."""
-    header = analysis.header
-    return AnalysisRequest(
-        source=analysis.raw("source"),
-        after=analysis.raw("after") if header["has_after"] else None,
-        filename=header["filename"],
-        options=options_from_json(header["options"]),
-        order=header["order"],
-        source_options=source_options_from_json(header.get("source_options", {})),
-        compiler=header.get("chosen_compiler"),
-        includes_digest=header.get("includes_digest", ""),
-    )

@@ -1,40 +1,30 @@
 """JSON, problem details and downloads."""
 
 import re
-from typing import Any
 
-import orjson
+from msgspec import structs
 from starlette.responses import Response
 
 from rematviz.problems import Problem
+from rematviz_engine.record.codec import to_json
 
 PROBLEM_TYPE = "application/problem+json"
 
 _RETRY_SECONDS = {429: "5", 503: "10"}
 
 
-def json_response(
-    body: object,
-    status: int = 200,
-    headers: dict[str, str] | None = None,
-) -> Response:
-    """View models are already plain data of their declared types, so they skip FastAPI's validation."""
-    return Response(orjson.dumps(body), status, headers, "application/json")
-
-
-def answers_with(media_type: str) -> dict[int | str, dict[str, Any]]:
-    """What OpenAPI is to say of a route that answers with text."""
-    return {200: {"content": {media_type: {"schema": {"type": "string"}}}}}
+def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(to_json(body), status, headers, "application/json")
 
 
 def retry_header(found: Problem) -> dict[str, str]:
-    seconds = _RETRY_SECONDS.get(found["status"])
+    seconds = _RETRY_SECONDS.get(found.status)
     return {"Retry-After": seconds} if seconds else {}
 
 
 def problem_json(found: Problem) -> Response:
-    found = {**found, "detail": found["detail"].encode(errors="replace").decode()}
-    return Response(orjson.dumps(found), found["status"], retry_header(found), PROBLEM_TYPE)
+    found = structs.replace(found, detail=found.detail.encode(errors="replace").decode())
+    return Response(to_json(found), found.status, retry_header(found), PROBLEM_TYPE)
 
 
 def download(text: str | bytes, name: str, media_type: str = "text/plain") -> Response:

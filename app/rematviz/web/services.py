@@ -3,25 +3,28 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from functools import partial
+from typing import Annotated, NamedTuple, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.jobs.request import AnalysisRequest, TargetsRequest, options_from_json, targets_job_id, without_replays
-from rematviz.jobs.runner import Job, Runner
-from rematviz.jobs.work import digest_of
+from rematviz.jobs.analyze import AnalysisJob, digest_of
+from rematviz.jobs.runner import Runner, Running
 from rematviz.owner import Token
-from rematviz.problems import Problem, ProblemError, input_problem, not_found, problem
+from rematviz.problems import Problem, ProblemError, invalid, not_found, problem, refusals_as_problems
 from rematviz.settings import Settings
-from rematviz.store.format import OUTPUTS_PART, SOURCE_FORMS, Header, TargetRow, targets_part, unpack
+from rematviz.store.format import OUTPUTS_PART, Header
+from rematviz.store.function import StoredFunction
 from rematviz.store.reader import Library, StoredAnalysis
 from rematviz.store.repository import Store
-from rematviz.views.function import StoredFunction
 from rematviz.web.choices import check_fields
-from rematviz.web.freshness import as_of_now
 from rematviz_engine import InputError, Options
+
+_PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
+
+_Result = TypeVar("_Result")
 
 
 class PendingError(Exception):
@@ -29,9 +32,9 @@ class PendingError(Exception):
 
     def __init__(self, job_id: str, phase: str, seconds: int | None = None) -> None:
         super().__init__(job_id, phase)
-        self.seconds = seconds  # so far; only the server that runs the job knows
         self.job_id = job_id
         self.phase = phase
+        self.seconds = seconds  # so far; only the server that runs the job knows
 
 
 class FailedJobError(ProblemError):
@@ -42,7 +45,7 @@ class FailedJobError(ProblemError):
 
 class Started(NamedTuple):
     id: str
-    job: Job | None  # None if the analysis is there already
+    running: Running | None  # None if the analysis is there already
 
 
 class FoundCompilers:
@@ -84,125 +87,80 @@ class Services:
     def redirect(self, path: str) -> RedirectResponse:
         return RedirectResponse(self.settings.path_prefix + path, 303)
 
-    def toolchain_for(self, order: str, compiler: str | None) -> Toolchain:
+    def toolchain_for(self, options: Options) -> Toolchain:
         self.compilers.refresh()
-        if order == "llc" and not self.toolchain.llcs:
+        if options.order == "llc" and not self.toolchain.llcs:
             why = "a shared server runs one only when started with --llc"
             if self.settings.is_local:
                 why = "none was found"
             detail = f"This server has no compiler: {why}. Use the order as-is."
-            raise ProblemError(problem(422, "no-compiler", detail))
-        try:
-            return self.toolchain.only(compiler)
-        except InputError as error:
-            raise ProblemError(input_problem(error)) from None
+            raise invalid(detail, "no-compiler")
+        with refusals_as_problems():
+            return self.toolchain.only(options.compiler)
 
     def toolchain_to_extend(self, header: Header) -> Toolchain:
         """For a job whose result is stored with an analysis, where whoever uploaded that can read it."""
-        is_owners = header.get("is_owners", header["form"] in SOURCE_FORMS)
-        is_trusted = header.get("is_recorded", False) or (self.is_owner and is_owners)
+        is_trusted = header.is_recorded or (self.is_owner and header.is_owners)
         if not is_trusted:
-            check_fields({"llc_flags": header["options"].get("llc_flags")})
-        return replace(self.toolchain_for("auto", header.get("chosen_compiler")), reads_local_files=is_trusted)
+            check_fields({"llc_flags": header.options.llc_flags})
+        toolchain = self.toolchain_for(Options(compiler=header.options.compiler))
+        return replace(toolchain, reads_local_files=is_trusted)
+
+    def result_of(self, job_id: str, find: Callable[[], _Result | None]) -> _Result | None:
+        """None if there is no such job. Raises while it runs, or if it failed."""
+        if (found := find()) is not None:
+            return found
+        state = self.runner.state(job_id)
+        if (found := find()) is not None or state is None:  # It may have ended between the two.
+            return found
+        if state.problem:
+            raise FailedJobError(job_id, state.problem)
+        raise PendingError(job_id, state.phase, self.runner.seconds_so_far(job_id))
 
     def analysis(self, analysis_id: str) -> StoredAnalysis:
-        if found := self.library.find(analysis_id):
+        if found := self.result_of(analysis_id, partial(self.library.find, analysis_id)):
             return found
-        state = self.runner.state(analysis_id)
-        if found := self.library.find(analysis_id):  # It may have ended between the two questions.
-            return found
-        if state is None:
-            raise not_found("There is no analysis at this address. It may have been deleted, or be on another server.")
-        if state.problem:
-            raise FailedJobError(analysis_id, state.problem)
-        raise PendingError(analysis_id, state.phase, self.runner.seconds_so_far(analysis_id))
+        raise not_found("There is no analysis at this address. It may have been deleted, or be on another server.")
 
     def function(self, analysis_id: str, key: str) -> StoredFunction:
         return StoredFunction(self.analysis(analysis_id), key)
 
-    async def start(self, request: AnalysisRequest) -> Started:
-        request, is_stored = await asyncio.to_thread(as_of_now, request, self.library)
-        if is_stored:
-            return Started(request.id, None)
-        return Started(request.id, self.runner.submit(await asyncio.to_thread(self._with_kept_outputs, request)))
+    async def start(self, job: AnalysisJob) -> Started:
+        job, is_stored = await asyncio.to_thread(self._as_of_now, job)
+        return Started(job.id, None if is_stored else self.runner.submit(job))
 
-    def _with_kept_outputs(self, request: AnalysisRequest) -> AnalysisRequest:
-        kept = self.store.part_beside(request.outputs_marker(digest_of(request.source)), OUTPUTS_PART)
-        return replace(request, kept_outputs=kept) if kept else request
+    def _as_of_now(self, job: AnalysisJob) -> tuple[AnalysisJob, bool]:
+        """The job that stands for this one now, and whether its result is stored.
 
-    def target_table(self, function: StoredFunction) -> list[TargetRow] | None:
-        job_id = targets_job_id(function.analysis.id, function.number)
-        rows: list[TargetRow] | None = self.computed_on_request(function, job_id, targets_part(function.number))
-        return rows
+        A result in which a compiler was stopped keeps its address, and is not the answer a second time.
+        """
+        job = job.with_its_includes()
+        while (stored := self.library.find(job.id)) and stored.header.stopped:
+            job = replace(job, attempt=job.attempt + 1)
+        if stored:
+            return job, True
+        kept = self.store.part_beside(job.outputs_marker(digest_of(job.source)), OUTPUTS_PART)
+        return replace(job, kept_outputs=kept) if kept else job, False
 
-    def computed_on_request(self, function: StoredFunction, job_id: str, part: str) -> Any:
-        """None until it is asked for. Raises while it is being computed, or if that failed."""
-        state = self.runner.state(job_id)
-        if packed := self.store.part(function.analysis.id, part):
-            return unpack(packed)
-        if state and state.problem:
-            raise ProblemError(state.problem)
-        if state:
-            raise PendingError(job_id, state.phase, self.runner.seconds_so_far(job_id))
-        return None
+    async def finish(self, request: Request, running: Running | None) -> None:
+        """Wait for it, unless the request would rather poll."""
+        if running and "respond-async" in request.headers.get("prefer", "").lower():
+            await self.runner.publish(running)
+            raise PendingError(running.job.id, running.phase)
+        if running:
+            await running.wait(None)
 
-    async def start_targets(self, analysis_id: str, key: str) -> Job | None:
-        request = await asyncio.to_thread(self._targets_request, analysis_id, key)
-        return self.runner.submit(request) if request else None
-
-    def _targets_request(self, analysis_id: str, key: str) -> TargetsRequest | None:
-        function = self.function(analysis_id, key)
-        require_analysed(function)
-        if self.store.part(analysis_id, targets_part(function.number)):
-            return None
-        return targets_request(function)
+    async def go_when_done(self, running: Running | None, path: str) -> Response:
+        if running and not await running.wait(_PATIENCE_SECONDS):
+            await self.runner.publish(running)
+        return self.redirect(path)
 
 
 def require_analysed(function: StoredFunction) -> None:
     summary = function.summary
-    if summary["status"] != "analysed":
-        why = summary["explanation"] if summary["status"] == "built" else summary["verdict"]
-        raise ProblemError(problem(422, "not-analysed", why))
-
-
-def own_options(function: StoredFunction) -> Options:
-    """Those of its analysis, for this function alone: with its policy and its what-ifs, and no replay."""
-    summary = function.summary
-    options = options_from_json(function.analysis.header["options"])
-
-    def own(names: tuple[str, ...]) -> tuple[str, ...]:
-        bare = (name.removesuffix(f"@{summary['key']}") for name in names)
-        return tuple(name for name in bare if function.find_register(name) is not None)
-
-    return replace(
-        without_replays(options),
-        policy=summary["policy"],
-        versions=False,
-        force=own(options.force),
-        forbid=own(options.forbid),
-        function=summary["name"],
-    )
-
-
-def targets_request(function: StoredFunction) -> TargetsRequest:
-    """The function alone, in its present order."""
-    options = own_options(function)
-    options = replace(
-        options,
-        triple=next(setting["value"] for setting in function.summary["settings"] if setting["name"] == "triple"),
-        features=None,
-        wave_size=None,
-        function=None,
-        lds=_known_lds(function) or options.lds,
-    )
-    return TargetsRequest(function.analysis.id, function.number, function.mir(0), options)
-
-
-def _known_lds(function: StoredFunction) -> int | None:
-    """Triton's, which the function's MIR does not carry."""
-    if function.analysis.header["form"] != "triton":
-        return None
-    return next(int(setting["value"]) for setting in function.summary["settings"] if setting["name"] == "LDS bytes")
+    if summary.status != "analysed":
+        why = summary.explanation if summary.status == "built" else summary.verdict
+        raise invalid(why, "not-analysed")
 
 
 def services_of(request: Request) -> Services:

@@ -5,21 +5,19 @@ import shlex
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import orjson
+import msgspec
 from fastapi import Request
 from starlette.datastructures import UploadFile
 
-from rematviz.compilers.source import SourceOptions
-from rematviz.examples import EXAMPLES, WITHOUT_ROCM, recorded_toolchain
+from rematviz.examples import EXAMPLES, recorded_toolchain
 from rematviz.inputs.archives import MOST_FILES, pack_files
-from rematviz.jobs.request import AnalysisRequest
-from rematviz.problems import DISK_FULL, ProblemError, is_disk_full, problem
-from rematviz.web.choices import LISTS, check_fields
+from rematviz.jobs.analyze import AnalysisJob
+from rematviz.problems import DISK_FULL, ProblemError, invalid, is_disk_full, problem
+from rematviz.render.templates import STATIC
+from rematviz.web.choices import FLAG_LISTS, LISTS, check_fields
 from rematviz.web.guard import too_large
-from rematviz.web.rendering import STATIC
 from rematviz.web.services import Services
 
-_FLAGS = ("llc_flags", "clang_flags")
 _FILE_FIELDS = ("file", "source", "after")
 _MOST_FIELDS = 200
 _MOST_FILES = 32
@@ -41,11 +39,11 @@ async def receive(request: Request, services: Services, *, takes_a_folder: bool 
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type == "application/json":
         try:
-            fields = orjson.loads(await request.body())
-        except orjson.JSONDecodeError as error:
+            fields = msgspec.json.decode(await request.body())
+        except (ValueError, RecursionError) as error:
             raise ProblemError(problem(400, "invalid-json", f"The body is not valid JSON: {error}.")) from None
         if not isinstance(fields, dict):
-            raise ProblemError(problem(422, "invalid-option", "The body must be a JSON object."))
+            raise invalid("The body must be a JSON object.")
         return Received(fields)
     if media_type not in ("multipart/form-data", "application/x-www-form-urlencoded"):
         detail = "Send application/json with `source`, or multipart/form-data with `file`."
@@ -71,7 +69,7 @@ async def _receive_form(request: Request, services: Services, takes_a_folder: bo
                 content = await value.read()
                 if value.filename or content:
                     uploads.setdefault(name, []).append(Upload(value.filename or "", content))
-            elif setting in _FLAGS:
+            elif setting in FLAG_LISTS:
                 received.fields.setdefault(name, []).extend(_split_flags(value))
             elif setting in LISTS:
                 words = filter(None, re.split(r"[,\s]+", value))
@@ -87,7 +85,7 @@ def _split_flags(text: str) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
-        raise ProblemError(problem(422, "invalid-option", f"The flags cannot be read: {error}.")) from None
+        raise invalid(f"The flags cannot be read: {error}.") from None
 
 
 def _as_one(files: list[Upload]) -> Upload:
@@ -96,7 +94,7 @@ def _as_one(files: list[Upload]) -> Upload:
         return files[0]
     named = {_base_name(file.filename): file.content for file in files}
     if len(named) < len(files):
-        raise ProblemError(problem(422, "invalid-option", "Several of the files have one name. Give one of them."))
+        raise invalid("Several of the files have one name. Give one of them.")
     kernel = next((name.removesuffix(".llir") for name in named if name.endswith(".llir")), "files")
     return Upload(kernel, pack_files(named))
 
@@ -104,7 +102,7 @@ def _as_one(files: list[Upload]) -> Upload:
 def _as_folder(files: list[Upload]) -> Upload:
     paths = {_clean_path(file.filename): file.content for file in files}
     if len(paths) < len(files):
-        raise ProblemError(problem(422, "invalid-option", "Several of the files have one name. Give their folder."))
+        raise invalid("Several of the files have one name. Give their folder.")
     if len(files) == 1:
         return Upload(*paths.popitem())
     tops = {path.partition("/")[0] for path in paths}
@@ -123,44 +121,41 @@ def _text(received: Received, fields: dict[str, Any], *names: str) -> Upload | N
     """A chosen file wins over pasted text."""
     pasted = [value for name in names if (value := fields.pop(name, None)) is not None]
     if not all(isinstance(value, str) for value in pasted):
-        raise ProblemError(problem(422, "invalid-option", f"{names[0]}: Input should be text."))
+        raise invalid(f"{names[0]}: Input should be text.")
     for name in names:
         if name in received.files:
             return received.files[name]
     return Upload("", pasted[0].encode(errors="replace")) if pasted else None
 
 
-def new_request(received: Received, services: Services) -> AnalysisRequest:
+def new_request(received: Received, services: Services) -> AnalysisJob:
     fields = dict(received.fields)
     if stray := next((name for name in received.files if name not in _FILE_FIELDS), None):
         detail = f"{stray[:40]}: there is no such file field. Use `file`, and `after` for a compiler's output."
-        raise ProblemError(problem(422, "invalid-option", detail))
+        raise invalid(detail)
     source = _text(received, fields, "source", "file")
     later = _text(received, fields, "after")
     after = later.content if later else None
     named = fields.pop("filename", None)
     if source is None:
         detail = "There is nothing to analyse. Paste source or MIR (`source`) or choose a file (`file`)."
-        raise ProblemError(problem(422, "empty", detail))
+        raise invalid(detail, "empty")
     if len(source.content) + len(after or b"") > services.settings.max_upload_bytes:
         raise ProblemError(too_large(services.settings))
-    checked = check_fields(fields)
-    return AnalysisRequest(
+    options = check_fields(fields)
+    return AnalysisJob(
         source=source.content,
         after=after,
         filename=_base_name(named if isinstance(named, str) else source.filename) or "pasted text",
-        options=checked.options,
-        order=checked.order,
-        toolchain=services.toolchain_for(checked.order, checked.compiler),
-        source_options=SourceOptions(checked.language, checked.clang_flags),
-        compiler=checked.compiler,
+        options=options,
+        toolchain=services.toolchain_for(options),
     )
 
 
-def example_request(name: str) -> AnalysisRequest:
+def example_request(name: str) -> AnalysisJob:
     example = EXAMPLES[name]
     path = STATIC / "examples" / example.file
-    asked = AnalysisRequest(path.read_bytes(), None, example.file, example.options, "as-is")
+    asked = AnalysisJob(path.read_bytes(), None, example.file, example.options)
     if example.is_source:
-        return replace(asked, order="auto", toolchain=recorded_toolchain(path), source_options=WITHOUT_ROCM)
-    return asked
+        return replace(asked, toolchain=recorded_toolchain(path))
+    return replace(asked, options=replace(example.options, order="as-is"))

@@ -6,29 +6,28 @@ from fastapi import APIRouter, Request, Response
 
 from rematviz.problems import not_found
 from rematviz.reports import markdown_table, markdown_text, version_table
-from rematviz.views.function import StoredFunction
-from rematviz.web.api import FUNCTION as API_FUNCTION
-from rematviz.web.api import RESPONSES
+from rematviz.store.function import StoredFunction
 from rematviz.web.forms import open_analysis
 from rematviz.web.function_page import FUNCTION, render_function
+from rematviz.web.openapi import API_FUNCTION, answers, new_api_router
 from rematviz.web.reruns import inherited_choices, rerun_request
 from rematviz.web.responses import json_response
 from rematviz.web.services import Server, Services, require_analysed
-from rematviz_engine.facade.catalog import POLICIES
-from rematviz_engine.facade.records import Versions
-from rematviz_engine.facade.sentences import NO_VERSIONS
+from rematviz_engine.explain.versions import NO_VERSIONS
+from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.record.schema import Versions
 
 _AS_RELEASED = ("enable", "disable", "goal", "force", "forbid", "versions", "follow_compiler")
 
 router = APIRouter(include_in_schema=False)
-api_router = APIRouter(prefix="/api/v1", responses=RESPONSES)
+api_router = new_api_router()
 
 
-@api_router.get(f"{API_FUNCTION}/versions", response_model=Versions)
+@api_router.get(f"{API_FUNCTION}/versions", responses=answers(Versions))
 def get_versions(services: Server, id: str, key: str) -> Response:
     """What each of LLVM's versions does to the function. A large one needs the setting `versions`."""
     function = services.function(id, key)
-    if versions := function.summary.get("versions"):
+    if versions := function.summary.versions:
         return json_response(versions)
     require_analysed(function)
     if not function.can_compare_versions:
@@ -39,8 +38,8 @@ def get_versions(services: Server, id: str, key: str) -> Response:
 @router.get(f"{FUNCTION}/versions")
 def versions_page(request: Request, services: Server, id: str, key: str) -> Response:
     function = services.function(id, key)
-    versions = function.summary.get("versions")
-    markdown = versions and f"**{markdown_text(versions['sentence'])}**\n\n{markdown_table(version_table(versions))}\n"
+    versions = function.summary.versions
+    markdown = versions and f"**{markdown_text(versions.sentence)}**\n\n{markdown_table(version_table(versions))}\n"
     return render_function(request, function, "versions.html", "/versions" if versions else "", markdown=markdown)
 
 
@@ -58,7 +57,7 @@ async def open_version(services: Server, id: str, key: str, policy: str) -> Resp
 
 def _same_compiler(function: StoredFunction, services: Services) -> dict[str, str]:
     """Of several, another policy would prefer another."""
-    compiler = function.summary["compiler"]
+    compiler = function.summary.compiler
     names = services.toolchain.names
-    has_choice = len(names) > 1 and not function.analysis.header.get("is_recorded")
-    return {"compiler": compiler["version"]} if has_choice and compiler and compiler["version"] in names else {}
+    has_choice = len(names) > 1 and not function.analysis.header.is_recorded
+    return {"compiler": compiler.version} if has_choice and compiler and compiler.version in names else {}

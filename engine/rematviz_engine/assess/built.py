@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from rematviz_engine.record.schema import Built, BuiltLimit, Cap
 from rematviz_engine.setup.function_settings import Settings
 from rematviz_engine.target.limits import WorkGroupSizes
@@ -17,38 +19,44 @@ USUAL_SIZE = 256  # of a work-group
 
 def describe_build(assembled: Assembled, settings: Settings) -> Built:
     residency = residency_of(settings, assembled.lds_bytes)
-    built: Built = {
-        "compiler": assembled.compiler,
-        "occupancy": None,
-        "vgprs": assembled.vgprs,
-        "agprs": assembled.agprs,
-        "sgprs": assembled.sgprs,
-        "scratch_bytes": assembled.scratch_bytes,
-        "vgpr_spills": assembled.spills.vgprs,
-        "sgpr_spills": assembled.spills.sgprs,
-        "compiler_occupancy": assembled.occupancy,
-        "lds_bytes": residency.lds_bytes,
-        "has_dynamic_stack": assembled.has_dynamic_stack,
-        "limit": None,
-    }
-    if assembled.spilling_callees:
-        built["spilling_callees"] = list(assembled.spilling_callees)
+    built = Built(
+        compiler=assembled.compiler,
+        occupancy=None,
+        vgprs=assembled.vgprs,
+        agprs=assembled.agprs,
+        sgprs=assembled.sgprs,
+        scratch_bytes=assembled.scratch_bytes,
+        vgpr_spills=assembled.spills.vgprs,
+        sgpr_spills=assembled.spills.sgprs,
+        compiler_occupancy=assembled.occupancy,
+        lds_bytes=residency.lds_bytes,
+        has_dynamic_stack=assembled.has_dynamic_stack,
+        limit=None,
+        spilling_callees=list(assembled.spilling_callees),
+    )
     if assembled.occupancy is None:
         return built
-    built["occupancy"] = occupancy = residency.waves(assembled.occupancy)
-    built["limit"] = _find_limit(assembled, occupancy, settings, residency)
-    if settings.declares_size:
-        built["work_group_size"] = residency.sizes.largest
-    if residency.waves_per_work_group > 1:
-        built["waves_per_work_group"] = residency.waves_per_work_group
-    if settings.dynamic_lds_bytes is None:
-        built["has_unknown_lds"] = True
-    if residency.sizes.smallest <= USUAL_SIZE <= residency.sizes.largest:
-        usual = replace(residency, sizes=WorkGroupSizes(USUAL_SIZE, USUAL_SIZE))
-        with_lds = usual.waves(assembled.occupancy)
-        if with_lds < min(replace(usual, lds_bytes=0).waves(assembled.occupancy), occupancy):
-            built["occupancy_in_groups_of_256"] = with_lds
-    return built
+    occupancy = residency.waves(assembled.occupancy)
+    together = residency.waves_per_work_group
+    return structs.replace(
+        built,
+        occupancy=occupancy,
+        limit=_find_limit(assembled, occupancy, settings, residency),
+        work_group_size=residency.sizes.largest if settings.declares_size else None,
+        waves_per_work_group=together if together > 1 else None,
+        has_unknown_lds=settings.dynamic_lds_bytes is None,
+        occupancy_in_groups_of_256=_in_usual_groups(residency, assembled.occupancy),
+    )
+
+
+def _in_usual_groups(residency: Residency, by_registers: int) -> int | None:
+    """Where the size is open, and LDS makes these fewer than those of the best size."""
+    if not residency.sizes.smallest <= USUAL_SIZE <= residency.sizes.largest:
+        return None
+    usual = replace(residency, sizes=WorkGroupSizes(USUAL_SIZE, USUAL_SIZE))
+    without_lds = replace(usual, lds_bytes=0).waves(by_registers)
+    waves = usual.waves(by_registers)
+    return waves if waves < min(without_lds, residency.waves(by_registers)) else None
 
 
 def residency_of(settings: Settings, lds_bytes: int) -> Residency:
@@ -80,15 +88,15 @@ def _find_limit(assembled: Assembled, occupancy: int, settings: Settings, reside
         if residency.waves(min(subtarget.occupancy(used), cap)) == occupancy:
             goal = next(waves for waves in residency.steps(cap) if waves > occupancy)
             limit = _limit_by_registers(subtarget, used, goal)
-            return {**limit, "next_waves": residency.waves(min(limit["next_waves"] or goal, cap))}
+            return structs.replace(limit, next_waves=residency.waves(min(limit.next_waves or goal, cap)))
     return None
 
 
 def _limit_by_cap(subtarget: Subtarget, used: Pressure, waves: int, cap: Cap) -> BuiltLimit:
     """With the registers to free, if they would stand in the way once the cap is lifted."""
     if waves == subtarget.max_waves or subtarget.occupancy(used) > waves:
-        return {"resource": cap, "next_waves": None, "vgprs_to_free": 0, "sgprs_to_free": 0}
-    return {**_limit_by_registers(subtarget, used, waves + 1), "resource": cap, "next_waves": None}
+        return BuiltLimit(resource=cap, next_waves=None, vgprs_to_free=0, sgprs_to_free=0)
+    return structs.replace(_limit_by_registers(subtarget, used, waves + 1), resource=cap, next_waves=None)
 
 
 def _limit_by_registers(subtarget: Subtarget, used: Pressure, goal: int) -> BuiltLimit:
@@ -97,9 +105,9 @@ def _limit_by_registers(subtarget: Subtarget, used: Pressure, goal: int) -> Buil
     fitting_vectors = min(vectors, budget.unified or budget.vgpr)
     # The reserved SGPRs count here, so more than the addressable ones may fit.
     fitting_sgprs = max(count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) >= goal)
-    return {
-        "resource": "vgpr" if fitting_vectors < vectors else "sgpr",
-        "next_waves": subtarget.occupancy(Pressure(fitting_sgprs, fitting_vectors, 0)),
-        "vgprs_to_free": vectors - fitting_vectors,
-        "sgprs_to_free": used.sgpr - fitting_sgprs,
-    }
+    return BuiltLimit(
+        resource="vgpr" if fitting_vectors < vectors else "sgpr",
+        next_waves=subtarget.occupancy(Pressure(fitting_sgprs, fitting_vectors, 0)),
+        vgprs_to_free=vectors - fitting_vectors,
+        sgprs_to_free=used.sgpr - fitting_sgprs,
+    )

@@ -129,11 +129,11 @@ def about_recorded_occupancy(stage: StageResult) -> Iterator[Finding]:
 
 
 def about_physical_registers(stage: StageResult, figures: Figures) -> Iterator[Finding]:
-    limiter = figures["limiter"]
+    limiter = figures.limiter
     if limiter is None:
         return
-    bank = BANK_OF_KEY[limiter["bank"]]
-    peak = figures["regions"][limiter["region"]]["peak_rows"][limiter["bank"]]
+    bank = BANK_OF_KEY[limiter.bank]
+    peak = figures.regions[limiter.region].peak_rows[limiter.bank]
     live = stage.program.physical.general_registers_live(peak)
     if in_bank := sum(name.startswith(_PHYSICAL_PREFIXES[bank]) for name in live):
-        yield warnings.PhysicalRegistersAtPeak(limiter["region"], bank, in_bank)
+        yield warnings.PhysicalRegistersAtPeak(limiter.region, bank, in_bank)

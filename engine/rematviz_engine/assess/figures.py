@@ -32,83 +32,57 @@ def measure_figures(stage: StageResult, policy: Policy, obstacle: Obstacle | Non
     given = stage.given
     spill_budget = given.limits.spill_budget
     limiter = find_limiter(stage)
-    profiled = BANK_OF_KEY[limiter["bank"]] if limiter else Bank.ARCH_VGPR
+    profiled = BANK_OF_KEY[limiter.bank] if limiter else Bank.ARCH_VGPR
     steps = _steps_by_region(stage)
     reasons = Counter(event.reason for event in stage.events if type(event) is Rejected)
-    return {
-        "objective": stage.objective.kind.value,
-        "outcome": stage.outcome.value,
-        "occupancy": _occupancy(stage),
-        "regions": [
+    return Figures(
+        objective=stage.objective.kind.value,
+        outcome=stage.outcome.value,
+        occupancy=_occupancy(stage),
+        regions=[
             _region(stage, region, profiled, steps.get(region.index, [])) for region in given.program.regions.by_index
         ],
-        "step_count": len(stage.events),
-        "target": given.subtarget.processor.name,
-        "rules": policy.rules.codes,
-        "budget": budget_info(stage.objective.budget),
-        "spill_budget": budget_info(spill_budget),
-        "spill_excess": [
+        step_count=len(stage.events),
+        target=given.subtarget.processor.name,
+        rules=policy.rules.codes,
+        budget=budget_info(stage.objective.budget),
+        spill_budget=budget_info(spill_budget),
+        spill_excess=[
             spill_budget.worst_excess(given.program.pressures()),
             spill_budget.worst_excess(stage.pressures),
         ],
-        "limiter": limiter,
-        "obstacle": _obstacle(obstacle) if obstacle else None,
-        "staircase": staircase(given.subtarget),
-        "ceilings": ceilings(given.settings),
-        "blocks": _blocks(given.program),
-        "instructions": given.program.function.instruction_count,
-        "moved": spelled(stage, stage.moved),
-        "rejections": dict(reasons.most_common()),
-        "first_change": stage.edits[0].step if stage.edits else None,
-        "unknown_opcodes": unknown_opcodes(given.program.function, policy.release),
-    }
-
-
-def no_figures() -> Figures:
-    """Of a function that was not analysed."""
-    return {
-        "objective": "none",
-        "outcome": "unchanged",
-        "occupancy": {"before": None, "after": None, "recorded": None, "start": None, "goal": None},
-        "regions": [],
-        "step_count": 0,
-        "target": None,
-        "rules": [],
-        "budget": None,
-        "spill_budget": None,
-        "spill_excess": [],
-        "limiter": None,
-        "obstacle": None,
-        "staircase": [],
-        "ceilings": [],
-        "blocks": [],
-        "instructions": 0,
-        "moved": [],
-        "rejections": {},
-        "first_change": None,
-        "unknown_opcodes": [],
-    }
+        limiter=limiter,
+        obstacle=_obstacle(obstacle) if obstacle else None,
+        staircase=staircase(given.subtarget),
+        ceilings=ceilings(given.settings),
+        blocks=_blocks(given.program),
+        instructions=given.program.function.instruction_count,
+        moved=spelled(stage, stage.moved),
+        rejections=dict(reasons.most_common()),
+        first_change=stage.edits[0].step if stage.edits else None,
+        unknown_opcodes=unknown_opcodes(given.program.function, policy.release),
+    )
 
 
 def _occupancy(stage: StageResult) -> Occupancy:
-    return {
-        "before": stage.given.limits.occupancy(stage.given.program.pressures()),
-        "after": stage.occupancy,
-        "recorded": stage.recorded_occupancy or stage.occupancy,
-        "start": stage.belief.occupancy,
-        "goal": stage.objective.goal if stage.objective.target_regions else None,
-    }
+    return Occupancy(
+        before=stage.given.limits.occupancy(stage.given.program.pressures()),
+        after=stage.occupancy,
+        recorded=stage.recorded_occupancy or stage.occupancy,
+        start=stage.belief.occupancy,
+        goal=stage.objective.goal if stage.objective.target_regions else None,
+    )
 
 
 def _obstacle(obstacle: Obstacle) -> schema.Obstacle:
-    return {
-        "region": obstacle.region,
-        "bank": BANK_KEYS[obstacle.bank],
-        "allowed": obstacle.allowed,
-        "live": obstacle.live,
-        "recomputable": obstacle.recomputable,
-        "others": [{"opcode": opcode, "registers": count} for opcode, count in obstacle.others.items()],
-    }
+    return schema.Obstacle(
+        region=obstacle.region,
+        bank=BANK_KEYS[obstacle.bank],
+        allowed=obstacle.allowed,
+        live=obstacle.live,
+        recomputable=obstacle.recomputable,
+        others=[schema.OpcodeShare(opcode=opcode, registers=count) for opcode, count in obstacle.others.items()],
+    )
 
 
 def _steps_by_region(stage: StageResult) -> dict[int, list[int]]:
@@ -131,27 +105,27 @@ def _region(stage: StageResult, region: Region, profiled: Bank, steps: list[int]
     loop = original.flow.innermost_loop.get(region.block)
     before = original.pressure(region)
     after = stage.pressures[region.place]
-    return {
-        "index": region.index,
-        "block": original.function.blocks[region.block].number,
-        "is_target": bool(stage.objective.target_regions >> region.place & 1),
-        "before": counts(before),
-        "after": counts(after),
-        "seen": counts(stage.belief.pressures[region.place]),
-        "waves_before": limits.occupancy([before]),
-        "waves_after": limits.occupancy([after]),
-        "excess_before": budget.excess(before),
-        "excess_after": budget.excess(after),
-        "first_line": min(lines),
-        "last_line": max(lines),
-        "instructions": len(lines),
-        "loop_depth": loop.depth if loop else 0,
-        "frequency": round(original.frequencies[region.block] / original.frequencies[0], 3),
-        "rows": [region.above, region.below],
-        "peak_rows": counts([int(peaks.peak_position(region)) for peaks in original.peaks]),
-        "profile": bucket_maxima(original.peaks[profiled].at[inside], _PROFILE_BUCKETS),
-        "steps": steps[:_STEPS_PER_REGION],
-    }
+    return RegionInfo(
+        index=region.index,
+        block=original.function.blocks[region.block].number,
+        is_target=bool(stage.objective.target_regions >> region.place & 1),
+        before=counts(before),
+        after=counts(after),
+        seen=counts(stage.belief.pressures[region.place]),
+        waves_before=limits.occupancy([before]),
+        waves_after=limits.occupancy([after]),
+        excess_before=budget.excess(before),
+        excess_after=budget.excess(after),
+        first_line=min(lines),
+        last_line=max(lines),
+        instructions=len(lines),
+        loop_depth=loop.depth if loop else 0,
+        frequency=round(original.frequencies[region.block] / original.frequencies[0], 3),
+        rows=[region.above, region.below],
+        peak_rows=counts([int(peaks.peak_position(region)) for peaks in original.peaks]),
+        profile=bucket_maxima(original.peaks[profiled].at[inside], _PROFILE_BUCKETS),
+        steps=steps[:_STEPS_PER_REGION],
+    )
 
 
 def _blocks(program: Program) -> list[BlockInfo]:
@@ -163,13 +137,13 @@ def _blocks(program: Program) -> list[BlockInfo]:
     for place, block in enumerate(blocks):
         loop = program.flow.innermost_loop.get(place)
         described.append(
-            {
-                "number": block.number,
-                "row": block.start,
-                "successors": [blocks[successor].number for successor in block.successors],
-                "loop_depth": loop.depth if loop else 0,
-                "loop_header": blocks[loop.header].number if loop else None,
-                "regions": regions[place],
-            }
+            BlockInfo(
+                number=block.number,
+                row=block.start,
+                successors=[blocks[successor].number for successor in block.successors],
+                loop_depth=loop.depth if loop else 0,
+                loop_header=blocks[loop.header].number if loop else None,
+                regions=regions[place],
+            )
         )
     return described

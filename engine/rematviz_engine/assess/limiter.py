@@ -17,12 +17,12 @@ def staircase(subtarget: Subtarget) -> list[Stair]:
     stairs: list[Stair] = []
     for waves in range(subtarget.max_waves, 0, -1):
         budget = subtarget.exact_budget_for_waves(waves)
-        stairs.append({"waves": waves, "most_vgprs": budget.unified or budget.vgpr, "most_sgprs": budget.sgpr})
+        stairs.append(Stair(waves=waves, most_vgprs=budget.unified or budget.vgpr, most_sgprs=budget.sgpr))
     return stairs
 
 
 def ceilings(settings: Settings) -> list[Ceiling]:
-    return [{"name": name, "waves": waves} for name, waves in caps(settings).items()]
+    return [Ceiling(name=name, waves=waves) for name, waves in caps(settings).items()]
 
 
 def caps(settings: Settings) -> dict[Cap, int]:
@@ -54,17 +54,17 @@ def find_limiter(stage: StageResult) -> Limiter | None:
     only_sgprs_limit = limits.subtarget.occupancy(pressure._replace(sgpr=0)) > stage.occupancy
     bank = Bank.SGPR if only_sgprs_limit and not is_capped else fullest_bank(pressure, budget)
     row = _instruction_at_peak(stage.program, region, bank)
-    return {
-        "resource": list(caps(stage.given.settings))[-1] if is_capped else _resource(bank),
-        "bank": BANK_KEYS[bank],
-        "region": region.index,
-        "row": row.position if row else region.above + 1,
-        "line": row.line if row else 0,
-        "instruction": row.text if row else "",
-        "next_waves": None if is_capped else _waves_within(stage, budget),
-        "vgprs_to_free": 0 if is_capped else max(map(budget.vector_excess, stage.pressures)),
-        "sgprs_to_free": 0 if is_capped else max(map(budget.sgpr_excess, stage.pressures)),
-    }
+    return Limiter(
+        resource=list(caps(stage.given.settings))[-1] if is_capped else _resource(bank),
+        bank=BANK_KEYS[bank],
+        region=region.index,
+        row=row.position if row else region.above + 1,
+        line=row.line if row else 0,
+        instruction=row.text if row else "",
+        next_waves=None if is_capped else _waves_within(stage, budget),
+        vgprs_to_free=0 if is_capped else max(map(budget.vector_excess, stage.pressures)),
+        sgprs_to_free=0 if is_capped else max(map(budget.sgpr_excess, stage.pressures)),
+    )
 
 
 def _resource(bank: Bank) -> Resource:

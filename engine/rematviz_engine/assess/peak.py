@@ -34,8 +34,8 @@ class Peak:
 def find_peak(stage: StageResult, limiter: Limiter, sources: Sources, debug: DebugInfo) -> Peak:
     """In the bank that limits."""
     program = stage.program
-    bank = BANK_OF_KEY[limiter["bank"]]
-    region = max(program.regions, key=lambda each: (stage.pressures[each.place][bank], each.index == limiter["region"]))
+    bank = BANK_OF_KEY[limiter.bank]
+    region = max(program.regions, key=lambda each: (stage.pressures[each.place][bank], each.index == limiter.region))
     position = program.peaks[bank].peak_position(region)
     loop = loop_at(sources.loops, position)
     location = _location_near(program, position, region, debug) if debug.files else None
@@ -64,12 +64,12 @@ def holdings_at(program: Program, position: Position, bank: Bank, loop: LoopExte
 
 
 def peak_json(peak: Peak, sources: Sources) -> schema.Peak:
-    return {
-        "region": peak.region,
-        "bank": BANK_KEYS[peak.bank],
-        "count": peak.count,
-        "row": peak.position,
-        "at": line_json(peak.at) if peak.at else None,
-        "loop": line_json(peak.loop.start) if peak.loop and peak.loop.start else None,
-        "sources": by_source(peak.holdings, sources.map, sources.files),
-    }
+    return schema.Peak(
+        region=peak.region,
+        bank=BANK_KEYS[peak.bank],
+        count=peak.count,
+        row=peak.position,
+        at=line_json(peak.at) if peak.at else None,
+        loop=line_json(peak.loop.start) if peak.loop and peak.loop.start else None,
+        sources=by_source(peak.holdings, sources.map, sources.files),
+    )

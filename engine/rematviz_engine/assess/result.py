@@ -106,7 +106,7 @@ def assess(
     figures = measure_figures(stage, policy, decision.own.obstacle)
     compared = agreement.compare_moves(outcome, policy, decision.own) if outcome else None
     sources = map_sources(stage, origin.debug, origin.read_file)
-    peak = find_peak(stage, figures["limiter"], sources, origin.debug) if figures["limiter"] else None
+    peak = find_peak(stage, figures.limiter, sources, origin.debug) if figures.limiter else None
     uncounted = find_uncounted(stage.program, peak)
     built = describe_build(build, stage.given.settings) if isinstance(build, Assembled) else None
     return FunctionResult(
@@ -136,7 +136,7 @@ def assess(
 def about_the_build(settings: Settings, build: Finished | None, built: Built | None, ir: IrModule) -> Iterator[Finding]:
     if settings.dynamic_lds_bytes is None:
         yield warnings.UnknownDynamicLds(ir.is_from_triton)
-    if built and built["occupancy"] == 0:
+    if built and built.occupancy == 0:
         yield warnings.CannotLaunch()
     if isinstance(build, CalleesUndefined):
         yield warnings.UndefinedCallees(build.names)

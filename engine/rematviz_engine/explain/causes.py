@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from msgspec import structs
+
 from rematviz_engine.assess.built import residency_of, tightest_cap
 from rematviz_engine.assess.causes import Cause, CauseKind
 from rematviz_engine.assess.result import FunctionResult
@@ -103,9 +105,9 @@ def describe_causes(result: FunctionResult) -> list[schema.Cause]:
     own_file = next(iter(result.sources.map.files), "")
     held = [_describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]]
     if result.decision.shown.given.limits.work_group_size.largest == MAX_WORK_GROUP_SIZE:  # It can have no more warps.
-        held = [cause | {"advice": cause["advice"].replace(_OR_MORE_WARPS, "")} for cause in held]
+        held = [structs.replace(cause, advice=cause.advice.replace(_OR_MORE_WARPS, "")) for cause in held]
     if _has_nothing_to_gain(result):
-        return [*_about_the_stack(result), *(cause | {"advice": ""} for cause in held)]
+        return [*_about_the_stack(result), *(structs.replace(cause, advice="") for cause in held)]
     return [*_about_the_cap(result), *_about_the_budget(result), *_about_the_stack(result), *held]
 
 
@@ -116,7 +118,7 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
     subtarget = settings.subtarget
     allowed = limits.spill_budget.unified or limits.spill_budget.vgpr
     is_from_waves = allowed == subtarget.max_vgprs(limits.min_waves) < subtarget.max_vgprs(1)
-    if not (result.built and result.built["vgpr_spills"] and is_from_waves and settings.convention):
+    if not (result.built and result.built.vgpr_spills and is_from_waves and settings.convention):
         return
     leaves = f"{waves_phrase(limits.min_waves)}, which leaves each wave {allowed} VGPRs. The rest spill."
     one_wave = subtarget.wave_size * subtarget.simds_per_work_group
@@ -135,22 +137,22 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
 def _about_the_stack(result: FunctionResult) -> Iterator[schema.Cause]:
     built = result.built
     has_only_variables = result.uncounted.has_stack_objects and not result.uncounted.calls
-    if built and built["scratch_bytes"] and built["vgpr_spills"] == 0 and has_only_variables:
+    if built and built.scratch_bytes and built.vgpr_spills == 0 and has_only_variables:
         sentence = "No VGPR is spilled: the scratch holds variables that the compiler could not keep in registers."
         advice = "Mostly these are arrays with a variable index. Unroll until each index is a constant, or use LDS."
-        yield _cause("stack", built["scratch_bytes"], sentence, advice)
+        yield _cause("stack", built.scratch_bytes, sentence, advice)
 
 
 def _has_nothing_to_gain(result: FunctionResult) -> bool:
     if built := result.built:
-        return bool(built["limit"] and built["limit"]["resource"] == "hardware" and not spilled_phrase(built))
-    limiter = result.figures["limiter"]
-    return bool(limiter and limiter["resource"] == "hardware" and not result.figures["spill_excess"][1])
+        return bool(built.limit and built.limit.resource == "hardware" and not spilled_phrase(built))
+    limiter = result.figures.limiter
+    return bool(limiter and limiter.resource == "hardware" and not result.figures.spill_excess[1])
 
 
 def _cause(kind: str, count: int, sentence: str, advice: str) -> schema.Cause:
     references = list(references_of(sentence))
-    return {"kind": kind, "count": count, "sentence": str(sentence), "references": references, "advice": advice}
+    return schema.Cause(kind=kind, count=count, sentence=str(sentence), references=references, advice=advice)
 
 
 def _describe(cause: Cause, own_file: str, is_from_triton: bool) -> schema.Cause:
@@ -207,9 +209,9 @@ def _lines(cause: Cause, preposition: str, own_file: str) -> str:
 
 def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
     settings = result.decision.shown.given.settings
-    residency = residency_of(settings, result.built["lds_bytes"] if result.built else 0)
+    residency = residency_of(settings, result.built.lds_bytes if result.built else 0)
     name, waves = tightest_cap(settings, residency)
-    if waves != (result.built["occupancy"] if result.built else result.resident_waves):
+    if waves != (result.built.occupancy if result.built else result.resident_waves):
         return
     size = residency.sizes.largest
     allow = f"at most {waves_phrase(waves)}, whatever the registers."

@@ -54,18 +54,18 @@ def _as_built(change: Change) -> str:
         return ""
     old, new = change.builds
     trends = [
-        _trend("occupancy", old["occupancy"], new["occupancy"], _waves_unit(new["occupancy"])),
-        _trend("scratch", old["scratch_bytes"], new["scratch_bytes"], " bytes"),
-        _trend("spilled VGPRs", old["vgpr_spills"], new["vgpr_spills"]),
-        _trend("spilled SGPRs", old["sgpr_spills"], new["sgpr_spills"]),
-        _trend("LDS", old["lds_bytes"], new["lds_bytes"], " bytes"),
-        _trend("VGPRs", old["vgprs"], new["vgprs"]),
-        _trend("AGPRs", old["agprs"], new["agprs"]),
-        _trend("SGPRs", old["sgprs"], new["sgprs"]),
+        _trend("occupancy", old.occupancy, new.occupancy, _waves_unit(new.occupancy)),
+        _trend("scratch", old.scratch_bytes, new.scratch_bytes, " bytes"),
+        _trend("spilled VGPRs", old.vgpr_spills, new.vgpr_spills),
+        _trend("spilled SGPRs", old.sgpr_spills, new.sgpr_spills),
+        _trend("LDS", old.lds_bytes, new.lds_bytes, " bytes"),
+        _trend("VGPRs", old.vgprs, new.vgprs),
+        _trend("AGPRs", old.agprs, new.agprs),
+        _trend("SGPRs", old.sgprs, new.sgprs),
     ]
     if any(trends):
         return f"As built, {listed(list(filter(None, trends)))}."
-    figures = "registers, scratch and occupancy" if new["occupancy"] else "registers and scratch"
+    figures = "registers, scratch and occupancy" if new.occupancy else "registers and scratch"
     return f"It is built with the same {figures}." if change.basis.follows_compilers else ""
 
 
@@ -78,8 +78,8 @@ def _in_pressure(change: Change) -> str:
     registers = agreeing(new.excess, " register", " registers")
     excess = _trend("the excess that may spill", old.excess, new.excess, registers)
     trends = [
-        waves + _at_entry(old.summary["occupancy"]["before"], new.summary["occupancy"]["before"]) if waves else "",
-        excess + _at_entry(old.summary["spill_excess"][0], new.summary["spill_excess"][0]) if excess else "",
+        waves + _at_entry(old.summary.occupancy.before, new.summary.occupancy.before) if waves else "",
+        excess + _at_entry(old.summary.spill_excess[0], new.summary.spill_excess[0]) if excess else "",
     ]
     return f"Before allocation, {listed(list(filter(None, trends)))}." if any(trends) else ""
 
@@ -89,7 +89,7 @@ def _at_entry(old: int | None, new: int | None) -> str:
 
 
 def _code(change: Change) -> str:
-    old, new = change.old.summary["moved"], change.new.summary["moved"]
+    old, new = change.old.summary.moved, change.new.summary.moved
     code = change.code
     if code is CodeChange.NONE:
         is_broken = change.old.fault or change.new.fault  # A replay leaves out what it cannot match.
@@ -110,9 +110,9 @@ def _code(change: Change) -> str:
 
 
 def _deed(ending: Ending) -> str:
-    if moved := ending.summary["moved"]:
+    if moved := ending.summary.moved:
         return f"moves {plural(len(moved), 'register')}"
-    return "rolls its moves back" if ending.summary["outcome"] == "rolled-back" else "keeps no move"
+    return "rolls its moves back" if ending.summary.outcome == "rolled-back" else "keeps no move"
 
 
 def _apart(names: Sequence[str], others: Sequence[str]) -> str:

@@ -22,12 +22,12 @@ def describe_checks(prefix: str, departures: Sequence[Departure], compiler: str 
     else:
         sentence = "No policy moves the same registers."
     order = f"in the order that the scheduler of {compiler} gives it" if compiler else "in the order of the test"
-    return {
-        "prefix": prefix,
-        "sentence": str(sentence),
-        "order_note": f"Each policy ran on the code {order}. The test's own LLVM may have ordered it otherwise.",
-        "rows": list(map(_row, departures)),
-    }
+    return CheckLines(
+        prefix=prefix,
+        sentence=str(sentence),
+        order_note=f"Each policy ran on the code {order}. The test's own LLVM may have ordered it otherwise.",
+        rows=list(map(_row, departures)),
+    )
 
 
 def other_target_note(prefix: str, written_for: Sequence[str], target: str) -> str:
@@ -40,13 +40,13 @@ def other_target_note(prefix: str, written_for: Sequence[str], target: str) -> s
 
 def _row(departure: Departure) -> CheckRow:
     agreement = departure.agreement
-    return {
-        "policy": departure.policy.name,
-        "agrees": agreement.has_same_moves,
-        "only_checks": list(agreement.only_compiler),
-        "only_policy": list(agreement.only_policy),
-        "difference": " ".join(filter(None, (_left(departure), _added(departure)))),
-    }
+    return CheckRow(
+        policy=departure.policy.name,
+        agrees=agreement.has_same_moves,
+        only_checks=list(agreement.only_compiler),
+        only_policy=list(agreement.only_policy),
+        difference=" ".join(filter(None, (_left(departure), _added(departure)))),
+    )
 
 
 def _left(departure: Departure) -> str:

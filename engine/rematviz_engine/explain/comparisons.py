@@ -71,7 +71,7 @@ def comparison_message(
         parting = Text(f"The moves are the same; {stay} for another reason.")
     else:
         parting = Text(f"They agree on every register{' that both have' if edits else ''}.")
-    builds = _builds(a.summary.get("built"), b.summary.get("built"))
+    builds = _builds(a.summary.built, b.summary.built)
     waves = f"Before allocation: {_waves(a, b)}" if builds else _waves(a, b)
     return join(
         [
@@ -89,7 +89,7 @@ def comparison_message(
 
 
 def _counting(a: FunctionRecord, b: FunctionRecord) -> str:
-    reusing = [name for name, side in (("A", a), ("B", b)) if side.summary.get("reuses_inputs")]
+    reusing = [name for name, side in (("A", a), ("B", b)) if side.summary.reuses_inputs]
     if len(reusing) != 1:
         return ""
     return f"{reusing[0]} counts less for the same code: an input that dies does not count beside the result."
@@ -108,19 +108,19 @@ def builds_difference(a: Built | None, b: Built | None) -> str:
 
 
 def _settings(a: FunctionRecord, b: FunctionRecord) -> str:
-    ours, theirs = ({each["name"]: each["value"] for each in side.summary["settings"]} for side in (a, b))
+    ours, theirs = ({each.name: each.value for each in side.summary.settings} for side in (a, b))
     names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     described = [f"{name} ({ours.get(name, 'none')} in A, {theirs.get(name, 'none')} in B)" for name in names]
     return f"They differ in {listed(described)}." if described else ""
 
 
 def _is_broken(record: FunctionRecord) -> bool:
-    return any(finding["severity"] == "error" for finding in record.summary["findings"])
+    return any(finding.severity == "error" for finding in record.summary.findings)
 
 
 def _waves(a: FunctionRecord, b: FunctionRecord) -> str:
-    in_a = a.summary["occupancy"]["after"]
-    in_b = b.summary["occupancy"]["after"]
+    in_a = a.summary.occupancy.after
+    in_b = b.summary.occupancy.after
     if in_a == in_b:
         return f"Both reach {waves_phrase(in_a)}."
     return f"A reaches {waves_phrase(in_a)}, B reaches {in_b}."
@@ -133,15 +133,15 @@ def _moves(a: FunctionRecord, b: FunctionRecord) -> str:
 
 
 def _what_it_does(record: FunctionRecord) -> str:
-    moved = record.summary["moved"]
-    if record.summary["outcome"] == "rolled-back" and not moved:
+    moved = record.summary.moved
+    if record.summary.outcome == "rolled-back" and not moved:
         return f"rolls back {plural(len(record.edits) - 1, 'move')}"
     return f"moves {plural(len(moved), 'register')}"
 
 
 def _excess(a: FunctionRecord, b: FunctionRecord) -> str:
-    _, in_a = a.summary["spill_excess"]
-    _, in_b = b.summary["spill_excess"]
+    _, in_a = a.summary.spill_excess
+    _, in_b = b.summary.spill_excess
     return "" if in_a == in_b else f"The excess that may spill is {in_a} in A and {in_b} in B."
 
 
@@ -149,13 +149,13 @@ def difference_sentence(
     a: FunctionRecord, b: FunctionRecord, alignment: Alignment, regions_changed: int, *, names_settings: bool
 ) -> str:
     """All that differs, for a row in a list of functions. Nothing if nothing does."""
-    waves = [side.summary["occupancy"]["after"] for side in (a, b)]
-    builds = [built and figures_phrase(built) for built in (side.summary.get("built") for side in (a, b))]
+    waves = [side.summary.occupancy.after for side in (a, b)]
+    builds = [built and figures_phrase(built) for built in (side.summary.built for side in (a, b))]
     is_same_count = _what_it_does(a) == _what_it_does(b)
     ends = f"{plural(regions_changed, 'region')} {agreeing(regions_changed, 'ends', 'end')} at another pressure."
     sentences = [
         f"Only {'A' if _is_broken(a) else 'B'} has a broken rewrite." if _is_broken(a) != _is_broken(b) else "",
-        _builds(a.summary.get("built"), b.summary.get("built")) if builds[0] != builds[1] else "",
+        _builds(a.summary.built, b.summary.built) if builds[0] != builds[1] else "",
         edits_sentence(alignment.edits),
         _settings(a, b) if names_settings else "",
         _waves(a, b) if waves[0] != waves[1] else "",

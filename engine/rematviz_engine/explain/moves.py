@@ -82,7 +82,7 @@ def _deciding_component(score: Score, runner_up: Score) -> Text:
 
 def relative_frequency(frequency: int, score: schema.Score) -> str:
     """In the unit of every other frequency that is shown: the entry block has 1."""
-    entry = score.get("entry_frequency")
+    entry = score.entry_frequency
     return f"{round(frequency / entry, 3) + 0:g}" if entry else f"{frequency:,}"
 
 
@@ -109,20 +109,20 @@ def live_ins_sentence(move: Rematerialized) -> str:
 
 
 def is_left_by_compiler(summary: FunctionSummary, move: Rematerialized) -> bool:
-    compiler = summary["compiler"]
-    is_the_policys = summary["decided_by"] == "engine"
-    return bool(is_the_policys and compiler and spelling(move.register.name) in compiler["only_engine"])
+    compiler = summary.compiler
+    is_the_policys = summary.decided_by == "engine"
+    return bool(is_the_policys and compiler and spelling(move.register.name) in compiler.only_engine)
 
 
 def disagreement_sentence(summary: FunctionSummary, move: Rematerialized) -> str:
     """Nothing unless the policy and a compiler part over this move."""
     if isinstance(move.motive, motives.CompilersChoice) and move.motive.dissent:
-        sentence = _dissent(summary["policy"], move.motive.dissent)
+        sentence = _dissent(summary.policy, move.motive.dissent)
         if is_order_known(summary) or isinstance(move.motive.dissent, motives.Worded):
             return sentence
         return join(["In the first version's order, which the stage never saw,", sentence])
-    if summary["compiler"] and is_left_by_compiler(summary, move):
-        return f"{summary['compiler']['version']} left this register in place."
+    if summary.compiler and is_left_by_compiler(summary, move):
+        return f"{summary.compiler.version} left this register in place."
     return ""
 
 

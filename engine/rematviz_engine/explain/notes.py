@@ -14,14 +14,14 @@ _WITH_WHAT_IFS = " with your what-ifs"
 
 
 def pressure_note(summary: FunctionSummary) -> str:
-    if summary.get("built"):
+    if summary.built:
         return "Pressure counts live virtual registers before allocation; the verdict starts with the final count."
     return "Pressure counts live virtual registers before allocation, not the final register count."
 
 
 def changed_switches(summary: FunctionSummary) -> list[str]:
     """`+name` for each that was added to the policy's own, and `-name` for each that was taken away."""
-    return _changes(summary["policy"], set(summary["switches"]))
+    return _changes(summary.policy, set(summary.switches))
 
 
 def _changes(policy: str, used: Set[str]) -> list[str]:
@@ -30,7 +30,7 @@ def _changes(policy: str, used: Set[str]) -> list[str]:
 
 
 def policy_phrase(summary: FunctionSummary) -> str:
-    return " ".join([summary["policy"], *changed_switches(summary)])
+    return " ".join([summary.policy, *changed_switches(summary)])
 
 
 def policy_as_run(policy: Policy, what_if: WhatIf) -> str:
@@ -40,46 +40,46 @@ def policy_as_run(policy: Policy, what_if: WhatIf) -> str:
 
 
 def unconfirmed_note(summary: FunctionSummary) -> str:
-    switches = [switch for switch in UNCONFIRMED_SWITCHES if switch in summary["switches"]]
-    if not switches or not POLICIES[summary["policy"]].models_llvm:
+    switches = [switch for switch in UNCONFIRMED_SWITCHES if switch in summary.switches]
+    if not switches or not POLICIES[summary.policy].models_llvm:
         return ""
     return f"For {listed(switches)} the rules follow the patch's text: no LLVM build could confirm them."
 
 
 def compiler_sentence(summary: FunctionSummary) -> str:
-    compiler = summary["compiler"]
+    compiler = summary.compiler
     if not compiler:
         return ""
-    name = compiler["version"]
+    name = compiler.version
     return say(
         "{compiler} {moved}{recorded}{reached}.{agreement}",
         compiler=name[0].upper() + name[1:],
-        moved=say("moved {names}", names=register_list(compiler["moved"])) if compiler["moved"] else "kept no move",
-        recorded=f" and records {waves_phrase(compiler['recorded'])}" if compiler["recorded"] else "",
-        reached=f"; the pressure of its final order allows {compiler['occupancy']}" if compiler["occupancy"] else "",
+        moved=say("moved {names}", names=register_list(compiler.moved)) if compiler.moved else "kept no move",
+        recorded=f" and records {waves_phrase(compiler.recorded)}" if compiler.recorded else "",
+        reached=f"; the pressure of its final order allows {compiler.occupancy}" if compiler.occupancy else "",
         agreement=_agreement(summary, compiler),
     )
 
 
 def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
-    policy = summary["policy"]
-    if not POLICIES[policy].models_llvm or summary.get("checks"):
+    policy = summary.policy
+    if not POLICIES[policy].models_llvm or summary.checks:
         return ""
-    policy = policy_phrase(summary) + (_WITH_WHAT_IFS if summary.get("has_what_ifs") else "")
-    if compiler["agrees"]:
-        return f" The same moves as {policy}." if compiler["moved"] else f" Neither does {policy} keep any."
+    policy = policy_phrase(summary) + (_WITH_WHAT_IFS if summary.has_what_ifs else "")
+    if compiler.agrees:
+        return f" The same moves as {policy}." if compiler.moved else f" Neither does {policy} keep any."
     if not is_order_known(summary):
         return f" Whether {policy} would do so is unknown, as neither version has the order that the stage received."
-    matching = summary.get("matching_policy")
+    matching = summary.matching_policy
     return f" These are not the moves of {policy}{f', but those of {matching}' if matching else ''}."
 
 
 def is_order_known(summary: FunctionSummary) -> bool:
     """Two versions of a function do not show the one that the stage received."""
-    return summary["decided_by"] != "diff" or summary["order"] == "llc"
+    return summary.decided_by != "diff" or summary.order == "llc"
 
 
 def is_known_to_differ(summary: FunctionSummary) -> bool:
     """Of the compiler's moves and the policy's."""
-    is_comparable = is_order_known(summary) and POLICIES[summary["policy"]].models_llvm
-    return bool(is_comparable and summary["compiler"] and not summary["compiler"]["agrees"])
+    is_comparable = is_order_known(summary) and POLICIES[summary.policy].models_llvm
+    return bool(is_comparable and summary.compiler and not summary.compiler.agrees)

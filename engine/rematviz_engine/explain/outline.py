@@ -31,7 +31,7 @@ def build_outline(figures: Figures, steps: Sequence[Event]) -> list[OutlineEntry
 
 
 def _label(figures: Figures, event: Event) -> str:
-    goal = figures["occupancy"]["goal"]
+    goal = figures.occupancy.goal
     match event:
         case events.Skipped() | events.ObjectiveSet(region=None):
             return "nothing to do"
@@ -51,7 +51,7 @@ def _label(figures: Figures, event: Event) -> str:
         case events.Kept(ground=events.KeepGround.NOT_TOLD):
             return "outcome not in the log"
         case events.Kept():
-            return f"kept: {waves_phrase(figures['occupancy']['after'])}"
+            return f"kept: {waves_phrase(figures.occupancy.after)}"
     return "gave up"
 
 

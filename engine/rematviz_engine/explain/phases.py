@@ -36,22 +36,22 @@ def describe_phases(result: FunctionResult) -> list[Phase]:
     if is_scheduled and result.agreement:
         peaks["rescheduled"] = _highest(result.agreement.outcome.pressures)
     if built := result.built:
-        peaks["allocated"] = Pressure(built["sgprs"], built["vgprs"], built["agprs"])
+        peaks["allocated"] = Pressure(built.sgprs, built.vgprs, built.agprs)
     phases: list[Phase] = []
     before = peaks[first]
     for name, peak in peaks.items():
-        phases.append({"name": name, "peak": counts(peak), "note": _note(result, name, before, peak, result.peak.bank)})
+        phases.append(Phase(name=name, peak=counts(peak), note=_note(result, name, before, peak, result.peak.bank)))
         before = peak
     return phases
 
 
 def phase_message(summary: FunctionSummary, phase: Phase, bank: BankKey) -> str:
-    count = plural(phase["peak"][bank], BANK_NAMES[bank])
-    if phase["name"] == "allocated" and summary["built"]:
-        return f"The assembly of {summary['built']['compiler']} uses {count}."
-    if phase["name"] == "given":
+    count = plural(phase.peak[bank], BANK_NAMES[bank])
+    if phase.name == "allocated" and summary.built:
+        return f"The assembly of {summary.built.compiler} uses {count}."
+    if phase.name == "given":
         return f"As the scheduler is given it, the code peaks at {count}."
-    return f"Once {PHASE_LABELS[phase['name']]}, the code peaks at {count}."
+    return f"Once {PHASE_LABELS[phase.name]}, the code peaks at {count}."
 
 
 def _highest(pressures: Sequence[Pressure]) -> Pressure:

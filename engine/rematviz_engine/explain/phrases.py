@@ -65,8 +65,8 @@ def region_list(indexes: Sequence[int], total: int | None = None, bank: BankKey 
 
 
 def region_phrase(info: RegionInfo, bank: BankKey | None = None) -> Text:
-    loop = ", in a loop" if info["loop_depth"] else ""
-    return say("{region} (bb.{block}{loop})", region=region(info["index"], bank), block=info["block"], loop=loop)
+    loop = ", in a loop" if info.loop_depth else ""
+    return say("{region} (bb.{block}{loop})", region=region(info.index, bank), block=info.block, loop=loop)
 
 
 def next_wave_phrase(waves: int, reached: int, fewer: str) -> str:

@@ -110,10 +110,10 @@ def compilers_words(refusal: str) -> str:
 def comments(reduction: Reduction, *, has_ballast: bool, has_checks: bool) -> list[str]:
     """The paragraphs at the top of the test."""
     ballast = " The S_NOPs stand in for the rest of the function and its pressure." if has_ballast else ""
-    checks = f" The checks are from the output of {reduction['compiler']}." if has_checks else ""
+    checks = f" The checks are from the output of {reduction.compiler}." if has_checks else ""
     return [
-        reduction["sentence"] + ballast,
-        reduction["confirmation"] + checks,
+        reduction.sentence + ballast,
+        reduction.confirmation + checks,
         f"To see it, run rematviz analyze on this file with {analyze_flags(reduction)}",
     ]
 
@@ -121,15 +121,15 @@ def comments(reduction: Reduction, *, has_ballast: bool, has_checks: bool) -> li
 def analyze_flags(reduction: Reduction) -> str:
     """Those with which `rematviz analyze` shows the decision in the test."""
     repeated = {
-        "enable": reduction["enable"],
-        "disable": reduction["disable"],
-        "goal": [str(reduction["goal"])] if reduction["goal"] else [],
-        "force": reduction["force"],
-        "forbid": reduction["forbid"],
-        "order": ["as-is"] if reduction["order"] == "as-is" else [],
+        "enable": reduction.enable,
+        "disable": reduction.disable,
+        "goal": [str(reduction.goal)] if reduction.goal else [],
+        "force": reduction.force,
+        "forbid": reduction.forbid,
+        "order": ["as-is"] if reduction.order == "as-is" else [],
     }
     flags = (f" --{flag} {value}" for flag, values in repeated.items() for value in values)
-    return f"--policy {reduction['policy']}{''.join(flags)}"
+    return f"--policy {reduction.policy}{''.join(flags)}"
 
 
 def not_defined(name: str) -> str:

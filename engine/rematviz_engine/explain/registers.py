@@ -61,9 +61,9 @@ def _fate(timeline: Timeline, record: RegisterRecord) -> str:
             return say("was chosen, but the whole plan was dropped at {at} because it could not reach the goal.", at=at)
         case Fate.UNDEFINED:
             return "has no def, so there is nothing to recompute."
-        case Fate.NOT_CHOSEN if summary["decided_by"] != "engine":
+        case Fate.NOT_CHOSEN if summary.decided_by != "engine":
             order = "" if is_order_known(summary) else " in the first version's order"
-            return f"was left in place by the compiler, although {summary['policy']} would move it{order}."
+            return f"was left in place by the compiler, although {summary.policy} would move it{order}."
         case Fate.NOT_CHOSEN:
             return "could be recomputed, but the best plan found does not move it."
         case Fate.NOT_CONSIDERED:
@@ -114,7 +114,7 @@ def register_explanation(
         template = "It holds {count} at the peak of {region}, which began {over} over the goal."
         count = plural(held.registers, unit)
         sentences.append(say(template, count=count, region=region(held.region), over=held.over_goal))
-    elif timeline.record.summary["objective"] != "none" and record.fate is not Fate.COPY:
+    elif timeline.record.summary.objective != "none" and record.fate is not Fate.COPY:
         sentences.append(f"It is not live at the peak of any region that is over the goal in {unit}s.")
     if record.llvm_name != f"%{record.name}":
         sentences.append(f"LLVM's log numbers it {record.llvm_name[1:]}.")

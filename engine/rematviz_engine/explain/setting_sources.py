@@ -30,7 +30,7 @@ _SOURCES = {
 
 def describe_settings(settings: Settings) -> list[Setting]:
     return [
-        {"name": name.value, "value": setting.value, "source": _source(setting)}
+        Setting(name=name.value, value=setting.value, source=_source(setting))
         for name, setting in settings.sources.items()
     ]
 

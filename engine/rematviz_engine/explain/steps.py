@@ -76,15 +76,13 @@ def _regions_are(regions: RegionList) -> Text:
 def _objective(figures: Figures, event: events.ObjectiveSet) -> str:
     if event.region is None:
         return "No region is over its target, so there is nothing to do."
-    goal = figures["occupancy"]["goal"]
-    cap = figures["ceilings"][-1]
-    counted = amount(pressure_of(figures["regions"][event.region]["seen"]), goal_budget(figures))
+    goal = figures.occupancy.goal
+    cap = figures.ceilings[-1]
+    counted = amount(pressure_of(figures.regions[event.region].seen), goal_budget(figures))
     return say(
         "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used} {unit}, where {allowed}.{cap}",
-        cap=f" No move can meet it: {CAP_NAMES[cap['name']]} allows {cap['waves']}."
-        if (goal or 0) > cap["waves"]
-        else "",
-        aim=f"{waves_phrase(goal)}, up from {figures['occupancy']['start']}" if goal else "to spill less",
+        cap=f" No move can meet it: {CAP_NAMES[cap.name]} allows {cap.waves}." if (goal or 0) > cap.waves else "",
+        aim=f"{waves_phrase(goal)}, up from {figures.occupancy.start}" if goal else "to spill less",
         regions_are=_regions_are(event.target_regions),
         worst=region(event.region, UNIT_BANKS[counted.unit]),
         used=counted.used,
@@ -143,14 +141,14 @@ def _give_up(event: events.GaveUp) -> Text:
 
 
 def _keep(figures: Figures, event: events.Kept) -> str:
-    occupancy = figures["occupancy"]
+    occupancy = figures.occupancy
     if event.ground is KeepGround.NOT_JUDGED:
-        return f"The moves stay, for {waves_phrase(occupancy['after'])}."
+        return f"The moves stay, for {waves_phrase(occupancy.after)}."
     if event.ground is KeepGround.NOT_TOLD:
-        return f"The moves give {waves_phrase(occupancy['after'])}. The log does not say whether LLVM keeps them."
+        return f"The moves give {waves_phrase(occupancy.after)}. The log does not say whether LLVM keeps them."
     is_against_spilling = event.ground is KeepGround.AGAINST_SPILLING
     why = "moves against spilling always do" if is_against_spilling else "the goal counts as met"
-    stay = f"The moves stay, as {why}. LLVM records {waves_phrase(occupancy['recorded'])}."
+    stay = f"The moves stay, as {why}. LLVM records {waves_phrase(occupancy.recorded)}."
     return join([stay, KEEP_CAVEATS.get(event.ground, "")])
 
 
@@ -164,7 +162,7 @@ def _rollback(figures: Figures, event: events.RolledBack) -> Text:
 
 
 def rollback_cause(figures: Figures, event: events.RolledBack) -> Text:
-    goal = figures["occupancy"]["goal"]
+    goal = figures.occupancy.goal
     at_its_best = amount(event.effect.changes[0].before, goal_budget(figures))
     missed = region(event.region, UNIT_BANKS[at_its_best.unit])
     reached = f"{at_its_best.used} {UNIT_NAMES[at_its_best.unit]}"

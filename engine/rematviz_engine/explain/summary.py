@@ -1,11 +1,12 @@
 """A function's summary: its figures with their sentences, in plain JSON types."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from msgspec import structs
 
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.assess.built import describe_build
-from rematviz_engine.assess.figures import no_figures
 from rematviz_engine.assess.peak import peak_json
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource, about_the_build
 from rematviz_engine.errors import InputError
@@ -23,7 +24,7 @@ from rematviz_engine.explain.warnings import warning_message
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.record import schema
-from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, counts
+from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Status, counts
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StepFault
 from rematviz_engine.setup.function_settings import Settings
@@ -44,48 +45,43 @@ def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: boo
     sentence = judged.text
     explanation = explain_limit(result)
     compiler = _name_of_compiler(result)
-    return {
-        "name": identity.name,
-        "key": identity.key,
-        "status": "analysed",
-        "verdict": str(sentence),
-        "explanation": str(explanation),
-        "order": result.order.source.value,
-        "order_note": _order_note(result, compiler) + _about_the_mir(result),
-        "decided_by": result.decision.decider.value,
-        "compiler": _compiler(result.agreement, compiler) if result.agreement else None,
-        "findings": _findings(result, compiler),
-        **result.figures,
-        "policy": result.policy.name,
-        "policy_description": result.policy.description,
-        "switches": sorted(map(str, result.policy.switches)),
-        "settings": describe_settings(result.order.given.settings),
-        "has_later_dump": has_later_dump,
-        "verdict_references": list(references_of(sentence)),
-        "explanation_references": list(references_of(explanation)),
-        "built": result.built,
-        "build_command": result.finished.command if isinstance(result.finished, Assembled) else "",
-        "resident_waves": result.resident_waves,
-        "headline": judged.headline,
-        "peak": peak_json(result.peak, result.sources) if result.peak else None,
-        "causes": describe_causes(result),
-        "phases": describe_phases(result),
-        "source_files": list(result.sources.map.files),
-        "policy_note": "",
-        "matching_policy": None,
-        "versions": None,
-        "reuses_inputs": result.policy.release.reuses_inputs,
-        "has_what_ifs": result.order.given.what_if.is_asked,
-        "check_prefixes": [],
-        "checks": None,
-    }
+    return FunctionSummary(
+        name=identity.name,
+        key=identity.key,
+        status="analysed",
+        verdict=str(sentence),
+        explanation=str(explanation),
+        order=result.order.source.value,
+        order_note=_order_note(result, compiler) + _about_the_mir(result),
+        decided_by=result.decision.decider.value,
+        compiler=_compiler(result.agreement, compiler) if result.agreement else None,
+        findings=_findings(result, compiler),
+        **structs.asdict(result.figures),
+        policy=result.policy.name,
+        policy_description=result.policy.description,
+        switches=sorted(map(str, result.policy.switches)),
+        settings=describe_settings(result.order.given.settings),
+        has_later_dump=has_later_dump,
+        verdict_references=list(references_of(sentence)),
+        explanation_references=list(references_of(explanation)),
+        built=result.built,
+        build_command=result.finished.command if isinstance(result.finished, Assembled) else "",
+        resident_waves=result.resident_waves,
+        headline=judged.headline,
+        peak=peak_json(result.peak, result.sources) if result.peak else None,
+        causes=describe_causes(result),
+        phases=describe_phases(result),
+        source_files=list(result.sources.map.files),
+        reuses_inputs=result.policy.release.reuses_inputs,
+        has_what_ifs=result.order.given.what_if.is_asked,
+    )
 
 
 def _name_of_compiler(result: FunctionResult) -> str:
     if result.agreement and result.agreement.outcome.version:
         return result.agreement.outcome.version
     if result.is_finished_plan and result.built:
-        return result.built["compiler"]
+        return result.built.compiler
     if result.decision.check_prefix:
         return f"the compiler that wrote the {result.decision.check_prefix} lines"
     return "the logged LLVM" if result.decision.decider is Decider.LOG else "the later version"
@@ -120,16 +116,16 @@ def _about_the_mir(result: FunctionResult) -> str:
 
 
 def _compiler(agreement: Agreement, name: str) -> CompilerInfo:
-    return {
-        "version": name,
-        "moved": list(agreement.moved),
-        "recorded": agreement.outcome.recorded_occupancy,
-        "agrees": agreement.has_same_moves,
-        "only_compiler": list(agreement.only_compiler),
-        "only_engine": list(agreement.only_policy),
-        "occupancy": agreement.occupancy,
-        "regions": list(map(counts, agreement.outcome.pressures)),
-    }
+    return CompilerInfo(
+        version=name,
+        moved=list(agreement.moved),
+        recorded=agreement.outcome.recorded_occupancy,
+        agrees=agreement.has_same_moves,
+        only_compiler=list(agreement.only_compiler),
+        only_engine=list(agreement.only_policy),
+        occupancy=agreement.occupancy,
+        regions=list(map(counts, agreement.outcome.pressures)),
+    )
 
 
 def _findings(result: FunctionResult, compiler: str) -> list[schema.Finding]:
@@ -145,27 +141,24 @@ def _findings(result: FunctionResult, compiler: str) -> list[schema.Finding]:
         *map(_fault, result.decision.shown.faults),
         *map(describe, result.warnings),
     ]
-    return sorted(findings, key=lambda finding: finding["severity"] != "error")
+    return sorted(findings, key=lambda finding: finding.severity != "error")
 
 
 def _finding(finding: Finding, message: str) -> schema.Finding:
-    return {
-        "severity": finding.severity.value,
-        "code": finding.code,
-        "message": str(message),
-        "references": list(references_of(message)),
-    }
+    return schema.Finding(
+        severity=finding.severity.value,
+        code=finding.code,
+        message=str(message),
+        references=list(references_of(message)),
+    )
 
 
 def _fault(found: StepFault) -> schema.Finding:
-    described = _finding(found.fault, fault_message(found.fault))
-    described["step"] = found.step
-    if site := found.fault.site:
-        described["line"] = site.line
-        if site.register and site.operand:
-            described["register"] = site.register
-            described["operand"] = site.operand
-    return described
+    described = structs.replace(_finding(found.fault, fault_message(found.fault)), step=found.step)
+    site = found.fault.site
+    if site and site.register and site.operand:
+        described = structs.replace(described, register=site.register, operand=site.operand)
+    return structs.replace(described, line=site.line) if site else described
 
 
 def summarize_allocated(identity: Identity, policy: Policy, highest: Mapping[Bank, int]) -> FunctionSummary:
@@ -194,66 +187,43 @@ def summarize_built(
     sentence = headline(identity.name, built, settings)
     warnings = about_the_build(settings, assembled, built, ir)
     findings = [_finding(each, warning_message(each, policy.name, assembled.compiler)) for each in warnings]
-    peak = counts([built["sgprs"], built["vgprs"], built["agprs"]])
-    return {
-        **_unanalysed(identity, policy, "built", sentence, why, findings),
-        "target": settings.subtarget.processor.name,
-        "settings": describe_settings(settings),
-        "built": built,
-        "build_command": assembled.command,
-        "headline": sentence,
-        "phases": [{"name": "allocated", "peak": peak, "note": ""}],
-    }
+    peak = counts([built.sgprs, built.vgprs, built.agprs])
+    return structs.replace(
+        _unanalysed(identity, policy, "built", sentence, why, findings),
+        target=settings.subtarget.processor.name,
+        settings=describe_settings(settings),
+        built=built,
+        build_command=assembled.command,
+        headline=sentence,
+        phases=[{"name": "allocated", "peak": peak, "note": ""}],
+    )
 
 
 def summarize_failure(identity: Identity, policy: Policy, error: InputError) -> FunctionSummary:
-    finding: schema.Finding = {"severity": "warning", "code": error.code, "message": error.message}
+    finding = schema.Finding(severity="warning", code=error.code, message=error.message)
     if error.line:
-        finding["line"] = error.line
-        finding["column"] = error.column or 1
+        finding = structs.replace(finding, line=error.line, column=error.column or 1)
     return _unanalysed(identity, policy, "failed", f"Not analysed: {error}", "", findings=[finding])
 
 
 def _unanalysed(
     identity: Identity,
     policy: Policy,
-    status: Literal["built", "allocated", "failed"],
+    status: Status,
     sentence: str,
     explanation: str,
     findings: list[schema.Finding],
 ) -> FunctionSummary:
-    return {
-        "name": identity.name,
-        "key": identity.key,
-        "status": status,
-        "verdict": sentence,
-        "explanation": explanation,
-        "order": "as-is",
-        "order_note": "",
-        "decided_by": "engine",
-        "compiler": None,
-        "findings": findings,
-        **no_figures(),
-        "policy": policy.name,
-        "policy_description": policy.description,
-        "switches": sorted(map(str, policy.switches)),
-        "settings": [],
-        "has_later_dump": False,
-        "verdict_references": [],
-        "explanation_references": [],
-        "built": None,
-        "build_command": "",
-        "resident_waves": None,
-        "headline": "",
-        "peak": None,
-        "causes": [],
-        "phases": [],
-        "source_files": [],
-        "policy_note": "",
-        "matching_policy": None,
-        "versions": None,
-        "reuses_inputs": policy.release.reuses_inputs,
-        "has_what_ifs": False,
-        "check_prefixes": [],
-        "checks": None,
-    }
+    return FunctionSummary(
+        name=identity.name,
+        key=identity.key,
+        status=status,
+        verdict=sentence,
+        explanation=explanation,
+        findings=findings,
+        policy=policy.name,
+        policy_description=policy.description,
+        switches=sorted(map(str, policy.switches)),
+        reuses_inputs=policy.release.reuses_inputs,
+        has_what_ifs=False,
+    )

@@ -29,7 +29,7 @@ def join(pieces: Iterable[str], separator: str = " ") -> Text:
     offset = 0
     for piece in kept:
         for reference in references_of(piece):
-            references.append({**reference, "start": reference["start"] + offset, "end": reference["end"] + offset})
+            references.append(reference.shifted(offset))
         offset += len(piece) + len(separator)
     return Text(separator.join(kept), references)
 
@@ -55,8 +55,8 @@ def _parsed(template: str) -> list[tuple[str, str | None, str]]:
     return [(words, name, spec or "") for words, name, spec, _ in Formatter().parse(template)]
 
 
-def _naming(words: str, kind: ReferenceKind, target: object) -> Text:
-    return Text(words, [{"start": 0, "end": len(words), "kind": kind, "target": str(target)}])
+def _naming(words: str, kind: ReferenceKind, target: object, bank: BankKey | None = None) -> Text:
+    return Text(words, [Reference(0, len(words), kind, str(target), bank)])
 
 
 def register(name: str) -> Text:
@@ -67,10 +67,7 @@ def register(name: str) -> Text:
 
 def region(index: int, bank: BankKey | None = None) -> Text:
     """`bank` is the one that the sentence is about."""
-    text = _naming(f"R{index}", "region", index)
-    if bank:
-        text.references[0]["bank"] = bank
-    return text
+    return _naming(f"R{index}", "region", index, bank)
 
 
 def step(index: int) -> Text:

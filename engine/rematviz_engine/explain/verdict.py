@@ -60,7 +60,7 @@ def verdict(result: FunctionResult) -> Verdict:
     if not result.finished and not against:
         return Verdict("", join([story, _fewer_resident(result)]))
     if result.is_compiled and result.order.is_final:
-        waves = waves_phrase(result.figures["occupancy"]["after"])
+        waves = waves_phrase(result.figures.occupancy.after)
         return Verdict(_lead(result), f"Before allocation, the pressure of its final order allows {waves}.")
     opening = f"Before allocation, {under}{' alone' if against else ''},"
     return Verdict(_lead(result), join([against, opening, uncapitalized(story)]))
@@ -79,14 +79,14 @@ def _lead(result: FunctionResult) -> str:
 
 def _fewer_resident(result: FunctionResult) -> str:
     """The stage counts waves as LLVM does."""
-    if result.resident_waves == result.figures["occupancy"]["after"]:
+    if result.resident_waves == result.figures.occupancy.after:
         return ""
     return f"With whole work-groups and LDS in granules, {result.resident_waves} can be resident."
 
 
 def _unknown_lds(result: FunctionResult) -> str:
     """Or else the stage's goal would seem to contradict the cap."""
-    goal = result.figures["occupancy"]["goal"] or 0
+    goal = result.figures.occupancy.goal or 0
     limits = result.order.given.limits
     if not limits.launch_waves < goal <= limits.work_group_waves:
         return ""
@@ -108,7 +108,7 @@ def _broken(stage: StageResult, index: int, fault: Fault) -> Text:
 def _story_of_check_lines(result: FunctionResult, story: str) -> str:
     """The lines' own order is what the compiler left, so it leads where it allows other waves than the test's."""
     waves = result.agreement.occupancy if result.agreement else None
-    if waves is None or waves == result.figures["occupancy"]["after"]:
+    if waves is None or waves == result.figures.occupancy.after:
         return story
     own = f"The code in the {result.decision.check_prefix} lines allows {waves_phrase(waves)}."
     return join([own, "In the order of the test,", uncapitalized(story)])
@@ -151,8 +151,8 @@ def _story(result: FunctionResult) -> str:
 
 
 def _trend(figures: Figures) -> str:
-    before = figures["occupancy"]["before"] or 0
-    after = figures["occupancy"]["after"] or 0
+    before = figures.occupancy.before or 0
+    after = figures.occupancy.after or 0
     if before == after:
         return f"stays at {waves_phrase(after)}"
     return f"{'rises' if after > before else 'falls'} from {before} to {waves_phrase(after)}"
@@ -169,39 +169,39 @@ def _rolled_back(figures: Figures, rollback: events.RolledBack) -> Text:
 
 
 def _nothing_to_do(figures: Figures) -> str:
-    cap = figures["ceilings"][-1]
-    if cap["waves"] != figures["occupancy"]["after"]:
+    cap = figures.ceilings[-1]
+    if cap.waves != figures.occupancy.after:
         return f"Occupancy {_trend(figures)}: LLVM counts no region over its target, so the stage has nothing to do."
-    if cap["name"] == "hardware":
-        return f"Occupancy is already at the maximum of {waves_phrase(cap['waves'])}, so there is nothing to do."
-    return f"Occupancy {_trend(figures)}, capped by {CAP_NAMES[cap['name']]}, so there is nothing to do."
+    if cap.name == "hardware":
+        return f"Occupancy is already at the maximum of {waves_phrase(cap.waves)}, so there is nothing to do."
+    return f"Occupancy {_trend(figures)}, capped by {CAP_NAMES[cap.name]}, so there is nothing to do."
 
 
 def _worst_region(figures: Figures) -> RegionInfo:
     budget = goal_budget(figures)
 
-    limiter = figures["limiter"]
+    limiter = figures.limiter
 
     def badness(info: RegionInfo) -> tuple[bool, int, int, int]:
         """The next sentence is about the limiting region, so that one is named if it is over the goal too."""
-        limits = bool(limiter and limiter["region"] == info["index"] and info["excess_after"] and not figures["moved"])
-        return limits, info["excess_before"], budget.excess(pressure_of(info["seen"])), info["before"]["arch_vgpr"]
+        limits = bool(limiter and limiter.region == info.index and info.excess_after and not figures.moved)
+        return limits, info.excess_before, budget.excess(pressure_of(info.seen)), info.before.arch_vgpr
 
-    return max(figures["regions"], key=badness)
+    return max(figures.regions, key=badness)
 
 
 def _need(figures: Figures) -> Text:
     worst = _worst_region(figures)
-    believed = pressure_of(worst["seen"])
+    believed = pressure_of(worst.seen)
     counted = amount(believed, goal_budget(figures))
-    used = amount(pressure_of(worst["before"]), goal_budget(figures), like=believed).used
+    used = amount(pressure_of(worst.before), goal_budget(figures), like=believed).used
     return say(
         "{region} needs {used} {unit}{miscount} where {allowed}",
         region=region_phrase(worst, UNIT_BANKS[counted.unit]),
         used=used,
         unit=UNIT_NAMES[counted.unit],
         miscount="" if counted.used == used else f" (LLVM counts {counted.used})",
-        allowed=aim_phrase(figures["occupancy"]["goal"], counted.allowed),
+        allowed=aim_phrase(figures.occupancy.goal, counted.allowed),
     )
 
 
@@ -224,12 +224,12 @@ def _kept(result: FunctionResult) -> str:
     figures = result.figures
     stage = result.decision.shown
     trend = _trend(figures)
-    if not figures["regions"]:
+    if not figures.regions:
         return f"Occupancy {trend} after {plural(len(stage.moves), 'rematerialization')}."
     worst = _worst_region(figures)
     before, after = _before_and_after(worst, figures)
     effect = _effect(result, worst, before, after)
-    excess_before, excess_after = figures["spill_excess"]
+    excess_before, excess_after = figures.spill_excess
     if stage.objective.kind is ObjectiveKind.REDUCE_SPILLING and excess_before:
         return say(
             "{spilling}: {effect}, where {allowed}; occupancy {trend}.{price}",
@@ -260,8 +260,8 @@ def _added_spilling(stage: StageResult) -> str:
 def _before_and_after(info: RegionInfo, figures: Figures) -> tuple[Amount, Amount]:
     """In the bank that is over the budget or, if only they moved, in SGPRs."""
     budget = goal_budget(figures)
-    was = pressure_of(info["before"])
-    now = pressure_of(info["after"])
+    was = pressure_of(info.before)
+    now = pressure_of(info.after)
     before = amount(was, budget)
     after = amount(now, budget, like=was)
     if before == after and was.sgpr != now.sgpr:
@@ -292,7 +292,7 @@ def _records_a_gain_not_made(result: FunctionResult) -> bool:
     stage = result.decision.shown
     if result.decision.decider is Decider.DIFFERENCE or stage.recorded_occupancy is None:
         return False
-    return stage.recorded_occupancy > stage.occupancy == result.figures["occupancy"]["before"]
+    return stage.recorded_occupancy > stage.occupancy == result.figures.occupancy.before
 
 
 def _spilling(excess_before: int, excess_after: int) -> str:

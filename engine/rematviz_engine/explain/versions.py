@@ -8,7 +8,7 @@ from rematviz_engine.assess.versions import NetEffect, Patch, Rework, VersionRun
 from rematviz_engine.explain.catalog import SWITCH_MEANINGS
 from rematviz_engine.explain.phrases import listed, plural, waves_phrase
 from rematviz_engine.findings import Severity
-from rematviz_engine.record.schema import VersionRow, Versions
+from rematviz_engine.record.schema import Occupancy, VersionRow, Versions
 from rematviz_engine.remat.policies.greedy import GreedyPolicy
 from rematviz_engine.remat.policies.policy import Bug
 from rematviz_engine.remat.result import Outcome
@@ -33,28 +33,28 @@ _ROUNDS = "the stage is rewritten with scores and rounds"
 
 def describe_versions(runs: Sequence[VersionRun]) -> Versions:
     first_change = next((run.policy.name for run in runs if run.patches), None)
-    return {"sentence": _sum_up(runs), "first_change": first_change, "rows": list(map(_row, runs))}
+    return Versions(sentence=_sum_up(runs), first_change=first_change, rows=list(map(_row, runs)))
 
 
 def _row(run: VersionRun) -> VersionRow:
     stage = run.stage
-    return {
-        "policy": run.policy.name,
-        "description": run.policy.description,
-        "outcome": stage.outcome.value,
-        "moved": spelled(stage, stage.moved),
-        "moves": _moves(run),
-        "occupancy": {
-            "before": stage.given.limits.occupancy(stage.given.program.pressures()),
-            "after": stage.occupancy,
-            "recorded": stage.recorded_occupancy,
-            "start": stage.belief.occupancy,
-            "goal": stage.objective.goal if stage.objective.target_regions else None,
-        },
-        "errors": _codes(run, Severity.ERROR),
-        "warnings": list(dict.fromkeys([*_codes(run, Severity.WARNING), *(each.code for each in run.warnings)])),
-        "changed_by": [_patch(patch, run) for patch in run.patches],
-    }
+    return VersionRow(
+        policy=run.policy.name,
+        description=run.policy.description,
+        outcome=stage.outcome.value,
+        moved=spelled(stage, stage.moved),
+        moves=_moves(run),
+        occupancy=Occupancy(
+            before=stage.given.limits.occupancy(stage.given.program.pressures()),
+            after=stage.occupancy,
+            recorded=stage.recorded_occupancy,
+            start=stage.belief.occupancy,
+            goal=stage.objective.goal if stage.objective.target_regions else None,
+        ),
+        errors=_codes(run, Severity.ERROR),
+        warnings=list(dict.fromkeys([*_codes(run, Severity.WARNING), *(each.code for each in run.warnings)])),
+        changed_by=[_patch(patch, run) for patch in run.patches],
+    )
 
 
 def _moves(run: VersionRun) -> str:

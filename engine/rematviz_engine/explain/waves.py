@@ -44,7 +44,7 @@ def percent(value: float) -> str:
 
 
 def _name(trade: Trade) -> str:
-    return short_name(trade.get("title", trade["name"]), trade["baseline"])
+    return short_name(trade.title or trade.name, trade.baseline)
 
 
 def _scratch(count: int) -> str:
@@ -54,10 +54,10 @@ def _scratch(count: int) -> str:
 def _gain(built: Built, baseline: Built) -> str:
     """Completes "goes from"."""
     gains = []
-    if built["occupancy"] != baseline["occupancy"]:
-        gains.append(f"{baseline['occupancy']} to {waves_phrase(built['occupancy'])}")
-    if built["scratch_bytes"] != baseline["scratch_bytes"]:
-        gains.append(f"{baseline['scratch_bytes']:,} to {plural(built['scratch_bytes'], 'byte')} of scratch")
+    if built.occupancy != baseline.occupancy:
+        gains.append(f"{baseline.occupancy} to {waves_phrase(built.occupancy)}")
+    if built.scratch_bytes != baseline.scratch_bytes:
+        gains.append(f"{baseline.scratch_bytes:,} to {plural(built.scratch_bytes, 'byte')} of scratch")
     return " and from ".join(gains)
 
 
@@ -66,23 +66,23 @@ def _price(added_work: float) -> str:
 
 
 def _state(built: Built) -> str:
-    waves = ("up to " if built.get("has_unknown_lds") else "") + waves_phrase(built["occupancy"])
-    return f"{waves} with {_scratch(built['scratch_bytes'])}" if built["scratch_bytes"] else waves
+    waves = ("up to " if built.has_unknown_lds else "") + waves_phrase(built.occupancy)
+    return f"{waves} with {_scratch(built.scratch_bytes)}" if built.scratch_bytes else waves
 
 
 def _advance(built: Built, result: Built) -> str:
-    return _state(built) if built["occupancy"] != result["occupancy"] else _scratch(built["scratch_bytes"]).capitalize()
+    return _state(built) if built.occupancy != result.occupancy else _scratch(built.scratch_bytes).capitalize()
 
 
 def trade_verdict(trade: Trade, result: Built, added_work: float, wish: Wish) -> str:
-    baseline = trade["baseline"]
-    if not trade["is_baseline_safe"]:
+    baseline = trade.baseline
+    if not trade.is_baseline_safe:
         return _instead_of_a_broken_build(trade, result, added_work, wish)
-    if baseline["occupancy"] is None:
+    if baseline.occupancy is None:
         return f"{_name(trade)} is not compiled as a kernel, so it has no waves to gain."
     if gain := _gain(result, baseline):
         opening = f"{_name(trade)} goes from {gain} for {_price(added_work)}."
-    elif baseline["occupancy"] == 0:
+    elif baseline.occupancy == 0:
         opening = f"{_name(trade)} {why_it_cannot_launch(baseline)}, and no plan changes that."
     else:
         opening = f"{_name(trade)} stays at {_state(baseline)}{_why_not(trade, wish)}."
@@ -96,7 +96,7 @@ def _broken(trade: Trade) -> str:
 
 
 def _instead_of_a_broken_build(trade: Trade, result: Built, added_work: float, wish: Wish) -> str:
-    if trade["baseline"]["occupancy"] is None:
+    if trade.baseline.occupancy is None:
         return _broken(trade)
     if wish.choose(trade) is None:
         return no_safe_build_sentence(trade, wish)
@@ -105,47 +105,47 @@ def _instead_of_a_broken_build(trade: Trade, result: Built, added_work: float, w
 
 
 def no_safe_build_sentence(trade: Trade, wish: Wish) -> str:
-    if trade["options"] and wish.choose(trade) is None:
-        price = _price(trade["options"][0]["added_work_percent"])
+    if trade.options and wish.choose(trade) is None:
+        price = _price(trade.options[0].added_work_percent)
         return f"{_broken(trade)} A safe build takes {price}, which is over the cap of {percent(wish.max_added_work)}."
     return f"{_broken(trade)} No safe build of the module was found that is as good."
 
 
 def _why_not(trade: Trade, wish: Wish) -> str:
-    baseline = trade["baseline"]
-    better = [each for each in trade["options"] if wish.merit_of(each) > wish.merit(baseline)]
+    baseline = trade.baseline
+    better = [each for each in trade.options if wish.merit_of(each) > wish.merit(baseline)]
     if any(map(wish.allows, better)):
         return ""
     if better:
         return f": no plan gains anything within {percent(wish.max_added_work)} more work"
-    if trade["was_refused"]:
-        return ": no plan is offered" if not trade["builds"] else ": its plans could not be built"
-    if baseline.get("has_unknown_lds"):
+    if trade.was_refused:
+        return ": no plan is offered" if not trade.builds else ": its plans could not be built"
+    if baseline.has_unknown_lds:
         return ": more cannot be claimed while the size of its LDS is unknown"
-    cap = CAP_NAMES.get(baseline["limit"]["resource"]) if baseline["limit"] else None
-    if baseline["scratch_bytes"] and baseline["vgpr_spills"] != 0:
+    cap = CAP_NAMES.get(baseline.limit.resource) if baseline.limit else None
+    if baseline.scratch_bytes and baseline.vgpr_spills != 0:
         return ": no plan was found that does better"
     if cap:
         return f": {cap} allows no more"
-    if wish.goal and wish.goal <= (baseline["occupancy"] or 0):
+    if wish.goal and wish.goal <= (baseline.occupancy or 0):
         return ", which meets the goal"
     return ": no plan was found that does better"
 
 
 def _what_else(trade: Trade, result: Built, wish: Wish) -> Iterator[str]:
-    better = [each for each in trade["options"] if wish.merit(each) > wish.merit(result)]
+    better = [each for each in trade.options if wish.merit(each) > wish.merit(result)]
     if any(map(wish.allows, better)):
         yield "A better plan was left out, as it cannot be built together with the module's other kernels."
     elif better:
         following = _next_step(better, result)
-        yield f"{_advance(following, result)} would take {_price(following['added_work_percent'])}."
-    reachable = max(each["occupancy"] or 0 for each in (result, *trade["options"]))
-    if wish.goal and reachable < wish.goal and not trade["was_refused"]:
+        yield f"{_advance(following, result)} would take {_price(following.added_work_percent)}."
+    reachable = max(each.occupancy or 0 for each in (result, *trade.options))
+    if wish.goal and reachable < wish.goal and not trade.was_refused:
         yield f"No plan reaches the goal of {waves_phrase(wish.goal)}."
 
 
 def _next_step(better: Sequence[WavesOption], result: Built) -> WavesOption:
-    return next((each for each in better if each["occupancy"] != result["occupancy"]), better[0])
+    return next((each for each in better if each.occupancy != result.occupancy), better[0])
 
 
 def rebuilt_sentence(result: Built, added_work: float) -> str:
@@ -175,11 +175,11 @@ def trial_notes(own: OwnBuild, trials: Trials | None, *, is_compiled: bool) -> I
 
 def _about_lds(own: OwnBuild) -> Iterator[str]:
     built = own.built
-    waves = built["occupancy"] or 0
-    if built.get("has_unknown_lds"):
+    waves = built.occupancy or 0
+    if built.has_unknown_lds:
         yield "Its launch sets the size of its LDS. To look for more waves, give the LDS bytes of a work-group."
-    is_held_by_lds = built["limit"] and built["limit"]["resource"] == "lds"
-    if built["vgpr_spills"] and is_held_by_lds and 0 < waves < own.given.limits.min_waves:
+    is_held_by_lds = built.limit and built.limit.resource == "lds"
+    if built.vgpr_spills and is_held_by_lds and 0 < waves < own.given.limits.min_waves:
         yield (
             f"It spills to leave room for {own.given.limits.min_waves} waves/EU, which its LDS rules out. "
             f"Asking for {waves} in its source would give it more registers, at no added work."

@@ -41,12 +41,12 @@ class Exploration:
         self._tried: dict[object, Results] = {}
 
     def explore(self, goal: int | None) -> None:
-        if self._baseline["scratch_bytes"] and self._baseline["vgpr_spills"] != 0:
+        if self._baseline.scratch_bytes and self._baseline.vgpr_spills != 0:
             self._against_spilling()
-        if self._baseline.get("has_unknown_lds"):
+        if self._baseline.has_unknown_lds:
             return
         settings = self._trials.own.given.settings
-        for waves in residency_of(settings, self._baseline["lds_bytes"]).steps(self._limits.llvms_wave_cap):
+        for waves in residency_of(settings, self._baseline.lds_bytes).steps(self._limits.llvms_wave_cap):
             so_far = self._waves_so_far()
             if (goal and so_far >= goal) or (waves > so_far and not self.aim_at(waves)):
                 return
@@ -57,17 +57,17 @@ class Exploration:
 
     def match_the_compiler(self) -> None:
         """Look for a build that is merely no worse."""
-        self.aim_at(self._baseline["occupancy"] or 1)
-        if self._baseline["scratch_bytes"] and not self._reached():
+        self.aim_at(self._baseline.occupancy or 1)
+        if self._baseline.scratch_bytes and not self._reached():
             self._against_spilling()
 
     def _reached(self) -> list[int]:
         trials = self._trials.acceptable
         counted = (each for each in trials if each.finish is Finish.KEPT or not self._needs_kept_order)
-        return [each.option["occupancy"] or 0 for each in counted]
+        return [each.option.occupancy or 0 for each in counted]
 
     def _waves_so_far(self) -> int:
-        return max([self._baseline["occupancy"] or 0, *self._reached()])
+        return max([self._baseline.occupancy or 0, *self._reached()])
 
     def aim_at(self, waves: int) -> bool:
         """Whether that occupancy was reached."""
@@ -96,7 +96,7 @@ class Exploration:
     def _miss(self, built: Built, waves: int) -> Excess:
         """How many fewer registers the allocator would have had to use."""
         subtarget = self._limits.subtarget
-        used = Pressure(built["sgprs"], built["vgprs"], built["agprs"])
+        used = Pressure(built.sgprs, built.vgprs, built.agprs)
         fitting = (count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) >= waves)
         spilled_sgprs, spilled_vgprs = added_spills(built, self._baseline)
         miss = Excess(
@@ -110,14 +110,14 @@ class Exploration:
         allowed = self._limits.spill_budget
         pressures = self._trials.own.given.program.pressures()
         over = allowed.worst_excesses(pressures)
-        spilled = max(over.vector_registers, self._baseline["scratch_bytes"] // _SCRATCH_PER_VGPR)
+        spilled = max(over.vector_registers, self._baseline.scratch_bytes // _SCRATCH_PER_VGPR)
         as_it_is = allowed.lowered(Excess(0, -over.vector_registers))
         for attempt, share in enumerate(_SHARES_OF_THE_SPILLS, 1):
             self._progress(f"against spilling, attempt {attempt}")
             budget = _below(as_it_is, pressures, Excess(0, max(round(share * spilled), _SMALLEST_STEP)))
             measured = self._planning.planner.for_budget(budget)
             results = self._counted(self._try(measured, goal=None))
-            is_done = any(not each["scratch_bytes"] and is_no_worse(each, self._baseline) for each in results)
+            is_done = any(not each.scratch_bytes and is_no_worse(each, self._baseline) for each in results)
             is_out_of_moves = budget.worst_excesses(measured.effect.pressures).vector_registers
             if is_done or is_out_of_moves or self._trials.is_stopped:
                 return

@@ -125,7 +125,7 @@ class ModuleOptimizer:
 
         def cheapest() -> Trial | None:
             fitting = (each for each in self.trials[name].acceptable if each.finish is finish)
-            found = min(fitting, key=lambda each: each.option["added_work_percent"], default=None)
+            found = min(fitting, key=lambda each: each.option.added_work_percent, default=None)
             return found if found and wish.allows(found.option) else None
 
         if isinstance(self._policy, BestPolicy):

@@ -31,36 +31,36 @@ class Wish:
             raise InputError("The most added work must be a percentage of 0 or more.", "invalid-option")
 
     def merit(self, built: Built, added_work: float = 0) -> Merit:
-        waves = built["occupancy"] or 0
-        return Merit(min(waves, self.goal or waves), -built["scratch_bytes"], -added_work)
+        waves = built.occupancy or 0
+        return Merit(min(waves, self.goal or waves), -built.scratch_bytes, -added_work)
 
     def merit_of(self, option: WavesOption) -> Merit:
-        return self.merit(option, option["added_work_percent"])
+        return self.merit(option, option.added_work_percent)
 
     def allows(self, option: WavesOption) -> bool:
-        return option["added_work_percent"] <= self.max_added_work
+        return option.added_work_percent <= self.max_added_work
 
     def beats(self, option: WavesOption, to_beat: Built | None) -> bool:
         return to_beat is None or self.merit_of(option) > self.merit(to_beat)
 
     def choose(self, trade: Trade) -> int | None:
         """The place of the best option within the cap; None if there is none, or the compiler's own is as good."""
-        options = trade["options"]
-        to_beat = trade["baseline"] if trade["is_baseline_safe"] else None
+        options = trade.options
+        to_beat = trade.baseline if trade.is_baseline_safe else None
         gaining = [at for at, each in enumerate(options) if self.allows(each) and self.beats(each, to_beat)]
         return max(gaining, key=lambda at: self.merit_of(options[at]), default=None)
 
 
 def added_spills(built: Built, baseline: Built) -> tuple[int, int]:
     """Of SGPRs, and of VGPRs. 0 where there are no more."""
-    sgprs = (built["sgpr_spills"] or 0) - (baseline["sgpr_spills"] or 0)
-    vgprs = (built["vgpr_spills"] or 0) - (baseline["vgpr_spills"] or 0)
+    sgprs = (built.sgpr_spills or 0) - (baseline.sgpr_spills or 0)
+    vgprs = (built.vgpr_spills or 0) - (baseline.vgpr_spills or 0)
     return max(sgprs, 0), max(vgprs, 0)
 
 
 def is_no_worse(built: Built, baseline: Built) -> bool:
-    has_the_waves = (built["occupancy"] or 0) >= (baseline["occupancy"] or 0)
-    has_no_more_scratch = built["scratch_bytes"] <= baseline["scratch_bytes"]
+    has_the_waves = (built.occupancy or 0) >= (baseline.occupancy or 0)
+    has_no_more_scratch = built.scratch_bytes <= baseline.scratch_bytes
     return has_the_waves and has_no_more_scratch and not any(added_spills(built, baseline))
 
 

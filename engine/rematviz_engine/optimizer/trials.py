@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec import structs
+
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.built import describe_build
 from rematviz_engine.checker.faults import Fault
@@ -42,7 +44,7 @@ class OwnBuild:
 
     @property
     def is_kernel(self) -> bool:
-        return self.built["occupancy"] is not None
+        return self.built.occupancy is not None
 
     @property
     def to_beat(self) -> Built | None:
@@ -58,8 +60,8 @@ class OwnBuild:
     def built_in(self, product: Product, compiler: str) -> Built:
         """While the size of its LDS is unknown, so is whether another wave could be resident."""
         built = describe_build(self.read_from(product, compiler), self.given.settings)
-        if built.get("has_unknown_lds") and self.built["occupancy"]:
-            built["occupancy"] = min(built["occupancy"] or 0, self.built["occupancy"])
+        if built.has_unknown_lds and self.built.occupancy:
+            return structs.replace(built, occupancy=min(built.occupancy or 0, self.built.occupancy))
         return built
 
 
@@ -98,7 +100,7 @@ class Trials:
 
     @property
     def gains_waves(self) -> bool:
-        return any(trial.option["occupancy"] != self.own.built["occupancy"] for trial in self.acceptable)
+        return any(trial.option.occupancy != self.own.built.occupancy for trial in self.acceptable)
 
     def whole_module(self, trial: Trial) -> Product | None:
         """If the trial built it anyway."""
@@ -151,10 +153,10 @@ class Trials:
     def _priced(self, built: Built, stage: StageResult, finish: Finish, code: Program) -> WavesOption:
         growth = executed_instructions(code) / self.own.work - 1 if self.own.work else 0
         copies = (row for position, row in stage.program.changes.items() if row and position != int(position))
-        return {
-            **built,
-            "added_work_percent": round(max(100 * growth, 0.0), 1),
-            "moves": len(stage.moves) if stage.moved else 0,
-            "repeated_loads": sum("load" in row.shape.traits for row in copies),
-            "order": finish.value,
-        }
+        return WavesOption(
+            **structs.asdict(built),
+            added_work_percent=round(max(100 * growth, 0.0), 1),
+            moves=len(stage.moves) if stage.moved else 0,
+            repeated_loads=sum("load" in row.shape.traits for row in copies),
+            order=finish.value,
+        )

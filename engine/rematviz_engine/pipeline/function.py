@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.agreement import about_log
@@ -53,15 +55,17 @@ def analyze_function(
         decision = follow_compiler(task.policy, decision, output, outcome)
     result = assess(task.policy, order, decision, outcome, done.await_build(), origin)
     record = analysed_record(identity, task.source, result, origin.debug)
-    record.summary["policy_note"] = policy_note(task.choice)
-    record.summary["check_prefixes"] = offered_prefixes(task.module, task.source)
+    prefixes = offered_prefixes(task.module, task.source)
+    summary = structs.replace(record.summary, policy_note=policy_note(task.choice), check_prefixes=prefixes)
     if decision.check_prefix and outcome:
-        record.summary["checks"] = _hold_against_policies(task, work, decision.check_prefix, outcome)
+        checks = _hold_against_policies(task, work, decision.check_prefix, outcome)
+        summary = structs.replace(summary, checks=checks)
     if not (difference or task.is_past_the_stage):  # Neither shows the order that the stage received.
         others = OtherVersions(task, order, attempt)
-        record.summary["matching_policy"] = others.find_match(result.agreement)
-        record.summary["versions"] = describe_versions(others.compare()) if compares else None
-    return with_listings(record, result, origin, done, output)
+        matching = others.find_match(result.agreement)
+        versions = describe_versions(others.compare()) if compares else None
+        summary = structs.replace(summary, matching_policy=matching, versions=versions)
+    return with_listings(replace(record, summary=summary), result, origin, done, output)
 
 
 def _hold_against_policies(task: Task, work: CompilersWork, prefix: str, outcome: CompilerOutcome) -> CheckLines:
@@ -69,8 +73,8 @@ def _hold_against_policies(task: Task, work: CompilersWork, prefix: str, outcome
     departures = OtherVersions(task, settle_order(task, run, None), run).departures(outcome)
     checks = describe_checks(prefix, departures, run.compiler.version if run else None)
     target = task.uploaded.settings.subtarget.processor.name
-    checks["target_note"] = other_target_note(prefix, other_processors(task.module, target), target)
-    return checks
+    note = other_target_note(prefix, other_processors(task.module, target), target)
+    return structs.replace(checks, target_note=note)
 
 
 def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Difference | None) -> Decision:

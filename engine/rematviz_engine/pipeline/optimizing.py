@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from msgspec import structs
+
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.built import figures_phrase
@@ -132,16 +134,16 @@ class Optimization:
         own = self._optimizer.own[name]
         trials = self._optimizer.trials.get(name)
         written = self._debug.subprogram(name)
-        return {
-            "name": name,
-            "title": written[0] if written else name,
-            "baseline": own.built,
-            "is_baseline_safe": not own.fault,
-            "options": [trial.option for trial in self._worth_choosing(name)],
-            "builds": trials.builds if trials else 0,
-            "was_refused": bool(self._start.no_plans or (trials and trials.failure)),
-            "notes": list(trial_notes(own, trials, is_compiled=self._module.is_compiled)),
-        }
+        return Trade(
+            name=name,
+            title=written[0] if written else name,
+            baseline=own.built,
+            is_baseline_safe=not own.fault,
+            options=[trial.option for trial in self._worth_choosing(name)],
+            builds=trials.builds if trials else 0,
+            was_refused=bool(self._start.no_plans or (trials and trials.failure)),
+            notes=list(trial_notes(own, trials, is_compiled=self._module.is_compiled)),
+        )
 
     def _worth_choosing(self, name: str) -> list[Trial]:
         trials = self._optimizer.trials.get(name)
@@ -152,7 +154,7 @@ class Optimization:
         combination = self._optimizer.best_within(wish, self._kernels)
         if combination is None:
             trade = self.trade(next(each.name for each in self._start.own if each.fault))
-            raise InputError(" ".join([no_safe_build_sentence(trade, wish), trade["notes"][0], *self.notes]), _UNSAFE)
+            raise InputError(" ".join([no_safe_build_sentence(trade, wish), trade.notes[0], *self.notes]), _UNSAFE)
         return combination
 
     def describe(self, combination: Combination, wish: Wish) -> Iterator[OptimizedFunction]:
@@ -160,18 +162,19 @@ class Optimization:
             trade = self.trade(name)
             pick = combination.picks.get(name)
             result = combination.built[name]
-            added_work = pick.option["added_work_percent"] if pick else 0.0
-            gains = wish.merit(result) > wish.merit(trade["baseline"])
-            differs = pick or figures_phrase(result) != figures_phrase(trade["baseline"])
-            is_rebuilt = differs and not gains and trade["is_baseline_safe"]
-            yield {
-                **trade,
-                "notes": [*trade["notes"], *([rebuilt_sentence(result, added_work)] if is_rebuilt else [])],
-                "result": result,
-                "added_work_percent": added_work,
-                "chosen": trade["options"].index(pick.option) if pick and pick.option in trade["options"] else None,
-                "verdict": trade_verdict(trade, result, added_work, wish),
-            }
+            added_work = pick.option.added_work_percent if pick else 0.0
+            gains = wish.merit(result) > wish.merit(trade.baseline)
+            differs = pick or figures_phrase(result) != figures_phrase(trade.baseline)
+            is_rebuilt = differs and not gains and trade.is_baseline_safe
+            if is_rebuilt:
+                trade = structs.replace(trade, notes=[*trade.notes, rebuilt_sentence(result, added_work)])
+            yield OptimizedFunction(
+                **structs.asdict(trade),
+                result=result,
+                added_work_percent=added_work,
+                chosen=trade.options.index(pick.option) if pick and pick.option in trade.options else None,
+                verdict=trade_verdict(trade, result, added_work, wish),
+            )
 
     # The outputs
 

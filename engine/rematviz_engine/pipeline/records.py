@@ -36,9 +36,9 @@ def with_listings(
     record: FunctionRecord, result: FunctionResult, origin: Origin, work: CompilersWork, output: Program | None
 ) -> FunctionRecord:
     """`output` is what the compiler's scheduler left."""
-    if record.summary["phases"] and result.order.is_final:
+    if record.summary.phases and result.order.is_final:
         record = replace(record, rescheduled=mir_listing(result.decision.shown.given.uploaded, origin.debug))
-    elif record.summary["phases"]:
+    elif record.summary.phases:
         record = replace(record, given=mir_listing(result.decision.shown.given.uploaded, origin.debug))
     if output and isinstance(work.attempt, CompilerRun):
         debug = DebugInfo(work.attempt.output_ir.text + output.function.layout.head)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.explain import reductions
 from rematviz_engine.explain.finding_codes import FINDING_CODES
@@ -191,17 +193,18 @@ def _write(case: _Case, bench: PolicyBench, trial: Trial) -> Reduction:
         forbid=[f"%{name}" for name in options.forbid],
         order="auto" if bench.takes_compilers_order else "as-is",
     )
-    reduction["mir"] = _head(reduction, trial) + trial.printed.mir
+    mir = _head(reduction, trial) + trial.printed.mir
+    confirmation = reduction.confirmation
     if trial.answer and trial.answer.refusal:  # It is no text of ours, so it stays out of the test.
-        reduction["confirmation"] += f" {reductions.compilers_words(trial.answer.refusal)}"
-    return reduction
+        confirmation += f" {reductions.compilers_words(trial.answer.refusal)}"
+    return structs.replace(reduction, mir=mir, confirmation=confirmation)
 
 
 def _head(reduction: Reduction, trial: Trial) -> str:
     """CHECK lines of a compiler that does otherwise would test the opposite of what is kept."""
     checks = trial.answer.checks if trial.answer else None
     checked = checks if Merit.VERIFIED | Merit.COMPILER_AGREES in trial.merits else None
-    verifies = reduction["is_verified"] or checks is None
+    verifies = reduction.is_verified or checks is None
     paragraphs = reductions.comments(reduction, has_ballast=any(trial.sketch.ballast), has_checks=bool(checked))
     run_line = lit.run_line(trial.sketch.frame.target, verifies=verifies, has_checks=bool(checked))
     return f"{run_line}{lit.comment(paragraphs)}{checked or ''}\n"
@@ -210,9 +213,9 @@ def _head(reduction: Reduction, trial: Trial) -> str:
 def _is_shown(reduction: Reduction, claim: Claim, trial: Trial, bench: PolicyBench) -> bool:
     """By a whole analysis of the finished text, as a user would run it."""
     compilers = [bench.compiler] if bench.compiler and bench.takes_compilers_order else []
-    record = analyze_upload(reduction["mir"], bench.options_for(trial.printed), compilers=compilers).records[0]
+    record = analyze_upload(reduction.mir, bench.options_for(trial.printed), compilers=compilers).records[0]
     if claim.keep.code:
-        return any(finding["code"] == claim.keep.code for finding in record.summary["findings"])
+        return any(finding.code == claim.keep.code for finding in record.summary.findings)
     assert trial.witness is not None
     reg = trial.seen.find(trial.witness.name)
     assert reg is not None

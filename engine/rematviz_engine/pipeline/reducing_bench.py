@@ -49,8 +49,8 @@ def _findings(task: Task, work: CompilersWork) -> dict[str, str | None]:
     origin = Origin(ir=task.module.ir, debug=DebugInfo(""), read_file=lambda path: None, is_compiled=False)
     record = analyze_function(Identity(task.source.name, FUNCTION_NAME), task, work, origin, compares=False)
     found: dict[str, str | None] = {}
-    for finding in record.summary["findings"]:
-        found.setdefault(finding["code"], finding.get("register", "").removeprefix("%") or None)
+    for finding in record.summary.findings:
+        found.setdefault(finding.code, finding.register and finding.register.removeprefix("%"))
     return found
 
 

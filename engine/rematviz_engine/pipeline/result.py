@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
+from typing import Any
 
 from rematviz_engine.explain.step_json import describe_step
+from rematviz_engine.record.codec import to_builtins
 from rematviz_engine.record.function_record import FunctionRecord
-from rematviz_engine.record.schema import FunctionAnalysis, counts
+from rematviz_engine.record.schema import counts
 from rematviz_engine.record.timeline import Timeline
 
 
@@ -24,7 +25,7 @@ class Analysis:
     def timelines(self) -> list[Timeline]:
         return list(map(Timeline, self.records))
 
-    def functions(self, *, pressure: bool = False) -> list[FunctionAnalysis]:
+    def functions(self, *, pressure: bool = False) -> list[dict[str, Any]]:
         """What `rematviz analyze --json` prints, with `--pressure` if asked."""
         return [_describe(timeline, pressure) for timeline in self.timelines]
 
@@ -33,10 +34,10 @@ class Analysis:
         return self.preamble + "".join(timeline.mir(timeline.final) for timeline in self.timelines)
 
 
-def _describe(timeline: Timeline, with_pressure: bool) -> FunctionAnalysis:
+def _describe(timeline: Timeline, with_pressure: bool) -> dict[str, Any]:
     indexes = range(1, len(timeline.record.steps) + 1)
-    steps = [describe_step(timeline, index) for index in indexes]
-    function = cast(FunctionAnalysis, {**timeline.record.summary, "steps": steps})
+    function: dict[str, Any] = to_builtins(timeline.record.summary)
+    function["steps"] = to_builtins([describe_step(timeline, index) for index in indexes])
     if with_pressure:
-        function["pressure"] = list(map(counts, timeline.instruction_pressures()))
+        function["pressure"] = to_builtins(list(map(counts, timeline.instruction_pressures())))
     return function

@@ -110,9 +110,7 @@ class _Version:
 
     @cached_property
     def _regions(self) -> list[tuple[int, int, int]]:
-        return sorted(
-            (region["rows"][1], region["rows"][0], region["index"]) for region in self.record.summary["regions"]
-        )
+        return sorted((region.rows[1], region.rows[0], region.index) for region in self.record.summary.regions)
 
     def region_of(self, at: int) -> int | None:
         position = self.positions[at]

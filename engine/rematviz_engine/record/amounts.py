@@ -37,8 +37,8 @@ def amount(pressure: Pressure, budget: Budget, like: Pressure | None = None) -> 
 
 def goal_budget(figures: Figures) -> Budget:
     """Of a function that was analysed."""
-    assert figures["budget"] is not None
-    return budget_of(figures["budget"])
+    assert figures.budget is not None
+    return budget_of(figures.budget)
 
 
 def excess_in_bank(figures: Figures, counted: Counts, bank: BankKey) -> int:

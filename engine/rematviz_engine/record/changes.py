@@ -43,26 +43,26 @@ class Ending:
 
     @property
     def built(self) -> Built | None:
-        return self.summary.get("built")
+        return self.summary.built
 
     @property
     def waves(self) -> int:
         """Before allocation."""
-        compiler = self.summary["compiler"]
-        of_compiler = compiler["occupancy"] if compiler and self.is_compilers else None
-        return of_compiler or self.summary["occupancy"]["after"] or 0
+        compiler = self.summary.compiler
+        of_compiler = compiler.occupancy if compiler and self.is_compilers else None
+        return of_compiler or self.summary.occupancy.after or 0
 
     @property
     def excess(self) -> int:
         """Only a policy's is known."""
-        return 0 if self.is_compilers else self.summary["spill_excess"][1]
+        return 0 if self.is_compilers else self.summary.spill_excess[1]
 
     @property
     def fault(self) -> str:
-        return next((each["message"] for each in self.summary["findings"] if each["severity"] == "error"), "")
+        return next((each.message for each in self.summary.findings if each.severity == "error"), "")
 
     def warning(self, code: str) -> str:
-        return next((each["message"] for each in self.summary["findings"] if each["code"] == code), "")
+        return next((each.message for each in self.summary.findings if each.code == code), "")
 
 
 def ending_of(timeline: Timeline, basis: Basis) -> Ending:
@@ -122,7 +122,7 @@ class Change:
     @property
     def counts_pressure(self) -> bool:
         """What two compilers built says more than their pressure does. But only a kernel is built for an occupancy."""
-        has_built_waves = self.builds and all(built["occupancy"] is not None for built in self.builds)
+        has_built_waves = self.builds and all(built.occupancy is not None for built in self.builds)
         return not (self.basis.is_assembly or (self.basis.follows_compilers and has_built_waves))
 
     @property
@@ -135,7 +135,7 @@ class Change:
     @property
     def is_empty(self) -> bool:
         """With the same code and settings, other figures come only from another way of counting."""
-        ours, theirs = ({each["name"]: each["value"] for each in side.summary["settings"]} for side in self._sides)
+        ours, theirs = ({each.name: each.value for each in side.summary.settings} for side in self._sides)
         has_other_figures = ours != theirs and any(self._gains_in_pressure)
         is_built_alike = not self.builds or _figures(self.builds[0]) == _figures(self.builds[1])
         is_sound_alike = bool(self.old.fault) == bool(self.new.fault)
@@ -159,7 +159,7 @@ class Change:
         built_waves, scratch, *_ = map(abs, self._gains_as_built)
         waves, excess = map(abs, self._gains_in_pressure)
         registers = abs(_vector_registers(self.builds[0]) - _vector_registers(self.builds[1])) if self.builds else 0
-        moves = abs(len(self.old.summary["moved"]) - len(self.new.summary["moved"]))
+        moves = abs(len(self.old.summary.moved) - len(self.new.summary.moved))
         faults = [bool(self.new.fault), abs(self.compiler_gain), bool(self.old.fault)]
         return [*faults, built_waves or waves, scratch, excess, registers, moves]
 
@@ -174,10 +174,10 @@ class Change:
             return 0, 0, 0, 0
         old, new = self.builds
         return (
-            _fall(new["occupancy"], old["occupancy"]),
-            _fall(old["scratch_bytes"], new["scratch_bytes"]),
-            _fall(old["vgpr_spills"], new["vgpr_spills"]),
-            _fall(old["sgpr_spills"], new["sgpr_spills"]),
+            _fall(new.occupancy, old.occupancy),
+            _fall(old.scratch_bytes, new.scratch_bytes),
+            _fall(old.vgpr_spills, new.vgpr_spills),
+            _fall(old.sgpr_spills, new.sgpr_spills),
         )
 
     @property
@@ -192,9 +192,9 @@ def _fall(before: int | None, after: int | None) -> int:
 
 
 def _vector_registers(built: Built) -> int:
-    return built["vgprs"] + built["agprs"]
+    return built.vgprs + built.agprs
 
 
 def _figures(built: Built) -> list[int | None]:
-    registers = [built["vgprs"], built["agprs"], built["sgprs"], built["vgpr_spills"], built["sgpr_spills"]]
-    return [built["occupancy"], built["scratch_bytes"], built["lds_bytes"], *registers]
+    registers = [built.vgprs, built.agprs, built.sgprs, built.vgpr_spills, built.sgpr_spills]
+    return [built.occupancy, built.scratch_bytes, built.lds_bytes, *registers]

@@ -4,7 +4,7 @@ Whatever was written under a released `FORMAT` must stay readable.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol, TypeVar, get_args
 
 import msgspec
@@ -28,7 +28,7 @@ from rematviz_engine.remat.events import Event, Rejected
 from rematviz_engine.remat.facts import Register
 from rematviz_engine.remat.rules.registry import evidence_types
 
-FORMAT = 2
+FORMAT = 3
 
 _Value = TypeVar("_Value")
 
@@ -60,6 +60,10 @@ _TABLES = {
     "rescheduled": _Table(1024, CodeLine),
     "allocated": _Table(1024, CodeLine),
 }
+# A sentence with references is a subclass of `str`.
+to_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
+to_builtins = partial(msgspec.to_builtins, enc_hook=str.__str__)
+
 _EVENT_TYPES = {each.__name__: each for each in get_args(Event)}
 
 
@@ -69,12 +73,11 @@ def table_lengths(record: FunctionRecord) -> dict[str, int]:
 
 def encode_record(record: FunctionRecord) -> Iterator[tuple[str, bytes]]:
     """Each part, with its name."""
-    encode = msgspec.json.Encoder().encode
-    yield "summary", encode(record.summary)
+    yield "summary", to_json(record.summary)
     for name, (size, _) in _TABLES.items():
         items = getattr(record, name)
         for start in range(0, len(items), size):
-            yield f"{name}/{start // size}", encode(items[start : start + size])
+            yield f"{name}/{start // size}", to_json(items[start : start + size])
 
 
 def decode_record(read: PartReader, lengths: Mapping[str, int], stored_format: int) -> FunctionRecord:
@@ -85,14 +88,9 @@ def decode_record(read: PartReader, lengths: Mapping[str, int], stored_format: i
         summary = read("summary", format_1.decode_summary)
         decode_event = format_1.EventReader(summary, tables["rows"], tables["registers"]).decode
     else:
-        summary = read("summary", _decode_summary)
+        summary = read("summary", msgspec.json.Decoder(FunctionSummary).decode)
         decode_event = _decode_event
     return FunctionRecord(summary=summary, steps=_Events(stored_steps, decode_event), **tables)
-
-
-def _decode_summary(data: bytes) -> FunctionSummary:
-    summary: FunctionSummary = msgspec.json.decode(data)
-    return summary
 
 
 def _decode_event(stored: Any) -> Event:

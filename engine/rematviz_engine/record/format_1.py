@@ -10,16 +10,18 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import structs
 
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.function_record import NO_REG, NO_REGION, RegisterRecord, Row
-from rematviz_engine.record.schema import BANK_OF_KEY, FunctionSummary, Reference, pressure_of
+from rematviz_engine.record.schema import BANK_OF_KEY, FunctionSummary, Reference
 from rematviz_engine.remat import events, motives
 from rematviz_engine.remat.events import Event, KeepGround, RegionChange, RegionList
 from rematviz_engine.remat.facts import Evidence, Register
 from rematviz_engine.remat.motives import Score, Worded
 from rematviz_engine.remat.rules.not_rematerializable import Objection, Unrepeatable
 from rematviz_engine.remat.rules.several_users import SeveralUsers, Users
+from rematviz_engine.target.pressure import Pressure
 
 _MENTION = re.compile(r"%(?!bb\.)(?P<register>\d+(?:~\w+)?|[A-Za-z_][\w$~-]*)|\bR(?P<region>\d+)\b")
 _SOP2_NOTE = "The opcode lacks LLVM's rematerializable flag, which the switch sop2 gives it."
@@ -35,24 +37,30 @@ class WordedEvidence(Evidence, frozen=True, kw_only=True):
 
 def find_references(sentence: str) -> list[Reference]:
     return [
-        {
-            "start": found.start(),
-            "end": found.end(),
-            "kind": "register" if found["register"] else "region",
-            "target": found["register"] or found["region"],
-        }
+        Reference(
+            start=found.start(),
+            end=found.end(),
+            kind="register" if found["register"] else "region",
+            target=found["register"] or found["region"],
+        )
         for found in _MENTION.finditer(sentence)
     ]
 
 
 def decode_summary(data: bytes) -> FunctionSummary:
-    summary: FunctionSummary = msgspec.json.decode(data)
-    if summary["status"] == "analysed":
-        summary["verdict_references"] = find_references(summary["verdict"])
-        summary["explanation_references"] = find_references(summary["explanation"])
-        for finding in summary["findings"]:
-            finding["references"] = find_references(finding["message"])
-    return summary
+    summary = msgspec.json.decode(data, type=FunctionSummary)
+    if summary.status != "analysed":
+        return summary
+    return structs.replace(
+        summary,
+        verdict_references=find_references(summary.verdict),
+        explanation_references=find_references(summary.explanation),
+        findings=[structs.replace(each, references=find_references(each.message)) for each in summary.findings],
+    )
+
+
+def _pressure(stored: Any) -> Pressure:
+    return Pressure(stored["sgpr"], stored["arch_vgpr"], stored["agpr"])
 
 
 class _Step(NamedTuple):
@@ -123,7 +131,7 @@ class EventReader:
 
     @cached_property
     def _region_tops(self) -> list[int]:
-        return sorted(region["rows"][0] for region in self._summary["regions"])
+        return sorted(region.rows[0] for region in self._summary.regions)
 
     def _move(self, step: _Step) -> events.Rematerialized:
         detail = step.detail
@@ -147,18 +155,18 @@ class EventReader:
 
     def _motive(self, detail: Any) -> motives.Motive:
         score = _score(detail["score"]) if "score" in detail else None
-        if self._summary["decided_by"] != "engine":
+        if self._summary.decided_by != "engine":
             return motives.CompilersChoice(score, Worded(detail["disagreement"]) if "disagreement" in detail else None)
         if detail.get("forced"):
             return motives.Forced()
         if score:
             return motives.BestScore(score, _score(detail["runner_up"]) if "runner_up" in detail else None)
-        return motives.InBestPlan() if self._summary["policy"] == "best" else motives.NextInRegionOrder()
+        return motives.InBestPlan() if self._summary.policy == "best" else motives.NextInRegionOrder()
 
     def _keep_ground(self, note: str) -> KeepGround:
-        if self._summary["policy"] == "best" or self._summary["decided_by"] == "diff":
+        if self._summary.policy == "best" or self._summary.decided_by == "diff":
             return KeepGround.NOT_JUDGED
-        if self._summary["objective"] == "reduce-spilling":
+        if self._summary.objective == "reduce-spilling":
             return KeepGround.AGAINST_SPILLING
         return _KEEP_NOTES.get(note, KeepGround.GOAL_MET)
 
@@ -173,7 +181,7 @@ def _score(stored: Any) -> Score:
 
 def _changes(detail: Any) -> tuple[RegionChange, ...]:
     return tuple(
-        RegionChange(change["index"], pressure_of(change["before"]), pressure_of(change["after"]))
+        RegionChange(change["index"], _pressure(change["before"]), _pressure(change["after"]))
         for change in detail["changes"]
     )
 
@@ -182,8 +190,8 @@ def _effect(detail: Any) -> events.Effect:
     return events.Effect(
         bank=BANK_OF_KEY[detail["bank"]],
         changes=_changes(detail),
-        peak_before=pressure_of(detail["peak_before"]),
-        peak_after=pressure_of(detail["peak_after"]),
+        peak_before=_pressure(detail["peak_before"]),
+        peak_after=_pressure(detail["peak_after"]),
         to_go=detail.get("to_go"),
         peak_row=detail.get("peak_row"),
     )
@@ -202,7 +210,7 @@ def _rollback(step: _Step) -> events.RolledBack:
     detail = step.detail
     return events.RolledBack(
         region=step.region,
-        at_entry=pressure_of(detail["entry"]),
+        at_entry=_pressure(detail["entry"]),
         achieved=detail["achieved"],
         undone=tuple(detail["undone"]),
         is_restored_in_place=detail["restored_in_place"],

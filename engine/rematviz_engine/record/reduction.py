@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 
-class Reduction(TypedDict):
+class Reduction(Struct, frozen=True):
     """`policy`, `enable`, `disable`, `goal`, `force`, `forbid` and `order` are the options that show the decision.
 
     `register` is the kept register's name in the test, and `original_register` its name in the input. `is_verified`

@@ -1,12 +1,13 @@
-"""The JSON of an analysis. Its class names are those of the OpenAPI document.
+"""The result of an analysis. Its fields are the keys of its JSON, and its class names those of the OpenAPI document.
 
-Stored results are never rewritten, so a key added here must be `NotRequired`.
+Stored results are never rewritten, so a field that is added here needs a default. With `omit_defaults`, the JSON has no
+key for a field that is at its default.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NotRequired
+from typing import Literal
 
-from typing_extensions import TypedDict
+from msgspec import Struct, structs
 
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Budget, Pressure
@@ -16,53 +17,59 @@ BANK_KEYS: tuple[BankKey, ...] = ("sgpr", "arch_vgpr", "agpr")  # by `Bank`
 BANK_OF_KEY = dict(zip(BANK_KEYS, Bank, strict=True))
 
 OutcomeKey = Literal["unchanged", "kept", "rolled-back"]
+Status = Literal["analysed", "built", "allocated", "failed"]
 ReferenceKind = Literal["register", "region", "step", "line", "source"]
+RowNumber = int | float  # A copy lies between two rows.
 Cap = Literal["lds", "work-group-size", "waves-per-eu", "hardware"]
 Resource = Literal["vgpr", "sgpr", Cap]
 
 
-class Counts(TypedDict):
+class Counts(Struct, frozen=True):
     """Live 32-bit virtual registers; `av_*` classes count as `arch_vgpr`."""
 
     sgpr: int
     arch_vgpr: int
     agpr: int
 
+    def __getitem__(self, bank: BankKey) -> int:
+        count: int = getattr(self, bank)
+        return count
+
 
 def counts(by_bank: Sequence[int]) -> Counts:
     sgpr, arch_vgpr, agpr = by_bank
-    return {"sgpr": sgpr, "arch_vgpr": arch_vgpr, "agpr": agpr}
+    return Counts(sgpr=sgpr, arch_vgpr=arch_vgpr, agpr=agpr)
 
 
 def pressure_of(counted: Counts) -> Pressure:
-    return Pressure(counted["sgpr"], counted["arch_vgpr"], counted["agpr"])
+    return Pressure(counted.sgpr, counted.arch_vgpr, counted.agpr)
 
 
-class BudgetInfo(Counts):
+class BudgetInfo(Counts, frozen=True, kw_only=True):
     """The most that a region may hold. `unified` bounds VGPRs and AGPRs together, where they share a file."""
 
     unified: int | None
 
 
 def budget_info(budget: Budget) -> BudgetInfo:
-    return {"sgpr": budget.sgpr, "arch_vgpr": budget.vgpr, "agpr": budget.vgpr, "unified": budget.unified}
+    return BudgetInfo(sgpr=budget.sgpr, arch_vgpr=budget.vgpr, agpr=budget.vgpr, unified=budget.unified)
 
 
 def budget_of(info: BudgetInfo) -> Budget:
-    return Budget(info["sgpr"], info["arch_vgpr"], info["unified"])
+    return Budget(info.sgpr, info.arch_vgpr, info.unified)
 
 
-class Occupancy(TypedDict):
+class Occupancy(Struct, frozen=True):
     """Waves per EU. `before` and `after` are true; `start`, `goal` and `recorded` are the modelled LLVM's."""
 
-    before: int | None
-    after: int | None
-    recorded: int | None
-    start: int | None
-    goal: int | None
+    before: int | None = None
+    after: int | None = None
+    recorded: int | None = None
+    start: int | None = None
+    goal: int | None = None
 
 
-class Reference(TypedDict):
+class Reference(Struct, frozen=True, omit_defaults=True):
     """The characters of a sentence from `start` up to `end` name a register, a region, a step or a line.
 
     A `line` is one of the MIR. The target of a `source` is FILE:LINE.
@@ -72,28 +79,31 @@ class Reference(TypedDict):
     end: int
     kind: ReferenceKind
     target: str
-    bank: NotRequired[BankKey]  # that the sentence says something of, in that region
+    bank: BankKey | None = None  # that the sentence says something of, in that region
+
+    def shifted(self, offset: int) -> "Reference":
+        return structs.replace(self, start=self.start + offset, end=self.end + offset)
 
 
-class Finding(TypedDict):
+class Finding(Struct, frozen=True, omit_defaults=True):
     severity: Literal["error", "warning"]
     code: str
     message: str
-    step: NotRequired[int]
-    register: NotRequired[str]
-    operand: NotRequired[str]
-    line: NotRequired[int]
-    column: NotRequired[int]
-    references: NotRequired[list[Reference]]
+    step: int | None = None
+    register: str | None = None
+    operand: str | None = None
+    line: int | None = None
+    column: int | None = None
+    references: list[Reference] | None = None
 
 
-class Setting(TypedDict):
+class Setting(Struct, frozen=True):
     name: str
     value: str
     source: str
 
 
-class RegionInfo(TypedDict):
+class RegionInfo(Struct, frozen=True):
     index: int
     block: int
     is_target: bool
@@ -115,7 +125,7 @@ class RegionInfo(TypedDict):
     steps: list[int]
 
 
-class BlockInfo(TypedDict):
+class BlockInfo(Struct, frozen=True):
     number: int
     row: int
     successors: list[int]
@@ -124,32 +134,32 @@ class BlockInfo(TypedDict):
     regions: list[int]
 
 
-class Limiter(TypedDict):
+class Limiter(Struct, frozen=True):
     """What holds occupancy where it is after the stage, and what the next wave would take."""
 
     resource: Resource
     bank: BankKey
     region: int
     line: int
-    row: float
+    row: RowNumber
     instruction: str
     next_waves: int | None
     vgprs_to_free: int
     sgprs_to_free: int
 
 
-class Stair(TypedDict):
+class Stair(Struct, frozen=True):
     waves: int
     most_vgprs: int
     most_sgprs: int
 
 
-class Ceiling(TypedDict):
+class Ceiling(Struct, frozen=True):
     name: str
     waves: int
 
 
-class CompilerInfo(TypedDict):
+class CompilerInfo(Struct, frozen=True):
     """What a real compiler did. `regions` holds the pressures after it rescheduled, where they are known."""
 
     version: str
@@ -162,12 +172,12 @@ class CompilerInfo(TypedDict):
     regions: list[Counts]
 
 
-class OpcodeShare(TypedDict):
+class OpcodeShare(Struct, frozen=True):
     opcode: str
     registers: int
 
 
-class Obstacle(TypedDict):
+class Obstacle(Struct, frozen=True):
     """Why `best` found no way to the next wave, or out of spilling."""
 
     region: int
@@ -178,7 +188,7 @@ class Obstacle(TypedDict):
     others: list[OpcodeShare]
 
 
-class BuiltLimit(TypedDict):
+class BuiltLimit(Struct, frozen=True):
     """What holds a built kernel's occupancy where it is, and what the next wave would take."""
 
     resource: Resource
@@ -187,7 +197,7 @@ class BuiltLimit(TypedDict):
     sgprs_to_free: int
 
 
-class Built(TypedDict):
+class Built(Struct, frozen=True, omit_defaults=True):
     """What the compiler's assembly says, callees and inline asm included. Null where it does not say.
 
     Only a kernel has an `occupancy`: the waves that can be resident, by its registers, its LDS in granules, and whole
@@ -208,19 +218,19 @@ class Built(TypedDict):
     lds_bytes: int
     has_dynamic_stack: bool
     limit: BuiltLimit | None
-    waves_per_work_group: NotRequired[int]
-    work_group_size: NotRequired[int]
-    has_unknown_lds: NotRequired[bool]
-    occupancy_in_groups_of_256: NotRequired[int]  # where no size is declared, and LDS makes that lower
-    spilling_callees: NotRequired[list[str]]
+    waves_per_work_group: int | None = None
+    work_group_size: int | None = None
+    has_unknown_lds: bool = False
+    occupancy_in_groups_of_256: int | None = None  # where no size is declared, and LDS makes that lower
+    spilling_callees: list[str] = []
 
 
-class FileLine(TypedDict):
+class FileLine(Struct, frozen=True):
     file: str
     line: int
 
 
-class Source(TypedDict):
+class Source(Struct, frozen=True):
     """The registers that one line of the author's answers for. `file` and `line` are null where unknown.
 
     `held_across_loop` of them are computed before the loop that they are held through. `charged_to_users`
@@ -237,7 +247,7 @@ class Source(TypedDict):
     charged_to_users: int
 
 
-class Peak(TypedDict):
+class Peak(Struct, frozen=True):
     """The fullest instruction after the stage. The counts of `sources` add up to `count`.
 
     `at` is its line or, if it has none, that of the nearest instruction that has one.
@@ -246,13 +256,13 @@ class Peak(TypedDict):
     region: int
     bank: BankKey
     count: int
-    row: float
+    row: RowNumber
     at: FileLine | None
     loop: FileLine | None
     sources: list[Source]
 
 
-class Cause(TypedDict):
+class Cause(Struct, frozen=True):
     """Something that fills the peak or caps the waves. `count` is in registers, or for a cap in waves."""
 
     kind: str
@@ -265,7 +275,7 @@ class Cause(TypedDict):
 PhaseName = Literal["given", "scheduled", "rematerialized", "rescheduled", "allocated"]
 
 
-class Phase(TypedDict):
+class Phase(Struct, frozen=True):
     """Each bank's peak after one phase of the compile. `note` says why it differs from the phase before."""
 
     name: PhaseName
@@ -273,7 +283,7 @@ class Phase(TypedDict):
     note: str
 
 
-class VersionRow(TypedDict):
+class VersionRow(Struct, frozen=True):
     """What one LLVM does. `changed_by` is empty unless its moves, waves or checks differ from the row before."""
 
     policy: str
@@ -287,7 +297,7 @@ class VersionRow(TypedDict):
     changed_by: list[str]
 
 
-class Versions(TypedDict):
+class Versions(Struct, frozen=True):
     """Each LLVM as it was released, oldest first, all on the analysis's one instruction order."""
 
     sentence: str
@@ -295,7 +305,7 @@ class Versions(TypedDict):
     rows: list[VersionRow]
 
 
-class CheckRow(TypedDict):
+class CheckRow(Struct, frozen=True):
     """`difference` is empty where the policy moves the same registers as the CHECK lines."""
 
     policy: str
@@ -305,147 +315,153 @@ class CheckRow(TypedDict):
     difference: str
 
 
-class CheckLines(TypedDict):
+class CheckLines(Struct, frozen=True):
     """The replayed CHECK lines, held against each of LLVM's versions."""
 
     prefix: str
     sentence: str
     order_note: str
-    target_note: NotRequired[str]  # empty unless their RUN lines name only other processors
     rows: list[CheckRow]
+    target_note: str = ""  # empty unless their RUN lines name only other processors
 
 
-class Figures(TypedDict):
-    objective: Literal["raise-occupancy", "reduce-spilling", "none"]
-    outcome: OutcomeKey
-    occupancy: Occupancy
-    regions: list[RegionInfo]
-    step_count: int
-    target: str | None
-    rules: list[str]
-    budget: BudgetInfo | None
-    spill_budget: BudgetInfo | None
-    spill_excess: list[int]
-    limiter: Limiter | None
-    obstacle: Obstacle | None
-    staircase: list[Stair]
-    ceilings: list[Ceiling]
-    blocks: list[BlockInfo]
-    instructions: int
-    moved: list[str]
-    rejections: dict[str, int]
-    first_change: int | None
-    unknown_opcodes: list[str]
+class Figures(Struct, frozen=True, kw_only=True):
+    """The defaults are those of a function that was not analysed."""
+
+    objective: Literal["raise-occupancy", "reduce-spilling", "none"] = "none"
+    outcome: OutcomeKey = "unchanged"
+    occupancy: Occupancy = Occupancy()
+    regions: list[RegionInfo] = []
+    step_count: int = 0
+    target: str | None = None
+    rules: list[str] = []
+    budget: BudgetInfo | None = None
+    spill_budget: BudgetInfo | None = None
+    spill_excess: list[int] = []
+    limiter: Limiter | None = None
+    obstacle: Obstacle | None = None
+    staircase: list[Stair] = []
+    ceilings: list[Ceiling] = []
+    blocks: list[BlockInfo] = []
+    instructions: int = 0
+    moved: list[str] = []
+    rejections: dict[str, int] = {}
+    first_change: int | None = None
+    unknown_opcodes: list[str] = []
 
 
-class FunctionSummary(Figures):
+class FunctionSummary(Figures, frozen=True, kw_only=True):
     """Its sentences are stored as they were made, so that a quotation stays true of its permalink."""
 
     name: str
     key: str
-    status: Literal["analysed", "built", "allocated", "failed"]
+    status: Status
     verdict: str
-    verdict_references: NotRequired[list[Reference]]
+    verdict_references: list[Reference] = []
     explanation: str
-    explanation_references: NotRequired[list[Reference]]
-    order: Literal["as-is", "llc", "log"]
-    order_note: str
-    decided_by: Literal["engine", "log", "diff"]
-    compiler: CompilerInfo | None
+    explanation_references: list[Reference] = []
+    order: Literal["as-is", "llc", "log"] = "as-is"
+    order_note: str = ""
+    decided_by: Literal["engine", "log", "diff"] = "engine"
+    compiler: CompilerInfo | None = None
     findings: list[Finding]
     policy: str
     policy_description: str
     switches: list[str]
-    settings: list[Setting]
-    has_later_dump: bool
-    built: NotRequired[Built | None]
-    build_command: NotRequired[str]  # that gave `built`; empty where that is MIR's, or came with the input
-    resident_waves: NotRequired[int | None]  # as `built.occupancy`, but going by the pressure after the stage
-    headline: NotRequired[str]  # the start of `verdict`, which tells of `built`
-    peak: NotRequired[Peak | None]
-    causes: NotRequired[list[Cause]]
-    phases: NotRequired[list[Phase]]
-    source_files: NotRequired[list[str]]
-    policy_note: NotRequired[str]  # why `auto` stood for this policy
-    matching_policy: NotRequired[str | None]  # another, which makes the compiler's moves where this one does not
-    versions: NotRequired[Versions | None]
-    reuses_inputs: NotRequired[bool]  # An input that dies at an instruction is not counted beside its results.
-    has_what_ifs: NotRequired[bool]  # The stage ran with a goal, or a register forced or forbidden.
-    check_prefixes: NotRequired[list[str]]  # of the CHECK lines in its body that hold the scheduler's output
-    checks: NotRequired[CheckLines | None]
+    settings: list[Setting] = []
+    has_later_dump: bool = False
+    built: Built | None = None
+    build_command: str = ""  # that gave `built`; empty where that is MIR's, or came with the input
+    resident_waves: int | None = None  # as `built.occupancy`, but by the pressure after the stage
+    headline: str = ""  # the start of `verdict`, which tells of `built`
+    peak: Peak | None = None
+    causes: list[Cause] = []
+    phases: list[Phase] = []
+    source_files: list[str] = []
+    policy_note: str = ""  # why `auto` stood for this policy
+    matching_policy: str | None = None  # another, which makes the compiler's moves
+    versions: Versions | None = None
+    reuses_inputs: bool = False  # An input that dies is not counted beside the results.
+    has_what_ifs: bool | None = None  # There was a goal, or a register was forced or forbidden.
+    check_prefixes: list[str] = []  # of the CHECK lines that hold the scheduler's output
+    checks: CheckLines | None = None
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def scheduler(self) -> str | None:
+        """The compiler whose order this is."""
+        return self.compiler.version if self.compiler and self.order == "llc" else None
 
 
-class Score(TypedDict):
+class Score(Struct, frozen=True, omit_defaults=True):
     """Compared in this order, higher first. Frequencies are LLVM's integers, and the entry block has its own."""
 
     register: str
     max_frequency: int
     frequency_difference: int
     impact: int
-    entry_frequency: NotRequired[int]
+    entry_frequency: int | None = None
 
 
-class RegionChange(TypedDict):
+class RegionChange(Struct, frozen=True):
     index: int
     before: Counts
     after: Counts
 
 
-class StepDetail(TypedDict, total=False):
+class StepDetail(Struct, frozen=True, omit_defaults=True):
     """Lists of regions and copies are cut at 24. Each has a count of the whole."""
 
-    note: str
-    regions: list[int]
-    region_count: int
-    changes: list[RegionChange]
-    peak_before: Counts
-    peak_after: Counts
-    peak_row: float
-    bank: BankKey
-    to_go: int
-    copies: list[str]
-    chain: list[str]
-    into: list[int]
-    copy_count: int
-    into_count: int
-    live_in_lost: list[int]
-    live_in_lost_count: int
-    original_deleted: bool
-    original_frequency: float
-    copy_frequency: float
-    narrowed: bool
-    forced: bool
-    score: Score
-    runner_up: Score
-    round: int
-    candidates: int
-    ranking: list[Score]
-    achieved: int
-    entry: Counts
-    counted: Counts
-    undone: list[int]
-    restored_in_place: bool
-    disagreement: str
+    note: str | None = None
+    regions: list[int] | None = None
+    region_count: int | None = None
+    changes: list[RegionChange] | None = None
+    peak_before: Counts | None = None
+    peak_after: Counts | None = None
+    peak_row: RowNumber | None = None
+    bank: BankKey | None = None
+    to_go: int | None = None
+    copies: list[str] | None = None
+    chain: list[str] | None = None
+    into: list[int] | None = None
+    copy_count: int | None = None
+    into_count: int | None = None
+    live_in_lost: list[int] | None = None
+    live_in_lost_count: int | None = None
+    original_deleted: bool | None = None
+    original_frequency: float | None = None
+    copy_frequency: float | None = None
+    narrowed: bool | None = None
+    forced: bool | None = None
+    score: Score | None = None
+    runner_up: Score | None = None
+    round: int | None = None
+    candidates: int | None = None
+    ranking: list[Score] | None = None
+    achieved: int | None = None
+    entry: Counts | None = None
+    counted: Counts | None = None
+    undone: list[int] | None = None
+    restored_in_place: bool | None = None
+    disagreement: str | None = None
 
 
-class Evidence(TypedDict):
+class Evidence(Struct, frozen=True):
     line: int
     text: str
 
 
-class StepInfo(TypedDict):
+class StepInfo(Struct, frozen=True, omit_defaults=True):
     index: int
     kind: str
     message: str
-    register: NotRequired[str]
-    llvm_register: NotRequired[str]
-    reason: NotRequired[str]
-    opcode: NotRequired[str]
-    region: NotRequired[int]
-    evidence: NotRequired[list[Evidence]]
-    detail: NotRequired[StepDetail]
-
-
-class FunctionAnalysis(FunctionSummary):
-    steps: list[StepInfo]
-    pressure: NotRequired[list[Counts]]
+    register: str | None = None
+    llvm_register: str | None = None
+    reason: str | None = None
+    opcode: str | None = None
+    region: int | None = None
+    evidence: list[Evidence] | None = None
+    detail: StepDetail | None = None

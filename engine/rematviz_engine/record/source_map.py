@@ -123,7 +123,7 @@ def by_source(holdings: Iterable[Holding], source_map: SourceMap, files: Sequenc
     for holding in holdings:
         groups.setdefault(source_map.charge(holding.reg).location, []).append(holding)
     sources = [_describe(members, source_map, files) for members in groups.values()]
-    return sorted(sources, key=lambda each: (-each["count"], each["line"] is None, each["line"] or 0))
+    return sorted(sources, key=lambda each: (-each.count, each.line is None, each.line or 0))
 
 
 def _describe(members: list[Holding], source_map: SourceMap, files: Sequence[SourceFile]) -> schema.Source:
@@ -131,22 +131,22 @@ def _describe(members: list[Holding], source_map: SourceMap, files: Sequence[Sou
     variables = Counter[str]()
     for member in members:
         variables.update(dict.fromkeys(source_map.charge(member.reg).variables, member.registers))
-    return {
-        "file": location.file if location else None,
-        "line": location.line if location else None,
-        "text": files[source_map.files.index(location.file)].text_of(location.line) if location else None,
-        "inlined_at": list(map(line_json, location.inlined_at)) if location else [],
-        "variables": [name for name, _ in variables.most_common(_VARIABLES_LISTED)],
-        "count": sum(member.registers for member in members),
-        "held_across_loop": sum(member.registers for member in members if member.crosses_loop),
-        "charged_to_users": sum(member.registers for member in members if source_map.charge(member.reg).is_users_line),
-    }
+    return schema.Source(
+        file=location.file if location else None,
+        line=location.line if location else None,
+        text=files[source_map.files.index(location.file)].text_of(location.line) if location else None,
+        inlined_at=list(map(line_json, location.inlined_at)) if location else [],
+        variables=[name for name, _ in variables.most_common(_VARIABLES_LISTED)],
+        count=sum(member.registers for member in members),
+        held_across_loop=sum(member.registers for member in members if member.crosses_loop),
+        charged_to_users=sum(member.registers for member in members if source_map.charge(member.reg).is_users_line),
+    )
 
 
 def line_json(line: SourceLine) -> schema.FileLine:
-    return {"file": line.file, "line": line.line}
+    return schema.FileLine(file=line.file, line=line.line)
 
 
 def is_of_line(source: schema.Source, line: SourceLine) -> bool:
     """Whether it is that line, or code that the line inlines."""
-    return (source["file"], source["line"]) == line or line_json(line) in source["inlined_at"]
+    return (source.file, source.line) == line or line_json(line) in source.inlined_at

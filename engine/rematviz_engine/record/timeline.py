@@ -131,7 +131,7 @@ class Timeline:
 
     @cached_property
     def _reuses_inputs(self) -> bool:
-        return self.record.summary.get("reuses_inputs", False)
+        return self.record.summary.reuses_inputs
 
     def _counts(self, positions: Sequence[Position], state: int) -> list[Pressure]:
         changes = zip(*self._changes.at(positions, self._lengths[state].spans), strict=True)

@@ -1,15 +1,16 @@
 """The trade of waves and scratch against added work, in plain JSON types."""
 
-from typing import Literal, NotRequired
+from typing import Literal
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 from rematviz_engine.record.schema import Built
 
 
-class Price(TypedDict):
-    """`added_work_percent` is how many more instructions run than in the compiler's own code, by block frequency.
+class WavesOption(Built, frozen=True, kw_only=True):
+    """A plan, with the figures of the compiler that finished it.
 
+    `added_work_percent` is how many more instructions run than in the compiler's own code, by block frequency.
     It is never below 0. `repeated_loads` counts the copies that load memory, which cost more than they count.
     """
 
@@ -19,11 +20,7 @@ class Price(TypedDict):
     order: Literal["kept", "rescheduled"]
 
 
-class WavesOption(Built, Price):
-    """A plan, with the figures of the compiler that finished it."""
-
-
-class Trade(TypedDict):
+class Trade(Struct, frozen=True, kw_only=True):
     """`options` has each plan that no other beats, cheapest first. `notes` say what else was found.
 
     The baseline is not safe if the checker finds an error in the moves of the compiler's own stage. `was_refused` says
@@ -31,7 +28,7 @@ class Trade(TypedDict):
     """
 
     name: str
-    title: NotRequired[str]  # its name in the source
+    title: str = ""  # its name in the source
     baseline: Built
     is_baseline_safe: bool
     options: list[WavesOption]
@@ -40,7 +37,7 @@ class Trade(TypedDict):
     notes: list[str]
 
 
-class OptimizedFunction(Trade):
+class OptimizedFunction(Trade, frozen=True, kw_only=True):
     """`result` is what was written. `chosen` is its place among the options, or null if it is none of them."""
 
     result: Built

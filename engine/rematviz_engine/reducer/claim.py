@@ -1,10 +1,8 @@
 """What must hold of a test, in terms of the input's registers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.mir.machine_function import Reg, spelling

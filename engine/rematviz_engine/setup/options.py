@@ -2,46 +2,104 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, integers
 from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
 
 AUTO_POLICY = "auto"
-DEFAULT_POLICY = AUTO_POLICY
 
 _TRIPLE = re.compile(r"(amdgcn|amdgpu[0-9a-z.]{0,10})(-[A-Za-z0-9_.]{0,20}){0,3}")
 _FEATURES = re.compile(r"[+-]?[A-Za-z0-9][A-Za-z0-9_.-]{0,60}")
 _MOST_WAVES = max(processor.max_waves for processor in PROCESSORS.values())
 
+_Value = TypeVar("_Value")
+
+Names = tuple[str, ...]
+Order = Literal["auto", "as-is", "llc"]
+Language = Literal["hip", "opencl"]
+
+
+@dataclass(frozen=True, slots=True)
+class About:
+    """What the flags, the form and the API say of an option."""
+
+    help: str
+    metavar: str | None = None
+    longest: int | None = None  # that a server takes, in characters or items
+    box: tuple[str, str] | None = None  # the label and the example of its box in the form
+    reaches_compilers: bool = True
+
+
+def _option(default: _Value, help: str, metavar: str | None = None, **more: Any) -> _Value:
+    return field(default=default, metadata={"about": About(help, metavar, **more)})
+
+
+def _model_option(default: _Value, help: str, metavar: str | None = None, **more: Any) -> _Value:
+    return _option(default, help, metavar, reaches_compilers=False, **more)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
-    """A setting left at None comes from the file, or is assumed; the result says which."""
+    """A setting left at None comes from the file, or is assumed; the result says which.
 
-    target: str | None = None
-    triple: str | None = None
-    features: str | None = None
-    policy: str = DEFAULT_POLICY
-    enable: tuple[str, ...] = ()
-    disable: tuple[str, ...] = ()
-    wave_size: int | None = None
-    lds: int | None = None
-    work_group_size: int | None = None
-    waves_per_eu: str | None = None
-    goal: int | None = None
-    force: tuple[str, ...] = ()
-    forbid: tuple[str, ...] = ()
-    function: str | None = None
-    replay: bool = False
-    already_scheduled: bool = False
-    llc_flags: tuple[str, ...] = ()
-    versions: bool = False  # Also run each LLVM on each function.
-    after_checks: str | None = None  # Replay the moves in the CHECK lines of this prefix.
-    follow_compiler: bool = False  # Replay the compiler's moves, where they or their faults are not the policy's.
-    run_line: int | None = None  # Follow this one of a test's llc commands, counting from 1.
+    Each field is also a flag of the commands, a field of the API and, with `box`, one of the form.
+    """
+
+    target: str | None = _option(None, "Such as gfx90a or gfx90a:xnack+.", "CPU", longest=100)
+    policy: str = _model_option(AUTO_POLICY, "Whose rules decide the moves.")
+    enable: Names = _model_option((), "Add a switch to the policy.", "SWITCH", longest=20)
+    disable: Names = _model_option((), "Take a switch from the policy.", "SWITCH", longest=20)
+    lds: int | None = _option(
+        None,
+        "A work-group's total LDS, static and dynamic.",
+        "BYTES",
+        box=("LDS bytes, dynamic included", "32768"),
+    )
+    work_group_size: int | None = _option(
+        None, "Source and IR are rebuilt for this size.", "N", box=("Work-group size", "256")
+    )
+    wave_size: int | None = _option(None, "32 or 64.", "N", box=("Wave size", "32 or 64"))
+    waves_per_eu: str | None = _option(
+        None, "As the attribute amdgpu-waves-per-eu.", "MIN[,MAX]", box=("Waves per EU", "2,4")
+    )
+    goal: int | None = _model_option(None, "Aim at this occupancy.", "WAVES", box=("Occupancy goal", "waves"))
+    triple: str | None = _option(None, "In the place of the file's.", longest=100, box=("Triple", "amdgcn-amd-amdhsa"))
+    features: str | None = _option(
+        None, "Added to the file's, as by llc's -mattr.", longest=4000, box=("Features", "+cumode")
+    )
+    force: Names = _model_option((), "Move a register whatever the rules say.", "REG", longest=1000)
+    forbid: Names = _model_option((), "Never move this register.", "REG", longest=1000)
+    function: str | None = _option(None, "Take this function only.", "NAME", longest=4000)
+    replay: bool = _option(False, "Replay the moves between the input's two dumps.")
+    already_scheduled: bool = _model_option(False, "Show the pressure, and run no stage.")
+    llc_flags: Names = _option((), "For llc, as -NAME or -NAME=VALUE.", "FLAG", longest=20)
+    versions: bool = _model_option(False, "Show what each LLVM does to each function.")
+    after_checks: str | None = _option(
+        None, "Replay and check the moves in the CHECK lines of this prefix.", "PREFIX", longest=100
+    )
+    follow_compiler: bool = _model_option(False, "Check and show the compiler's own moves.")
+    run_line: int | None = _option(None, "Follow this one of a test's llc commands.", "N")
+    order: Order = _option("auto", "Whose instruction order. auto is a compiler's, if any.")
+    compiler: str | None = _option(None, "One of the catalog's `compilers`.", longest=200)
+    language: Language | None = _option(None, "Of source. Default: by its name or its text.")
+    clang_flags: Names = _option((), "For source, after -O3, such as -DN=4.", longest=100)
+
+    @property
+    def seen_by_compilers(self) -> "Options":
+        """Equal for options that ask the same of a compiler."""
+        unseen: dict[str, Any] = {name: getattr(Options(), name) for name in UNSEEN_BY_COMPILERS}
+        return replace(self, **unseen, order="as-is" if self.order == "as-is" else "auto")
+
+    def without_replays(self) -> "Options":
+        return replace(self, replay=False, after_checks=None, follow_compiler=False)
+
+
+ABOUT: dict[str, About] = {each.name: each.metadata["about"] for each in fields(Options)}
+OPTION_TYPES: dict[str, Any] = get_type_hints(Options)
+UNSEEN_BY_COMPILERS = [name for name, about in ABOUT.items() if not about.reaches_compilers]
 
 
 def asks_for_a_policy(options: Options) -> bool:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.forms import DUMP_END, LOG_START, STRATEGY_START
+from rematviz_engine.mir.dumps import DUMP_END, LOG_START, STRATEGY_START
 from rematviz_engine.mir.instruction_parser import parse_instruction
 from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.toolchain.log_decisions import PREFIX

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from rematviz_engine.mir.forms import STRATEGY_START
+from rematviz_engine.mir.dumps import STRATEGY_START
 from rematviz_engine.target.limits import Limits
 from rematviz_engine.target.pressure import Pressure
 

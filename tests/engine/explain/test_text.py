@@ -1,11 +1,12 @@
 import pytest
 
 from rematviz_engine.explain.text import join, line, references_of, region, register, say
+from rematviz_engine.record.codec import to_builtins
 from tests.support import CASES, case, mir, run
 
 
 def named(text, references):
-    return [(each["kind"], each["target"], text[each["start"] : each["end"]]) for each in references]
+    return [(each["kind"], each["target"], text[each["start"] : each["end"]]) for each in to_builtins(references)]
 
 
 def test_references_keep_their_words_through_nested_sentences():

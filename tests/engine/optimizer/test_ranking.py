@@ -3,29 +3,40 @@ import pytest
 from rematviz_engine import InputError
 from rematviz_engine.explain.waves import trade_verdict
 from rematviz_engine.optimizer.ranking import Wish, is_no_worse, worth_choosing
+from rematviz_engine.record.schema import BuiltLimit
+from rematviz_engine.record.waves import Trade, WavesOption
 
 
 def built(waves, scratch=0, work=0.0, sgpr_spills=0, vgpr_spills=None, limit=None):
-    return {
-        "occupancy": waves,
-        "compiler_occupancy": waves,
-        "scratch_bytes": scratch,
-        "added_work_percent": work,
-        "sgpr_spills": sgpr_spills,
-        "vgpr_spills": scratch // 4 if vgpr_spills is None else vgpr_spills,
-        "limit": limit and {"resource": limit, "next_waves": None if limit == "lds" else waves + 1},
-    }
+    return WavesOption(
+        compiler="llc",
+        occupancy=waves,
+        compiler_occupancy=waves,
+        vgprs=1,
+        agprs=0,
+        sgprs=1,
+        scratch_bytes=scratch,
+        vgpr_spills=scratch // 4 if vgpr_spills is None else vgpr_spills,
+        sgpr_spills=sgpr_spills,
+        lds_bytes=0,
+        has_dynamic_stack=False,
+        limit=limit and BuiltLimit(limit, None if limit == "lds" else waves + 1, 0, 0),
+        added_work_percent=work,
+        moves=1,
+        repeated_loads=0,
+        order="kept",
+    )
 
 
 def trade_of(baseline, options, **changes):
-    trade = {"name": "k", "baseline": baseline, "is_baseline_safe": True, "options": options, "was_refused": False}
-    return trade | changes
+    usual = {"name": "k", "is_baseline_safe": True, "was_refused": False, "builds": 1, "notes": []}
+    return Trade(baseline=baseline, options=options, **usual | changes)
 
 
 def verdict_of(trade, wish):
     chosen = wish.choose(trade)
-    result = trade["baseline"] if chosen is None else trade["options"][chosen]
-    return trade_verdict(trade, result, result["added_work_percent"], wish)
+    result = trade.baseline if chosen is None else trade.options[chosen]
+    return trade_verdict(trade, result, result.added_work_percent, wish)
 
 
 OPTIONS = [built(3, work=2.0), built(4, work=10.0), built(5, work=40.0)]

@@ -1,6 +1,7 @@
 """The record's pressure at any step is that of the code at that step."""
 
 from rematviz_engine import Options, analyze
+from rematviz_engine.record.schema import pressure_of
 from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.lanes import count_dwords
 from tests.engine.generated import SETUPS, each_seed
@@ -25,11 +26,11 @@ def test_pressure_after_each_edit_equals_a_recount_of_the_printed_mir(seed, opti
 @each_seed("options", SETUPS)
 def test_region_peaks_kept_incrementally_equal_those_of_the_rows(seed, options):
     timeline = analyze(generate(seed), options).timelines[0]
-    for region in timeline.record.summary["regions"]:
-        above, below = region["rows"]
+    for region in timeline.record.summary.regions:
+        above, below = region.rows
         positions = [at for at in timeline.positions(above, below, [timeline.final]) if above < at < below]
         peaks = tuple(map(max, zip(*timeline.pressures([*positions, below - 1e-9], timeline.final), strict=True)))
-        assert peaks == tuple(region["after"].values())
+        assert peaks == pressure_of(region.after)
 
 
 @each_seed("options", SETUPS)
@@ -44,5 +45,5 @@ def test_the_live_registers_add_up_to_the_pressure(seed, options):
 @each_seed("options", SETUPS)
 def test_the_sources_of_the_peak_add_up_to_its_regions_pressure(seed, options):
     summary = analyze(generate(seed), options).records[0].summary
-    peak = summary["peak"]
-    assert peak["count"] == summary["regions"][peak["region"]]["after"][peak["bank"]]
+    peak = summary.peak
+    assert peak.count == summary.regions[peak.region].after[peak.bank]

@@ -17,7 +17,8 @@ def _classes() -> list[type]:
 @cache
 def reasons() -> dict[str, type[Reason]]:
     """By code."""
-    return {each.code: each for each in _classes() if issubclass(each, Reason) and hasattr(each, "code")}
+    found = (each for each in _classes() if issubclass(each, Reason) and hasattr(each, "code"))
+    return {each.code: each for each in sorted(found, key=lambda each: each.code)}
 
 
 @cache

@@ -2,38 +2,30 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import floor
 from weakref import WeakKeyDictionary
 
-from typing_extensions import TypedDict
+from msgspec import Struct
 
 from rematviz.problems import not_found
 from rematviz.store.reader import StoredAnalysis
-from rematviz_engine.facade.records import (
-    BANK_KEYS,
-    BankKey,
-    BlockInfo,
-    Counts,
-    Fate,
-    FileLine,
-    FunctionRecord,
-    Position,
-    Reg,
-    RegionInfo,
-    RegisterRecord,
-    Row,
-    SourceMap,
-    Timeline,
-    counts,
-    events,
-)
-from rematviz_engine.facade.sentences import is_order_known
+from rematviz_engine import Options
+from rematviz_engine.explain.notes import is_order_known
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.record.function_record import FunctionRecord, RegisterRecord, Row
+from rematviz_engine.record.schema import BANK_KEYS, BankKey, BlockInfo, Counts, FileLine, RegionInfo, counts
+from rematviz_engine.record.source_map import SourceMap
+from rematviz_engine.record.timeline import Timeline
+from rematviz_engine.remat import events
+from rematviz_engine.remat.fates import Fate
+from rematviz_engine.setup.function_settings import SettingName
 
 _ROWS_AT_A_TIME = 8
 
 
-class Place(TypedDict):
+class Place(Struct, frozen=True):
     """`line` is one of the MIR, and `source` one of the author's."""
 
     row: float
@@ -43,7 +35,7 @@ class Place(TypedDict):
 
 
 def source_of_row(row: Row | None) -> FileLine | None:
-    return {"file": row.source_file, "line": row.source_line} if row and row.source_file else None
+    return FileLine(file=row.source_file, line=row.source_line) if row and row.source_file else None
 
 
 class _Indexes:
@@ -51,14 +43,14 @@ class _Indexes:
 
     def __init__(self, record: FunctionRecord) -> None:
         self._record = record
-        self.regions = sorted(record.summary["regions"], key=lambda region: region["rows"])
-        self.aboves = [region["rows"][0] for region in self.regions]
-        self.block_rows = [block["row"] for block in record.summary["blocks"]]
+        self.regions = sorted(record.summary.regions, key=lambda region: region.rows)
+        self.aboves = [region.rows[0] for region in self.regions]
+        self.block_rows = [block.row for block in record.summary.blocks]
         self.aliases = dict(record.aliases)
         self.outline = list(record.outline)
         self.outline_firsts = [entry.first for entry in self.outline]
         self.map_outline = ""  # `maps` draws it on first use
-        befores = [region["before"] for region in self.regions]
+        befores = [region.before for region in self.regions]
         sgpr, arch_vgpr, agpr = (max((each[bank] for each in befores), default=0) for bank in BANK_KEYS)
         self.peak_pressure = counts((sgpr, arch_vgpr, agpr))
 
@@ -95,7 +87,7 @@ class StoredFunction:
     @property
     def kept_state(self) -> int:
         """What the stage leaves. After a rollback that is what it was given."""
-        return self.timeline.final if self.summary["outcome"] == "kept" else 0
+        return self.timeline.final if self.summary.outcome == "kept" else 0
 
     @property
     def kept_step(self) -> int:
@@ -103,16 +95,16 @@ class StoredFunction:
 
     @property
     def banks(self) -> list[BankKey]:
-        if self.indexes.peak_pressure["agpr"]:
+        if self.indexes.peak_pressure.agpr:
             return ["arch_vgpr", "agpr", "sgpr"]
         return ["arch_vgpr", "sgpr"]
 
     @property
     def limiting_bank(self) -> BankKey:
         peak = self.indexes.peak_pressure
-        if peak["sgpr"] and not (peak["arch_vgpr"] or peak["agpr"]):  # Any other chart would be empty.
+        if peak.sgpr and not (peak.arch_vgpr or peak.agpr):  # Any other chart would be empty.
             return "sgpr"
-        return self.summary["limiter"]["bank"] if self.summary["limiter"] else "arch_vgpr"
+        return self.summary.limiter.bank if self.summary.limiter else "arch_vgpr"
 
     def step(self, index: int) -> events.Event:
         if not 1 <= index <= len(self.record.steps):
@@ -136,18 +128,18 @@ class StoredFunction:
         return bisect_right(self.indexes.outline_firsts, index) - 1
 
     def region(self, index: int) -> RegionInfo:
-        if not 0 <= index < len(self.summary["regions"]):
-            raise not_found(f"There is no region R{index}: this function has {len(self.summary['regions']):,}.")
-        return self.summary["regions"][index]
+        if not 0 <= index < len(self.summary.regions):
+            raise not_found(f"There is no region R{index}: this function has {len(self.summary.regions):,}.")
+        return self.summary.regions[index]
 
     def region_peak(self, region: RegionInfo, state: int) -> Counts | None:
         """None where neither the summary nor a step beside that state has it."""
         if state in (0, self.timeline.final):
-            return region["after" if state else "before"]
+            return region.after if state else region.before
         for step, is_earlier in zip(self.timeline.changing_steps[state - 1 : state + 1], (True, False), strict=True):
             event = self.step(step)
             for change in event.effect.changes if isinstance(event, events.Change) else ():
-                if change.index == region["index"]:
+                if change.index == region.index:
                     return counts(change.after if is_earlier else change.before)
         return None
 
@@ -155,11 +147,11 @@ class StoredFunction:
         """The region that holds a row, or that the row closes."""
         at = bisect_left(self.indexes.aboves, position) - 1
         region = self.indexes.regions[at] if at >= 0 else None
-        is_label = position == self.block_at(position)["row"]
-        return region if region and position <= region["rows"][1] and not is_label else None
+        is_label = position == self.block_at(position).row
+        return region if region and position <= region.rows[1] and not is_label else None
 
     def block_at(self, position: Position) -> BlockInfo:
-        return self.summary["blocks"][bisect_right(self.indexes.block_rows, position) - 1]
+        return self.summary.blocks[bisect_right(self.indexes.block_rows, position) - 1]
 
     def find_register(self, name: str) -> Reg | None:
         return self.indexes.numbers.get(name.removeprefix("%"))
@@ -170,12 +162,12 @@ class StoredFunction:
     def place(self, position: Position, state: int) -> Place:
         row = self.timeline.row(position, state)
         region = self.region_at(position)
-        return {
-            "row": position,
-            "line": row.line if row else 0,
-            "region": region["index"] if region else None,
-            "source": source_of_row(row),
-        }
+        return Place(
+            row=position,
+            line=row.line if row else 0,
+            region=region.index if region else None,
+            source=source_of_row(row),
+        )
 
     @property
     def can_compare_versions(self) -> bool:
@@ -205,7 +197,7 @@ class StoredFunction:
         return [at for at in self.timeline.positions(first, stop, states) if at < stop]
 
     def regions_of(self, positions: Iterable[Position]) -> set[int]:
-        return {region["index"] for region in map(self.region_at, positions) if region}
+        return {region.index for region in map(self.region_at, positions) if region}
 
     def position_of_line(self, line: int, region: RegionInfo | None = None) -> int | None:
         """The row at a line of the upload, or the nearest one. Reordering keeps a row within its region."""
@@ -214,10 +206,31 @@ class StoredFunction:
             return None
 
         def distance(each: RegionInfo) -> int:
-            return max(each["first_line"] - line, line - each["last_line"])
+            return max(each.first_line - line, line - each.last_line)
 
-        above, below = min(regions, key=distance)["rows"]
+        above, below = min(regions, key=distance).rows
         # The rows that bound a region count only when none was asked for.
         rows = range(above + 1, below) if region else range(above, below + 1)
         rows = range(rows.start, min(rows.stop, len(self.record.rows)))
         return min(rows, key=lambda position: abs(self.record.rows[position].line - line))
+
+    @property
+    def own_options(self) -> Options:
+        """Those of its analysis, for this function alone: with its policy and its what-ifs, and no replay."""
+        options = self.analysis.header.options
+
+        def own(names: tuple[str, ...]) -> tuple[str, ...]:
+            bare = (name.removesuffix(f"@{self.summary.key}") for name in names)
+            return tuple(name for name in bare if self.find_register(name) is not None)
+
+        return replace(
+            options.without_replays(),
+            policy=self.summary.policy,
+            versions=False,
+            force=own(options.force),
+            forbid=own(options.forbid),
+            function=self.summary.name,
+        )
+
+    def setting(self, name: SettingName) -> str:
+        return next(each.value for each in self.summary.settings if each.name == name)

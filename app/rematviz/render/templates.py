@@ -1,0 +1,97 @@
+"""The templates and static files, and what a template may call."""
+
+import hashlib
+import shlex
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from rematviz.views import charts
+from rematviz.web import markup
+from rematviz_engine.explain.catalog import FATE_LABELS, SWITCH_MEANINGS
+from rematviz_engine.explain.moves import relative_frequency
+from rematviz_engine.explain.notes import (
+    changed_switches,
+    compiler_sentence,
+    is_known_to_differ,
+    policy_phrase,
+    pressure_note,
+    unconfirmed_note,
+)
+from rematviz_engine.explain.phrases import BANK_NAMES, plural, register_list
+from rematviz_engine.explain.versions import NO_VERSIONS
+from rematviz_engine.explain.waves import percent
+from rematviz_engine.pipeline.upload import MODEL_VERSION
+from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.record.schema import FileLine, StepDetail
+from rematviz_engine.remat.rules.registry import reasons
+from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES, switches_needing
+from rematviz_engine.setup.llc_flags import SCHEDULER_FLAGS
+from rematviz_engine.setup.options import ABOUT, AUTO_POLICY
+from rematviz_engine.target.processors import PROCESSORS
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds these inside the package; a checkout has them at its top.
+_ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1]
+STATIC = _ROOT / "static"
+DOCS = _ROOT / "docs"
+
+
+@cache
+def _asset(name: str) -> str:
+    return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:10]}"
+
+
+environment = Environment(
+    loader=FileSystemLoader(_ROOT / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+environment.filters.update(
+    number=lambda value: f"{value:,}",
+    short=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
+    position=lambda value: f"{value:.17g}",
+    plural=plural,
+    percent=percent,
+    shell_words=shlex.join,
+    linked=markup.link_references,
+    register_link=markup.link_register,
+    operands_linked=markup.link_operands,
+)
+environment.globals.update(
+    asset=_asset,
+    charts=charts,
+    markup=markup,
+    sentences=SimpleNamespace(
+        NO_VERSIONS=NO_VERSIONS,
+        changed_switches=changed_switches,
+        compiler_sentence=compiler_sentence,
+        is_known_to_differ=is_known_to_differ,
+        policy_phrase=policy_phrase,
+        pressure_note=pressure_note,
+        register_list=register_list,
+        relative_frequency=relative_frequency,
+        unconfirmed_note=unconfirmed_note,
+    ),
+    asdict=asdict,
+    ABOUT=ABOUT,
+    FileLine=FileLine,
+    NO_DETAIL=StepDetail(),
+    switches_needing=switches_needing,
+    UNCONFIRMED_SWITCHES=UNCONFIRMED_SWITCHES,
+    BANK_NAMES=BANK_NAMES,
+    AUTO_POLICY=AUTO_POLICY,
+    FATES=FATE_LABELS,
+    MODEL_VERSION=MODEL_VERSION,
+    POLICIES=POLICIES,
+    PROCESSORS=PROCESSORS,
+    REASONS=reasons(),
+    SCHEDULER_FLAGS=SCHEDULER_FLAGS,
+    SWITCHES=SWITCH_MEANINGS,
+)

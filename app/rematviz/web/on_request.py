@@ -1,0 +1,85 @@
+"""What is computed for a stored function once someone asks for it, and the routes that ask."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic, TypeVar
+
+from fastapi import APIRouter, Depends, Request, Response
+from msgspec import Struct
+
+from rematviz.jobs.job import FunctionJob, PartAddress
+from rematviz.jobs.runner import Running
+from rematviz.problems import not_found
+from rematviz.store.format import unpack
+from rematviz.web.function_page import FUNCTION
+from rematviz.web.openapi import API_FUNCTION, answers
+from rematviz.web.rendering import Address
+from rematviz.web.responses import json_response
+from rematviz.web.services import Server, require_analysed
+
+_Result = TypeVar("_Result")
+
+
+class OnRequest(ABC, Generic[_Result]):
+    """FastAPI makes one for each request, so the parameters of `__init__` are those of its routes."""
+
+    path: ClassVar[str]  # under the function's own
+    result_type: type[_Result]  # that its job stores
+
+    def __init__(self, request: Request, services: Server, id: str, key: str) -> None:
+        self.request = request
+        self.services = services
+        self.function = services.function(id, key)
+
+    @property
+    @abstractmethod
+    def address(self) -> PartAddress: ...
+
+    @abstractmethod
+    def new_job(self) -> FunctionJob: ...
+
+    @abstractmethod
+    def view(self, result: _Result) -> Struct:
+        """Its JSON."""
+
+    def find(self) -> _Result | None:
+        """None until it is asked for. Raises while it is being computed, or if that failed."""
+        packed = self.services.result_of(self.address.job_id, self._stored)
+        return unpack(packed, self.result_type) if packed else None
+
+    def require(self) -> _Result:
+        if (result := self.find()) is None:
+            raise not_found(f"This is computed on request: POST to the function's {self.path}.")
+        return result
+
+    async def start(self) -> Running | None:
+        """None if the result is there already."""
+        require_analysed(self.function)
+        job = await asyncio.to_thread(lambda: None if self._stored() else self.new_job())
+        return self.services.runner.submit(job) if job else None
+
+    def _stored(self) -> bytes | None:
+        return self.services.store.part(*self.address)
+
+
+def add_routes(kind: type[OnRequest[Any]], view: type, router: APIRouter, api_router: APIRouter) -> None:
+    """The API's GET and POST, and the POST of the page's button. The page itself is the caller's."""
+    name = kind.path.removeprefix("/")
+    dependency = Depends(kind)
+    in_api: dict[str, Any] = {"path": API_FUNCTION + kind.path, "responses": answers(view)}
+
+    @api_router.get(**in_api, name=f"get_{name}", description=f"{kind.__doc__} POST computes it.")
+    def get(asked: OnRequest[Any] = dependency) -> Response:
+        return json_response(asked.view(asked.require()))
+
+    @api_router.post(**in_api, name=f"compute_{name}", description=f"{kind.__doc__} Takes `Prefer: respond-async`.")
+    async def compute(asked: OnRequest[Any] = dependency) -> Response:
+        await asked.services.finish(asked.request, await asked.start())
+        return await asyncio.to_thread(get, asked)
+
+    @router.post(FUNCTION + kind.path)
+    async def press(asked: OnRequest[Any] = dependency) -> Response:
+        if running := await asked.start():
+            await asked.services.runner.publish(running)  # so that the page can tell of its failure too
+        query = Address(asked.request).whole_query()
+        return asked.services.redirect(asked.function.path + kind.path + query)
