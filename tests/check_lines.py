@@ -2,10 +2,12 @@
 
 import re
 
-from rematviz_engine.mir.envelope import split_documents
+from rematviz_engine.mir.forms import split_documents
 
 _REGISTER = re.compile(r"%\d+\b")
-_DEFS = re.compile(r"((?:[a-z-]+ )*[%$][\w.:]+(?:\([^)]*\))?(?:, )?)+ = (?:[a-z-]+ )*(?P<opcode>\w+)")
+_DEFS = re.compile(
+    r"((?:[a-z-]+ )*[%$][\w.:]+(?:\([^)]*\))?(?:, )?)+ = (?:[a-z-]+ )*(?P<opcode>\w+)"
+)
 
 
 def with_check_lines(test, output, prefix="CHECK"):
@@ -15,14 +17,22 @@ def with_check_lines(test, output, prefix="CHECK"):
     for function in reversed(split_documents(test).functions):
         if function.name in bodies:
             first, *rest = _patterns(bodies[function.name])
-            checks = [f"-LABEL: name: {function.name}", f": {first}", *(f"-NEXT: {each}" for each in rest)]
+            checks = [
+                f"-LABEL: name: {function.name}",
+                f": {first}",
+                *(f"-NEXT: {each}" for each in rest),
+            ]
             at = function.first_line - 1
             lines[at:at] = [f"  ; {prefix}{check}" for check in checks]
     return "\n".join(lines)
 
 
 def _patterns(body):
-    lines = [line.strip() for line in "\n".join(body).strip().split("\n") if not line.lstrip().startswith(";")]
+    lines = [
+        line.strip()
+        for line in "\n".join(body).strip().split("\n")
+        if not line.lstrip().startswith(";")
+    ]
     if sum(line.startswith("bb.") for line in lines) == 1:
         lines = lines[1:]
     variables = {}

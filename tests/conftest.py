@@ -43,14 +43,20 @@ def triton_cache(triton, tmp_path_factory):
     """The folder that Triton leaves for data/source/softmax_rows.py. A copy of that file lies two levels above it."""
     folder = tmp_path_factory.mktemp("triton")
     script = shutil.copy(SOURCE / "softmax_rows.py", folder)
-    subprocess.run([sys.executable, script], env={**os.environ, "TRITON_CACHE_DIR": str(folder / "cache")}, check=True)
+    subprocess.run(
+        [sys.executable, script],
+        env={**os.environ, "TRITON_CACHE_DIR": str(folder / "cache")},
+        check=True,
+    )
     (kernel,) = folder.glob("cache/*/*.llir")
     return kernel.parent
 
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    return require(os.environ.get("TEST_POSTGRES_URL"), "a PostgreSQL server, named by TEST_POSTGRES_URL")
+    return require(
+        os.environ.get("TEST_POSTGRES_URL"), "a PostgreSQL server, named by TEST_POSTGRES_URL"
+    )
 
 
 @pytest.fixture(scope="session")

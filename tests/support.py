@@ -11,13 +11,22 @@ from rematviz_engine import Options, analyze
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.forms import read_module
-from rematviz_engine.pipeline.upload import analyze_upload
+from rematviz_engine.pipeline.analyze import analyze_upload
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 SOURCE = DATA / "source"
 BUILDS = DATA / "builds"
-HIP = ["-x", "hip", "--cuda-device-only", "-nogpulib", "-nogpuinc", "-O3", "-include", BUILDS / "hip-words.h"]
+HIP = [
+    "-x",
+    "hip",
+    "--cuda-device-only",
+    "-nogpulib",
+    "-nogpuinc",
+    "-O3",
+    "-include",
+    BUILDS / "hip-words.h",
+]
 LBM = ROOT / "static" / "examples" / "lbm.hip"
 CORPUS = sorted(path.name.split(".")[0] for path in (DATA / "corpus").iterdir())
 CASES = [path.stem.partition("-")[2] for path in sorted((DATA / "cases").iterdir())]
@@ -91,7 +100,9 @@ def run(source, after=None, **options):
 
 def scheduled(source, compiler, policy=LLVM_22, **options):
     """Every function, analysed in the order that a compiler gives it."""
-    return analyze_upload(source, Options(policy=policy, **options), compilers=[compiler]).functions()
+    return analyze_upload(
+        source, Options(policy=policy, **options), compilers=[compiler]
+    ).functions()
 
 
 def output_of(*command, text=None):
@@ -100,12 +111,21 @@ def output_of(*command, text=None):
 
 def stated_in(assembly):
     """The figures in the comments after the first function, under the keys of `built`."""
-    keys = {"vgprs": "NumVgprs", "sgprs": "TotalNumSgprs", "scratch_bytes": "ScratchSize", "occupancy": "Occupancy"}
+    keys = {
+        "vgprs": "NumVgprs",
+        "sgprs": "TotalNumSgprs",
+        "scratch_bytes": "ScratchSize",
+        "occupancy": "Occupancy",
+    }
     return {key: int(re.search(rf"; {name}: (\d+)", assembly)[1]) for key, name in keys.items()}
 
 
 def codes(function, severity=None):
-    return [finding["code"] for finding in function["findings"] if severity in (None, finding["severity"])]
+    return [
+        finding["code"]
+        for finding in function["findings"]
+        if severity in (None, finding["severity"])
+    ]
 
 
 def message_of(function, code):
@@ -114,7 +134,9 @@ def message_of(function, code):
 
 
 def reasons(function):
-    return {step["register"]: step["reason"] for step in function["steps"] if step["kind"] == "reject"}
+    return {
+        step["register"]: step["reason"] for step in function["steps"] if step["kind"] == "reject"
+    }
 
 
 def moves(function):

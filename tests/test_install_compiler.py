@@ -9,9 +9,16 @@ from tools import install_compiler
 
 @pytest.mark.parametrize(
     ("llcs", "choice", "system", "installs"),
-    [((), "", "Linux", True), (("llc",), "", "Linux", False), ((), "no", "Linux", False), ((), "", "Darwin", False)],
+    [
+        ((), "", "Linux", True),
+        (("llc",), "", "Linux", False),
+        ((), "no", "Linux", False),
+        ((), "", "Darwin", False),
+    ],
 )
-def test_triton_is_installed_only_where_it_is_needed_and_wanted(llcs, choice, system, installs, monkeypatch, capsys):
+def test_triton_is_installed_only_where_it_is_needed_and_wanted(
+    llcs, choice, system, installs, monkeypatch, capsys
+):
     commands = []
 
     def failing_pip(command, **_):

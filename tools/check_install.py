@@ -19,13 +19,30 @@ def run(*command: str | Path, cwd: Path) -> str:
 def check(requirement: str, folder: Path) -> None:
     run(sys.executable, "-m", "venv", folder, cwd=folder.parent)
     program = folder / "bin" / "rematviz"
-    run(folder / "bin" / "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", requirement, cwd=folder)
-    function = json.loads(run(program, "analyze", KERNEL, "--order", "as-is", "--json", cwd=folder))["functions"][0]
+    run(
+        folder / "bin" / "pip",
+        "install",
+        "--quiet",
+        "--constraint",
+        ROOT / "constraints.txt",
+        requirement,
+        cwd=folder,
+    )
+    function = json.loads(
+        run(program, "analyze", KERNEL, "--order", "as-is", "--json", cwd=folder)
+    )["functions"][0]
     if function["moved"] != ["%2", "%3"]:
         sys.exit(f"{requirement}: analyze moved {function['moved']}")
     with running_server(folder / "check.db", program=[str(program)]) as server:
         page = server.function_path(KERNEL.read_bytes())
-        for path in ("/", "/docs", "/static/htmx.min.js", "/examples/attention", page, f"{page}/steps"):
+        for path in (
+            "/",
+            "/docs",
+            "/static/htmx.min.js",
+            "/examples/attention",
+            page,
+            f"{page}/steps",
+        ):
             server.client.get(path, follow_redirects=True).raise_for_status()
     print(f"{requirement}: analyze and serve work")
 
@@ -33,7 +50,18 @@ def check(requirement: str, folder: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", scratch, ROOT, cwd=scratch)
+        run(
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "--quiet",
+            "--no-deps",
+            "--wheel-dir",
+            scratch,
+            ROOT,
+            cwd=scratch,
+        )
         check(str(next(scratch.glob("*.whl"))), scratch / "from-wheel")
         check(f"git+{ROOT.as_uri()}", scratch / "from-git")
 

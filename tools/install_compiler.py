@@ -14,7 +14,11 @@ _WITHOUT = "rematviz will use the uploaded instruction order, and cannot say wha
 
 
 def main() -> None:
-    if os.environ.get("TRITON") == "no" or os.environ.get("REMATVIZ_LLC") or find_llcs(beside=find_clangs()):
+    if (
+        os.environ.get("TRITON") == "no"
+        or os.environ.get("REMATVIZ_LLC")
+        or find_llcs(beside=find_clangs())
+    ):
         return
     print(f"No llc of LLVM {OLDEST_LLVM} or later with an AMDGPU target was found.")
     if platform.system() != "Linux" or platform.machine() not in _MACHINES_WITH_A_WHEEL:
@@ -22,7 +26,14 @@ def main() -> None:
         return
     print("Installing Triton for its LLVM: about 300 MB to download, and 1 GB in .venv.")
     print("To do without, press Ctrl-C and run: make run TRITON=no", flush=True)
-    install = ["install", "--quiet", "--only-binary=triton", "--constraint=constraints.txt", "--editable", ".[triton]"]
+    install = [
+        "install",
+        "--quiet",
+        "--only-binary=triton",
+        "--constraint=constraints.txt",
+        "--editable",
+        ".[triton]",
+    ]
     if subprocess.run([sys.executable, "-m", "pip", *install], cwd=_ROOT, check=False).returncode:
         print(f"Triton could not be installed. {_WITHOUT}")
 

@@ -1,4 +1,5 @@
-"""Print all that a program can rely on: flags, routes, JSON keys and Python names, each seen at work.
+"""Print all that a program can rely on: flags, routes, JSON keys and Python names, each seen at
+work.
 
     PYTHONPATH=RELEASE/app:RELEASE/engine python -m tools.interface > tests/data/released/COMMIT.txt
 
@@ -45,7 +46,9 @@ def key_paths(value: object, above: str = "") -> Iterator[str]:
 
 
 def _run(*words: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([sys.executable, "-m", "rematviz", *words], capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [sys.executable, "-m", "rematviz", *words], capture_output=True, text=True, check=False
+    )
 
 
 def _command_line() -> Iterator[str]:
@@ -67,15 +70,22 @@ def _routes(server: Server) -> Iterator[str]:
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield f"route {method} {path}"
-            yield from (f"parameter {method} {path} {each['name']}" for each in operation.get("parameters", ()))
+            yield from (
+                f"parameter {method} {path} {each['name']}"
+                for each in operation.get("parameters", ())
+            )
             for media_type, body in operation.get("requestBody", {}).get("content", {}).items():
-                yield from (f"field {path} {media_type} {name}" for name in body["schema"]["properties"])
+                yield from (
+                    f"field {path} {media_type} {name}" for name in body["schema"]["properties"]
+                )
     yield from _answer(server, "/api/v1/catalog", "catalog")
     yield from _answer(server, "/api/v1/analyses/0", "problem")
     for page in ("/", "/help", "/docs", "/healthz", "/robots.txt", "/examples/wave"):
         yield f"page {page} {server.client.get(page, follow_redirects=True).is_success}"
     for name in _SHOWN:
-        yield from _of_an_analysis(server, server.function_path((_CASES / name).read_bytes(), policy=_POLICY))
+        yield from _of_an_analysis(
+            server, server.function_path((_CASES / name).read_bytes(), policy=_POLICY)
+        )
 
 
 def _of_an_analysis(server: Server, page: str) -> Iterator[str]:
@@ -93,7 +103,9 @@ def _of_an_analysis(server: Server, page: str) -> Iterator[str]:
     for view in (*_VIEWS, "/compare", "/find?q=%252"):
         yield f"page function{view} {server.client.get(page + view, follow_redirects=True).status_code}"
     texts = {"mir": f"{function}/mir", "upload": f"{analysis}/upload", "comparison": comparison}
-    yield from (f"page {name} {server.client.get(path).status_code}" for name, path in texts.items())
+    yield from (
+        f"page {name} {server.client.get(path).status_code}" for name, path in texts.items()
+    )
 
 
 def _answer(server: Server, path: str, name: str) -> Iterator[str]:
@@ -106,11 +118,18 @@ def _python() -> Iterator[str]:
     engine = rematviz_engine
     yield from (f"name {name}" for name in engine.__all__)
     yield from (f"option {field.name}" for field in dataclasses.fields(engine.Options))
-    for function in (engine.analyze, engine.Analysis.functions, engine.Analysis.mir, engine.InputError):
+    for function in (
+        engine.analyze,
+        engine.Analysis.functions,
+        engine.Analysis.mir,
+        engine.InputError,
+    ):
         for place, parameter in enumerate(inspect.signature(function).parameters.values()):
             is_named = parameter.kind is parameter.KEYWORD_ONLY
             yield f"argument {function.__name__} {'*' if is_named else place} {parameter.name}"
-    analysis = engine.analyze((_CASES / _SHOWN[0]).read_text(encoding="utf-8"), engine.Options(policy=_POLICY))
+    analysis = engine.analyze(
+        (_CASES / _SHOWN[0]).read_text(encoding="utf-8"), engine.Options(policy=_POLICY)
+    )
     yield from (f"key functions() {path}" for path in key_paths(analysis.functions(pressure=True)))
 
 
@@ -119,5 +138,8 @@ def interface(server: Server) -> set[str]:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, running_server(Path(scratch, "interface.db")) as running:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running_server(Path(scratch, "interface.db")) as running,
+    ):
         print("\n".join(sorted(interface(running))))

@@ -24,7 +24,7 @@ TESTS = ["tests/mir", "tests/engine/checker"]
 POLICIES = [
     "remat/policies/sinking.py",
     "remat/policies/greedy.py",
-    "remat/policies/scored/policy.py",
+    "remat/policies/scored.py",
     "planner/best.py",
 ]
 
@@ -44,7 +44,10 @@ class Mutant:
     def text(self) -> bytes:
         lines = self.path.read_bytes().splitlines(keepends=True)
         last = self.node.end_lineno or self.node.lineno
-        above = b"".join(lines[: self.node.lineno - 1]) + lines[self.node.lineno - 1][: self.node.col_offset]
+        above = (
+            b"".join(lines[: self.node.lineno - 1])
+            + lines[self.node.lineno - 1][: self.node.col_offset]
+        )
         below = lines[last - 1][self.node.end_col_offset :] + b"".join(lines[last:])
         return above + self.replacement.encode() + below
 
@@ -60,11 +63,15 @@ def _builds(node: ast.AST | None, is_wanted: Callable[[str], bool]) -> bool:
 
 def disabled_rules() -> Iterator[Mutant]:
     """A rule that lets everything pass, and one that lacks a single one of its refusals."""
-    for path in sorted({Path(str(sys.modules[each.__module__].__file__)) for each in reasons().values()}):
+    for path in sorted(
+        {Path(str(sys.modules[each.__module__].__file__)) for each in reasons().values()}
+    ):
         for node in _nodes(path):
             if isinstance(node, ast.FunctionDef) and node.name == "check":
                 yield Mutant(path, node, "def check(self, reg, context): return None")
-            elif isinstance(node, ast.Return) and _builds(node.value, lambda name: name.lstrip("_")[0].isupper()):
+            elif isinstance(node, ast.Return) and _builds(
+                node.value, lambda name: name.lstrip("_")[0].isupper()
+            ):
                 yield Mutant(path, node, "pass")
 
 
@@ -84,7 +91,9 @@ def silenced_checks() -> Iterator[Mutant]:
         for node in _nodes(path):
             if isinstance(node, ast.Yield | ast.YieldFrom):
                 yield Mutant(path, node, "yield from ()")
-            elif isinstance(node, ast.Return) and _builds(node.value, lambda name: "faults." in name):
+            elif isinstance(node, ast.Return) and _builds(
+                node.value, lambda name: "faults." in name
+            ):
                 yield Mutant(path, node, "pass")
 
 
@@ -95,12 +104,18 @@ def run_tests(mutant: Mutant | None) -> int:
             (copy / mutant.path.relative_to(ENGINE)).write_bytes(mutant.text())
         command = [sys.executable, "-m", "pytest", "--exitfirst", "-p", "no:cacheprovider", *TESTS]
         environment = {**os.environ, "PYTHONPATH": scratch}
-        return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=False).returncode
+        return subprocess.run(
+            command, cwd=ROOT, env=environment, capture_output=True, check=False
+        ).returncode
 
 
 def main() -> int:
     wanted = " ".join(sys.argv[1:])
-    mutants = [each for each in (*disabled_rules(), *unlisted_rules(), *silenced_checks()) if wanted in str(each)]
+    mutants = [
+        each
+        for each in (*disabled_rules(), *unlisted_rules(), *silenced_checks())
+        if wanted in str(each)
+    ]
     if run_tests(None):
         sys.exit("The tests fail without any mutant.")
     survivors = 0

@@ -1,4 +1,5 @@
-"""Record what real compilers make of the source examples, so that those open where there is no compiler.
+"""Record what real compilers make of the source examples, so that those open where there is no
+compiler.
 
     python -m tools.record_examples [--clang clang-22] [--llc llc-22]
 
@@ -12,11 +13,11 @@ from dataclasses import replace
 
 import msgspec
 
+from rematviz.compilers.clang import Source
 from rematviz.compilers.discovery import find_clangs, find_llcs
-from rematviz.compilers.source import Source
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.examples import EXAMPLES, recording_of
-from rematviz.inputs.analysing import Run, analyze_input
+from rematviz.inputs.run import Run, analyze_input
 from rematviz.render.templates import STATIC
 
 
@@ -36,7 +37,9 @@ def main() -> None:
     for example in (each for each in EXAMPLES.values() if each.is_source):
         path = STATIC / "examples" / example.file
         runs: dict[str, str] = {}
-        toolchain = Toolchain((replace(llc, transcript=runs),), (replace(clang, transcript=runs),), True)
+        toolchain = Toolchain(
+            (replace(llc, transcript=runs),), (replace(clang, transcript=runs),), True
+        )
         run = Run(options=example.options, toolchain=toolchain)
         analyze_input(Source(example.file, path.read_text(encoding="utf-8"), "hip"), run)
         runs |= {key: _without_paths(answer) for key, answer in runs.items() if '"-cc1"' in answer}

@@ -20,10 +20,25 @@ from tools.server import Server, api_path, running_server
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
-REVIEWED = ("cases/01-occupancy-gain.mir", "corpus/attn_fwd.gfx942.mir.xz", "corpus/mechanism_20k.gfx900.mir.xz")
+REVIEWED = (
+    "cases/01-occupancy-gain.mir",
+    "corpus/attn_fwd.gfx942.mir.xz",
+    "corpus/mechanism_20k.gfx900.mir.xz",
+)
 TOURED_POLICY = "llvm-24-6bc4aaf6"  # It has rules that a switch lifts.
 
-TOURED = ("kernel", "line", "overview", "step", "region", "register", "compare", "versions", "waves", "diff")
+TOURED = (
+    "kernel",
+    "line",
+    "overview",
+    "step",
+    "region",
+    "register",
+    "compare",
+    "versions",
+    "waves",
+    "diff",
+)
 
 Theme = Literal["light", "dark"]
 HEIGHTS = {"diff": 480, "waves": 500}  # of the pages that are shorter than the window
@@ -39,9 +54,12 @@ def pages_of(server: Server, file: Path) -> dict[str, str]:
     summary = server.client.get(api).json()
     region = server.client.get(f"{api}/regions/{summary['limiter']['region']}").json()
     rejected = next(
-        (each for each in region["live"] if each["reason"] == "users-in-several-regions"), region["live"][0]
+        (each for each in region["live"] if each["reason"] == "users-in-several-regions"),
+        region["live"][0],
     )
-    if summary["instructions"] < 5000:  # a larger function takes minutes, so its page shows the offer instead
+    if (
+        summary["instructions"] < 5000
+    ):  # a larger function takes minutes, so its page shows the offer instead
         server.client.post(f"{api}/targets")
     return {
         "overview": page,
@@ -86,13 +104,23 @@ def _waves_pages(server: Server, page: str) -> dict[str, str]:
 
 
 def diff_page(server: Server) -> str:
-    files = [("file", (f"cases/{path.name}", path.read_bytes())) for path in (DATA / "cases").iterdir()]
-    sides = {"both.order": "as-is", "both.policy": "llvm-24-b010a18d", "new.enable": "multi-region,multi-def"}
+    files = [
+        ("file", (f"cases/{path.name}", path.read_bytes())) for path in (DATA / "cases").iterdir()
+    ]
+    sides = {
+        "both.order": "as-is",
+        "both.policy": "llvm-24-b010a18d",
+        "new.enable": "multi-region,multi-def",
+    }
     return f"/diffs/{server.client.post('/api/v1/diffs', files=files, data=sides).json()['id']}"
 
 
-def shoot(browser: Browser, url: str, file: Path, width: int = 1440, theme: Theme = "light") -> None:
-    page = browser.new_page(viewport={"width": width, "height": HEIGHTS.get(file.stem, 900)}, color_scheme=theme)
+def shoot(
+    browser: Browser, url: str, file: Path, width: int = 1440, theme: Theme = "light"
+) -> None:
+    page = browser.new_page(
+        viewport={"width": width, "height": HEIGHTS.get(file.stem, 900)}, color_scheme=theme
+    )
     page.goto(url)
     page.screenshot(path=file)
     page.close()
@@ -112,13 +140,17 @@ def main() -> None:
         if not review:
             pages = pages_of(server, DATA / "corpus" / "attn_fwd_d64.gfx942.mir.xz")
             pages |= source_pages(server)
-            pages["versions"] = server.function_path((DATA / "cases" / "16-wide-load-two-users.mir").read_bytes())
+            pages["versions"] = server.function_path(
+                (DATA / "cases" / "16-wide-load-two-users.mir").read_bytes()
+            )
             pages["diff"] = diff_page(server)
             for name in TOURED:
                 theme: Theme = "dark" if name == "region" else "light"
                 shoot(browser, server.url + pages[name], folder / f"{name}.png", theme=theme)
             return
-        lit_test = server.function_path((DATA / "forms" / "03-lit-test.mir").read_bytes(), "03-lit-test.mir")
+        lit_test = server.function_path(
+            (DATA / "forms" / "03-lit-test.mir").read_bytes(), "03-lit-test.mir"
+        )
         groups = {
             "site": {
                 "landing": "/",
@@ -132,10 +164,18 @@ def main() -> None:
             }
         }
         groups["lbm"] = source_pages(server)
-        groups |= {Path(name).name.split(".")[0]: pages_of(server, DATA / name) for name in REVIEWED}
+        groups |= {
+            Path(name).name.split(".")[0]: pages_of(server, DATA / name) for name in REVIEWED
+        }
         for group, pages in groups.items():
             for (name, path), width, theme in product(pages.items(), (1440, 1280, 390), THEMES):
-                shoot(browser, server.url + path, folder / f"{group}.{name}.{width}.{theme}.png", width, theme)
+                shoot(
+                    browser,
+                    server.url + path,
+                    folder / f"{group}.{name}.{width}.{theme}.png",
+                    width,
+                    theme,
+                )
 
 
 if __name__ == "__main__":

@@ -31,7 +31,9 @@ class Server:
 
     @contextmanager
     def as_stranger(self) -> Iterator["Server"]:
-        with httpx2.Client(base_url=self.url, timeout=self.client.timeout, trust_env=False) as client:
+        with httpx2.Client(
+            base_url=self.url, timeout=self.client.timeout, trust_env=False
+        ) as client:
             yield Server(self.process, self.url, client)
 
     def post(
@@ -39,9 +41,13 @@ class Server:
     ) -> httpx2.Response:
         headers = {} if wait else {"Prefer": "respond-async"}
         data = {"order": "as-is", **options}
-        return self.client.post("/api/v1/analyses", files={"file": (filename, source)}, data=data, headers=headers)
+        return self.client.post(
+            "/api/v1/analyses", files={"file": (filename, source)}, data=data, headers=headers
+        )
 
-    def function_path(self, source: bytes | str, filename: str = "kernel.mir", **options: Any) -> str:
+    def function_path(
+        self, source: bytes | str, filename: str = "kernel.mir", **options: Any
+    ) -> str:
         """Analyse, and give the page of the first function."""
         body = self.post(source, filename, **options).raise_for_status().json()
         return f"/a/{body['id']}/f/{body['functions'][0]['key']}"
@@ -79,13 +85,20 @@ def running_server(
 ) -> Iterator[Server]:
     """`settings` become REMATVIZ_ variables; `prepare` runs in the new process before it starts."""
     port = port or free_port()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("REMATVIZ_")}
-    environment |= {f"REMATVIZ_{name.upper()}": str(value) for name, value in {"token": TOKEN, **settings}.items()}
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith("REMATVIZ_")
+    }
+    environment |= {
+        f"REMATVIZ_{name.upper()}": str(value)
+        for name, value in {"token": TOKEN, **settings}.items()
+    }
     command = [*program, "serve", "--port", str(port), "--database", str(database)]
     url = f"http://127.0.0.1:{port}"
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, env=environment, stdout=log, stderr=log, preexec_fn=prepare) as process,
+        subprocess.Popen(
+            command, env=environment, stdout=log, stderr=log, preexec_fn=prepare
+        ) as process,
         httpx2.Client(
             base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600, trust_env=False
         ) as client,
@@ -95,7 +108,9 @@ def running_server(
             while not _is_healthy(client):
                 if process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    raise RuntimeError(f"The server did not start:\n{log.read().decode(errors='replace')}")
+                    raise RuntimeError(
+                        f"The server did not start:\n{log.read().decode(errors='replace')}"
+                    )
                 time.sleep(0.1)
             yield Server(process, url, client)
         finally:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 from rematviz_engine import Options
-from rematviz_engine.policy_table import POLICIES
-from rematviz_engine.remat.switches import Switch
-from rematviz_engine.setup.options import ABOUT, AUTO_POLICY
+from rematviz_engine.options.options import ABOUT, AUTO_POLICY
+from rematviz_engine.remat.policy_table import POLICIES
+from rematviz_engine.remat.stage_input import Switch
 
 
 def flag_of(option: str) -> str:
@@ -33,7 +33,11 @@ def _words(name: str, value: object) -> Iterator[str]:
         yield flag
     elif isinstance(value, tuple):
         yield from (word for each in value for word in _words(name, each))
-    elif value is not None and value is not False and (name not in ("policy", "order") or value != AUTO_POLICY):
+    elif (
+        value is not None
+        and value is not False
+        and (name not in ("policy", "order") or value != AUTO_POLICY)
+    ):
         yield from [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
 
 

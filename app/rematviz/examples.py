@@ -7,9 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
-from rematviz.compilers.toolchain import Toolchain
+from rematviz.compilers.toolchain import Llc, Toolchain
 from rematviz.ids import make_id
 from rematviz_engine import Options
 
@@ -54,10 +53,7 @@ EXAMPLES = {
     "regions": Example("Users in several regions", "gfx900", "users-two-regions.mir"),
     "multi-def": Example("A register built by two instructions", "gfx900", "multi-def.mir"),
     "scc": Example(
-        "SCC is live at the user",
-        "gfx900",
-        "scc-live.mir",
-        Options(enable=("dead-scc",)),
+        "SCC is live at the user", "gfx900", "scc-live.mir", Options(enable=("dead-scc",))
     ),
     "wide-load": Example(
         "A narrowed wide load breaks its second user",

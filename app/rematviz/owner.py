@@ -1,4 +1,5 @@
-"""The owner's token. Only a request that carries it can make the server read a file that was not uploaded.
+"""The owner's token. Only a request that carries it can make the server read a file that was not
+uploaded.
 
 Neither a loopback address nor a Host header says who is asking: other users and proxies have both.
 """

@@ -42,14 +42,10 @@ def problem(status: int, code: str, detail: str) -> Problem:
 
 
 INTERRUPTED = problem(
-    503,
-    "interrupted",
-    "The server stopped before this analysis was done. Submit it again.",
+    503, "interrupted", "The server stopped before this analysis was done. Submit it again."
 )
 DISK_FULL = problem(
-    503,
-    "disk-full",
-    "The server's disk is full or failing, so nothing was stored.",
+    503, "disk-full", "The server's disk is full or failing, so nothing was stored."
 )
 
 

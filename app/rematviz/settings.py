@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from rematviz.compilers.process import COMPILER_MEMORY_MIB, COMPILER_SECONDS
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB
-from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS
+from rematviz_engine.pipeline.upload import MAX_INSTRUCTIONS
 
 
 def is_loopback(host: str) -> bool:
@@ -25,7 +25,9 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
-    database: str = Field(default_factory=lambda: f"sqlite:///{user_data_path('rematviz') / 'rematviz.db'}")
+    database: str = Field(
+        default_factory=lambda: f"sqlite:///{user_data_path('rematviz') / 'rematviz.db'}"
+    )
     llc: str | None = None  # several are parted as in PATH
     clang: str | None = None
     public_url: str | None = None

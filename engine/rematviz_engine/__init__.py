@@ -4,9 +4,9 @@ These four names are the whole Python API; every submodule is internal.
 """
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.pipeline.result import Analysis
-from rematviz_engine.pipeline.upload import analyze_upload as _analyze_upload
-from rematviz_engine.setup.options import Options
+from rematviz_engine.options.options import Options
+from rematviz_engine.pipeline.analyze import Analysis
+from rematviz_engine.pipeline.analyze import analyze_upload as _analyze_upload
 
 __all__ = ["Analysis", "InputError", "Options", "analyze"]
 

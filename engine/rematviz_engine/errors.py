@@ -23,7 +23,11 @@ class InputError(Exception):
         self.excerpt = excerpt
 
     def __str__(self) -> str:
-        return f"line {self.line}, column {self.column or 1}: {self.message}" if self.line else self.message
+        return (
+            f"line {self.line}, column {self.column or 1}: {self.message}"
+            if self.line
+            else self.message
+        )
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

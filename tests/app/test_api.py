@@ -13,7 +13,11 @@ def test_every_corpus_kernel_is_analysed(name, server):
     response = server.post(file.read_bytes(), file.name)
     assert response.status_code in (200, 201)
     for function in msgspec.json.decode(response.content, type=AnalysisBody).functions:
-        assert (function.status, function.target, function.errors) == ("analysed", file.name.split(".")[1], [])
+        assert (function.status, function.target, function.errors) == (
+            "analysed",
+            file.name.split(".")[1],
+            [],
+        )
 
 
 def test_the_same_request_has_the_same_id_as_json_or_as_a_file(server):
@@ -38,12 +42,23 @@ def test_stored_steps_are_the_engines(server):
 
 def test_a_step_has_liveness_and_pressure_before_and_after(server):
     function = api_path(server.function_path(case("occupancy-gain")))
-    move = server.client.get(f"{function}/steps", params={"kind": "rematerialize"}).json()["items"][0]
+    move = server.client.get(f"{function}/steps", params={"kind": "rematerialize"}).json()["items"][
+        0
+    ]
     step = server.client.get(f"{function}/steps/{move['index']}").json()
-    assert (step["before"]["pressure"]["arch_vgpr"], step["after"]["pressure"]["arch_vgpr"]) == (26, 25)
+    assert (step["before"]["pressure"]["arch_vgpr"], step["after"]["pressure"]["arch_vgpr"]) == (
+        26,
+        25,
+    )
     assert (len(step["before"]["liveness"]["%2"]), step["after"]["liveness"]["%2"]) == (1, [])
-    assert [row["change"] for row in step["listing"]["rows"] if row["change"]] == ["removed", "added", "changed"]
-    assert server.client.get(f"{function}/mir", params={"step": move["index"]}).text.count("%5") == 2
+    assert [row["change"] for row in step["listing"]["rows"] if row["change"]] == [
+        "removed",
+        "added",
+        "changed",
+    ]
+    assert (
+        server.client.get(f"{function}/mir", params={"step": move["index"]}).text.count("%5") == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,12 +86,19 @@ def test_every_register_has_an_answer(name, options, register, fate, reason, ser
 
 def test_the_register_that_the_comment_asks_about_was_not_needed(server):
     page = server.function_path(form("github-comment"), policy="llvm-22")
-    assert "goal was already met by moving %50" in server.client.get(f"{api_path(page)}/regs/125").json()["message"]
+    assert (
+        "goal was already met by moving %50"
+        in server.client.get(f"{api_path(page)}/regs/125").json()["message"]
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "register", "switch"),
-    [("users-two-regions", "2", "multi-region"), ("scc-dead", "5", "dead-scc"), ("convergent-def", "3", None)],
+    [
+        ("users-two-regions", "2", "multi-region"),
+        ("scc-dead", "5", "dead-scc"),
+        ("convergent-def", "3", None),
+    ],
 )
 def test_a_rejection_names_the_switch_that_lifts_it(name, register, switch, server):
     function = api_path(server.function_path(case(name), policy=LLVM_24B))
@@ -84,7 +106,9 @@ def test_a_rejection_names_the_switch_that_lifts_it(name, register, switch, serv
 
 
 def test_who_is_live_at_the_peak_adds_up(server):
-    region = server.client.get(f"{api_path(server.function_path(case('occupancy-gain')))}/regions/0").json()
+    region = server.client.get(
+        f"{api_path(server.function_path(case('occupancy-gain')))}/regions/0"
+    ).json()
     assert [(each["register"], each["live"]) for each in region["live"]] == [
         ("0", 16),
         ("1", 7),
@@ -92,7 +116,10 @@ def test_who_is_live_at_the_peak_adds_up(server):
         ("3", 1),
         ("4", 1),
     ]
-    assert region["by_opcode"] == [{"opcode": "S_NOP", "registers": 23}, {"opcode": "V_MOV_B32_e32", "registers": 3}]
+    assert region["by_opcode"] == [
+        {"opcode": "S_NOP", "registers": 23},
+        {"opcode": "V_MOV_B32_e32", "registers": 3},
+    ]
 
 
 def test_an_excess_is_quoted_in_the_registers_own_bank(server):
@@ -106,23 +133,32 @@ def test_an_excess_is_quoted_in_the_registers_own_bank(server):
     function = api_path(server.function_path(source))
     scalar, defined_at_peak = (server.client.get(f"{function}/regs/{name}").json() for name in "12")
     assert [(each["at_peak"], each["over_goal"]) for each in scalar["passages"]] == [(1, 0)]
-    assert "It holds 10 VGPRs at the peak of R0, which began 2 over" in defined_at_peak["explanation"]
+    assert (
+        "It holds 10 VGPRs at the peak of R0, which began 2 over" in defined_at_peak["explanation"]
+    )
     messages = [
-        server.client.get(f"{function}/regions/0?bank={bank}").json()["message"] for bank in ("sgpr", "arch_vgpr")
+        server.client.get(f"{function}/regions/0?bank={bank}").json()["message"]
+        for bank in ("sgpr", "arch_vgpr")
     ]
     assert ["2 over the goal" in message for message in messages] == [False, True]
 
 
 def test_a_fold_shows_a_register_that_is_live_in_a_part_of_it(server):
     early, filler = "S_NOP 0\n" * 20, "S_NOP 0\n" * 80
-    source = mir(f"bb.0:\n%0:vreg_64 = IMPLICIT_DEF\n{early}%1:vgpr_32 = IMPLICIT_DEF\nS_NOP 0, implicit %1\n{filler}")
-    listing = server.client.get(f"{api_path(server.function_path(source))}/steps/1?pin=1").json()["listing"]
+    source = mir(
+        f"bb.0:\n%0:vreg_64 = IMPLICIT_DEF\n{early}%1:vgpr_32 = IMPLICIT_DEF\nS_NOP 0, implicit %1\n{filler}"
+    )
+    listing = server.client.get(f"{api_path(server.function_path(source))}/steps/1?pin=1").json()[
+        "listing"
+    ]
     assert (listing["rows"][-1]["row"] < 20, listing["last_fold"]["before"]) == (True, [1])
 
 
 def test_a_step_does_not_offer_a_switch_that_is_on(server):
     def why(**options):
-        function = api_path(server.function_path(case("users-two-regions"), policy=LLVM_24B, **options))
+        function = api_path(
+            server.function_path(case("users-two-regions"), policy=LLVM_24B, **options)
+        )
         step = server.client.get(f"{function}/regs/2").json()["step"]
         return server.client.get(f"{function}/steps/{step}").json()["why"]
 
@@ -136,8 +172,13 @@ def rerun(server, analysis, **changes):
 
 def test_a_comparison_finds_the_first_decision_that_differs(server):
     first = server.post(case("score-loop-order")).json()["id"]
-    comparison = server.client.get(f"/api/v1/compare/{first}/{rerun(server, first, policy='llvm-22')}").json()
-    assert (comparison["differs_in"], comparison["function"]["differing_registers"]) == (["policy"], 2)
+    comparison = server.client.get(
+        f"/api/v1/compare/{first}/{rerun(server, first, policy='llvm-22')}"
+    ).json()
+    assert (comparison["differs_in"], comparison["function"]["differing_registers"]) == (
+        ["policy"],
+        2,
+    )
     assert comparison["message"] == (
         "Both reach 10 waves/EU. Each moves 1 register. "
         "A counts less for the same code: an input that dies does not count beside the result. "
@@ -147,16 +188,17 @@ def test_a_comparison_finds_the_first_decision_that_differs(server):
 
 def test_two_uploads_are_matched_whatever_their_register_numbers(server):
     first, second = (
-        server.post(text).json()["id"] for text in (case("occupancy-gain"), case("occupancy-gain").replace("%2", "%77"))
+        server.post(text).json()["id"]
+        for text in (case("occupancy-gain"), case("occupancy-gain").replace("%2", "%77"))
     )
     comparison = server.client.get(f"/api/v1/compare/{first}/{second}").json()
     assert (comparison["differs_in"], comparison["function"]["registers"]) == (["upload"], [])
 
 
 def test_which_functions_a_switch_changes(server):
-    first = server.post(case("occupancy-gain") + case("users-two-regions") + case("rollback"), policy=LLVM_24B).json()[
-        "id"
-    ]
+    first = server.post(
+        case("occupancy-gain") + case("users-two-regions") + case("rollback"), policy=LLVM_24B
+    ).json()["id"]
     second = rerun(server, first, enable=["multi-region"])
     pairs = server.client.get(f"/api/v1/compare/{first}/{second}").json()["functions"]
     assert [pair["name"] for pair in pairs if pair["differs"]] == ["users_two_regions"]
@@ -165,11 +207,16 @@ def test_which_functions_a_switch_changes(server):
 def test_the_table_of_all_targets_is_computed_on_request(server):
     address = f"{api_path(server.function_path(case('spill-reduction')))}/targets"
     assert server.client.get(address).status_code == 404
-    waves = {row["target"]: row["occupancy"]["after"] for row in server.client.post(address).json()["items"]}
+    waves = {
+        row["target"]: row["occupancy"]["after"]
+        for row in server.client.post(address).json()["items"]
+    }
     assert (len(waves), waves["gfx900"], waves["gfx90a"], waves["gfx1010"]) == (65, 10, 8, 20)
 
 
-@pytest.mark.parametrize(("source", "status"), [(case("occupancy-gain") + "# async\n", 200), ("not MIR at all", 422)])
+@pytest.mark.parametrize(
+    ("source", "status"), [(case("occupancy-gain") + "# async\n", 200), ("not MIR at all", 422)]
+)
 def test_an_asynchronous_request_gets_an_address_to_poll(source, status, server):
     accepted = server.post(source, wait=False)
     answer = poll(server, accepted.headers["location"]) if accepted.status_code == 202 else accepted
@@ -178,7 +225,10 @@ def test_an_asynchronous_request_gets_an_address_to_poll(source, status, server)
 
 def test_an_input_error_is_a_problem_with_line_and_column(server):
     response = server.post(case("occupancy-gain").replace("11, implicit", "11 implicit"))
-    assert (response.status_code, response.headers["content-type"]) == (422, "application/problem+json")
+    assert (response.status_code, response.headers["content-type"]) == (
+        422,
+        "application/problem+json",
+    )
     assert (response.json()["line"], response.json()["column"]) == (14, 35)
 
 

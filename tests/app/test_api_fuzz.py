@@ -11,7 +11,11 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 from tests.support import CASES, case
 
 _SETTINGS = settings(
-    max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=12,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 
 
@@ -31,7 +35,9 @@ def test_generated_requests(mode, server):
             if number:
                 known = {**real, "index": number - 1, "reg": number - 1, "name": "allocated"}
                 generated = request.path_parameters or {}
-                request.path_parameters = {name: known.get(name, value) for name, value in generated.items()}
+                request.path_parameters = {
+                    name: known.get(name, value) for name, value in generated.items()
+                }
             if number % 2 and isinstance(request.body, dict) and "source" in request.body:
                 request.body["source"] = case(CASES[number - 1])
             checks = [not_a_server_error, content_type_conformance, response_schema_conformance]

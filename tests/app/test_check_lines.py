@@ -5,7 +5,7 @@ import json
 from click.testing import CliRunner
 
 from rematviz.cli import main
-from tests.engine.toolchain.test_check_lines import CHECKED, GAIN
+from tests.engine.llvm.test_check_lines import CHECKED, GAIN
 from tests.support import moves
 
 

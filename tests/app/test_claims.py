@@ -19,11 +19,15 @@ def text_of(server, path):
 
 
 def markdown_of(server, path):
-    return html.unescape(re.search(r'data-key="c"\s+data-text="([^"]*)', server.client.get(path).text)[1])
+    return html.unescape(
+        re.search(r'data-key="c"\s+data-text="([^"]*)', server.client.get(path).text)[1]
+    )
 
 
 def analyze(*arguments, source=None):
-    return CliRunner().invoke(main, ["analyze", "--order", "as-is", *map(str, arguments)], input=source)
+    return CliRunner().invoke(
+        main, ["analyze", "--order", "as-is", *map(str, arguments)], input=source
+    )
 
 
 def test_a_changed_input_is_no_limit_of_the_policy(server):
@@ -39,7 +43,9 @@ def test_a_switch_that_needs_another_policy_says_so(server):
 
 @pytest.mark.parametrize("tail", ["regs/3", "regs/2", "regions/0", "source", "steps/1", "compare"])
 def test_a_broken_rewrite_shows_on_every_page(tail, server):
-    assert "value-changed" in text_of(server, server.function_path(CHANGED_INPUT, force="3") + f"/{tail}")
+    assert "value-changed" in text_of(
+        server, server.function_path(CHANGED_INPUT, force="3") + f"/{tail}"
+    )
 
 
 def test_emitted_mir_comes_with_its_warnings():
@@ -60,7 +66,9 @@ def test_a_correct_pair_raises_no_warning():
 )
 def test_a_function_that_could_not_be_replayed_does_not_pass(later, tmp_path):
     (tmp_path / "after").write_text(case("occupancy-gain") + later)
-    result = analyze("-", "--after", tmp_path / "after", source=case("occupancy-gain") + case("rollback"))
+    result = analyze(
+        "-", "--after", tmp_path / "after", source=case("occupancy-gain") + case("rollback")
+    )
     assert result.exit_code == 1
     assert re.search("rollback: Not analysed: .*later version", result.stderr)
 
@@ -93,13 +101,20 @@ def test_a_gain_that_costs_a_spill_says_so():
         .replace("vreg_512", "vreg_1024")
         .replace("vreg_256", "vreg_512")
     )
-    assert "But it ends 1 SGPR over what the function may use" in run(source, policy=LLVM_24B, force=("0",))["verdict"]
+    assert (
+        "But it ends 1 SGPR over what the function may use"
+        in run(source, policy=LLVM_24B, force=("0",))["verdict"]
+    )
 
 
 def test_each_live_register_is_described_by_one_def(server):
     page = api_path(server.function_path(kernel("attn_fwd_d64")))
     lines = kernel("attn_fwd_d64").split("\n")
-    several = [each for each in server.client.get(f"{page}/regions/3").json()["live"] if each["def_count"] > 1]
+    several = [
+        each
+        for each in server.client.get(f"{page}/regions/3").json()["live"]
+        if each["def_count"] > 1
+    ]
     assert several
     for live in several:
         assert live["opcode"] in lines[live["definition"]["line"] - 1]
@@ -110,13 +125,17 @@ def test_the_verdict_and_the_next_line_name_one_goal_and_one_region():
     function = run(kernel("fft"), policy=LLVM_24B)
     assert "11 waves allow 120" in function["verdict"]
     assert "11 waves need 21 fewer VGPRs, which would give 12" in function["explanation"]
-    assert re.search(r"R\d+", function["verdict"])[0] == re.search(r"R\d+", function["explanation"])[0]
+    assert (
+        re.search(r"R\d+", function["verdict"])[0] == re.search(r"R\d+", function["explanation"])[0]
+    )
 
 
 def test_a_sentence_about_sgprs_links_to_their_view(server):
     page = server.function_path(case("wide-load-one-user"))
     for path in (page, f"{page}/steps"):
-        heading = re.search("<h1.*?</h1>", server.client.get(path, follow_redirects=True).text, re.S)[0]
+        heading = re.search(
+            "<h1.*?</h1>", server.client.get(path, follow_redirects=True).text, re.S
+        )[0]
         assert "SGPRs" in heading
         assert set(re.findall(r'/regions/\d+([^"]*)', heading)) == {"?bank=sgpr"}
 
@@ -133,7 +152,9 @@ def test_only_a_true_peak_is_marked(server):
 def test_a_rollback_shows_the_count_that_missed(server):
     page = server.function_path(kernel("mfma_gelu"), policy=LLVM_24B)
     last = server.client.get(api_path(page)).json()["step_count"]
-    card = re.search(r"target (\d+)\. LLVM counted (\d+) VGPRs", text_of(server, f"{page}/steps/{last}"))
+    card = re.search(
+        r"target (\d+)\. LLVM counted (\d+) VGPRs", text_of(server, f"{page}/steps/{last}")
+    )
     assert int(card[2]) > int(card[1])
 
 
@@ -144,12 +165,15 @@ def test_copied_text_says_what_it_leaves_out(server):
     moves = int(re.search(r"Rolled back (\d+)", rollback)[1])
     assert int(re.search(r"and (\d+) more rows", rollback)[1]) >= 2 * moves - 14
     region = markdown_of(server, f"{page}/regions/{summary['limiter']['region']}")
-    assert sum(map(int, re.findall(r"(\d+) from", region))) == int(re.search(r"peaks at (\d+)", region)[1])
+    assert sum(map(int, re.findall(r"(\d+) from", region))) == int(
+        re.search(r"peaks at (\d+)", region)[1]
+    )
 
 
 def test_a_score_is_in_the_unit_of_the_other_frequencies(server):
     text = text_of(server, server.function_path(kernel("poly_f32")) + "/steps")
     copy, original = map(
-        float, re.search(r"at frequency ([\d.]+); the original, at frequency ([\d.]+),", text).groups()
+        float,
+        re.search(r"at frequency ([\d.]+); the original, at frequency ([\d.]+),", text).groups(),
     )
     assert f" {original - copy:g} " in text.partition("Frequency saved")[2]

@@ -13,7 +13,9 @@ from tests.support import case, case_path, path_of
 
 
 def analyze(*arguments, source=None):
-    return CliRunner().invoke(main, ["analyze", "--order", "as-is", *map(str, arguments)], input=source)
+    return CliRunner().invoke(
+        main, ["analyze", "--order", "as-is", *map(str, arguments)], input=source
+    )
 
 
 def test_the_report_states_the_verdict_and_the_order():
@@ -24,11 +26,19 @@ def test_the_report_states_the_verdict_and_the_order():
 
 
 def test_json_has_the_documented_keys():
-    function = json.loads(analyze("-", "--json", "--pressure", source=case("occupancy-gain")).stdout)["functions"][0]
+    function = json.loads(
+        analyze("-", "--json", "--pressure", source=case("occupancy-gain")).stdout
+    )["functions"][0]
     assert function["occupancy"].items() >= {"before": 9, "after": 10, "recorded": 10}.items()
-    assert (function["order"], function["decided_by"], function["compiler"]) == ("as-is", "engine", None)
+    assert (function["order"], function["decided_by"], function["compiler"]) == (
+        "as-is",
+        "engine",
+        None,
+    )
     assert function["pressure"][0] == {"sgpr": 0, "arch_vgpr": 23, "agpr": 0}
-    assert [step["index"] for step in function["steps"]] == list(range(1, function["step_count"] + 1))
+    assert [step["index"] for step in function["steps"]] == list(
+        range(1, function["step_count"] + 1)
+    )
 
 
 @pytest.mark.parametrize(
@@ -62,7 +72,9 @@ def test_a_refusal_goes_to_stderr_with_a_caret():
 
 
 def test_a_name_from_the_upload_stays_text():
-    source = case("occupancy-gain").replace("name: occupancy_gain", r'name: "\e[2J [x](http://x) <img> @me"')
+    source = case("occupancy-gain").replace(
+        "name: occupancy_gain", r'name: "\e[2J [x](http://x) <img> @me"'
+    )
     assert "\x1b" not in analyze("-", source=source).stdout
     heading = analyze("-", "--markdown", source=source).stdout.splitlines()[0]
     assert heading.startswith("### \\\\x1b\\[2J \\[x\\](http:\u200b//x) \\<img\\> @\u200bme")
@@ -70,14 +82,25 @@ def test_a_name_from_the_upload_stays_text():
 
 def test_progress_is_shown_on_a_terminal_and_kept_out_of_the_output():
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "rematviz", "analyze", path_of("corpus", "attn_fwd_d64"), "--order", "as-is"]
+    command = [
+        sys.executable,
+        "-m",
+        "rematviz",
+        "analyze",
+        path_of("corpus", "attn_fwd_d64"),
+        "--order",
+        "as-is",
+    ]
     environment = {**os.environ, "TERM": "xterm", "TTY_INTERACTIVE": "1"}
     with subprocess.Popen(
         [*command, "--policy", "best"], stdout=subprocess.PIPE, stderr=terminal, env=environment
     ) as run:
         os.close(terminal)
         shown = b""
-        with open(screen, "rb", buffering=0) as reader, suppress(OSError):  # Reading fails once the program has ended.
+        with (
+            open(screen, "rb", buffering=0) as reader,
+            suppress(OSError),
+        ):  # Reading fails once the program has ended.
             while piece := reader.read(4096):
                 shown += piece
         assert b"function 1 of 1" in shown

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.record.alignment import align
+from rematviz_engine.compare.alignment import align
 from tests.support import case, kernel, read
 from tools.differential.generator import generate
 
@@ -25,15 +25,25 @@ def renumbered(source, chance):
     names = sorted(set(re.findall(r"%(\d+)", body)))
     others = dict(zip(names, chance.sample(names, len(names)), strict=True))
     body = re.sub(r'%(\d+)\b(?!")', lambda found: "%" + others[found[1]], body)
-    return head + "\nbody:" + re.sub(r"\bbb\.([1-9]\d*)", lambda found: f"bb.{int(found[1]) + 7}", body)
+    return (
+        head
+        + "\nbody:"
+        + re.sub(r"\bbb\.([1-9]\d*)", lambda found: f"bb.{int(found[1]) + 7}", body)
+    )
 
 
 def places_for(kind, lines):
     body = range(lines.index("body: |") + 2, len(lines))
     if kind == "block":
         return [at + 1 for at in body if re.match(r" +S_(BRANCH|ENDPGM)", lines[at])]
-    in_bundle = {at for at in body if "".join(lines[:at]).count("{\n") > "".join(lines[:at]).count("  }\n")}
-    return [at for at in body if re.match(r"    (undef )?%\S+ = (?!.*_term)", lines[at]) and at not in in_bundle]
+    in_bundle = {
+        at for at in body if "".join(lines[:at]).count("{\n") > "".join(lines[:at]).count("  }\n")
+    }
+    return [
+        at
+        for at in body
+        if re.match(r"    (undef )?%\S+ = (?!.*_term)", lines[at]) and at not in in_bundle
+    ]
 
 
 @pytest.mark.parametrize("seed", range(90))
@@ -46,12 +56,15 @@ def test_a_random_insertion_is_the_only_edit(seed):
     at = chance.choice(places_for(kind, ended))
     edited = "\n".join([*lines[:at], *INSERTIONS[kind], *lines[at:]]) + "\n"
     a, b = (
-        analyze(text, Options()).records[0] for text in (source, renumbered(edited, chance) if seed % 2 else edited)
+        analyze(text, Options()).records[0]
+        for text in (source, renumbered(edited, chance) if seed % 2 else edited)
     )
     alignment = align(a, b)
     assert [edit.kind for edit in alignment.edits] == ["added"] * len(INSERTIONS[kind])
     opcodes = [re.findall(r"bb\.|[A-Z]\w+", text)[0] for text in INSERTIONS[kind]]
-    assert sorted(re.findall(r"bb\.|[A-Z]\w+", b.rows[edit.b].text)[0] for edit in alignment.edits) == sorted(opcodes)
+    assert sorted(
+        re.findall(r"bb\.|[A-Z]\w+", b.rows[edit.b].text)[0] for edit in alignment.edits
+    ) == sorted(opcodes)
     assert len(alignment.regions) == len(a.summary.regions)
 
 
@@ -88,11 +101,16 @@ def test_a_changed_operand_is_an_edit_and_a_changed_name_is_none(server):
 
 
 def test_each_function_in_a_list_says_what_differs(server):
-    fuller = case("rollback").replace("    S_ENDPGM", "    S_NOP 1, implicit-def %fuller:vreg_1024\n    S_ENDPGM")
-    comparison = compare(server, case("occupancy-gain") + case("rollback"), case("occupancy-gain") + fuller)
+    fuller = case("rollback").replace(
+        "    S_ENDPGM", "    S_NOP 1, implicit-def %fuller:vreg_1024\n    S_ENDPGM"
+    )
+    comparison = compare(
+        server, case("occupancy-gain") + case("rollback"), case("occupancy-gain") + fuller
+    )
     assert comparison["message"] == "1 of 2 functions differs."
     assert re.match(
-        r"B adds 1 line of MIR\..* 1 region ends at another pressure", comparison["functions"][0]["difference"]
+        r"B adds 1 line of MIR\..* 1 region ends at another pressure",
+        comparison["functions"][0]["difference"],
     )
     assert comparison["label_a"] != comparison["label_b"]
 
@@ -101,7 +119,10 @@ def test_two_outputs_for_one_input_are_told_apart(server):
     before = read("edits", "pair-before")
     outputs = [read("edits", "pair-after-broken"), before]
     files = [{"file": ("k", before), "after": ("o", output)} for output in outputs]
-    ids = [server.client.post("/api/v1/analyses", files=each, data={"target": "gfx900"}).json()["id"] for each in files]
+    ids = [
+        server.client.post("/api/v1/analyses", files=each, data={"target": "gfx900"}).json()["id"]
+        for each in files
+    ]
     comparison = server.client.get("/api/v1/compare/{}/{}".format(*ids)).json()
     assert comparison["differs_in"] == ["compiler's output"]
     assert comparison["label_a"] != comparison["label_b"]
@@ -121,8 +142,17 @@ def test_the_same_moves_are_no_disagreement(server):
     ("old", "new", "words"),
     [
         ("implicit %4", "implicit undef %4", "B changes 1 line"),
-        ("isEntryFunction: true", "isEntryFunction: true\n  ldsSize: 32768", "LDS bytes (0 in A, 32768 in B)"),
+        (
+            "isEntryFunction: true",
+            "isEntryFunction: true\n  ldsSize: 32768",
+            "LDS bytes (0 in A, 32768 in B)",
+        ),
     ],
 )
 def test_an_edit_of_a_flag_or_a_setting_is_named(old, new, words, server):
-    assert words in compare(server, case("occupancy-gain"), case("occupancy-gain").replace(old, new))["message"]
+    assert (
+        words
+        in compare(server, case("occupancy-gain"), case("occupancy-gain").replace(old, new))[
+            "message"
+        ]
+    )

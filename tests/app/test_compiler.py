@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 from rematviz.cli import main
 from rematviz.compilers.discovery import find_llcs
-from rematviz.compilers.llc import Llc
+from rematviz.compilers.toolchain import Llc
 from rematviz_engine import Options
-from rematviz_engine.pipeline.upload import analyze_upload
+from rematviz_engine.pipeline.analyze import analyze_upload
 from tests.support import LLVM_24A, ROOT, case, codes, form, kernel, message_of, run, scheduled
 
 
@@ -34,7 +34,10 @@ print(open(sys.argv[-1]).read())
         (stand_in(NEEDS_2_GIB, memory_mib=1024), "it needed more than 1,024 MiB"),
         (stand_in("import os; os.abort()"), "status -6"),
         (stand_in("import os; os.kill(os.getpid(), 9)"), "it was killed"),
-        (stand_in("while True: print('x' * 999)", most_output_bytes=2**20), "it wrote more than 1 MiB"),
+        (
+            stand_in("while True: print('x' * 999)", most_output_bytes=2**20),
+            "it wrote more than 1 MiB",
+        ),
     ],
     ids=["time", "memory", "crash", "killed", "flood"],
 )
@@ -59,16 +62,30 @@ def fake_llc(path, version):
 
 
 def test_every_llc_of_19_or_later_with_an_amdgpu_target_is_found(tmp_path, monkeypatch):
-    versions = {"llc": "14.0.6 amdgcn", "llc-19": "19.1.0 amdgcn", "llc-21": "21.1.0 amdgcn", "llc-23": "23.0.0 x86-64"}
+    versions = {
+        "llc": "14.0.6 amdgcn",
+        "llc-19": "19.1.0 amdgcn",
+        "llc-21": "21.1.0 amdgcn",
+        "llc-23": "23.0.0 x86-64",
+    }
     for name, version in versions.items():
         fake_llc(tmp_path / name, f"LLVM version {version}")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert [llc.version for llc in find_llcs() if "Triton" not in llc.version] == ["LLVM 21.1.0", "LLVM 19.1.0"]
+    assert [llc.version for llc in find_llcs() if "Triton" not in llc.version] == [
+        "LLVM 21.1.0",
+        "LLVM 19.1.0",
+    ]
 
 
 def test_two_builds_of_one_version_are_told_apart(tmp_path):
-    paths = [fake_llc(tmp_path / name / "llc", "AMD LLVM version 24.0.0git amdgcn") for name in ("base", "patched")]
-    assert [llc.version for llc in find_llcs(paths)] == ["AMD LLVM 24.0.0git (base)", "AMD LLVM 24.0.0git (patched)"]
+    paths = [
+        fake_llc(tmp_path / name / "llc", "AMD LLVM version 24.0.0git amdgcn")
+        for name in ("base", "patched")
+    ]
+    assert [llc.version for llc in find_llcs(paths)] == [
+        "AMD LLVM 24.0.0git (base)",
+        "AMD LLVM 24.0.0git (patched)",
+    ]
 
 
 def test_the_llvm_in_triton_gives_the_order_and_builds(triton):
@@ -89,7 +106,11 @@ def test_of_several_compilers_the_one_that_made_the_input_is_used(name, maker, l
 
 def test_a_forced_move_is_not_held_against_the_policy(llc):
     arguments = ["--policy", "llvm-22", "--force", "%x", "--llc", llc]
-    report = CliRunner().invoke(main, ["analyze", str(ROOT / "tests/mir/lanes/interpolation.mir"), *arguments]).stdout
+    report = (
+        CliRunner()
+        .invoke(main, ["analyze", str(ROOT / "tests/mir/lanes/interpolation.mir"), *arguments])
+        .stdout
+    )
     assert "moves of llvm-22 with your what-ifs" in report
 
 

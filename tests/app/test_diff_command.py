@@ -61,16 +61,27 @@ def test_the_command_of_a_change_shows_its_first_difference():
 
 def test_the_same_move_under_another_number_is_no_change():
     """LLVM 22 keeps the register's number, and LLVM 24 makes a new one."""
-    sides = ["--old", f"--policy {LLVM_22}", "--new", f"--policy {LLVM_24A}", "--both", "--order as-is"]
+    sides = [
+        "--old",
+        f"--policy {LLVM_22}",
+        "--new",
+        f"--policy {LLVM_24A}",
+        "--both",
+        "--order as-is",
+    ]
     source = case("occupancy-gain")
-    assert len({analyze(source, Options(policy=policy)).mir() for policy in (LLVM_22, LLVM_24A)}) == 2
+    assert (
+        len({analyze(source, Options(policy=policy)).mir() for policy in (LLVM_22, LLVM_24A)}) == 2
+    )
     status, result = diff_json(case_path("occupancy-gain"), *sides)
     assert (status, result["same"]) == (0, 1)
     assert "1 function in which only the registers' numbers differ" in result["notes"][1]
 
 
 def test_a_bad_file_costs_only_itself_and_is_never_called_the_same(tmp_path):
-    folder = folder_of(tmp_path, good=case("users-two-regions"), bad=case("rollback").replace("= V_", "= = V_", 1))
+    folder = folder_of(
+        tmp_path, good=case("users-two-regions"), bad=case("rollback").replace("= V_", "= = V_", 1)
+    )
     (folder / "README.md").write_text("Not an input.")
     status, result = diff_json(folder, *MODEL, "--new", "--enable multi-region")
     assert (status, len(result["changed"]), result["files"]) == (1, 1, 2)
@@ -95,7 +106,9 @@ def test_an_archive_is_read_like_its_folder(tmp_path, name):
 
 def test_a_guard_fails_only_where_a_kernel_is_worse_than_at_the_base(tmp_path, monkeypatch):
     gains = case("occupancy-gain")
-    stuck = gains.replace("V_CVT_I32_F64_e32", "V_READFIRSTLANE_LIKE").replace("V_MOV_B32_e32", "V_UNKNOWN")
+    stuck = gains.replace("V_CVT_I32_F64_e32", "V_READFIRSTLANE_LIKE").replace(
+        "V_MOV_B32_e32", "V_UNKNOWN"
+    )
     folder_of(tmp_path / "good" / "kernels", one=gains, gone=case("rollback"))
     folder_of(tmp_path / "bad" / "kernels", one=stuck)
     monkeypatch.chdir(tmp_path / "bad")
@@ -107,7 +120,9 @@ def test_a_guard_fails_only_where_a_kernel_is_worse_than_at_the_base(tmp_path, m
     ]
     assert "falls from 10 to 9" in result["changed"][0]["summary"]
     monkeypatch.chdir(tmp_path / "good")
-    assert diff("kernels", "--base", "../bad", *MODEL, "--fail-on-worse").exit_code == 2  # gone.mir has no partner.
+    assert (
+        diff("kernels", "--base", "../bad", *MODEL, "--fail-on-worse").exit_code == 2
+    )  # gone.mir has no partner.
     assert diff("kernels/one.mir", "--base", "../bad", *MODEL, "--fail-on-worse").exit_code == 0
     assert diff("kernels", "--base", "../bad", *MODEL).exit_code == 1
 
@@ -130,7 +145,9 @@ def test_wrong_flags_are_refused_with_their_side(flags, words):
 
 
 def test_names_stay_text_in_the_markdown(tmp_path):
-    source = case("users-two-regions").replace("users_two_regions", "'a|b <img src=x> @everyone ```'")
+    source = case("users-two-regions").replace(
+        "users_two_regions", "'a|b <img src=x> @everyone ```'"
+    )
     (tmp_path / "[x](y) `z`.mir").write_text(source)
     markdown = diff(tmp_path, *MODEL, "--new", "--enable multi-region", "--markdown").stdout
     prose, _, commands = markdown.partition("```sh\n")
@@ -153,7 +170,9 @@ def doctored(tmp_path, llc, python):
 
 def against(tmp_path, llc, python):
     folder = folder_of(tmp_path / "tests", poly=kernel("poly_f32"))
-    return diff_json(folder, "--old", f"--llc {llc}", "--new", f"--llc {doctored(tmp_path, llc, python)}")
+    return diff_json(
+        folder, "--old", f"--llc {llc}", "--new", f"--llc {doctored(tmp_path, llc, python)}"
+    )
 
 
 def test_two_builds_that_do_the_same_have_no_change(tmp_path, llc):
@@ -207,9 +226,14 @@ def test_a_function_that_is_no_kernel_is_judged_by_its_waves_before_allocation(t
     lazy = tmp_path / "llc"
     lazy.write_text(f'#!/bin/sh\nexec {llc} -enable-misched=false "$@"\n')
     lazy.chmod(0o755)
-    status, result = diff_json(source, "--old", f"--llc {llc}", "--new", f"--llc {lazy}", "--fail-on-worse")
+    status, result = diff_json(
+        source, "--old", f"--llc {llc}", "--new", f"--llc {lazy}", "--fail-on-worse"
+    )
     (change,) = result["changed"]
-    assert (change["old"]["built"]["occupancy"], change["new"]["built"]["occupancy"]) == (None, None)
+    assert (change["old"]["built"]["occupancy"], change["new"]["built"]["occupancy"]) == (
+        None,
+        None,
+    )
     assert (status, change["direction"]) == (1, "worse")
     assert "Before allocation, occupancy falls" in change["summary"]
 
@@ -221,7 +245,9 @@ def test_a_warning_is_not_given_as_the_cause_of_a_crash(tmp_path, llc):
 
 
 def test_a_switch_that_is_on_already_is_pointed_out():
-    _, result = diff_json(case_path("users-two-regions"), "--both", "--order as-is", "--new", "--enable multi-region")
+    _, result = diff_json(
+        case_path("users-two-regions"), "--both", "--order as-is", "--new", "--enable multi-region"
+    )
     assert result["changed"] == []
     assert "give the old side --disable multi-region" in result["notes"][-1]
 
@@ -229,6 +255,8 @@ def test_a_switch_that_is_on_already_is_pointed_out():
 def test_blocks_that_the_compiler_numbers_afresh_are_no_difference(tmp_path, llc):
     body = "bb.0:\n  %0:vgpr_32 = V_MOV_B32_e32 7, implicit $exec\n  S_BRANCH %bb.4\nbb.4:\n  S_ENDPGM 0, implicit %0"
     flags = ["--llc", llc, "--follow-compiler", "--json"]
-    (function,) = json.loads(CliRunner().invoke(main, ["analyze", "-", *flags], input=mir(body)).stdout)["functions"]
+    (function,) = json.loads(
+        CliRunner().invoke(main, ["analyze", "-", *flags], input=mir(body)).stdout
+    )["functions"]
     assert function["order"] == "llc"
     assert "unmatched-instructions" not in codes(function)

@@ -15,7 +15,11 @@ from tests.app.test_diff_command import doctored
 from tests.support import LLVM_24A, case, kernel, poll
 from tools.server import api_path, running_server
 
-FILES = {"a/two.mir": case("users-two-regions"), "b/same.mir": case("rollback"), "bad.mir": "no MIR at all"}
+FILES = {
+    "a/two.mir": case("users-two-regions"),
+    "b/same.mir": case("rollback"),
+    "bad.mir": "no MIR at all",
+}
 SIDES = {"both": {"order": "as-is", "policy": LLVM_24A}, "new": {"enable": ["multi-region"]}}
 FORM = {"both.order": "as-is", "both.policy": LLVM_24A, "new.enable": "multi-region"}
 
@@ -29,15 +33,22 @@ def test_each_change_links_to_the_step_where_the_sides_part(server):
     (entry,) = body["changed"]
     assert (entry["file"], body["same"], body["failed"][0]["file"]) == ("a/two.mir", 1, "bad.mir")
     step = server.client.get(api_path(entry["link"])).json()
-    assert (step["kind"], step["register"]) == ("rematerialize", f"%{entry['first_difference']['new']['register']}")
+    assert (step["kind"], step["register"]) == (
+        "rematerialize",
+        f"%{entry['first_difference']['new']['register']}",
+    )
     assert entry["summary"] in html.unescape(server.client.get(body["permalink"]).text)
     assert entry["summary"] in server.client.get(f"/api/v1/diffs/{body['id']}/markdown").text
 
 
 def test_json_an_archive_and_several_files_give_one_diff(server):
     archive = pack_files({name: text.encode() for name, text in FILES.items()})
-    by_archive = server.client.post("/api/v1/diffs", files={"file": ("tests.tar", archive)}, data=FORM)
-    by_files = server.client.post("/api/v1/diffs", files=[("file", each) for each in FILES.items()], data=FORM)
+    by_archive = server.client.post(
+        "/api/v1/diffs", files={"file": ("tests.tar", archive)}, data=FORM
+    )
+    by_files = server.client.post(
+        "/api/v1/diffs", files=[("file", each) for each in FILES.items()], data=FORM
+    )
     assert by_archive.json()["id"] == by_files.json()["id"] == post(server).json()["id"]
 
 
@@ -85,7 +96,9 @@ def test_an_archive_past_the_limit_is_refused(server):
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         for number in range(2001):
             archive.writestr(f"{number}.mir", "")
-    response = server.client.post("/api/v1/diffs", files={"file": ("many.zip", packed.getvalue())}, data=FORM)
+    response = server.client.post(
+        "/api/v1/diffs", files={"file": ("many.zip", packed.getvalue())}, data=FORM
+    )
     assert (response.status_code, response.json()["code"]) == (413, "limit")
 
 
@@ -98,13 +111,17 @@ def test_a_damaged_archive_is_never_our_fault(server):
         for _ in range(25):
             damaged = bytearray(whole)
             damaged[generator.randrange(min(len(whole), 1200))] = generator.randrange(256)
-            response = server.client.post("/api/v1/diffs", files={"file": ("t", bytes(damaged))}, data=FORM)
+            response = server.client.post(
+                "/api/v1/diffs", files={"file": ("t", bytes(damaged))}, data=FORM
+            )
             assert response.status_code < 500
             assert "fault in rematviz" not in response.text
 
 
 def test_names_stay_text_on_the_page(server):
-    body = post(server, files={"<script>x</script>.mir": case("users-two-regions"), "<b>.mir": "<i>"}).json()
+    body = post(
+        server, files={"<script>x</script>.mir": case("users-two-regions"), "<b>.mir": "<i>"}
+    ).json()
     page = server.client.get(body["permalink"]).text
     assert "&lt;script&gt;x" in page
     assert not any(markup in page for markup in ("<script>x", "<b>.mir"))
@@ -125,7 +142,9 @@ def test_a_passing_failure_is_tried_again_and_a_deleted_diff_takes_its_analyses(
 
         link = mended["changed"][0]["link"]
         assert server.client.get(link).status_code == 200
-        said = CliRunner().invoke(main, ["delete", mended["permalink"], "--database", str(database), "--same-upload"])
+        said = CliRunner().invoke(
+            main, ["delete", mended["permalink"], "--database", str(database), "--same-upload"]
+        )
         assert said.exit_code == 0
         gone = (link, mended["permalink"], failed["permalink"])
         assert [server.client.get(address).status_code for address in gone] == [404] * 3
@@ -133,6 +152,10 @@ def test_a_passing_failure_is_tried_again_and_a_deleted_diff_takes_its_analyses(
 
 def test_a_command_names_the_compiler_that_its_reader_must_give(server, llc, triton):
     old, new = server.client.get("/api/v1/catalog").json()["compilers"][:2]
-    body = {"files": {"nbody.mir": kernel("nbody")}, "old": {"compiler": old}, "new": {"compiler": new}}
+    body = {
+        "files": {"nbody.mir": kernel("nbody")},
+        "old": {"compiler": old},
+        "new": {"compiler": new},
+    }
     (change,) = server.client.post("/api/v1/diffs", json=body).json()["changed"]
     assert change["command"].endswith(f"# and --llc with the path of {new}")

@@ -17,7 +17,10 @@ extern "C" __global__ __launch_bounds__(256) void k(float *p, int j) {
 
 
 def run_lines(*processors):
-    return "".join(f"# RUN: llc -mtriple=amdgcn -mcpu={each} -run-pass=machine-scheduler %s\n" for each in processors)
+    return "".join(
+        f"# RUN: llc -mtriple=amdgcn -mcpu={each} -run-pass=machine-scheduler %s\n"
+        for each in processors
+    )
 
 
 def write(path, text):
@@ -29,17 +32,26 @@ def write(path, text):
 @pytest.mark.parametrize("gate", [["--fail-under", 6], ["--fail-under", 1], ["--fail-on-spill"]])
 @pytest.mark.parametrize("dies_at", ["*machine-scheduler*", "*-start-*"])
 def test_a_gate_does_not_pass_when_the_compiler_dies(gate, dies_at, llc, tmp_path):
-    dying = write(tmp_path / "llc", f'#!/bin/sh\ncase "$*" in {dies_at}) kill -9 $$;; esac\nexec {llc} "$@"\n')
+    dying = write(
+        tmp_path / "llc", f'#!/bin/sh\ncase "$*" in {dies_at}) kill -9 $$;; esac\nexec {llc} "$@"\n'
+    )
     dying.chmod(0o755)
     result = rematviz("analyze", path_of("corpus", "chem."), "--llc", dying, *gate)
     assert (result.exit_code, "cannot be judged" in result.stderr) == (2, True)
 
 
 def test_a_gate_judges_every_run_line_or_says_that_it_did_not(llc, tmp_path):
-    gate = ["analyze", write(tmp_path / "k.mir", run_lines("gfx90a", "gfx900") + HELD), "--order", "as-is"]
+    gate = [
+        "analyze",
+        write(tmp_path / "k.mir", run_lines("gfx90a", "gfx900") + HELD),
+        "--order",
+        "as-is",
+    ]
     unjudged = rematviz(*gate, "--fail-under", 1)
     assert (unjudged.exit_code, "--run-line" in unjudged.stderr) == (2, True)
-    assert [rematviz(*gate, "--fail-under", 9, "--run-line", number).exit_code for number in (1, 2)] == [1, 0]
+    assert [
+        rematviz(*gate, "--fail-under", 9, "--run-line", number).exit_code for number in (1, 2)
+    ] == [1, 0]
 
 
 @pytest.mark.parametrize("processors", [("gfx90a", "gfx900"), ("gfx900", "gfx90a")])
@@ -64,9 +76,13 @@ def test_an_edit_of_allocated_code_is_not_called_unchanged(tmp_path, monkeypatch
 
 def test_a_function_with_no_partner_is_not_called_unchanged(tmp_path, monkeypatch):
     write(tmp_path / "base" / "k.mir", run_lines("gfx900") + HELD)
-    write(tmp_path / "new" / "k.mir", run_lines("gfx900") + HELD.replace("name: k", "name: renamed"))
+    write(
+        tmp_path / "new" / "k.mir", run_lines("gfx900") + HELD.replace("name: k", "name: renamed")
+    )
     monkeypatch.chdir(tmp_path / "new")
-    result = rematviz("diff", "k.mir", "--base", "../base", "--both", "--order as-is", "--fail-on-worse")
+    result = rematviz(
+        "diff", "k.mir", "--base", "../base", "--both", "--order as-is", "--fail-on-worse"
+    )
     assert result.exit_code == 2 and "Nothing changes" not in result.stdout
 
 
@@ -76,14 +92,27 @@ def test_each_side_of_a_diff_has_its_own_headers(header, flags, clang, tmp_path,
         write(tmp_path / side / "k.hip", KERNEL)
         write(tmp_path / side / header, f"#define SIZE {size}\n")
     monkeypatch.chdir(tmp_path / "new")
-    result = rematviz("diff", "k.hip", "--base", "../base", "--both", f"--target gfx90a -- {flags}", "--fail-on-worse")
+    result = rematviz(
+        "diff",
+        "k.hip",
+        "--base",
+        "../base",
+        "--both",
+        f"--target gfx90a -- {flags}",
+        "--fail-on-worse",
+    )
     assert result.exit_code == 1 and "from 8 to 2" in result.stdout
 
 
 def test_more_static_lds_beside_dynamic_lds_is_not_passed(clang, tmp_path, monkeypatch):
     for side, size in (("base", 100), ("new", 1500)):
-        write(tmp_path / side / "k.hip", KERNEL.replace("s[j] = *p;", "extern __shared__ float d[]; s[j] = d[j];"))
+        write(
+            tmp_path / side / "k.hip",
+            KERNEL.replace("s[j] = *p;", "extern __shared__ float d[]; s[j] = d[j];"),
+        )
         write(tmp_path / side / "size.h", f"#define SIZE {size}\n")
     monkeypatch.chdir(tmp_path / "new")
-    result = rematviz("diff", "k.hip", "--base", "../base", "--both", "--target gfx90a", "--fail-on-worse")
+    result = rematviz(
+        "diff", "k.hip", "--base", "../base", "--both", "--target gfx90a", "--fail-on-worse"
+    )
     assert (result.exit_code, "its own total with --lds" in result.stdout) == (2, True)

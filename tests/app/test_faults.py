@@ -59,7 +59,10 @@ def test_a_killed_worker_fails_its_own_job_only(tmp_path, gate):
         worker = gate.held_worker()
         spared = hold(server, "spill-reduction")
         gate.held_worker(2)
-        assert server.client.get(spared.headers["location"]).json()["phase"] == "scheduling with LLVM 22.1"
+        assert (
+            server.client.get(spared.headers["location"]).json()["phase"]
+            == "scheduling with LLVM 22.1"
+        )
         assert "Analysing: scheduling" in server.client.get(spared.json()["permalink"]).text
         os.kill(worker, signal.SIGKILL)
         failure = poll(server, doomed.headers["location"])
@@ -74,12 +77,17 @@ def test_a_killed_worker_fails_its_own_job_only(tmp_path, gate):
 def test_identical_requests_run_once_and_a_full_queue_says_when_to_return(tmp_path, gate):
     with running_server(tmp_path / "db", llc=gate.program, workers=1, queue_length=1) as server:
         first, twin = hold(server, "occupancy-gain"), hold(server, "occupancy-gain")
-        queued, refused = server.post(case("spill-reduction"), wait=False), server.post(case("rollback"), wait=False)
+        queued, refused = (
+            server.post(case("spill-reduction"), wait=False),
+            server.post(case("rollback"), wait=False),
+        )
         assert [each.status_code for each in (first, twin, queued, refused)] == [202, 202, 202, 429]
         assert int(refused.headers["retry-after"]) > 0
         gate.open()
         assert poll(server, twin.headers["location"]).status_code == 200
-        assert len(gate.runs.read_text().split()) == 3  # one blocked run, one real, and one to assembly
+        assert (
+            len(gate.runs.read_text().split()) == 3
+        )  # one blocked run, one real, and one to assembly
 
 
 def test_a_job_past_its_time_or_its_memory_is_stopped(tmp_path, gate):
@@ -88,14 +96,19 @@ def test_a_job_past_its_time_or_its_memory_is_stopped(tmp_path, gate):
         assert server.post(case("occupancy-gain")).status_code == 201
     with running_server(tmp_path / "db", job_memory_mib=300) as server:
         workers = set(server.workers())
-        assert server.post(path_of("corpus", "kinetics").read_bytes()).json()["code"] == "memory-limit"
+        assert (
+            server.post(path_of("corpus", "kinetics").read_bytes()).json()["code"] == "memory-limit"
+        )
         assert len(workers - set(server.workers())) == 1
         assert server.post(case("spill-reduction")).status_code == 201
 
 
 def test_kill_9_keeps_what_was_acknowledged_and_leaves_nobody_polling(tmp_path, gate):
     with running_server(tmp_path / "db", llc=gate.program) as server:
-        acknowledged, cut_short = server.post(case("spill-reduction")).json(), hold(server, "occupancy-gain").json()
+        acknowledged, cut_short = (
+            server.post(case("spill-reduction")).json(),
+            hold(server, "occupancy-gain").json(),
+        )
         worker = gate.held_worker()
         wait_until(lambda: len(children_of(worker)) == 3)
         leftovers = [*server.workers(), *children_of(worker)]
@@ -103,11 +116,14 @@ def test_kill_9_keeps_what_was_acknowledged_and_leaves_nobody_polling(tmp_path, 
     wait_until(lambda: not any(map(is_running, leftovers)))
     with running_server(tmp_path / "db") as server:
         assert (
-            server.client.get(f"/api/v1/analyses/{acknowledged['id']}").json()["functions"] == acknowledged["functions"]
+            server.client.get(f"/api/v1/analyses/{acknowledged['id']}").json()["functions"]
+            == acknowledged["functions"]
         )
         assert poll(server, f"/api/v1/analyses/{cut_short['id']}").json()["code"] == "interrupted"
     with closing(sqlite3.connect(tmp_path / "db")) as database:
-        assert database.execute("SELECT DISTINCT analysis_id FROM parts").fetchall() == [(acknowledged["id"],)]
+        assert database.execute("SELECT DISTINCT analysis_id FROM parts").fetchall() == [
+            (acknowledged["id"],)
+        ]
 
 
 def is_running(pid):
@@ -122,12 +138,16 @@ def test_a_full_disk_is_a_503_and_what_is_stored_stays_readable(tmp_path, gate):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
 
-    long_function = case("occupancy-gain").replace("    S_ENDPGM", "    S_NOP 0\n" * 50_000 + "    S_ENDPGM")
+    long_function = case("occupancy-gain").replace(
+        "    S_ENDPGM", "    S_NOP 0\n" * 50_000 + "    S_ENDPGM"
+    )
     with running_server(tmp_path / "db", prepare=small_disk, llc=gate.program) as server:
         page = server.function_path(case("occupancy-gain"))
         refusals = {
             "the database": server.post(path_of("corpus", "mechanism").read_bytes()),
-            "the upload's scratch file": server.post(case("occupancy-gain") + "# padding\n" * 200_000),
+            "the upload's scratch file": server.post(
+                case("occupancy-gain") + "# padding\n" * 200_000
+            ),
             "the compiler's input": server.post(long_function, order="llc"),
         }
         for what, refused in refusals.items():
@@ -148,7 +168,11 @@ def test_a_lost_database_is_a_503(tmp_path):
     with running_server(tmp_path / "db") as server:
         page = server.function_path(case("occupancy-gain"))
         (tmp_path / "db").unlink()
-        responses = [server.client.get(page), server.client.get("/healthz"), server.post(case("spill-reduction"))]
+        responses = [
+            server.client.get(page),
+            server.client.get("/healthz"),
+            server.post(case("spill-reduction")),
+        ]
         assert [response.status_code for response in responses] == [503] * 3
         assert all("database" in response.text for response in responses)
 
@@ -165,7 +189,9 @@ def test_two_servers_start_at_once_and_serve_each_others_permalinks(any_database
         page = first.function_path(case("occupancy-gain"))
         assert "is rematerialized" in second.client.get(f"{page}/steps/5").text
         with ThreadPoolExecutor(2) as pool:
-            racing = list(pool.map(lambda server: server.post(case("stale-score")), (first, second)))
+            racing = list(
+                pool.map(lambda server: server.post(case("stale-score")), (first, second))
+            )
         assert racing[0].json()["functions"] == racing[1].json()["functions"]
         accepted = second.post(path_of("corpus", "attn_bwd").read_bytes(), wait=False)
         assert poll(first, f"/api/v1/analyses/{accepted.json()['id']}").status_code == 200
@@ -184,16 +210,23 @@ def test_a_dropped_postgresql_database_is_a_503(postgres_database, postgres_admi
 def test_a_silent_postgresql_is_a_503_and_then_recovers(postgres_database, postgres_admin):
     with running_server(postgres_database) as server:
         page = server.function_path(case("occupancy-gain"))
-        backends = postgres_admin.execute("SELECT pid FROM pg_stat_activity WHERE datname = 'rematviz_test'").fetchall()
+        backends = postgres_admin.execute(
+            "SELECT pid FROM pg_stat_activity WHERE datname = 'rematviz_test'"
+        ).fetchall()
         status = Path(f"/proc/{backends[0][0]}/status")
         if not status.exists() or "postgres" not in status.read_text():
             pytest.skip("needs a PostgreSQL on this machine")
-        stopped = [int(re.search(r"PPid:\s*(\d+)", status.read_text())[1]), *(pid for (pid,) in backends)]
+        stopped = [
+            int(re.search(r"PPid:\s*(\d+)", status.read_text())[1]),
+            *(pid for (pid,) in backends),
+        ]
         try:
             for pid in stopped:
                 os.kill(pid, signal.SIGSTOP)
             with ThreadPoolExecutor(2) as pool:
-                assert [each.status_code for each in pool.map(server.client.get, (page, "/healthz"))] == [503, 503]
+                assert [
+                    each.status_code for each in pool.map(server.client.get, (page, "/healthz"))
+                ] == [503, 503]
         finally:
             for pid in stopped:
                 os.kill(pid, signal.SIGCONT)
@@ -204,12 +237,19 @@ def test_an_analysis_deleted_while_it_runs_never_appears(tmp_path, gate):
     with running_server(tmp_path / "db", llc=gate.program) as server:
         for name, opens_at_once in (("occupancy-gain", False), ("rollback", True)):
             held = hold(server, name)
-            assert CliRunner().invoke(main, ["delete", held.json()["id"], f"--database={tmp_path}/db"]).exit_code == 0
+            assert (
+                CliRunner()
+                .invoke(main, ["delete", held.json()["id"], f"--database={tmp_path}/db"])
+                .exit_code
+                == 0
+            )
             if opens_at_once:
                 gate.open()
             assert poll(server, held.headers["location"]).status_code == 404
     with closing(sqlite3.connect(tmp_path / "db")) as database:
-        assert [database.execute(f"SELECT * FROM {table}").fetchall() for table in ("parts", "jobs")] == [[], []]
+        assert [
+            database.execute(f"SELECT * FROM {table}").fetchall() for table in ("parts", "jobs")
+        ] == [[], []]
 
 
 def copies_in(folder):
@@ -223,9 +263,13 @@ def scratch(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.mark.parametrize("ending", ["time limit", "worker killed", "server stopped", "server killed", "all killed"])
+@pytest.mark.parametrize(
+    "ending", ["time limit", "worker killed", "server stopped", "server killed", "all killed"]
+)
 def test_no_copy_of_an_upload_outlives_its_worker(tmp_path, gate, scratch, ending):
-    with running_server(tmp_path / "db", llc=gate.program, job_seconds=5 if ending == "time limit" else 600) as server:
+    with running_server(
+        tmp_path / "db", llc=gate.program, job_seconds=5 if ending == "time limit" else 600
+    ) as server:
         hold(server, "occupancy-gain")
         worker = gate.held_worker()
         assert copies_in(scratch)
@@ -243,8 +287,18 @@ def test_no_copy_of_an_upload_outlives_its_worker(tmp_path, gate, scratch, endin
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_command_that_is_stopped_ends_its_compilers_and_leaves_no_copy(gate, scratch, number):
-    command = [sys.executable, "-m", "rematviz", "analyze", case_path("occupancy-gain"), "--llc", gate.program]
-    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    command = [
+        sys.executable,
+        "-m",
+        "rematviz",
+        "analyze",
+        case_path("occupancy-gain"),
+        "--llc",
+        gate.program,
+    ]
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         wait_until(lambda: gate.runs.exists() and len(gate.runs.read_text().split()) == 3)
         compilers = children_of(process.pid)
         process.send_signal(number)

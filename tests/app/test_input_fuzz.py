@@ -10,17 +10,16 @@ import pytest
 
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.archives import pack_files
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, read_input
+from rematviz.inputs.run import Run, analyze_input
 from rematviz_engine import InputError, Options, analyze
-from rematviz_engine.pipeline.upload import analyze_upload
-from rematviz_engine.target.processors import PROCESSORS
-from rematviz_engine.target.releases import LLVM_22
+from rematviz_engine.llvm.compiler import DirectBuild
+from rematviz_engine.llvm.launch import Launch
+from rematviz_engine.llvm.users_build import UsersBuild
+from rematviz_engine.pipeline.analyze import analyze_upload
+from rematviz_engine.target.processors import LLVM_22, PROCESSORS
 from rematviz_engine.target.subtarget import Subtarget
-from rematviz_engine.toolchain.build import DirectBuild
-from rematviz_engine.toolchain.launch import Launch
-from rematviz_engine.toolchain.lowering import UsersBuild
 from tests.check_lines import with_check_lines
 from tests.engine.test_fuzz import RUNS, damage
 from tests.support import CASES, case, output_of
@@ -81,7 +80,10 @@ def test_damaged_check_lines():
     def attempt(chance):
         test = case(chance.choice(CASES))
         checked = with_check_lines(test, analyze(test).mir())
-        return analyze(damage_lines(checked, lambda line: "; CHECK" in line, chance), Options(after_checks="CHECK"))
+        return analyze(
+            damage_lines(checked, lambda line: "; CHECK" in line, chance),
+            Options(after_checks="CHECK"),
+        )
 
     assert RUNS // 10 < count_results(RUNS, attempt) < RUNS
 
@@ -94,11 +96,21 @@ def test_damaged_source(upload):
 
 
 def test_damaged_bitcode(upload, clang):
-    command = [clang, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx900", "-nogpulib", "-O2", "-c", "-emit-llvm"]
+    command = [
+        clang,
+        "--target=amdgcn-amd-amdhsa",
+        "-mcpu=gfx900",
+        "-nogpulib",
+        "-O2",
+        "-c",
+        "-emit-llvm",
+    ]
     bitcode = subprocess.check_output([*command, "-x", "cl", "-", "-o", "-"], input=KERNEL.encode())
 
     def attempt(chance):
-        damaged = bytearray(bitcode[: chance.choice([None, None, chance.randrange(8, len(bitcode))])])
+        damaged = bytearray(
+            bitcode[: chance.choice([None, None, chance.randrange(8, len(bitcode))])]
+        )
         damaged[chance.randrange(4, len(damaged))] ^= 1 << chance.randrange(8)
         return upload(bytes(damaged), "scale.bc")
 
@@ -110,7 +122,9 @@ def test_damaged_assembly(llc):
     assembly = output_of(llc, "-mcpu=gfx90a", "-o", "-", text=WITH_A_CALL)
 
     def attempt(chance):
-        damaged = damage_lines(assembly, lambda line: line.lstrip().startswith((".set", "; ", ".")), chance)
+        damaged = damage_lines(
+            assembly, lambda line: line.lstrip().startswith((".set", "; ", ".")), chance
+        )
         build = UsersBuild(own=DirectBuild("LLVM 22.1.0", damaged), ir=WITH_A_CALL)
         return analyze_upload(build, Options(target="gfx90a"))
 
@@ -120,9 +134,21 @@ def test_damaged_assembly(llc):
 @pytest.mark.parametrize(
     ("make", "name", "words"),
     [
-        (lambda: b"// padding\n" * (MAX_SOURCE_BYTES // 11 + 1), "large.cl", "source is larger than 16 MiB"),
-        (lambda: b"BC\xc0\xde" + bytes(2 * MAX_SOURCE_BYTES), "large.bc", "larger than 32 MiB once unpacked"),
-        (lambda: pack_files({"k.amdgcn": bytes(2 * MAX_SOURCE_BYTES)}), "k.tar", "larger than 32 MiB"),
+        (
+            lambda: b"// padding\n" * (MAX_SOURCE_BYTES // 11 + 1),
+            "large.cl",
+            "source is larger than 16 MiB",
+        ),
+        (
+            lambda: b"BC\xc0\xde" + bytes(2 * MAX_SOURCE_BYTES),
+            "large.bc",
+            "larger than 32 MiB once unpacked",
+        ),
+        (
+            lambda: pack_files({"k.amdgcn": bytes(2 * MAX_SOURCE_BYTES)}),
+            "k.tar",
+            "larger than 32 MiB",
+        ),
     ],
     ids=["source", "bitcode", "assembly"],
 )

@@ -64,7 +64,9 @@ def own_code_object(server, page):
 
 
 @pytest.mark.parametrize("how", READING)
-def test_a_strangers_ir_makes_neither_the_assembler_nor_the_linker_read_a_file(how, stranger, secret, llc):
+def test_a_strangers_ir_makes_neither_the_assembler_nor_the_linker_read_a_file(
+    how, stranger, secret, llc
+):
     page = stranger.function_path(reading_ir(how, secret), "k.ll", target="gfx900", order="auto")
     assert SECRET.encode() not in own_code_object(stranger, page)
     own = stranger.client.get(f"{api_path(page)}/waves").json()["own_build"]
@@ -85,12 +87,18 @@ def test_only_the_owner_has_source_compiled(server, stranger, secret, clang):
     page = server.function_path(source, "embed.hip", target="gfx900", order="auto")
     refusals = [
         stranger.post(source, "embed.hip", target="gfx900", order="auto"),
-        stranger.client.post(f"/api/v1/analyses/{page.split('/')[2]}/reruns", json={"target": "gfx90a"}),
+        stranger.client.post(
+            f"/api/v1/analyses/{page.split('/')[2]}/reruns", json={"target": "gfx90a"}
+        ),
         stranger.client.post(f"{api_path(page)}/waves"),
         stranger.client.post(f"{api_path(page)}/reduction?keep=rolled-back"),
     ]
     assert [each.json()["code"] for each in refusals] == ["source-not-compiled"] * 4
-    diff = {"files": {"embed.hip": source}, "old": {"target": "gfx900"}, "new": {"target": "gfx90a"}}
+    diff = {
+        "files": {"embed.hip": source},
+        "old": {"target": "gfx900"},
+        "new": {"target": "gfx90a"},
+    }
     (failure,) = stranger.client.post("/api/v1/diffs", json=diff).json()["failed"]
     assert "only its owner may compile it" in failure["message"]
     assert SECRET.encode() in own_code_object(server, page)
@@ -98,30 +106,50 @@ def test_only_the_owner_has_source_compiled(server, stranger, secret, clang):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"Host": "127.0.0.1"}, {"Host": "localhost"}, {"Authorization": "Bearer "}, {"Authorization": f"Basic {TOKEN}"}],
+    [
+        {"Host": "127.0.0.1"},
+        {"Host": "localhost"},
+        {"Authorization": "Bearer "},
+        {"Authorization": f"Basic {TOKEN}"},
+    ],
 )
 def test_no_header_but_the_token_proves_who_is_asking(headers, stranger, secret, clang):
     headers = {name: value.strip() for name, value in headers.items()}
     body = {"source": EMBED.format(path=secret), "target": "gfx900"}
-    assert stranger.client.post("/api/v1/analyses", json=body, headers=headers).json()["code"] == "source-not-compiled"
+    assert (
+        stranger.client.post("/api/v1/analyses", json=body, headers=headers).json()["code"]
+        == "source-not-compiled"
+    )
 
 
 def test_a_path_in_debug_information_is_read_for_the_owner_alone(server, stranger, clang, tmp_path):
     text = f"__kernel void k(__global int *p) {{ *p = 1; }} // {SECRET}\n"
     (tmp_path / "k.cl").write_text(text)
-    device = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx900", "-nogpulib", "-O3", "-g", "-S", "-emit-llvm"]
+    device = [
+        "--target=amdgcn-amd-amdhsa",
+        "-mcpu=gfx900",
+        "-nogpulib",
+        "-O3",
+        "-g",
+        "-S",
+        "-emit-llvm",
+    ]
     ir = output_of(clang, *device, "-o", "-", tmp_path / "k.cl")
     assert hashlib.md5(text.encode()).hexdigest() in ir
 
     def shown_to(visitor):
-        return visitor.client.get(f"{visitor.function_path(ir, 'k.ll', order='auto', function='k')}/code").text
+        return visitor.client.get(
+            f"{visitor.function_path(ir, 'k.ll', order='auto', function='k')}/code"
+        ).text
 
     assert SECRET in shown_to(server)
     assert SECRET not in shown_to(stranger)
 
 
 def test_the_printed_link_makes_a_browser_the_owners_and_leaves_the_address(clang, tmp_path):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("REMATVIZ_")}
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith("REMATVIZ_")
+    }
     environment["XDG_STATE_HOME"] = str(tmp_path)
     program = [sys.executable, "-m", "rematviz"]
     command = [*program, "serve", "--port", "0", "--database", str(tmp_path / "db")]
@@ -135,7 +163,10 @@ def test_the_printed_link_makes_a_browser_the_owners_and_leaves_the_address(clan
                 assert browser.post("/api/v1/analyses", json=upload).status_code == 422
                 landed = browser.get(link)
                 assert landed.headers["location"] == "/"
-                assert "HttpOnly" in landed.headers["set-cookie"] and token not in landed.headers["set-cookie"]
+                assert (
+                    "HttpOnly" in landed.headers["set-cookie"]
+                    and token not in landed.headers["set-cookie"]
+                )
                 assert browser.post("/api/v1/analyses", json=upload).status_code == 201
         finally:
             process.terminate()

@@ -50,12 +50,19 @@ def analysed(server, source, **options):
 
 def test_another_policy_runs_no_compiler_and_gets_the_same_answer(tmp_path, counted):
     source = lzma.compress(kernel("poly_f32").encode())
-    changes = [{"policy": "llvm-20"}, {"policy": "proposed"}, {"enable": ["multi-region"]}, {"goal": 6}]
+    changes = [
+        {"policy": "llvm-20"},
+        {"policy": "proposed"},
+        {"enable": ["multi-region"]},
+        {"goal": 6},
+    ]
     with running_server(tmp_path / "db", llc=counted.program) as server:
         first = analysed(server, source)
         runs = counted.runs
         posted = [analysed(server, source, **change)["functions"] for change in changes]
-        rerun = server.client.post(f"/api/v1/analyses/{first['id']}/reruns", json={"policy": "llvm-23"})
+        rerun = server.client.post(
+            f"/api/v1/analyses/{first['id']}/reruns", json={"policy": "llvm-23"}
+        )
         assert (rerun.status_code, counted.runs) == (201, runs)
         analysed(server, source, target="gfx906")
         assert counted.runs == 2 * runs
@@ -68,8 +75,14 @@ def test_a_compiler_rebuilt_under_a_running_server_gives_its_own_answer(tmp_path
     with running_server(tmp_path / "db", llc=counted.program) as server:
         before = analysed(server, case("occupancy-gain"))
         counted.build("exit 1")  # The version, the size and the time stay the same.
-        same, other = (analysed(server, case("occupancy-gain"), **each) for each in ({}, {"policy": "llvm-23"}))
-        assert [each["functions"][0]["order"] for each in (before, same, other)] == ["llc", "as-is", "as-is"]
+        same, other = (
+            analysed(server, case("occupancy-gain"), **each) for each in ({}, {"policy": "llvm-23"})
+        )
+        assert [each["functions"][0]["order"] for each in (before, same, other)] == [
+            "llc",
+            "as-is",
+            "as-is",
+        ]
         assert server.client.get(f"/api/v1/analyses/{before['id']}").json() == before
 
 
@@ -94,7 +107,10 @@ def test_a_compiler_that_was_killed_once_is_asked_again(tmp_path, counted):
         assert mended["functions"][0]["built"]
         assert server.post(case("occupancy-gain"), order="auto").status_code == 200
         assert (
-            server.client.post(f"/a/{fallback['id']}/rerun", data={"page": ""}).headers["location"][3:] == mended["id"]
+            server.client.post(f"/a/{fallback['id']}/rerun", data={"page": ""}).headers["location"][
+                3:
+            ]
+            == mended["id"]
         )
 
 
@@ -103,7 +119,9 @@ def test_a_changed_header_is_another_analysis(server, clang, tmp_path):
     assemblies = []
     for value in (1234567, 7654321):
         (tmp_path / "size.h").write_text(f"#define VALUE {value}\n")
-        body = analysed(server, source, filename="k.cl", target="gfx900", clang_flags=f"-I{tmp_path}")
+        body = analysed(
+            server, source, filename="k.cl", target="gfx900", clang_flags=f"-I{tmp_path}"
+        )
         assemblies.append(server.client.get(f"/api/v1/analyses/{body['id']}/functions/k/mir").text)
     assert ["7654321" in each for each in assemblies] == [False, True]
 
@@ -121,9 +139,13 @@ def test_deleting_an_upload_takes_the_compilers_outputs_and_its_failed_runs(tmp_
         analysed(server, case("occupancy-gain"), policy="llvm-23")
         failing = server.post(case("occupancy-gain"), wait=False, function="absent")
         assert failing.status_code == 202
-        CliRunner().invoke(main, ["delete", first["id"], "--same-upload", f"--database={tmp_path}/db"])
+        CliRunner().invoke(
+            main, ["delete", first["id"], "--same-upload", f"--database={tmp_path}/db"]
+        )
         with closing(sqlite3.connect(tmp_path / "db")) as database:
-            assert [database.execute(f"SELECT * FROM {table}").fetchall() for table in ("parts", "jobs")] == [[], []]
+            assert [
+                database.execute(f"SELECT * FROM {table}").fetchall() for table in ("parts", "jobs")
+            ] == [[], []]
         runs = counted.runs
         analysed(server, case("occupancy-gain"))
         assert counted.runs == 2 * runs
@@ -131,7 +153,15 @@ def test_deleting_an_upload_takes_the_compilers_outputs_and_its_failed_runs(tmp_
 
 @pytest.mark.parametrize("flags", [["--markdown"], ["--why", "2"], []])
 def test_a_terminal_that_is_not_unicode_gets_the_report(flags):
-    command = [sys.executable, "-m", "rematviz", "analyze", case_path("occupancy-gain"), "--order=as-is", *flags]
+    command = [
+        sys.executable,
+        "-m",
+        "rematviz",
+        "analyze",
+        case_path("occupancy-gain"),
+        "--order=as-is",
+        *flags,
+    ]
     finished = subprocess.run(
         command, env={**os.environ, "PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True
     )
@@ -142,7 +172,9 @@ def test_a_terminal_that_is_not_unicode_gets_the_report(flags):
 def test_a_crash_that_does_not_repeat_leaves_no_trace(tmp_path, counted, llc, failure):
     counted.build(f"mkdir {tmp_path}/crashed 2>/dev/null && {failure}")
     flaky, sound = (
-        CliRunner().invoke(main, ["analyze", "-", "--llc", str(each)], input=kernel("poly_f32")).stdout
+        CliRunner()
+        .invoke(main, ["analyze", "-", "--llc", str(each)], input=kernel("poly_f32"))
+        .stdout
         for each in (counted.program, llc)
     )
     assert (tmp_path / "crashed").exists()
@@ -172,7 +204,10 @@ def test_plans_say_when_another_build_made_them(tmp_path, counted):
     with running_server(tmp_path / "db", llc=counted.program) as server:
         waves = f"/api/v1/analyses/{analysed(server, kernel('poly_f64'))['id']}/functions/poly_f64/waves"
         counted.build("true")
-        assert "changed between the analysis and these plans" in server.client.post(waves).json()["module_notes"][0]
+        assert (
+            "changed between the analysis and these plans"
+            in server.client.post(waves).json()["module_notes"][0]
+        )
         counted.build("true; true")
         assert "Upload again" in server.client.post(waves).json()["module_notes"][0]
         waves = f"/api/v1/analyses/{analysed(server, kernel('poly_f64'))['id']}/functions/poly_f64/waves"

@@ -12,7 +12,11 @@ from tools.differential.built import Trial, compare, draw_trials
 
 NO_ROCM = ("-nogpulib", "-nogpuinc", "-include", str(BUILDS / "hip-words.h"))
 SPILLING = BUILDS / "debug-changes-spills.hip"
-KERNELS = [LBM, SOURCE / "sweeps.hip", *(BUILDS / f"{name}.hip" for name in ("level", "lto", "granule", "bounds"))]
+KERNELS = [
+    LBM,
+    SOURCE / "sweeps.hip",
+    *(BUILDS / f"{name}.hip" for name in ("level", "lto", "granule", "bounds")),
+]
 TRIALS = [
     *draw_trials(KERNELS, seed=1, count=12, flags=NO_ROCM),
     *draw_trials([SOURCE / "filter.cl", BUILDS / "fixed.cl"], seed=2, count=4, flags=["-nogpulib"]),
@@ -27,7 +31,9 @@ def opcodes(assembly):
     return Counter(re.findall(r"^\t([a-z]\w+)", assembly, re.M))
 
 
-@pytest.mark.parametrize("trial", TRIALS, ids=lambda trial: " ".join([trial.path.name, trial.target, *trial.flags[:2]]))
+@pytest.mark.parametrize(
+    "trial", TRIALS, ids=lambda trial: " ".join([trial.path.name, trial.target, *trial.flags[:2]])
+)
 def test_built_is_what_a_direct_compile_gives(trial, clang):
     outcome = compare(clang, trial)
     assert outcome.expected and (outcome.differences, outcome.undefined) == ([], [])
@@ -36,7 +42,11 @@ def test_built_is_what_a_direct_compile_gives(trial, clang):
 def test_spills_are_those_of_a_direct_compile(clang):
     outcome = compare(clang, Trial(SPILLING, "gfx908", ("-O3", *NO_ROCM)))
     spills = {name[:15]: figures["vgpr_spills"] for name, figures in outcome.expected.items()}
-    assert (spills["_Z5blendILi48Ed"], spills["_Z5blendILi64Ed"], outcome.differences) == (0, 153, [])
+    assert (spills["_Z5blendILi48Ed"], spills["_Z5blendILi64Ed"], outcome.differences) == (
+        0,
+        153,
+        [],
+    )
 
 
 def test_our_debug_information_changes_no_figure(clang):
@@ -46,8 +56,20 @@ def test_our_debug_information_changes_no_figure(clang):
 
 
 def test_clangs_level_holds_for_a_chosen_size_and_for_its_ir(clang, tmp_path):
-    output_of(clang, *HIP, "--offload-arch=gfx942", "-S", "-emit-llvm", "-o", tmp_path / "k.ll", BUILDS / "level.hip")
-    for path, flags in ((BUILDS / "level.hip", ["--work-group-size", 256]), (tmp_path / "k.ll", [])):
+    output_of(
+        clang,
+        *HIP,
+        "--offload-arch=gfx942",
+        "-S",
+        "-emit-llvm",
+        "-o",
+        tmp_path / "k.ll",
+        BUILDS / "level.hip",
+    )
+    for path, flags in (
+        (BUILDS / "level.hip", ["--work-group-size", 256]),
+        (tmp_path / "k.ll", []),
+    ):
         built = built_of(path, "gfx942", *flags)
         assert (built["occupancy"], built["vgprs"]) == (7, 66)
 
@@ -76,7 +98,9 @@ def test_with_lto_the_linker_builds_it(clang, linker):
 )
 def test_a_test_is_built_by_its_run_line(flags, header, key, expected, llc, tmp_path):
     run_line = f"; RUN: llc -mtriple=amdgcn-amd-amdhsa {flags} < %s | FileCheck %s"
-    (tmp_path / "k.ll").write_text("\n".join([run_line, header, (BUILDS / "divide.ll").read_text()]))
+    (tmp_path / "k.ll").write_text(
+        "\n".join([run_line, header, (BUILDS / "divide.ll").read_text()])
+    )
     function = only_function("analyze", tmp_path / "k.ll", "--llc", llc)
     assert function["built"][key] == expected
     assert not flags or "RUN" in function["settings"][0]["source"]
@@ -93,7 +117,11 @@ def test_calls_that_nothing_defines_give_no_figure_and_no_binary(clang, tmp_path
     flags = [BUILDS / "saxpy.cl", "--target", "gfx900"]
     for command in (["analyze"], ["optimize", "-o", tmp_path / "k.s"]):
         result = rematviz(*command, *flags, "--", "-nogpulib")
-        assert (result.exit_code, result.stdout, "--rocm-device-lib-path" in result.stderr) == (2, "", True)
+        assert (result.exit_code, result.stdout, "--rocm-device-lib-path" in result.stderr) == (
+            2,
+            "",
+            True,
+        )
     assert list(tmp_path.iterdir()) == []
 
 
@@ -107,7 +135,15 @@ def test_a_callees_spills_are_told(clang):
 @pytest.mark.parametrize("spelling", ["-mllvm FLAG", "-mllvm=FLAG", "-Xclang -mllvm -Xclang FLAG"])
 def test_a_plan_keeps_a_flag_for_llvm_however_it_is_spelled(spelling, clang, tmp_path):
     flags = spelling.replace("FLAG", "-amdgpu-waitcnt-forcezero").split()
-    arguments = [BUILDS / "plain.hip", "--target", "gfx90a", "--max-added-work", 100, "-o", tmp_path / "k.s"]
+    arguments = [
+        BUILDS / "plain.hip",
+        "--target",
+        "gfx90a",
+        "--max-added-work",
+        100,
+        "-o",
+        tmp_path / "k.s",
+    ]
     function = only_function("optimize", *arguments, "--", *flags)
     assert function["result"]["occupancy"] > function["baseline"]["occupancy"]
     assert opcodes((tmp_path / "k.s").read_text())["s_waitcnt"] >= 264
@@ -120,19 +156,32 @@ def test_a_fence_keeps_its_scope_through_mir(clang, tmp_path):
     fences = f"{folded_away} out[n] = x; {fence('agent')} out[0] = x; {fence('workgroup')}"
     source = (BUILDS / "plain.hip").read_text().replace("out[i] = acc;", f"{fences} out[i] = acc;")
     (tmp_path / "k.hip").write_text(source)
-    own = opcodes(output_of(clang, *HIP, "--offload-arch=gfx90a", "-S", "-o", "-", tmp_path / "k.hip"))
+    own = opcodes(
+        output_of(clang, *HIP, "--offload-arch=gfx90a", "-S", "-o", "-", tmp_path / "k.hip")
+    )
     flags = ["--target", "gfx90a", "--max-added-work", 100, "-o", tmp_path / "k.s"]
     assert only_function("optimize", tmp_path / "k.hip", *flags)["chosen"] is not None
     ours = opcodes((tmp_path / "k.s").read_text())
     assert ours["buffer_wbinvl1_vol"] == own["buffer_wbinvl1_vol"] == 1
 
 
-def test_no_plan_is_offered_where_the_route_through_mir_gives_other_instructions(clang, llc, tmp_path):
+def test_no_plan_is_offered_where_the_route_through_mir_gives_other_instructions(
+    clang, llc, tmp_path
+):
     """This llc turns each multiply into an add when it finishes MIR."""
     doctored = tmp_path / "llc"
     doctored.write_text(f'#!/bin/sh\n{llc} "$@" | sed s/v_mul_f32/v_add_f32/\n')
     doctored.chmod(0o755)
-    flags = ["--target", "gfx90a", "--max-added-work", 100, "--llc", doctored, "-o", tmp_path / "k.s"]
+    flags = [
+        "--target",
+        "gfx90a",
+        "--max-added-work",
+        100,
+        "--llc",
+        doctored,
+        "-o",
+        tmp_path / "k.s",
+    ]
     result = rematviz("optimize", BUILDS / "plain.hip", *flags)
     own = output_of(clang, *HIP, "--offload-arch=gfx90a", "-S", "-o", "-", BUILDS / "plain.hip")
     assert "to other instructions than clang" in result.stdout
@@ -140,14 +189,28 @@ def test_no_plan_is_offered_where_the_route_through_mir_gives_other_instructions
 
 
 @pytest.mark.parametrize("suffix", [".s", ".hsaco"])
-def test_a_binary_holds_source_text_only_if_the_users_flags_put_it_there(suffix, clang, linker, tmp_path):
+def test_a_binary_holds_source_text_only_if_the_users_flags_put_it_there(
+    suffix, clang, linker, tmp_path
+):
     source = shutil.copy(BUILDS / "plain.hip", tmp_path)
     ir = tmp_path / "k.ll"
-    output_of(clang, *HIP, "--offload-arch=gfx90a", "-gline-tables-only", "-S", "-emit-llvm", "-o", ir, source)
+    output_of(
+        clang,
+        *HIP,
+        "--offload-arch=gfx90a",
+        "-gline-tables-only",
+        "-S",
+        "-emit-llvm",
+        "-o",
+        ir,
+        source,
+    )
 
     def written(path, *flags):
         out = tmp_path / f"out{suffix}"
-        only_function("optimize", path, "--target", "gfx90a", "--max-added-work", 100, "-o", out, *flags)
+        only_function(
+            "optimize", path, "--target", "gfx90a", "--max-added-work", 100, "-o", out, *flags
+        )
         return out.read_bytes()
 
     assert b"__builtin_fmaxf" not in written(source) + written(ir) + written(source, "--", "-g")
@@ -172,11 +235,15 @@ def test_only_whole_work_groups_are_resident(clang):
     arguments = [BUILDS / "fixed.cl", "--target", "gfx90a"]
     built = functions_of("analyze", *arguments)["k"]["built"]
     assert (built["occupancy"], built["compiler_occupancy"]) == (4, 6)
-    assert [rematviz("analyze", *arguments, "--fail-under", waves).exit_code for waves in (4, 5)] == [0, 1]
+    assert [
+        rematviz("analyze", *arguments, "--fail-under", waves).exit_code for waves in (4, 5)
+    ] == [0, 1]
 
 
 def test_waves_that_fill_no_further_work_group_are_no_gain(clang, tmp_path):
-    function = only_function("optimize", BUILDS / "bounds.hip", "--target", "gfx90a", "-o", tmp_path / "k.s")
+    function = only_function(
+        "optimize", BUILDS / "bounds.hip", "--target", "gfx90a", "-o", tmp_path / "k.s"
+    )
     assert (function["baseline"]["occupancy"], function["result"]["occupancy"]) == (4, 4)
     assert {option["occupancy"] for option in function["options"]} <= {8}
 
@@ -200,7 +267,9 @@ def test_nothing_is_claimed_until_the_size_of_dynamic_lds_is_given(clang, tmp_pa
     assert optimized("--lds", 16384)["result"]["occupancy"] == 4
     assert optimized("--lds", 1024)["result"]["occupancy"] > 5
     gate = ["analyze", *arguments, "--fail-under", 5]
-    assert [rematviz(*gate, *flags).exit_code for flags in ([], ["--lds", 16384], ["--lds", 1024])] == [2, 1, 0]
+    assert [
+        rematviz(*gate, *flags).exit_code for flags in ([], ["--lds", 16384], ["--lds", 1024])
+    ] == [2, 1, 0]
 
 
 def with_static_lds(tmp_path, floats, declarations=""):
@@ -213,7 +282,12 @@ def with_static_lds(tmp_path, floats, declarations=""):
 
 
 def test_the_lds_that_is_given_is_the_total(clang, tmp_path):
-    gate = ["analyze", with_static_lds(tmp_path, 8000, "extern __shared__ float d[];"), "--target", "gfx90a"]
+    gate = [
+        "analyze",
+        with_static_lds(tmp_path, 8000, "extern __shared__ float d[];"),
+        "--target",
+        "gfx90a",
+    ]
     result = rematviz(*gate, "--lds", 1024, "--fail-under", 2)
     assert (result.exit_code, "32,000 bytes of static LDS" in result.stderr) == (2, True)
 
@@ -224,24 +298,46 @@ def test_a_gate_does_not_pass_on_the_best_of_the_sizes_that_lds_tells_apart(clan
     assert [rematviz(*gate, waves).exit_code for waves in (2, 8)] == [0, 2]
 
 
-def test_registers_that_llvm_pads_for_its_own_estimate_are_not_blamed_on_the_size_of_the_lds(clang, tmp_path):
-    (cause,) = only_function("analyze", with_static_lds(tmp_path, 896), "--target", "gfx906")["causes"]
-    assert "pads the kernel's registers" in cause["sentence"] and "__launch_bounds__" in cause["advice"]
+def test_registers_that_llvm_pads_for_its_own_estimate_are_not_blamed_on_the_size_of_the_lds(
+    clang, tmp_path
+):
+    (cause,) = only_function("analyze", with_static_lds(tmp_path, 896), "--target", "gfx906")[
+        "causes"
+    ]
+    assert (
+        "pads the kernel's registers" in cause["sentence"]
+        and "__launch_bounds__" in cause["advice"]
+    )
 
 
 def test_a_chosen_size_is_told_as_a_rebuild(clang, tmp_path):
     arguments = [BUILDS / "plain.hip", "--target", "gfx90a", "--work-group-size", 256]
-    assert only_function("analyze", *arguments)["verdict"].startswith("Rebuilt for the chosen work-group size")
+    assert only_function("analyze", *arguments)["verdict"].startswith(
+        "Rebuilt for the chosen work-group size"
+    )
     assert "were compiled in" in rematviz("optimize", *arguments, "-o", tmp_path / "k.s").stdout
 
 
 def test_a_build_that_cannot_be_stopped_keeps_its_figures(clang):
-    function = only_function("analyze", BUILDS / "plain.hip", "--target", "gfx90a", "--", "-fembed-bitcode")
+    function = only_function(
+        "analyze", BUILDS / "plain.hip", "--target", "gfx90a", "--", "-fembed-bitcode"
+    )
     assert (function["status"], function["built"]["occupancy"]) == ("built", 5)
 
 
 def test_a_plan_has_the_kernels_written_name_and_the_users_debug_information(clang, tmp_path):
     (tmp_path / "k.hip").write_text((BUILDS / "plain.hip").read_text().replace('extern "C"', ""))
-    flags = ["--max-added-work", 100, "-o", tmp_path / "k.s", "--", "-g", "-gdwarf-5", "-gembed-source"]
-    assert only_function("optimize", tmp_path / "k.hip", "--target", "gfx90a", *flags)["verdict"].startswith("k goes")
+    flags = [
+        "--max-added-work",
+        100,
+        "-o",
+        tmp_path / "k.s",
+        "--",
+        "-g",
+        "-gdwarf-5",
+        "-gembed-source",
+    ]
+    assert only_function("optimize", tmp_path / "k.hip", "--target", "gfx90a", *flags)[
+        "verdict"
+    ].startswith("k goes")
     assert "\t.loc\t" in (tmp_path / "k.s").read_text()

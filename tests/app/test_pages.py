@@ -27,7 +27,9 @@ def heading(response):
     ],
 )
 def test_each_example_tells_its_story(name, words, server):
-    assert words in heading(poll(server, server.client.get(f"/examples/{name}").headers["location"]))
+    assert words in heading(
+        poll(server, server.client.get(f"/examples/{name}").headers["location"])
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,16 @@ def test_each_example_tells_its_story(name, words, server):
         (reported("same-result-with-and-without-debug"), {"force": "1"}),
         ("bb.0:\n  S_ENDPGM 0, implicit undef %0:vgpr_32", {"target": "gfx900"}),
     ],
-    ids=["rollback", "broken", "best", "gives up", "mixed file", "one region", "forced", "no region"],
+    ids=[
+        "rollback",
+        "broken",
+        "best",
+        "gives up",
+        "mixed file",
+        "one region",
+        "forced",
+        "no region",
+    ],
 )
 def test_every_link_leads_somewhere(source, options, server):
     pending, shapes = [server.function_path(source, **options)], set()
@@ -96,13 +107,18 @@ def test_a_step_of_a_large_function_is_a_small_window(server):
     ],
 )
 def test_go_to(query, path, server):
-    response = server.client.get(f"{server.function_path(case('occupancy-gain'))}/find", params={"q": query})
+    response = server.client.get(
+        f"{server.function_path(case('occupancy-gain'))}/find", params={"q": query}
+    )
     assert response.headers["location"].endswith(path)
 
 
 def test_refused_text_comes_back_in_its_form(server):
     broken = case("occupancy-gain").replace("11, implicit", "11 implicit")
-    for sent in ({"data": {"source": broken, "policy": "proposed"}}, {"files": {"file": ("k.mir", broken)}}):
+    for sent in (
+        {"data": {"source": broken, "policy": "proposed"}},
+        {"files": {"file": ("k.mir", broken)}},
+    ):
         page = server.client.post("/analyses", **sent, follow_redirects=True)
         assert (page.status_code, "Line 14, column 35" in page.text) == (422, True)
         assert broken in html.unescape(page.text)
@@ -132,6 +148,12 @@ def test_names_comments_and_file_names_stay_text(server):
         f"/compare/{analysis}/{analysis}",
     ):
         response = server.client.get(path)
-        assert (response.status_code, "<img" in response.text, "&lt;img" in response.text) == (200, False, True)
-    disposition = server.client.get(f"/api/v1/analyses/{analysis}/upload").headers["content-disposition"]
+        assert (response.status_code, "<img" in response.text, "&lt;img" in response.text) == (
+            200,
+            False,
+            True,
+        )
+    disposition = server.client.get(f"/api/v1/analyses/{analysis}/upload").headers[
+        "content-disposition"
+    ]
     assert re.fullmatch(r'attachment; filename="[\w.-]+"', disposition)

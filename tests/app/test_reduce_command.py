@@ -55,8 +55,12 @@ def passes(llc):
 
     def passes(path):
         (command,) = re.findall(r"RUN: (.*)", path.read_text())
-        command = command.replace("llc", llc, 1).replace("FileCheck", file_check).replace("%s", str(path))
-        return not subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True).returncode
+        command = (
+            command.replace("llc", llc, 1).replace("FileCheck", file_check).replace("%s", str(path))
+        )
+        return not subprocess.run(
+            ["bash", "-o", "pipefail", "-c", command], capture_output=True
+        ).returncode
 
     return passes
 
@@ -72,12 +76,24 @@ def block_of(opcode, text):
 def test_llc_makes_the_kept_move(reduce, passes, llc, out):
     reduction = reduce(POLY, "moved:50")
     assert (reduction["keep"], reduction["is_confirmed"]) == ("moved:%50", True)
-    assert out.read_text().partition("\nbody: |\n")[2].count("\n") - 1 == reduction["body_lines"] <= 40
+    assert (
+        out.read_text().partition("\nbody: |\n")[2].count("\n") - 1 == reduction["body_lines"] <= 40
+    )
     definition = re.search(r"%50:vgpr_32 = (.*)", kernel("poly_f32"))[1]
-    output = output_of(llc, "-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx900", "-run-pass=machine-scheduler", out, "-o", "-")
+    output = output_of(
+        llc,
+        "-mtriple=amdgcn-amd-amdhsa",
+        "-mcpu=gfx900",
+        "-run-pass=machine-scheduler",
+        out,
+        "-o",
+        "-",
+    )
     assert block_of(definition, output) != block_of(definition, out.read_text())
     assert passes(out)
-    moved = [step["register"] for step in steps_of(out, "--llc", llc) if step["kind"] == "rematerialize"]
+    moved = [
+        step["register"] for step in steps_of(out, "--llc", llc) if step["kind"] == "rematerialize"
+    ]
     assert moved == [reduction["register"]]
 
 
@@ -104,7 +120,9 @@ def test_a_disagreement_keeps_what_causes_it(reduce, passes, tmp_path, out):
 
 
 def test_a_move_that_llc_does_not_make_gets_no_checks(reduce, passes, tmp_path, out):
-    (path := tmp_path / "in.mir").write_text(mir(TWO_USERS.replace("V_MOV_B32_e32 7", "V_READFIRSTLANE_B32 $vgpr0")))
+    (path := tmp_path / "in.mir").write_text(
+        mir(TWO_USERS.replace("V_MOV_B32_e32 7", "V_READFIRSTLANE_B32 $vgpr0"))
+    )
     path.write_text(path.read_text().replace("%constant:vgpr_32", "%constant:sreg_32_xm0"))
     reduction = reduce(path, "moved:%constant", "--force", "%constant")
     assert not reduction["is_confirmed"]
@@ -128,7 +146,18 @@ def test_a_move_that_llc_does_not_make_gets_no_checks(reduce, passes, tmp_path, 
 def test_a_refusal_leaves_every_file_alone(tmp_path, out, keep, name, message):
     (path := tmp_path / "in.mir").write_text(mir(TWO_USERS))
     out.write_text("earlier")
-    result = invoke("reduce", path, "--keep", keep, "-o", tmp_path / name, "--order", "as-is", "--policy", LLVM_24C)
+    result = invoke(
+        "reduce",
+        path,
+        "--keep",
+        keep,
+        "-o",
+        tmp_path / name,
+        "--order",
+        "as-is",
+        "--policy",
+        LLVM_24C,
+    )
     assert result.exit_code == 2
     assert message in result.stderr
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {

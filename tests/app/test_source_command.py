@@ -35,7 +35,10 @@ def test_the_lines_held_across_the_loop_are_named_and_add_up(clang):
     assert (held[29], held[50]) == (2 * 19, 2 * 19)  # a 64-bit address for each direction
     assert sum(source["count"] for source in peak["sources"]) == peak["count"]
     report = analyze(LBM, "--target", "gfx90a").stdout
-    assert "addresses for lines 29 and 50, computed before the loop at line 19 and held across it" in report
+    assert (
+        "addresses for lines 29 and 50, computed before the loop at line 19 and held across it"
+        in report
+    )
     assert re.search(r"lbm\.hip:50 +38 +38 +.*dst\[", report)
 
 
@@ -55,7 +58,10 @@ def test_the_gates_judge_the_binary(arguments, status, clang):
 def test_inlined_code_has_its_chain(clang):
     largest = function_of(SOURCE / "particles.hip", "--target", "gfx90a")["peak"]["sources"][0]
     assert (largest["file"], largest["line"]) == ("vector.h", 5)
-    assert largest["inlined_at"] == [{"file": "particles.hip", "line": 6}, {"file": "particles.hip", "line": 18}]
+    assert largest["inlined_at"] == [
+        {"file": "particles.hip", "line": 6},
+        {"file": "particles.hip", "line": 18},
+    ]
 
 
 def test_an_opencl_kernel_is_one_function_with_no_call_of_itself(clang):
@@ -64,36 +70,55 @@ def test_an_opencl_kernel_is_one_function_with_no_call_of_itself(clang):
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "members"), [("particles.hip", "gfx90a", "xyz"), ("filter.cl", "gfx900", "-")]
+    ("name", "target", "members"),
+    [("particles.hip", "gfx90a", "xyz"), ("filter.cl", "gfx900", "-")],
 )
 def test_following_the_advice_to_the_letter_frees_registers(name, target, members, clang, tmp_path):
     before = function_of(SOURCE / name, "--target", target)
     statement = re.search(r"__asm__.*;", before["causes"][0]["advice"])[0]
     shutil.copytree(SOURCE, tmp_path, dirs_exist_ok=True)
     lines = (tmp_path / name).read_text().split("\n")
-    lines[before["peak"]["loop"]["line"] - 1] += "".join(statement.replace("member", each) for each in members)
+    lines[before["peak"]["loop"]["line"] - 1] += "".join(
+        statement.replace("member", each) for each in members
+    )
     (tmp_path / name).write_text("\n".join(lines))
-    assert function_of(tmp_path / name, "--target", target)["built"]["vgprs"] < before["built"]["vgprs"] - 20
+    assert (
+        function_of(tmp_path / name, "--target", target)["built"]["vgprs"]
+        < before["built"]["vgprs"] - 20
+    )
 
 
 def test_bitcode_is_built_at_clangs_level_and_finds_its_source(clang, llc, tmp_path):
-    output_of(clang, *OPENCL, "-c", "-emit-llvm", "-o", tmp_path / "filter.bc", SOURCE / "filter.cl")
+    output_of(
+        clang, *OPENCL, "-c", "-emit-llvm", "-o", tmp_path / "filter.bc", SOURCE / "filter.cl"
+    )
     function = function_of(tmp_path / "filter.bc", "--function", "filter")
     assert (
         function["built"].items()
-        >= stated_in(output_of(llc, "-mcpu=gfx900", "-O3", "-o", "-", tmp_path / "filter.bc")).items()
+        >= stated_in(
+            output_of(llc, "-mcpu=gfx900", "-O3", "-o", "-", tmp_path / "filter.bc")
+        ).items()
     )
     assert function["peak"]["sources"][0]["text"] == "sum += own[k] * stream[at + k];"
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\n"), ("utf-8", "\r")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\n"), ("utf-8", "\r")]
+)
 def test_source_as_editors_save_it_keeps_its_lines(encoding, newline, clang, tmp_path):
-    (tmp_path / "my filter.CL").write_text((SOURCE / "filter.cl").read_text(), encoding, newline=newline)
-    assert function_of(tmp_path / "my filter.CL", "--target", "gfx900")["peak"]["sources"][0]["line"] == 14
+    (tmp_path / "my filter.CL").write_text(
+        (SOURCE / "filter.cl").read_text(), encoding, newline=newline
+    )
+    assert (
+        function_of(tmp_path / "my filter.CL", "--target", "gfx900")["peak"]["sources"][0]["line"]
+        == 14
+    )
 
 
 def test_clangs_error_has_its_line(clang, tmp_path):
-    (tmp_path / "k.cl").write_text((SOURCE / "filter.cl").read_text().replace("best = 0;", "best = nought;"))
+    (tmp_path / "k.cl").write_text(
+        (SOURCE / "filter.cl").read_text().replace("best = 0;", "best = nought;")
+    )
     result = analyze(tmp_path / "k.cl", "--target", "gfx900")
     assert result.exit_code == 2
     assert re.search(r"k\.cl:9:16: error: .*undeclared identifier 'nought'", result.stderr)
@@ -125,12 +150,16 @@ def test_a_crash_names_its_pass(tmp_path):
 @pytest.mark.parametrize(("crashes_on", "line"), [("-g", 14), ("-gdwarf-5", None)])
 def test_a_crash_on_our_debug_information_costs_only_detail(crashes_on, line, clang, tmp_path):
     crashing = tmp_path / "clang"
-    crashing.write_text(f'#!/bin/sh\ncase " $* " in *" {crashes_on} "*) kill -SEGV $$;; esac\nexec {clang} "$@"\n')
+    crashing.write_text(
+        f'#!/bin/sh\ncase " $* " in *" {crashes_on} "*) kill -SEGV $$;; esac\nexec {clang} "$@"\n'
+    )
     crashing.chmod(0o755)
     function = function_of(SOURCE / "filter.cl", "--target", "gfx900", "--clang", crashing)
     own = output_of(clang, *OPENCL[:-1], "-S", "-o", "-", SOURCE / "filter.cl")
     assert function["built"].items() >= stated_in(own).items()
-    assert [each["line"] for each in function["peak"]["sources"] if each["line"]][:1] == ([line] if line else [])
+    assert [each["line"] for each in function["peak"]["sources"] if each["line"]][:1] == (
+        [line] if line else []
+    )
 
 
 def test_python_is_never_run(tmp_path):
@@ -142,10 +171,20 @@ def test_python_is_never_run(tmp_path):
 
 def test_a_triton_folder_gives_python_lines_its_lds_and_its_own_assembly(triton_cache):
     function = function_of(triton_cache)
-    assert function["built"].items() >= stated_in((triton_cache / "softmax_rows.amdgcn").read_text()).items()
-    assert function["built"]["lds_bytes"] == json.loads((triton_cache / "softmax_rows.json").read_text())["shared"] > 0
+    assert (
+        function["built"].items()
+        >= stated_in((triton_cache / "softmax_rows.amdgcn").read_text()).items()
+    )
+    assert (
+        function["built"]["lds_bytes"]
+        == json.loads((triton_cache / "softmax_rows.json").read_text())["shared"]
+        > 0
+    )
     largest = function["peak"]["sources"][0]
-    assert (largest["text"], largest["count"]) == ("scores = tl.dot(x, w, scores)", 128 * 128 // (2 * 64))
+    assert (largest["text"], largest["count"]) == (
+        "scores = tl.dot(x, w, scores)",
+        128 * 128 // (2 * 64),
+    )
     assert {"lds", "matrix-accumulators"} <= {cause["kind"] for cause in function["causes"]}
 
 
@@ -155,16 +194,35 @@ def test_open_starts_one_server_and_shows_the_result(clang, tmp_path):
     browser.write_text(f'#!/bin/sh\necho "$1" >> {opened}\n')
     browser.chmod(0o755)
     settings = {"REMATVIZ_DATABASE": str(tmp_path / "db"), "REMATVIZ_PORT": str(free_port())}
-    environment = {**os.environ, **settings, "BROWSER": str(browser), "XDG_STATE_HOME": str(tmp_path)}
+    environment = {
+        **os.environ,
+        **settings,
+        "BROWSER": str(browser),
+        "XDG_STATE_HOME": str(tmp_path),
+    }
 
     def run(name):
-        command = [sys.executable, "-m", "rematviz", "analyze", SOURCE / name, "--target", "gfx900", "--open"]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+        command = [
+            sys.executable,
+            "-m",
+            "rematviz",
+            "analyze",
+            SOURCE / name,
+            "--target",
+            "gfx900",
+            "--open",
+        ]
+        return subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=True
+        ).stderr
 
     server = int(re.search(r"kill (\d+)", run("filter.cl"))[1])
     try:
         assert "Started" not in run("particles.hip")
-        pages = [httpx2.get(url, trust_env=False, follow_redirects=True).text for url in opened.read_text().split()]
+        pages = [
+            httpx2.get(url, trust_env=False, follow_redirects=True).text
+            for url in opened.read_text().split()
+        ]
     finally:
         os.kill(server, signal.SIGTERM)
     assert "filter runs at" in pages[0]
@@ -192,11 +250,16 @@ def test_a_spill_is_put_down_to_its_causes_and_the_advice_ends_it(clang, tmp_pat
     arguments = [tmp_path / "k.hip", "--target", "gfx90a", "--function", "horner", "--"]
     causes = {cause["kind"]: cause for cause in function_of(*arguments, "-DBOUNDS=")["causes"]}
     assert (causes["loaded-before-loop"]["count"], causes["duplicates"]["count"]) == (160, 160)
-    assert "__asm__" not in causes["loaded-before-loop"]["advice"]  # The author wrote the loads there.
+    assert (
+        "__asm__" not in causes["loaded-before-loop"]["advice"]
+    )  # The author wrote the loads there.
     assert "work-groups of 256" in causes["register-budget"]["advice"]
     assert function_of(*arguments, "-DBOUNDS=__launch_bounds__(256)")["built"]["scratch_bytes"] == 0
 
 
 def test_the_advice_says_when_its_variable_is_const(clang, tmp_path):
     (tmp_path / "k.hip").write_text(LBM.read_text().replace("  int x =", "  const int x ="))
-    assert "take the const off x" in function_of(tmp_path / "k.hip", "--target", "gfx90a")["causes"][0]["advice"]
+    assert (
+        "take the const off x"
+        in function_of(tmp_path / "k.hip", "--target", "gfx90a")["causes"][0]["advice"]
+    )

@@ -18,7 +18,9 @@ FILTER = (SOURCE / "filter.cl").read_text()
 @pytest.fixture(scope="module")
 def bare(tmp_path_factory):
     """A shared server that was given no compiler."""
-    with running_server(tmp_path_factory.mktemp("bare") / "db", public_url="https://tools.example.com") as running:
+    with running_server(
+        tmp_path_factory.mktemp("bare") / "db", public_url="https://tools.example.com"
+    ) as running:
         yield running
 
 
@@ -37,7 +39,9 @@ def test_the_example_opens_with_no_compiler_and_under_another_policy(bare, lbm):
     assert bare.client.get("/api/v1/catalog").json()["compilers"] == []
     assert get(bare, lbm)["built"].items() >= {"vgprs": 186, "occupancy": 2}.items()
     assert get(bare, lbm)["findings"] == [], "if a run was not recorded: make examples"
-    rerun = bare.client.post(f"/api/v1/analyses/{lbm.split('/')[2]}/reruns", json={"policy": "proposed"})
+    rerun = bare.client.post(
+        f"/api/v1/analyses/{lbm.split('/')[2]}/reruns", json={"policy": "proposed"}
+    )
     assert rerun.json()["functions"][0]["built"]["vgprs"] == 186
 
 
@@ -89,7 +93,11 @@ def test_what_is_not_in_the_source_is_not_found(tail, bare, lbm):
 
 
 def test_go_to_a_source_line(bare, lbm):
-    assert bare.client.get(f"{lbm}/find?q=lbm.hip:29").headers["location"].endswith("/code?file=lbm.hip&line=29")
+    assert (
+        bare.client.get(f"{lbm}/find?q=lbm.hip:29")
+        .headers["location"]
+        .endswith("/code?file=lbm.hip&line=29")
+    )
 
 
 def test_a_server_compiles_no_strangers_source_and_its_advice_works(clang, llc, tmp_path):
@@ -112,15 +120,21 @@ def test_a_server_compiles_no_strangers_source_and_its_advice_works(clang, llc, 
 
 
 @pytest.mark.parametrize(
-    "flags", [{"clang_flags": "-fplugin=x.so"}, {"clang_flags": "-o out"}, {"llc_flags": "-load=x.so"}]
+    "flags",
+    [{"clang_flags": "-fplugin=x.so"}, {"clang_flags": "-o out"}, {"llc_flags": "-load=x.so"}],
 )
 def test_a_server_takes_only_listed_flags(flags, server):
-    assert server.post(FILTER, "filter.cl", target="gfx900", **flags).json()["code"] == "invalid-option"
+    assert (
+        server.post(FILTER, "filter.cl", target="gfx900", **flags).json()["code"]
+        == "invalid-option"
+    )
 
 
 def test_source_and_its_name_stay_text(server, clang):
     attack = "<img src=x onerror=alert(1)>"
-    page = server.function_path(FILTER.replace("k];", f"k]; // {attack}"), '"><img>.cl', target="gfx900", order="auto")
+    page = server.function_path(
+        FILTER.replace("k];", f"k]; // {attack}"), '"><img>.cl', target="gfx900", order="auto"
+    )
     for tail in ("", "/code?line=14", "/regions/3"):
         text = server.client.get(page + tail).raise_for_status().text
         assert ("<img" in text, "&lt;img" in text) == (False, True)
@@ -129,11 +143,19 @@ def test_source_and_its_name_stay_text(server, clang):
 def test_comparing_two_builds_leads_with_what_was_built(server, clang):
     source = FILTER.replace("#define TAPS 48", "")
     pages = [
-        server.function_path(source, "k.cl", target="gfx900", order="auto", clang_flags=f"-DTAPS={n}") for n in (48, 8)
+        server.function_path(
+            source, "k.cl", target="gfx900", order="auto", clang_flags=f"-DTAPS={n}"
+        )
+        for n in (48, 8)
     ]
     a, b = (get(server, page)["built"] for page in pages)
-    comparison = server.client.get("/api/v1/compare/{}/{}".format(*(page.split("/")[2] for page in pages))).json()
-    assert re.match(f"A is built with {a['vgprs']} VGPRs.* B is built with {b['vgprs']} VGPRs", comparison["message"])
+    comparison = server.client.get(
+        "/api/v1/compare/{}/{}".format(*(page.split("/")[2] for page in pages))
+    ).json()
+    assert re.match(
+        f"A is built with {a['vgprs']} VGPRs.* B is built with {b['vgprs']} VGPRs",
+        comparison["message"],
+    )
     assert comparison["differs_in"] == ["clang flags"]
 
 
@@ -153,7 +175,9 @@ def test_another_compiler_can_be_chosen(server, llc, triton):
     page = server.function_path(read("ir", "nbody."), order="auto")
     other = server.client.get("/api/v1/catalog").json()["compilers"][-1]
     assert f"<option>{other}</option>" in server.client.get(page).text
-    rerun = server.client.post(f"/api/v1/analyses/{page.split('/')[2]}/reruns", json={"compiler": other}).json()
+    rerun = server.client.post(
+        f"/api/v1/analyses/{page.split('/')[2]}/reruns", json={"compiler": other}
+    ).json()
     assert "Triton" not in get(server, page)["compiler"]["version"]
     assert rerun["functions"][0]["compiler"]["version"] == other
 

@@ -8,8 +8,7 @@ from alembic.runtime.migration import MigrationContext
 from click.testing import CliRunner
 
 from rematviz.cli import main
-from rematviz.store.database import UnusableDatabaseError, open_database
-from rematviz.store.schema import metadata
+from rematviz.store.database import UnusableDatabaseError, metadata, open_database
 from tests.support import DATA, case
 from tools.server import api_path, running_server
 
@@ -39,12 +38,17 @@ def test_a_file_that_is_no_database_is_refused_with_a_message(tmp_path):
 
 def test_delete_takes_effect_on_a_running_server(tmp_path):
     with running_server(tmp_path / "db") as server:
-        gone, kept = server.function_path(case("occupancy-gain")), server.function_path(case("spill-reduction"))
+        gone, kept = (
+            server.function_path(case("occupancy-gain")),
+            server.function_path(case("spill-reduction")),
+        )
         server.client.get(gone)
         delete = ["delete", server.url + gone, "--database", str(tmp_path / "db")]
         assert [CliRunner().invoke(main, delete).exit_code for _ in range(2)] == [0, 2]
         assert [server.client.get(page).status_code for page in (gone, kept)] == [404, 200]
-        assert server.post(case("occupancy-gain"), "renamed.mir").json()["filename"] == "renamed.mir"
+        assert (
+            server.post(case("occupancy-gain"), "renamed.mir").json()["filename"] == "renamed.mir"
+        )
 
 
 def test_delete_refuses_a_database_that_does_not_exist_and_creates_nothing(tmp_path):
@@ -61,25 +65,35 @@ def test_delete_names_the_other_copies_of_an_upload_and_removes_them_if_asked(an
 
     with running_server(any_database) as server:
         copies = [
-            server.function_path(case("occupancy-gain"), target=target) for target in ("gfx900", "gfx906", "gfx90a")
+            server.function_path(case("occupancy-gain"), target=target)
+            for target in ("gfx900", "gfx906", "gfx90a")
         ]
         unrelated = server.function_path(case("spill-reduction"))
         advice = delete(copies[0]).splitlines()[1]
         assert advice.startswith("2 other analyses hold the same text")
         assert delete(*advice.partition("rematviz delete ")[2].split()).count("Deleted") == 2
-        assert [server.client.get(page).status_code for page in (*copies, unrelated)] == [404, 404, 404, 200]
+        assert [server.client.get(page).status_code for page in (*copies, unrelated)] == [
+            404,
+            404,
+            404,
+            200,
+        ]
 
 
 def test_an_analysis_in_a_newer_format_is_refused_and_the_others_are_served(tmp_path):
     with running_server(tmp_path / "db") as server:
-        newer, current = (server.post(case(name)).json()["id"] for name in ("occupancy-gain", "spill-reduction"))
+        newer, current = (
+            server.post(case(name)).json()["id"] for name in ("occupancy-gain", "spill-reduction")
+        )
         with closing(sqlite3.connect(tmp_path / "db")) as database, database:
             database.execute("UPDATE analyses SET format = 99 WHERE id = ?", (newer,))
         assert server.client.get(f"/api/v1/analyses/{newer}").json()["code"] == "newer-format"
         assert server.client.get(f"/api/v1/analyses/{current}").status_code == 200
 
 
-@pytest.mark.parametrize("fixture", sorted((DATA / "databases").glob("*.xz")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "fixture", sorted((DATA / "databases").glob("*.xz")), ids=lambda path: path.name
+)
 def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
     """Each fixture holds the three cases below, in one file, on gfx600. Never regenerate one."""
     (tmp_path / "db").write_bytes(lzma.decompress(fixture.read_bytes()))
@@ -96,14 +110,29 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
         assert server.client.get(f"/api/v1/analyses/{analysis}/upload").text == uploaded
         for function in functions:
             page = f"/a/{analysis}/f/{function['key']}"
-            tails = ["", "/source", "/regs/0", *(f"/steps/{index + 1}" for index in range(function["step_count"]))]
+            tails = [
+                "",
+                "/source",
+                "/regs/0",
+                *(f"/steps/{index + 1}" for index in range(function["step_count"])),
+            ]
             for path in (
-                page + tail for tail in [*tails, *(f"/regions/{each['index']}" for each in function["regions"])]
+                page + tail
+                for tail in [*tails, *(f"/regions/{each['index']}" for each in function["regions"])]
             ):
-                assert server.client.get(path).status_code == server.client.get(api_path(path)).status_code == 200
+                assert (
+                    server.client.get(path).status_code
+                    == server.client.get(api_path(path)).status_code
+                    == 200
+                )
             assert "S_ENDPGM" in server.client.get(f"{api_path(page)}/mir").text
         overview = server.client.get(f"/a/{analysis}/f/rollback").text
         assert '/regions/1">R1</a> stopped at' in overview
         assert "Re-run and compare" in overview
         assert "gfx1201" in server.client.get(f"/a/{analysis}/f/rollback/targets").text
-        assert server.client.post(f"/api/v1/analyses/{analysis}/reruns", json={"policy": "proposed"}).status_code == 201
+        assert (
+            server.client.post(
+                f"/api/v1/analyses/{analysis}/reruns", json={"policy": "proposed"}
+            ).status_code
+            == 201
+        )

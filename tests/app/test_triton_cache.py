@@ -56,7 +56,9 @@ def test_a_plan_keeps_every_fusion_and_the_gate_judges_what_triton_loads(compile
 
 def test_a_plan_fuses_the_product_that_tritons_code_generator_fuses(compile_kernel, tmp_path):
     loaded = compile_kernel("heldsum", "gfx942", 4, 86)
-    function = only_function("optimize", loaded.parent, "--max-added-work", 100, "-o", tmp_path / "k.s")
+    function = only_function(
+        "optimize", loaded.parent, "--max-added-work", 100, "-o", tmp_path / "k.s"
+    )
     assert function["result"]["occupancy"] > function["baseline"]["occupancy"]
     for assembly in (assembly_of(loaded), (tmp_path / "k.s").read_text()):
         assert re.search(rf"v_fmac_f32.*{POINT_THREE}", assembly)
@@ -69,7 +71,9 @@ def test_the_pressure_is_that_of_the_llvm_that_built_it(compile_kernel):
     assert function["peak"]["count"] <= 9 and function["outcome"] != "rolled-back"
 
 
-def test_a_kernel_that_triton_compiled_again_is_not_replaced_by_a_stale_one(compile_kernel, linker, tmp_path):
+def test_a_kernel_that_triton_compiled_again_is_not_replaced_by_a_stale_one(
+    compile_kernel, linker, tmp_path
+):
     kernel = ("held", "gfx942", 4, 86)
     dumps = tmp_path / "dumps"
     loaded = compile_kernel(*kernel, TRITON_KERNEL_DUMP="1", TRITON_DUMP_DIR=str(dumps))
@@ -80,18 +84,29 @@ def test_a_kernel_that_triton_compiled_again_is_not_replaced_by_a_stale_one(comp
             dump.write_text(dump.read_text().replace("3.000000e-01", "7.000000e-01"))
         else:
             dump.unlink()
-    compile_kernel(*kernel, TRITON_ALWAYS_COMPILE="1", TRITON_KERNEL_OVERRIDE="1", TRITON_OVERRIDE_DIR=str(dumps))
+    compile_kernel(
+        *kernel,
+        TRITON_ALWAYS_COMPILE="1",
+        TRITON_KERNEL_OVERRIDE="1",
+        TRITON_OVERRIDE_DIR=str(dumps),
+    )
     for cap in (100, 0):
         optimize_in_place(loaded, "--max-added-work", cap)
         code = output_of("llvm-objdump-22", "-d", loaded)
         assert POINT_SEVEN in code and POINT_THREE not in code
 
 
-def test_a_copy_of_a_cache_is_refused_since_triton_would_load_the_original(compile_kernel, tmp_path):
+def test_a_copy_of_a_cache_is_refused_since_triton_would_load_the_original(
+    compile_kernel, tmp_path
+):
     loaded = compile_kernel("held", "gfx942", 4, 86)
     copy = shutil.copytree(loaded.parent, tmp_path / "copy")
     result = rematviz("optimize", copy, "-o", copy)
-    assert (result.exit_code, "Triton would not load" in result.stderr, "Wrote" in result.output) == (2, True, False)
+    assert (
+        result.exit_code,
+        "Triton would not load" in result.stderr,
+        "Wrote" in result.output,
+    ) == (2, True, False)
     assert (copy / loaded.name).read_bytes() == loaded.read_bytes()
 
 
@@ -118,7 +133,9 @@ def test_the_metadata_beside_the_ir_counts(triton, tmp_path):
         assert (result.exit_code, "1 wave/EU is under" in result.stderr) == (1, True)
 
 
-def test_a_folder_gives_its_figures_with_no_triton_and_no_plan_from_another_llvm(compile_kernel, llc, tmp_path):
+def test_a_folder_gives_its_figures_with_no_triton_and_no_plan_from_another_llvm(
+    compile_kernel, llc, tmp_path
+):
     loaded = compile_kernel("summed", "gfx942", 4, 86)
     for flags in (["--llc", llc], ["--order", "as-is"]):
         built = only_function("analyze", loaded.parent, *flags)["built"]
@@ -134,9 +151,14 @@ def test_conversions_that_pack_are_no_copies_of_accumulators(compile_kernel):
 
 
 def test_two_caches_are_paired_by_kernel_and_not_by_folder(compile_kernel, tmp_path, monkeypatch):
-    old, new = (compile_kernel("tile_mm", "gfx950", 4, waves, cache=side) for side, waves in (("old", 2), ("new", 4)))
+    old, new = (
+        compile_kernel("tile_mm", "gfx950", 4, waves, cache=side)
+        for side, waves in (("old", 2), ("new", 4))
+    )
     assert old.parent.name != new.parent.name
-    spills = [int(re.search(r"\.vgpr_spill_count: (\d+)", assembly_of(each))[1]) for each in (old, new)]
+    spills = [
+        int(re.search(r"\.vgpr_spill_count: (\d+)", assembly_of(each))[1]) for each in (old, new)
+    ]
     monkeypatch.chdir(tmp_path / "new")
     result = rematviz("diff", ".", "--base", "../old", "--fail-on-worse", "--json")
     (changed,) = json.loads(result.stdout)["changed"]

@@ -10,19 +10,25 @@ from tools.server import api_path, running_server
 
 @pytest.fixture(scope="module")
 def page(server, llc):
-    return server.function_path(kernel("poly_f32"), "poly.mir", order="auto", policy="llvm-22", goal=6)
+    return server.function_path(
+        kernel("poly_f32"), "poly.mir", order="auto", policy="llvm-22", goal=6
+    )
 
 
 @pytest.fixture(scope="module")
 def waves(server, page):
     assert server.client.get(f"{api_path(page)}/waves").status_code == 404
-    accepted = server.client.post(f"{api_path(page)}/waves?max_added_work=5", headers={"Prefer": "respond-async"})
+    accepted = server.client.post(
+        f"{api_path(page)}/waves?max_added_work=5", headers={"Prefer": "respond-async"}
+    )
     assert accepted.status_code == 202
     return poll(server, accepted.headers["location"]).json()
 
 
 def test_each_option_has_the_figures_of_its_own_file(waves, server, llc):
-    own = output_of(llc, "-mcpu=gfx900", "-x=mir", "-start-before=machine-scheduler", text=kernel("poly_f32"))
+    own = output_of(
+        llc, "-mcpu=gfx900", "-x=mir", "-start-before=machine-scheduler", text=kernel("poly_f32")
+    )
     assert waves["baseline"].items() >= stated_in(own).items()
     assert stated_in(server.client.get(waves["own_build"]["files"]["s"]).text) == stated_in(own)
     assert waves["options"][-1]["occupancy"] == 10  # The analysis's goal and policy have no say.
@@ -52,7 +58,16 @@ def test_a_plans_steps_are_an_analysis_that_says_it_is_a_plan(waves, server, pag
     assert option.items() >= summary["built"].items()
     assert moves["total"] == option["moves"]
     assert server.client.get(f"{plan}/waves").headers["location"] == f"{page}/waves"
-    for below in ("", "/steps/1", "/compare", "/source", "/versions", "/phases/allocated", "/phases/given", "/targets"):
+    for below in (
+        "",
+        "/steps/1",
+        "/compare",
+        "/source",
+        "/versions",
+        "/phases/allocated",
+        "/phases/given",
+        "/targets",
+    ):
         assert "A plan, not the compiler" in server.client.get(plan + below).raise_for_status().text
 
 
@@ -71,7 +86,9 @@ def test_a_refusal_is_shown_on_the_page_and_is_not_stored(server, llc):
 
 
 def test_a_broken_own_build_is_withheld_and_a_safe_one_offered(server, clang):
-    page = server.function_path((SOURCE / "neighbours.cl").read_text(), "neighbours.cl", target="gfx1100", order="auto")
+    page = server.function_path(
+        (SOURCE / "neighbours.cl").read_text(), "neighbours.cl", target="gfx1100", order="auto"
+    )
     waves = server.client.post(f"{api_path(page)}/waves?max_added_work=100").json()
     assert waves["own_build"]["files"] == {}
     assert server.client.get(f"{api_path(page)}/waves/own.s").status_code == 404
@@ -82,7 +99,10 @@ def test_a_broken_own_build_is_withheld_and_a_safe_one_offered(server, clang):
 def test_a_shared_server_with_no_compiler_offers_the_command(tmp_path):
     with running_server(tmp_path / "db", public_url="https://tools.example.com") as server:
         page = server.function_path(form("stop-before"), "my kernel.mir")
-        assert "rematviz optimize &#39;my kernel.mir&#39; --target gfx900" in server.client.get(f"{page}/waves").text
+        assert (
+            "rematviz optimize &#39;my kernel.mir&#39; --target gfx900"
+            in server.client.get(f"{page}/waves").text
+        )
         assert server.client.post(f"{api_path(page)}/waves").json()["code"] == "no-compiler"
 
 
@@ -93,4 +113,6 @@ def test_plans_are_deleted_with_their_analysis(any_database, llc):
         assert server.client.get(build["assembly"]).status_code == 200
         deleted = CliRunner().invoke(main, ["delete", page, "--database", any_database])
         assert "other" not in deleted.stdout
-        assert [server.client.get(url).status_code for url in (build["assembly"], build["files"]["s"])] == [404, 404]
+        assert [
+            server.client.get(url).status_code for url in (build["assembly"], build["files"]["s"])
+        ] == [404, 404]

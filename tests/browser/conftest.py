@@ -22,10 +22,16 @@ def open_page(browser):
         page.set_default_timeout(30_000)
         page.on("pageerror", complaints.append)
         page.on(
-            "request", lambda request: request.url.startswith("http://127.0.0.1:") or complaints.append(request.url)
+            "request",
+            lambda request: (
+                request.url.startswith("http://127.0.0.1:") or complaints.append(request.url)
+            ),
         )
         if not expects_errors:
-            page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+            page.on(
+                "console",
+                lambda message: message.type == "error" and complaints.append(message.text),
+            )
         page.goto(url)
         if options.get("java_script_enabled", True):
             wait_for_htmx(page)
@@ -39,4 +45,7 @@ def open_page(browser):
 
 @pytest.fixture(scope="session")
 def attention(server):
-    return {name: server.url + path for name, path in pages_of(server, path_of("corpus", "attn_fwd_d64")).items()}
+    return {
+        name: server.url + path
+        for name, path in pages_of(server, path_of("corpus", "attn_fwd_d64")).items()
+    }

@@ -16,7 +16,10 @@ def every_page(server, attention):
         "/docs",
         server.function_path(form("lit-test")).partition("/f/")[0],
     ]
-    paths += [server.function_path(form("post-ra")), server.function_path(case("wide-load-two-users"))]
+    paths += [
+        server.function_path(form("post-ra")),
+        server.function_path(case("wide-load-two-users")),
+    ]
     paths += source_pages(server).values()
     return [*attention.values(), *(server.url + path for path in paths)]
 

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.engine.toolchain.test_check_lines import CHECKED
+from tests.engine.llvm.test_check_lines import CHECKED
 
 
 def test_from_the_offer_to_the_replay_and_back(open_page, server):

@@ -36,9 +36,22 @@ def test_from_a_folder_to_the_first_decision_that_parts(open_page, server, tmp_p
 def test_the_file_steps_through_the_moves_offline(browser, tmp_path):
     source = kernel("poly_f32").replace("name:            poly_f32", f"name: '{HOSTILE}'")
     (tmp_path / "<b>k.mir").write_text(source)
-    flags = ["--order", "as-is", "--target", "gfx900", "--goal", "6", "--html", str(tmp_path / "out.html")]
+    flags = [
+        "--order",
+        "as-is",
+        "--target",
+        "gfx900",
+        "--goal",
+        "6",
+        "--html",
+        str(tmp_path / "out.html"),
+    ]
     CliRunner().invoke(main, ["analyze", str(tmp_path / "<b>k.mir"), *flags])
-    steps = [step for step in run(source, target="gfx900", goal=6)["steps"] if step["kind"] == "rematerialize"]
+    steps = [
+        step
+        for step in run(source, target="gfx900", goal=6)["steps"]
+        if step["kind"] == "rematerialize"
+    ]
 
     with browser.new_context(offline=True) as context:
         page = context.new_page()

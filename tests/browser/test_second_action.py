@@ -22,7 +22,9 @@ def test_both_files_outlast_a_refusal(open_page, server):
     page = open_page(server.url, expects_errors=True)
     page.locator('[name="file"]').set_input_files(path_of("edits", "pair-before"))
     page.get_by_text("Options:").click()
-    page.locator('[name="after"]').set_input_files(as_file("after.txt", read("edits", "pair-after-broken").encode()))
+    page.locator('[name="after"]').set_input_files(
+        as_file("after.txt", read("edits", "pair-after-broken").encode())
+    )
     analyze(page)
     expect(page.locator("main .finding.error")).to_contain_text("names no processor")
     expect(page.get_by_label("Analyze pair-before.txt.xz")).to_be_checked()
@@ -56,7 +58,9 @@ def test_a_change_of_policy_keeps_the_register_the_pins_and_the_filter(open_page
     register = re.search(r"%\d+", page.locator("#card h1").inner_text())[0]
     page.get_by_label("Policy").select_option("llvm-24-b010a18d")
     expect(page.get_by_label("Policy")).to_have_value("llvm-24-b010a18d")
-    expect(page).to_have_url(re.compile(rf"^(?!{attention['overview']}).*/steps/\d+\?pin=1703&q=moved&view=split$"))
+    expect(page).to_have_url(
+        re.compile(rf"^(?!{attention['overview']}).*/steps/\d+\?pin=1703&q=moved&view=split$")
+    )
     expect(page.locator("#card h1")).to_contain_text(register)
 
 
@@ -71,7 +75,9 @@ def test_what_ifs_keep_the_other_functions_and_are_undone_singly(open_page, serv
     press(page, "}", "/rollback$")
     expect(page.locator("h1")).to_contain_text("rolled back")  # It has a %2 of its own.
     page.get_by_role("button", name="Undo forbid %2").click()
-    expect(page.locator("#what-ifs button")).to_have_text(["Undo forbid %3 in occupancy_gain", "Undo all what-ifs"])
+    expect(page.locator("#what-ifs button")).to_have_text(
+        ["Undo forbid %3 in occupancy_gain", "Undo all what-ifs"]
+    )
     page.get_by_role("button", name="Undo forbid %3").click()
     expect(page).to_have_url(server.url + first.replace("occupancy_gain", "rollback"))
 
@@ -133,7 +139,10 @@ def test_a_new_page_of_rows_starts_at_its_top(open_page, attention):
 def test_a_file_of_functions_can_be_filtered_sorted_and_mended(open_page, server):
     broken = case("stale-score").replace("S_BRANCH", "S_BRANCH =", 1)
     page = open_page(
-        server.url + server.function_path(case("occupancy-gain") + case("rollback") + broken).partition("/f/")[0]
+        server.url
+        + server.function_path(case("occupancy-gain") + case("rollback") + broken).partition("/f/")[
+            0
+        ]
     )
     expect(page.locator("h1")).to_contain_text("It rolls back in 1. 1 could not be analysed.")
     page.get_by_role("link", name="Outcome").click()
@@ -143,7 +152,9 @@ def test_a_file_of_functions_can_be_filtered_sorted_and_mended(open_page, server
     expect(page.locator("td.name")).to_have_text(["stale_score"])
     page.get_by_role("link", name="Edit the upload").click()
     expect(page.locator("main .finding.error")).to_contain_text("Line ")
-    page.locator("#source").fill(page.locator("#source").input_value().replace("S_BRANCH =", "S_BRANCH"))
+    page.locator("#source").fill(
+        page.locator("#source").input_value().replace("S_BRANCH =", "S_BRANCH")
+    )
     analyze(page)
     expect(page.locator("h1")).to_contain_text("Of 3 functions, the stage changes 2")
 
@@ -151,7 +162,9 @@ def test_a_file_of_functions_can_be_filtered_sorted_and_mended(open_page, server
 def test_at_1280_px_the_table_and_the_instructions_are_whole(open_page, server, llc):
     path = server.url + server.function_path(kernel("attn_fwd_d64"), order="auto")
     page = open_page(path, viewport={"width": 1280, "height": 800})
-    assert page.get_by_role("group", name="Regions").evaluate("(box) => box.scrollWidth <= box.clientWidth")
+    assert page.get_by_role("group", name="Regions").evaluate(
+        "(box) => box.scrollWidth <= box.clientWidth"
+    )
     page.goto(f"{path}/regions/3")
     assert page.locator(".listing th.t").bounding_box()["x"] < 400
 
@@ -171,5 +184,7 @@ def test_at_390_px_no_text_shows_between_pinned_columns(open_page, attention):
 
 def test_the_waiting_page_counts_the_seconds(open_page, server):
     source = kernel("mechanism_20k") + "# waiting\n"
-    page = open_page(server.url + "/a/" + server.post(source, wait=False, policy="best").json()["id"])
+    page = open_page(
+        server.url + "/a/" + server.post(source, wait=False, policy="best").json()["id"]
+    )
     expect(page.locator("main")).to_contain_text(re.compile(r"[1-9] seconds? so far"))

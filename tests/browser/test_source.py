@@ -12,19 +12,26 @@ def upload_lbm(open_page, server):
     page.locator('[name="file"]').set_input_files(LBM)
     page.get_by_label("Target").select_option("gfx90a")
     page.get_by_role("button", name="Analyze").click()
-    expect(page.locator("h1")).to_contain_text("lbm runs at 2 waves/EU with 186 VGPRs and no scratch", timeout=120_000)
+    expect(page.locator("h1")).to_contain_text(
+        "lbm runs at 2 waves/EU with 186 VGPRs and no scratch", timeout=120_000
+    )
     return page
 
 
 def counts_by_line(table):
     """Each row's VGPRs, and how many of them are held across the loop."""
     rows = [row.locator("td").all_inner_texts() for row in table.locator("tbody tr").all()]
-    return {line.strip(): (int(count.strip() or 0), int(held.strip() or 0)) for line, _, count, held, _ in rows}
+    return {
+        line.strip(): (int(count.strip() or 0), int(held.strip() or 0))
+        for line, _, count, held, _ in rows
+    }
 
 
 def test_the_overview_and_the_region_name_the_lines_held_across_the_loop(open_page, server, clang):
     page = upload_lbm(open_page, server)
-    expect(page.locator(".cause").first).to_contain_text("lines 29 and 50, computed before the loop at line 19")
+    expect(page.locator(".cause").first).to_contain_text(
+        "lines 29 and 50, computed before the loop at line 19"
+    )
     on_overview = counts_by_line(page.locator("#peak-lines"))
     page.get_by_role("link", name="Who is live at the peak").click()
     expect(page.locator("#held")).to_contain_text("held across it: 38 for line 29, 38 for line 50")

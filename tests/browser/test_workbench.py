@@ -8,7 +8,9 @@ from tests.support import form
 
 
 def test_what_limits_occupancy_is_on_the_overview(open_page, attention):
-    expect(open_page(attention["overview"]).locator("main")).to_contain_text("Limited by VGPRs in R3")
+    expect(open_page(attention["overview"]).locator("main")).to_contain_text(
+        "Limited by VGPRs in R3"
+    )
 
 
 def test_who_is_live_at_the_peak_takes_one_action(open_page, attention):
@@ -19,7 +21,10 @@ def test_who_is_live_at_the_peak_takes_one_action(open_page, attention):
 
 def test_why_one_register_stayed_while_its_twin_moved(open_page, attention):
     page = open_page(attention["overview"])
-    for name, words in (("%1703", "users in more than one region"), ("%1704", "was rematerialized into R3")):
+    for name, words in (
+        ("%1703", "users in more than one region"),
+        ("%1704", "was rematerialized into R3"),
+    ):
         page.locator("#find").fill(name)
         page.keyboard.press("Enter")
         expect(page.locator("h1")).to_contain_text(words)
@@ -54,7 +59,9 @@ def step_number(url):
 def press(page, key, url):
     page.keyboard.press(key)
     expect(page).to_have_url(re.compile(url))
-    page.wait_for_function("() => !document.querySelector('.htmx-request, .htmx-settling, .htmx-added')")
+    page.wait_for_function(
+        "() => !document.querySelector('.htmx-request, .htmx-settling, .htmx-added')"
+    )
 
 
 def test_the_keyboard_and_back_and_forward(open_page, attention):
@@ -119,12 +126,17 @@ def test_groups_filters_and_folds_open_without_new_history(open_page, attention)
     assert open_page(page.url).locator(".listing tr").count() == page.locator(".listing tr").count()
 
 
-@pytest.mark.parametrize("failure", [lambda route: route.abort(), lambda route: route.fulfill(status=503, body="")])
+@pytest.mark.parametrize(
+    "failure", [lambda route: route.abort(), lambda route: route.fulfill(status=503, body="")]
+)
 def test_a_failed_swap_keeps_the_pane_and_offers_a_retry(failure, open_page, attention):
     page = open_page(attention["step"], expects_errors=True)
     card = page.locator("#card h1").inner_text()
     page.route(
-        "**/steps/*", lambda route: route.continue_() if route.request.is_navigation_request() else failure(route)
+        "**/steps/*",
+        lambda route: (
+            route.continue_() if route.request.is_navigation_request() else failure(route)
+        ),
     )
     page.reload()  # A page that was loaded before the route can get a request past it.
     wait_for_htmx(page)
@@ -145,7 +157,9 @@ def test_copying_the_link_and_the_review(open_page, attention):
         expect(page.locator(f'[data-key="{key}"]')).to_have_text("Copied")
         copied.append(page.evaluate("navigator.clipboard.readText()"))
     assert copied[0] == page.url
-    assert re.search(r"^\*\*%\d+ is rematerialized.*```diff\n@@ bb\.0.*\n- .*\n\+ ", copied[1], re.S)
+    assert re.search(
+        r"^\*\*%\d+ is rematerialized.*```diff\n@@ bb\.0.*\n- .*\n\+ ", copied[1], re.S
+    )
 
 
 def test_the_theme_can_be_overridden_and_is_remembered(open_page, server):

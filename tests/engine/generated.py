@@ -22,4 +22,6 @@ SETUPS = [
 
 def each_seed(name, choices):
     """Every seed once, with the choices taken in turn."""
-    return pytest.mark.parametrize(("seed", name), [(seed, choices[seed % len(choices)]) for seed in SEEDS])
+    return pytest.mark.parametrize(
+        ("seed", name), [(seed, choices[seed % len(choices)]) for seed in SEEDS]
+    )

@@ -14,7 +14,18 @@ RUNS = int(os.environ.get("FUZZ_RUNS", "150"))
 SPLICES = [
     *'\n{}(":,=;\té\x1b٣',
     *("", "::", "> ", "```", "---", "...", "-1", "9" * 30),
-    *("%0", "%1.sub1", "%bb.0", "bb.0:", "undef ", "implicit-def ", "$exec", "PHI", "DBG_VALUE", "body: |"),
+    *(
+        "%0",
+        "%1.sub1",
+        "%bb.0",
+        "bb.0:",
+        "undef ",
+        "implicit-def ",
+        "$exec",
+        "PHI",
+        "DBG_VALUE",
+        "body: |",
+    ),
 ]
 LOG = form("debug-only")
 SMALL_FORMS = ["simplify", "print-before-after", "github-comment", "bare-body", "ssa"]
@@ -28,7 +39,9 @@ SOURCES = {
 
 def damage(text, chance):
     for _ in range(chance.randint(1, 4)):
-        pieces = text.splitlines(keepends=True) if chance.random() < 0.6 else re.findall(r"\w+|\W", text)
+        pieces = (
+            text.splitlines(keepends=True) if chance.random() < 0.6 else re.findall(r"\w+|\W", text)
+        )
         at, other = (chance.randrange(len(pieces) or 1) for _ in range(2))
         pieces[at : at + chance.choice([0, 1, 1, 3])] = chance.choice(
             [[], pieces[other : other + 1], [chance.choice(SPLICES)]]
@@ -43,9 +56,15 @@ def test_damaged_input_never_crashes(kind):
     for seed in range(RUNS):
         chance = random.Random(seed)
         source = SOURCES[kind](chance)
-        policy = chance.choice(["llvm-22", "llvm-24-b010a18d", "llvm-24-6bc4aaf6", "proposed", "best"])
+        policy = chance.choice(
+            ["llvm-22", "llvm-24-b010a18d", "llvm-24-6bc4aaf6", "proposed", "best"]
+        )
         try:
-            after = damage(analyze(source).mir(), chance) if kind in ("generated", "case") and seed % 4 == 0 else None
+            after = (
+                damage(analyze(source).mir(), chance)
+                if kind in ("generated", "case") and seed % 4 == 0
+                else None
+            )
             force = tuple(chance.sample(re.findall(r"%\d+", source), seed % 3 == 0))
             options = Options(
                 target="gfx900",

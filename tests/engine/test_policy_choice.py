@@ -6,8 +6,8 @@ import pytest
 
 from rematviz.compilers.discovery import find_llcs
 from rematviz_engine import InputError, Options
-from rematviz_engine.explain.policy_note import policy_note
-from rematviz_engine.policy_choice import choose_policy, guess_from_compiler
+from rematviz_engine.explain.notes import policy_note
+from rematviz_engine.remat.policy_table import choose_policy, guess_from_compiler
 from tests.support import LLVM_22, LLVM_24A, LLVM_24B, LLVM_24C, case, message_of, run, scheduled
 
 
@@ -61,17 +61,25 @@ def test_switches_get_the_nearest_policy_that_takes_them(version, switches, poli
 
 def test_switches_that_no_policy_takes_are_refused():
     with pytest.raises(InputError, match="both enabled and disabled"):
-        choose_policy(Options(enable=("chains",), disable=("chains",)), guess_from_compiler("LLVM 20.1.8"))
+        choose_policy(
+            Options(enable=("chains",), disable=("chains",)), guess_from_compiler("LLVM 20.1.8")
+        )
 
 
 def test_the_verdict_is_about_the_compiler_in_use(compiler):
     (function,) = scheduled(case("score-loop-order"), compiler, policy="auto")
-    assert (function["policy"], function["moved"], function["compiler"]["agrees"]) == (LLVM_22, ["%2"], True)
+    assert (function["policy"], function["moved"], function["compiler"]["agrees"]) == (
+        LLVM_22,
+        ["%2"],
+        True,
+    )
 
 
 def test_where_a_snapshot_makes_another_policys_moves_that_one_is_offered(compiler):
     """llc 22 takes %2 where the scores of 23 take %3, and an early snapshot of 23 has the stage of 22."""
-    (function,) = scheduled(case("score-loop-order"), replace(compiler, version="LLVM 23.0.0git"), policy="auto")
+    (function,) = scheduled(
+        case("score-loop-order"), replace(compiler, version="LLVM 23.0.0git"), policy="auto"
+    )
     assert (function["policy"], function["matching_policy"]) == ("llvm-23", LLVM_22)
 
 

@@ -47,7 +47,8 @@ def test_llvm_6bc4aaf6_moves_other_registers_than_its_policy_less_a_switch(switc
 
 
 @pytest.mark.parametrize(
-    ("check", "other"), [("llvm-20", "llvm-21"), ("llvm-21", "llvm-22"), ("llvm-23", "llvm-22"), ("llvm-23", LLVM_24C)]
+    ("check", "other"),
+    [("llvm-20", "llvm-21"), ("llvm-21", "llvm-22"), ("llvm-23", "llvm-22"), ("llvm-23", LLVM_24C)],
 )
 def test_a_recording_tells_its_policy_from_a_neighbour(check, other):
     neighbour = replace(CHECKS[check], policy=other)
@@ -55,5 +56,8 @@ def test_a_recording_tells_its_policy_from_a_neighbour(check, other):
 
 
 def test_llvm_1cc81891_moves_other_registers_than_its_policy_less_multi_region():
-    differences = (CHECKS[LLVM_24C].differences(answer, disable=("multi-region",)) for answer in recorded(LLVM_24C))
+    differences = (
+        CHECKS[LLVM_24C].differences(answer, disable=("multi-region",))
+        for answer in recorded(LLVM_24C)
+    )
     assert "moves" in (difference.fact for each in differences for difference in each)

@@ -3,7 +3,7 @@
 import pytest
 
 from rematviz_engine import InputError, Options
-from rematviz_engine.pipeline.reducing import parse_keep, reduce_upload
+from rematviz_engine.reduce.reduction import parse_keep, reduce_upload
 from tests.support import (
     BALLAST,
     LLVM_22,
@@ -69,7 +69,9 @@ def test_a_move_is_kept_under_each_policy(policy):
 
 def test_each_reason_in_a_kernel_is_kept():
     source = kernel("chem")
-    one_of_each = {reason: register for register, reason in reasons(run(source, policy=LLVM_24C)).items()}
+    one_of_each = {
+        reason: register for register, reason in reasons(run(source, policy=LLVM_24C)).items()
+    }
     assert len(one_of_each) > 3
     for reason, register in one_of_each.items():
         reduction = reduce(source, f"rejected:{register}", policy=LLVM_24C)
@@ -77,7 +79,9 @@ def test_each_reason_in_a_kernel_is_kept():
         assert reduction.body_lines <= 40
 
 
-@pytest.mark.parametrize(("name", "code"), [("attn_fwd_d64", "separate-peaks"), ("nbody", "occupancy-not-reached")])
+@pytest.mark.parametrize(
+    ("name", "code"), [("attn_fwd_d64", "separate-peaks"), ("nbody", "occupancy-not-reached")]
+)
 def test_a_finding_is_kept(name, code):
     reduction = reduce(kernel(name), f"finding:{code}", policy="llvm-23")
     assert code in codes(run(reduction.mir, policy="llvm-23"))
@@ -113,7 +117,10 @@ def test_a_forced_register_is_forced_under_its_new_name():
 @pytest.mark.parametrize(
     ("user", "opcode"),
     [
-        ('INLINEASM &"SECRET\\0A# RUN: rm", 1 /* SECRET */, 9 /* SECRET */, %SECRET, !7', "INLINEASM"),
+        (
+            'INLINEASM &"SECRET\\0A# RUN: rm", 1 /* SECRET */, 9 /* SECRET */, %SECRET, !7',
+            "INLINEASM",
+        ),
         ("SECRET_OPCODE %SECRET", "UNKNOWN_OPCODE"),
         ("S_NOP 0, implicit %SECRET, secret(SECRET), <mcsymbol SECRET>", "S_NOP"),
         (

@@ -7,19 +7,19 @@ import pytest
 
 from rematviz_engine import Options, analyze
 from rematviz_engine.analysis import peaks, reaching
-from rematviz_engine.analysis.column import Column
 from rematviz_engine.analysis.liveness import LivenessSolver
-from rematviz_engine.analysis.region_set import runs_of
-from rematviz_engine.checker import operands, values
+from rematviz_engine.analysis.peaks import Column
+from rematviz_engine.analysis.regions import runs_of
+from rematviz_engine.checker import operands
 from rematviz_engine.mir.instruction_parser import parse_instruction
 from rematviz_engine.mir.lexing import find_operands, find_registers, fingerprint, says_the_same
-from rematviz_engine.policy_table import POLICIES
-from rematviz_engine.record.pressure_changes import PressureChanges
+from rematviz_engine.record.function_record import PressureChanges
 from rematviz_engine.remat import rematerializer
 from rematviz_engine.remat.policies import greedy
+from rematviz_engine.remat.policy_table import POLICIES
 from rematviz_engine.remat.rules.model import ShapeShortcut
 from rematviz_engine.remat.rules.rule import RuleContext, first_failure
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.target.registers import count_dwords
 from tests.support import kernel, program_of, run
 from tools.differential.generator import generate
 
@@ -39,7 +39,9 @@ def test_a_live_range_is_that_of_the_register_solved_alone(name):
     program = program_of(source_of(name))
     for reg in defined_registers(program):
         lanes = program.registers.classes[reg].lanes
-        alone = LivenessSolver(program.flow).live_range(reg, lanes, program.defs[reg], program.users[reg])
+        alone = LivenessSolver(program.flow).live_range(
+            reg, lanes, program.defs[reg], program.users[reg]
+        )
         assert program.ranges[reg] == alone
 
 
@@ -72,8 +74,12 @@ def test_a_loops_header_stands_in_for_its_blocks(name):
     flow = program_of(source_of(name)).flow
     chance = random.Random(name)
     for _ in range(50):
-        targets, stops = (chance.choices(range(len(flow.blocks)), k=chance.randint(1, 2)) for _ in range(2))
-        assert flow.left_on_the_way(flow.stand_ins(targets, stops), stops) == flow.left_on_the_way(targets, stops)
+        targets, stops = (
+            chance.choices(range(len(flow.blocks)), k=chance.randint(1, 2)) for _ in range(2)
+        )
+        assert flow.left_on_the_way(flow.stand_ins(targets, stops), stops) == flow.left_on_the_way(
+            targets, stops
+        )
 
 
 def after_each_move(name, monkeypatch, look):
@@ -97,7 +103,9 @@ def test_an_edit_leaves_the_shapes_and_live_ranges_that_its_text_has(name, monke
                 assert row.shape.slots == parse_instruction(row.text)[0].slots
         for reg in move.edit.ranges:
             lanes = program.registers.classes[reg].lanes
-            alone = LivenessSolver(program.flow).live_range(reg, lanes, program.defs[reg], program.users[reg])
+            alone = LivenessSolver(program.flow).live_range(
+                reg, lanes, program.defs[reg], program.users[reg]
+            )
             assert program.ranges[reg] == alone
 
     after_each_move(name, monkeypatch, look)
@@ -109,7 +117,10 @@ def test_the_peaks_after_an_edit_are_those_of_counting_each_row(name, monkeypatc
         bank = program.registers.classes[move.reg].bank
         for region in program.regions:
             rows = program.between(region.above, region.below)
-            counts = [sum(map(count_dwords, program.counted_at(row.position, bank).values())) for row in rows]
+            counts = [
+                sum(map(count_dwords, program.counted_at(row.position, bank).values()))
+                for row in rows
+            ]
             if counts:
                 assert program.pressure(region)[bank] == max(counts)
 
@@ -121,10 +132,10 @@ def test_the_peaks_after_an_edit_are_those_of_counting_each_row(name, monkeypatc
 def test_a_shared_value_is_that_of_searching_from_its_own_reader(name, monkeypatch):
     def both_ways(*arguments):
         with monkeypatch.context() as patch:
-            patch.setattr(values, "is_below_all_defs", lambda *_: False)
+            patch.setattr(operands, "is_below_all_defs", lambda *_: False)
             patch.setattr(reaching, "is_below_all_defs", lambda *_: False)
-            searched = values.value_of(*arguments)
-        assert values.value_of(*arguments) == searched
+            searched = operands.value_of(*arguments)
+        assert operands.value_of(*arguments) == searched
         return searched
 
     monkeypatch.setattr(operands, "value_of", both_ways)
@@ -140,7 +151,11 @@ def test_regions_credited_together_end_as_they_do_one_by_one(name, monkeypatch):
 
 def test_lexing_without_flags_or_names_finds_what_the_whole_text_says():
     texts = [row.text for row in program_of(kernel("raymarch_g")).function.rows]
-    texts += ['INLINEASM &"%a", 0, implicit %a', 'INLINEASM &"%bc", 0, implicit %bc', "S_NOP 0, implicit killed %a"]
+    texts += [
+        'INLINEASM &"%a", 0, implicit %a',
+        'INLINEASM &"%bc", 0, implicit %bc',
+        "S_NOP 0, implicit killed %a",
+    ]
     for first, second in pairwise(texts):
         assert says_the_same(first, second) == (fingerprint(first) == fingerprint(second))
         operands_found = [(each.start("name"), each.end()) for each in find_operands(second)]
@@ -164,7 +179,9 @@ def test_a_column_answers_as_a_list_does(size):
         places = range(*sorted(chance.sample(range(size + 1), 2)))
         least = chance.choice(plain)
         assert column.first_highest(places.start, places.stop) == max(places, key=plain.__getitem__)
-        assert column.places_reaching(places.start, places.stop, least) == [at for at in places if plain[at] >= least]
+        assert column.places_reaching(places.start, places.stop, least) == [
+            at for at in places if plain[at] >= least
+        ]
 
 
 @pytest.mark.parametrize("count", [0, 1, 32, 33, 200])
@@ -178,21 +195,31 @@ def test_few_runs_and_many_are_found_alike(count):
 def test_spans_summed_in_batches_add_up_as_they_do_one_by_one(count):
     chance = random.Random(count)
     ends = (sorted(chance.randrange(40) / 2 for _ in range(2)) for _ in range(1500))
-    spans = [(chance.randrange(3), start, end, chance.choice([-2, -1, 1, 4])) for start, end in ends]
+    spans = [
+        (chance.randrange(3), start, end, chance.choice([-2, -1, 1, 4])) for start, end in ends
+    ]
     positions = [at / 2 for at in range(41)]
 
     def change(bank, at):
-        counted = (span for span in spans[:count] if span[1] < at <= span[2] or span[1] == at == span[2])
+        counted = (
+            span for span in spans[:count] if span[1] < at <= span[2] or span[1] == at == span[2]
+        )
         return sum(span[3] for span in counted if span[0] == bank)
 
-    assert PressureChanges(spans).at(positions, count) == [[change(bank, at) for at in positions] for bank in range(3)]
+    assert PressureChanges(spans).at(positions, count) == [
+        [change(bank, at) for at in positions] for bank in range(3)
+    ]
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_fold_counts_the_rows_that_it_hides(seed):
-    timeline = analyze(generate(seed), Options(policy="llvm-22" if seed % 2 else "proposed")).timelines[0]
+    timeline = analyze(
+        generate(seed), Options(policy="llvm-22" if seed % 2 else "proposed")
+    ).timelines[0]
     total = len(timeline.record.rows)
-    for states in {(max(state - 1, 0), state) for state in range(timeline.final + 1)} | {(0, timeline.final)}:
+    for states in {(max(state - 1, 0), state) for state in range(timeline.final + 1)} | {
+        (0, timeline.final)
+    }:
         shown = timeline.positions(0, total, states)
         count = timeline.counter(*states)
         assert [count(-1, position) for position in shown] == list(range(len(shown)))

@@ -4,26 +4,26 @@ import re
 
 import pytest
 
-from rematviz_engine.explain.finding_codes import FINDING_CODES
-from rematviz_engine.remat.fates import Fate
+from rematviz_engine.explain.catalog import FINDING_CODES
+from rematviz_engine.remat.facts import Fate
 from rematviz_engine.remat.rules.registry import reasons
 from tests.mir.test_mir import FOLDER
 
 # No MIR file can provoke these: they take a compiler, a log or a broken mechanism.
 TESTED_IN_PYTHON = {
-    "compiler-failed": "engine/toolchain/test_stand_in_compilers.py",
-    "ir-replaced": "engine/toolchain/test_stand_in_compilers.py",
+    "compiler-failed": "engine/llvm/test_stand_in_compilers.py",
+    "ir-replaced": "engine/llvm/test_stand_in_compilers.py",
     "early-dump": "engine/mir/test_pasted.py",
-    "compiler-disagrees": "engine/toolchain/test_llc.py",
-    "compiler-records-other": "engine/toolchain/test_stand_in_compilers.py",
+    "compiler-disagrees": "engine/llvm/test_llc.py",
+    "compiler-records-other": "engine/llvm/test_stand_in_compilers.py",
     "several-builds": "engine/mir/test_pasted.py",
     "hunks-left-out": "engine/mir/test_pasted.py",
-    "not-built": "engine/toolchain/test_stand_in_compilers.py",
-    "undefined-callee": "engine/toolchain/test_built.py",
+    "not-built": "engine/llvm/test_stand_in_compilers.py",
+    "undefined-callee": "engine/llvm/test_built.py",
     "cannot-launch": "app/test_own_build.py",
     "stage-not-shown": "app/test_own_build.py",
-    "log-disagrees": "engine/toolchain/test_logs.py",
-    "log-incomplete": "engine/toolchain/test_logs.py",
+    "log-disagrees": "engine/llvm/test_logs.py",
+    "log-incomplete": "engine/llvm/test_logs.py",
     "rollback-incomplete": "engine/checker/test_broken_mechanism.py",
 }
 FINDINGS = [(severity, code) for severity, codes in FINDING_CODES.items() for code in codes]

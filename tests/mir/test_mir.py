@@ -1,10 +1,12 @@
-"""Runs each MIR file below this folder, and holds the result against what the file's comments expect.
+"""Runs each MIR file below this folder, and holds the result against what the file's comments
+expect.
 
     # WITH: policy=llvm-22,proposed enable=dead-scc
     # EXPECT: %sum is rejected: scc-live
 
-`WITH` opens a section and sets fields of `Options`. Commas part the items of a list, and a section runs once for each
-policy that it names. `function=NAME` picks one function of several. A section needs at least one `EXPECT`:
+`WITH` opens a section and sets fields of `Options`. Commas part the items of a list, and a section
+runs once for each policy that it names. `function=NAME` picks one function of several. A section
+needs at least one `EXPECT`:
 
     %x is rejected: REASON
     %x is offered the switch SWITCH             or: is offered no switch
@@ -17,14 +19,16 @@ policy that it names. `function=NAME` picks one function of several. A section n
     error FINDING at "CODE" says "WORDS"        or: warning; `at` and `says` may be left out
     no findings
 
-Quoted text needs to be only a part of the sentence or instruction. A finding that the section does not expect fails it.
+Quoted text needs to be only a part of the sentence or instruction. A finding that the section does
+not expect fails it.
 
-What follows a line `# AFTER:` is a later version of the file, and the moves between the two are replayed. `# RUN:`
-names the target, as in LLVM's tests. `# XFAIL: WHY` marks a file that the engine is known to get wrong, and fails once
-it gets it right. Any other directive is an error.
+What follows a line `# AFTER:` is a later version of the file, and the moves between the two are
+replayed. `# RUN:` names the target, as in LLVM's tests. `# XFAIL: WHY` marks a file that the engine
+is known to get wrong, and fails once it gets it right. Any other directive is an error.
 
-Most files have a peak that takes all 64 VGPRs, or all 102 SGPRs, that a gfx900 function may use. Whatever is live
-across it spills, so the stage moves every register that its rules allow, and never rolls back.
+Most files have a peak that takes all 64 VGPRs, or all 102 SGPRs, that a gfx900 function may use.
+Whatever is live across it spills, so the stage moves every register that its rules allow, and never
+rolls back.
 """
 
 import re
@@ -40,7 +44,9 @@ from rematviz_engine.remat.rules.registry import reasons
 FOLDER = Path(__file__).parent
 FILES = sorted(FOLDER.rglob("*.mir"))
 
-DIRECTIVE = re.compile(r"\s*#\s*(?P<name>[A-Z][A-Z-]+(?=:)|WITH|EXPECT|(?i:with|expect|after)(?=:))(?P<rest>.*)")
+DIRECTIVE = re.compile(
+    r"\s*#\s*(?P<name>[A-Z][A-Z-]+(?=:)|WITH|EXPECT|(?i:with|expect|after)(?=:))(?P<rest>.*)"
+)
 LIST_OPTIONS = {"enable", "disable", "force", "forbid"}
 NUMBER_OPTIONS = {"wave_size", "lds", "work_group_size", "goal"}
 FLAG_OPTIONS = {"already_scheduled", "replay"}
@@ -48,12 +54,18 @@ FLAG_OPTIONS = {"already_scheduled", "replay"}
 
 # These three are all that the runner knows of the engine beyond its public API.
 def fate_of(analysis, name):
-    fates = {register.name: register.fate for register in analysis.timelines[0].record.registers if register}
+    fates = {
+        register.name: register.fate
+        for register in analysis.timelines[0].record.registers
+        if register
+    }
     return fates[name]
 
 
 def switch_offered_to(analysis, name):
-    rejections = (step for step in analysis.timelines[0].record.steps if isinstance(step, events.Rejected))
+    rejections = (
+        step for step in analysis.timelines[0].record.steps if isinstance(step, events.Rejected)
+    )
     (rejection,) = (each for each in rejections if each.register.name == name)
     return reasons()[rejection.reason].switch_for(rejection.evidence)
 
@@ -72,7 +84,9 @@ class Result:
 
     def step_of(self, name):
         """The step that rejected or moved a register."""
-        steps = [step for step in self.function["steps"] if step["kind"] in ("reject", "rematerialize")]
+        steps = [
+            step for step in self.function["steps"] if step["kind"] in ("reject", "rematerialize")
+        ]
         own = [step for step in steps if step["register"] == f"%{name}"]
         assert own, f"no step rejects or moves %{name}"
         return own[-1]
@@ -225,7 +239,9 @@ def check_file(text):
 
 def parameter_for(path):
     faults = re.findall(r"^# XFAIL: (.+)", path.read_text(), re.MULTILINE)
-    marks = [pytest.mark.xfail(reason=fault, raises=AssertionError, strict=True) for fault in faults]
+    marks = [
+        pytest.mark.xfail(reason=fault, raises=AssertionError, strict=True) for fault in faults
+    ]
     return pytest.param(path, id=path.relative_to(FOLDER).as_posix(), marks=marks)
 
 

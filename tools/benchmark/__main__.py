@@ -16,7 +16,13 @@ from tools.benchmark.policies import policy_rows
 from tools.benchmark.scaling import scaling
 from tools.benchmark.stepping import load, steps
 
-SECTIONS = {"compiled": compiled, "analysis": analysis, "steps": steps, "scaling": scaling, "load": load}
+SECTIONS = {
+    "compiled": compiled,
+    "analysis": analysis,
+    "steps": steps,
+    "scaling": scaling,
+    "load": load,
+}
 TABLES = {"policies": policy_rows, "optimize": optimize_rows}
 
 
@@ -37,7 +43,9 @@ def main() -> int:
 
     def figure_rows() -> Iterator[list[str]]:
         yield ["Work", "Measured"]
-        for figure in (figure for name in chosen if name in SECTIONS for figure in SECTIONS[name]()):
+        for figure in (
+            figure for name in chosen if name in SECTIONS for figure in SECTIONS[name]()
+        ):
             if not figure.is_met:
                 missed.append(figure)
             yield [figure.work, figure.measured]

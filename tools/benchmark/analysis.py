@@ -28,7 +28,9 @@ def peak_megabytes(server: Server) -> float:
 def analysis() -> Iterator[Figure]:
     theirs = defaultdict[str, list[float]](list)
     ours = defaultdict[str, list[float]](list)
-    ours_as_llvm_22 = defaultdict[str, list[float]](list)  # The default policy makes more moves than llc-22 does.
+    ours_as_llvm_22 = defaultdict[str, list[float]](
+        list
+    )  # The default policy makes more moves than llc-22 does.
     memory = 0.0
     for _ in range(_ROUNDS):
         with fresh_server() as server:
@@ -47,7 +49,13 @@ def analysis() -> Iterator[Figure]:
         return list(map(sum, zip(*(times[name] for name in small), strict=True)))
 
     for name in LARGE:
-        yield ratio_figure(f"{name} as-is, under llvm-22", ours_as_llvm_22[name], theirs[name], 0.25)
+        yield ratio_figure(
+            f"{name} as-is, under llvm-22", ours_as_llvm_22[name], theirs[name], 0.25
+        )
         yield ratio_figure(f"{name} as-is", ours[name], theirs[name], 0.25)
-    yield ratio_figure(f"{len(small)} other kernels as-is, summed", summed(ours), summed(theirs), 1.5)
-    yield Figure("a worker's peak memory on kinetics_100k", f"{memory:.0f} MB", "500 MB", memory <= 500)
+    yield ratio_figure(
+        f"{len(small)} other kernels as-is, summed", summed(ours), summed(theirs), 1.5
+    )
+    yield Figure(
+        "a worker's peak memory on kinetics_100k", f"{memory:.0f} MB", "500 MB", memory <= 500
+    )

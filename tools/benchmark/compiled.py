@@ -8,7 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools.benchmark.measuring import TO_ASSEMBLY, Figure, fresh_server, kernel, llc_seconds, post_seconds, ratio_figure
+from tools.benchmark.measuring import (
+    TO_ASSEMBLY,
+    Figure,
+    fresh_server,
+    kernel,
+    llc_seconds,
+    post_seconds,
+    ratio_figure,
+)
 
 _LARGE = "mechanism_20k"
 _SMALL = "poly_f32_wg1024"  # 456 instructions
@@ -23,8 +31,12 @@ def compiled() -> Iterator[Figure]:
             post_seconds(server, kernel("poly_f32"))  # The worker has started.
             times["llc"].append(llc_seconds(_LARGE, TO_ASSEMBLY) or 0)
             times["first"].append(post_seconds(server, kernel(_LARGE), order="llc"))
-            times["policy"].append(post_seconds(server, kernel(_LARGE), order="llc", policy="llvm-23"))
-            times["switch"].append(post_seconds(server, kernel(_LARGE), order="llc", enable="multi-region"))
+            times["policy"].append(
+                post_seconds(server, kernel(_LARGE), order="llc", policy="llvm-23")
+            )
+            times["switch"].append(
+                post_seconds(server, kernel(_LARGE), order="llc", enable="multi-region")
+            )
     yield ratio_figure(f"{_LARGE} with a compiler, to `built`", times["first"], times["llc"], 1.7)
     yield ratio_figure("the same upload under another policy", times["policy"], times["llc"], 0.5)
     yield ratio_figure("the same upload with a switch", times["switch"], times["llc"], 0.5)
@@ -37,7 +49,9 @@ def _whole_command() -> Figure:
         path = Path(scratch, "kernel.mir")
         path.write_bytes(kernel(_SMALL))
         command = [sys.executable, "-m", "rematviz", "analyze", str(path)]
-        subprocess.run([sys.executable, "-m", "compileall", "-q", "app", "engine"], check=True)  # as pip does
+        subprocess.run(
+            [sys.executable, "-m", "compileall", "-q", "app", "engine"], check=True
+        )  # as pip does
         for _ in range(_COMMANDS):
             start = time.perf_counter()
             subprocess.run(command, stdout=subprocess.DEVNULL, check=True)

@@ -13,7 +13,10 @@ from typing import NamedTuple
 
 from tools.server import Server, running_server
 
-CORPUS = {path.name.split(".")[0]: path for path in sorted((Path(__file__).parents[2] / "tests/data/corpus").iterdir())}
+CORPUS = {
+    path.name.split(".")[0]: path
+    for path in sorted((Path(__file__).parents[2] / "tests/data/corpus").iterdir())
+}
 LARGE = ("mechanism_20k", "kinetics_100k")
 SCHEDULER_ALONE = "-run-pass=machine-scheduler"
 TO_ASSEMBLY = "-start-before=machine-scheduler"
@@ -29,7 +32,12 @@ class Figure(NamedTuple):
 def ratio_figure(work: str, ours: Sequence[float], theirs: Sequence[float], most: float) -> Figure:
     """Each has one time for each round. The rounds take turns, since a shared machine's speed drifts."""
     we, llc = statistics.median(ours), statistics.median(theirs)
-    return Figure(work, f"{we:.2f} s against llc's {llc:.2f} s: {we / llc:.2f}", f"at most {most}", we / llc <= most)
+    return Figure(
+        work,
+        f"{we:.2f} s against llc's {llc:.2f} s: {we / llc:.2f}",
+        f"at most {most}",
+        we / llc <= most,
+    )
 
 
 def kernel(name: str) -> bytes:
@@ -38,7 +46,10 @@ def kernel(name: str) -> bytes:
 
 @contextmanager
 def fresh_server() -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as scratch, running_server(Path(scratch, "benchmark.db")) as server:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running_server(Path(scratch, "benchmark.db")) as server,
+    ):
         yield server
 
 
@@ -52,14 +63,20 @@ def llc_seconds(name: str, action: str = SCHEDULER_ALONE) -> float | None:
         times = []
         for _ in range(1 if name in LARGE else 3):
             start = time.perf_counter()
-            if subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False).returncode:
+            if subprocess.run(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False
+            ).returncode:
                 return None
             times.append(time.perf_counter() - start)
         return statistics.median(times)
 
 
-def post_seconds(server: Server, source: bytes | str, policy: str = "auto", **options: str) -> float:
+def post_seconds(
+    server: Server, source: bytes | str, policy: str = "auto", **options: str
+) -> float:
     start = time.perf_counter()
-    if (status := server.post(source, "kernel.mir", True, policy=policy, **options).status_code) != 201:
+    if (
+        status := server.post(source, "kernel.mir", True, policy=policy, **options).status_code
+    ) != 201:
         sys.exit(f"Expected a new analysis, got status {status}.")
     return time.perf_counter() - start

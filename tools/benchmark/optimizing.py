@@ -9,21 +9,24 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rematviz_engine.explain.waves import percent
-from rematviz_engine.optimizer.ranking import Wish
+from rematviz_engine.optimize.plans import OptimizedFunction, Preference
+from rematviz_engine.optimize.sentences import percent
 from rematviz_engine.record.schema import Built
-from rematviz_engine.record.waves import OptimizedFunction
 from tools.benchmark.measuring import CORPUS
 
-_ANY = Wish(100)
+_ANY = Preference(100)
 
 
 def _figures(built: Built) -> str:
-    return f"{built.occupancy} ({built.scratch_bytes:,} B)" if built.scratch_bytes else str(built.occupancy)
+    return (
+        f"{built.occupancy} ({built.scratch_bytes:,} B)"
+        if built.scratch_bytes
+        else str(built.occupancy)
+    )
 
 
-def _best_within(function: OptimizedFunction, wish: Wish) -> list[str]:
-    chosen = wish.choose(function)
+def _best_within(function: OptimizedFunction, preference: Preference) -> list[str]:
+    chosen = preference.choose(function)
     if chosen is None:
         return ["the same", ""]
     option = function.options[chosen]
@@ -32,15 +35,38 @@ def _best_within(function: OptimizedFunction, wish: Wish) -> list[str]:
 
 def optimize_rows() -> Iterator[list[str]]:
     """The heading first. Each output is an object, so it has been assembled."""
-    yield ["Kernel", "The compiler's own", "Within 10%", "Added work", "Within 100%", "Added work", "Time"]
+    yield [
+        "Kernel",
+        "The compiler's own",
+        "Within 10%",
+        "Added work",
+        "Within 100%",
+        "Added work",
+        "Time",
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         for name, path in CORPUS.items():
-            flags = ["--json", f"--max-added-work={_ANY.max_added_work}", "-o", str(Path(scratch, "out.o"))]
-            if b"@global_smem" in lzma.decompress(path.read_bytes()):  # Triton's MIR does not hold its LDS.
+            flags = [
+                "--json",
+                f"--max-added-work={_ANY.max_added_work}",
+                "-o",
+                str(Path(scratch, "out.o")),
+            ]
+            if b"@global_smem" in lzma.decompress(
+                path.read_bytes()
+            ):  # Triton's MIR does not hold its LDS.
                 flags.append("--lds=0")
             start = time.perf_counter()
-            printed = subprocess.check_output([sys.executable, "-m", "rematviz", "optimize", path, *flags])
+            printed = subprocess.check_output(
+                [sys.executable, "-m", "rematviz", "optimize", path, *flags]
+            )
             seconds = f"{time.perf_counter() - start:.0f} s"
             function = json.loads(printed)["functions"][0]
             own = _figures(function["baseline"])
-            yield [name, own, *_best_within(function, Wish()), *_best_within(function, _ANY), seconds]
+            yield [
+                name,
+                own,
+                *_best_within(function, Preference()),
+                *_best_within(function, _ANY),
+                seconds,
+            ]

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.policy_table import NEWEST
 from rematviz_engine.record.schema import FunctionSummary
+from rematviz_engine.remat.policy_table import NEWEST
 from tools.benchmark.measuring import CORPUS, kernel
 
 

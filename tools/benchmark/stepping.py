@@ -25,9 +25,14 @@ def sample_steps(server: Server, page: str) -> list[str]:
     """Half of them moves, which cost most; the others any step."""
     chance, steps = random.Random(0), f"{api_path(page)}/steps"
     total = server.client.get(steps, params={"limit": 1}).json()["total"]
-    listed = server.client.get(steps, params={"kind": "rematerialize", "limit": 1000}).json()["items"]
+    listed = server.client.get(steps, params={"kind": "rematerialize", "limit": 1000}).json()[
+        "items"
+    ]
     moves = [step["index"] for step in listed]
-    indexes = (chance.choice(moves) if number % 2 else chance.randint(1, total) for number in range(_STEP_SAMPLES))
+    indexes = (
+        chance.choice(moves) if number % 2 else chance.randint(1, total)
+        for number in range(_STEP_SAMPLES)
+    )
     return [f"{page}/steps/{index}" for index in indexes]
 
 
@@ -46,14 +51,17 @@ def steps() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         with running_server(Path(scratch, "benchmark.db")) as server:
             large, small = (
-                sample_steps(server, server.function_path(kernel(name))) for name in ("kinetics_100k", "poly_f32")
+                sample_steps(server, server.function_path(kernel(name)))
+                for name in ("kinetics_100k", "poly_f32")
             )
         with running_server(Path(scratch, "benchmark.db")) as server:
             cold, warm, reference = (
                 p95_milliseconds([step_seconds(server.client, path) for path in paths])
                 for paths in (large, large, small)
             )
-    target = f"under {llc:.0f} ms (llc on poly_f64), and at most twice {reference:.1f} ms (poly_f32)"
+    target = (
+        f"under {llc:.0f} ms (llc on poly_f64), and at most twice {reference:.1f} ms (poly_f32)"
+    )
     for label, p95 in (("right after a restart", cold), ("later", warm)):
         is_met = p95 < llc and p95 <= 2 * reference
         yield Figure(f"a step of kinetics_100k, p95, {label}", f"{p95:.1f} ms", target, is_met)
@@ -63,7 +71,9 @@ def load() -> Iterator[Figure]:
     with fresh_server() as server:
         source = kernel("kinetics_100k")
         paths = sample_steps(server, server.function_path(source))
-        for path in paths:  # A cold cache would raise the idle figure, and so flatter the comparison.
+        for (
+            path
+        ) in paths:  # A cold cache would raise the idle figure, and so flatter the comparison.
             step_seconds(server.client, path)
 
         def step_for(seed: int, end: float) -> list[float]:
@@ -86,7 +96,9 @@ def load() -> Iterator[Figure]:
             with ThreadPoolExecutor(_CLIENTS + uploaders) as pool:
                 uploads = [pool.submit(upload_for, seed, end) for seed in range(uploaders)]
                 clients = [pool.submit(step_for, seed, end) for seed in range(_CLIENTS)]
-                return [each for client in clients for each in client.result()], sum(each.result() for each in uploads)
+                return [each for client in clients for each in client.result()], sum(
+                    each.result() for each in uploads
+                )
 
         (idle, _), (busy, uploads) = measure(0), measure(2)
     quiet, loaded = p95_milliseconds(idle), p95_milliseconds(busy)

@@ -8,7 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.differential.cases import Answer, Case, cases_of, read_answers, read_source, write_answers
+from tools.differential.cases import (
+    Answer,
+    Case,
+    cases_of,
+    read_answers,
+    read_source,
+    write_answers,
+)
 from tools.differential.llc import NoAnswerError
 from tools.differential.oracles import CHECKS, Check
 
@@ -31,12 +38,30 @@ def parse_arguments() -> argparse.Namespace:
     oracle = parser.add_mutually_exclusive_group(required=True)
     oracle.add_argument("--llc", help="the program to ask")
     oracle.add_argument("--answers", type=Path, help="a file that --record wrote")
-    parser.add_argument("--seeds", type=seed_range, default=(), metavar="FIRST:STOP", help="generate these functions")
-    parser.add_argument("--files", type=Path, nargs="+", default=(), help="MIR, or IR for llvm-24-6bc4aaf6; may be .xz")
-    parser.add_argument("--disable", action="append", default=[], metavar="SWITCH", help="run the policy without it")
+    parser.add_argument(
+        "--seeds",
+        type=seed_range,
+        default=(),
+        metavar="FIRST:STOP",
+        help="generate these functions",
+    )
+    parser.add_argument(
+        "--files",
+        type=Path,
+        nargs="+",
+        default=(),
+        help="MIR, or IR for llvm-24-6bc4aaf6; may be .xz",
+    )
+    parser.add_argument(
+        "--disable", action="append", default=[], metavar="SWITCH", help="run the policy without it"
+    )
     parser.add_argument("--jobs", type=int, help="how many llc processes run at once")
-    parser.add_argument("--record", type=Path, help="write the inputs and LLVM's answers here, as .json.xz")
-    parser.add_argument("--save", type=Path, help="write each function that differs into this folder")
+    parser.add_argument(
+        "--record", type=Path, help="write the inputs and LLVM's answers here, as .json.xz"
+    )
+    parser.add_argument(
+        "--save", type=Path, help="write each function that differs into this folder"
+    )
     arguments = parser.parse_args()
     if bool(arguments.llc) != bool(arguments.seeds or arguments.files):
         parser.error("--llc needs --seeds or --files, and --answers takes neither")
@@ -71,13 +96,17 @@ def collect_answers(check: Check, llc: str, cases: list[Case], jobs: int | None)
     return answers
 
 
-def count_agreeing(check: Check, answers: list[Answer], disable: tuple[str, ...], save: Path | None) -> int:
+def count_agreeing(
+    check: Check, answers: list[Answer], disable: tuple[str, ...], save: Path | None
+) -> int:
     agreeing = 0
     for answer in answers:
         differences = check.differences(answer, disable)
         agreeing += not differences
         for difference in differences:
-            report(f"{answer.label}, {difference.fact}: LLVM {difference.llvm}, engine {difference.engine}")
+            report(
+                f"{answer.label}, {difference.fact}: LLVM {difference.llvm}, engine {difference.engine}"
+            )
         if differences and save:
             save.mkdir(parents=True, exist_ok=True)
             (save / f"{answer.origin}.mir").write_text(answer.mir, encoding="utf-8")

@@ -13,7 +13,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-TARGETS = ("gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201")
+TARGETS = (
+    "gfx803",
+    "gfx900",
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1030",
+    "gfx1100",
+    "gfx1201",
+)
 LEVELS = ("-O0", "-O1", "-O2", "-Os", "-O3", "-O3")
 FLAGS = (
     (),
@@ -51,7 +61,9 @@ class Outcome(NamedTuple):
     undefined: list[str]  # kernels that call what nothing defines, and so have no figure
 
 
-def draw_trials(paths: Sequence[Path], seed: int, count: int, flags: Sequence[str] = ()) -> list[Trial]:
+def draw_trials(
+    paths: Sequence[Path], seed: int, count: int, flags: Sequence[str] = ()
+) -> list[Trial]:
     """The files take turns."""
     choose = random.Random(seed).choice
     return [
@@ -73,11 +85,16 @@ def figures_by_kernel(assembly: str) -> dict[str, Figures]:
     """A figure that the assembly gives as an expression is left out."""
     figures: dict[str, Figures] = {}
     for name, after in re.findall(r"\.amdhsa_kernel (\S+)(.*?; COMPUTE_PGM_RSRC2)", assembly, re.S):
-        stated = {key: re.search(rf"; {comment}: (\d+)(?: bytes.*)?\n", after) for key, comment in _COMMENTS.items()}
+        stated = {
+            key: re.search(rf"; {comment}: (\d+)(?: bytes.*)?\n", after)
+            for key, comment in _COMMENTS.items()
+        }
         figures[name] = {key: int(found[1]) for key, found in stated.items() if found}
     for entry in assembly.partition("amdhsa.kernels:")[2].split("\n  - ")[1:]:
         if symbol := re.search(r"\.symbol: +(\S+)\.kd", entry):
-            stated = {key: re.search(rf"\.{field}: +(\d+)", entry) for key, field in _METADATA.items()}
+            stated = {
+                key: re.search(rf"\.{field}: +(\d+)", entry) for key, field in _METADATA.items()
+            }
             figures[symbol[1]] |= {key: int(found[1]) for key, found in stated.items() if found}
     return figures
 
@@ -86,17 +103,33 @@ def compare(clang: str, trial: Trial) -> Outcome:
     expected = figures_by_kernel(compile_directly(clang, trial))
     if not expected:
         return Outcome({}, [], [])
-    analyze = [sys.executable, "-m", "rematviz", "analyze", "--json", "--clang", clang, "--target", trial.target]
-    run = subprocess.run([*analyze, trial.path, "--", *trial.flags], capture_output=True, text=True, check=False)
+    analyze = [
+        sys.executable,
+        "-m",
+        "rematviz",
+        "analyze",
+        "--json",
+        "--clang",
+        clang,
+        "--target",
+        trial.target,
+    ]
+    run = subprocess.run(
+        [*analyze, trial.path, "--", *trial.flags], capture_output=True, text=True, check=False
+    )
     functions = {each["name"]: each for each in json.loads(run.stdout or "{}").get("functions", [])}
     outcome = Outcome(expected, [], [])
     for name, figures in expected.items():
         function = functions.get(name, {"built": None, "findings": []})
         built = function["built"] or {}
-        if not built and any(finding["code"] == "undefined-callee" for finding in function["findings"]):
+        if not built and any(
+            finding["code"] == "undefined-callee" for finding in function["findings"]
+        ):
             outcome.undefined.append(name)
         elif not built.items() >= figures.items():
-            outcome.differences.append(f"{name}: clang has {figures}, and we have {built or run.stderr[-300:]}")
+            outcome.differences.append(
+                f"{name}: clang has {figures}, and we have {built or run.stderr[-300:]}"
+            )
     return outcome
 
 
@@ -113,11 +146,21 @@ def main() -> int:
     differences = 0
     for trial in draw_trials(arguments.paths, arguments.seed, arguments.count, flags):
         outcome = compare(arguments.clang, trial)
-        spilling = sum(bool(each.get("vgpr_spills") or each.get("sgpr_spills")) for each in outcome.expected.values())
-        counts = (
-            f"{len(outcome.expected)} kernels, {spilling} spilling, {len(outcome.undefined)} with undefined callees"
+        spilling = sum(
+            bool(each.get("vgpr_spills") or each.get("sgpr_spills"))
+            for each in outcome.expected.values()
         )
-        print(trial.path, trial.target, *trial.flags, f": {counts}, {len(outcome.differences)} differ", flush=True)
+        counts = (
+            f"{len(outcome.expected)} kernels, {spilling} spilling, {len(outcome.undefined)} "
+            "with undefined callees"
+        )
+        print(
+            trial.path,
+            trial.target,
+            *trial.flags,
+            f": {counts}, {len(outcome.differences)} differ",
+            flush=True,
+        )
         print(*outcome.differences, sep="\n", end="\n" if outcome.differences else "")
         differences += len(outcome.differences)
     return 1 if differences else 0

@@ -1,7 +1,8 @@
 """Seeded MIR that is valid by construction: every read has a def on every path.
 
-Functions have loops, diamonds, fall-throughs, tuples and sub-registers, boundaries, debug values and attributes.
-Ballast brings the pressure near a step of occupancy, so that the stage has something to do.
+Functions have loops, diamonds, fall-throughs, tuples and sub-registers, boundaries, debug values
+and attributes. Ballast brings the pressure near a step of occupancy, so that the stage has
+something to do.
 """
 
 import random
@@ -9,11 +10,20 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rematviz_engine.target.processors import PROCESSORS, Processor
-from rematviz_engine.target.releases import LLVM_24
+from rematviz_engine.target.processors import LLVM_24, PROCESSORS, Processor
 from rematviz_engine.target.subtarget import Subtarget
 
-_UNKNOWN_TO_LLVM_22 = ("generic", "gfx940", "gfx941", "gfx1154", "gfx117", "gfx11-7", "gfx12-5", "gfx1250-", "gfx13")
+_UNKNOWN_TO_LLVM_22 = (
+    "generic",
+    "gfx940",
+    "gfx941",
+    "gfx1154",
+    "gfx117",
+    "gfx11-7",
+    "gfx12-5",
+    "gfx1250-",
+    "gfx13",
+)
 PROCESSORS_OF_LLVM_22 = [name for name in PROCESSORS if not name.startswith(_UNKNOWN_TO_LLVM_22)]
 
 _STATEMENTS = 6  # about how many a block has
@@ -93,8 +103,12 @@ class _Writer:
             dwords -= size
         return values
 
-    def pick(self, live: list[_Value], bank: str | None = None, dwords: int | None = None) -> _Value | None:
-        fitting = [value for value in live if bank in (None, value.bank) and dwords in (None, value.dwords)]
+    def pick(
+        self, live: list[_Value], bank: str | None = None, dwords: int | None = None
+    ) -> _Value | None:
+        fitting = [
+            value for value in live if bank in (None, value.bank) and dwords in (None, value.dwords)
+        ]
         if not fitting:
             return None
         weights = [0.15 if each.uses else 1 for each in fitting]
@@ -154,7 +168,9 @@ class _Writer:
     def wide_load(self, live: list[_Value]) -> None:
         base = self.opaque("s", 2)[0]
         value, defined = self.new("s", 8)
-        self.emit(f"{defined} = S_LOAD_DWORDX8_IMM {base.name}, 16, 0 :: (invariant load (s256), addrspace 4)")
+        self.emit(
+            f"{defined} = S_LOAD_DWORDX8_IMM {base.name}, 16, 0 :: (invariant load (s256), addrspace 4)"
+        )
         half = self.random.choice(["sub0_sub1_sub2_sub3", "sub4_sub5_sub6_sub7"])
         if self.narrows_loads:
             value = _Value(f"{value.name}.{half}", "half", 1)
@@ -173,7 +189,9 @@ class _Writer:
             part = self.dword_of(value)
             source = part if self.random.random() < 0.6 else "3"
             undef = "undef " if "." in part and source == "3" and self.random.random() < 0.2 else ""
-            if undef:  # the other lanes may now be undefined, so later reads take the register whole
+            if (
+                undef
+            ):  # the other lanes may now be undefined, so later reads take the register whole
                 value.bank = "partial"
                 value.dwords = 1
             self.emit(f"{undef}{part} = V_NOT_B32_e32 {source}, implicit $exec")
@@ -215,7 +233,13 @@ class _Writer:
     def boundary(self, live: list[_Value]) -> None:
         value = self.pick(live) if self.random.random() < 0.5 else None
         text = self.random.choice(
-            ["SCHED_BARRIER 0", "SCHED_BARRIER 0", "S_SETPRIO 1", "$exec_lo = S_MOV_B32 -1", "SCHED_BARRIER 1"]
+            [
+                "SCHED_BARRIER 0",
+                "SCHED_BARRIER 0",
+                "S_SETPRIO 1",
+                "$exec_lo = S_MOV_B32 -1",
+                "SCHED_BARRIER 1",
+            ]
         )
         self.emit(text + (f", implicit {value.name}" if value else ""))
 
@@ -241,7 +265,11 @@ class _Writer:
             self.oddity: _Weights(2, 1),
         }
         weights = [each.opening if opening else each.later for each in kinds.values()]
-        count = self.random.randint(2, 2 * _STATEMENTS) if opening else self.random.randint(0, _STATEMENTS)
+        count = (
+            self.random.randint(2, 2 * _STATEMENTS)
+            if opening
+            else self.random.randint(0, _STATEMENTS)
+        )
         for _ in range(count):
             write = self.random.choices(list(kinds), weights)[0]
             write(live)
@@ -260,7 +288,10 @@ class _Writer:
         top = max(at for at, line in enumerate(self.lines) if line.startswith("  bb."))
         if self.random.random() < 0.6:
             weight = self.random.choice([0x04000000, 0x7C000000, 0x30000000, 0x7FFFF800])
-            self.lines.insert(top + 1, f"    successors: %bb.{taken}({weight:#x}), %bb.{other}({2**31 - weight:#x})")
+            self.lines.insert(
+                top + 1,
+                f"    successors: %bb.{taken}({weight:#x}), %bb.{other}({2**31 - weight:#x})",
+            )
         self.emit(f"S_CBRANCH_SCC1 %bb.{taken}, implicit undef $scc")
         self.leave_for(other)
 
@@ -270,7 +301,9 @@ class _Writer:
         self.label(block)
 
     def structure(self, live: list[_Value], depth: int) -> None:
-        kind = self.random.choice(["next", "loop", "diamond", "skip", "two-entries"] if depth else ["next"])
+        kind = self.random.choice(
+            ["next", "loop", "diamond", "skip", "two-entries"] if depth else ["next"]
+        )
         first = self.reserve()
         last = self.reserve() if kind != "next" else 0
         if kind == "next":

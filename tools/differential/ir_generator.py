@@ -1,7 +1,8 @@
 """Seeded LLVM IR kernels whose loops are full of constants.
 
-LLVM hoists the constants out of the loops, and the stage then has them to move back. A 64-bit constant in VGPRs has two
-defs. Some constants have several users in one loop, and some have users in two loops.
+LLVM hoists the constants out of the loops, and the stage then has them to move back. A 64-bit
+constant in VGPRs has two defs. Some constants have several users in one loop, and some have users
+in two loops.
 """
 
 import random
@@ -75,9 +76,13 @@ class _Kernel:
             type = constant.type
             kind = self.random.choices(["addend", "factor", "store"], [5, 2, 2])[0]
             if kind == "addend":
-                sums[type] = self.define(type, f"call {type} @{_FMA[type]}({sums[type]}, {inputs[type]}, {constant})")
+                sums[type] = self.define(
+                    type, f"call {type} @{_FMA[type]}({sums[type]}, {inputs[type]}, {constant})"
+                )
             elif kind == "factor":
-                sums[type] = self.define(type, f"call {type} @{_FMA[type]}({sums[type]}, {constant}, {inputs[type]})")
+                sums[type] = self.define(
+                    type, f"call {type} @{_FMA[type]}({sums[type]}, {constant}, {inputs[type]})"
+                )
             else:
                 self.store(constant)
         for total in sums.values():
@@ -102,7 +107,9 @@ class _Kernel:
             self.loop(f"{name}.inner", may_nest=False)
         self.emit(f"br label %{name}.latch")
         self.label(f"{name}.latch")
-        bound = self.random.choice(["%count", "%count", "%lane"])  # the last makes the loop divergent
+        bound = self.random.choice(
+            ["%count", "%count", "%lane"]
+        )  # the last makes the loop divergent
         self.emit(f"%{name}.next = add i32 %{name}.i, 1")
         self.emit(f"%{name}.again = icmp ult i32 %{name}.next, {bound}")
         self.emit(f"br i1 %{name}.again, label %{name}, label %{name}.done")

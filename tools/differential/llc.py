@@ -9,7 +9,8 @@ _RUN_LINE = re.compile(r"^[#;] RUN: llc .*", re.M)
 _TARGET_FLAG = re.compile(r"-(?:mtriple|mcpu|mattr)=\S+")
 _COMPLAINT = re.compile(r"(?:error|ERROR): .*|Assertion .*|Bad machine code.*")
 _PLACE = re.compile(r"\S+:\d+:\d+: ")
-# What one LLVM prints and another, or the same one, cannot read. None of it bears on pressure or on the stage.
+# What one LLVM prints and another, or the same one, cannot read. None of it bears on pressure or on
+# the stage.
 _CONTESTED_KEY = re.compile(
     r"^ +(?:noSignedZerosFPMath|savePoint|restorePoint|hasNoWWMPoolSGPRSpillFallback):.*\n", re.M
 )
@@ -62,7 +63,9 @@ def run_llc(llc: str, source: str, *flags: str) -> LlcRun:
         file.write(source)
         file.flush()
         command = [llc, *target_flags(source), *flags, "-o", "-", file.name]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", check=False
+        )
     # LLVM names a module after its file, and a recording should not depend on that name.
     output = done.stdout.replace(file.name, f"input{suffix}")
     if done.returncode:

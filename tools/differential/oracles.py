@@ -9,16 +9,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, NoReturn
 
-from rematviz.compilers.llc import Llc
+from rematviz.compilers.toolchain import Llc
 from rematviz_engine import Analysis, Options, analyze
-from rematviz_engine.pipeline.upload import analyze_upload
-from rematviz_engine.toolchain.adapt import is_blocked
-from rematviz_engine.toolchain.compiler import CompilerError, CompileTarget
+from rematviz_engine.llvm.adapt import is_blocked
+from rematviz_engine.llvm.compiler import CompilerError, CompileTarget
+from rematviz_engine.pipeline.analyze import analyze_upload
 from tools.differential import decisions
 from tools.differential.cases import Answer, Case, Facts
 from tools.differential.generator import generate
 from tools.differential.ir_generator import generate_ir
-from tools.differential.llc import LlcError, NoAnswerError, readable_by_any_llvm, run_llc, target_flags, with_run_line
+from tools.differential.llc import (
+    LlcError,
+    NoAnswerError,
+    readable_by_any_llvm,
+    run_llc,
+    target_flags,
+    with_run_line,
+)
 
 _VERSIONS = {
     "llvm-20": "LLVM 20.1.8",
@@ -31,7 +38,9 @@ _SECONDS = 5  # LLVM 20 never finishes some generated functions.
 
 
 def _function(analysis: Analysis, name: str, *, pressure: bool = False) -> Mapping[str, Any]:
-    return next(function for function in analysis.functions(pressure=pressure) if function["name"] == name)
+    return next(
+        function for function in analysis.functions(pressure=pressure) if function["name"] == name
+    )
 
 
 def printed_pressures(log: str) -> list[list[int]]:
@@ -51,7 +60,11 @@ def llvm_pressure(llc: str, case: Case) -> Answer:
 
 def engine_pressure(answer: Answer, options: Options) -> Facts:
     function = _function(analyze(answer.mir, options), answer.function, pressure=True)
-    return {"pressure": [[row["sgpr"], max(row["arch_vgpr"], row["agpr"])] for row in function["pressure"]]}
+    return {
+        "pressure": [
+            [row["sgpr"], max(row["arch_vgpr"], row["agpr"])] for row in function["pressure"]
+        ]
+    }
 
 
 @dataclass(eq=False)
@@ -128,9 +141,13 @@ def llvm_24_from_ir(llc: str, case: Case) -> Answer:
     printed = run_llc(llc, case.source, "-stop-before=machine-scheduler").output
     mir = with_run_line(printed, target_flags(case.source))
     facts = decisions.decisions(llc, case.source, case.function)
-    with suppress(LlcError):  # If LLVM cannot read the MIR back, nothing speaks against the function.
+    with suppress(
+        LlcError
+    ):  # If LLVM cannot read the MIR back, nothing speaks against the function.
         if decisions.targets(llc, readable_by_any_llvm(mir), case.function) != facts["targets"]:
-            raise NoAnswerError("LLVM counts differently from the IR and from the MIR that it prints")
+            raise NoAnswerError(
+                "LLVM counts differently from the IR and from the MIR that it prints"
+            )
     return Answer(case.origin, case.function, mir, facts)
 
 
@@ -144,7 +161,9 @@ def engine_24_from_ir(answer: Answer, options: Options) -> Facts:
     return _engine_decisions(answer, options, "register")
 
 
-def _engine_decisions(answer: Answer, options: Options, name: Literal["register", "llvm_register"]) -> Facts:
+def _engine_decisions(
+    answer: Answer, options: Options, name: Literal["register", "llvm_register"]
+) -> Facts:
     function = _function(analyze(answer.mir, options), answer.function)
     facts = _decisions_in(function, name)
     if "recorded" in answer.facts:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rematviz.compilers.clang import Source
 from rematviz.compilers.discovery import find_clangs, find_llcs
-from rematviz.compilers.source import Source
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.inputs.analysing import Run
+from rematviz.inputs.run import Run
 from rematviz.jobs.optimize import optimize_input
 from rematviz_engine import Options
 from rematviz_engine.explain.summary import Identity
@@ -45,5 +45,9 @@ def compare_builds(clang: str, seed: int, compute_the_same: ComputeTheSame) -> I
         is_same = compute_the_same(own, optimization.assembly(plan.combination), ".s")
         if is_same or compute_the_same(own, own, ".s"):
             changes = plan.combination.picks["k"].stage.program.changes
-            moved = {row.shape.opcode for position, row in changes.items() if row and position != int(position)}
+            moved = {
+                row.shape.opcode
+                for position, row in changes.items()
+                if row and position != int(position)
+            }
             yield Build(seed, plan.option.occupancy, moved, is_same)

@@ -1,7 +1,8 @@
 """Seeded OpenCL kernels whose lanes part ways, and whose output every value bears on.
 
-They have divergent and uniform branches and loops, operations across lanes, addresses and 64-bit sums. Each is well
-defined: a lane that is off is read only in a value that was computed for the whole wave.
+They have divergent and uniform branches and loops, operations across lanes, addresses and 64-bit
+sums. Each is well defined: a lane that is off is read only in a value that was computed for the
+whole wave.
 """
 
 import random
@@ -23,9 +24,13 @@ class _Writer:
     random: random.Random
     lines: list[str] = field(default_factory=list)
     values: list[str] = field(default_factory=lambda: ["t", "a", "b"])  # those in scope
-    scalars: list[str] = field(default_factory=lambda: ["n"])  # likewise, and the same in every lane
+    scalars: list[str] = field(
+        default_factory=lambda: ["n"]
+    )  # likewise, and the same in every lane
     of_whole_wave: list[str] = field(default_factory=lambda: ["a", "b"])
-    reads: list[str] = field(default_factory=list)  # of the values in scope that are no `uint`; `{}` is any that is
+    reads: list[str] = field(
+        default_factory=list
+    )  # of the values in scope that are no `uint`; `{}` is any that is
     names: list[str] = field(default_factory=list)
     declarations: list[str] = field(default_factory=list)  # of those others
     depth: int = 0
@@ -70,8 +75,16 @@ class _Writer:
         of_long = "(uint)(($ ^ {}) * 0x9e3779b97f4a7c15ul >> 29)"
         kind, expression, read = self.random.choice(
             [
-                ("global const uint *", f"in + (ulong)({first} & 1023) + {self.random.randrange(9999)}", "$[{} & 7]"),
-                ("global const uint *", f"in + ({scalar} & 4095) + (ulong)({first} & 255)", "$[{} & 7]"),
+                (
+                    "global const uint *",
+                    f"in + (ulong)({first} & 1023) + {self.random.randrange(9999)}",
+                    "$[{} & 7]",
+                ),
+                (
+                    "global const uint *",
+                    f"in + ({scalar} & 4095) + (ulong)({first} & 255)",
+                    "$[{} & 7]",
+                ),
                 ("ulong", f"((ulong){first} << 31) + {big}", of_long),
                 ("ulong", f"((ulong){first} << 30) - ((ulong){scalar} << 7)", of_long),
                 ("ulong", f"(ulong){first} * {second} + {big}", of_long),
@@ -95,7 +108,9 @@ class _Writer:
 
     def across_lanes(self) -> None:
         everywhere, lane = self.random.choice(self.of_whole_wave), self.random.randrange(32)
-        read_by_asm = f'__asm volatile("v_readlane_b32 %0, %1, {lane}" : "=s"(r) : "v"({everywhere}));'
+        read_by_asm = (
+            f'__asm volatile("v_readlane_b32 %0, %1, {lane}" : "=s"(r) : "v"({everywhere}));'
+        )
         match self.random.randrange(7):
             case 0:
                 self.define(f"__builtin_amdgcn_readfirstlane({self.value()})", self.scalars)
@@ -107,10 +122,16 @@ class _Writer:
                 self.mix(f"__builtin_amdgcn_ballot_w32({self.value()} & 8)")
             case 4:
                 self.mix(f"__builtin_amdgcn_update_dpp(0, {everywhere}, 0xb1, 15, 15, true)")
-                self.mix(everywhere)  # An emulator that works lane by lane goes wrong if DPP overwrites its source.
+                self.mix(
+                    everywhere
+                )  # An emulator that works lane by lane goes wrong if DPP overwrites its source.
             case 5:
-                self.written_in_lanes_that_are_off(f"a ^ ({self.scalars[-1]} * {self.constant()})", "whole_wave({})")
-            case 6 if not self.branches:  # LLVM gives the register's other lanes to the other side of a branch.
+                self.written_in_lanes_that_are_off(
+                    f"a ^ ({self.scalars[-1]} * {self.constant()})", "whole_wave({})"
+                )
+            case 6 if (
+                not self.branches
+            ):  # LLVM gives the register's other lanes to the other side of a branch.
                 self.written_in_lanes_that_are_off(
                     f"write_lane({self.scalars[-1]}, {lane}, b ^ {self.constant()})", "{}"
                 )
@@ -182,5 +203,7 @@ def generate_kernel(seed: int, peak_vgprs: int = 16) -> str:
 
 def _peak(vgprs: int) -> list[str]:
     types = ["uint16"] * (vgprs // 16) + ["uint"] * (vgprs % 16)
-    defs = [f'{kind} peak{at}; __asm volatile("" : "=v"(peak{at}));' for at, kind in enumerate(types)]
+    defs = [
+        f'{kind} peak{at}; __asm volatile("" : "=v"(peak{at}));' for at, kind in enumerate(types)
+    ]
     return [*defs, *(f'__asm volatile("" :: "v"(peak{at}));' for at in range(len(types)))]

@@ -16,7 +16,9 @@ _SGPRS_WITHOUT_SPILLING = 106
 _FORCED_MOVES = 3
 _TUPLE_SIZES = (32, 16, 8, 4, 2, 1)
 
-ComputeTheSame = Callable[[str, str, str], bool]  # of two versions of a kernel, and the suffix that their files take
+ComputeTheSame = Callable[
+    [str, str, str], bool
+]  # of two versions of a kernel, and the suffix that their files take
 
 
 class Trial(NamedTuple):
@@ -28,7 +30,9 @@ class Trial(NamedTuple):
 
 def run_clang(clang: str, source: str, *flags: str) -> str:
     command = [clang, *_CLANG_FLAGS.split(), *flags, "-o", "-", "-"]
-    return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=source, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def compile_kernel(clang: str, seed: int) -> str:
@@ -59,7 +63,9 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
         return
 
     def trial(source: str, forced: str | None = None) -> Iterator[Trial]:
-        analysis = analyze(source, Options(policy="best", force=(f"%{forced}@k",) if forced else ()))
+        analysis = analyze(
+            source, Options(policy="best", force=(f"%{forced}@k",) if forced else ())
+        )
         summary = analysis.records[0].summary
         if summary.moved:
             findings = [finding.code for finding in summary.findings if finding.step]
@@ -69,7 +75,9 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
     peak = max(region.before.arch_vgpr for region in record.summary.regions)
     ballast = max(VGPRS_AT_MOST_WAVES - peak + chance.randint(1, 16), 1)
     yield from trial(with_ballast(mir, ballast))
-    movable = [register.name for register in record.registers if register and _is_worth_forcing(register)]
+    movable = [
+        register.name for register in record.registers if register and _is_worth_forcing(register)
+    ]
     for name in chance.sample(movable, min(len(movable), _FORCED_MOVES)):
         yield from trial(mir, name)
     scalar_peak = max(region.before.sgpr for region in record.summary.regions)
@@ -79,4 +87,6 @@ def run_trials(clang: str, seed: int, compute_the_same: ComputeTheSame) -> Itera
 
 def _is_worth_forcing(register: RegisterRecord) -> bool:
     """One def, and a user well below it. Most of the others are harmless, or wrong for any lane."""
-    return len(register.defs) == 1 and bool(register.uses) and register.uses[-1] - register.defs[0] > 8
+    return (
+        len(register.defs) == 1 and bool(register.uses) and register.uses[-1] - register.defs[0] > 8
+    )

@@ -49,7 +49,9 @@ def class_table(llvm_22: Dump, llvm_24: Dump) -> dict[str, object]:
 
     return {
         "indices": {name: [int(number) for number in fields] for name, *fields in llvm_22["index"]},
-        "classes": {name.lower(): describe(*fields) for name, *fields in llvm_24["class"] + llvm_22["class"]},
+        "classes": {
+            name.lower(): describe(*fields) for name, *fields in llvm_24["class"] + llvm_22["class"]
+        },
     }
 
 
@@ -64,7 +66,9 @@ def write(name: str, table: object) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--triton-python", required=True)
-    llvm_24 = records(output_of(parser.parse_args().triton_python, str(HERE / "dump_triton_tables.py")))
+    llvm_24 = records(
+        output_of(parser.parse_args().triton_python, str(HERE / "dump_triton_tables.py"))
+    )
     llvm_22 = dump_llvm_22()
     write("classes", class_table(llvm_22, llvm_24))
     write("physical-registers", physical_register_table(llvm_22))

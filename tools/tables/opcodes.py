@@ -1,8 +1,10 @@
-"""Regenerate one LLVM's table of opcodes from its library, as a file: no header or symbol is needed.
+"""Regenerate one LLVM's table of opcodes from its library, as a file: no header or symbol is
+needed.
 
     python -m tools.tables.opcodes NAME LIBRARY
 
-NAME is a `Release`'s `opcode_table`. docs/architecture.md says which library each is from. x86-64 builds only.
+NAME is a `Release`'s `opcode_table`. docs/architecture.md says which library each is from. x86-64
+builds only.
 """
 
 import argparse
@@ -28,7 +30,16 @@ FLAG_BITS = {
     "rematerializable": 29,
     "convergent": 36,
 }
-TARGET_FLAG_BITS = {"salu": 0, "valu": 1, "sop2": 3, "vop1": 7, "vop2": 8, "vop3": 10, "sdwa": 14, "smrd": 19}
+TARGET_FLAG_BITS = {
+    "salu": 0,
+    "valu": 1,
+    "sop2": 3,
+    "vop1": 7,
+    "vop2": 8,
+    "vop3": 10,
+    "sdwa": 14,
+    "smrd": 19,
+}
 
 # `MCInstrDesc`, whose opcode grew from 16 bits to 32 in LLVM 23.
 _LAYOUTS = (struct.Struct("<H6xBB6xQQ"), struct.Struct("<I6xBB4xQQ"))
@@ -51,7 +62,9 @@ def read_descriptors(library: bytes) -> list[Descriptor]:
         countdown = (re.escape(struct.pack("<H", _FEWEST_OPCODES - step)) for step in range(8))
         for found in re.finditer(rb".{30}".join(countdown), library, re.DOTALL):
             last = found.start() + _FEWEST_OPCODES * layout.size
-            backwards = (Descriptor(*layout.unpack_from(library, at)) for at in range(last, 0, -layout.size))
+            backwards = (
+                Descriptor(*layout.unpack_from(library, at)) for at in range(last, 0, -layout.size)
+            )
             in_sequence = takewhile(lambda pair: pair[0] == pair[1].opcode, enumerate(backwards))
             descriptors = [descriptor for _, descriptor in in_sequence]
             if len(descriptors) > _FEWEST_OPCODES and _has_plausible_layout(layout, library, last):
@@ -71,7 +84,9 @@ def read_names(library: bytes) -> Iterator[str]:
     first, second, third = (library.index(name + b"\0", text.start()) for name in _OPCODES_1_TO_3)
     words = memoryview(library)[: len(library) // 4 * 4].cast("I")
     triples = enumerate(zip(words, words[1:], words[2:], strict=False))
-    at = next(at for at, (a, b, c) in triples if b - a == second - first and c - b == third - second)
+    at = next(
+        at for at, (a, b, c) in triples if b - a == second - first and c - b == third - second
+    )
     for word in count(at - 1):
         start = first - words[at] + words[word]
         yield library[start : library.index(b"\0", start)].decode()
@@ -82,8 +97,12 @@ def opcode_table(library: bytes) -> dict[str, str]:
     groups = defaultdict(list)
     for descriptor, name in zip(read_descriptors(library), read_names(library), strict=False):
         traits = [trait for trait, bit in FLAG_BITS.items() if descriptor.flags >> bit & 1]
-        traits += [trait for trait, bit in TARGET_FLAG_BITS.items() if descriptor.target_flags >> bit & 1]
-        groups[" ".join([str(descriptor.implicit_uses), str(descriptor.implicit_defs), *traits])].append(name)
+        traits += [
+            trait for trait, bit in TARGET_FLAG_BITS.items() if descriptor.target_flags >> bit & 1
+        ]
+        groups[
+            " ".join([str(descriptor.implicit_uses), str(descriptor.implicit_defs), *traits])
+        ].append(name)
     return {traits: " ".join(sorted(names)) for traits, names in groups.items()}
 
 

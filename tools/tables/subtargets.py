@@ -20,13 +20,22 @@ def listed_by(llc: str, suffix: str) -> list[tuple[str, str]]:
     """Each name with its description. A wrapper may choose its LLVM by the kind of input."""
     with tempfile.TemporaryDirectory() as scratch:
         empty = Path(scratch, f"empty{suffix}")
-        empty.write_text("--- |\n  define void @f() { ret void }\n...\n" if suffix == ".mir" else "")
+        empty.write_text(
+            "--- |\n  define void @f() { ret void }\n...\n" if suffix == ".mir" else ""
+        )
         command = [llc, "-mtriple=amdgcn", "-mcpu=help", "-o", "-", str(empty)]
-        return _ENTRY.findall(subprocess.run(command, capture_output=True, text=True, check=False).stderr)
+        return _ENTRY.findall(
+            subprocess.run(command, capture_output=True, text=True, check=False).stderr
+        )
 
 
 def main() -> None:
-    entries = {entry for llc in sys.argv[1:] for suffix in (".ll", ".mir") for entry in listed_by(llc, suffix)}
+    entries = {
+        entry
+        for llc in sys.argv[1:]
+        for suffix in (".ll", ".mir")
+        for entry in listed_by(llc, suffix)
+    }
     processors = {name for name, description in entries if description.startswith("Select the")}
     features = {name for name, description in entries if not description.startswith("Select the")}
     write("subtargets", {"processors": sorted(processors), "features": sorted(features)})

@@ -25,7 +25,9 @@ class _Commands(click.Group):
             return None
         gc.disable()  # Importing makes many objects, and no garbage.
         try:
-            command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+            command: click.Command = getattr(
+                import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name
+            )
         finally:
             gc.freeze()
             gc.enable()

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from rematviz.cli.gates import Gates, judge, warn
-from rematviz.cli.reading import input_options, read_request, seekable, working_on
+from rematviz.cli.inputs import input_options, read_request, seekable, working_on
 from rematviz.files import check_output_file
-from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import Input
+from rematviz.inputs.run import Run, analyze_input
 from rematviz.inputs.text import read_upload
 from rematviz.inputs.triton import TritonKernel
 from rematviz.problems import ProblemError
-from rematviz.reports import printable, text_report
+from rematviz.render.report import printable, text_report
 from rematviz_engine import Analysis, InputError
 from rematviz_engine.record.codec import to_json
 from rematviz_engine.record.schema import FunctionSummary
@@ -36,9 +36,13 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print every figure and step as JSON.")
 @click.option("--pressure", is_flag=True, help="With --json: add the pressure at each instruction.")
 @click.option("--emit-mir", is_flag=True, help="Print the MIR after the stage.")
-@click.option("--markdown", is_flag=True, help="Print it as Markdown, with the instructions and this command.")
+@click.option(
+    "--markdown", is_flag=True, help="Print it as Markdown, with the instructions and this command."
+)
 @click.option("--why", metavar="REG", help="Print what became of this register, and by which rule.")
-@click.option("--step", type=int, metavar="N", help="Print this step, with liveness before and after it.")
+@click.option(
+    "--step", type=int, metavar="N", help="Print this step, with liveness before and after it."
+)
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -46,10 +50,7 @@ if TYPE_CHECKING:
     help="Also write one file that steps through the moves offline.",
 )
 @click.option(
-    "--fail-under",
-    type=int,
-    metavar="WAVES",
-    help="Exit with 1 if a function runs at fewer waves.",
+    "--fail-under", type=int, metavar="WAVES", help="Exit with 1 if a function runs at fewer waves."
 )
 @click.option("--fail-on-spill", is_flag=True, help="Exit with 1 if a function spills.")
 @click.option("--open", "opens", is_flag=True, help="Show the result in the browser too.")
@@ -68,11 +69,13 @@ def analyze(
     opens: bool,
     **choices: Any,
 ) -> None:
-    """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, bitcode, LLVM IR, MIR, a dump or a
-    scheduler log; or - for standard input. Source is compiled with -O3, and then any flags after --.
+    """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, bitcode, LLVM IR, MIR, a
+    dump or a scheduler log; or - for standard input. Source is compiled with -O3, and then any
+    flags after --.
 
-    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input is refused,
-    no function can be analysed, a compiler is stopped, or a gate has no figure to judge.
+    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input
+    is refused, no function can be analysed, a compiler is stopped, or a gate has no figure to
+    judge.
     """
     if as_json + emit_mir + markdown > 1:
         raise click.UsageError("Choose one of --json, --emit-mir and --markdown.")
@@ -107,7 +110,9 @@ def analyze(
         warn(summaries)
         click.echo(printable(mir) if sys.stdout.isatty() else mir.encode(), nl=False)
     else:
-        reports = (text_report(summary, lists_versions=run.options.versions) for summary in summaries)
+        reports = (
+            text_report(summary, lists_versions=run.options.versions) for summary in summaries
+        )
         click.echo("\n".join(reports).encode(errors="replace"), nl=False)
     is_report_shown = not (as_json or emit_mir) and why is None and step is None
     if is_report_shown and not (run.options.after_checks or after):
@@ -116,17 +121,24 @@ def analyze(
         from rematviz.cli.opening import store_and_open
         from rematviz.jobs.job import Output
 
-        store_and_open("analyses", evidence.id, Output(evidence.parts), choices["llcs"], choices["clang"])
+        store_and_open(
+            "analyses", evidence.id, Output(evidence.parts), choices["llcs"], choices["clang"]
+        )
     is_replay = bool(after or run.options.replay or run.options.after_checks)
     gates = Gates(fail_under, fail_on_spill, is_replay, takes_pressure=run.options.order == "as-is")
     sys.exit(judge(summaries, gates, stops, is_report_shown=is_report_shown))
 
 
 def _evidence(
-    analysis: Analysis, given: Input, run: Run, path: str, after: BinaryIO | None, choices: dict[str, Any]
+    analysis: Analysis,
+    given: Input,
+    run: Run,
+    path: str,
+    after: BinaryIO | None,
+    choices: dict[str, Any],
 ) -> "Evidence":
     from rematviz.cli.evidence import Evidence
-    from rematviz.evidence.reproducing import Invocation
+    from rematviz.render.review import Invocation
 
     named = [
         *(("--llc", llc) for llc in choices["llcs"]),
@@ -134,10 +146,18 @@ def _evidence(
         ("--after", after.name if after and os.path.isfile(after.name) else None),
     ]
     flags = [word for flag, value in named if value for word in (flag, value)]
-    return Evidence(analysis, given, run, _name_of(path, given), Invocation(None if path == "-" else path, flags))
+    return Evidence(
+        analysis,
+        given,
+        run,
+        _name_of(path, given),
+        Invocation(None if path == "-" else path, flags),
+    )
 
 
-def _from_views(evidence: "Evidence", why: str | None, step: int | None, form: str, html: Path | None) -> str | None:
+def _from_views(
+    evidence: "Evidence", why: str | None, step: int | None, form: str, html: Path | None
+) -> str | None:
     """What to print, unless that is the plain report or the whole JSON."""
     if html:
         evidence.write_html(html)
@@ -155,7 +175,9 @@ def _offer_check_lines(summaries: Sequence[FunctionSummary]) -> None:
     prefixes = dict.fromkeys(prefix for summary in summaries for prefix in summary.check_prefixes)
     if prefixes:
         flags = " or ".join(f"--after-checks {prefix}" for prefix in prefixes)
-        click.echo(f"This test has CHECK lines. To replay and check their moves, add {flags}.", err=True)
+        click.echo(
+            f"This test has CHECK lines. To replay and check their moves, add {flags}.", err=True
+        )
 
 
 def _name_of(path: str, given: Input) -> str:

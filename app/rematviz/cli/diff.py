@@ -13,22 +13,21 @@ import click
 
 from rematviz.cli.analyze import analyze
 from rematviz.cli.gates import EXIT_FAILED_CHECK, EXIT_REFUSED
-from rematviz.cli.reading import find_toolchain, with_clangs_target, working_on
-from rematviz.diffs.files import files_at, pair_files
-from rematviz.diffs.report import diff_markdown, diff_text
-from rematviz.diffs.request import DiffJob, StoredDiff
-from rematviz.diffs.result import Diff
-from rematviz.diffs.sides import Side, Sides
-from rematviz.diffs.summing import is_paired
+from rematviz.cli.inputs import find_toolchain, with_clangs_target, working_on
+from rematviz.compare.diff import DiffJob, StoredDiff, is_paired
+from rematviz.compare.files import files_at, pair_files
+from rematviz.compare.result import Diff
+from rematviz.compare.sides import Side, Sides
 from rematviz.inputs.kinds import source_name
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.jobs.job import JobLimits, Output
 from rematviz.jobs.pool import Pool
+from rematviz.render.diff import diff_markdown, diff_text
 from rematviz.store.format import DIFF_PART, unpack
 from rematviz_engine import InputError, Options
-from rematviz_engine.pipeline.lowering import check_choices
+from rematviz_engine.options.options import ABOUT
+from rematviz_engine.pipeline.upload import check_choices
 from rematviz_engine.record.codec import to_json
-from rematviz_engine.setup.options import ABOUT
 
 _OPTION_NAMES = set(ABOUT) - {"versions", "compiler"}
 _HOLDS_IR = re.compile(r"\.(ll|bc)(\.\w+)?$")
@@ -37,9 +36,18 @@ _OTHER_CHOICES = {"path", "llcs", "clang"}
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
-@click.option("--old", default="", metavar="'FLAGS'", help="Those of analyze, such as '--llc base/llc'.")
-@click.option("--new", default="", metavar="'FLAGS'", help="Such as '--llc patched/llc' or '--enable multi-region'.")
-@click.option("--both", default="", metavar="'FLAGS'", help="For both sides, such as '--target gfx90a'.")
+@click.option(
+    "--old", default="", metavar="'FLAGS'", help="Those of analyze, such as '--llc base/llc'."
+)
+@click.option(
+    "--new",
+    default="",
+    metavar="'FLAGS'",
+    help="Such as '--llc patched/llc' or '--enable multi-region'.",
+)
+@click.option(
+    "--both", default="", metavar="'FLAGS'", help="For both sides, such as '--target gfx90a'."
+)
 @click.option(
     "--base",
     type=click.Path(exists=True, file_okay=False),
@@ -48,7 +56,9 @@ _OTHER_CHOICES = {"path", "llcs", "clang"}
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--markdown", is_flag=True, help="Print it as a comment for a pull request.")
 @click.option(
-    "--fail-on-worse", is_flag=True, help="Exit with 1 only if a function breaks, loses waves or spills more."
+    "--fail-on-worse",
+    is_flag=True,
+    help="Exit with 1 only if a function breaks, loses waves or spills more.",
 )
 @click.option("--open", "opens", is_flag=True, help="Show the result in the browser too.")
 def diff(
@@ -64,15 +74,17 @@ def diff(
 ) -> None:
     """List the functions that change between two sets of flags, largest effect first.
 
-    A PATH is any input of analyze, or a folder or an archive of MIR, IR, bitcode, HIP, OpenCL and Triton kernels.
-    Exits with 1 when something changed; failing that, with 2 when something could not be compared, or is on one
-    side only.
+    A PATH is any input of analyze, or a folder or an archive of MIR, IR, bitcode, HIP, OpenCL and
+    Triton kernels. Exits with 1 when something changed; failing that, with 2 when something could
+    not be compared, or is on one side only.
     """
 
     if as_json and markdown:
         raise click.UsageError("Choose one of --json and --markdown.")
     if base and any(os.path.isabs(path) for path in paths):
-        raise click.UsageError("With --base, each PATH must be relative, so that it names a file in both trees.")
+        raise click.UsageError(
+            "With --base, each PATH must be relative, so that it names a file in both trees."
+        )
     with working_on("rematviz diff") as progress:
         files = pair_files(files_at(paths), files_at(paths, base) if base else None)
         needs_clang = any(source_name(file.name) or _HOLDS_IR.search(file.name) for file in files)
@@ -114,7 +126,9 @@ def _side(name: str, own: str, shared: str, needs_clang: bool) -> Side:
     try:
         options = with_clangs_target(Options(**{name: chosen[name] for name in _OPTION_NAMES}))
         check_choices(options)
-        toolchain = find_toolchain(options.order, llcs, clang, needs_clang or bool(options.language))
+        toolchain = find_toolchain(
+            options.order, llcs, clang, needs_clang or bool(options.language)
+        )
     except InputError as error:
         raise click.UsageError(f"In {name}: {error.message}") from None
     return Side(AnalysisJob(b"", None, "", options, toolchain=toolchain), llcs, clang)
@@ -130,11 +144,19 @@ def _parse(name: str, own: str, shared: str) -> dict[str, Any]:
     except (ValueError, click.ClickException) as error:
         message = error.format_message() if isinstance(error, click.ClickException) else f"{error}."
         raise click.UsageError(f"In {name}: {message}") from None
-    if stray := next((word for word in chosen["clang_flags"][:1] if not word.startswith("-")), None):
-        raise click.UsageError(f"In {name}: {stray} is no flag. A compiler is named as '--llc {stray}'.")
+    if stray := next(
+        (word for word in chosen["clang_flags"][:1] if not word.startswith("-")), None
+    ):
+        raise click.UsageError(
+            f"In {name}: {stray} is no flag. A compiler is named as '--llc {stray}'."
+        )
     for parameter in analyze.params:
-        if parameter.name not in _OPTION_NAMES | _OTHER_CHOICES and chosen.get(parameter.name or ""):
-            raise click.UsageError(f"In {name}: {parameter.opts[0]} does not choose how a file is analysed.")
+        if parameter.name not in _OPTION_NAMES | _OTHER_CHOICES and chosen.get(
+            parameter.name or ""
+        ):
+            raise click.UsageError(
+                f"In {name}: {parameter.opts[0]} does not choose how a file is analysed."
+            )
     return chosen
 
 

@@ -3,26 +3,26 @@
 from functools import cached_property
 from pathlib import Path
 
-from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
-from rematviz.evidence.reproducing import Invocation
-from rematviz.evidence.text import register_text, step_text
 from rematviz.files import replace_file
-from rematviz.inputs.analysing import Run
 from rematviz.inputs.kinds import Input, stored_form
+from rematviz.inputs.run import Run
 from rematviz.jobs.analyze import AnalysisJob, digest_of, pack_source
-from rematviz.store.function import StoredFunction
-from rematviz.store.reader import read_unsaved
+from rematviz.render.review import Invocation, function_markdown, register_markdown, step_markdown
+from rematviz.render.steps import register_text, step_text
+from rematviz.store.reader import StoredFunction, read_unsaved
 from rematviz.views.register import build_register
 from rematviz.views.step import build_step
 from rematviz_engine import Analysis, InputError
-from rematviz_engine.explain.phrases import listed
+from rematviz_engine.explain.text import listed
 from rematviz_engine.record.codec import to_json
 
 
 class Evidence:
     """An analysis as a server would store it. A `form` is text, markdown or json."""
 
-    def __init__(self, analysis: Analysis, given: Input, run: Run, filename: str, invocation: Invocation) -> None:
+    def __init__(
+        self, analysis: Analysis, given: Input, run: Run, filename: str, invocation: Invocation
+    ) -> None:
         request = AnalysisJob(
             source=stored_form(given),
             after=None if run.after is None else run.after.encode(),
@@ -44,7 +44,9 @@ class Evidence:
 
     @cached_property
     def _analysed(self) -> list[StoredFunction]:
-        analysed = [function for function in self._functions if function.summary.status == "analysed"]
+        analysed = [
+            function for function in self._functions if function.summary.status == "analysed"
+        ]
         if not analysed:
             raise InputError(f"No function could be analysed. {self._functions[0].summary.verdict}")
         return analysed
@@ -57,10 +59,14 @@ class Evidence:
 
     def why(self, register: str, form: str) -> str:
         name = register.removeprefix("%")
-        having = [function for function in self._analysed if function.find_register(name) is not None]
+        having = [
+            function for function in self._analysed if function.find_register(name) is not None
+        ]
         if not having and self._analysed[1:] and not name.startswith("$"):
             raise InputError(f"No function has a register %{name[:80]}.", "invalid-option")
-        function = _only(having or self._analysed, f"have %{name[:80]}" if having else "are in the input")
+        function = _only(
+            having or self._analysed, f"have %{name[:80]}" if having else "are in the input"
+        )
         view = build_register(function, name)
         if form == "json":
             return to_json(view).decode() + "\n"
@@ -78,10 +84,13 @@ class Evidence:
         return step_text(function, view)
 
     def write_html(self, path: Path) -> None:
-        from rematviz.evidence.offline import offline_html
+        from rematviz.render.offline import offline_html
 
         keys = [function.summary.key for function in self._functions]
-        replace_file(path.resolve(), offline_html(self._stored, keys, self._invocation).encode(errors="replace"))
+        replace_file(
+            path.resolve(),
+            offline_html(self._stored, keys, self._invocation).encode(errors="replace"),
+        )
 
 
 def _only(functions: list[StoredFunction], predicate: str) -> StoredFunction:

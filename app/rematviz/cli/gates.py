@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import click
 
-from rematviz.reports import printable
+from rematviz.render.report import printable
 from rematviz_engine.explain.built import callee_spills_phrase, spilled_phrase, why_it_cannot_launch
-from rematviz_engine.explain.phrases import plural, waves_phrase
+from rematviz_engine.explain.text import plural, waves_phrase
 from rematviz_engine.record.schema import Built, FunctionSummary
 
 EXIT_FAILED_CHECK = 1
@@ -41,7 +41,13 @@ def _unjudged(why: str) -> Complaint:
     return Complaint(EXIT_REFUSED, f"it cannot be judged. {why}")
 
 
-def judge(summaries: Sequence[FunctionSummary], gates: Gates, stops: Sequence[str], *, is_report_shown: bool) -> int:
+def judge(
+    summaries: Sequence[FunctionSummary],
+    gates: Gates,
+    stops: Sequence[str],
+    *,
+    is_report_shown: bool,
+) -> int:
     """`stops` say which compilers did not finish."""
     has_kernels = any(_is_kernel(summary.built) for summary in summaries)
     statuses = {EXIT_REFUSED} if stops else set()
@@ -67,7 +73,9 @@ def warn(summaries: Sequence[FunctionSummary]) -> None:
     """For an output that has no place for warnings."""
     for summary in (summary for summary in summaries if summary.status == "analysed"):
         for finding in (finding for finding in summary.findings if finding.severity == "warning"):
-            click.echo(printable(f"{summary.name}: warning ({finding.code}): {finding.message}"), err=True)
+            click.echo(
+                printable(f"{summary.name}: warning ({finding.code}): {finding.message}"), err=True
+            )
 
 
 def _is_kernel(built: Built | None) -> bool:
@@ -84,13 +92,17 @@ def _complaints(summary: FunctionSummary, gates: Gates, has_kernels: bool) -> It
     if not built and (why := _finding(summary, _NO_FIGURES)):
         yield _unjudged(why)
         return
-    is_a_callee = built and has_kernels and not _is_kernel(built)  # Its registers count in its kernels'.
+    is_a_callee = (
+        built and has_kernels and not _is_kernel(built)
+    )  # Its registers count in its kernels'.
     if gates.fewest_waves is not None and not is_a_callee:
         yield from _too_few_waves(summary, gates.fewest_waves)
     if gates.forbids_spills:
         yield from _spills(summary)
     if not built and not gates.takes_pressure:
-        yield _unjudged("No compiler built it. To judge the pressure before allocation alone, add --order as-is.")
+        yield _unjudged(
+            "No compiler built it. To judge the pressure before allocation alone, add --order as-is."
+        )
     elif not built and (why := _finding(summary, _UNCOUNTED)):
         yield _unjudged(why)
     if why := _finding(summary, ("other-run-line",)):
@@ -109,13 +121,19 @@ def _too_few_waves(summary: FunctionSummary, fewest: int) -> Iterator[Complaint]
         if built.occupancy < fewest:
             yield _fails(f"{waves_phrase(built.occupancy)} is under the required {fewest}.")
         elif built.has_unknown_lds:
-            yield _unjudged("Its launch sets the size of its LDS. Give a work-group's total bytes with --lds.")
+            yield _unjudged(
+                "Its launch sets the size of its LDS. Give a work-group's total bytes with --lds."
+            )
         elif (built.occupancy_in_groups_of_256 or fewest) < fewest:
-            yield _unjudged("With its LDS, that depends on the size of its work-groups. Declare that in the source.")
+            yield _unjudged(
+                "With its LDS, that depends on the size of its work-groups. Declare that in the source."
+            )
     elif (waves := summary.resident_waves) is None:
         yield _unjudged("It is no kernel, so it has no occupancy.")
     elif waves < fewest:
-        yield _fails(f"{waves_phrase(waves)} is under the required {fewest}, going by the pressure before allocation.")
+        yield _fails(
+            f"{waves_phrase(waves)} is under the required {fewest}, going by the pressure before allocation."
+        )
 
 
 def _spills(summary: FunctionSummary) -> Iterator[Complaint]:
@@ -125,4 +143,6 @@ def _spills(summary: FunctionSummary) -> Iterator[Complaint]:
         if in_callees := callee_spills_phrase(built):
             yield _fails(f"{in_callees}.")
     elif excess := summary.spill_excess[1]:
-        yield _fails(f"its pressure is {plural(excess, 'register')} over what it may use, so it may spill.")
+        yield _fails(
+            f"its pressure is {plural(excess, 'register')} over what it may use, so it may spill."
+        )

@@ -32,7 +32,11 @@ def owners_salt() -> str:
 
 
 def store_and_open(
-    kind: Literal["analyses", "diffs"], id: str, output: Output, llcs: Sequence[str], clang: str | None
+    kind: Literal["analyses", "diffs"],
+    id: str,
+    output: Output,
+    llcs: Sequence[str],
+    clang: str | None,
 ) -> None:
     settings, store = open_store({})
     with closing(store):
@@ -94,12 +98,16 @@ def _start_server(wanted_port: int, flags: list[str], kind: str, id: str) -> int
         *flags,
     ]
     silent = subprocess.DEVNULL
-    server = subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent, start_new_session=True)
+    server = subprocess.Popen(
+        command, stdin=silent, stdout=silent, stderr=silent, start_new_session=True
+    )
     deadline = time.monotonic() + _START_SECONDS
     while not _serves(port, kind, id):
         if server.poll() is not None or time.monotonic() > deadline:
             server.kill()
-            raise click.ClickException("A server could not be started. Run `rematviz serve` to see why.")
+            raise click.ClickException(
+                "A server could not be started. Run `rematviz serve` to see why."
+            )
         time.sleep(0.1)
     with suppress(OSError):
         _port_file().parent.mkdir(parents=True, exist_ok=True)

@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from rematviz.cli.reading import ONLY_FOR_ANALYZE, input_options, read_request, working_on
+from rematviz.cli.inputs import ONLY_FOR_ANALYZE, input_options, read_request, working_on
 from rematviz.files import check_output_file, replace_file
 from rematviz.jobs.reduce import reduce_input
-from rematviz.reports import printable
+from rematviz.render.report import printable
 from rematviz_engine import InputError
-from rematviz_engine.explain.reductions import analyze_flags
-from rematviz_engine.pipeline.reducing import parse_keep
+from rematviz_engine.options.options import Order
 from rematviz_engine.record.codec import to_json
-from rematviz_engine.record.reduction import Reduction
-from rematviz_engine.setup.options import Order
+from rematviz_engine.reduce.keep import Reduction
+from rematviz_engine.reduce.reduction import parse_keep
+from rematviz_engine.reduce.sentences import analyze_flags
 
 
 @click.command()
@@ -27,7 +27,12 @@ from rematviz_engine.setup.options import Order
     help="moved:%N, rejected:%N, rolled-back, rolled-back:%N, finding:CODE or disagreement.",
 )
 @click.option(
-    "-o", "--output", required=True, metavar="OUT", type=click.Path(path_type=Path), help="The test, a .mir file."
+    "-o",
+    "--output",
+    required=True,
+    metavar="OUT",
+    type=click.Path(path_type=Path),
+    help="The test, a .mir file.",
 )
 @input_options(
     without=ONLY_FOR_ANALYZE,
@@ -36,8 +41,9 @@ from rematviz_engine.setup.options import Order
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the test and what it keeps as JSON.")
 def reduce(path: str, keep: str, output: Path, order: Order, as_json: bool, **choices: Any) -> None:
-    """Cut INPUT down to a small lit test that keeps one decision, finding or disagreement. INPUT is anything that
-    analyze takes. The test has none of its names, and a compiler runs it if there is one.
+    """Cut INPUT down to a small lit test that keeps one decision, finding or disagreement. INPUT is
+    anything that analyze takes. The test has none of its names, and a compiler runs it if there is
+    one.
 
     Exits with 2 when the input is refused, WHAT does not hold in it, or no test is found.
     """
@@ -45,15 +51,22 @@ def reduce(path: str, keep: str, output: Path, order: Order, as_json: bool, **ch
         parse_keep(keep)
         _check_output(output, path)
         # As for auto, so that compilers are looked for.
-        given, run = read_request(path, progress, order="auto" if order == "as-is" else order, **choices)
-        reduction = reduce_input(given, replace(run, options=replace(run.options, order=order)), keep)
+        given, run = read_request(
+            path, progress, order="auto" if order == "as-is" else order, **choices
+        )
+        reduction = reduce_input(
+            given, replace(run, options=replace(run.options, order=order)), keep
+        )
         replace_file(output.resolve(), reduction.mir.encode())
     click.echo(to_json(reduction) if as_json else printable(_report(reduction, output)))
 
 
 def _check_output(output: Path, input_path: str) -> None:
     if output.is_dir() or output.suffix.lower() != ".mir":
-        raise InputError("OUT must be a file that ends in .mir, or llc would not read it as MIR.", "invalid-option")
+        raise InputError(
+            "OUT must be a file that ends in .mir, or llc would not read it as MIR.",
+            "invalid-option",
+        )
     check_output_file(output, input_path)
 
 

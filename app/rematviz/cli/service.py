@@ -47,14 +47,16 @@ def open_store(flags: dict[str, Any], *, must_exist: bool = False) -> tuple["Set
 @click.option("--host", help="Default: 127.0.0.1, for this machine only.")
 @click.option("--port", type=int, help="Default: 8000.")
 @click.option("--database", metavar="URL", help=_DATABASE_HELP)
-@click.option("--llc", "llcs", multiple=True, metavar="PATH", help="A compiler. Repeat it for a menu of them.")
+@click.option(
+    "--llc", "llcs", multiple=True, metavar="PATH", help="A compiler. Repeat it for a menu of them."
+)
 @click.option("--clang", metavar="PATH", help="For the owner's HIP and OpenCL.")
 @click.option("--public-url", metavar="URL", help="Where others reach this server, behind a proxy.")
 def serve(llcs: tuple[str, ...], **flags: Any) -> None:
     """Serve the pages and the REST API.
 
-    The link that it prints makes a browser the owner's, which may upload source. Each flag is also an environment
-    variable, such as REMATVIZ_PUBLIC_URL.
+    The link that it prints makes a browser the owner's, which may upload source. Each flag is also
+    an environment variable, such as REMATVIZ_PUBLIC_URL.
     """
     import uvicorn
 
@@ -67,8 +69,12 @@ def serve(llcs: tuple[str, ...], **flags: Any) -> None:
     except InputError as error:
         raise _Refusal(error.message) from None
     if not settings.is_local and not settings.llc:
-        click.echo("A shared server runs only the compilers that --llc names, so this one takes no IR.", err=True)
-    # uvicorn raises the signal again once it has stopped, which by default would skip the removal of scratch files.
+        click.echo(
+            "A shared server runs only the compilers that --llc names, so this one takes no IR.",
+            err=True,
+        )
+    # uvicorn raises the signal again once it has stopped, which by default would skip the removal
+    # of scratch files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
     class Server(uvicorn.Server):
@@ -96,16 +102,21 @@ def serve(llcs: tuple[str, ...], **flags: Any) -> None:
 
 def _announce(settings: "Settings", port: int, owners: Token) -> None:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    base = settings.public_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+    base = settings.public_url or (
+        f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    )
     click.echo(f"rematviz is ready. Open {base}/?{urlencode({LINK_PARAMETER: owners.text})}")
-    click.echo("Keep that link to yourself: its token lets an upload read your files. Ctrl-C stops the server.")
+    click.echo(
+        "Keep that link to yourself: its token lets an upload read your files. Ctrl-C stops the server."
+    )
 
 
 @click.command()
 def token() -> None:
     """Print the owner's token, which a request needs in order to upload source.
 
-    Send it as the header "Authorization: Bearer TOKEN", or open the server's address with ?token=TOKEN.
+    Send it as the header "Authorization: Bearer TOKEN", or open the server's address with
+    ?token=TOKEN.
     """
     click.echo(owners_token(os.environ.get("REMATVIZ_TOKEN")).text)
 
@@ -114,18 +125,18 @@ def token() -> None:
 @click.argument("analysis", metavar="ID")
 @click.option("--database", metavar="URL", help=_DATABASE_HELP)
 @click.option(
-    "--same-upload",
-    is_flag=True,
-    help="Also delete every other analysis of the same text.",
+    "--same-upload", is_flag=True, help="Also delete every other analysis of the same text."
 )
 def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
     """Delete a stored analysis and its upload, by id or permalink.
 
-    A re-run with another target, policy or setting is an analysis of its own, with its own copy of the upload.
+    A re-run with another target, policy or setting is an analysis of its own, with its own copy of
+    the upload.
     """
     from rematviz.jobs.analyze import digest_of_kept_upload
 
-    # A mistyped path would give a new database, and an answer that reads as if the upload were gone.
+    # A mistyped path would give a new database, and an answer that reads as if the upload were
+    # gone.
     _, store = open_store(flags, must_exist=True)
     analysis_id = find_id(analysis) or ""
     try:
@@ -137,8 +148,14 @@ def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
             for other in filter(store.delete, others):
                 click.echo(f"Deleted {other}.")
         elif others:
-            holders = "1 other analysis holds" if len(others) == 1 else f"{len(others):,} other analyses hold"
-            click.echo(f"{holders} the same text. To delete that too: rematviz delete --same-upload {others[0]}")
+            holders = (
+                "1 other analysis holds"
+                if len(others) == 1
+                else f"{len(others):,} other analyses hold"
+            )
+            click.echo(
+                f"{holders} the same text. To delete that too: rematviz delete --same-upload {others[0]}"
+            )
     except ProblemError as error:
         raise _Refusal(error.problem.detail) from None
     finally:

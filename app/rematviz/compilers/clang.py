@@ -8,19 +8,81 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
-from rematviz.compilers.process import INPUT_FOLDER, OUTPUT_FOLDER, SHOW_JOBS, FailedProgramError, Tool
-from rematviz.compilers.source import PROCESSOR_FLAG, Folders, Source
+from rematviz.compilers.process import (
+    INPUT_FOLDER,
+    OUTPUT_FOLDER,
+    SHOW_JOBS,
+    FailedProgramError,
+    Tool,
+)
 from rematviz_engine import InputError, Options
+from rematviz_engine.llvm.compiler import Build, CompilerError, CompileTarget
+from rematviz_engine.llvm.users_build import UsersBuild, with_chosen_attributes
 from rematviz_engine.mir.ir import IrModule
-from rematviz_engine.setup.llc_flags import flag_name
-from rematviz_engine.setup.options import Language, parse_features, parse_target
-from rematviz_engine.toolchain.build import Build
-from rematviz_engine.toolchain.compiler import CompilerError, CompileTarget
-from rematviz_engine.toolchain.from_ir import with_chosen_attributes
-from rematviz_engine.toolchain.lowering import UsersBuild
+from rematviz_engine.options.options import (
+    Language,
+    flag_name,
+    is_harmless_flag,
+    parse_features,
+    parse_target,
+)
+
+# HIP or OpenCL source, and the flags that come with it.
+
+PROCESSOR_FLAG = re.compile(r"(?:--offload-arch|--cuda-gpu-arch|-mcpu)=(.+)")
+
+_HARMLESS_FLAG = re.compile(
+    r"-[DU]\w+(=.*)?|-I.+|-O[0-3sz]|-g(0|line-tables-only)?|-(cl-)?std=[\w+.]+|-cl-[a-z-]+|-nogpu(lib|inc)"
+    r"|-f(no-)?(fast-math|unroll-loops|slp-vectorize|vectorize|gpu-flush-denormals-to-zero)|-ffp-contract=[a-z-]+"
+    r"|-f(no-)?(offload-lto|lto|gpu-rdc|function-sections|data-sections|strict-aliasing|finite-math-only)"
+    r"|-m(no-)?(unsafe-fp-atomics|cumode|wavefrontsize64)|(--offload-arch|-mcpu)=[\w:+-]+"
+    r"|--rocm-(device-lib-)?path=.+|--gpu-max-threads-per-block=\d+|-mcode-object-version=\d+"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Folders:
+    """Where source lies on this machine. An upload has none."""
+
+    folder: str | None = None  # of the file, for its includes
+    directory: str | None = None  # in which the flags were given
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    text: str
+    language: Language
+
+
+def check_clang_flags(flags: Sequence[str]) -> None:
+    """For flags that come over HTTP. Others could load a plug-in or write a file."""
+    words = iter(flags)
+    for flag in words:
+        if flag == "-mllvm":
+            flag = f"-mllvm={next(words, '')}"
+        is_for_llvm = flag.startswith("-mllvm=") and is_harmless_flag(flag.removeprefix("-mllvm="))
+        if not (is_for_llvm or _HARMLESS_FLAG.fullmatch(flag)):
+            hint = "It takes such as -DN=4, -Ipath, -O2, -std=c++20 and -ffast-math; the command line takes any."
+            raise InputError(
+                f"A server does not pass {flag[:60]} to clang. {hint}", "invalid-option"
+            )
+
+
+def processor_in(flags: Sequence[str]) -> str | None:
+    named = {found[1] for flag in flags if (found := PROCESSOR_FLAG.fullmatch(flag))}
+    if len(named) > 1:
+        raise InputError(
+            "The flags for clang name several processors. Choose one.", "invalid-option"
+        )
+    return next(iter(named), None)
+
 
 # What HIP's headers define and the compiler itself understands.
-_HIP_KEYWORDS = [f"-D__{word}__=__attribute__(({word}))" for word in ("global", "device", "host", "shared", "constant")]
+_HIP_KEYWORDS = [
+    f"-D__{word}__=__attribute__(({word}))"
+    for word in ("global", "device", "host", "shared", "constant")
+]
 _HIP_KEYWORDS += [
     "-D__forceinline__=inline __attribute__((always_inline))",
     "-D__launch_bounds__(size,...)="
@@ -28,7 +90,9 @@ _HIP_KEYWORDS += [
 ]
 _NO_LIBRARIES = ["-nogpulib"]
 _NO_HEADERS = ["-nogpuinc", *_HIP_KEYWORDS, "-Wno-macro-redefined"]
-_DIAGNOSTIC = re.compile(r"^(?P<file>.+?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<what>.*)", re.M)
+_DIAGNOSTIC = re.compile(
+    r"^(?P<file>.+?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<what>.*)", re.M
+)
 _NEEDS_HIP_HEADERS = re.compile(
     r"'hip/|'(threadIdx|blockIdx|blockDim|gridDim|warpSize|__syncthreads|__shfl\w*|atomic[A-Z]\w+|dim3|(float|u?int|double)[234]|__half2?)'"
 )
@@ -65,9 +129,16 @@ class _Job:
 
     @property
     def llc_flags(self) -> tuple[str, ...]:
-        level = next((word for word in reversed(self.words) if re.fullmatch(r"-O(\d|[gsz]|fast)?", word)), "-O0")
+        level = next(
+            (word for word in reversed(self.words) if re.fullmatch(r"-O(\d|[gsz]|fast)?", word)),
+            "-O0",
+        )
         sections = (_SECTION_FLAGS[word] for word in self.words if word in _SECTION_FLAGS)
-        return _LLC_LEVELS.get(level, level), *sections, *(flag for flag in self.llvm_flags if flag != _INTERNALIZE)
+        return (
+            _LLC_LEVELS.get(level, level),
+            *sections,
+            *(flag for flag in self.llvm_flags if flag != _INTERNALIZE),
+        )
 
 
 class Compilation:
@@ -78,7 +149,9 @@ class Compilation:
         self._source = source
         self._folders = folders
         self._options = options
-        self._users_flags = [flag for flag in options.clang_flags if not PROCESSOR_FLAG.fullmatch(flag)]
+        self._users_flags = [
+            flag for flag in options.clang_flags if not PROCESSOR_FLAG.fullmatch(flag)
+        ]
         self._without_rocm: list[str] = []
         self._job = self._settle_flags()
 
@@ -93,7 +166,9 @@ class Compilation:
         return UsersBuild(
             own=self._whole(()),
             second_compiles=map(self._whole, debug_flags),
-            with_variables=partial(self._whole, _WITH_VARIABLES) if is_bare and with_variables else None,
+            with_variables=partial(self._whole, _WITH_VARIABLES)
+            if is_bare and with_variables
+            else None,
             read_ir=self._build().with_flags("-emit-llvm").run,
             llc_flags=self._job.llc_flags,
             find_sized_kernels=self._find_sized_kernels,
@@ -108,11 +183,18 @@ class Compilation:
         if chosen.folder:
             files += ["-iquote", chosen.folder, f"-fdebug-prefix-map={chosen.folder}/="]
         if chosen.folder and chosen.directory:
-            as_typed = os.path.join(os.path.relpath(chosen.folder, chosen.directory), "").removeprefix("./")
+            as_typed = os.path.join(
+                os.path.relpath(chosen.folder, chosen.directory), ""
+            ).removeprefix("./")
             files.append(f"-fmacro-prefix-map={INPUT_FOLDER}/={as_typed}")
         return Build(
             compiler=self._clang,
-            flags=(*_device_flags(self._source.language, self._options), *self._without_rocm, *self._users_flags, "-S"),
+            flags=(
+                *_device_flags(self._source.language, self._options),
+                *self._without_rocm,
+                *self._users_flags,
+                "-S",
+            ),
             files=(*_PLAIN_MESSAGES, *files, "-o", "-", f"{INPUT_FOLDER}/{name}"),
             name=name,
             content=self._source.text.encode(),
@@ -124,7 +206,9 @@ class Compilation:
         """From the source to assembly."""
         build = self._build().with_flags(*debug_flags)
         options = self._options
-        if options.work_group_size or options.waves_per_eu or options.triple:  # Clang has no flags for these.
+        if (
+            options.work_group_size or options.waves_per_eu or options.triple
+        ):  # Clang has no flags for these.
             ir = self._run(build.with_flags(*_FRONT_END_ALONE))
             if (variant := with_chosen_attributes(ir, options)) != ir or options.triple:
                 return self._from_ir(variant)
@@ -132,13 +216,21 @@ class Compilation:
 
     def _from_ir(self, ir: str) -> Build:
         if self._job.links:
-            message = "With LTO, the work-group size and the waves per EU must be set in the source."
+            message = (
+                "With LTO, the work-group size and the waves per EU must be set in the source."
+            )
             raise InputError(message, "invalid-option")
         assert self._options.target
         triple = self._options.triple or "amdgcn-amd-amdhsa"
-        users = [flag for flag in self._users_flags if flag.startswith(("-f", "-m", "-O")) and "mllvm" not in flag]
+        users = [
+            flag
+            for flag in self._users_flags
+            if flag.startswith(("-f", "-m", "-O")) and "mllvm" not in flag
+        ]
         for_llvm = (word for flag in self._job.llvm_flags for word in ("-mllvm", flag))
-        return _of_ir(self._clang, ir, triple, _target_id(self._options.target), ("-O3", *users, *for_llvm))
+        return _of_ir(
+            self._clang, ir, triple, _target_id(self._options.target), ("-O3", *users, *for_llvm)
+        )
 
     def _through_linker(self, build: Build) -> Build:
         """In one partition, or it would write several files."""
@@ -148,16 +240,23 @@ class Compilation:
         flags += [to_linker, "--lto-emit-asm", to_linker, "--lto-partitions=1"]
         flags += ["--no-gpu-bundle-output"] if is_hip else []
         files = tuple(f"{OUTPUT_FOLDER}/linked" if word == "-" else word for word in build.files)
-        return replace(build, flags=tuple(flags), files=files, to_back_end=(to_linker, "-mllvm", to_linker))
+        return replace(
+            build, flags=tuple(flags), files=files, to_back_end=(to_linker, "-mllvm", to_linker)
+        )
 
     def _find_sized_kernels(self, assembly: str) -> list[str]:
         """`__launch_bounds__(1024)` leaves the same IR as no bound. Under another default they differ."""
         may_declare_it = re.search(rf"\.max_flat_workgroup_size: {_DEFAULT_BOUND}\n", assembly)
         if self._source.language != "hip" or not may_declare_it:
             return []
-        probe = self._build().with_flags(*_FRONT_END_ALONE, f"--gpu-max-threads-per-block={_DEFAULT_BOUND - 1}")
+        probe = self._build().with_flags(
+            *_FRONT_END_ALONE, f"--gpu-max-threads-per-block={_DEFAULT_BOUND - 1}"
+        )
         functions = IrModule(probe.run()).functions
-        sizes = {name: each.attributes.get("amdgpu-flat-work-group-size", "") for name, each in functions.items()}
+        sizes = {
+            name: each.attributes.get("amdgpu-flat-work-group-size", "")
+            for name, each in functions.items()
+        }
         return [name for name, size in sizes.items() if size.endswith(f",{_DEFAULT_BOUND}")]
 
     def _settle_flags(self) -> _Job:
@@ -166,11 +265,15 @@ class Compilation:
             try:
                 shown = self._build().with_flags(SHOW_JOBS).run()
             except CompilerError as error:
-                if not self._do_without_rocm(error.output if isinstance(error, FailedProgramError) else ""):
+                if not self._do_without_rocm(
+                    error.output if isinstance(error, FailedProgramError) else ""
+                ):
                     raise self._refusal(error) from None
                 continue
             if not self._do_without_rocm(shown):  # An older clang exits with 0 all the same.
-                return _Job(shlex.split(next((line for line in shown.splitlines() if '"-cc1"' in line), "")))
+                return _Job(
+                    shlex.split(next((line for line in shown.splitlines() if '"-cc1"' in line), ""))
+                )
 
     def _do_without_rocm(self, said: str) -> bool:
         """Whether clang missed a part of ROCm that the next run will not ask for."""
@@ -196,12 +299,18 @@ class Compilation:
             return InputError(f"{failed}: {error}", "compiler-failed")
         what = found["what"][:300]
         if "-nogpuinc" in self._without_rocm and _NEEDS_HIP_HEADERS.search(what):
-            what += ". That needs ROCm's headers, which were not found: install ROCm, or set ROCM_PATH"
+            what += (
+                ". That needs ROCm's headers, which were not found: install ROCm, or set ROCM_PATH"
+            )
         if found["file"] != self._source.name:
-            return InputError(f"{failed}: {found['file'][-200:]}:{found['line']}: {what}.", "compiler-failed")
+            return InputError(
+                f"{failed}: {found['file'][-200:]}:{found['line']}: {what}.", "compiler-failed"
+            )
         line = int(found["line"])
         excerpt = next(iter(self._source.text.split("\n")[line - 1 : line]), None)
-        return InputError(f"{failed}: {what}.", "compiler-failed", line, int(found["column"]), excerpt)
+        return InputError(
+            f"{failed}: {what}.", "compiler-failed", line, int(found["column"]), excerpt
+        )
 
 
 def optimizing_build(clang: Tool, ir: str | bytes, target: CompileTarget) -> UsersBuild:
@@ -209,17 +318,32 @@ def optimizing_build(clang: Tool, ir: str | bytes, target: CompileTarget) -> Use
     levels = [flag for flag in target.flags if flag_name(flag) == "O"]
     others = [flag for flag in target.flags if flag not in levels]
     is_hip = b"__hip_cuid_" in (ir if isinstance(ir, bytes) else ir.encode(errors="replace"))
-    flags = [word for flag in [*others, *([_INTERNALIZE] if is_hip else [])] for word in ("-mllvm", flag)]
+    flags = [
+        word for flag in [*others, *([_INTERNALIZE] if is_hip else [])] for word in ("-mllvm", flag)
+    ]
     flags += _feature_flags(target.features)
-    return UsersBuild(own=_of_ir(clang, ir, target.triple, target.processor, (*levels, *flags)), llc_flags=target.flags)
+    return UsersBuild(
+        own=_of_ir(clang, ir, target.triple, target.processor, (*levels, *flags)),
+        llc_flags=target.flags,
+    )
 
 
-def _of_ir(clang: Tool, ir: str | bytes, triple: str, processor: str, flags: Sequence[str]) -> Build:
+def _of_ir(
+    clang: Tool, ir: str | bytes, triple: str, processor: str, flags: Sequence[str]
+) -> Build:
     """The front end has linked the device libraries in."""
     name = "input.bc" if isinstance(ir, bytes) else "input.ll"
     return Build(
         compiler=clang,
-        flags=("-x", "ir", f"--target={triple}", f"-mcpu={processor}", *_NO_LIBRARIES, *flags, "-S"),
+        flags=(
+            "-x",
+            "ir",
+            f"--target={triple}",
+            f"-mcpu={processor}",
+            *_NO_LIBRARIES,
+            *flags,
+            "-S",
+        ),
         files=(*_PLAIN_MESSAGES, "-Qunused-arguments", "-o", "-", name),
         name=name,
         content=ir if isinstance(ir, bytes) else ir.encode(errors="replace"),
@@ -233,12 +357,18 @@ def _target_id(target: str) -> str:
 
 
 def _feature_flags(features: str) -> list[str]:
-    return [word for each in parse_features(features) for word in ("-Xclang", "-target-feature", "-Xclang", each)]
+    return [
+        word
+        for each in parse_features(features)
+        for word in ("-Xclang", "-target-feature", "-Xclang", each)
+    ]
 
 
 def _device_flags(language: Language, options: Options) -> list[str]:
     if not options.target:
-        raise InputError("Source names no processor. Choose a target, such as gfx90a.", "target-needed")
+        raise InputError(
+            "Source names no processor. Choose a target, such as gfx90a.", "target-needed"
+        )
     target = _target_id(options.target)
     if language == "hip":
         flags = ["-x", "hip", f"--offload-arch={target}", "--cuda-device-only", "-fuse-cuid=none"]

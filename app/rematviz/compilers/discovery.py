@@ -15,12 +15,11 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from platformdirs import user_cache_path
 
-from rematviz.compilers.identity import NAMING_FILES, build_id, files_of, is_script
-from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
+from rematviz.compilers.toolchain import NAMING_FILES, Llc, build_id, files_of, is_script
 from rematviz.ids import make_id
 from rematviz_engine import InputError
-from rematviz_engine.toolchain.compiler import llvm_major
+from rematviz_engine.llvm.compiler import llvm_major
 
 OLDEST_LLVM = 19
 
@@ -67,7 +66,9 @@ def find_programs(pattern: str, first: Sequence[Path]) -> list[str]:
     programs: dict[str, str] = {}
     for folder in folders:
         with suppress(OSError):
-            for name in sorted(filter(re.compile(rf"{pattern}(-[\d.]+)?").fullmatch, os.listdir(folder))):
+            for name in sorted(
+                filter(re.compile(rf"{pattern}(-[\d.]+)?").fullmatch, os.listdir(folder))
+            ):
                 programs.setdefault(os.path.realpath(folder / name), str(folder / name))
     return list(programs.values())
 
@@ -95,7 +96,9 @@ def _with_distinct_names(llcs: list[Llc]) -> tuple[Llc, ...]:
         tails = {path: Path(path).relative_to(os.path.commonpath(paths)) for path in paths}
         own = tails[llc.command[0]]
         is_first_part_enough = len({tail.parts[0] for tail in tails.values()}) == len(paths)
-        return replace(llc, version=f"{llc.version} ({own.parts[0] if is_first_part_enough else own})")
+        return replace(
+            llc, version=f"{llc.version} ({own.parts[0] if is_first_part_enough else own})"
+        )
 
     return tuple(map(renamed, llcs))
 
@@ -109,7 +112,10 @@ class _Answer(NamedTuple):
 def _ask(command: Sequence[str], program: str) -> _Answer:
     """The answer is kept for as long as no file of the program changes, as some take a second to load."""
     loading = [os.environ.get(name, "") for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
-    kept = user_cache_path("rematviz") / f"compiler-{make_id(*map(os.fsencode, [*command, program, *loading]))}"
+    kept = (
+        user_cache_path("rematviz")
+        / f"compiler-{make_id(*map(os.fsencode, [*command, program, *loading]))}"
+    )
     with suppress(OSError, ValueError, TypeError):
         said, files, kept_id = json.loads(kept.read_bytes())
         if build_id(files) == kept_id:
@@ -143,7 +149,9 @@ def _read_llc_version(command: tuple[str, ...], answer: _Answer) -> Llc | None:
     if not found or not _AMDGPU_TARGET.search(answer.said):
         return None
     vendor, number, carrier = found.groups(default="")
-    return Llc(command, f"{vendor}LLVM {number} {carrier}".strip(), answer.build_id, files=answer.files)
+    return Llc(
+        command, f"{vendor}LLVM {number} {carrier}".strip(), answer.build_id, files=answer.files
+    )
 
 
 def _probe_clang(program: str) -> Tool | None:
@@ -151,7 +159,9 @@ def _probe_clang(program: str) -> Tool | None:
     found = _CLANG_VERSION.search(answer.said)
     if not found or not _AMDGPU_TARGET.search(_ask((program, "-print-targets"), program).said):
         return None
-    return Tool((program,), f"{found[1] or ''}clang {found[2]}", answer.build_id, files=answer.files)
+    return Tool(
+        (program,), f"{found[1] or ''}clang {found[2]}", answer.build_id, files=answer.files
+    )
 
 
 def _tritons_llvm() -> Llc | None:

@@ -6,19 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from rematviz.compilers.discovery import find_programs
-from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
+from rematviz.compilers.toolchain import Llc
 from rematviz_engine import InputError
-from rematviz_engine.toolchain.compiler import CompilerError, CompileTarget
+from rematviz_engine.llvm.compiler import CompilerError, CompileTarget
 
-# The assembler reads a file for the first two. The others can put such a word together, so that it stands nowhere.
+# The assembler reads a file for the first two. The others can put such a word together, so that it
+# stands nowhere.
 _MAY_READ_A_FILE = re.compile(r"\.(incbin|include|macro|irpc?|rept?)\b", re.I | re.A)
-# The type of the section in which an object asks the linker to read more files (SHT_LLVM_DEPENDENT_LIBRARIES).
+# The type of the section in which an object asks the linker to read more files
+# (SHT_LLVM_DEPENDENT_LIBRARIES).
 _NAMES_LIBRARIES = (0x6FFF4C04).to_bytes(4, "little")
 
 
 class Binutils:
-    def __init__(self, llcs: Sequence[Llc], target: CompileTarget, *, reads_local_files: bool) -> None:
+    def __init__(
+        self, llcs: Sequence[Llc], target: CompileTarget, *, reads_local_files: bool
+    ) -> None:
         """The first of `llcs` made the assembly, so its own tools are asked first."""
         self._llcs = llcs
         self._target = target
@@ -30,8 +34,14 @@ class Binutils:
         target = self._target
 
         def run(tool: Tool) -> bytes:
-            flags = [f"-triple={target.triple}", f"-mcpu={target.processor}", f"-mattr={target.features}"]
-            return tool.run_for_bytes([*flags, "-filetype=obj", "-o", "-", "input.s"], "input.s", assembly.encode())
+            flags = [
+                f"-triple={target.triple}",
+                f"-mcpu={target.processor}",
+                f"-mattr={target.features}",
+            ]
+            return tool.run_for_bytes(
+                [*flags, "-filetype=obj", "-o", "-", "input.s"], "input.s", assembly.encode()
+            )
 
         return self._with_first("llvm-mc", run)
 
@@ -40,7 +50,9 @@ class Binutils:
             raise _owners_only("The code names libraries, for which the linker")
 
         def run(tool: Tool) -> bytes:
-            return tool.run_for_bytes(["--no-undefined", "-shared", "-o", "-", "input.o"], "input.o", relocatable)
+            return tool.run_for_bytes(
+                ["--no-undefined", "-shared", "-o", "-", "input.o"], "input.o", relocatable
+            )
 
         return self._with_first("ld.lld", run)
 
@@ -53,17 +65,26 @@ class Binutils:
                 refusals.append(f"{tool.version} failed: {error}")
         if refusals:
             raise InputError(refusals[0], "compiler-failed")
-        raise InputError(f"That takes LLVM's {program}, and none was found. Assembly needs none.", "no-compiler")
+        raise InputError(
+            f"That takes LLVM's {program}, and none was found. Assembly needs none.", "no-compiler"
+        )
 
     def _tools(self, program: str) -> Iterator[Tool]:
         """Triton's LLVM stands in for both programs."""
         first = self._llcs[0]
-        folders = [Path(llc.command[0]).resolve().parent for llc in self._llcs if not llc.is_tritons]
-        found = [replace(first, command=(path,), version=Path(path).name) for path in find_programs(program, folders)]
+        folders = [
+            Path(llc.command[0]).resolve().parent for llc in self._llcs if not llc.is_tritons
+        ]
+        found = [
+            replace(first, command=(path,), version=Path(path).name)
+            for path in find_programs(program, folders)
+        ]
         tritons = [llc for llc in self._llcs if llc.is_tritons]
         yield from [*tritons, *found] if first.is_tritons else [*found, *tritons]
 
 
 def _owners_only(cause: str) -> InputError:
-    message = f"{cause} could read this server's files. Download the assembly, and assemble it yourself."
+    message = (
+        f"{cause} could read this server's files. Download the assembly, and assemble it yourself."
+    )
     return InputError(message, "owner-only")

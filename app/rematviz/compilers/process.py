@@ -1,10 +1,13 @@
 """Run a compiler on one file: with no shell, under caps, and in a scratch folder."""
 
+import ctypes
 import hashlib
 import os
 import re
+import resource
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,8 +16,37 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rematviz.caps import cap_file_size, cap_memory, die_with_parent
-from rematviz_engine.toolchain.compiler import CompilerError, CompilerLimitError
+from rematviz_engine.llvm.compiler import CompilerError, CompilerLimitError
+
+# Limits that a worker or a compiler puts on its own process, where the system offers them.
+
+_PR_SET_PDEATHSIG = 1
+
+# Looked up now: after a fork, the loader's lock may be held by a thread that is gone.
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+def cap_memory(most_mib: int) -> None:
+    """Sets the soft limit only, so that a worker's compiler can have a cap of its own."""
+    most_bytes = most_mib * 2**20
+    _, hard = resource.getrlimit(resource.RLIMIT_AS)
+    soft = most_bytes if hard < 0 else min(most_bytes, hard)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def cap_file_size(most_bytes: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, (most_bytes if soft < 0 else min(most_bytes, soft), hard)
+    )
+
+
+def die_with_parent() -> None:
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
 
 COMPILER_SECONDS = 240
 COMPILER_MEMORY_MIB = 8192
@@ -28,9 +60,13 @@ _SIGXFSZ = 25
 _MOST_OUTPUT_BYTES = 512 * 2**20
 _MESSAGE_BYTES = 65_536
 _MESSAGE_LENGTH = 400
-_PLACE_IN_INPUT = re.compile(r"input\.(?:mir|ll):(?P<line>\d{1,9}):(?P<column>\d{1,9}): .*\n?(?P<excerpt>.*)")
+_PLACE_IN_INPUT = re.compile(
+    r"input\.(?:mir|ll):(?P<line>\d{1,9}):(?P<column>\d{1,9}): .*\n?(?P<excerpt>.*)"
+)
 # Not a frame of a backtrace, nor the last word of clang's driver, which follows any crash.
-_STATES_A_CAUSE = re.compile(r"^(?!#\d|\d+[. ]|.*frontend command failed).*(error|Bad machine code|Assertion)", re.I)
+_STATES_A_CAUSE = re.compile(
+    r"^(?!#\d|\d+[. ]|.*frontend command failed).*(error|Bad machine code|Assertion)", re.I
+)
 _WARNING = re.compile(r"(\S+: )?warning: ")
 _RUNNING_PASS = re.compile(r"^\d+\.\s+Running pass ['\"](.+?)['\"] on ", re.M)
 _UNKNOWN_PROCESSOR = re.compile(r"'(\S+)' is not a recognized processor")
@@ -66,15 +102,25 @@ class Tool:
     memory_mib: int = COMPILER_MEMORY_MIB
     most_output_bytes: int = _MOST_OUTPUT_BYTES
     files: tuple[str, ...] = ()  # the program, and those that it runs or loads
-    transcript: dict[str, str] | None = field(default=None, compare=False)  # outputs, by a hash of what was asked
-    stops: list[str] | None = field(default=None, compare=False)  # why runs ended that might succeed another time
+    transcript: dict[str, str] | None = field(
+        default=None, compare=False
+    )  # outputs, by a hash of what was asked
+    stops: list[str] | None = field(
+        default=None, compare=False
+    )  # why runs ended that might succeed another time
 
     @property
     def name(self) -> str:
         """For a command that is shown. One that has no program of its own goes by its version."""
-        return os.path.basename(self.command[0]) if len(self.command) == 1 else self.version.split()[0].lower()
+        return (
+            os.path.basename(self.command[0])
+            if len(self.command) == 1
+            else self.version.split()[0].lower()
+        )
 
-    def run(self, arguments: Sequence[str], name: str, content: bytes, directory: str | None = None) -> str:
+    def run(
+        self, arguments: Sequence[str], name: str, content: bytes, directory: str | None = None
+    ) -> str:
         """`content` is put in a file of that name. It runs in `directory`, by default beside that file."""
         if self.transcript is None:
             return self._run(arguments, name, content, directory)
@@ -89,7 +135,9 @@ class Tool:
         output, _ = self._execute(arguments, name, content, directory=None)
         return output
 
-    def _run(self, arguments: Sequence[str], name: str, content: bytes, directory: str | None) -> str:
+    def _run(
+        self, arguments: Sequence[str], name: str, content: bytes, directory: str | None
+    ) -> str:
         output, folder = self._execute(arguments, name, content, directory)
         return _without_folder(output.decode(errors="replace"), folder)
 
@@ -113,33 +161,51 @@ class Tool:
             tempfile.TemporaryFile() as written,
             tempfile.TemporaryFile() as log,
         ):
-            folder = Path(scratch, "input")  # A level down, so that `#include "../x"` finds no stranger's file.
+            folder = Path(
+                scratch, "input"
+            )  # A level down, so that `#include "../x"` finds no stranger's file.
             folder.mkdir()
             (folder / name).write_bytes(content)
             results = Path(scratch, "output")
             results.mkdir()
             placed = (argument.replace(INPUT_FOLDER, str(folder)) for argument in arguments)
-            command = [*self.command, *(argument.replace(OUTPUT_FOLDER, str(results)) for argument in placed)]
-            status = self._wait_for(command, directory or str(folder), scratch, written.fileno(), log.fileno())
-            if max(os.fstat(file.fileno()).st_size for file in (written, log)) >= self.most_output_bytes:
+            command = [
+                *self.command,
+                *(argument.replace(OUTPUT_FOLDER, str(results)) for argument in placed),
+            ]
+            status = self._wait_for(
+                command, directory or str(folder), scratch, written.fileno(), log.fileno()
+            )
+            if (
+                max(os.fstat(file.fileno()).st_size for file in (written, log))
+                >= self.most_output_bytes
+            ):
                 raise self._stopped(f"it wrote more than {self.most_output_bytes // 2**20:,} MiB")
             written.seek(0)
-            output = written.read() + b"".join(path.read_bytes() for path in sorted(results.iterdir()))
+            output = written.read() + b"".join(
+                path.read_bytes() for path in sorted(results.iterdir())
+            )
             log.seek(0)
-            message = log.read(_MESSAGE_BYTES).decode(errors="replace").replace(f"{folder}{os.sep}", "")
+            message = (
+                log.read(_MESSAGE_BYTES).decode(errors="replace").replace(f"{folder}{os.sep}", "")
+            )
         if status and ("No space left on device" in message or -status == _SIGXFSZ):
             raise self._stopped("its output could not be written to the temporary folder")
         if "out of memory" in message or "bad_alloc" in message:
             raise self._stopped(f"it needed more than {self.memory_mib:,} MiB")
         if -status in _KILLING_SIGNALS or status - _SIGNAL_BEHIND_A_SHELL in _KILLING_SIGNALS:
             raise self._stopped("it was killed, perhaps for lack of memory")
-        if unknown := _UNKNOWN_PROCESSOR.search(message):  # llc only warns, and goes on with another.
+        if unknown := _UNKNOWN_PROCESSOR.search(
+            message
+        ):  # llc only warns, and goes on with another.
             raise CompilerError(f"it does not know the processor {unknown[1]}")
         if status:
             raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
         return message.encode() if SHOW_JOBS in arguments else output, folder
 
-    def _wait_for(self, command: list[str], directory: str, scratch: str, output: int, log: int) -> int:
+    def _wait_for(
+        self, command: list[str], directory: str, scratch: str, output: int, log: int
+    ) -> int:
         if _is_ending.is_set():
             raise self._stopped("rematviz was told to stop")
         try:
@@ -195,13 +261,19 @@ def _kill_group(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _telling_lines(message: str) -> list[str]:
-    return [line.strip() for line in message.splitlines() if line.strip() and not _WARNING.match(line)]
+    return [
+        line.strip() for line in message.splitlines() if line.strip() and not _WARNING.match(line)
+    ]
 
 
 def _gist(message: str) -> str:
     """The line that says what went wrong, without its place in our adapted copy of the input."""
     lines = _telling_lines(message)
-    line = next(filter(_STATES_A_CAUSE.search, lines), None) or _crash(message) or next(iter(lines), "")
+    line = (
+        next(filter(_STATES_A_CAUSE.search, lines), None)
+        or _crash(message)
+        or next(iter(lines), "")
+    )
     return re.sub(r"\S*input\.(?:mir|ll):\d+:\d+: |^\S*llc\S*: ", "", line)[:_MESSAGE_LENGTH]
 
 

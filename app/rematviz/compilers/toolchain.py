@@ -1,12 +1,110 @@
 """The compilers that an analysis may use."""
 
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from rematviz.compilers.identity import build_id
-from rematviz.compilers.llc import Llc
 from rematviz.compilers.process import Tool
+from rematviz.ids import make_id
 from rematviz_engine import InputError
-from rematviz_engine.toolchain.compiler import llvm_major
+from rematviz_engine.llvm.compiler import Build, CompileTarget, llvm_major
+
+# What a compiler really is: its files. A rebuilt one keeps its version, and may keep its program
+# too.
+
+# glibc's loader then names each program and library, also those behind a wrapper script. Other
+# loaders ignore it.
+NAMING_FILES = {"LD_DEBUG": "files"}
+
+_ABSOLUTE_PATH = re.compile(rb"/[\w./+-]+")
+_LOADED = re.compile(r"^ *\d+:\t(?:calling init|initialize program): (.+)", re.M)
+
+
+def files_of(program: str, loaders_log: str) -> tuple[str, ...]:
+    named = (
+        name if os.path.isabs(name) else shutil.which(name) for name in _LOADED.findall(loaders_log)
+    )
+    return tuple(sorted({*_with_its_scripts(program), *filter(None, named)}))
+
+
+def is_script(program: str) -> bool:
+    with open(program, "rb") as file:
+        return file.read(2) == b"#!"
+
+
+def _with_its_scripts(program: str) -> list[str]:
+    """The loader sees only their interpreters, so these are the scripts that it names by their whole paths."""
+    found = [program]
+    for each in found:
+        with suppress(OSError):
+            if is_script(each):
+                paths = dict.fromkeys(
+                    map(os.fsdecode, _ABSOLUTE_PATH.findall(Path(each).read_bytes()))
+                )
+                found += [
+                    path
+                    for path in paths
+                    if path not in found and shutil.which(path) and is_script(path)
+                ]
+    return found
+
+
+def build_id(files: Iterable[str]) -> str:
+    return make_id(*map(_stamp, files))
+
+
+def _stamp(file: str) -> bytes:
+    """A copy can keep the size and the time of modification, but not the time of change."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return b"missing"
+    return os.fsencode(
+        f"{file} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    )
+
+
+# An llc, or something that takes its flags, as the engine's `Compiler`.
+
+
+class Llc(Tool):
+    @property
+    def is_tritons(self) -> bool:
+        return "(Triton " in self.version
+
+    @property
+    def name(self) -> str:
+        return "llc" if self.is_tritons else super().name
+
+    def build(self, ir: str | bytes, target: CompileTarget) -> Build:
+        if isinstance(ir, bytes):
+            return self._on("input.bc", ir, target)
+        return self._on("input.ll", ir.encode(errors="replace"), target)
+
+    def schedule(self, mir: str, target: CompileTarget) -> str:
+        return self._on_mir(mir, target).with_flags("-run-pass=machine-scheduler").run()
+
+    def finish(self, mir: str, target: CompileTarget) -> str:
+        return self._on_mir(mir, target).with_flags("-start-before=machine-scheduler").run()
+
+    def _on_mir(self, mir: str, target: CompileTarget) -> Build:
+        return self._on("input.mir", mir.encode(errors="replace"), target)
+
+    def _on(self, name: str, content: bytes, target: CompileTarget) -> Build:
+        """The engine has validated the triple, the processor and the features."""
+        settings = {"mtriple": target.triple, "mcpu": target.processor, "mattr": target.features}
+        flags = (
+            *(f"-{option}={value}" for option, value in settings.items() if value),
+            *target.flags,
+        )
+        return Build(
+            compiler=self, flags=flags, files=("-o", "-", name), name=name, content=content
+        )
+
 
 Transcripts = dict[str, dict[str, str]]  # by each llc's `build_id`
 
@@ -29,7 +127,10 @@ class Toolchain:
     @property
     def is_rebuilt(self) -> bool:
         """Since it was found."""
-        return any(tool.files and build_id(tool.files) != tool.build_id for tool in (*self.llcs, *self.clangs))
+        return any(
+            tool.files and build_id(tool.files) != tool.build_id
+            for tool in (*self.llcs, *self.clangs)
+        )
 
     @property
     def is_recording(self) -> bool:
@@ -55,7 +156,9 @@ class Toolchain:
         """No llc is asked the same twice. A clang is, since its answer depends on the files that it includes."""
         if self.is_recording:
             return self
-        llcs = (replace(llc, transcript=transcripts.setdefault(llc.build_id, {})) for llc in self.llcs)
+        llcs = (
+            replace(llc, transcript=transcripts.setdefault(llc.build_id, {})) for llc in self.llcs
+        )
         return replace(self, llcs=tuple(llcs))
 
     def reporting_to(self, stops: list[str]) -> "Toolchain":
@@ -70,5 +173,7 @@ class Toolchain:
         return replace(
             self,
             llcs=tuple(replace(llc, seconds=seconds, memory_mib=memory_mib) for llc in self.llcs),
-            clangs=tuple(replace(clang, seconds=seconds, memory_mib=memory_mib) for clang in self.clangs),
+            clangs=tuple(
+                replace(clang, seconds=seconds, memory_mib=memory_mib) for clang in self.clangs
+            ),
         )

@@ -1,8 +1,8 @@
 """The few flags of llc, llvm-mc and ld.lld that rematviz uses, on the LLVM inside Triton.
 
-It runs as a program of its own. It calls Triton's Python functions and LLVM's option parser, and changes no code.
-From 3.9 on, Triton has two LLVMs. IR goes to the code generator that builds its kernels. That one reads no MIR,
-so MIR goes to the core LLVM, which is a little older.
+It runs as a program of its own. It calls Triton's Python functions and LLVM's option parser, and
+changes no code. From 3.9 on, Triton has two LLVMs. IR goes to the code generator that builds its
+kernels. That one reads no MIR, so MIR goes to the core LLVM, which is a little older.
 """
 
 import ctypes
@@ -16,9 +16,18 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
-# Triton always runs the pipeline from the scheduler on, and this is the first pass that is not the scheduler's.
+# Triton always runs the pipeline from the scheduler on, and this is the first pass that is not the
+# scheduler's.
 _JUST_AFTER_SCHEDULER = "-stop-before=amdgpu-pre-ra-optimizations"
-_OWN_FLAGS = ("-mtriple", "-mcpu", "-mattr", "-run-pass", "-start-before", "-fp-contract", "-triple")
+_OWN_FLAGS = (
+    "-mtriple",
+    "-mcpu",
+    "-mattr",
+    "-run-pass",
+    "-start-before",
+    "-fp-contract",
+    "-triple",
+)
 _TURNS_SCHEDULER_OFF = {"-enable-misched=false", "-enable-misched=0"}
 _ITS_ONLY_LEVEL = "-O3"
 _PARSE_OPTIONS = "LLVMParseCommandLineOptions"  # It passes over a flag that it does not know.
@@ -27,7 +36,8 @@ _COMPILE = "triton_amdgpu_compile"
 _UNUSED_ARGUMENTS = 6  # of the strict parser: an empty overview, and null for the rest
 _OptionParser = ctypes.CFUNCTYPE(None, ctypes.c_int, *[ctypes.c_void_p] * (1 + _UNUSED_ARGUMENTS))
 
-# Of a 64-bit ELF file: its list of sections; a section's type, place, size and link; a symbol's name and value.
+# Of a 64-bit ELF file: its list of sections; a section's type, place, size and link; a symbol's
+# name and value.
 _ELF_HEADER = struct.Struct("<40xQ12xH")
 _SECTION = struct.Struct("<4xI16xQQI20x")
 _SYMBOL = struct.Struct("<I4xQ8x")
@@ -57,7 +67,10 @@ def _code_generators_parser(path: str) -> int:
 
 
 def _symbol_values(path: str, names: tuple[str, ...]) -> dict[str, int]:
-    with open(path, "rb") as binary, mmap.mmap(binary.fileno(), 0, access=mmap.ACCESS_READ) as image:
+    with (
+        open(path, "rb") as binary,
+        mmap.mmap(binary.fileno(), 0, access=mmap.ACCESS_READ) as image,
+    ):
         first, count = _ELF_HEADER.unpack_from(image)
         sections = list(_SECTION.iter_unpack(image[first : first + count * _SECTION.size]))
         for kind, start, size, link in sections:
@@ -105,11 +118,19 @@ def _from_mir(library: Any, path: str, target: tuple[str, str, str], is_schedule
     if _release() > (3, 7):
         return str(translate(path, *target, [], False, False, is_scheduled))
     return str(
-        translate(path, *target, ["enable-misched", "enable-post-misched"] if is_scheduled else [], False, False)
+        translate(
+            path,
+            *target,
+            ["enable-misched", "enable-post-misched"] if is_scheduled else [],
+            False,
+            False,
+        )
     )
 
 
-def _from_ir(library: Any, ir: str, target: tuple[str, str, str], fuses: bool, options: list[str]) -> str:
+def _from_ir(
+    library: Any, ir: str, target: tuple[str, str, str], fuses: bool, options: list[str]
+) -> str:
     """As Triton's own `make_amdgcn` does."""
     backend = import_module("triton.backends.amd.compiler")
     if not hasattr(backend, "compile_amdgpu"):
@@ -119,25 +140,42 @@ def _from_ir(library: Any, ir: str, target: tuple[str, str, str], fuses: bool, o
     if options:
         _set_llvm_options(_code_generators_parser(backend.get_amd_codegen_path()), options)
     flags = backend.get_llvm_flags(target[1])
-    rest = {"disable_optimization": False, "canonicalize_gep": False, "dump_ir": False, "enable_timing": False}
-    return str(backend.compile_amdgpu(ir, *target, flags=flags, enable_fp_fusion=fuses, disabled_passes="", **rest))
+    rest = {
+        "disable_optimization": False,
+        "canonicalize_gep": False,
+        "dump_ir": False,
+        "enable_timing": False,
+    }
+    return str(
+        backend.compile_amdgpu(
+            ir, *target, flags=flags, enable_fp_fusion=fuses, disabled_passes="", **rest
+        )
+    )
 
 
 def _assemble(library: Any, path: Path, processor: str, features: str) -> bytes:
     backend = import_module("triton.backends.amd.compiler")
-    assemble = getattr(backend, "assemble_amdgcn", None) or library.amd.assemble_amdgcn  # before 3.9
+    assemble = (
+        getattr(backend, "assemble_amdgcn", None) or library.amd.assemble_amdgcn
+    )  # before 3.9
     return bytes(assemble(path.read_text(encoding="utf-8"), processor, features))
 
 
 def main() -> None:
     *words, path = [word for word in sys.argv[1:] if word not in ("-o", "-", _ITS_ONLY_LEVEL)]
-    ours = {name: value for name, _, value in (word.partition("=") for word in words) if name in _OWN_FLAGS}
+    ours = {
+        name: value
+        for name, _, value in (word.partition("=") for word in words)
+        if name in _OWN_FLAGS
+    }
     options = [word for word in words if word.partition("=")[0] not in _OWN_FLAGS]
     library = _library_alone() if path.endswith(".mir") else import_module("triton._C.libtriton")
     if not hasattr(library.llvm, "translate_mir_to_asm"):
         sys.exit("error: this Triton cannot read MIR")
     if path == "--version":
-        print(f"LLVM version {_llvm_version(library)} (Triton {import_module('triton').__version__})\n  amdgcn")
+        print(
+            f"LLVM version {_llvm_version(library)} (Triton {import_module('triton').__version__})\n  amdgcn"
+        )
         return
     if path.endswith(".bc"):
         sys.exit("error: Triton's LLVM takes no bitcode")
@@ -153,7 +191,10 @@ def main() -> None:
     if path.endswith(".mir"):
         is_scheduled = not _TURNS_SCHEDULER_OFF.intersection(options)
         options = [option for option in options if not option.startswith("-enable-misched")]
-        _set_llvm_options(_cores_parser(library), [*options, _JUST_AFTER_SCHEDULER] if "-run-pass" in ours else options)
+        _set_llvm_options(
+            _cores_parser(library),
+            [*options, _JUST_AFTER_SCHEDULER] if "-run-pass" in ours else options,
+        )
         sys.stdout.write(_from_mir(library, path, target, is_scheduled))
         return
     ir = Path(path).read_text(encoding="utf-8")

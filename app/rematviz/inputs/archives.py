@@ -42,7 +42,11 @@ def list_links(content: bytes) -> list[str]:
     if content.startswith(b"PK"):
         return []
     with _reading(), tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
-        return [posixpath.normpath(member.name) for member in archive if member.issym() or member.islnk()]
+        return [
+            posixpath.normpath(member.name)
+            for member in archive
+            if member.issym() or member.islnk()
+        ]
 
 
 def unpack_files(content: bytes, suffixes: Iterable[str], most_bytes: int) -> dict[str, bytes]:
@@ -55,7 +59,10 @@ def unpack_files(content: bytes, suffixes: Iterable[str], most_bytes: int) -> di
                 files[posixpath.normpath(path)] = data = stream.read(room + 1)
                 room -= len(data)
             if room < 0:
-                raise InputError(f"The archive holds more than {size_phrase(most_bytes)}, which is the limit.", "limit")
+                raise InputError(
+                    f"The archive holds more than {size_phrase(most_bytes)}, which is the limit.",
+                    "limit",
+                )
     return files
 
 
@@ -63,7 +70,15 @@ def unpack_files(content: bytes, suffixes: Iterable[str], most_bytes: int) -> di
 def _reading() -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        RuntimeError,
+        ValueError,
+    ) as error:
         raise InputError(f"The archive could not be read: {error}.", "not-text") from None
 
 
@@ -71,7 +86,9 @@ def _own_members(content: bytes) -> Iterator[tuple[str, IO[bytes]]]:
     """Without folders, links, and what macOS adds."""
     for count, (path, stream) in enumerate(_members(content), 1):
         if count > MOST_FILES:
-            raise InputError(f"The archive has more than {MOST_FILES:,} files, which is the limit.", "limit")
+            raise InputError(
+                f"The archive has more than {MOST_FILES:,} files, which is the limit.", "limit"
+            )
         if stream and not posixpath.basename(path).startswith(("._", ".DS_Store")):
             yield path, stream
 
@@ -79,7 +96,12 @@ def _own_members(content: bytes) -> Iterator[tuple[str, IO[bytes]]]:
 def _members(content: bytes) -> Iterator[tuple[str, IO[bytes] | None]]:
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
-            yield from ((each.filename, None if each.is_dir() else zipped.open(each)) for each in zipped.infolist())
+            yield from (
+                (each.filename, None if each.is_dir() else zipped.open(each))
+                for each in zipped.infolist()
+            )
         return
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
-        yield from ((each.name, archive.extractfile(each) if each.isreg() else None) for each in archive)
+        yield from (
+            (each.name, archive.extractfile(each) if each.isreg() else None) for each in archive
+        )

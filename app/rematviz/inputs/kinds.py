@@ -6,20 +6,30 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
-from rematviz.compilers.source import Source
+from rematviz.compilers.clang import Source
 from rematviz.inputs import triton
 from rematviz.inputs.archives import is_archive, list_files, pack_files, unpack_files
-from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, MIB, read_upload, size_phrase, unpacking
+from rematviz.inputs.text import (
+    MAX_TEXT_BYTES,
+    MAX_UNPACKED_BYTES,
+    MIB,
+    read_upload,
+    size_phrase,
+    unpacking,
+)
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import InputError
-from rematviz_engine.explain.phrases import listed
-from rematviz_engine.setup.options import Language
+from rematviz_engine.explain.text import listed
+from rematviz_engine.options.options import Language
 
 MAX_SOURCE_BYTES = 16 * MIB
 
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _FIRST_BYTES = 512
-_LANGUAGES: dict[str, Language] = {".cl": "opencl", **dict.fromkeys((".hip", ".cu", ".cpp", ".cc", ".cxx"), "hip")}
+_LANGUAGES: dict[str, Language] = {
+    ".cl": "opencl",
+    **dict.fromkeys((".hip", ".cu", ".cpp", ".cc", ".cxx"), "hip"),
+}
 _UNNAMED = {"hip": "kernel.hip", "opencl": "kernel.cl"}
 _COMPILED_CODE = re.compile(r"\bbb\.\d+[ .:]|\n *define [^\n@]*@|\nbody:|MI Scheduling")
 _HIP_KERNEL = re.compile(r"__global__|__attribute__\(\(global\)\)")
@@ -49,14 +59,19 @@ def read_input(
     if not is_binary:
         return _read_text(read_upload(upload, max_text, max_unpacked), filename, language)
     if len(content) > max_text:
-        raise InputError(f"The file is larger than {size_phrase(max_text)} once unpacked, which is the limit.", "limit")
+        raise InputError(
+            f"The file is larger than {size_phrase(max_text)} once unpacked, which is the limit.",
+            "limit",
+        )
     if start.startswith(_BITCODE_MAGICS):
         return Bitcode(content)
     paths = list_files(content)
     if len(paths) == 1 and not paths[0].endswith(".llir"):
         (only,) = unpack_files(content, paths, max_text).values()
         if not is_archive(only):
-            return read_input(io.BytesIO(only), PurePosixPath(paths[0]).name, language, max_text, max_unpacked)
+            return read_input(
+                io.BytesIO(only), PurePosixPath(paths[0]).name, language, max_text, max_unpacked
+            )
     if not any(path.endswith(".llir") for path in paths):
         named = listed([path[-100:] for path in paths], most=4) or "nothing"
         message = (
@@ -86,10 +101,15 @@ def _read_text(text: str, filename: str, language: Language | None) -> str | Sou
     language = language or _language_of(text) or by_name
     if language is None:
         if filename.endswith(".py") or "@triton.jit" in text:
-            raise InputError(f"This is Python, which rematviz never runs. {triton.HOW_TO_FIND}", "python-source")
+            raise InputError(
+                f"This is Python, which rematviz never runs. {triton.HOW_TO_FIND}", "python-source"
+            )
         return text
     if len(text) > MAX_SOURCE_BYTES:
-        raise InputError(f"The source is larger than {size_phrase(MAX_SOURCE_BYTES)}, which is the limit.", "limit")
+        raise InputError(
+            f"The source is larger than {size_phrase(MAX_SOURCE_BYTES)}, which is the limit.",
+            "limit",
+        )
     plain = re.sub(r"\r\n?", "\n", text).replace(_NO_BREAK_SPACE, " ")
     return Source(name or _UNNAMED[language], plain, language)
 

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +13,9 @@ from typing import BinaryIO, TextIO, cast
 
 from rematviz.files import zstd
 from rematviz_engine import InputError
+from rematviz_engine.llvm.log import condense_log
 from rematviz_engine.mir.dumps import LOG_START
 from rematviz_engine.mir.pasted import MAX_LINE_LENGTH
-from rematviz_engine.toolchain.log import condense_log
 
 MIB = 2**20
 MAX_TEXT_BYTES = 128 * MIB
@@ -34,9 +35,7 @@ def size_phrase(count: int) -> str:
 
 
 def read_upload(
-    upload: BinaryIO,
-    max_text: int = MAX_TEXT_BYTES,
-    max_unpacked: int = MAX_UNPACKED_BYTES,
+    upload: BinaryIO, max_text: int = MAX_TEXT_BYTES, max_unpacked: int = MAX_UNPACKED_BYTES
 ) -> str:
     """`max_text` bounds what is kept in memory, `max_unpacked` what is read through."""
     kept: list[str] = []
@@ -46,7 +45,9 @@ def read_upload(
             size += len(part)
             if size > max_text:
                 limit = size_phrase(max_text)
-                message = f"The text is larger than {limit}, the limit for anything but a scheduler log."
+                message = (
+                    f"The text is larger than {limit}, the limit for anything but a scheduler log."
+                )
                 raise InputError(message, "limit")
             kept.append(part)
     return "".join(kept)
@@ -138,3 +139,19 @@ def _without_log_noise(blocks: Iterator[str]) -> Iterator[str]:
             continue
         yield block[:start]
         yield from condense_log(chain([block[start:]], blocks))
+
+
+# Numbers as people type them.
+
+_BYTES = re.compile(
+    r"(?P<number>\d{1,10}|\d{1,3}(?:[,_ ]\d{3}){1,2}) *(?:(?P<kilo>k(?:i?b)?)|b|bytes)?",
+    re.I | re.A,
+)
+
+
+def parse_bytes(text: str) -> int:
+    """K is 1,024, as in every GPU's manual."""
+    found = _BYTES.fullmatch(text.strip())
+    if not found:
+        raise ValueError("give a number of bytes, such as 32768 or 32K")
+    return int(re.sub(r"\D", "", found["number"])) * (1024 if found["kilo"] else 1)

@@ -11,12 +11,13 @@ import msgspec
 
 from rematviz.inputs.archives import pack_files
 from rematviz_engine import InputError, Options
-from rematviz_engine.setup.options import parse_target
+from rematviz_engine.options.options import parse_target
 
 SUFFIXES = (".llir", ".json", ".amdgcn", ".ttir", ".py")
 OWN_ASSEMBLY = ".own.amdgcn"  # Triton's, once `rematviz optimize` has replaced it
 HOW_TO_FIND = (
-    "Run it once with TRITON_CACHE_DIR set to an empty folder, and give the folder in there that holds NAME.llir."
+    "Run it once with TRITON_CACHE_DIR set to an empty folder, and give the folder in there "
+    "that holds NAME.llir."
 )
 
 _FOLDERS_NAMED = 5
@@ -55,7 +56,9 @@ class TritonKernel:
         return self.assembly != self.own_assembly
 
     def is_retargeted_by(self, options: Options) -> bool:
-        is_same_processor = parse_target(options.target or self.processor) == parse_target(self.processor)
+        is_same_processor = parse_target(options.target or self.processor) == parse_target(
+            self.processor
+        )
         changes = (options.triple, options.features, options.wave_size, options.work_group_size)
         return not is_same_processor or any(changes)
 
@@ -66,16 +69,26 @@ class TritonKernel:
     def was_compiled_from(self, path: str, content: bytes) -> bool:
         """Triton keeps no checksum, but names values after their variables. Those must still be on their lines."""
         ttir = "".join(_text(data) for name, data in self.files.items() if name.endswith(".ttir"))
-        numbers = {key: int(line) for key, file, line in _LOCATION.findall(ttir) if posixpath.normpath(file) == path}
+        numbers = {
+            key: int(line)
+            for key, file, line in _LOCATION.findall(ttir)
+            if posixpath.normpath(file) == path
+        }
         lines = dict(enumerate(_text(content).splitlines(), 1))
-        found = [name in lines.get(numbers[key], "") for name, key in _NAMED_LOCATION.findall(ttir) if key in numbers]
+        found = [
+            name in lines.get(numbers[key], "")
+            for name, key in _NAMED_LOCATION.findall(ttir)
+            if key in numbers
+        ]
         return sum(found) >= _SHARE_THAT_MUST_MATCH * len(found)
 
 
 def mark_of_replacing(own_assembly: str) -> str:
     """The first line of our assembly. When Triton compiles again it goes, and the kept copy no longer counts."""
     digest = hashlib.sha256(own_assembly.encode()).hexdigest()
-    return f"; rematviz optimize wrote this, in the place of Triton's own with the SHA-256 {digest}\n"
+    return (
+        f"; rematviz optimize wrote this, in the place of Triton's own with the SHA-256 {digest}\n"
+    )
 
 
 def is_in_a_cache(path: Path) -> bool:
@@ -85,7 +98,11 @@ def is_in_a_cache(path: Path) -> bool:
 
 def pack_folder(folder: Path) -> bytes:
     """A folder above a single kernel's will do too, and so will the kernel's IR."""
-    kernels = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.llir")) or sorted(folder.glob("*/[!.]*.llir"))
+    kernels = (
+        [folder]
+        if folder.is_file()
+        else sorted(folder.glob("[!.]*.llir")) or sorted(folder.glob("*/[!.]*.llir"))
+    )
     _check_one_kernel([str(path) for path in kernels])
     (ir,) = kernels
     beside = (path for path in ir.parent.iterdir() if path.suffix in SUFFIXES and path.is_file())
@@ -106,7 +123,9 @@ def read_kernel(files: Mapping[str, bytes]) -> TritonKernel:
         files={posixpath.basename(path): files[path] for path in used},
         ir=_text(files[kernels[0]]),
         assembly=assembly or None,
-        own_assembly=kept if kept and assembly.startswith(mark_of_replacing(kept)) else assembly or None,
+        own_assembly=kept
+        if kept and assembly.startswith(mark_of_replacing(kept))
+        else assembly or None,
         compiler=f"Triton {re.sub(r'[^0-9A-Za-z.+]', '', metadata.triton_version)[:40]}".strip(),
         processor=metadata.arch or str(metadata.target.arch),
         dynamic_lds_bytes=metadata.shared,
@@ -120,24 +139,32 @@ def _text(content: bytes) -> str:
 
 def _check_one_kernel(paths: list[str]) -> None:
     if not paths:
-        raise InputError(f"There is no .llir here, so this is no Triton kernel. {HOW_TO_FIND}", "no-kernel")
+        raise InputError(
+            f"There is no .llir here, so this is no Triton kernel. {HOW_TO_FIND}", "no-kernel"
+        )
     if len(paths) > 1:
         named = ", ".join(path[-200:] for path in paths[:_FOLDERS_NAMED])
         more = ", and more" if len(paths) > _FOLDERS_NAMED else ""
-        raise InputError(f"There are {len(paths):,} kernels here. Give the folder of one: {named}{more}.", "no-kernel")
+        raise InputError(
+            f"There are {len(paths):,} kernels here. Give the folder of one: {named}{more}.",
+            "no-kernel",
+        )
 
 
 def _read_metadata(path: str, files: Mapping[str, bytes]) -> _Metadata:
     name = posixpath.basename(path)[:100]
     if path not in files:
-        raise InputError(f"{name} is missing. It has the kernel's processor and its LDS.", "no-kernel")
+        raise InputError(
+            f"{name} is missing. It has the kernel's processor and its LDS.", "no-kernel"
+        )
     try:
         metadata = msgspec.json.decode(_text(files[path]), type=_Metadata)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{name} is not Triton's metadata: {error}.", "no-kernel") from None
     if metadata.target.backend != "hip":
         raise InputError(
-            f"Triton compiled this kernel for {metadata.target.backend[:20]}, not for an AMD GPU.", "no-kernel"
+            f"Triton compiled this kernel for {metadata.target.backend[:20]}, not for an AMD GPU.",
+            "no-kernel",
         )
     if not 0 <= metadata.shared < 2**32:
         raise InputError(f"{name} gives no possible size for `shared`.", "no-kernel")

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rematviz.compilers.clang import Compilation
-from rematviz.compilers.source import Folders, Source, processor_in
+from rematviz.compilers.clang import Compilation, Folders, Source, processor_in
 from rematviz.compilers.toolchain import Toolchain, Transcripts
 from rematviz.ids import make_id
-from rematviz.inputs.analysing import Run, analyze_input
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Input, read_input, stored_form
+from rematviz.inputs.run import Run, analyze_input
 from rematviz.inputs.text import read_upload
 from rematviz.jobs.job import Job, JobLimits, Output, Workplace
 from rematviz.store.format import (
@@ -31,7 +30,7 @@ from rematviz.store.format import (
 )
 from rematviz.store.reader import StoredAnalysis
 from rematviz_engine import Analysis, InputError, Options
-from rematviz_engine.pipeline.upload import MODEL_VERSION
+from rematviz_engine.pipeline.analyze import MODEL_VERSION
 from rematviz_engine.record.codec import to_json
 
 _ABSOLUTE_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*["<]/')
@@ -52,10 +51,16 @@ class AnalysisJob(Job):
     options: Options
     folders: Folders = Folders()
     toolchain: Toolchain = Toolchain()
-    includes_digest: str = ""  # stands for the files that the source includes, where those are known
-    set_aside: dict[str, Any] = field(default_factory=dict)  # options that wait for another target or policy
+    includes_digest: str = (
+        ""  # stands for the files that the source includes, where those are known
+    )
+    set_aside: dict[str, Any] = field(
+        default_factory=dict
+    )  # options that wait for another target or policy
     attempt: int = 0  # sets it apart from an equal job in which a compiler was stopped
-    kept_outputs: bytes | None = field(default=None, compare=False)  # of one with the same `outputs_marker`
+    kept_outputs: bytes | None = field(
+        default=None, compare=False
+    )  # of one with the same `outputs_marker`
 
     @staticmethod
     def of_stored(analysis: StoredAnalysis) -> "AnalysisJob":
@@ -76,7 +81,9 @@ class AnalysisJob(Job):
         return AnalysisJob(*msgspec.msgpack.decode(kept, type=_KeptUpload))
 
     def upload_to_keep(self) -> bytes:
-        return msgspec.msgpack.encode((self.source, self.after, self.filename, self.options, self.folders))
+        return msgspec.msgpack.encode(
+            (self.source, self.after, self.filename, self.options, self.folders)
+        )
 
     @cached_property
     def id(self) -> str:
@@ -95,7 +102,9 @@ class AnalysisJob(Job):
             self.includes_digest,
             self.set_aside,
         ]
-        return make_id(self.source, self.after or b"", msgspec.json.encode(settings, order="sorted"))
+        return make_id(
+            self.source, self.after or b"", msgspec.json.encode(settings, order="sorted")
+        )
 
     @property
     def seen_by_compilers(self) -> list[object]:

@@ -10,8 +10,7 @@ from rematviz.ids import make_id
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES
 from rematviz.problems import Problem
 from rematviz.store.format import Parts
-from rematviz_engine.pipeline.lowering import Progress
-from rematviz_engine.pipeline.reading import MAX_INSTRUCTIONS
+from rematviz_engine.pipeline.upload import MAX_INSTRUCTIONS, Progress
 
 
 class PartAddress(NamedTuple):

@@ -10,18 +10,26 @@ from msgspec import structs
 from rematviz.compilers.objects import Binutils
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
-from rematviz.inputs.analysing import Run, prepare_code
 from rematviz.inputs.kinds import Input
+from rematviz.inputs.run import Run, prepare_code
 from rematviz.inputs.triton import TritonKernel
 from rematviz.jobs.analyze import AnalysisJob, pack_source
 from rematviz.jobs.job import FunctionJob, Output, PartAddress, Workplace
-from rematviz.store.format import Parts, PlanOrigin, compress, pack
-from rematviz.store.function import StoredFunction
-from rematviz.store.waves import OWN_BUILD, WAVES_SUFFIX, StoredBuild, StoredWaves
+from rematviz.store.format import (
+    OWN_BUILD,
+    PLANS_SUFFIX,
+    Parts,
+    PlanOrigin,
+    StoredBuild,
+    StoredPlans,
+    compress,
+    pack,
+)
+from rematviz.store.reader import StoredFunction
 from rematviz_engine import InputError
 from rematviz_engine.explain.summary import Identity
-from rematviz_engine.optimizer.module import Combination
-from rematviz_engine.pipeline.optimizing import Optimization
+from rematviz_engine.optimize.module import Combination
+from rematviz_engine.optimize.optimization import Optimization
 
 _SIDE_BY_SIDE = 2
 _UNSOUND = "The compiler's own build has a finding."
@@ -53,7 +61,14 @@ def optimize_input(given: Input, run: Run) -> Optimization:
         given = replace(given, assembly=given.own_assembly)
     prepared = prepare_code(given, run, with_variables=False)
     llcs = run.toolchain.llcs
-    return Optimization(prepared.code, prepared.options, llcs, prepared.provenance, run.progress, run.max_instructions)
+    return Optimization(
+        prepared.code,
+        prepared.options,
+        llcs,
+        prepared.provenance,
+        run.progress,
+        run.max_instructions,
+    )
 
 
 def _check_triton_kernel(kernel: TritonKernel, run: Run) -> None:
@@ -70,7 +85,9 @@ def binutils_for(optimization: Optimization, toolchain: Toolchain) -> Binutils:
     return Binutils(llcs, optimization.target, reads_local_files=toolchain.reads_local_files)
 
 
-def make_product(form: Form, optimization: Optimization, combination: Combination, tools: Binutils) -> bytes:
+def output_in_form(
+    form: Form, optimization: Optimization, combination: Combination, tools: Binutils
+) -> bytes:
     """Raises `InputError` where this form would be wrong, or its tool is missing."""
     if form is Form.MIR:
         return optimization.mir(combination).encode()
@@ -78,13 +95,15 @@ def make_product(form: Form, optimization: Optimization, combination: Combinatio
     if form is Form.ASSEMBLY:
         return assembly.encode()
     if optimization.why_not_runnable:
-        raise InputError(f"{optimization.why_not_runnable} So it comes as assembly or MIR only.", "not-runnable")
+        raise InputError(
+            f"{optimization.why_not_runnable} So it comes as assembly or MIR only.", "not-runnable"
+        )
     relocatable = tools.assemble(assembly)
     return relocatable if form is Form.OBJECT else tools.link(relocatable)
 
 
 def plans_address(function: StoredFunction) -> PartAddress:
-    return PartAddress(function.analysis.id, f"{function.number}{WAVES_SUFFIX}")
+    return PartAddress(function.analysis.id, f"{function.number}{PLANS_SUFFIX}")
 
 
 def file_part(address: PartAddress, build: str, suffix: str) -> str:
@@ -122,7 +141,9 @@ class OptimizeJob(FunctionJob):
         parts: Parts = {}
         store = partial(self._store_files, parts, optimization)
         with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-            builds = list(pool.map(store, map(str, range(len(plans))), (plan.combination for plan in plans)))
+            builds = list(
+                pool.map(store, map(str, range(len(plans))), (plan.combination for plan in plans))
+            )
         own = StoredBuild(None, [], {form.value: _UNSOUND for form in _OWN_FORMS})
         if optimization.is_own_build_sound:
             own = store(OWN_BUILD, optimization.compilers_own)
@@ -136,7 +157,7 @@ class OptimizeJob(FunctionJob):
             steps = replace(plan.steps, form=self.form)
             analyses[plan_id] = self.upload.parts_of(steps, source, plan_of=origin)
         trade = optimization.trade(self.identity.name)
-        stored = StoredWaves(
+        stored = StoredPlans(
             trade=structs.replace(trade, options=[plan.option for plan in plans]),
             notes=optimization.notes,
             is_runnable=not optimization.why_not_runnable,
@@ -147,12 +168,14 @@ class OptimizeJob(FunctionJob):
         )
         return Output({**parts, self.address.part: pack(stored)}, analyses)
 
-    def _store_files(self, parts: Parts, optimization: Optimization, name: str, build: Combination) -> StoredBuild:
+    def _store_files(
+        self, parts: Parts, optimization: Optimization, name: str, build: Combination
+    ) -> StoredBuild:
         tools = binutils_for(optimization, self.upload.toolchain)
         stored = StoredBuild(analysis=None, files=[], withheld={})
         for form in _OWN_FORMS if name == OWN_BUILD else _PLAN_FORMS:
             try:
-                content = make_product(form, optimization, build, tools)
+                content = output_in_form(form, optimization, build, tools)
             except InputError as error:
                 stored.withheld[form.value] = error.message
             else:

@@ -1,6 +1,7 @@
 """Worker processes, each with a pipe and a scratch folder of its own, so that one that is killed holds up no other."""
 
 import asyncio
+import fcntl
 import multiprocessing
 import os
 import shutil
@@ -16,10 +17,44 @@ from queue import LifoQueue
 from typing import Any
 
 from rematviz.jobs.job import Batch, Finished, Job, JobLimits, Output
-from rematviz.jobs.scratch import Scratch
 from rematviz.jobs.worker import serve_jobs
 from rematviz.problems import INTERRUPTED, Problem, problem
-from rematviz_engine.pipeline.lowering import Progress
+from rematviz_engine.pipeline.upload import Progress
+
+# The folder in which a pool's workers give compilers their input. It must not outlive the pool.
+
+_PREFIX = "rematviz-pool-"
+_LOCK = "lock"
+
+
+class Scratch:
+    """It is locked while its pool lives, so a later pool can tell one that a killed server left."""
+
+    def __init__(self) -> None:
+        _remove_abandoned()
+        self._path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        self._lock = (self._path / f"{_LOCK}.new").open("wb")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        Path(self._lock.name).rename(self._path / _LOCK)
+
+    def ready(self) -> Path:
+        """Some systems sweep old temporary folders away."""
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        return self._path
+
+    def remove(self) -> None:
+        self._lock.close()
+        shutil.rmtree(self._path, ignore_errors=True)
+
+
+def _remove_abandoned() -> None:
+    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
+        with suppress(OSError):
+            if lock.parent.lstat().st_uid == os.getuid():
+                with lock.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(lock.parent)
+
 
 _DIED = problem(
     503,
@@ -32,7 +67,9 @@ class _Worker:
     def __init__(self, context: Any, limits: JobLimits, scratch: Path) -> None:
         self.folder = tempfile.mkdtemp(dir=scratch)
         self.pipe, its_end = context.Pipe()
-        self.process = context.Process(target=serve_jobs, args=(its_end, limits, Path(self.folder)), daemon=True)
+        self.process = context.Process(
+            target=serve_jobs, args=(its_end, limits, Path(self.folder)), daemon=True
+        )
         with its_end:  # While we hold it, its death would not end our reading.
             self.process.start()
 
@@ -79,7 +116,9 @@ class Pool:
         for _ in range(size):
             self._idle.put(self._new_worker())
 
-    async def run(self, job: Job | None, seconds: float | None, progress: Progress = lambda phase: None) -> Finished:
+    async def run(
+        self, job: Job | None, seconds: float | None, progress: Progress = lambda phase: None
+    ) -> Finished:
         """`seconds` count from when a worker takes it. `progress` is called in another thread.
 
         None only asks a worker for an answer.
@@ -131,7 +170,9 @@ class Pool:
     def _new_worker(self) -> _Worker:
         return _Worker(self._context, self._limits, self._scratch.ready())
 
-    def _run(self, ticket: _Ticket, work: Job | None, seconds: float | None, progress: Progress) -> Finished:
+    def _run(
+        self, ticket: _Ticket, work: Job | None, seconds: float | None, progress: Progress
+    ) -> Finished:
         worker = self._idle.get()
         try:
             if ticket.verdict:

@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.ids import make_id
-from rematviz.inputs.analysing import Run, prepare_code
 from rematviz.inputs.kinds import Input
+from rematviz.inputs.run import Run, prepare_code
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.jobs.job import FunctionJob, Output, PartAddress, Workplace
 from rematviz.store.format import pack
-from rematviz.store.function import StoredFunction
+from rematviz.store.reader import StoredFunction
 from rematviz_engine import InputError
-from rematviz_engine.explain.reductions import NOT_A_REPLAY
-from rematviz_engine.pipeline.reducing import parse_keep, reduce_upload
-from rematviz_engine.record.reduction import Reduction
+from rematviz_engine.reduce.keep import Reduction
+from rematviz_engine.reduce.reduction import parse_keep, reduce_upload
+from rematviz_engine.reduce.sentences import NOT_A_REPLAY
 
 
 def reduce_input(given: Input, run: Run, keep: str) -> Reduction:

@@ -57,7 +57,9 @@ class Runner:
             settings.max_instructions,
         )
         self._jobs: dict[str, Running] = {}
-        self._failures = LRUCache[str, Problem](_REMEMBERED_FAILURES)  # those that the database could not take
+        self._failures = LRUCache[str, Problem](
+            _REMEMBERED_FAILURES
+        )  # those that the database could not take
         self._tasks: set[asyncio.Task[None]] = set()
         self._pool = Pool(settings.workers, limits)
 
@@ -120,10 +122,14 @@ class Runner:
                 running.done.set()
 
     async def _compute(self, running: Running) -> Finished:
-        work = asyncio.create_task(self._pool.run(running.job, self._settings.job_seconds, running.report))
+        work = asyncio.create_task(
+            self._pool.run(running.job, self._settings.job_seconds, running.report)
+        )
         try:
             while not (await asyncio.wait([work], timeout=_HEARTBEAT_SECONDS))[0]:
-                if running.is_published and await asyncio.to_thread(self._beat_finds_it_deleted, running):
+                if running.is_published and await asyncio.to_thread(
+                    self._beat_finds_it_deleted, running
+                ):
                     return _DELETED
         finally:
             work.cancel()
@@ -133,7 +139,8 @@ class Runner:
         """Its row is also gone once another server has stored the same result."""
         with suppress(ProblemError):
             return not (
-                self._store.update_job(running.job.id, running.phase) or self._store.stamp(running.job.analysis_id)
+                self._store.update_job(running.job.id, running.phase)
+                or self._store.stamp(running.job.analysis_id)
             )
         return False
 
@@ -143,7 +150,9 @@ class Runner:
         try:
             if isinstance(finished, Output):
                 parts, more = finished.parts, finished.analyses
-                self._store.save(job.id, job.analysis_id, parts, more, needs_its_job=running.is_published)
+                self._store.save(
+                    job.id, job.analysis_id, parts, more, needs_its_job=running.is_published
+                )
                 failure = None if self._store.stamp(job.analysis_id) else _DELETED
         except ProblemError as error:
             _log.error("%s: %s", error.problem.code, cause_of(error.__cause__ or error))

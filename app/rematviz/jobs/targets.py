@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from rematviz.jobs.job import FunctionJob, Output, PartAddress, Workplace
 from rematviz.store.format import pack
-from rematviz.store.function import StoredFunction
+from rematviz.store.reader import StoredFunction
 from rematviz_engine import InputError, Options, analyze
+from rematviz_engine.options.settings import SettingName
 from rematviz_engine.record.schema import Occupancy, OutcomeKey
-from rematviz_engine.setup.function_settings import SettingName
 from rematviz_engine.target.processors import PROCESSORS
 
 
@@ -66,4 +66,6 @@ class TargetsJob(FunctionJob):
             summary = analyze(self.mir, self.options_on(target)).records[0].summary
         except InputError as error:
             return TargetRow(target, error.message, "unchanged", Occupancy(), moved=0)
-        return TargetRow(target, summary.verdict, summary.outcome, summary.occupancy, len(summary.moved))
+        return TargetRow(
+            target, summary.verdict, summary.outcome, summary.occupancy, len(summary.moved)
+        )

@@ -14,12 +14,12 @@ from multiprocessing import parent_process
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from rematviz.caps import cap_memory
+from rematviz.compilers.process import cap_memory
 from rematviz.jobs.job import Finished, Job, JobLimits, Output, Workplace
 from rematviz.problems import DISK_FULL, input_problem, is_disk_full, problem
 from rematviz_engine import InputError
-from rematviz_engine.pipeline.lowering import Progress
-from rematviz_engine.pipeline.upload import warm_up
+from rematviz_engine.pipeline.analyze import warm_up
+from rematviz_engine.pipeline.upload import Progress
 
 _NICENESS = 10  # Pages must stay quick beside a large analysis.
 _PROGRESS_SECONDS = 0.2
@@ -29,7 +29,9 @@ _helper = ThreadPoolExecutor(1)
 _is_busy = threading.Event()
 
 
-def serve_jobs(pipe: "Connection[str | Finished, Job | None]", limits: JobLimits, scratch: Path) -> None:
+def serve_jobs(
+    pipe: "Connection[str | Finished, Job | None]", limits: JobLimits, scratch: Path
+) -> None:
     """Each job is answered with its phases, as text, and then its result."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops us.
     os.nice(_NICENESS)
@@ -88,7 +90,10 @@ def _attempt(job: Job, workplace: Workplace) -> Finished:
         detail = "The analysis hit a fault in rematviz. Please report it, with the input and the server's log."
         return problem(500, "internal-error", detail)
     gc.collect()
-    detail = f"The analysis needed more than {workplace.limits.memory_mib:,} MiB, which is the memory limit. Try a smaller input."
+    detail = (
+        f"The analysis needed more than {workplace.limits.memory_mib:,} MiB, which is the "
+        "memory limit. Try a smaller input."
+    )
     return problem(413, "memory-limit", detail)
 
 

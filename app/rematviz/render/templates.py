@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from rematviz.render import markup
 from rematviz.views import charts
-from rematviz.web import markup
 from rematviz_engine.explain.catalog import FATE_LABELS, SWITCH_MEANINGS
 from rematviz_engine.explain.moves import relative_frequency
 from rematviz_engine.explain.notes import (
@@ -21,16 +21,15 @@ from rematviz_engine.explain.notes import (
     pressure_note,
     unconfirmed_note,
 )
-from rematviz_engine.explain.phrases import BANK_NAMES, plural, register_list
+from rematviz_engine.explain.text import BANK_NAMES, plural, register_list
 from rematviz_engine.explain.versions import NO_VERSIONS
-from rematviz_engine.explain.waves import percent
-from rematviz_engine.pipeline.upload import MODEL_VERSION
-from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.optimize.sentences import percent
+from rematviz_engine.options.options import ABOUT, AUTO_POLICY, SCHEDULER_FLAGS
+from rematviz_engine.pipeline.analyze import MODEL_VERSION
 from rematviz_engine.record.schema import FileLine, StepDetail
+from rematviz_engine.remat.policy_table import POLICIES
 from rematviz_engine.remat.rules.registry import reasons
-from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES, switches_needing
-from rematviz_engine.setup.llc_flags import SCHEDULER_FLAGS
-from rematviz_engine.setup.options import ABOUT, AUTO_POLICY
+from rematviz_engine.remat.stage_input import UNCONFIRMED_SWITCHES, switches_needing
 from rematviz_engine.target.processors import PROCESSORS
 
 _PACKAGE = Path(__file__).resolve().parents[1]

@@ -10,8 +10,58 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    Engine,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    create_engine,
+    event,
+    make_url,
+)
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
+
+# The tables. A change here needs a revision in `migrations/versions`.
+
+metadata = MetaData()
+
+analyses = Table(
+    "analyses",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("format", Integer, nullable=False),
+    Column("created", Float, nullable=False),
+)
+
+parts = Table(
+    "parts",
+    metadata,
+    Column("analysis_id", String(64), ForeignKey("analyses.id"), primary_key=True),
+    Column("name", String(100), primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+    Index("parts_by_name", "name"),
+)
+
+# Only jobs whose address was handed out before they ended.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("phase", Text, nullable=False),
+    Column("heartbeat", Float, nullable=False),
+    Column("problem", Text),
+    Column("request", LargeBinary),
+)
+
 
 _MIGRATION_LOCK = 0x72656D6174
 _WAIT_SECONDS = 30
@@ -38,7 +88,9 @@ def open_database(location: str, *, must_exist: bool = False) -> Engine:
             engine.dispose()
             raise
     except ModuleNotFoundError:
-        raise UnusableDatabaseError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'.") from None
+        raise UnusableDatabaseError(
+            "PostgreSQL needs the `postgres` extra: pip install '.[postgres]'."
+        ) from None
     except (SQLAlchemyError, OSError, ValueError) as error:
         raise UnusableDatabaseError(f"The database cannot be opened: {cause_of(error)}") from None
     return engine
@@ -48,27 +100,32 @@ def _engine(url: URL, *, must_exist: bool) -> Engine:
     if url.get_backend_name() in ("postgres", "postgresql"):
         from rematviz.store import postgres
 
-        engine = create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **_POOL)
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **_POOL
+        )
         event.listen(engine, "do_connect", postgres.connect)
         return engine
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise UnusableDatabaseError("The database must be sqlite:///PATH or postgresql://HOST/NAME.")
+        raise UnusableDatabaseError(
+            "The database must be sqlite:///PATH or postgresql://HOST/NAME."
+        )
     path = Path(url.database or "").expanduser().absolute()
     if not path.exists():
         if must_exist:
-            raise UnusableDatabaseError(f"There is no database at {path}. Name the server's with --database.")
+            raise UnusableDatabaseError(
+                f"There is no database at {path}. Name the server's with --database."
+            )
         path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT, 0o600))  # Kernels are often private.
 
     def connect() -> sqlite3.Connection:
         # mode=rw: a lost file must be an error, not a new and empty database.
         connection = sqlite3.connect(
-            f"{path.as_uri()}?mode=rw",
-            _WAIT_SECONDS,
-            check_same_thread=False,
-            uri=True,
+            f"{path.as_uri()}?mode=rw", _WAIT_SECONDS, check_same_thread=False, uri=True
         )
-        connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
+        connection.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON"
+        )
         return connection
 
     engine = create_engine(url.set(database=str(path)), creator=connect, **_POOL)
@@ -79,9 +136,7 @@ def _engine(url: URL, *, must_exist: bool) -> Engine:
         """An open connection would go on writing to a deleted file, and acknowledge what nobody can read again."""
         if not path.exists() or path.stat().st_ino != identity:
             raise OperationalError(
-                None,
-                None,
-                OSError("its file was removed or replaced; restart the server"),
+                None, None, OSError("its file was removed or replaced; restart the server")
             )
 
     return engine
@@ -90,8 +145,7 @@ def _engine(url: URL, *, must_exist: bool) -> Engine:
 def _migrate(engine: Engine) -> None:
     config = Config()
     config.set_main_option(
-        "script_location",
-        str(Path(__file__).with_name("migrations")).replace("%", "%%"),
+        "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
     )
     scripts = ScriptDirectory.from_config(config)
     with engine.connect() as connection:

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from rematviz.compilers.source import Folders
+from rematviz.compilers.clang import Folders
 from rematviz.files import zstd
 from rematviz_engine import Analysis, Options
+from rematviz_engine.optimize.plans import Plans
 from rematviz_engine.record.codec import encode_record, table_lengths, to_builtins, to_json
 from rematviz_engine.record.format_1 import find_references
 from rematviz_engine.record.function_record import FunctionRecord
@@ -137,3 +138,28 @@ def decode_header(data: bytes, stored_format: int) -> Header:
         if stored_format == 1 and brief["status"] == "analysed":
             brief["verdict_references"] = to_builtins(find_references(brief["verdict"]))
     return msgspec.convert(header, Header)
+
+
+# How a function's plans are stored: beside its analysis, with each plan's steps as an analysis of
+# their own.
+
+OWN_BUILD = "own"
+PLANS_SUFFIX = "/waves"
+
+
+class StoredBuild(Struct, frozen=True):
+    """`withheld` gives, by suffix, why there is no such file."""
+
+    analysis: str | None  # None for the compiler's own
+    files: list[str]  # their suffixes
+    withheld: dict[str, str]
+
+
+class StoredPlans(Struct, frozen=True, kw_only=True):
+    trade: Plans
+    notes: list[str]  # about the module
+    is_runnable: bool
+    toolchain: list[str] = []  # the `identity` of the compilers that made the plans
+    is_held_against_own: bool = False  # Format 2 has plans that were not.
+    own: StoredBuild
+    plans: list[StoredBuild]  # one for each of the trade's options

@@ -16,9 +16,13 @@ class _Connection(psycopg.Connection[Any]):
             return super().wait(gen, interval, timeout or _ANSWER_SECONDS)
         except _WaitTimeout:
             self.pgconn.finish()
-            raise psycopg.OperationalError(f"the database did not answer in {_ANSWER_SECONDS} seconds") from None
+            raise psycopg.OperationalError(
+                f"the database did not answer in {_ANSWER_SECONDS} seconds"
+            ) from None
 
 
-def connect(dialect: object, record: object, arguments: list[Any], settings: dict[str, Any]) -> _Connection:
+def connect(
+    dialect: object, record: object, arguments: list[Any], settings: dict[str, Any]
+) -> _Connection:
     """For SQLAlchemy's event `do_connect`."""
     return _Connection.connect(*arguments, **{"connect_timeout": _CONNECT_SECONDS, **settings})

@@ -12,10 +12,16 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from rematviz.ids import is_id
 from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, problem
-from rematviz.store.database import cause_of
-from rematviz.store.format import DIFF_PART, Parts, PlanOrigin, Stamp, unpack
-from rematviz.store.schema import analyses, jobs, parts
-from rematviz.store.waves import WAVES_SUFFIX, StoredWaves
+from rematviz.store.database import analyses, cause_of, jobs, parts
+from rematviz.store.format import (
+    DIFF_PART,
+    PLANS_SUFFIX,
+    Parts,
+    PlanOrigin,
+    Stamp,
+    StoredPlans,
+    unpack,
+)
 from rematviz_engine.record.codec import FORMAT, to_json
 
 STALE_SECONDS = 10
@@ -23,8 +29,7 @@ STALE_SECONDS = 10
 _KEEP_FAILED_SECONDS = 24 * 3600
 _ANALYSIS = select(analyses.c.format, analyses.c.created).where(analyses.c.id == bindparam("id"))
 _PART = select(parts.c.data).where(
-    parts.c.analysis_id == bindparam("id"),
-    parts.c.name == bindparam("name"),
+    parts.c.analysis_id == bindparam("id"), parts.c.name == bindparam("name")
 )
 
 
@@ -47,9 +52,9 @@ def _dependents(connection: Connection, analysis_id: str) -> list[str]:
     """The analyses that were made for it: its plans or, if it is a diff, the sides of its files."""
     if diff := connection.scalar(_PART, {"id": analysis_id, "name": DIFF_PART}):
         return unpack(diff, _Holder).analyses
-    is_of_plans = parts.c.name.endswith(WAVES_SUFFIX)
+    is_of_plans = parts.c.name.endswith(PLANS_SUFFIX)
     query = select(parts.c.data).where(parts.c.analysis_id == analysis_id, is_of_plans)
-    stored = (unpack(data, StoredWaves) for data in connection.scalars(query))
+    stored = (unpack(data, StoredPlans) for data in connection.scalars(query))
     return [plan.analysis for waves in stored for plan in waves.plans if plan.analysis]
 
 
@@ -111,10 +116,11 @@ class Store:
         *,
         needs_its_job: bool = False,
     ) -> None:
-        """A job whose id is not the analysis's adds to an existing one. Losing a race to an equal result is fine.
+        """A job whose id is not the analysis's adds to an existing one. Losing a race to an equal
+        result is fine.
 
-        `more` are new analyses, by id, that are stored with it or not at all. With `needs_its_job`, nothing is stored
-        if the job's row has been deleted.
+        `more` are new analyses, by id, that are stored with it or not at all. With `needs_its_job`,
+        nothing is stored if the job's row has been deleted.
         """
         with suppress(IntegrityError), self._transaction() as connection:
             had_job = connection.execute(delete(jobs).where(jobs.c.id == job_id)).rowcount
@@ -122,11 +128,18 @@ class Store:
                 return
             for id, its_parts in {**(more or {}), analysis_id: new_parts}.items():
                 if id == job_id or id != analysis_id:
-                    connection.execute(insert(analyses), {"id": id, "format": FORMAT, "created": time.time()})
-                rows = [{"analysis_id": id, "name": name, "data": data} for name, data in its_parts.items()]
+                    connection.execute(
+                        insert(analyses), {"id": id, "format": FORMAT, "created": time.time()}
+                    )
+                rows = [
+                    {"analysis_id": id, "name": name, "data": data}
+                    for name, data in its_parts.items()
+                ]
                 connection.execute(insert(parts), rows)
 
-    def of_same_upload(self, analysis_id: str, digest_of_request: Callable[[bytes], str]) -> list[str]:
+    def of_same_upload(
+        self, analysis_id: str, digest_of_request: Callable[[bytes], str]
+    ) -> list[str]:
         """The other analyses, diffs and jobs that hold this one's text, plans aside. It reads every header."""
         stored = select(parts.c.analysis_id, parts.c.data).join(analyses)
         headers = stored.where(analyses.c.format <= FORMAT, parts.c.name.in_(("header", DIFF_PART)))
@@ -138,7 +151,9 @@ class Store:
                 for id, header in found
                 if id == analysis_id or not header.plan_of
             }
-            waiting = connection.execute(select(jobs.c.id, jobs.c.request).where(jobs.c.request.is_not(None)))
+            waiting = connection.execute(
+                select(jobs.c.id, jobs.c.request).where(jobs.c.request.is_not(None))
+            )
             digests = {row.id: {digest_of_request(row.request)} for row in waiting} | digests
             own = digests.pop(analysis_id, set())
             dependents = set(_dependents(connection, analysis_id))
@@ -150,7 +165,8 @@ class Store:
             ids = [analysis_id, *_dependents(connection, analysis_id)]
             connection.execute(delete(parts).where(parts.c.analysis_id.in_(ids)))
             removed = [
-                connection.execute(delete(table).where(table.c.id.in_(ids))).rowcount for table in (analyses, jobs)
+                connection.execute(delete(table).where(table.c.id.in_(ids))).rowcount
+                for table in (analyses, jobs)
             ]
         if self._engine.dialect.name == "sqlite":
             with self._transaction() as connection:
@@ -174,7 +190,9 @@ class Store:
             "problem": failure and to_json(failure).decode(),
         }
         with self._transaction() as connection:
-            return bool(connection.execute(update(jobs).where(jobs.c.id == job_id).values(values)).rowcount)
+            return bool(
+                connection.execute(update(jobs).where(jobs.c.id == job_id).values(values)).rowcount
+            )
 
     def job(self, job_id: str) -> JobState | None:
         """A job that has stopped beating belonged to a server that is gone."""
@@ -193,5 +211,7 @@ class Store:
         if not is_id(job_id):
             return None
         with self._transaction() as connection:
-            request: bytes | None = connection.scalar(select(jobs.c.request).where(jobs.c.id == job_id))
+            request: bytes | None = connection.scalar(
+                select(jobs.c.request).where(jobs.c.id == job_id)
+            )
         return request

@@ -5,9 +5,15 @@ from dataclasses import dataclass, field
 from math import ceil, inf
 from typing import NamedTuple
 
-from rematviz.store.function import StoredFunction
-from rematviz_engine.record.profile import bucket_maxima
-from rematviz_engine.record.schema import BankKey, Counts, FunctionSummary, RegionInfo, pressure_of
+from rematviz.store.reader import StoredFunction
+from rematviz_engine.record.schema import (
+    BankKey,
+    Counts,
+    FunctionSummary,
+    RegionInfo,
+    bucket_maxima,
+    pressure_of,
+)
 
 MOST_BARS = 60
 CEILING_NAMES = {"lds": "LDS", "work-group-size": "work-group size", "waves-per-eu": "waves-per-eu"}
@@ -106,7 +112,8 @@ class Chart:
 
     def add_profile(self, kind: str, values: Sequence[int], most: float) -> None:
         steps = "".join(
-            f"V{self.y(value / most)}H{self.x(count / len(values))}" for count, value in enumerate(values, 1)
+            f"V{self.y(value / most)}H{self.x(count / len(values))}"
+            for count, value in enumerate(values, 1)
         )
         self.add_path(kind, f"M{self.left} {self.bottom}{steps}V{self.bottom}")
 
@@ -245,10 +252,7 @@ def _add_ceilings(chart: Chart, summary: FunctionSummary, top: int) -> None:
 
 
 def profile_chart(
-    summary: FunctionSummary,
-    bank: BankKey,
-    before: Sequence[int],
-    after: Sequence[int],
+    summary: FunctionSummary, bank: BankKey, before: Sequence[int], after: Sequence[int]
 ) -> Chart:
     chart = Chart(1360, 130, top=10)
     scale = add_scale(chart, summary, bank, max(*before, *after))

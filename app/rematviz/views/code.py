@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from rematviz.problems import not_found
-from rematviz.store.function import Place, StoredFunction
-from rematviz.views.holdings import Census, take_census
+from rematviz.store.reader import Place, StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
-from rematviz.views.live import LiveRegister, describe_live
+from rematviz.views.live import Census, LiveRegister, describe_live, take_census
 from rematviz.views.stack import Stack, stack_of
-from rematviz_engine.explain.holders import holders_sentence
+from rematviz_engine.explain.causes import holders_sentence
 from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.schema import BANK_KEYS, BankKey, FileLine, Source
@@ -42,8 +41,9 @@ class FileRow(Struct, frozen=True):
 class Selection(Struct, frozen=True):
     """One line, with the code that it inlines.
 
-    `live` has the largest of its registers that are live at the view's row, and `moves` the first steps that move any
-    of its registers. `listing` has a page of its instructions, with the hoisted defs that are charged to it.
+    `live` has the largest of its registers that are live at the view's row, and `moves` the first
+    steps that move any of its registers. `listing` has a page of its instructions, with the hoisted
+    defs that are charged to it.
     """
 
     line: int
@@ -104,13 +104,19 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
     with_code = _lines_with_code(function, file.name)
     numbers = range(1, len(file.lines) + 1) if file.lines else sorted(with_code)
     if query.line and query.line not in numbers:
-        raise not_found(f"{file.name} has no line {query.line}{'' if file.lines else ' with code'}.")
+        raise not_found(
+            f"{file.name} has no line {query.line}{'' if file.lines else ' with code'}."
+        )
     tallies = _tally(census.sources, file.name)
-    focus = query.line or max(tallies, key=lambda line: tallies[line].held, default=min(with_code, default=1))
+    focus = query.line or max(
+        tallies, key=lambda line: tallies[line].held, default=min(with_code, default=1)
+    )
     selected = SourceLine(file.name, query.line) if query.line else None
     selection = _select(function, selected, census, bank, query.offset) if selected else None
     return CodeView(
-        message=holders_sentence(census.sources, bank, function.source_map.files[0], selected, row == peak_row),
+        message=holders_sentence(
+            census.sources, bank, function.source_map.files[0], selected, row == peak_row
+        ),
         held_across_loop=census.sentence,
         file=file.name,
         files=list(function.source_map.files),
@@ -121,7 +127,10 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
         total=sum(holding.registers for holding in census.holdings),
         loop=line_json(census.loop_start) if census.loop_start else None,
         sources=census.sources,
-        lines=[_row(file, line, tallies[line], line in with_code) for line in _page(numbers, query.start, focus)],
+        lines=[
+            _row(file, line, tallies[line], line in with_code)
+            for line in _page(numbers, query.start, focus)
+        ],
         first_line=numbers[0] if numbers else 1,
         last_line=numbers[-1] if numbers else 1,
         stack=stack_of(function, bank),
@@ -132,7 +141,9 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
 def _choose_file(function: StoredFunction, name: str | None) -> SourceFile:
     names = function.source_map.files
     if not names or not function.summary.regions:
-        raise not_found("It has no source locations. Upload its source, or compile it with -gline-tables-only.")
+        raise not_found(
+            "It has no source locations. Upload its source, or compile it with -gline-tables-only."
+        )
     if name is not None and name not in names:
         raise not_found(f"No instruction of this function comes from {name[:200]}.")
     return function.record.files[names.index(name) if name else 0]
@@ -163,7 +174,12 @@ def _lines_of(location: SourceLocation) -> tuple[SourceLine, ...]:
 
 
 def _lines_with_code(function: StoredFunction, file: str) -> set[int]:
-    return {line.line for each in function.source_map.locations for line in _lines_of(each) if line.file == file}
+    return {
+        line.line
+        for each in function.source_map.locations
+        for line in _lines_of(each)
+        if line.file == file
+    }
 
 
 def _tally(sources: Sequence[Source], file: str) -> defaultdict[int, _Tally]:
@@ -200,22 +216,37 @@ def _row(file: SourceFile, line: int, tally: _Tally, has_code: bool) -> FileRow:
     )
 
 
-def _select(function: StoredFunction, line: SourceLine, census: Census, bank: BankKey, offset: int) -> Selection:
+def _select(
+    function: StoredFunction, line: SourceLine, census: Census, bank: BankKey, offset: int
+) -> Selection:
     source_map = function.source_map
     state = function.kept_state
-    locations = {index for index, each in enumerate(source_map.locations) if line in _lines_of(each)}
-    charged = {Reg(reg) for reg, charge in enumerate(source_map.charges) if charge.location in locations}
+    locations = {
+        index for index, each in enumerate(source_map.locations) if line in _lines_of(each)
+    }
+    charged = {
+        Reg(reg) for reg, charge in enumerate(source_map.charges) if charge.location in locations
+    }
     live = [holding for holding in census.holdings if holding.reg in charged]
     changes = ((index, function.step(index)) for index in function.timeline.changing_steps)
-    moves = [at for at, event in changes if isinstance(event, events.Rematerialized) and event.register.reg in charged]
-    rows: set[Position] = {row for row, location in enumerate(source_map.of_rows) if location in locations}
+    moves = [
+        at
+        for at, event in changes
+        if isinstance(event, events.Rematerialized) and event.register.reg in charged
+    ]
+    rows: set[Position] = {
+        row for row, location in enumerate(source_map.of_rows) if location in locations
+    }
     for holding in live:
         rows.update(function.timeline.mentions(holding.reg, state).defs)
     shown = sorted(rows)[offset : offset + INSTRUCTIONS_PER_PAGE]
     return Selection(
         line=line.line,
         sources=[source for source in census.sources if is_of_line(source, line)],
-        live=[describe_live(function, holding.reg, holding.lanes, state) for holding in live[:_REGISTERS_SHOWN]],
+        live=[
+            describe_live(function, holding.reg, holding.lanes, state)
+            for holding in live[:_REGISTERS_SHOWN]
+        ],
         live_count=len(live),
         moves=moves[:_MOVES_SHOWN],
         move_count=len(moves),

@@ -6,18 +6,18 @@ from functools import partial
 from itertools import islice, pairwise, takewhile
 from math import ceil
 from operator import gt
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from rematviz.store.function import StoredFunction
+from rematviz.store.reader import StoredFunction
 from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before, lanes_between
 from rematviz_engine.mir.lexing import find_operands
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.function_record import Row
 from rematviz_engine.record.schema import BankKey, Counts, counts
 from rematviz_engine.remat import events
-from rematviz_engine.target.lanes import LaneMask, count_dwords
+from rematviz_engine.target.registers import LaneMask, count_dwords
 
 MOST_TRACKS = 6
 MORE_ROWS = 20
@@ -49,8 +49,8 @@ class Side(Struct, frozen=True):
 class Fold(Struct, frozen=True):
     """Rows left out above a row.
 
-    `change` is null unless their pressure all changes alike. `before` and `after` give, for each track, the 32-bit
-    registers that are live anywhere in these rows.
+    `change` is null unless their pressure all changes alike. `before` and `after` give, for each
+    track, the 32-bit registers that are live anywhere in these rows.
     """
 
     first_row: int
@@ -104,7 +104,9 @@ class Window:
     peaks: Collection[Position] = ()
     evidence: Collection[Position] = ()
     has_folds: bool = True
-    heights: dict[int, int] = field(default_factory=dict)  # of the peaks in each state, where the caller knows them
+    heights: dict[int, int] = field(
+        default_factory=dict
+    )  # of the peaks in each state, where the caller knows them
 
     def track(self, regs: Iterable[Reg]) -> None:
         for reg in regs:
@@ -125,15 +127,16 @@ def _context_rows(focus_count: int) -> int:
 
 
 def rows_around(
-    function: StoredFunction,
-    window: Window,
-    foci: Sequence[Position],
-    opened: Sequence[int],
+    function: StoredFunction, window: Window, foci: Sequence[Position], opened: Sequence[int]
 ) -> list[Position]:
     """A few rows around each focus, and `MORE_ROWS` from each opened place. A debug row shows only as a focus."""
     total = len(function.record.rows)
     states = (window.before, window.after)
-    shown = {at for at in foci if 0 <= at < total and any(function.timeline.row(at, state) for state in states)}
+    shown = {
+        at
+        for at in foci
+        if 0 <= at < total and any(function.timeline.row(at, state) for state in states)
+    }
     if total <= _SHOWN_WHOLE:
         return sorted(shown.union(function.code_below(-1, states)))
     context = _context_rows(len(foci))
@@ -143,16 +146,18 @@ def rows_around(
     for first in opened:
         shown.update(islice(function.code_below(first - 1, states), MORE_ROWS))
     for above, below in pairwise([-1, *sorted(shown), total]):
-        between = list(islice(takewhile(partial(gt, below), function.code_below(above, states)), _SMALLEST_FOLD))
+        between = list(
+            islice(
+                takewhile(partial(gt, below), function.code_below(above, states)), _SMALLEST_FOLD
+            )
+        )
         if len(between) < _SMALLEST_FOLD:
             shown.update(between)
     return sorted(shown)
 
 
 def build_listing(
-    function: StoredFunction,
-    window: Window,
-    positions: Sequence[Position],
+    function: StoredFunction, window: Window, positions: Sequence[Position]
 ) -> Listing:
     return _Builder(function, window).build(positions)
 
@@ -171,7 +176,9 @@ class _Builder:
         self.states = (window.before, window.after)
         self._count = self.timeline.counter(*self.states)
         self.ranges: dict[int, list[list[LiveRange]]] = {
-            state: [[self.timeline.live_range(reg, state) for reg in track] for track in window.tracks]
+            state: [
+                [self.timeline.live_range(reg, state) for reg in track] for track in window.tracks
+            ]
             for state in set(self.states)
         }
 
@@ -241,7 +248,11 @@ class _Builder:
             operands = zip(row.regs, find_operands(row.text), strict=False)
             names = [aliases.get(reg, operand["name"][1:]) for reg, operand in operands]
             defined = {row.regs[slot] for slot, _ in row.defs}
-            used = {reg for slot, reg in enumerate(row.regs) if not row.defines(slot) and not row.is_debug}
+            used = {
+                reg
+                for slot, reg in enumerate(row.regs)
+                if not row.defines(slot) and not row.is_debug
+            }
         aboves = self._live(state, lambda live: lanes_before(live, position))
         belows = self._live(state, lambda live: lanes_after(live, position))
         liveness: list[Liveness] = [
@@ -258,7 +269,8 @@ class _Builder:
             registers=names,
             pressure=pressure,
             liveness=liveness,
-            is_peak=position in self.window.peaks and pressure[self.window.bank] == self._height(position, state),
+            is_peak=position in self.window.peaks
+            and pressure[self.window.bank] == self._height(position, state),
         )
 
     def _height(self, position: Position, state: int) -> int | None:
@@ -271,7 +283,9 @@ class _Builder:
     def _fold(self, above: Position, below: Position) -> Fold | None:
         if not self.window.has_folds or not (count := self._count(above, below)):
             return None
-        if next(self.function.code_below(above, self.states), below) >= below:  # They are all debug instructions.
+        if (
+            next(self.function.code_below(above, self.states), below) >= below
+        ):  # They are all debug instructions.
             return None
         change = self.timeline.even_change(above, below, *self.states)
 
@@ -285,3 +299,52 @@ class _Builder:
             before=self._live(self.window.before, lanes_within),
             after=self._live(self.window.after, lanes_within),
         )
+
+
+# A page of the whole function, with the stage's net changes.
+
+PAGE = 200
+
+
+class SourceView(Struct, frozen=True):
+    first_row: int
+    earlier_row: int | None
+    later_row: int | None
+    listing: Listing
+
+
+class RowSpan(NamedTuple):
+    """Counts from 1."""
+
+    first: int
+    last: int
+    total: int
+
+
+def row_span(view: SourceView) -> RowSpan:
+    total = view.listing.total_rows
+    return RowSpan(view.first_row + 1, view.later_row or total, total)
+
+
+def build_source(function: StoredFunction, row: int, *, with_debug: bool) -> SourceView:
+    timeline = function.timeline
+    total = len(function.record.rows)
+    first = max(min(row, total - 1), 0)
+    states = (0, timeline.final)
+    earlier, stop = (first - PAGE, first + PAGE) if with_debug else _page_of_code(function, first)
+    window = Window(*states, function.limiting_bank, has_folds=False)
+    positions = [at for at in timeline.positions(first, stop, states) if at < stop]
+    shown = [at for at in positions if with_debug or not function.is_debug(at, states)]
+    return SourceView(
+        first_row=first,
+        earlier_row=max(earlier, 0) if first else None,
+        later_row=stop if stop < total else None,
+        listing=build_listing(function, window, shown),
+    )
+
+
+def _page_of_code(function: StoredFunction, first: int) -> tuple[int, int]:
+    """Where the pages before and after start, if debug rows take no room."""
+    earlier = next(islice(function.code_above(first, [0]), PAGE - 1, None), 0)
+    later = next(islice(function.code_below(first - 1, [0]), PAGE, None), len(function.record.rows))
+    return int(earlier), int(later)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from urllib.parse import urlencode
 
-from rematviz.store.function import StoredFunction
+from rematviz.store.reader import StoredFunction
 from rematviz.views.listing import MORE_ROWS, Fold, Listing, ListingRow, Liveness, Side, Track
-from rematviz_engine.explain.phrases import BANK_NAMES, plural
+from rematviz_engine.explain.text import BANK_NAMES, plural
 from rematviz_engine.record.schema import BankKey
 
 _GOAL_STEP = 15  # of the steps of a pressure cell's bar
@@ -221,11 +221,7 @@ class _Builder:
         if row.region is None:
             return Figure(css_class, str(value))
         text = f"▲{value}" if state.is_peak else str(value)
-        return Figure(
-            css_class,
-            text,
-            f"/regions/{row.region}?row={row.row:.17g}{side.query}",
-        )
+        return Figure(css_class, text, f"/regions/{row.region}?row={row.row:.17g}{side.query}")
 
     def _both_sides(self, row: ListingRow) -> list[Instruction]:
         sign = _SIGNS.get(row.change, _NO_SIGN)

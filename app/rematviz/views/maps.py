@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from math import ceil
 
-from rematviz.store.function import StoredFunction
+from rematviz.store.reader import StoredFunction
 from rematviz.views.charts import Bar, Chart, profile_chart
 from rematviz.views.listing import Listing, ListingRow
 from rematviz.views.region import RegionView
-from rematviz_engine.record.profile import bucket_maxima
+from rematviz_engine.record.schema import bucket_maxima
 
 WIDTH = 36
 HEIGHT = 560
@@ -97,12 +97,7 @@ def function_map(function: StoredFunction, listing: Listing) -> FunctionMap:
 
 
 def region_map(function: StoredFunction, view: RegionView) -> RegionMap:
-    chart = profile_chart(
-        function.summary,
-        view.bank,
-        view.profile_before,
-        view.profile_after,
-    )
+    chart = profile_chart(function.summary, view.bank, view.profile_before, view.profile_after)
     above, below = view.region.rows
     count = below - above - 1
 

@@ -1,17 +1,70 @@
 """What the overview of a function, or of a file of several, shows beyond the stored summary."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from rematviz.reports import worst_first
-from rematviz.store.function import StoredFunction
-from rematviz.views.excerpt import Excerpt, build_excerpt
-from rematviz.views.paging import Pager
+from rematviz.store.format import FunctionBrief
+from rematviz.store.reader import StoredFunction
+from rematviz.views.navigation import Pager
 from rematviz.views.phases import PhaseLink, phase_strip
 from rematviz.views.stack import StackChart, stack_chart, stack_of
-from rematviz_engine.policy_table import POLICIES
-from rematviz_engine.record.schema import Finding, FunctionSummary, Reference, RegionInfo
+from rematviz_engine.compare.sentences import FileCounts, file_message
+from rematviz_engine.mir.debug_info import SourceLine
+from rematviz_engine.record.schema import (
+    Finding,
+    FunctionSummary,
+    Peak,
+    Reference,
+    RegionInfo,
+    Source,
+    worst_first,
+)
+from rematviz_engine.remat.policy_table import POLICIES
+
+# The few lines of the source that tell the peak's story.
+
+_SOURCES_SHOWN = 7
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    sources: list[
+        Source
+    ]  # the largest and the loop's own line, in the order of the files; then all others as one
+    largest: int
+
+
+def build_excerpt(function: StoredFunction, peak: Peak) -> Excerpt:
+    shown = [source for source in peak.sources if source.line][:_SOURCES_SHOWN]
+    if loop := peak.loop:
+        start = SourceLine(loop.file, loop.line)
+        of_loop = [each for each in peak.sources if (each.file, each.line) == start]
+        if not any(each in shown for each in of_loop):
+            shown += of_loop[:1] or [_together([], start, _text_of(function, start))]
+    files = function.source_map.files
+    shown.sort(key=lambda source: (files.index(source.file or ""), source.line))
+    rest = [source for source in peak.sources if source not in shown]
+    sources = [*shown, _together(rest, None, None)] if rest else shown
+    return Excerpt(sources, max((source.count for source in sources), default=0))
+
+
+def _text_of(function: StoredFunction, line: SourceLine) -> str | None:
+    return function.record.files[function.source_map.files.index(line.file)].text_of(line.line)
+
+
+def _together(sources: list[Source], line: SourceLine | None, text: str | None) -> Source:
+    return Source(
+        file=line.file if line else None,
+        line=line.line if line else None,
+        text=text,
+        inlined_at=[],
+        variables=[],
+        count=sum(source.count for source in sources),
+        held_across_loop=sum(source.held_across_loop for source in sources),
+        charged_to_users=sum(source.charged_to_users for source in sources),
+    )
+
 
 _REGIONS_PER_PAGE = 25
 _REASONS_NAMED = 2
@@ -29,7 +82,9 @@ class Overview:
     phases: list[PhaseLink]
     excerpt: Excerpt | None
     stack: StackChart | None
-    source_spans: dict[int, tuple[int, int]]  # each region's first and last line in the function's own file
+    source_spans: dict[
+        int, tuple[int, int]
+    ]  # each region's first and last line in the function's own file
     first_error: Finding | None
     rejected: int
     commonest_reasons: list[str]
@@ -58,7 +113,9 @@ def build_overview(function: StoredFunction, offset: int) -> Overview:
         first_error=next(errors, None),
         rejected=sum(summary.rejections.values()),
         commonest_reasons=list(summary.rejections)[:_REASONS_NAMED],
-        rollback_step=function.timeline.changing_steps[-1] if summary.outcome == "rolled-back" else None,
+        rollback_step=function.timeline.changing_steps[-1]
+        if summary.outcome == "rolled-back"
+        else None,
         offers_best=POLICIES[summary.policy].models_llvm and _has_room_to_improve(summary),
         offers_replay=summary.has_later_dump and summary.decided_by != "diff",
         offers_waves=not function.analysis.header.plan_of and _has_waves_to_gain(summary),
@@ -75,7 +132,9 @@ def _story(summary: FunctionSummary) -> Sentence:
     return Sentence(summary.verdict[start:], [each.shifted(-start) for each in references])
 
 
-def _source_spans(function: StoredFunction, regions: Sequence[RegionInfo]) -> dict[int, tuple[int, int]]:
+def _source_spans(
+    function: StoredFunction, regions: Sequence[RegionInfo]
+) -> dict[int, tuple[int, int]]:
     """Inlined code counts at its outermost call."""
     source_map = function.source_map
     spans = {}
@@ -100,3 +159,73 @@ def _has_waves_to_gain(summary: FunctionSummary) -> bool:
 def _has_room_to_improve(summary: FunctionSummary) -> bool:
     limiter = summary.limiter
     return bool(limiter and (limiter.next_waves or summary.spill_excess[1]))
+
+
+# The list of a file's functions.
+
+SortKey = Literal["name", "waves", "vgprs", "outcome", "moved", "warnings"]
+
+_OUTCOMES = (
+    "broken",
+    "failed",
+    "rolled-back",
+    "kept",
+    "unchanged",
+    "built",
+    "allocated",
+)  # what most needs a look first
+
+
+def outcome_of(brief: FunctionBrief) -> str:
+    if brief.errors:
+        return "broken"
+    return brief.outcome if brief.status == "analysed" else brief.status
+
+
+def _waves(brief: FunctionBrief) -> float:
+    built = brief.built
+    if built and built.occupancy is not None:
+        return built.occupancy
+    return brief.occupancy.after or float("inf")
+
+
+_ORDERS: dict[SortKey, Callable[[FunctionBrief], tuple[object, ...]]] = {
+    "name": lambda brief: (brief.name,),
+    "waves": lambda brief: (_waves(brief),),
+    "vgprs": lambda brief: (-built.vgprs if (built := brief.built) else 0,),
+    "outcome": lambda brief: (_OUTCOMES.index(outcome_of(brief)),),
+    "moved": lambda brief: (-len(brief.moved),),
+    "warnings": lambda brief: (-brief.warnings,),
+}
+
+
+def list_functions(
+    briefs: Sequence[FunctionBrief], query: str, sort: SortKey | None
+) -> list[FunctionBrief]:
+    """Each word of the query must be part of the name, the outcome or the verdict."""
+
+    def matches(brief: FunctionBrief) -> bool:
+        text = f"{brief.name} {outcome_of(brief)} {brief.verdict}".lower()
+        return all(word in text for word in query.lower().split())
+
+    matching = list(filter(matches, briefs))
+    return sorted(matching, key=_ORDERS[sort]) if sort else matching
+
+
+def functions_message(briefs: Sequence[FunctionBrief]) -> str:
+    builds = [built for brief in briefs if (built := brief.built)]
+    counts = FileCounts(
+        functions=len(briefs),
+        broken=sum(bool(brief.errors) for brief in briefs),
+        changed=sum(brief.outcome == "kept" for brief in briefs),
+        gaining=sum(map(_gains_occupancy, briefs)),
+        rolled_back=sum(brief.outcome == "rolled-back" for brief in briefs),
+        unanalysed=sum(brief.status in ("failed", "allocated") for brief in briefs),
+        spilling=sum(bool(built.vgpr_spills or built.sgpr_spills) for built in builds),
+    )
+    return file_message(counts)
+
+
+def _gains_occupancy(brief: FunctionBrief) -> bool:
+    occupancy = brief.occupancy
+    return (occupancy.after or 0) > (occupancy.before or 0)

@@ -6,10 +6,18 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from rematviz.problems import not_found
-from rematviz.store.function import StoredFunction
+from rematviz.store.reader import StoredFunction
 from rematviz_engine.explain.phases import PHASE_LABELS, phase_message
 from rematviz_engine.record.function_record import CodeLine
-from rematviz_engine.record.schema import BANK_KEYS, BankKey, Counts, FileLine, Phase, PhaseName, counts
+from rematviz_engine.record.schema import (
+    BANK_KEYS,
+    BankKey,
+    Counts,
+    FileLine,
+    Phase,
+    PhaseName,
+    counts,
+)
 from rematviz_engine.record.source_map import line_json
 
 PAGE = 200
@@ -48,7 +56,10 @@ class PhaseLink(NamedTuple):
 
 def phase_strip(function: StoredFunction) -> list[PhaseLink]:
     phases = function.summary.phases
-    return [PhaseLink(phase, PHASE_LABELS[phase.name], _path_of(function, phase.name)) for phase in phases]
+    return [
+        PhaseLink(phase, PHASE_LABELS[phase.name], _path_of(function, phase.name))
+        for phase in phases
+    ]
 
 
 def _path_of(function: StoredFunction, name: PhaseName) -> str | None:
@@ -59,7 +70,9 @@ def _path_of(function: StoredFunction, name: PhaseName) -> str | None:
             return f"/regions/{max(regions, key=lambda region: region.before[bank]).index}"
         case "rematerialized":
             fullest = max(regions, key=lambda region: region.after[bank])
-            return f"/regions/{fullest.index}" + (f"?step={function.kept_step}" if function.kept_step else "")
+            return f"/regions/{fullest.index}" + (
+                f"?step={function.kept_step}" if function.kept_step else ""
+            )
     return f"/phases/{name}" if len(_tables(function)[name]) else None
 
 
@@ -79,7 +92,9 @@ def phase_text(function: StoredFunction, name: ListedPhase) -> str:
     return "".join(f"{line.text}\n" for line in _lines_of(function, name))
 
 
-def build_phase(function: StoredFunction, name: ListedPhase, offset: int | None, source: str | None) -> PhaseView:
+def build_phase(
+    function: StoredFunction, name: ListedPhase, offset: int | None, source: str | None
+) -> PhaseView:
     """With `source`, as FILE:LINE, only the instructions of that line. MIR opens at its peak."""
     lines = _lines_of(function, name)
     phase = next(phase for phase in function.summary.phases if phase.name == name)
@@ -100,7 +115,11 @@ def build_phase(function: StoredFunction, name: ListedPhase, offset: int | None,
 
     rows: Sequence[int] = range(len(lines))
     if source:
-        rows = [row for row, line in enumerate(lines) if line.source and "{}:{}".format(*line.source) == source]
+        rows = [
+            row
+            for row, line in enumerate(lines)
+            if line.source and "{}:{}".format(*line.source) == source
+        ]
     elif offset is None and name != "allocated":
         offset = max(next((row for row in rows if is_peak(lines[row])), 0) - _ROWS_ABOVE_PEAK, 0)
     offset = offset or 0

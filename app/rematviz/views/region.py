@@ -7,14 +7,29 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from rematviz.store.function import StoredFunction
-from rematviz.views.holdings import VariableShare, by_variable, take_census, variable_of
+from rematviz.store.reader import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
-from rematviz.views.live import LiveRegister, describe_live, telling_def
-from rematviz_engine.explain.regions import region_message
+from rematviz.views.live import (
+    LiveRegister,
+    VariableShare,
+    by_variable,
+    describe_live,
+    take_census,
+    telling_def,
+    variable_of,
+)
+from rematviz_engine.explain.registers import region_message
 from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.profile import bucket_maxima
-from rematviz_engine.record.schema import BANK_KEYS, BankKey, FileLine, Finding, OpcodeShare, RegionInfo, Source
+from rematviz_engine.record.schema import (
+    BANK_KEYS,
+    BankKey,
+    FileLine,
+    Finding,
+    OpcodeShare,
+    RegionInfo,
+    Source,
+    bucket_maxima,
+)
 from rematviz_engine.record.source_map import Holding
 
 WINDOW_ROWS = 60
@@ -27,7 +42,8 @@ _MOST_PEAKS = 40
 
 
 class RegionView(Struct, frozen=True):
-    """`row` is the selected instruction, and `live` one page of the registers that add up to `total` there.
+    """`row` is the selected instruction, and `live` one page of the registers that add up to
+    `total` there.
 
     `by_source` and `by_variable` add up to it too. They are empty without debug information.
     """
@@ -95,14 +111,18 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     wanted = function.position_of_line(query.at, region) if query.at else query.row
     target = peaks[0] if wanted is None else wanted
     selected = min(present, key=lambda at: abs(positions[at] - target))
-    listable = [at for at in positions if at == positions[selected] or not function.is_debug(at, (0, after))]
+    listable = [
+        at for at in positions if at == positions[selected] or not function.is_debug(at, (0, after))
+    ]
     page = _page_of_rows(listable, listable.index(positions[selected]))
 
     window = Window(0, after, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
     window.heights = {each: max(profile) for each, profile in profiles.items()}
     window.track(function.find_registers(query.pins))
     census = take_census(function, positions[selected], state, bank)
-    listed = [holding for holding in census.holdings if _is_asked_for(function, holding.reg, state, query)]
+    listed = [
+        holding for holding in census.holdings if _is_asked_for(function, holding.reg, state, query)
+    ]
     place = function.place(positions[selected], state)
     on_page = listed[query.offset : query.offset + PAGE]
     return RegionView(
@@ -121,7 +141,9 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
         by_variable=by_variable(function, census.holdings),
         held_across_loop=census.sentence,
         source=place.source,
-        findings=[finding for finding in function.summary.findings if _names_region(finding, index)],
+        findings=[
+            finding for finding in function.summary.findings if _names_region(finding, index)
+        ],
         peaks=peaks,
         profile_before=bucket_maxima(profiles[0], _BUCKETS),
         profile_after=bucket_maxima(profiles[after], _BUCKETS),
@@ -132,10 +154,7 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
 
 
 def _profile(
-    function: StoredFunction,
-    positions: list[Position],
-    state: int,
-    bank: BankKey,
+    function: StoredFunction, positions: list[Position], state: int, bank: BankKey
 ) -> list[int]:
     field = BANK_KEYS.index(bank)
     return [pressure[field] for pressure in function.timeline.pressures(positions, state)]
@@ -156,10 +175,14 @@ def _page_of_rows(positions: list[Position], selected: int) -> _RowPage:
 
 
 def _names_region(finding: Finding, index: int) -> bool:
-    return any((each.kind, each.target) == ("region", str(index)) for each in finding.references or ())
+    return any(
+        (each.kind, each.target) == ("region", str(index)) for each in finding.references or ()
+    )
 
 
-def _by_opcode(function: StoredFunction, holdings: Sequence[Holding], state: int) -> list[OpcodeShare]:
+def _by_opcode(
+    function: StoredFunction, holdings: Sequence[Holding], state: int
+) -> list[OpcodeShare]:
     shares = Counter[str]()
     for holding in holdings:
         shares[telling_def(function, holding.reg, state)[1]] += holding.registers

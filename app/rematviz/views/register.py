@@ -2,16 +2,25 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from rematviz.problems import not_found
-from rematviz.store.function import Place, StoredFunction
-from rematviz.views.holdings import RegisterSource, source_of
+from rematviz.store.reader import Place, StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
-from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
-from rematviz.views.step import LiveSegment, segments
+from rematviz.views.live import RegisterSource, source_of
+from rematviz.views.step import (
+    LiveSegment,
+    RuleResult,
+    has_passed_the_rules,
+    lifting_switch,
+    rule_results,
+    segments,
+)
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
+from rematviz_engine.explain.moves import nature_of_rule
 from rematviz_engine.explain.registers import (
     HeldAtPeak,
     charge_sentence,
@@ -20,14 +29,12 @@ from rematviz_engine.explain.registers import (
     register_message,
 )
 from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.policy_table import POLICIES
-from rematviz_engine.record.amounts import excess_in_bank
 from rematviz_engine.record.function_record import NO_REG, RegisterRecord
-from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Finding
+from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Finding, excess_in_bank
 from rematviz_engine.remat import events
-from rematviz_engine.remat.fates import Fate
-from rematviz_engine.target.lanes import NO_LANES, LaneMask, count_dwords
-from rematviz_engine.target.registers import physical_register
+from rematviz_engine.remat.facts import Fate
+from rematviz_engine.remat.policy_table import NEWEST, POLICIES
+from rematviz_engine.target.registers import NO_LANES, LaneMask, count_dwords, physical_register
 
 _MOST_USES = 20
 _MOST_REGIONS = 16
@@ -130,8 +137,14 @@ def _not_virtual(function: StoredFunction, name: str) -> RegisterView:
     if physical_register(name.removeprefix("$")):
         name = f"${name.removeprefix('$')}"
         return RegisterView(register=name, fate="physical", message=physical_register_message(name))
-    hint = " LLVM's log renumbers registers; rematviz takes the names in the uploaded file." if name.isdigit() else ""
-    raise not_found(f"%{name.removeprefix('%')[:80]} does not appear in {function.summary.name}.{hint}")
+    hint = (
+        " LLVM's log renumbers registers; rematviz takes the names in the uploaded file."
+        if name.isdigit()
+        else ""
+    )
+    raise not_found(
+        f"%{name.removeprefix('%')[:80]} does not appear in {function.summary.name}.{hint}"
+    )
 
 
 def _copies(function: StoredFunction, reg: Reg, state: int) -> list[Reg]:
@@ -170,8 +183,12 @@ def _passages(
     touched = map(function.region, defining | using | _regions_crossed(function, live))
 
     def lanes_at(position: Position) -> LaneMask:
-        if position in uses:  # Whether an input that dies there counts hangs on the other registers.
-            return function.timeline.counted_at(position, state, BANK_OF_KEY[bank]).get(reg, NO_LANES)
+        if (
+            position in uses
+        ):  # Whether an input that dies there counts hangs on the other registers.
+            return function.timeline.counted_at(position, state, BANK_OF_KEY[bank]).get(
+                reg, NO_LANES
+            )
         defined = function.timeline.defined_at(position, state) if position in defs else {}
         return lanes_before(live, position) | defined.get(reg, NO_LANES)
 
@@ -208,3 +225,55 @@ def _held_at_worst_peak(passages: list[Passage]) -> HeldAtPeak | None:
 def _most_telling(passages: list[Passage]) -> list[Passage]:
     kept = sorted(passages, key=lambda each: (not each.defined, not each.used, -each.over_goal))
     return [passage for passage in passages if passage in kept[:_MOST_REGIONS]]
+
+
+# The re-runs that a register's page offers, each as the fields of its form.
+
+
+class Rerun(NamedTuple):
+    label: str
+    changes: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class WhatIf:
+    nature: str  # of the rule that failed
+    lifts: list[Rerun]  # with the switch that lifts it
+    is_movable: bool
+    overrides: list[Rerun]
+
+
+def build_what_if(function: StoredFunction, view: RegisterView) -> WhatIf:
+    event = function.step(view.step) if view.reason and view.step else None
+    switch = view.switch
+    return WhatIf(
+        nature=nature_of_rule(event, switch) if isinstance(event, events.Rejected) else "",
+        lifts=_lifts(function.summary.policy, switch) if event and switch else [],
+        is_movable=view.fate not in (Fate.COPY, Fate.UNDEFINED),
+        overrides=_overrides(function, view),
+    )
+
+
+def _lifts(policy: str, switch: str) -> list[Rerun]:
+    changes = {"enable": switch}
+    under = ""
+    if switch not in POLICIES[policy].takes:
+        changes["policy"] = NEWEST.name
+        under = f" under {NEWEST.name}"
+    return [
+        Rerun(f"Try {switch}{under} ›", changes),
+        Rerun("Compare the two ›", changes | {"then": "compare"}),
+    ]
+
+
+def _overrides(function: StoredFunction, view: RegisterView) -> list[Rerun]:
+    header = function.analysis.header
+    options = header.options
+    bare = view.register.lstrip("%")
+    name = f"{bare}@{function.summary.key}" if len(header.functions) > 1 else bare
+    reruns = []
+    if {bare, name}.isdisjoint(options.force) and view.use_count:
+        reruns.append(Rerun("Force its move", {"force": name, "undo": bare}))
+    if {bare, name}.isdisjoint(options.forbid):
+        reruns.append(Rerun("Forbid its move", {"forbid": name, "undo": bare}))
+    return reruns

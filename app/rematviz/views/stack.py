@@ -8,7 +8,7 @@ from operator import add
 
 from msgspec import Struct
 
-from rematviz.store.function import StoredFunction
+from rematviz.store.reader import StoredFunction
 from rematviz.views.charts import Bar, Chart, Label, add_scale, goal_of
 from rematviz_engine.record.schema import BANK_KEYS, BankKey, FileLine
 from rematviz_engine.record.source_map import line_json
@@ -60,11 +60,14 @@ class StackChart:
 
 
 def stack_of(function: StoredFunction, bank: BankKey) -> Stack | None:
-    stored = next((each for each in function.source_map.stacks if BANK_KEYS[each.bank] == bank), None)
+    stored = next(
+        (each for each in function.source_map.stacks if BANK_KEYS[each.bank] == bank), None
+    )
     if stored is None or not stored.rows:
         return None
     bands: list[Band] = [
-        Band(source=line_json(band.source) if band.source else None, counts=list(band.counts)) for band in stored.bands
+        Band(source=line_json(band.source) if band.source else None, counts=list(band.counts))
+        for band in stored.bands
     ]
     return Stack(rows=list(stored.rows), bands=bands)
 
@@ -92,7 +95,9 @@ def _layers(chart: Chart, stack: Stack, most: float, own_file: str) -> Iterator[
         source = band.source
         name = "other lines"
         if source:
-            name = f"line {source.line}" if source.file == own_file else f"{source.file}:{source.line}"
+            name = (
+                f"line {source.line}" if source.file == own_file else f"{source.file}:{source.line}"
+            )
         yield Layer(
             source=source,
             name=name,
@@ -106,15 +111,24 @@ def _layers(chart: Chart, stack: Stack, most: float, own_file: str) -> Iterator[
 
 def _between(chart: Chart, floor: Sequence[int], roof: Sequence[int], most: float) -> str:
     edges = [chart.x(at / len(roof)) for at in range(len(roof) + 1)]
-    along = (f"V{chart.y(value / most)}H{right}" for value, right in zip(roof, edges[1:], strict=True))
-    back = [f"V{chart.y(value / most)}H{left}" for value, left in zip(floor, edges[:-1], strict=True)]
+    along = (
+        f"V{chart.y(value / most)}H{right}" for value, right in zip(roof, edges[1:], strict=True)
+    )
+    back = [
+        f"V{chart.y(value / most)}H{left}" for value, left in zip(floor, edges[:-1], strict=True)
+    ]
     return f"M{chart.left} {chart.y(floor[0] / most)}{''.join(along)}{''.join(reversed(back))}Z"
 
 
-def _label_within(chart: Chart, name: str, floor: Sequence[int], roof: Sequence[int], most: float) -> Label | None:
+def _label_within(
+    chart: Chart, name: str, floor: Sequence[int], roof: Sequence[int], most: float
+) -> Label | None:
     width = _LABEL_WIDTH * max(len(name) / len("line 100"), 1)
     span = ceil(width * len(roof) / (chart.right - chart.left))
-    gaps = [(max(floor[at : at + span]), min(roof[at : at + span]), at) for at in range(len(roof) - span + 1)]
+    gaps = [
+        (max(floor[at : at + span]), min(roof[at : at + span]), at)
+        for at in range(len(roof) - span + 1)
+    ]
     low, high, at = max(gaps, key=lambda gap: gap[1] - gap[0], default=(0, 0, 0))
     if chart.y(low / most) - chart.y(high / most) < _LABEL_HEIGHT:
         return None

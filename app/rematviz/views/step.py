@@ -1,25 +1,82 @@
 """One step: its reason card, and the listing before and after it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from rematviz.store.function import StoredFunction
-from rematviz.views.holdings import RegisterSource, source_of
+from rematviz.store.reader import StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing, rows_around
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
-from rematviz.views.rules import RuleResult, has_passed_the_rules, lifting_switch, rule_results
+from rematviz.views.live import RegisterSource, source_of
 from rematviz_engine.analysis.live_range import LiveRange
-from rematviz_engine.explain.moves import cost_sentence, disagreement_sentence, live_ins_sentence, motive_sentence
+from rematviz_engine.explain.moves import (
+    cost_sentence,
+    disagreement_sentence,
+    live_ins_sentence,
+    motive_sentence,
+    nature_of_rule,
+)
+from rematviz_engine.explain.notes import is_known_to_differ
 from rematviz_engine.explain.registers import charge_sentence
-from rematviz_engine.explain.rejections import nature_of_rule
 from rematviz_engine.explain.step_json import describe_step
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record.function_record import NO_REG
 from rematviz_engine.record.schema import BANK_KEYS, Counts, Finding, StepInfo, counts
-from rematviz_engine.remat import events
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.remat import events, motives
+from rematviz_engine.remat.facts import Fate
+from rematviz_engine.remat.policy_table import POLICIES
+from rematviz_engine.remat.rules.registry import reasons
+from rematviz_engine.target.registers import count_dwords
+
+# The rules as they went for one register, and the switch that would lift the one that failed.
+
+_Result = Literal["pass", "fail", "not-run"]
+
+
+class RuleResult(Struct, frozen=True):
+    code: str
+    rule: str
+    mirrors: str | None
+    result: _Result
+
+
+def rule_results(function: StoredFunction, failed: str | None) -> list[RuleResult]:
+    """A rule that is not the policy's own, such as a what-if, comes first."""
+    order = function.summary.rules
+    policy = POLICIES[function.summary.policy]
+    codes = list(order) if failed is None or failed in order else [failed, *order]
+    results: list[RuleResult] = []
+    has_failed = False
+    for code in codes:
+        reason = reasons()[code]
+        result: _Result = "not-run" if has_failed else "pass"
+        if code == failed:
+            result = "fail"
+            has_failed = True
+        results.append(
+            RuleResult(
+                code=code,
+                rule=reason.requires,
+                mirrors=policy.where_llvm_asks(reason),
+                result=result,
+            )
+        )
+    return results
+
+
+def has_passed_the_rules(function: StoredFunction, move: events.Rematerialized) -> bool:
+    """False for a forced move, and where the policy and a compiler part."""
+    return not isinstance(move.motive, motives.Forced) and not disagreement_sentence(
+        function.summary, move
+    )
+
+
+def lifting_switch(function: StoredFunction, rejection: events.Rejected) -> str | None:
+    """None where there is no such switch, or it is on already."""
+    switch = reasons()[rejection.reason].switch_for(rejection.evidence)
+    return None if switch in function.summary.switches else switch
+
 
 _FOCI_OF_A_MOVE = 20
 _FOCI_OF_A_ROLLBACK = 8
@@ -65,7 +122,9 @@ def segments(live: LiveRange) -> list[LiveSegment]:
     ]
 
 
-def build_step(function: StoredFunction, index: int, pins: Sequence[str] = (), opened: Sequence[int] = ()) -> StepView:
+def build_step(
+    function: StoredFunction, index: int, pins: Sequence[str] = (), opened: Sequence[int] = ()
+) -> StepView:
     event = function.step(index)
     timeline = function.timeline
     window, foci = _frame(function, index, pins)
@@ -97,7 +156,10 @@ def _state(function: StoredFunction, window: Window, state: int) -> State:
     tracked = (reg for track in window.tracks for reg in track)
     return State(
         pressure=_peak_pressure(function, state),
-        liveness={f"%{timeline.register(reg).name}": segments(timeline.live_range(reg, state)) for reg in tracked},
+        liveness={
+            f"%{timeline.register(reg).name}": segments(timeline.live_range(reg, state))
+            for reg in tracked
+        },
     )
 
 
@@ -117,7 +179,9 @@ class _Frame(NamedTuple):
 def _frame(function: StoredFunction, index: int, pins: Sequence[str]) -> _Frame:
     timeline = function.timeline
     event = function.step(index)
-    window = Window(timeline.state_before(index), timeline.state_after(index), function.limiting_bank)
+    window = Window(
+        timeline.state_before(index), timeline.state_after(index), function.limiting_bank
+    )
     foci: list[Position] = []
     if isinstance(event, events.Change):
         foci = _show_change(function, event, window)
@@ -125,7 +189,9 @@ def _frame(function: StoredFunction, index: int, pins: Sequence[str]) -> _Frame:
         foci = _show_register(function, event, window)
     elif limiter := function.summary.limiter:
         region = events.region_of(event)
-        window.peaks = [function.region(limiter.region if region is None else region).peak_rows[window.bank]]
+        window.peaks = [
+            function.region(limiter.region if region is None else region).peak_rows[window.bank]
+        ]
     window.track(function.find_registers(pins))
     if isinstance(event, events.Rematerialized):
         window.track(function.record.rows[int(event.defs[0])].regs)
@@ -208,7 +274,12 @@ def step_card(function: StoredFunction, index: int) -> StepCard:
 
 
 def step_table(
-    function: StoredFunction, step: StepView, card: StepCard, pins: Sequence[str] = (), *, is_split: bool = False
+    function: StoredFunction,
+    step: StepView,
+    card: StepCard,
+    pins: Sequence[str] = (),
+    *,
+    is_split: bool = False,
 ) -> ListingTable:
     options = TableOptions(
         before_step=step.previous_change or 0,
@@ -228,3 +299,37 @@ def changed_rows(function: StoredFunction, index: int) -> int:
     edit = function.record.edits[states[0]]
     touched = {*edit.removed, *(position for position, _ in edit.added)}
     return sum(not function.is_debug(position, states) for position in touched)
+
+
+# What a page offers to cut down to a small test, as `--keep` spells it.
+
+
+def can_reduce(function: StoredFunction) -> bool:
+    """A test is cut to fit a policy's decisions. A plan's and a replay's are not those."""
+    return function.summary.decided_by != "diff" and not function.analysis.header.plan_of
+
+
+def keep_of_step(function: StoredFunction, index: int) -> str | None:
+    if not can_reduce(function):
+        return None
+    findings = (each for each in function.summary.findings if each.step == index)
+    if error := next((each for each in findings if each.severity == "error"), None):
+        return f"finding:{error.code}"
+    match event := function.step(index):
+        case events.Rejected():
+            is_final = function.timeline.register(event.register.reg).fate is Fate.REJECTED
+            return f"rejected:%{event.register.name}" if is_final else None
+        case events.Rematerialized():
+            is_undone = function.timeline.register(event.register.reg).fate is Fate.ROLLED_BACK
+            return f"{'rolled-back' if is_undone else 'moved'}:%{event.register.name}"
+        case events.RolledBack():
+            return "rolled-back"
+    return None
+
+
+def offers_disagreement(function: StoredFunction) -> bool:
+    return (
+        can_reduce(function)
+        and function.summary.order == "llc"
+        and is_known_to_differ(function.summary)
+    )

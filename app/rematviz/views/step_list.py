@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from rematviz.store.function import StoredFunction
-from rematviz_engine.record.function_record import OutlineEntry, RejectionBrief
-from rematviz_engine.record.pressure_changes import BankSpan
+from rematviz.store.reader import StoredFunction
+from rematviz_engine.record.function_record import BankSpan, OutlineEntry, RejectionBrief
 from rematviz_engine.record.schema import RegionInfo
 from rematviz_engine.remat import events
 
@@ -16,7 +15,10 @@ PAGE = 50
 _NEIGHBOURS = 20
 _ALWAYS_SHOWN = 2  # the objective and the rejections
 _NAME = re.compile(r"(?P<register>%[^.:]+)(?:[.:]\S*)?|(?P<region>r\d+)")
-_SYNONYMS = {**dict.fromkeys(("move", "moved", "rematerialized"), "rematerialize"), "rolled-back": "rollback"}
+_SYNONYMS = {
+    **dict.fromkeys(("move", "moved", "rematerialized"), "rematerialize"),
+    "rolled-back": "rollback",
+}
 
 
 @dataclass(slots=True)
@@ -47,10 +49,14 @@ class StepList:
 
 def _item(rejected: RejectionBrief, reason: str = "") -> Item:
     held = f"{rejected.held_at_peak} at peak" if rejected.held_at_peak else ""
-    return Item(rejected.step, events.StepKind.REJECT, f"%{rejected.name} {reason or rejected.opcode}", held)
+    return Item(
+        rejected.step, events.StepKind.REJECT, f"%{rejected.name} {reason or rejected.opcode}", held
+    )
 
 
-def build_step_list(function: StoredFunction, index: int, reason: str | None, start: int | None) -> StepList:
+def build_step_list(
+    function: StoredFunction, index: int, reason: str | None, start: int | None
+) -> StepList:
     """`reason` names the group to open; by default that of the current step, at its page."""
     event = function.step(index)
     if reason is None and isinstance(event, events.Rejected):
@@ -69,11 +75,15 @@ def build_step_list(function: StoredFunction, index: int, reason: str | None, st
     )
 
 
-def _groups(function: StoredFunction, entry: OutlineEntry, opened: str | None, start: int) -> list[Group]:
+def _groups(
+    function: StoredFunction, entry: OutlineEntry, opened: str | None, start: int
+) -> list[Group]:
     groups = [Group(reason, count) for reason, count in entry.reasons]
     for group in groups:
         if group.reason == opened:
-            members = next(each.members for each in function.record.rejections if each.reason == opened)
+            members = next(
+                each.members for each in function.record.rejections if each.reason == opened
+            )
             if len(members) != group.count:  # Other runs have this reason too.
                 members = [member for member in members if entry.first <= member.step <= entry.last]
             group.start = start if start < len(members) else 0
@@ -119,7 +129,10 @@ def _names_in(event: events.Event) -> list[str]:
     into = event.into.indexes if isinstance(event, events.Rematerialized) else ()
     names = [f"r{index}" for index in (events.region_of(event), *into) if index is not None]
     others = [*event.copies, *event.chain] if isinstance(event, events.Rematerialized) else []
-    return [*names, *(f"%{name.lower()}" for name in ([register.name] if register else []) + others)]
+    return [
+        *names,
+        *(f"%{name.lower()}" for name in ([register.name] if register else []) + others),
+    ]
 
 
 def _changed_by(function: StoredFunction, step: int, regions: Sequence[RegionInfo]) -> list[str]:
@@ -128,7 +141,11 @@ def _changed_by(function: StoredFunction, step: int, regions: Sequence[RegionInf
     if not regions or state == function.timeline.state_before(step):
         return []
     spans = function.record.edits[state - 1].spans
-    return [f"r{region.index}" for region in regions if any(_overlaps(span, *region.rows) for span in spans)]
+    return [
+        f"r{region.index}"
+        for region in regions
+        if any(_overlaps(span, *region.rows) for span in spans)
+    ]
 
 
 def _overlaps(span: BankSpan, above: int, below: int) -> bool:

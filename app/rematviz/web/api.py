@@ -9,41 +9,41 @@ import msgspec
 from fastapi import Query, Request, Response
 from msgspec import Struct
 
-from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
-from rematviz.evidence.offline import offline_html
+from rematviz.compare.analyses import Comparison, build_comparison
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.problems import invalid
+from rematviz.render.offline import offline_html
+from rematviz.render.review import function_markdown, register_markdown, step_markdown
 from rematviz.views.code import CodeView, build_code
-from rematviz.views.comparison import Comparison, build_comparison
+from rematviz.views.listing import SourceView, build_source
 from rematviz.views.phases import ListedPhase, PhaseView, build_phase, phase_text
 from rematviz.views.region import RegionView, build_region
 from rematviz.views.register import RegisterView, build_register
-from rematviz.views.source import SourceView, build_source
 from rematviz.views.step import StepView, build_step
 from rematviz.web.choices import Choices, Submission
-from rematviz.web.openapi import (
+from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins
+from rematviz.web.reruns import inherited_choices, rerun_request
+from rematviz.web.responses import (
     API_FUNCTION,
     Pending,
     answers,
     answers_with,
     creates,
+    download,
     file_field,
+    json_response,
     new_api_router,
     takes,
 )
-from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins
-from rematviz.web.reruns import inherited_choices, rerun_request
-from rematviz.web.responses import download, json_response
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import new_request, receive
 from rematviz_engine.explain.catalog import SWITCH_MEANINGS
 from rematviz_engine.explain.step_json import describe_step
-from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.options.options import AUTO_POLICY, SCHEDULER_FLAGS
 from rematviz_engine.record.schema import FunctionSummary, StepInfo
 from rematviz_engine.remat import events
+from rematviz_engine.remat.policy_table import POLICIES
 from rematviz_engine.remat.rules.registry import reasons
-from rematviz_engine.setup.llc_flags import SCHEDULER_FLAGS
-from rematviz_engine.setup.options import AUTO_POLICY
 from rematviz_engine.target.processors import PROCESSORS
 
 
@@ -94,10 +94,7 @@ router = new_api_router()
 
 
 def _analysis_body(
-    request: Request,
-    services: Services,
-    analysis_id: str,
-    status: int = 200,
+    request: Request, services: Services, analysis_id: str, status: int = 200
 ) -> Response:
     analysis = services.analysis(analysis_id)
     base = services.base_url(request)
@@ -111,7 +108,9 @@ def _analysis_body(
         options=asdict(header.options),
         set_aside=header.set_aside,
         offered_targets=header.offered_targets,
-        functions=cast(list[FunctionSummary], list(map(msgspec.Raw, summaries))),  # as they were stored
+        functions=cast(
+            list[FunctionSummary], list(map(msgspec.Raw, summaries))
+        ),  # as they were stored
     )
     headers = {"Location": f"{base}/api/v1/analyses/{analysis_id}"} if status == 201 else None
     return json_response(body, status, headers)
@@ -133,7 +132,9 @@ def pending_json(request: Request, services: Services, pending: PendingError) ->
 async def _answer(request: Request, services: Services, asked: AnalysisJob) -> Response:
     analysis_id, running = await services.start(asked)
     await services.finish(request, running)
-    return await asyncio.to_thread(_analysis_body, request, services, analysis_id, 201 if running else 200)
+    return await asyncio.to_thread(
+        _analysis_body, request, services, analysis_id, 201 if running else 200
+    )
 
 
 @router.post(
@@ -162,14 +163,17 @@ def get_analysis(request: Request, services: Server, id: str) -> Response:
 async def rerun_analysis(request: Request, services: Server, id: str) -> Response:
     """Analyse the same upload with some settings changed. A null resets a setting.
 
-    One that the new target or policy cannot take is `set_aside`, and returns in a later re-run that can.
+    One that the new target or policy cannot take is `set_aside`, and returns in a later re-run that
+    can.
     """
     received = await receive(request, services)
     if received.files:
         raise invalid("A re-run takes no file. Start a new analysis.")
     changes = received.fields
     analysis = await asyncio.to_thread(services.analysis, id)
-    asked = await rerun_request(analysis, inherited_choices(analysis.header, changes) | changes, changes, services)
+    asked = await rerun_request(
+        analysis, inherited_choices(analysis.header, changes) | changes, changes, services
+    )
     return await _answer(request, services, asked)
 
 
@@ -217,12 +221,7 @@ def list_steps(
 
 @router.get(f"{API_FUNCTION}/steps/{{index}}", responses=answers(StepView))
 def get_step(
-    services: Server,
-    id: str,
-    key: str,
-    index: int,
-    pin: Pins = (),
-    open: Opened = (),
+    services: Server, id: str, key: str, index: int, pin: Pins = (), open: Opened = ()
 ) -> Response:
     """One step, with liveness and pressure before and after it."""
     return json_response(build_step(services.function(id, key), index, pin, open))
@@ -230,10 +229,7 @@ def get_step(
 
 @router.get(f"{API_FUNCTION}/mir", responses=answers_with("text/plain"))
 def get_mir(
-    services: Server,
-    id: str,
-    key: str,
-    step: Annotated[int | None, Query(ge=0)] = None,
+    services: Server, id: str, key: str, step: Annotated[int | None, Query(ge=0)] = None
 ) -> Response:
     """The function's MIR after a step: 0 for the stage's entry, by default the last."""
     function = services.function(id, key)
@@ -268,7 +264,12 @@ def get_code(services: Server, id: str, key: str, query: InCode) -> Response:
 
 @router.get(f"{API_FUNCTION}/phases/{{name}}", responses=answers(PhaseView))
 def get_phase(
-    services: Server, id: str, key: str, name: ListedPhase, offset: Count | None = None, source: str | None = None
+    services: Server,
+    id: str,
+    key: str,
+    name: ListedPhase,
+    offset: Count | None = None,
+    source: str | None = None,
 ) -> Response:
     """A page of the code as given, as rescheduled or as assembly. With `source`, as FILE:LINE, only that line's."""
     return json_response(build_phase(services.function(id, key), name, offset, source))
@@ -309,19 +310,19 @@ def get_html(services: Server, id: str, function: str | None = None) -> Response
     analysis = services.analysis(id)
     keys = [function] if function else [brief.key for brief in analysis.header.functions]
     name = function or analysis.header.filename.partition(".")[0]
-    return download(offline_html(analysis, keys).encode(errors="replace"), f"{name}.html", "text/html")
+    return download(
+        offline_html(analysis, keys).encode(errors="replace"), f"{name}.html", "text/html"
+    )
 
 
 @router.get("/compare/{a}/{b}", responses=answers(Comparison))
 def compare(
-    services: Server,
-    a: str,
-    b: str,
-    function: str | None = None,
-    offset: Count = 0,
+    services: Server, a: str, b: str, function: str | None = None, offset: Count = 0
 ) -> Response:
     """Which functions of two analyses differ and, for the one whose key is `function`, in which decisions."""
-    return json_response(build_comparison(services.analysis(a), services.analysis(b), function, offset))
+    return json_response(
+        build_comparison(services.analysis(a), services.analysis(b), function, offset)
+    )
 
 
 @router.get("/catalog", responses=answers(Catalog))

@@ -22,24 +22,18 @@ from rematviz.render.templates import STATIC, environment
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
 from rematviz.store.repository import Store
-from rematviz.web import (
-    api,
-    code_pages,
-    diff_pages,
-    docs_pages,
-    forms,
-    manual,
-    pages,
-    reduction_pages,
-    targets,
-    version_pages,
-    waves_pages,
-)
+from rematviz.web import api, diff, forms, manual, optimize, pages, reduce, targets, versions
+from rematviz.web.frame import is_partial, render
 from rematviz.web.guard import Guard
-from rematviz.web.openapi import Api
-from rematviz.web.rendering import is_partial, render
-from rematviz.web.responses import json_response, problem_json, retry_header
-from rematviz.web.services import FailedJobError, FoundCompilers, PendingError, Server, Services, services_of
+from rematviz.web.responses import Api, json_response, problem_json, retry_header
+from rematviz.web.services import (
+    FailedJobError,
+    FoundCompilers,
+    PendingError,
+    Server,
+    Services,
+    services_of,
+)
 
 _DESCRIPTION = (
     "What LLVM's AMDGPU rematerialization stage does to a kernel, and why. Errors are application/problem+json, "
@@ -49,7 +43,9 @@ _DESCRIPTION = (
 
 def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
     def find_toolchain() -> Toolchain:
-        return _find_toolchain(settings).capped(settings.compiler_seconds, settings.compiler_memory_mib)
+        return _find_toolchain(settings).capped(
+            settings.compiler_seconds, settings.compiler_memory_mib
+        )
 
     compilers = FoundCompilers(find_toolchain)
 
@@ -75,9 +71,9 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for router in (pages.router, code_pages.router, api.router, forms.router, manual.router, docs_pages.router):
-        app.include_router(router)
-    for feature in (diff_pages, reduction_pages, targets, version_pages, waves_pages):
+    for module in (pages, api, forms, manual):
+        app.include_router(module.router)
+    for feature in (diff, optimize, reduce, targets, versions):
         app.include_router(feature.router)
         app.include_router(feature.api_router)
     app.add_api_route("/healthz", health, include_in_schema=False)
@@ -131,9 +127,7 @@ def _as_problem(error: Exception) -> Problem:
         case ClientDisconnect():
             return problem(400, "bad-request", "The upload was cut short.")
     return problem(
-        500,
-        "internal-error",
-        "This is a fault in rematviz. The server's log has the details.",
+        500, "internal-error", "This is a fault in rematviz. The server's log has the details."
     )
 
 

@@ -8,20 +8,27 @@ from pydantic import BeforeValidator, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from rematviz.commands import help_of
-from rematviz.compilers.source import check_clang_flags
-from rematviz.inputs.amounts import parse_bytes
+from rematviz.compilers.clang import check_clang_flags
+from rematviz.inputs.text import parse_bytes
 from rematviz.problems import invalid, refusals_as_problems
 from rematviz_engine import Options
-from rematviz_engine.pipeline.lowering import check_choices
-from rematviz_engine.setup.llc_flags import check_llc_flags
-from rematviz_engine.setup.options import ABOUT, OPTION_TYPES, Names
+from rematviz_engine.options.options import ABOUT, OPTION_TYPES, Names, check_llc_flags
+from rematviz_engine.pipeline.upload import check_choices
 
-FLAG_LISTS = ("llc_flags", "clang_flags")  # A form splits these as a shell does, and other lists at commas.
+FLAG_LISTS = (
+    "llc_flags",
+    "clang_flags",
+)  # A form splits these as a shell does, and other lists at commas.
 LISTS = [name for name, kind in OPTION_TYPES.items() if kind == Names and name not in FLAG_LISTS]
 
-_PLAIN_FAULTS = {"int_parsing": "give a whole number", "extra_forbidden": "there is no such setting"}
+_PLAIN_FAULTS = {
+    "int_parsing": "give a whole number",
+    "extra_forbidden": "there is no such setting",
+}
 _AS_TYPED: dict[str, Any] = {
-    "lds": Annotated[int, BeforeValidator(lambda size: parse_bytes(size) if isinstance(size, str) else size)],
+    "lds": Annotated[
+        int, BeforeValidator(lambda size: parse_bytes(size) if isinstance(size, str) else size)
+    ],
     "waves_per_eu": str | int,
 }
 
@@ -35,13 +42,21 @@ def _field_of(option: str) -> tuple[Any, Any]:
 
 _FIELDS: dict[str, Any] = {option: _field_of(option) for option in ABOUT}
 Choices: Any = create_model(
-    "Choices", __doc__="A setting left out comes from the file.", __config__={"extra": "forbid"}, **_FIELDS
+    "Choices",
+    __doc__="A setting left out comes from the file.",
+    __config__={"extra": "forbid"},
+    **_FIELDS,
 )
 Submission = create_model(
     "Submission",
     __base__=Choices,
     source=(str, Field(description="HIP, OpenCL, LLVM IR, MIR, a dump or a scheduler log.")),
-    after=(str | None, Field(None, description="A compiler's output for it, whose moves are replayed and checked.")),
+    after=(
+        str | None,
+        Field(
+            None, description="A compiler's output for it, whose moves are replayed and checked."
+        ),
+    ),
     filename=(str | None, Field(None, description="Shown on the pages.")),
 )
 

@@ -13,16 +13,23 @@ from rematviz.examples import EXAMPLES
 from rematviz.ids import find_id, is_id
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.problems import Problem, ProblemError, input_problem, invalid, not_found
-from rematviz.reports import with_caret
+from rematviz.render.report import with_caret
 from rematviz.store.format import COMPILED_FORMS, Header
-from rematviz.web.refill import refilled, refilled_from, take_kept_files
-from rematviz.web.rendering import render
+from rematviz.web.frame import render
 from rematviz.web.reruns import inherited_choices, rerun_request, with_additions
 from rematviz.web.responses import retry_header
 from rematviz.web.services import Server, Services
-from rematviz.web.submissions import Received, example_request, new_request, receive
+from rematviz.web.submissions import (
+    Received,
+    example_request,
+    new_request,
+    receive,
+    refilled,
+    refilled_from,
+    take_kept_files,
+)
 from rematviz_engine import InputError
-from rematviz_engine.setup.options import ABOUT, UNSEEN_BY_COMPILERS
+from rematviz_engine.options.options import ABOUT, UNSEEN_BY_COMPILERS
 
 _PAGE_UNDER_ANALYSIS = re.compile(
     r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|versions|waves|code|phases/[a-z]+))?)?",
@@ -40,10 +47,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def landing(
-    request: Request,
-    fields: dict[str, Any],
-    found: Problem | None = None,
-    retry: str | None = None,
+    request: Request, fields: dict[str, Any], found: Problem | None = None, retry: str | None = None
 ) -> Response:
     excerpt = None
     if found and found.excerpt:
@@ -71,7 +75,9 @@ def failed_job_page(request: Request, services: Services, job_id: str, found: Pr
     return landing(request, fields, found, retry=job_id if found.status >= 500 else None)
 
 
-async def open_analysis(services: Services, asked: AnalysisJob, above: str = "/a", below: str = "") -> Response:
+async def open_analysis(
+    services: Services, asked: AnalysisJob, above: str = "/a", below: str = ""
+) -> Response:
     """The analysis's id goes between `above` and `below`."""
     analysis_id, running = await services.start(asked)
     return await services.go_when_done(running, f"{above}/{analysis_id}{below}")
@@ -125,15 +131,20 @@ async def open_example(services: Server, name: str) -> Response:
 async def rerun(request: Request, services: Server, id: str) -> Response:
     """Beside the settings, the form may have these fields.
 
-    `page` and `query` say where to land, and `then=compare` to compare instead. `reset` names the settings that the
-    form replaces, and `undo` one register that is no longer to be forced or forbidden.
+    `page` and `query` say where to land, and `then=compare` to compare instead. `reset` names the
+    settings that the form replaces, and `undo` one register that is no longer to be forced or
+    forbidden.
     """
     changes = (await receive(request, services)).fields
-    page, query, then, reset, undo = (str(changes.pop(name, "")) for name in ("page", "query", "then", "reset", "undo"))
+    page, query, then, reset, undo = (
+        str(changes.pop(name, "")) for name in ("page", "query", "then", "reset", "undo")
+    )
     analysis = await asyncio.to_thread(services.analysis, id)
     replaced = [name for name in reset.split() if name in ABOUT]
     chosen = inherited_choices(analysis.header, replaced) | dict.fromkeys(replaced)
-    chosen |= {verb: [name for name in chosen[verb] or () if name != undo] for verb in ("force", "forbid")}
+    chosen |= {
+        verb: [name for name in chosen[verb] or () if name != undo] for verb in ("force", "forbid")
+    }
     asked = await rerun_request(analysis, with_additions(chosen, changes), changes, services)
     if not _PAGE_UNDER_ANALYSIS.fullmatch(page):
         page = ""

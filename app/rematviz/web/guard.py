@@ -32,7 +32,9 @@ _HEADERS = {
 
 def too_large(settings: Settings) -> Problem:
     limit = size_phrase(settings.max_upload_bytes)
-    detail = f"The upload is larger than {limit}, which is the limit. Compress it as .xz, .zst or .gz."
+    detail = (
+        f"The upload is larger than {limit}, which is the limit. Compress it as .xz, .zst or .gz."
+    )
     return problem(413, "limit", detail)
 
 
@@ -100,7 +102,11 @@ class Guard:
         prefix = self._settings.path_prefix
         path = quote(request.scope["path"].lstrip("/"))
         query = urlencode(
-            [(name, value) for name, value in request.query_params.multi_items() if name != LINK_PARAMETER]
+            [
+                (name, value)
+                for name, value in request.query_params.multi_items()
+                if name != LINK_PARAMETER
+            ]
         )
         response = RedirectResponse(f"{prefix}/{path}?{query}".removesuffix("?"), 303)
         if self._token.is_in_link(request.query_params[LINK_PARAMETER]):

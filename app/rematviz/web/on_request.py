@@ -11,10 +11,8 @@ from rematviz.jobs.job import FunctionJob, PartAddress
 from rematviz.jobs.runner import Running
 from rematviz.problems import not_found
 from rematviz.store.format import unpack
-from rematviz.web.function_page import FUNCTION
-from rematviz.web.openapi import API_FUNCTION, answers
-from rematviz.web.rendering import Address
-from rematviz.web.responses import json_response
+from rematviz.web.frame import FUNCTION, Address
+from rematviz.web.responses import API_FUNCTION, answers, json_response
 from rematviz.web.services import Server, require_analysed
 
 _Result = TypeVar("_Result")
@@ -62,7 +60,9 @@ class OnRequest(ABC, Generic[_Result]):
         return self.services.store.part(*self.address)
 
 
-def add_routes(kind: type[OnRequest[Any]], view: type, router: APIRouter, api_router: APIRouter) -> None:
+def add_routes(
+    kind: type[OnRequest[Any]], view: type, router: APIRouter, api_router: APIRouter
+) -> None:
     """The API's GET and POST, and the POST of the page's button. The page itself is the caller's."""
     name = kind.path.removeprefix("/")
     dependency = Depends(kind)
@@ -72,7 +72,11 @@ def add_routes(kind: type[OnRequest[Any]], view: type, router: APIRouter, api_ro
     def get(asked: OnRequest[Any] = dependency) -> Response:
         return json_response(asked.view(asked.require()))
 
-    @api_router.post(**in_api, name=f"compute_{name}", description=f"{kind.__doc__} Takes `Prefer: respond-async`.")
+    @api_router.post(
+        **in_api,
+        name=f"compute_{name}",
+        description=f"{kind.__doc__} Takes `Prefer: respond-async`.",
+    )
     async def compute(asked: OnRequest[Any] = dependency) -> Response:
         await asked.services.finish(asked.request, await asked.start())
         return await asyncio.to_thread(get, asked)
@@ -80,6 +84,8 @@ def add_routes(kind: type[OnRequest[Any]], view: type, router: APIRouter, api_ro
     @router.post(FUNCTION + kind.path)
     async def press(asked: OnRequest[Any] = dependency) -> Response:
         if running := await asked.start():
-            await asked.services.runner.publish(running)  # so that the page can tell of its failure too
+            await asked.services.runner.publish(
+                running
+            )  # so that the page can tell of its failure too
         query = Address(asked.request).whole_query()
         return asked.services.redirect(asked.function.path + kind.path + query)

@@ -6,37 +6,42 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
 
-from rematviz.evidence.markdown import function_markdown, register_markdown, step_markdown
+from rematviz.compare.analyses import build_comparison, comparison_layout
+from rematviz.compare.functions import PAGE as COMPARISON_PAGE
 from rematviz.problems import ProblemError
-from rematviz.store.function import StoredFunction
-from rematviz.views import review
+from rematviz.render import review
+from rematviz.render.review import function_markdown, register_markdown, step_markdown
+from rematviz.store.reader import StoredFunction
+from rematviz.views import code, phases
 from rematviz.views.cfg import build_graph
-from rematviz.views.comparison import build_comparison, comparison_layout
-from rematviz.views.find import destination
-from rematviz.views.function_comparison import PAGE as COMPARISON_PAGE
-from rematviz.views.functions import SortKey, functions_message, list_functions, outcome_of
+from rematviz.views.listing import build_source, row_span
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
 from rematviz.views.maps import function_map, region_map
 from rematviz.views.navigation import (
+    Pager,
+    destination,
     match_pager,
     neighbours,
     outline_rows,
     region_navigation,
 )
-from rematviz.views.overview import build_overview
-from rematviz.views.paging import Pager
-from rematviz.views.reduction import keep_of_step, offers_disagreement
+from rematviz.views.overview import (
+    SortKey,
+    build_overview,
+    functions_message,
+    list_functions,
+    outcome_of,
+)
 from rematviz.views.region import PAGE as LIVE_PAGE
 from rematviz.views.region import RegionQuery, RegionView, build_region
-from rematviz.views.register import RegisterView, build_register
-from rematviz.views.step import build_step, step_card, step_table
+from rematviz.views.register import RegisterView, build_register, build_what_if
+from rematviz.views.stack import stack_chart
+from rematviz.views.step import build_step, keep_of_step, offers_disagreement, step_card, step_table
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
-from rematviz.views.what_if import build_what_if
-from rematviz.web.function_page import FUNCTION, render_function
-from rematviz.web.parameters import Count, InRegion, Opened, Pins, Text
-from rematviz.web.rendering import Address, render
+from rematviz.web.frame import FUNCTION, Address, render, render_function
+from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins, Text
 from rematviz.web.services import Server
-from rematviz_engine.explain.regions import shares_phrase
+from rematviz_engine.explain.registers import shares_phrase
 from rematviz_engine.record.schema import BankKey
 
 _FUNCTIONS_PER_PAGE = 200
@@ -106,7 +111,9 @@ def overview_page(
 
 
 @router.get(f"{FUNCTION}/steps")
-def first_step(request: Request, services: Server, id: str, key: str, like: Text = "", near: Count = 0) -> Response:
+def first_step(
+    request: Request, services: Server, id: str, key: str, like: Text = "", near: Count = 0
+) -> Response:
     """The step of the register `like`, else the one nearest to `near`, else the first change."""
     function = services.function(id, key)
     count = function.summary.step_count
@@ -157,11 +164,7 @@ def step_page(
 
 
 def _steps_listed(
-    function: StoredFunction,
-    index: int,
-    query: str,
-    reason: str | None,
-    offset: int | None,
+    function: StoredFunction, index: int, query: str, reason: str | None, offset: int | None
 ) -> StepList:
     if query.strip():
         return filter_steps(function, query, offset or 0)
@@ -181,7 +184,11 @@ def region_page(
     function = services.function(id, key)
     view = build_region(function, index, query)
     shares = shares_phrase(view.by_opcode)
-    sentences = [view.message, f"Live at line {view.line}: {shares or 'nothing'}.", view.held_across_loop]
+    sentences = [
+        view.message,
+        f"Live at line {view.line}: {shares or 'nothing'}.",
+        view.held_across_loop,
+    ]
     navigation = region_navigation(function, view)
     options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view.row)
     return render_function(
@@ -191,16 +198,15 @@ def region_page(
         f"/regions/{index}",
         own_findings=view.findings,
         view=view,
-        group=group if group == "opcode" or (group and view.by_source) else _first_grouping(view, query),
+        group=group
+        if group == "opcode" or (group and view.by_source)
+        else _first_grouping(view, query),
         navigation=navigation,
         table=build_table(function, view.listing, options),
         pager=Pager(view.offset, LIVE_PAGE, view.live_count),
         map=region_map(function, view),
         markdown=review.listing_markdown(
-            function.summary,
-            sentences,
-            view.listing,
-            Address(request).shared,
+            function.summary, sentences, view.listing, Address(request).shared
         ),
     )
 
@@ -212,12 +218,7 @@ def _first_grouping(view: RegionView, query: RegionQuery) -> str:
 
 @router.get(f"{FUNCTION}/regs/{{reg}}")
 def register_page(
-    request: Request,
-    services: Server,
-    id: str,
-    key: str,
-    reg: str,
-    open: Opened = (),
+    request: Request, services: Server, id: str, key: str, reg: str, open: Opened = ()
 ) -> Response:
     function = services.function(id, key)
     try:
@@ -226,12 +227,7 @@ def register_page(
         if error.problem.status != 404:
             raise
         return render_function(
-            request,
-            function,
-            "absent_register.html",
-            "",
-            404,
-            message=error.problem.detail,
+            request, function, "absent_register.html", "", 404, message=error.problem.detail
         )
     return render_function(
         request,
@@ -248,9 +244,7 @@ def register_page(
 
 
 def _register_table(
-    function: StoredFunction,
-    view: RegisterView,
-    pins: list[str],
+    function: StoredFunction, view: RegisterView, pins: list[str]
 ) -> ListingTable | None:
     listing = view.listing
     if listing is None:
@@ -296,4 +290,87 @@ def comparison_page(
         layout=comparison_layout(view),
         pager=Pager(offset, COMPARISON_PAGE, detail.differing_registers if detail else 0),
         markdown=review.comparison_markdown(view, address.shared),
+    )
+
+
+# The pages that show a function's code: the author's file, the MIR, and the other phases of the
+# compile.
+
+
+@router.get(f"{FUNCTION}/code")
+def code_page(request: Request, services: Server, id: str, key: str, query: InCode) -> Response:
+    function = services.function(id, key)
+    if not function.summary.source_files:  # A re-run lands here, and may have lost them.
+        return services.redirect(function.path)
+    view = code.build_code(function, query)
+    selection = view.selection
+    options = TableOptions(after_step=function.kept_step)
+    sentences = [view.message, view.held_across_loop]
+    return render_function(
+        request,
+        function,
+        "code.html",
+        "/code",
+        view=view,
+        pane=code.file_pane(view),
+        stack=stack_chart(function, view.stack, view.bank, view.place.row) if view.stack else None,
+        table=build_table(function, selection.listing, options) if selection else None,
+        pager=Pager(
+            query.offset,
+            code.INSTRUCTIONS_PER_PAGE,
+            selection.instruction_count if selection else 0,
+        ),
+        strip=phases.phase_strip(function),
+        markdown=review.listing_markdown(
+            function.summary, sentences, None, Address(request).shared
+        ),
+    )
+
+
+@router.get(f"{FUNCTION}/source")
+def mir_page(
+    request: Request, services: Server, id: str, key: str, row: Count = 0, debug: bool = False
+) -> Response:
+    function = services.function(id, key)
+    view = build_source(function, row, with_debug=debug)
+    pins = Address(request).values("pin")
+    options = TableOptions(after_step=function.summary.step_count, pins=pins, is_whole=True)
+    span = row_span(view)
+    return render_function(
+        request,
+        function,
+        "source.html",
+        "/source" if debug else "/source?debug=false",
+        view=view,
+        table=build_table(function, view.listing, options),
+        span=span,
+        debug=debug,
+        has_debug_rows=any(function.is_debug(at, [0]) for at in range(span.first - 1, span.last)),
+    )
+
+
+@router.get(f"{FUNCTION}/phases/{{name}}")
+def phase_page(
+    request: Request,
+    services: Server,
+    id: str,
+    key: str,
+    name: phases.ListedPhase,
+    offset: Count | None = None,
+    source: str | None = None,
+) -> Response:
+    function = services.function(id, key)
+    strip = phases.phase_strip(function)
+    if not any(link.phase.name == name and link.path for link in strip):  # Likewise after a re-run.
+        return services.redirect(function.path)
+    view = phases.build_phase(function, name, offset, source)
+    return render_function(
+        request,
+        function,
+        "phase.html",
+        f"/phases/{name}",
+        view=view,
+        strip=strip,
+        source=source,
+        pager=Pager(view.offset, phases.PAGE, view.row_count),
     )

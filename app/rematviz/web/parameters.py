@@ -13,7 +13,9 @@ _LARGEST = 2**31
 
 Count = Annotated[int, Query(ge=0, le=_LARGEST)]
 Text = Annotated[str, Query(max_length=200)]
-Pins = Annotated[tuple[str, ...], Query(max_length=12, description="Registers whose live ranges to show too.")]
+Pins = Annotated[
+    tuple[str, ...], Query(max_length=12, description="Registers whose live ranges to show too.")
+]
 Opened = Annotated[
     tuple[Annotated[int, Query(ge=0, le=_LARGEST)], ...],
     Query(max_length=MOST_OPENED, description="Folds to open, by `first_row`."),
@@ -22,14 +24,22 @@ Opened = Annotated[
 
 async def _region_query(
     bank: BankKey | None = None,
-    at: Annotated[int | None, Query(ge=1, description="A line of the upload. Default: the peak.")] = None,
-    row: Annotated[float | None, Query(ge=0, le=_LARGEST, description="A `row` from a listing.")] = None,
+    at: Annotated[
+        int | None, Query(ge=1, description="A line of the upload. Default: the peak.")
+    ] = None,
+    row: Annotated[
+        float | None, Query(ge=0, le=_LARGEST, description="A `row` from a listing.")
+    ] = None,
     step: Count = 0,
     opcode: str | None = None,
     offset: Count = 0,
     pin: Pins = (),
-    source: Annotated[str | None, Query(description="List only the registers of this FILE:LINE; - for none.")] = None,
-    variable: Annotated[str | None, Query(description="List only the registers of this variable; - for none.")] = None,
+    source: Annotated[
+        str | None, Query(description="List only the registers of this FILE:LINE; - for none.")
+    ] = None,
+    variable: Annotated[
+        str | None, Query(description="List only the registers of this variable; - for none.")
+    ] = None,
 ) -> RegionQuery:
     return RegionQuery(bank, at, row, step, opcode, offset, pin, source, variable)
 
@@ -38,11 +48,17 @@ InRegion = Annotated[RegionQuery, Depends(_region_query)]
 
 
 async def _code_query(
-    file: Annotated[str | None, Query(description="One of `source_files`. Default: the function's own.")] = None,
+    file: Annotated[
+        str | None, Query(description="One of `source_files`. Default: the function's own.")
+    ] = None,
     line: Annotated[int | None, Query(ge=1, le=_LARGEST, description="The line to select.")] = None,
-    row: Annotated[float | None, Query(ge=0, le=_LARGEST, description="Where to count. Default: the peak.")] = None,
+    row: Annotated[
+        float | None, Query(ge=0, le=_LARGEST, description="Where to count. Default: the peak.")
+    ] = None,
     bank: BankKey | None = None,
-    start: Annotated[int | None, Query(ge=1, le=_LARGEST, description="The first line to show.")] = None,
+    start: Annotated[
+        int | None, Query(ge=1, le=_LARGEST, description="The first line to show.")
+    ] = None,
     offset: Annotated[Count, Query(description="Into the selected line's instructions.")] = 0,
 ) -> CodeQuery:
     return CodeQuery(file, line, row, bank, start, offset)

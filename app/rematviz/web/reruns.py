@@ -14,9 +14,9 @@ from rematviz.web.choices import check_fields
 from rematviz.web.services import Services
 from rematviz.web.submissions import example_request
 from rematviz_engine import InputError, Options
-from rematviz_engine.pipeline.lowering import check_choices
-from rematviz_engine.remat.switches import Switch, switches_needing
-from rematviz_engine.setup.options import AUTO_POLICY, parse_target
+from rematviz_engine.options.options import AUTO_POLICY, parse_target
+from rematviz_engine.pipeline.upload import check_choices
+from rematviz_engine.remat.stage_input import Switch, switches_needing
 from rematviz_engine.target.processors import PROCESSORS
 
 _OPPOSITES = {"enable": "disable", "disable": "enable", "force": "forbid", "forbid": "force"}
@@ -53,21 +53,31 @@ def _set_aside(header: Header, chosen: Fields, changes: Fields) -> tuple[Fields,
     fitting = chosen | {name: misfits[name] for name in aside}
     for name in _SWITCH_LISTS:
         if isinstance(chosen[name], list | tuple):
-            inherited = (switch for switch in chosen[name] if switch in list(Switch) and not _is_asked(switch, changes))
-            if refused := sorted({switch for switch in inherited if not _takes(chosen, name, switch)}):
+            inherited = (
+                switch
+                for switch in chosen[name]
+                if switch in list(Switch) and not _is_asked(switch, changes)
+            )
+            if refused := sorted(
+                {switch for switch in inherited if not _takes(chosen, name, switch)}
+            ):
                 aside[name] = refused
                 fitting[name] = [switch for switch in chosen[name] if switch not in refused]
     return fitting, aside
 
 
 def _is_asked(switch: str, changes: Fields) -> bool:
-    return any(isinstance(changes.get(name), list) and switch in changes[name] for name in _SWITCH_LISTS)
+    return any(
+        isinstance(changes.get(name), list) and switch in changes[name] for name in _SWITCH_LISTS
+    )
 
 
 def _misfits_of_target(header: Header, chosen: Fields) -> Fields:
     """Each with the part of it that fits."""
     try:
-        processor = PROCESSORS[parse_target(str(chosen["target"] or header.functions[0].target)).processor]
+        processor = PROCESSORS[
+            parse_target(str(chosen["target"] or header.functions[0].target)).processor
+        ]
     except InputError:
         return {}
     lacking = {f"+wavefrontsize{size}" for size in (32, 64) if size not in processor.wave_sizes}
@@ -94,16 +104,15 @@ def _takes(chosen: Fields, name: str, switch: str) -> bool:
 
 
 async def rerun_request(
-    analysis: StoredAnalysis,
-    chosen: Fields,
-    changes: Fields,
-    services: Services,
+    analysis: StoredAnalysis, chosen: Fields, changes: Fields, services: Services
 ) -> AnalysisJob:
     """`chosen` includes the `changes`."""
     header = analysis.header
     chosen, set_aside = _set_aside(header, chosen, changes)
     # `rematviz analyze --open` may have stored flags that no form can give.
-    own_flags = [*header.options.clang_flags, *header.options.llc_flags] if services.is_owner else []
+    own_flags = (
+        [*header.options.clang_flags, *header.options.llc_flags] if services.is_owner else []
+    )
     options = check_fields(chosen, own_flags)
 
     def load() -> AnalysisJob:
@@ -116,9 +125,13 @@ async def rerun_request(
 
 def _recording_for(asked: AnalysisJob) -> Toolchain | None:
     """An example's, as long as only such settings have changed as no compiler sees."""
-    for recorded in (example_request(name) for name, example in EXAMPLES.items() if example.is_source):
+    for recorded in (
+        example_request(name) for name, example in EXAMPLES.items() if example.is_source
+    ):
         # A recording has the runs of both orders.
-        ours, theirs = (replace(job.options, order="auto").seen_by_compilers for job in (asked, recorded))
+        ours, theirs = (
+            replace(job.options, order="auto").seen_by_compilers for job in (asked, recorded)
+        )
         if (asked.source, asked.folders, ours) == (recorded.source, recorded.folders, theirs):
             return recorded.toolchain
     return None

@@ -13,11 +13,17 @@ from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.analyze import AnalysisJob, digest_of
 from rematviz.jobs.runner import Runner, Running
 from rematviz.owner import Token
-from rematviz.problems import Problem, ProblemError, invalid, not_found, problem, refusals_as_problems
+from rematviz.problems import (
+    Problem,
+    ProblemError,
+    invalid,
+    not_found,
+    problem,
+    refusals_as_problems,
+)
 from rematviz.settings import Settings
 from rematviz.store.format import OUTPUTS_PART, Header
-from rematviz.store.function import StoredFunction
-from rematviz.store.reader import Library, StoredAnalysis
+from rematviz.store.reader import Library, StoredAnalysis, StoredFunction
 from rematviz.store.repository import Store
 from rematviz.web.choices import check_fields
 from rematviz_engine import InputError, Options
@@ -60,7 +66,9 @@ class FoundCompilers:
             if self.toolchain.is_rebuilt:
                 self.toolchain = self._find()
         except InputError as error:
-            detail = f"A compiler of this server has changed, and may be half built. {error.message}"
+            detail = (
+                f"A compiler of this server has changed, and may be half built. {error.message}"
+            )
             raise ProblemError(problem(503, "no-compiler", detail)) from None
 
 
@@ -79,7 +87,9 @@ class Services:
     @property
     def toolchain(self) -> Toolchain:
         found = self.compilers.toolchain
-        return replace(found, reads_local_files=True, salt=self.token.salt) if self.is_owner else found
+        return (
+            replace(found, reads_local_files=True, salt=self.token.salt) if self.is_owner else found
+        )
 
     def base_url(self, request: Request) -> str:
         return self.settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
@@ -120,7 +130,9 @@ class Services:
     def analysis(self, analysis_id: str) -> StoredAnalysis:
         if found := self.result_of(analysis_id, partial(self.library.find, analysis_id)):
             return found
-        raise not_found("There is no analysis at this address. It may have been deleted, or be on another server.")
+        raise not_found(
+            "There is no analysis at this address. It may have been deleted, or be on another server."
+        )
 
     def function(self, analysis_id: str, key: str) -> StoredFunction:
         return StoredFunction(self.analysis(analysis_id), key)
@@ -132,7 +144,8 @@ class Services:
     def _as_of_now(self, job: AnalysisJob) -> tuple[AnalysisJob, bool]:
         """The job that stands for this one now, and whether its result is stored.
 
-        A result in which a compiler was stopped keeps its address, and is not the answer a second time.
+        A result in which a compiler was stopped keeps its address, and is not the answer a second
+        time.
         """
         job = job.with_its_includes()
         while (stored := self.library.find(job.id)) and stored.header.stopped:
@@ -166,7 +179,9 @@ def require_analysed(function: StoredFunction) -> None:
 def services_of(request: Request) -> Services:
     services: Services = request.app.state.services
     token = services.token
-    is_owner = token.is_in_request(request.headers.get("authorization", ""), request.cookies.get(token.cookie_name, ""))
+    is_owner = token.is_in_request(
+        request.headers.get("authorization", ""), request.cookies.get(token.cookie_name, "")
+    )
     return replace(services, is_owner=is_owner)
 
 

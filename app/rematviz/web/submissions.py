@@ -1,8 +1,9 @@
-"""Read a request for an analysis, from JSON or from a form."""
+"""Read a request for an analysis, from JSON or from a form, and hand a refused one back."""
 
+import base64
 import re
 import shlex
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ from starlette.datastructures import UploadFile
 
 from rematviz.examples import EXAMPLES, recorded_toolchain
 from rematviz.inputs.archives import MOST_FILES, pack_files
+from rematviz.inputs.text import MIB
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.problems import DISK_FULL, ProblemError, invalid, is_disk_full, problem
 from rematviz.render.templates import STATIC
@@ -34,14 +36,18 @@ class Received:
     files: dict[str, Upload] = field(default_factory=dict)
 
 
-async def receive(request: Request, services: Services, *, takes_a_folder: bool = False) -> Received:
+async def receive(
+    request: Request, services: Services, *, takes_a_folder: bool = False
+) -> Received:
     """Several files of one field become one archive. Those of a folder keep their paths."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type == "application/json":
         try:
             fields = msgspec.json.decode(await request.body())
         except (ValueError, RecursionError) as error:
-            raise ProblemError(problem(400, "invalid-json", f"The body is not valid JSON: {error}.")) from None
+            raise ProblemError(
+                problem(400, "invalid-json", f"The body is not valid JSON: {error}.")
+            ) from None
         if not isinstance(fields, dict):
             raise invalid("The body must be a JSON object.")
         return Received(fields)
@@ -62,9 +68,13 @@ async def _receive_form(request: Request, services: Services, takes_a_folder: bo
     # The guard's limit comes first, with a clearer message.
     most = 2 * services.settings.max_upload_bytes
     most_files = MOST_FILES if takes_a_folder else _MOST_FILES
-    async with request.form(max_files=most_files, max_fields=_MOST_FIELDS, max_part_size=most) as form:
+    async with request.form(
+        max_files=most_files, max_fields=_MOST_FIELDS, max_part_size=most
+    ) as form:
         for name, value in form.multi_items():
-            setting = name.rpartition(".")[2]  # A diff has each twice, as `old.policy` and `new.policy`.
+            setting = name.rpartition(".")[
+                2
+            ]  # A diff has each twice, as `old.policy` and `new.policy`.
             if isinstance(value, UploadFile):
                 content = await value.read()
                 if value.filename or content:
@@ -77,7 +87,10 @@ async def _receive_form(request: Request, services: Services, takes_a_folder: bo
             elif value.strip():
                 is_upload = name in ("source", "file", "after")
                 received.fields[name] = value if is_upload else value.strip()
-    received.files = {name: _as_folder(files) if takes_a_folder else _as_one(files) for name, files in uploads.items()}
+    received.files = {
+        name: _as_folder(files) if takes_a_folder else _as_one(files)
+        for name, files in uploads.items()
+    }
     return received
 
 
@@ -138,7 +151,9 @@ def new_request(received: Received, services: Services) -> AnalysisJob:
     after = later.content if later else None
     named = fields.pop("filename", None)
     if source is None:
-        detail = "There is nothing to analyse. Paste source or MIR (`source`) or choose a file (`file`)."
+        detail = (
+            "There is nothing to analyse. Paste source or MIR (`source`) or choose a file (`file`)."
+        )
         raise invalid(detail, "empty")
     if len(source.content) + len(after or b"") > services.settings.max_upload_bytes:
         raise ProblemError(too_large(services.settings))
@@ -159,3 +174,60 @@ def example_request(name: str) -> AnalysisJob:
     if example.is_source:
         return replace(asked, toolchain=recorded_toolchain(path))
     return replace(asked, options=replace(example.options, order="as-is"))
+
+
+# What a refused form gets back. A browser cannot be handed a file, so each travels in a field.
+
+_LARGEST_ECHO = 16 * MIB
+_KEPT_FIELDS = ("file", "after", "base")
+
+
+class KeptFile(NamedTuple):
+    name: str
+    encoded: str  # empty for one that is too large to keep
+
+
+def take_kept_files(received: Received) -> None:
+    """A newly chosen file replaces a kept one."""
+    for kind in _KEPT_FIELDS:
+        name = str(received.fields.pop(f"kept_{kind}_name", ""))
+        encoded = received.fields.pop(f"kept_{kind}", None)
+        if encoded and kind not in received.files:
+            try:
+                received.files[kind] = Upload(name, base64.b64decode(str(encoded)))
+            except ValueError:
+                raise invalid(f"Choose {name[:120]} again.") from None
+
+
+def refilled(received: Received) -> dict[str, Any]:
+    fields = dict(received.fields)
+    kept = dict(received.files)
+    if "file" in kept and "source" not in fields and (text := _as_text(kept["file"].content)):
+        fields |= {"source": text, "filename": kept.pop("file").filename}
+    return fields | {"kept": kept_files(kept)}
+
+
+def kept_files(files: dict[str, Upload]) -> dict[str, KeptFile]:
+    return {field: _keep(files[field]) for field in _KEPT_FIELDS if field in files}
+
+
+def refilled_from(asked: AnalysisJob) -> dict[str, Any]:
+    files = {"file": Upload(asked.filename, asked.source)}
+    if asked.after is not None:
+        files["after"] = Upload("the compiler's output", asked.after)
+    return refilled(Received(asdict(asked.options), files))
+
+
+def _keep(upload: Upload) -> KeptFile:
+    fits = len(upload.content) <= _LARGEST_ECHO
+    return KeptFile(upload.filename, base64.b64encode(upload.content).decode() if fits else "")
+
+
+def _as_text(content: bytes) -> str:
+    """Nothing unless a text box can hold it."""
+    if len(content) > _LARGEST_ECHO or b"\0" in content:
+        return ""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeError:
+        return ""

@@ -12,9 +12,9 @@ from rematviz.jobs.job import PartAddress
 from rematviz.jobs.targets import TargetRow, TargetsJob, targets_address
 from rematviz.problems import ProblemError, not_found
 from rematviz.web.forms import open_analysis
-from rematviz.web.function_page import FUNCTION, render_function
+from rematviz.web.frame import FUNCTION, render_function
 from rematviz.web.on_request import OnRequest, add_routes
-from rematviz.web.openapi import new_api_router
+from rematviz.web.responses import new_api_router
 from rematviz_engine.target.processors import PROCESSORS
 
 router = APIRouter(include_in_schema=False)

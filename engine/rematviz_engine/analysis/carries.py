@@ -4,13 +4,14 @@ import re
 from bisect import bisect_left
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.machine_function import Instruction, Reg, position_of
-from rematviz_engine.mir.shape import Operand, Shape
+from rematviz_engine.mir.machine_function import Instruction, Operand, Reg, Shape, position_of
 
 CARRY_REGISTERS = frozenset({"scc", "vcc", "vcc_lo"})
 
 _TAKES_CARRY = re.compile(r"S_(ADDC|SUBB)_U32|V_(ADDC|SUBB|SUBBREV)_U32_e(32|64)")
-_GIVES_CARRY = re.compile(rf"S_(ADD|SUB)_U32|V_(ADD|SUB|SUBREV)_CO_U32_e(32|64)|{_TAKES_CARRY.pattern}")
+_GIVES_CARRY = re.compile(
+    rf"S_(ADD|SUB)_U32|V_(ADD|SUB|SUBREV)_CO_U32_e(32|64)|{_TAKES_CARRY.pattern}"
+)
 _CARRY_IN = 4  # among the operands of a VOP3: after the two results and the two addends
 
 
@@ -18,7 +19,9 @@ def carry_in(shape: Shape) -> Operand | None:
     if not _TAKES_CARRY.fullmatch(shape.opcode):
         return None
     if shape.opcode.endswith("_e64"):
-        return next((each for each in (*shape.slots, *shape.physical) if each.number == _CARRY_IN), None)
+        return next(
+            (each for each in (*shape.slots, *shape.physical) if each.number == _CARRY_IN), None
+        )
     implicit = (each for each in shape.physical if each.reads and each.is_implicit)
     return next((each for each in implicit if each.physical in CARRY_REGISTERS), None)
 
@@ -59,8 +62,14 @@ def _only_giver(program: Program, taker: Instruction, slot: int) -> Instruction 
     """Of a virtual carry that nothing else writes or reads."""
     carry = taker.regs[slot]
     defs = program.defs[carry]
-    is_private = len(defs) == 1 and program.users[carry] == [taker] and taker.use_slots(carry) == [slot]
-    return defs[0] if is_private and defs[0].position < taker.position and defs[0].regs[0] != carry else None
+    is_private = (
+        len(defs) == 1 and program.users[carry] == [taker] and taker.use_slots(carry) == [slot]
+    )
+    return (
+        defs[0]
+        if is_private and defs[0].position < taker.position and defs[0].regs[0] != carry
+        else None
+    )
 
 
 def has_only_private_side_results(program: Program, row: Instruction) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from rematviz_engine.mir.machine_function import Block
+from rematviz_engine.mir.machine_function import Block, Instruction
 
 ENTRY = 0
 
@@ -136,12 +136,17 @@ class ControlFlow:
         """Targets for which `left_on_the_way` marks the same: in a loop with no stop, the header stands for all."""
         header_of = self._outermost_headers.get
         stopped = set(map(header_of, stops))
-        return frozenset(block if header_of(block) in stopped else header_of(block, block) for block in targets)
+        return frozenset(
+            block if header_of(block) in stopped else header_of(block, block) for block in targets
+        )
 
     @cached_property
     def _is_irreducible(self) -> bool:
         edges = ((block, successor) for block in self.order for successor in self.successors[block])
-        return any(self.rank[to] <= self.rank[block] and not self.dominates(to, block) for block, to in edges)
+        return any(
+            self.rank[to] <= self.rank[block] and not self.dominates(to, block)
+            for block, to in edges
+        )
 
     def may_be_in_a_cycle(self, block: int) -> bool:
         return block in self.innermost_loop or self._is_irreducible
@@ -182,3 +187,30 @@ def _walk_depth_first(successors: list[list[int]]) -> _Walk:
             left[block] = len(left)
             stack.pop()
     return _Walk(entered, left)
+
+
+# What can run between two instructions.
+
+
+def precedes_on_every_path(flow: ControlFlow, first: Instruction, second: Instruction) -> bool:
+    if first.block == second.block:
+        return first.position < second.position
+    return flow.dominates(first.block, second.block)
+
+
+def find_between(
+    flow: ControlFlow, start: Instruction, end: Instruction, candidates: Iterable[Instruction]
+) -> Instruction | None:
+    """The first of `candidates` that can run after the latest run of `start`, and before `end`."""
+    if start.block == end.block and start.position < end.position:
+        between = (row for row in candidates if start.position < row.position < end.position)
+        return next(between, None)
+    left: bytearray | None = None  # found only when it is needed
+    for row in candidates:
+        if row.block == end.block and row.position < end.position:
+            return row
+        if row.block != start.block or row.position > start.position:
+            left = left or flow.left_on_the_way([end.block], (start.block,))
+            if left[row.block]:
+                return row
+    return None

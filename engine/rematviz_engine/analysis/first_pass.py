@@ -9,11 +9,8 @@ from operator import add
 from typing import NamedTuple, cast
 
 from rematviz_engine.analysis.live_range import LiveRange, lanes_before
-from rematviz_engine.mir.machine_function import Function, Instruction, Reg
-from rematviz_engine.mir.shape import LABEL
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import NO_LANES, LaneMask, count_dwords
-from rematviz_engine.target.registers import RegisterClass
+from rematviz_engine.mir.machine_function import LABEL, Function, Instruction, Reg
+from rematviz_engine.target.registers import NO_LANES, Bank, LaneMask, RegisterClass, count_dwords
 
 Mentions = list[list[Instruction]]  # by register, in text order
 
@@ -118,7 +115,9 @@ def release_dying_inputs(
     """Take what dies at each row out of its count, for an LLVM whose results reuse their inputs."""
     rows = function.rows
     classes = function.registers.classes
-    releases = [row.shape is not LABEL and not row.shape.has_early_clobber for row in rows] + [False]
+    releases = [row.shape is not LABEL and not row.shape.has_early_clobber for row in rows] + [
+        False
+    ]
     unedited = cast(_UneditedRanges, ranges)
     for reg in defined_registers(all_defs):
         register_class = classes[reg]
@@ -128,10 +127,18 @@ def release_dying_inputs(
             if not releases[end]:
                 continue
             # A shortcut for most registers: the only segment is whole, and starts at the only def.
-            if len(live) == 1 and lanes == register_class.lanes and all_defs[reg][-1].position == start:
+            if (
+                len(live) == 1
+                and lanes == register_class.lanes
+                and all_defs[reg][-1].position == start
+            ):
                 defined[end] -= register_class.dwords
                 continue
-            kept = live[following][2] if following < len(live) and live[following][0] == end else NO_LANES
+            kept = (
+                live[following][2]
+                if following < len(live) and live[following][0] == end
+                else NO_LANES
+            )
             if lanes & ~kept:
                 kept |= rows[end].def_lanes(reg) & register_class.lanes
                 defined[end] -= count_dwords(lanes | kept) - count_dwords(kept)

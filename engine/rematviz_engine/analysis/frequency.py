@@ -126,12 +126,21 @@ class _Solver:
         for _ in range(_STEPS_OF_A_WALK):
             arriving = Counter[int]()
             for node, chance in chances.items():
-                arriving.update({target: int(chance * share * _FULL_MASS) for target, share in odds[node].items()})
+                arriving.update(
+                    {
+                        target: int(chance * share * _FULL_MASS)
+                        for target, share in odds[node].items()
+                    }
+                )
             staying = sum(arriving[node] for node in level.nodes)
             chances = {node: Fraction(arriving[node], staying or 1) for node in level.nodes}
         level.mass = {node: int(chance * _FULL_MASS) for node, chance in chances.items()}
         for node, mass in level.mass.items():
-            level.exits += (_Edge(to, int(mass * share)) for to, share in odds[node].items() if to not in chances)
+            level.exits += (
+                _Edge(to, int(mass * share))
+                for to, share in odds[node].items()
+                if to not in chances
+            )
         self._finish(level, leaving=sum(edge.weight for edge in level.exits))
 
     def _solve_level(self, level: _Level) -> None:

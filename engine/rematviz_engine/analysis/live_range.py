@@ -9,11 +9,11 @@ equals `end`. Both are plain tuples, since there are very many and they are stor
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 
-from rematviz_engine.mir.machine_function import Position
-from rematviz_engine.target.lanes import NO_LANES, LaneMask, count_dwords
+from rematviz_engine.mir.machine_function import Position, Reg
+from rematviz_engine.target.registers import NO_LANES, LaneMask, count_dwords
 
 Segment = tuple[Position, Position, LaneMask]
 LiveRange = Sequence[Segment]
@@ -85,3 +85,18 @@ def negated(span: Span) -> Span:
     """The span that takes this one back."""
     start, end, dwords = span
     return start, end, -dwords
+
+
+# Which registers count at an instruction.
+#
+# Until 1cc81891, LLVM counts all that is live before it together with all that it defines. Since
+# then a result *reuses* the registers of the inputs that die there, unless it is `early-clobber`.
+# The pressure is then the larger of two counts: going in, and coming out with the dead defs.
+
+Counted = dict[Reg, LaneMask]
+
+
+def fuller(going_in: Mapping[Reg, LaneMask], coming_out: Mapping[Reg, LaneMask]) -> Counted:
+    """Of one bank's registers. A tie goes to the side that has the results."""
+    chosen = max(coming_out, going_in, key=lambda side: sum(map(count_dwords, side.values())))
+    return {reg: lanes for reg, lanes in chosen.items() if lanes}

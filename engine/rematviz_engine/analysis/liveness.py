@@ -17,7 +17,7 @@ from rematviz_engine.analysis.live_range import Segment, merge_lanes
 from rematviz_engine.analysis.partial_lanes import UNDEFINED, LiveBlocks, resolve_partial_lane
 from rematviz_engine.mir.lexing import block_references
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
-from rematviz_engine.target.lanes import NO_LANES, LaneMask
+from rematviz_engine.target.registers import NO_LANES, LaneMask
 
 _MARKED_RUN = re.compile(b"\1+")
 _MEMO_SIZE = 20_000
@@ -52,7 +52,9 @@ class _Solved(NamedTuple):
     @property
     def stays_between_mentions(self) -> bool:
         first, last = self.mentioned_at[0], self.mentioned_at[-1]
-        return not self.is_irregular and all(first <= start and end <= last for start, end, _ in self.segments)
+        return not self.is_irregular and all(
+            first <= start and end <= last for start, end, _ in self.segments
+        )
 
     def moved_to(self, mentions: list[Instruction]) -> list[Segment]:
         positions = dict(zip(self.mentioned_at, map(position_of, mentions), strict=True))
@@ -61,9 +63,7 @@ class _Solved(NamedTuple):
 
 
 def unbroken_range(
-    full: LaneMask,
-    defs: Sequence[Instruction],
-    users: Sequence[Instruction],
+    full: LaneMask, defs: Sequence[Instruction], users: Sequence[Instruction]
 ) -> list[Segment] | None:
     """A shortcut for a register that is only read and written whole, as most are.
 
@@ -94,11 +94,7 @@ class LivenessSolver:
         self._patterns: dict[Hashable, _Solved] = {}
 
     def live_range(
-        self,
-        reg: Reg,
-        full: LaneMask,
-        defs: Sequence[Instruction],
-        users: Sequence[Instruction],
+        self, reg: Reg, full: LaneMask, defs: Sequence[Instruction], users: Sequence[Instruction]
     ) -> list[Segment]:
         """Registers mentioned alike differ only in their ends: solve one. Where it leaves its block, blocks count."""
         mentions = sorted({*defs, *users}, key=position_of)
@@ -108,7 +104,9 @@ class LivenessSolver:
         pattern = (full, *[(row.shape, *map(is_reg, row.regs)) for row in mentions])
         placed = (pattern, *[row.block for row in mentions])
         is_in_one_block = bool(mentions) and mentions[0].block == mentions[-1].block
-        if solved := (is_in_one_block and self._patterns.get(pattern)) or self._patterns.get(placed):
+        if solved := (is_in_one_block and self._patterns.get(pattern)) or self._patterns.get(
+            placed
+        ):
             if solved.is_irregular:
                 self.irregular.add(reg)
             return solved.moved_to(mentions)
@@ -119,7 +117,9 @@ class LivenessSolver:
         if is_reusable and len(self._patterns) < _MEMO_SIZE:
             positions = list(map(position_of, mentions))
             solved = _Solved(positions, segments, reg in self.irregular)
-            self._patterns[pattern if is_in_one_block and solved.stays_between_mentions else placed] = solved
+            self._patterns[
+                pattern if is_in_one_block and solved.stays_between_mentions else placed
+            ] = solved
         return segments
 
     def _solve(self, reg: Reg, full: LaneMask, mentions: list[Instruction]) -> list[Segment]:
@@ -187,9 +187,7 @@ class LivenessSolver:
         return [(start, end, lanes) for start, end in ends.items()]
 
     def _live_blocks(
-        self,
-        final: dict[int, Position],
-        exposed: dict[int, Position],
+        self, final: dict[int, Position], exposed: dict[int, Position]
     ) -> LiveBlocks | None:
         """None if some path to a read leaves the lanes undefined."""
         key = (tuple(final), self.flow.stand_ins(exposed, final))
@@ -225,10 +223,7 @@ class LivenessSolver:
         return resolve_partial_lane(self.flow, final, exposed, defining, has_undefined)
 
     def _extend_across_blocks(
-        self,
-        ends: dict[Position, Position],
-        final: dict[int, Position],
-        live: LiveBlocks,
+        self, ends: dict[Position, Position], final: dict[int, Position], live: LiveBlocks
     ) -> None:
         blocks = self.blocks
         for block in live.sources:

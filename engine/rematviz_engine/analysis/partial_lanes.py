@@ -76,11 +76,7 @@ class _Search(Struct):
 
 class _Lane:
     def __init__(
-        self,
-        flow: ControlFlow,
-        final: dict[int, Position],
-        defining: set[int],
-        has_undefined: bool,
+        self, flow: ControlFlow, final: dict[int, Position], defining: set[int], has_undefined: bool
     ) -> None:
         self.flow = flow
         self.final = final

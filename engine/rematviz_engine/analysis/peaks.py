@@ -6,16 +6,106 @@ region it alters one row, and only the short run around that row is counted agai
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
 from operator import add, sub
 
-from rematviz_engine.analysis.column import Column
 from rematviz_engine.analysis.live_range import Span
 from rematviz_engine.analysis.regions import Region, Regions
 from rematviz_engine.mir.machine_function import Position
+
+# A number for each region, where a change to a long run of regions costs little more than one to a
+# short run.
+
+_CHUNK = 64
+
+
+class Column:
+    """A value is its entry in its chunk plus that chunk's shift. Copies share their chunks, so none is ever edited."""
+
+    __slots__ = ("_chunks", "_maxima", "_shifts")
+
+    def __init__(self, values: Sequence[int] = ()) -> None:
+        self._chunks = [
+            list(values[start : start + _CHUNK]) for start in range(0, len(values), _CHUNK)
+        ]
+        self._shifts = [0] * len(self._chunks)
+        self._maxima = list(map(max, self._chunks))  # before the shift
+
+    def __getitem__(self, place: int) -> int:
+        number = place // _CHUNK
+        return self._chunks[number][place % _CHUNK] + self._shifts[number]
+
+    def __iter__(self) -> Iterator[int]:
+        shifted = (
+            map(add, chunk, repeat(shift))
+            for chunk, shift in zip(self._chunks, self._shifts, strict=True)
+        )
+        return chain.from_iterable(shifted)
+
+    def copy(self) -> "Column":
+        column = Column.__new__(Column)
+        column._chunks = self._chunks.copy()
+        column._shifts = self._shifts.copy()
+        column._maxima = self._maxima.copy()
+        return column
+
+    def add(self, first: int, stop: int, amount: int) -> None:
+        """To the places from `first` up to, but not including, `stop`."""
+        if first >= stop:
+            return
+        top = first // _CHUNK
+        bottom = (stop - 1) // _CHUNK
+        if top == bottom:
+            self._add_within(top, slice(first % _CHUNK, stop - top * _CHUNK), amount)
+            return
+        self._add_within(top, slice(first % _CHUNK, None), amount)
+        self._add_within(bottom, slice(stop - bottom * _CHUNK), amount)
+        self._shifts[top + 1 : bottom] = [
+            shift + amount for shift in self._shifts[top + 1 : bottom]
+        ]
+
+    def _add_within(self, number: int, part: slice, amount: int) -> None:
+        chunk = self._chunks[number] = self._chunks[number].copy()
+        chunk[part] = [value + amount for value in chunk[part]]
+        self._maxima[number] = max(chunk)
+
+    def highest(self) -> int:
+        """0 if there are no values."""
+        highest: int = max(map(add, self._maxima, self._shifts), default=0)
+        return highest
+
+    def first_highest(self, first: int, stop: int) -> int:
+        """Its place, in a run that is not empty."""
+        top = first // _CHUNK
+        bottom = (stop - 1) // _CHUNK
+        places = [self._first_highest_within(top, first, stop)]
+        if maxima := list(map(add, self._maxima[top + 1 : bottom], self._shifts[top + 1 : bottom])):
+            places.append(
+                self._first_highest_within(top + 1 + maxima.index(max(maxima)), first, stop)
+            )
+        if bottom != top:
+            places.append(self._first_highest_within(bottom, first, stop))
+        return max(places, key=self.__getitem__)
+
+    def _first_highest_within(self, number: int, first: int, stop: int) -> int:
+        start = number * _CHUNK
+        skipped = max(first - start, 0)
+        values = self._chunks[number][skipped : stop - start]
+        return start + skipped + values.index(max(values))
+
+    def places_reaching(self, first: int, stop: int, least: int) -> list[int]:
+        """Those in a run whose value is `least` or more."""
+        return [
+            place
+            for number in range(first // _CHUNK, (stop - 1) // _CHUNK + 1)
+            if self._maxima[number] >= (unshifted := least - self._shifts[number])
+            for place, value in enumerate(self._chunks[number], number * _CHUNK)
+            if value >= unshifted and first <= place < stop
+        ]
+
 
 _RUN_LENGTH = 48
 
@@ -44,7 +134,9 @@ class _Run:
 
 def _pressures(before: Iterable[int], defined: list[int]) -> list[int]:
     """At each row, the larger of the counts going in and coming out."""
-    return [live + added if added > 0 else live for live, added in zip(before, defined, strict=False)]
+    return [
+        live + added if added > 0 else live for live, added in zip(before, defined, strict=False)
+    ]
 
 
 def _first_maximum(values: list[int]) -> int:
@@ -79,7 +171,9 @@ class _Interior:
             self._split(place)
 
     def _split(self, place: int) -> None:
-        halves = [self._runs[place].part(rows) for rows in (slice(_RUN_LENGTH), slice(_RUN_LENGTH, None))]
+        halves = [
+            self._runs[place].part(rows) for rows in (slice(_RUN_LENGTH), slice(_RUN_LENGTH, None))
+        ]
         whole = slice(place, place + 1)
         self._runs[whole] = halves
         self._lasts[whole] = [run.positions[-1] for run in halves]
@@ -116,10 +210,14 @@ class Peaks:
         self.before = before  # what is live before each row
         self.defined = defined  # what the row adds to that, or releases
         self.at = _pressures(before, defined)
-        self.of_region = Column([max(self.at[region.above + 1 : region.below]) for region in regions])
+        self.of_region = Column(
+            [max(self.at[region.above + 1 : region.below]) for region in regions]
+        )
         self._regions = regions
         self._interiors: dict[Region, _Interior] = {}  # of the regions that an edit has touched
-        self._waiting: defaultdict[Region, list[Position]] = defaultdict(list)  # to be put into its interior
+        self._waiting: defaultdict[Region, list[Position]] = defaultdict(
+            list
+        )  # to be put into its interior
 
     def _interior(self, region: Region) -> _Interior:
         interior = self._interiors.get(region)
@@ -149,7 +247,9 @@ class Peaks:
             else:
                 change(start, dwords, 0)
                 change(end, -dwords, 0)
-                self.of_region.add(bisect_left(regions.aboves, start), bisect_left(regions.aboves, end), dwords)
+                self.of_region.add(
+                    bisect_left(regions.aboves, start), bisect_left(regions.aboves, end), dwords
+                )
         for region, interior in changed.items():
             if growth := interior.recount():
                 self.of_region.add(region.place, region.place + 1, growth)

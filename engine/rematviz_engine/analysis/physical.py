@@ -5,9 +5,19 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rematviz_engine.mir.machine_function import Function, Instruction, Position, position_of
-from rematviz_engine.mir.shape import Operand
-from rematviz_engine.target.registers import SOURCE_ALIASES, PhysicalRegister, physical_register, register_units
+from rematviz_engine.mir.machine_function import (
+    Function,
+    Instruction,
+    Operand,
+    Position,
+    position_of,
+)
+from rematviz_engine.target.registers import (
+    SOURCE_ALIASES,
+    PhysicalRegister,
+    physical_register,
+    register_units,
+)
 
 _RESERVING_FIELDS = ("scratchRSrcReg", "stackPtrOffsetReg", "frameOffsetReg")
 _GENERAL_PURPOSE = re.compile(r"[sva]gpr\d+")

@@ -11,12 +11,18 @@ from math import ceil
 from typing import NamedTuple
 
 from rematviz_engine.analysis.cfg import ControlFlow
-from rematviz_engine.analysis.counting import Counted, fuller
-from rematviz_engine.analysis.first_pass import count_rows, defined_registers, index_mentions, release_dying_inputs
+from rematviz_engine.analysis.first_pass import (
+    count_rows,
+    defined_registers,
+    index_mentions,
+    release_dying_inputs,
+)
 from rematviz_engine.analysis.frequency import block_frequencies
 from rematviz_engine.analysis.live_range import (
+    Counted,
     LiveRange,
     Span,
+    fuller,
     lanes_after,
     lanes_before,
     negated,
@@ -29,12 +35,18 @@ from rematviz_engine.analysis.physical import PhysicalRegisters
 from rematviz_engine.analysis.regions import Region, Regions
 from rematviz_engine.analysis.webs import find_webs
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.machine_function import Function, Instruction, Position, Reg, position_of
-from rematviz_engine.mir.shape import LABEL, Shape
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import NO_LANES, LaneMask
+from rematviz_engine.mir.machine_function import (
+    LABEL,
+    Function,
+    Instruction,
+    Position,
+    Reg,
+    Shape,
+    position_of,
+)
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.releases import LLVM_22, Release
+from rematviz_engine.target.processors import LLVM_22, Release
+from rematviz_engine.target.registers import NO_LANES, Bank, LaneMask
 
 # A new position takes this share of the gap in front of its anchor. Copies mostly queue up in front
 # of an original row, so there nearly all of the gap is left for the next.
@@ -60,7 +72,9 @@ class _ArchVgprPeaks(NamedTuple):
 
 
 class Program:
-    def __init__(self, function: Function, *, splits_webs: bool = True, release: Release = LLVM_22) -> None:
+    def __init__(
+        self, function: Function, *, splits_webs: bool = True, release: Release = LLVM_22
+    ) -> None:
         """LLVM splits webs when it reads MIR. `release` says how pressure and frequencies are counted."""
         self.release = release
         self._splits_webs = splits_webs
@@ -120,7 +134,9 @@ class Program:
 
     @cached_property
     def frequencies(self) -> list[int]:
-        return block_frequencies(self.flow, walks_irreducible_cycles=self.release.walks_irreducible_cycles)
+        return block_frequencies(
+            self.flow, walks_irreducible_cycles=self.release.walks_irreducible_cycles
+        )
 
     # Liveness
 
@@ -133,7 +149,9 @@ class Program:
                 if unbroken:
                     self.ranges[reg] = unbroken
                     continue
-            self.ranges[reg] = self.solver.live_range(reg, classes[reg].lanes, defs, self.users[reg])
+            self.ranges[reg] = self.solver.live_range(
+                reg, classes[reg].lanes, defs, self.users[reg]
+            )
             if self._splits_webs and len(defs) > 1 and self._may_have_dead_def(reg):
                 unusual.update(self._split_webs(reg))
 
@@ -142,7 +160,9 @@ class Program:
         defs = self.defs[reg]
         users = self.users[reg]
         unbroken = unbroken_range(full, defs, users) if defs else None
-        if unbroken and not any(row.regs[slot] == reg for row in defs + users for slot in row.shape.unusual):
+        if unbroken and not any(
+            row.regs[slot] == reg for row in defs + users for slot in row.shape.unusual
+        ):
             return unbroken
         return self.solver.live_range(reg, full, defs, users)
 
@@ -186,8 +206,7 @@ class Program:
             release_dying_inputs(counters, self.function, self.defs, self.ranges)
         if any(counters.av.defined):
             self._arch_parts = _ArchVgprPeaks(
-                vgpr=Peaks(self.regions, *counters.vgpr),
-                av=Peaks(self.regions, *counters.av),
+                vgpr=Peaks(self.regions, *counters.vgpr), av=Peaks(self.regions, *counters.av)
             )
         banks = (counters.sgpr, counters.vgpr.plus(counters.av), counters.agpr)
         self.peaks = [Peaks(self.regions, *counts) for counts in banks]
@@ -219,13 +238,24 @@ class Program:
         """The lanes that add up to one bank's pressure at a row."""
         row = self.at(position)
         classes = self.registers.classes
-        spanning = (reg for reg, live in enumerate(self.ranges) if live and live[0][0] < position <= live[-1][1])
-        defined = {row.regs[slot]: row.def_lanes(row.regs[slot]) for slot in row.shape.defs} if row else {}
+        spanning = (
+            reg
+            for reg, live in enumerate(self.ranges)
+            if live and live[0][0] < position <= live[-1][1]
+        )
+        defined = (
+            {row.regs[slot]: row.def_lanes(row.regs[slot]) for slot in row.shape.defs}
+            if row
+            else {}
+        )
         stays = self.lanes_after if row and self.reuses_inputs_at(row.shape) else self.lanes_before
         regs = [Reg(reg) for reg in sorted({*spanning, *defined}) if classes[reg].bank is bank]
         return fuller(
             going_in={reg: self.lanes_before(reg, position) for reg in regs},
-            coming_out={reg: stays(reg, position) | (defined.get(reg, NO_LANES) & classes[reg].lanes) for reg in regs},
+            coming_out={
+                reg: stays(reg, position) | (defined.get(reg, NO_LANES) & classes[reg].lanes)
+                for reg in regs
+            },
         )
 
     def reuses_inputs_at(self, shape: Shape) -> bool:
@@ -235,7 +265,9 @@ class Program:
         """What a register adds to pressure. At a row, the sum of all is the count coming out."""
         full = self.registers.classes[reg].lanes
         live = self.ranges[reg]
-        spans = pressure_spans(live, [(row.position, row.def_lanes(reg) & full) for row in self.defs[reg]])
+        spans = pressure_spans(
+            live, [(row.position, row.def_lanes(reg) & full) for row in self.defs[reg]]
+        )
         for _, end, _ in live if self.reuses_inputs else ():
             row = self.at(end) if end < len(self.function.rows) else None
             if (
@@ -299,10 +331,7 @@ class Program:
         return self.registers.add(name, self.registers.classes[like])
 
     def apply(
-        self,
-        removed: list[Instruction],
-        added: list[Instruction],
-        steady: Collection[Reg] = (),
+        self, removed: list[Instruction], added: list[Instruction], steady: Collection[Reg] = ()
     ) -> Edit:
         """`steady` registers are known to keep their live ranges, and are not recomputed."""
         touched = [reg for reg in _registers_changed(removed, added) if reg not in steady]
@@ -361,4 +390,8 @@ def _registers_changed(removed: list[Instruction], added: list[Instruction]) -> 
 
 def _count_operands(rows: list[Instruction]) -> Counter[tuple[Reg, Position, Hashable]]:
     """By register, and by all else that its liveness depends on."""
-    return Counter(chain.from_iterable([zip(row.regs, repeat(row.position), row.shape.accesses) for row in rows]))
+    return Counter(
+        chain.from_iterable(
+            [zip(row.regs, repeat(row.position), row.shape.accesses) for row in rows]
+        )
+    )

@@ -3,19 +3,16 @@
 from bisect import bisect_left
 from typing import Final
 
-from rematviz_engine.analysis.paths import precedes_on_every_path
+from rematviz_engine.analysis.cfg import precedes_on_every_path
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
-from rematviz_engine.target.lanes import NO_LANES, LaneMask
+from rematviz_engine.target.registers import NO_LANES, LaneMask
 
 UNDEFINED: Final = None
 
 
 def reaching_defs(
-    program: Program,
-    reg: Reg,
-    lanes: LaneMask,
-    reader: Instruction,
+    program: Program, reg: Reg, lanes: LaneMask, reader: Instruction
 ) -> dict[Instruction | None, LaneMask]:
     """The lanes that each def provides on some path; under UNDEFINED, those that a path lacks."""
     search = _Search(program, reg)
@@ -33,7 +30,11 @@ def reaching_defs(
 def is_below_all_defs(program: Program, reg: Reg, reader: Instruction) -> bool:
     """Whether its defs are in one block, and every path to the reader passes them. All such readers get the same."""
     defs = program.defs[reg]
-    return bool(defs) and defs[0].block == defs[-1].block and precedes_on_every_path(program.flow, defs[-1], reader)
+    return (
+        bool(defs)
+        and defs[0].block == defs[-1].block
+        and precedes_on_every_path(program.flow, defs[-1], reader)
+    )
 
 
 class _Search:

@@ -1,13 +1,59 @@
 """Scheduling regions: the runs of instructions between boundaries (`getSchedRegions`)."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, starmap
 from math import ceil
+from typing import TYPE_CHECKING
 
 from rematviz_engine.analysis.live_range import LiveRange
-from rematviz_engine.analysis.region_set import NO_REGIONS, RegionSet, region_range, set_bits
 from rematviz_engine.mir.machine_function import Block, Function, Instruction, Position
+
+# A set of regions, as an integer with one bit for each region's place in text order.
+
+if TYPE_CHECKING:
+
+    class RegionSet(int):
+        """At run time this is `int`, which costs nothing."""
+
+        def __and__(self, other: "RegionSet") -> "RegionSet": ...  # type: ignore[override]
+        def __or__(self, other: "RegionSet") -> "RegionSet": ...  # type: ignore[override]
+        def __invert__(self) -> "RegionSet": ...
+
+else:
+    RegionSet = int
+
+NO_REGIONS = RegionSet(0)
+
+_ONES = re.compile("1+")
+_FEW_EDGES = 64  # Taking these off one by one is quicker than spelling out every bit.
+
+
+def region_range(first: int, stop: int) -> RegionSet:
+    """The regions with places from `first` up to, but not including, `stop`."""
+    return RegionSet((1 << stop) - (1 << first))
+
+
+def runs_of(bits: int) -> list[tuple[int, int]]:
+    """The set bits, as ranges."""
+    edges = bits ^ (bits << 1)
+    if edges.bit_count() > _FEW_EDGES:
+        lowest_first = bin(bits)[:1:-1]
+        return [run.span() for run in _ONES.finditer(lowest_first)]
+    runs = []
+    while edges:
+        stop = edges.bit_length() - 1
+        edges ^= 1 << stop
+        first = edges.bit_length() - 1
+        edges ^= 1 << first
+        runs.append((first, stop))
+    return runs[::-1]
+
+
+def set_bits(bits: int) -> Iterator[int]:
+    return chain.from_iterable(starmap(range, runs_of(bits)))
 
 
 @dataclass(slots=True, eq=False)
@@ -59,7 +105,9 @@ class Regions(list[Region]):
         return regions
 
     def of_block(self, block: Block) -> RegionSet:
-        return region_range(bisect_left(self.aboves, block.start), bisect_left(self.aboves, block.end))
+        return region_range(
+            bisect_left(self.aboves, block.start), bisect_left(self.aboves, block.end)
+        )
 
     def live_out(self, live: LiveRange) -> RegionSet:
         regions = NO_REGIONS

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from rematviz_engine.analysis.cfg import ControlFlow
 from rematviz_engine.mir.machine_function import Instruction, Reg, position_of
-from rematviz_engine.target.lanes import NO_LANES, LaneMask
+from rematviz_engine.target.registers import NO_LANES, LaneMask
 
 _Reaching = dict[Instruction, list[Instruction]]  # the defs that each reader can see, if any
 _Leaders = dict[Instruction, Instruction]  # for each def, the one that stands for its group
@@ -39,10 +39,7 @@ def find_webs(
 
 
 def _find_reaching(
-    flow: ControlFlow,
-    reg: Reg,
-    defs: Sequence[Instruction],
-    mentions: list[Instruction],
+    flow: ControlFlow, reg: Reg, defs: Sequence[Instruction], mentions: list[Instruction]
 ) -> _Reaching:
     all_defs = set(defs)
     last_defs = {definition.block: definition for definition in defs}
@@ -92,10 +89,7 @@ def _join_merges(leaders: _Leaders, reaching: _Reaching) -> _Leaders:
 
 
 def _numbering_order(
-    reg: Reg,
-    full: LaneMask,
-    defs: Sequence[Instruction],
-    users: Sequence[Instruction],
+    reg: Reg, full: LaneMask, defs: Sequence[Instruction], users: Sequence[Instruction]
 ) -> list[Instruction]:
     """LLVM meets the defs last to first, one sub-range after another."""
     masks = [row.def_lanes(reg) for row in reversed(defs)]

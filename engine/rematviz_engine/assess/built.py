@@ -4,15 +4,14 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from rematviz_engine.llvm.assembly import Assembled
+from rematviz_engine.llvm.compiler import llvm_major
+from rematviz_engine.options.settings import Settings
 from rematviz_engine.record.schema import Built, BuiltLimit, Cap
-from rematviz_engine.setup.function_settings import Settings
-from rematviz_engine.target.limits import WorkGroupSizes
+from rematviz_engine.target.limits import Residency, WorkGroupSizes
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.releases import RELEASES, release_nearest
-from rematviz_engine.target.residency import Residency
+from rematviz_engine.target.processors import RELEASES, release_nearest
 from rematviz_engine.target.subtarget import Subtarget
-from rematviz_engine.toolchain.assembly import Assembled
-from rematviz_engine.toolchain.compiler import llvm_major
 
 USUAL_SIZE = 256  # of a work-group
 
@@ -76,7 +75,9 @@ def tightest_cap(settings: Settings, residency: Residency) -> tuple[Cap, int]:
     return min(caps.items(), key=lambda cap: cap[1])
 
 
-def _find_limit(assembled: Assembled, occupancy: int, settings: Settings, residency: Residency) -> BuiltLimit | None:
+def _find_limit(
+    assembled: Assembled, occupancy: int, settings: Settings, residency: Residency
+) -> BuiltLimit | None:
     """None unless our formulas give that occupancy from the compiler's own figures."""
     name, cap = tightest_cap(settings, residency)
     used = Pressure(assembled.sgprs, assembled.vgprs, assembled.agprs)
@@ -88,7 +89,9 @@ def _find_limit(assembled: Assembled, occupancy: int, settings: Settings, reside
         if residency.waves(min(subtarget.occupancy(used), cap)) == occupancy:
             goal = next(waves for waves in residency.steps(cap) if waves > occupancy)
             limit = _limit_by_registers(subtarget, used, goal)
-            return structs.replace(limit, next_waves=residency.waves(min(limit.next_waves or goal, cap)))
+            return structs.replace(
+                limit, next_waves=residency.waves(min(limit.next_waves or goal, cap))
+            )
     return None
 
 
@@ -96,7 +99,9 @@ def _limit_by_cap(subtarget: Subtarget, used: Pressure, waves: int, cap: Cap) ->
     """With the registers to free, if they would stand in the way once the cap is lifted."""
     if waves == subtarget.max_waves or subtarget.occupancy(used) > waves:
         return BuiltLimit(resource=cap, next_waves=None, vgprs_to_free=0, sgprs_to_free=0)
-    return structs.replace(_limit_by_registers(subtarget, used, waves + 1), resource=cap, next_waves=None)
+    return structs.replace(
+        _limit_by_registers(subtarget, used, waves + 1), resource=cap, next_waves=None
+    )
 
 
 def _limit_by_registers(subtarget: Subtarget, used: Pressure, goal: int) -> BuiltLimit:
@@ -104,7 +109,9 @@ def _limit_by_registers(subtarget: Subtarget, used: Pressure, goal: int) -> Buil
     vectors = used.vector_count(subtarget.processor.unified)
     fitting_vectors = min(vectors, budget.unified or budget.vgpr)
     # The reserved SGPRs count here, so more than the addressable ones may fit.
-    fitting_sgprs = max(count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) >= goal)
+    fitting_sgprs = max(
+        count for count in range(used.sgpr + 1) if subtarget.occupancy_with_sgprs(count) >= goal
+    )
     return BuiltLimit(
         resource="vgpr" if fitting_vectors < vectors else "sgpr",
         next_waves=subtarget.occupancy(Pressure(fitting_sgprs, fitting_vectors, 0)),

@@ -7,22 +7,21 @@ from enum import StrEnum
 from rematviz_engine.assess import agreement, caveats, warnings
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.assess.built import describe_build
-from rematviz_engine.assess.causes import Cause, find_causes
+from rematviz_engine.assess.caveats import Uncounted, find_uncounted, without_a_build
 from rematviz_engine.assess.figures import measure_figures
-from rematviz_engine.assess.peak import Peak, find_peak
-from rematviz_engine.assess.sources import ReadFile, Sources, map_sources
-from rematviz_engine.assess.uncounted import Uncounted, find_uncounted, without_a_build
+from rematviz_engine.attribution.causes import Cause, Peak, find_causes, find_peak
+from rematviz_engine.attribution.sources import ReadFile, Sources, map_sources
 from rematviz_engine.findings import Finding
+from rematviz_engine.llvm.assembly import Assembled
+from rematviz_engine.llvm.finish import CalleesUndefined, Finished
+from rematviz_engine.llvm.order import CompilerOutcome
 from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.options.settings import Settings
 from rematviz_engine.record.schema import Built, Figures
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.setup.function_settings import Settings
-from rematviz_engine.toolchain.assembly import Assembled
-from rematviz_engine.toolchain.finishing import CalleesUndefined, Finished
-from rematviz_engine.toolchain.outcome import CompilerOutcome
 
 
 class OrderSource(StrEnum):
@@ -133,7 +132,9 @@ def assess(
     )
 
 
-def about_the_build(settings: Settings, build: Finished | None, built: Built | None, ir: IrModule) -> Iterator[Finding]:
+def about_the_build(
+    settings: Settings, build: Finished | None, built: Built | None, ir: IrModule
+) -> Iterator[Finding]:
     if settings.dynamic_lds_bytes is None:
         yield warnings.UnknownDynamicLds(ir.is_from_triton)
     if built and built.occupancy == 0:
@@ -144,7 +145,9 @@ def about_the_build(settings: Settings, build: Finished | None, built: Built | N
         yield warnings.NotBuilt(build)
 
 
-def _about_the_uncounted(stage: StageResult, figures: Figures, uncounted: Uncounted) -> Iterator[Finding]:
+def _about_the_uncounted(
+    stage: StageResult, figures: Figures, uncounted: Uncounted
+) -> Iterator[Finding]:
     yield from caveats.about_physical_registers(stage, figures)
     yield from without_a_build(stage, uncounted)
 
@@ -156,12 +159,17 @@ def _about_the_run(policy: Policy, decision: Decision) -> Iterator[Finding]:
         yield from caveats.about_llvms_counts(stage)
     if decision.decider is Decider.POLICY:
         yield from caveats.about_overlooked_regions(stage, policy)
-    if decision.decider is not Decider.DIFFERENCE:  # There the later version says what was recorded.
+    if (
+        decision.decider is not Decider.DIFFERENCE
+    ):  # There the later version says what was recorded.
         yield from caveats.about_recorded_occupancy(stage)
 
 
-def _about_the_compiler(policy: Policy, decision: Decision, compared: Agreement) -> Iterator[Finding]:
-    # Two versions do not show the order that the stage received, on which the policy's moves depend.
+def _about_the_compiler(
+    policy: Policy, decision: Decision, compared: Agreement
+) -> Iterator[Finding]:
+    # Two versions do not show the order that the stage received, on which the policy's moves
+    # depend.
     if policy.models_llvm and decision.decider is not Decider.DIFFERENCE:
         yield from agreement.about_disagreement(compared, decision.own)
     is_replay = decision.decider is not Decider.POLICY

@@ -6,16 +6,15 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rematviz_engine.findings import Finding, Severity
+from rematviz_engine.llvm.finish import Unbuilt
+from rematviz_engine.llvm.log import LogGap, LoggedBudget
+from rematviz_engine.llvm.session import FailedRun
 from rematviz_engine.mir.machine_function import Instruction
-from rematviz_engine.record.amounts import Unit
-from rematviz_engine.remat.objective import ObjectiveKind
-from rematviz_engine.setup.function_settings import Retargeting
-from rematviz_engine.target.banks import Bank
+from rematviz_engine.options.settings import Retargeting
+from rematviz_engine.record.schema import Unit
+from rematviz_engine.remat.stage_input import ObjectiveKind
 from rematviz_engine.target.pressure import Budget, Pressure
-from rematviz_engine.toolchain.finishing import Unbuilt
-from rematviz_engine.toolchain.log import LogGap
-from rematviz_engine.toolchain.log_decisions import LoggedBudget
-from rematviz_engine.toolchain.scheduling import FailedRun
+from rematviz_engine.target.registers import Bank
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 from rematviz_engine.analysis.carries import has_only_private_side_results
-from rematviz_engine.analysis.paths import find_between
+from rematviz_engine.analysis.cfg import find_between
 from rematviz_engine.checker import faults
-from rematviz_engine.checker.across_lanes import final_reads, reads_lanes_that_are_off
 from rematviz_engine.checker.divergence import Writer
-from rematviz_engine.checker.empty_exec import may_run_with_no_lane_on
 from rematviz_engine.checker.faults import Fault, Spread
-from rematviz_engine.checker.state import changers_of_exec, writers_of
+from rematviz_engine.checker.state import (
+    changers_of_exec,
+    final_reads,
+    may_run_with_no_lane_on,
+    reads_lanes_that_are_off,
+    writers_of,
+)
 from rematviz_engine.checker.versions import Versions, cite
 from rematviz_engine.mir.lexing import memory_operands
-from rematviz_engine.mir.machine_function import Instruction, Reg
-from rematviz_engine.mir.shape import EXEC_REGISTERS, Operand
+from rematviz_engine.mir.machine_function import EXEC_REGISTERS, Instruction, Operand, Reg
 
 
 def is_per_lane(versions: Versions, definition: Instruction) -> bool:
@@ -36,7 +39,9 @@ def check_lanes_of_copy(versions: Versions, copy: Instruction) -> Iterator[Fault
     if not versions.divergence.gains_lanes(original, copy):
         return
     if others:
-        yield faults.LanesOfAnotherDef(versions.site(copy), versions.spelling(original), cite(others[0]))
+        yield faults.LanesOfAnotherDef(
+            versions.site(copy), versions.spelling(original), cite(others[0])
+        )
     yield from _check_earlier_trips(versions, original, copy)
 
 
@@ -62,7 +67,11 @@ def check_widening(versions: Versions, copy: Instruction) -> Iterator[Fault]:
     elif is_per_lane(versions, original):
         reg = original.regs[0]
         for user in versions.before.users[reg]:
-            reads = (read for slot in user.use_slots(reg) for read in final_reads(versions.before, user, slot))
+            reads = (
+                read
+                for slot in user.use_slots(reg)
+                for read in final_reads(versions.before, user, slot)
+            )
             for reader, slot in reads:
                 if reader not in widened and reads_lanes_that_are_off(reader, slot):
                     yield faults.NoLongerWidened(versions.site(copy), register, cite(reader))
@@ -70,16 +79,25 @@ def check_widening(versions: Versions, copy: Instruction) -> Iterator[Fault]:
 
 
 def _result_depends_on_exec(versions: Versions, row: Instruction) -> bool:
-    reads = [operand for operand in row.shape.physical if operand.reads and operand.physical in EXEC_REGISTERS]
+    reads = [
+        operand
+        for operand in row.shape.physical
+        if operand.reads and operand.physical in EXEC_REGISTERS
+    ]
     return not all(only_masks_lanes(versions, row, operand) for operand in reads)
 
 
 def only_masks_lanes(versions: Versions, row: Instruction, operand: Operand) -> bool:
     """EXEC decides which lanes a plain vector instruction writes, but not what it writes there.
 
-    A carry has zeros for the lanes that are off, which only matters if more than the other half of its pair reads it.
+    A carry has zeros for the lanes that are off, which only matters if more than the other half of
+    its pair reads it.
     """
-    if not operand.is_implicit or operand.physical not in EXEC_REGISTERS or "convergent" in row.shape.traits:
+    if (
+        not operand.is_implicit
+        or operand.physical not in EXEC_REGISTERS
+        or "convergent" in row.shape.traits
+    ):
         return False
     is_vector = versions.now.registers.classes[row.regs[0]].bank.is_vector
     return is_vector and has_only_private_side_results(versions.before, versions.original(row))
@@ -97,23 +115,36 @@ def _overlapping_defs(versions: Versions, original: Instruction) -> list[Instruc
     ]
 
 
-def _check_earlier_trips(versions: Versions, original: Instruction, copy: Instruction) -> Iterator[Fault]:
+def _check_earlier_trips(
+    versions: Versions, original: Instruction, copy: Instruction
+) -> Iterator[Fault]:
     flow = versions.before.flow
     for name, spread, writers in _inputs(versions, original):
         in_cycles = [writer for writer in writers if flow.may_be_in_a_cycle(writer.row.block)]
         if in_cycles and versions.divergence.can_be_stale(original, in_cycles, copy):
-            culprits = (each for each in in_cycles if versions.divergence.can_be_stale(original, [each], copy))
+            culprits = (
+                each
+                for each in in_cycles
+                if versions.divergence.can_be_stale(original, [each], copy)
+            )
             culprit = next(culprits, in_cycles[0])
             is_wide = spread is Spread.LANES_THAT_ARE_ON and culprit.reaches_lanes_that_are_off
             how = Spread.LANES_THAT_ARE_OFF_TOO if is_wide else spread
             widener = versions.wide_writes.widener_of.get(culprit.row, culprit.row)
             cause = cite(widener) if is_wide and widener is not culprit.row else None
             yield faults.LanesLeftEarlier(
-                versions.site(copy), versions.spelling(original), name, how, cite(culprit.row), cause
+                versions.site(copy),
+                versions.spelling(original),
+                name,
+                how,
+                cite(culprit.row),
+                cause,
             )
 
 
-def _inputs(versions: Versions, original: Instruction) -> Iterator[tuple[str, Spread, list[Writer]]]:
+def _inputs(
+    versions: Versions, original: Instruction
+) -> Iterator[tuple[str, Spread, list[Writer]]]:
     """Each with those that write it. The defs of the result itself are copied along."""
     for slot, lanes in original.shape.reads:
         reg = original.regs[slot]
@@ -123,17 +154,25 @@ def _inputs(versions: Versions, original: Instruction) -> Iterator[tuple[str, Sp
     for operand in original.shape.physical:
         name = operand.physical or ""
         if operand.reads and not (operand.is_implicit and name in EXEC_REGISTERS):
-            yield f"${name}", Spread.UNIFORM, [Writer(row, True) for row in writers_of(versions.before, name)]
+            yield (
+                f"${name}",
+                Spread.UNIFORM,
+                [Writer(row, True) for row in writers_of(versions.before, name)],
+            )
 
 
-def _as_writers(versions: Versions, reg: Reg, defs: list[Instruction]) -> tuple[Spread, list[Writer]]:
+def _as_writers(
+    versions: Versions, reg: Reg, defs: list[Instruction]
+) -> tuple[Spread, list[Writer]]:
     if not versions.before.registers.classes[reg].bank.is_vector:
         return Spread.UNIFORM, [Writer(row, True) for row in defs]
     is_wide = versions.wide_writes.writes_lanes_that_are_off
     return Spread.LANES_THAT_ARE_ON, [Writer(row, is_wide(row)) for row in defs]
 
 
-def check_lanes_of_read(versions: Versions, copy: Instruction, user: Instruction, slot: int) -> Iterator[Fault]:
+def check_lanes_of_read(
+    versions: Versions, copy: Instruction, user: Instruction, slot: int
+) -> Iterator[Fault]:
     """For the lanes that the copy leaves out. `slot` is the user's operand that reads it."""
     if not is_per_lane(versions, copy):
         return
@@ -142,7 +181,9 @@ def check_lanes_of_read(versions: Versions, copy: Instruction, user: Instruction
     reader = versions.original(user)
     if divergence.zone(copy) != divergence.zone(original) and divergence.gains_lanes(copy, user):
         writer = _exec_writer_between(versions, copy, user)
-        yield faults.LanesOnAgain(versions.site(user, slot), versions.spelling(original), cite(writer), cite(reader))
+        yield faults.LanesOnAgain(
+            versions.site(user, slot), versions.spelling(original), cite(writer), cite(reader)
+        )
     reads = final_reads(versions.before, reader, slot)
     across = [row for row, each in reads if reads_lanes_that_are_off(row, each)]
     of_first_lane = [row for row, _ in reads if row.shape.opcode.startswith("V_READFIRSTLANE")]
@@ -151,12 +192,21 @@ def check_lanes_of_read(versions: Versions, copy: Instruction, user: Instruction
     site = versions.site(user, slot)
     register = versions.spelling(original)
     if across:
-        yield faults.ExecChanged(site, register, cite(_exec_writer_between(versions, original, copy)), cite(across[0]))
-    elif unguarded := [row for row in of_first_lane if may_run_with_no_lane_on(versions.before, row)]:
+        yield faults.ExecChanged(
+            site, register, cite(_exec_writer_between(versions, original, copy)), cite(across[0])
+        )
+    elif unguarded := [
+        row for row in of_first_lane if may_run_with_no_lane_on(versions.before, row)
+    ]:
         yield faults.FirstLaneUnwritten(site, register, cite(unguarded[0]))
 
 
-def _exec_writer_between(versions: Versions, first: Instruction, second: Instruction) -> Instruction:
+def _exec_writer_between(
+    versions: Versions, first: Instruction, second: Instruction
+) -> Instruction:
     """The last in the text, as a rule."""
     writers = reversed(changers_of_exec(versions.before))
-    return find_between(versions.now.flow, first, second, writers) or versions.divergence.exec_writers[0]
+    return (
+        find_between(versions.now.flow, first, second, writers)
+        or versions.divergence.exec_writers[0]
+    )

@@ -2,14 +2,77 @@
 
 from collections.abc import Iterator
 
-from rematviz_engine.analysis.paths import find_between
+from rematviz_engine.analysis.cfg import find_between
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.analysis.reaching import is_below_all_defs, reaching_defs
 from rematviz_engine.checker import faults
-from rematviz_engine.checker.faults import Fault, Read
+from rematviz_engine.checker.faults import ByteRange, Fault, Read
 from rematviz_engine.checker.lanes import check_lanes_of_read
-from rematviz_engine.checker.values import loaded_bytes, value_of
-from rematviz_engine.checker.versions import Versions, cite
-from rematviz_engine.mir.machine_function import Instruction, Reg
-from rematviz_engine.target.registers import SubRegIndex
+from rematviz_engine.checker.versions import Source, Value, Versions, cite
+from rematviz_engine.mir.lexing import read_scalar_load
+from rematviz_engine.mir.machine_function import Instruction, Operand, Reg
+from rematviz_engine.target.registers import NO_LANES, LaneMask, SubRegIndex
+
+# An operand's *value*: lane by lane, which defs can reach it. A copy counts as its original.
+
+_BYTES_PER_LANE = 2
+_MEMO_SIZE = 4096
+_UNDEFINED = Source(0, 0)
+
+
+def value_of(versions: Versions, program: Program, reader: Instruction, slot: int) -> Value:
+    """Do not edit it: the readers below all of a register's defs share their answers."""
+    reg = reader.regs[slot]
+    if not is_below_all_defs(program, reg, reader):
+        return _find_value(versions, program, reader, slot)
+    operand = reader.shape.slots[slot]
+    question = (
+        reg,
+        program.registers.classes[reg].lanes,
+        operand.lanes,
+        _first_lane(operand),
+        *program.defs[reg],
+    )
+    known = versions.known_values
+    if question not in known:
+        if len(known) > _MEMO_SIZE:
+            known.clear()
+        known[question] = _find_value(versions, program, reader, slot)
+    return known[question]
+
+
+def _find_value(versions: Versions, program: Program, reader: Instruction, slot: int) -> Value:
+    reg = reader.regs[slot]
+    operand = reader.shape.slots[slot]
+    first_lane = _first_lane(operand)
+    lanes = operand.lanes & program.registers.classes[reg].lanes
+    value: Value = {}
+    for definition, provided in reaching_defs(program, reg, lanes, reader).items():
+        source = _source(versions, definition, reg, first_lane) if definition else _UNDEFINED
+        value[source] = value.get(source, NO_LANES) | LaneMask(provided >> first_lane)
+    return value
+
+
+def _source(versions: Versions, definition: Instruction, reg: Reg, first_lane: int) -> Source:
+    result_slot = next(slot for slot in definition.shape.defs if definition.regs[slot] == reg)
+    first_lane -= _first_lane(definition.shape.slots[result_slot])
+    if definition is not versions.original(definition):
+        first_lane += (versions.load_shift(definition) or 0) // _BYTES_PER_LANE
+    return Source(definition.line, first_lane)
+
+
+def _first_lane(operand: Operand) -> int:
+    return operand.index.offset_bits // 32 * 2 if operand.index else 0
+
+
+def loaded_bytes(versions: Versions, value: Value) -> ByteRange:
+    """The memory that a value of one source holds, counted from its load's base."""
+    ((source, lanes),) = value.items()
+    first = source.first_lane * _BYTES_PER_LANE
+    definition = versions.originals.get(source.line)
+    if definition and (load := read_scalar_load(definition.text)):
+        first += load.offset * versions.processor.scalar_offset_unit
+    return ByteRange(first, first + lanes.bit_count() * _BYTES_PER_LANE - 1)
 
 
 def check_operands(versions: Versions, row: Instruction) -> Iterator[Fault]:
@@ -23,7 +86,9 @@ def check_operands(versions: Versions, row: Instruction) -> Iterator[Fault]:
             yield from _check_read(versions, row, slot)
 
 
-def _find_missing_lanes(versions: Versions, row: Instruction, slot: int, index: SubRegIndex) -> Fault | None:
+def _find_missing_lanes(
+    versions: Versions, row: Instruction, slot: int, index: SubRegIndex
+) -> Fault | None:
     original = versions.original(row)
     new_class = versions.now.registers.classes[row.regs[slot]]
     old_class = versions.before.registers.classes[original.regs[slot]]
@@ -59,7 +124,9 @@ def _check_read(versions: Versions, row: Instruction, slot: int) -> Iterator[Fau
     elif len(found) == len(expected) == 1 and _is_narrowed(versions, row.regs[slot]):
         needed = loaded_bytes(versions, expected)
         loaded = loaded_bytes(versions, found)
-        yield faults.WrongBytes(versions.site(row, slot), _read(versions, row, slot), needed, loaded)
+        yield faults.WrongBytes(
+            versions.site(row, slot), _read(versions, row, slot), needed, loaded
+        )
     else:
         yield faults.ValueChanged(versions.site(row, slot), _read(versions, row, slot))
 
@@ -84,7 +151,9 @@ def _check_redefinition(versions: Versions, row: Instruction, slot: int) -> Iter
     lanes = original.shape.slots[slot].lanes
     writers = (definition for definition in defs if definition.def_lanes(reg) & lanes)
     if writer := find_between(versions.now.flow, original, row, writers):
-        yield faults.InputRedefined(versions.site(row, slot), _read(versions, row, slot), cite(writer))
+        yield faults.InputRedefined(
+            versions.site(row, slot), _read(versions, row, slot), cite(writer)
+        )
 
 
 def _check_lanes(versions: Versions, row: Instruction, slot: int) -> Iterator[Fault]:

@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.checker.across_lanes import WideWrites
 from rematviz_engine.checker.divergence import Divergence
 from rematviz_engine.checker.faults import Cited, Site
-from rematviz_engine.mir.lexing import find_operands
+from rematviz_engine.checker.state import WideWrites
+from rematviz_engine.mir.lexing import find_operands, read_scalar_load
 from rematviz_engine.mir.machine_function import Instruction, spelling
-from rematviz_engine.mir.scalar_loads import read_scalar_load
-from rematviz_engine.target.lanes import LaneMask
+from rematviz_engine.target.registers import LaneMask
 from rematviz_engine.target.subtarget import Subtarget
 
 

@@ -3,10 +3,17 @@
 from dataclasses import replace
 
 from rematviz_engine.assess.built import USUAL_SIZE, residency_of
-from rematviz_engine.explain.phrases import CAP_NAMES, agreeing, listed, next_wave_phrase, plural, waves_phrase
-from rematviz_engine.explain.text import join
+from rematviz_engine.explain.text import (
+    CAP_NAMES,
+    agreeing,
+    join,
+    listed,
+    next_wave_phrase,
+    plural,
+    waves_phrase,
+)
+from rematviz_engine.options.settings import SettingName, Settings, Source
 from rematviz_engine.record.schema import Built, BuiltLimit
-from rematviz_engine.setup.function_settings import SettingName, Settings, Source
 from rematviz_engine.target.limits import WorkGroupSizes
 
 _LONGEST_NAME = 40
@@ -20,11 +27,17 @@ def headline(name: str, built: Built, settings: Settings, *, is_plan: bool = Fal
         no_kernel = f"{subject} comes out with {figures}. It is not compiled as a kernel, so it has no occupancy."
         return str(join([no_kernel, _spills(built)]))
     if built.occupancy == 0:
-        return str(join([f"{subject} {why_it_cannot_launch(built)}.", f"It has {figures}.", _spills(built)]))
+        return str(
+            join(
+                [f"{subject} {why_it_cannot_launch(built)}.", f"It has {figures}.", _spills(built)]
+            )
+        )
     in_usual_groups = _in_usual_groups(built, settings)
     is_a_bound = (built.has_unknown_lds or in_usual_groups) and built.occupancy > 1
     runs = f"{subject} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built.occupancy)} with {figures}."
-    return str(join([runs, _spills(built), _limit(built), residency_sentence(built), in_usual_groups]))
+    return str(
+        join([runs, _spills(built), _limit(built), residency_sentence(built), in_usual_groups])
+    )
 
 
 def short_name(name: str, built: Built) -> str:
@@ -58,7 +71,9 @@ def why_it_cannot_launch(built: Built) -> str:
     size = built.work_group_size
     fewer = limit and _fewer(built, limit)
     at_size = f" at its declared work-group size of {size:,}" if size else ""
-    return f"cannot be launched{at_size}: " + (f"that takes {fewer}" if fewer else "it has too many registers")
+    return f"cannot be launched{at_size}: " + (
+        f"that takes {fewer}" if fewer else "it has too many registers"
+    )
 
 
 def residency_sentence(built: Built) -> str:
@@ -70,11 +85,17 @@ def residency_sentence(built: Built) -> str:
     together = f"A work-group takes {step} waves of each EU at once"
     if resident == counted or not resident:
         has_room = limit is None or limit.next_waves is not None
-        return f"{together}, so only multiples of {step} gain anything." if step and has_room and resident else ""
+        return (
+            f"{together}, so only multiples of {step} gain anything."
+            if step and has_room and resident
+            else ""
+        )
     if limit and limit.resource == "lds":
         return f"The compiler counts {counted}, but {built.lds_bytes:,} bytes of LDS leave room for only {resident}."
     together = together if step else "An EU holds only whole work-groups"
-    return f"{together}, so only {resident} of the {counted} that the compiler counts can be resident."
+    return (
+        f"{together}, so only {resident} of the {counted} that the compiler counts can be resident."
+    )
 
 
 def _in_usual_groups(built: Built, settings: Settings) -> str:
@@ -111,7 +132,9 @@ def _registers(built: Built) -> str:
 def _scratch(built: Built) -> str:
     if built.has_dynamic_stack:
         return "a stack in scratch whose size is known only at run time"
-    return f"{plural(built.scratch_bytes, 'byte')} of scratch" if built.scratch_bytes else "no scratch"
+    return (
+        f"{plural(built.scratch_bytes, 'byte')} of scratch" if built.scratch_bytes else "no scratch"
+    )
 
 
 def spilled_phrase(built: Built) -> str:
@@ -154,7 +177,9 @@ def _limit(built: Built) -> str:
     if limit.resource in CAP_NAMES:
         also = ", and by its registers too" if fewer else ""
         return f"More waves are ruled out by {CAP_NAMES[limit.resource]}{also}."
-    if built.vgpr_spills or built.has_unknown_lds:  # Its count is not what it needs, or may not be the limit.
+    if (
+        built.vgpr_spills or built.has_unknown_lds
+    ):  # Its count is not what it needs, or may not be the limit.
         return ""
     reached = limit.next_waves or 0
     if built.work_group_size:

@@ -1,24 +1,35 @@
 """What fills the peak or caps the waves, in the author's terms, and what they could try."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import structs
 
 from rematviz_engine.assess.built import residency_of, tightest_cap
-from rematviz_engine.assess.causes import Cause, CauseKind
 from rematviz_engine.assess.result import FunctionResult
-from rematviz_engine.assess.roots import Root
+from rematviz_engine.attribution.causes import Cause, CauseKind, Root
 from rematviz_engine.explain.built import spilled_phrase
-from rematviz_engine.explain.phrases import bank_name, listed, plural, waves_phrase
-from rematviz_engine.explain.source_lines import lines_phrase, loop_phrase
-from rematviz_engine.explain.text import references_of, say
+from rematviz_engine.explain.text import (
+    BANK_NAMES,
+    agreeing,
+    bank_name,
+    lines_phrase,
+    listed,
+    loop_phrase,
+    plural,
+    references_of,
+    say,
+    waves_phrase,
+)
+from rematviz_engine.mir.debug_info import SourceLine
 from rematviz_engine.record import schema
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, WorkGroupSizes
+from rematviz_engine.record.schema import BankKey, Source
+from rematviz_engine.record.source_map import is_of_line
+from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, Residency, WorkGroupSizes
 from rematviz_engine.target.pressure import divide_up, round_down
-from rematviz_engine.target.residency import Residency
+from rematviz_engine.target.registers import Bank
 
 _LINES_NAMED = 3
 _VARIABLES_NAMED = 3
@@ -40,16 +51,19 @@ _OR_MORE_WARPS = ", or use more num_warps"
 _SMALLER_TILE = f"To leave each thread fewer, use smaller blocks{_OR_MORE_WARPS}."
 _WORDINGS = {
     CauseKind.HOISTED_ADDRESSES: _Wording(
-        "are addresses{lines}, computed before {loop} and held across it", "for", _UNHOIST, _SMALLER_TILE
-    ),
-    CauseKind.HOISTED_VALUES: _Wording(
-        "are values{lines}, computed before {loop} and held across it", "for", _UNHOIST, _SMALLER_TILE
-    ),
-    CauseKind.LOADED_BEFORE_LOOP: _Wording(
-        "are loaded{lines} before {loop}, and held across it",
-        "at",
+        "are addresses{lines}, computed before {loop} and held across it",
+        "for",
         _UNHOIST,
         _SMALLER_TILE,
+    ),
+    CauseKind.HOISTED_VALUES: _Wording(
+        "are values{lines}, computed before {loop} and held across it",
+        "for",
+        _UNHOIST,
+        _SMALLER_TILE,
+    ),
+    CauseKind.LOADED_BEFORE_LOOP: _Wording(
+        "are loaded{lines} before {loop}, and held across it", "at", _UNHOIST, _SMALLER_TILE
     ),
     CauseKind.WAITING_FOR_LOOP: _Wording(
         "are values{lines} that are held across {loop}, which does not use them",
@@ -58,7 +72,10 @@ _WORDINGS = {
         "Compute or load them after the loop.",
     ),
     CauseKind.MATRIX_ACCUMULATORS: _Wording(
-        "are accumulators of matrix instructions{lines}", "at", "Give each wave a smaller tile.", _SMALLER_TILE
+        "are accumulators of matrix instructions{lines}",
+        "at",
+        "Give each wave a smaller tile.",
+        _SMALLER_TILE,
     ),
     CauseKind.ACCUMULATORS: _Wording(
         "are accumulators or other values{lines} that {loop} carries from one trip to the next",
@@ -103,9 +120,16 @@ _WORDINGS = {
 def describe_causes(result: FunctionResult) -> list[schema.Cause]:
     """A cap comes first, since no register freed can lift it."""
     own_file = next(iter(result.sources.map.files), "")
-    held = [_describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]]
-    if result.decision.shown.given.limits.work_group_size.largest == MAX_WORK_GROUP_SIZE:  # It can have no more warps.
-        held = [structs.replace(cause, advice=cause.advice.replace(_OR_MORE_WARPS, "")) for cause in held]
+    held = [
+        _describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]
+    ]
+    if (
+        result.decision.shown.given.limits.work_group_size.largest == MAX_WORK_GROUP_SIZE
+    ):  # It can have no more warps.
+        held = [
+            structs.replace(cause, advice=cause.advice.replace(_OR_MORE_WARPS, ""))
+            for cause in held
+        ]
     if _has_nothing_to_gain(result):
         return [*_about_the_stack(result), *(structs.replace(cause, advice="") for cause in held)]
     return [*_about_the_cap(result), *_about_the_budget(result), *_about_the_stack(result), *held]
@@ -120,7 +144,9 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
     is_from_waves = allowed == subtarget.max_vgprs(limits.min_waves) < subtarget.max_vgprs(1)
     if not (result.built and result.built.vgpr_spills and is_from_waves and settings.convention):
         return
-    leaves = f"{waves_phrase(limits.min_waves)}, which leaves each wave {allowed} VGPRs. The rest spill."
+    leaves = (
+        f"{waves_phrase(limits.min_waves)}, which leaves each wave {allowed} VGPRs. The rest spill."
+    )
     one_wave = subtarget.wave_size * subtarget.simds_per_work_group
     size = limits.work_group_size.largest
     if limits.min_waves > divide_up(size, one_wave):
@@ -128,7 +154,9 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
         yield _cause("register-budget", allowed, f"amdgpu-waves-per-eu asks for {leaves}", advice)
     else:
         how = (
-            "use fewer num_warps" if result.is_from_triton else "say so with __launch_bounds__ or reqd_work_group_size"
+            "use fewer num_warps"
+            if result.is_from_triton
+            else "say so with __launch_bounds__ or reqd_work_group_size"
         )
         advice = f"If it can run in work-groups of {one_wave}, {how}: it may then use {subtarget.max_vgprs(1)}."
         yield _cause("register-budget", allowed, f"A work-group of {size:,} needs {leaves}", advice)
@@ -145,14 +173,18 @@ def _about_the_stack(result: FunctionResult) -> Iterator[schema.Cause]:
 
 def _has_nothing_to_gain(result: FunctionResult) -> bool:
     if built := result.built:
-        return bool(built.limit and built.limit.resource == "hardware" and not spilled_phrase(built))
+        return bool(
+            built.limit and built.limit.resource == "hardware" and not spilled_phrase(built)
+        )
     limiter = result.figures.limiter
     return bool(limiter and limiter.resource == "hardware" and not result.figures.spill_excess[1])
 
 
 def _cause(kind: str, count: int, sentence: str, advice: str) -> schema.Cause:
     references = list(references_of(sentence))
-    return schema.Cause(kind=kind, count=count, sentence=str(sentence), references=references, advice=advice)
+    return schema.Cause(
+        kind=kind, count=count, sentence=str(sentence), references=references, advice=advice
+    )
 
 
 def _describe(cause: Cause, own_file: str, is_from_triton: bool) -> schema.Cause:
@@ -164,15 +196,24 @@ def _describe(cause: Cause, own_file: str, is_from_triton: bool) -> schema.Cause
         loads=plural(cause.loads, "load"),
     )
     share = f"All {cause.of}" if cause.count == cause.of else f"{cause.count} of the {cause.of}"
-    sentence = say("{share} {bank}s at the peak {what}.", share=share, bank=bank_name(cause.bank), what=what)
+    sentence = say(
+        "{share} {bank}s at the peak {what}.", share=share, bank=bank_name(cause.bank), what=what
+    )
     advice = (wording.triton_advice if is_from_triton else wording.advice).format(
-        root=f"{cause.root.name} (line {cause.root.line.line})" if cause.root else "their common input",
+        root=f"{cause.root.name} (line {cause.root.line.line})"
+        if cause.root
+        else "their common input",
         name=_operand(cause.root),
         constraint="s" if cause.bank is Bank.SGPR else "v",
     )
     if cause.is_written_above_loop and not is_from_triton:
         verb = "Load" if cause.kind is CauseKind.LOADED_BEFORE_LOOP else "Compute"
-        return _cause(cause.kind.value, cause.count, sentence, f"{verb} them inside the loop, or keep them in LDS.")
+        return _cause(
+            cause.kind.value,
+            cause.count,
+            sentence,
+            f"{verb} them inside the loop, or keep them in LDS.",
+        )
     if cause.root and cause.root.has_members and not is_from_triton:
         advice += f" Do so for each member of {cause.root.name}."
     if cause.root and cause.root.is_const and not is_from_triton:
@@ -220,21 +261,37 @@ def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
             f"LLVM expects {residency.lds_bytes:,} bytes of LDS to allow {waves_phrase(waves)}, going by the smallest "
             "and the largest work-group alone. It pads the kernel's registers, so no other size gets more."
         )
-        yield _cause(name, waves, sentence, "Declare the size that you launch, as with __launch_bounds__(256).")
+        yield _cause(
+            name,
+            waves,
+            sentence,
+            "Declare the size that you launch, as with __launch_bounds__(256).",
+        )
     elif name == "lds":
-        sentence = f"{residency.lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
+        sentence = (
+            f"{residency.lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
+        )
         yield _cause(name, waves, sentence, _advice_on_lds(residency, waves, result.is_from_triton))
     elif name == "work-group-size":
-        yield _cause(name, waves, f"Work-groups of {size} allow {allow}", _advice_on_size(residency, waves))
+        yield _cause(
+            name, waves, f"Work-groups of {size} allow {allow}", _advice_on_size(residency, waves)
+        )
     elif name == "waves-per-eu":
-        yield _cause(name, waves, f"amdgpu-waves-per-eu allows {allow}", "Raise its maximum, or leave it out.")
+        yield _cause(
+            name,
+            waves,
+            f"amdgpu-waves-per-eu allows {allow}",
+            "Raise its maximum, or leave it out.",
+        )
 
 
 def _advice_on_lds(residency: Residency, waves: int, is_from_triton: bool) -> str:
     subtarget = residency.subtarget
     granule = residency.lds_granule
     most = min(residency.lds_bytes, subtarget.processor.lds_bytes)
-    how = " In Triton, smaller blocks need less, and so does a pipelined loop with fewer num_stages."
+    how = (
+        " In Triton, smaller blocks need less, and so does a pipelined loop with fewer num_stages."
+    )
     for size in range(round_down(most, granule), -1, -granule):
         more = replace(residency, lds_bytes=size).waves(subtarget.max_waves)
         if more > waves:
@@ -250,3 +307,81 @@ def _advice_on_size(residency: Residency, waves: int) -> str:
     allowed = {size: each.waves(subtarget.max_waves) for size, each in sized.items()}
     best = max(allowed, key=allowed.__getitem__)
     return f"Work-groups of {best} would allow {allowed[best]}." if allowed[best] > waves else ""
+
+
+# Which lines of the source hold the registers that are live at one instruction.
+
+_HOLDERS_NAMED = 4
+_LARGEST_NAMED = 3
+
+
+def holders_sentence(
+    sources: Sequence[Source],
+    bank: BankKey,
+    own_file: str,
+    selected: SourceLine | None,
+    is_peak: bool,
+) -> str:
+    """About the selected line, or else the largest ones."""
+    total = plural(sum(source.count for source in sources), BANK_NAMES[bank])
+    where = "at the peak" if is_peak else "at this instruction"
+    if selected:
+        return _about_one_line(sources, selected, own_file, f"of the {total} {where}")
+    held = Counter[SourceLine]()
+    for source in sources:
+        if source.file and source.line:
+            held[SourceLine(source.file, source.line)] += source.count
+    if not held:
+        return f"No line is known for the {total} {where}."
+    largest = held.most_common(_LARGEST_NAMED)
+    shares = [
+        say("{count} for {line}", count=count, line=lines_phrase([line], own_file))
+        for line, count in largest
+    ]
+    return say(
+        "The largest shares of the {total} {where}: {shares}.",
+        total=total,
+        where=where,
+        shares=listed(shares),
+    )
+
+
+def _about_one_line(
+    sources: Sequence[Source], line: SourceLine, own_file: str, of_total: str
+) -> str:
+    own = [source for source in sources if is_of_line(source, line)]
+    inlines = any((source.file, source.line) != line for source in own)
+    return say(
+        "{line}{calls} holds {count} {of_total}.",
+        line=f"Line {line.line}" if line.file == own_file else f"{line.file}:{line.line}",
+        calls=", with the code that it inlines," if inlines else "",
+        count=sum(source.count for source in own) or "none",
+        of_total=of_total,
+    )
+
+
+def held_across_loop_sentence(
+    sources: Sequence[Source], bank: BankKey, loop: SourceLine | None, own_file: str
+) -> str:
+    """About the registers live at one instruction. Nothing if none with a line is held across a loop."""
+    held = Counter[SourceLine]()
+    for source in sources:
+        if source.file and source.line and source.held_across_loop:
+            held[SourceLine(source.file, source.line)] += source.held_across_loop
+    if not held:
+        return ""
+    total = sum(source.held_across_loop for source in sources)
+    largest = held.most_common(_HOLDERS_NAMED)
+    shares = [
+        say("{count} for {line}", count=count, line=lines_phrase([line], own_file))
+        for line, count in largest
+    ]
+    rest = total - sum(count for _, count in largest)
+    return say(
+        "{total} of the {all} {are} computed before {loop} and held across it: {shares}.",
+        total=total,
+        all=plural(sum(source.count for source in sources), BANK_NAMES[bank]),
+        are=agreeing(total, "is", "are"),
+        loop=loop_phrase(loop, own_file),
+        shares=listed([*shares, f"{rest} for other lines"] if rest else shares),
+    )

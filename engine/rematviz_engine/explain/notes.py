@@ -2,13 +2,13 @@
 
 from collections.abc import Set
 
-from rematviz_engine.explain.phrases import listed, register_list, waves_phrase
-from rematviz_engine.explain.text import say
-from rematviz_engine.policy_table import POLICIES
-from rematviz_engine.record.schema import CompilerInfo, FunctionSummary
+from rematviz_engine.explain.text import listed, register_list, say, waves_phrase
+from rematviz_engine.options.settings import Settings, Source, Sourced
+from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Setting
 from rematviz_engine.remat.policies.policy import Policy
-from rematviz_engine.remat.stage_input import WhatIf
-from rematviz_engine.remat.switches import UNCONFIRMED_SWITCHES
+from rematviz_engine.remat.policy_table import POLICIES, Choice, Witness
+from rematviz_engine.remat.stage_input import UNCONFIRMED_SWITCHES, WhatIf
+from rematviz_engine.target.limits import WAVES_PER_EU, WORK_GROUP_SIZE
 
 _WITH_WHAT_IFS = " with your what-ifs"
 
@@ -26,7 +26,10 @@ def changed_switches(summary: FunctionSummary) -> list[str]:
 
 def _changes(policy: str, used: Set[str]) -> list[str]:
     own = POLICIES[policy].switches
-    return [*(f"+{switch}" for switch in sorted(used - own)), *(f"-{switch}" for switch in sorted(own - used))]
+    return [
+        *(f"+{switch}" for switch in sorted(used - own)),
+        *(f"-{switch}" for switch in sorted(own - used)),
+    ]
 
 
 def policy_phrase(summary: FunctionSummary) -> str:
@@ -54,9 +57,13 @@ def compiler_sentence(summary: FunctionSummary) -> str:
     return say(
         "{compiler} {moved}{recorded}{reached}.{agreement}",
         compiler=name[0].upper() + name[1:],
-        moved=say("moved {names}", names=register_list(compiler.moved)) if compiler.moved else "kept no move",
+        moved=say("moved {names}", names=register_list(compiler.moved))
+        if compiler.moved
+        else "kept no move",
         recorded=f" and records {waves_phrase(compiler.recorded)}" if compiler.recorded else "",
-        reached=f"; the pressure of its final order allows {compiler.occupancy}" if compiler.occupancy else "",
+        reached=f"; the pressure of its final order allows {compiler.occupancy}"
+        if compiler.occupancy
+        else "",
         agreement=_agreement(summary, compiler),
     )
 
@@ -67,11 +74,17 @@ def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
         return ""
     policy = policy_phrase(summary) + (_WITH_WHAT_IFS if summary.has_what_ifs else "")
     if compiler.agrees:
-        return f" The same moves as {policy}." if compiler.moved else f" Neither does {policy} keep any."
+        return (
+            f" The same moves as {policy}."
+            if compiler.moved
+            else f" Neither does {policy} keep any."
+        )
     if not is_order_known(summary):
         return f" Whether {policy} would do so is unknown, as neither version has the order that the stage received."
     matching = summary.matching_policy
-    return f" These are not the moves of {policy}{f', but those of {matching}' if matching else ''}."
+    return (
+        f" These are not the moves of {policy}{f', but those of {matching}' if matching else ''}."
+    )
 
 
 def is_order_known(summary: FunctionSummary) -> bool:
@@ -83,3 +96,65 @@ def is_known_to_differ(summary: FunctionSummary) -> bool:
     """Of the compiler's moves and the policy's."""
     is_comparable = is_order_known(summary) and POLICIES[summary.policy].models_llvm
     return bool(is_comparable and summary.compiler and not summary.compiler.agrees)
+
+
+# Which policy `auto` stood for, and how sure that is.
+
+
+def policy_note(choice: Choice) -> str:
+    """Nothing for a policy that the user named."""
+    if not choice.is_auto:
+        return ""
+    name = choice.policy.name
+    guess = choice.guess
+    if choice.is_led_by_switches:
+        return f"{name} stands in for {guess.plausible[0].name}, which cannot take these switches."
+    if guess.witness is Witness.NONE:
+        return f"With no compiler or log that shows a version, the policy is the newest, {name}."
+    if guess.witness is Witness.LOG:
+        return f"A log names no version. By its lines, {name} is assumed."
+    if guess.is_certain:
+        return "The policy is that of the compiler in use."
+    return f"The version {guess.compiler} does not say which design of the stage it has, so {name} is assumed."
+
+
+# Where each of a function's settings came from.
+
+ASSUMED = (
+    "assumed"  # Programs tell this value of `source` from the others, so it is never reworded.
+)
+
+IGNORED = "LLVM ignores the request"
+
+_SOURCES = {
+    Source.CHOSEN: "chosen",
+    Source.ASSUMED: ASSUMED,
+    Source.IR: "the IR",
+    Source.TARGET_CPU: "the IR's target-cpu",
+    Source.TARGET_FEATURES: "the IR's target-features",
+    Source.TRIPLE: "the triple",
+    Source.RUN_LINE: "RUN line",
+    Source.COMMAND_IN_TEXT: "llc command in the text",
+    Source.FUNCTION_INFO: "machineFunctionInfo",
+    Source.PROCESSOR: "the processor's default",
+    Source.WORK_GROUP_ATTRIBUTE: WORK_GROUP_SIZE,
+    Source.WAVES_ATTRIBUTE: WAVES_PER_EU,
+    Source.WORK_GROUP_SIZE: "the work-group size and LDS",
+    Source.LOG: "the log's SGPR target",
+    Source.TRITON: "Triton's metadata",
+    Source.BUILD: "the build's own command",
+}
+
+
+def describe_settings(settings: Settings) -> list[Setting]:
+    return [
+        Setting(name=name.value, value=setting.value, source=_source(setting))
+        for name, setting in settings.sources.items()
+    ]
+
+
+def _source(setting: Sourced) -> str:
+    source = _SOURCES[setting.source]
+    if setting.ignored_request is None:
+        return source
+    return f"{source}; {IGNORED} for {setting.ignored_request}, which does not fit"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from rematviz_engine.assess.result import FunctionResult, OrderSource
 from rematviz_engine.explain.built import spilled_phrase
 from rematviz_engine.explain.notes import policy_as_run
-from rematviz_engine.explain.phrases import BANK_NAMES, bank_name, plural
+from rematviz_engine.explain.text import BANK_NAMES, bank_name, plural
+from rematviz_engine.llvm.compiler import llvm_major
+from rematviz_engine.options.settings import SettingName
 from rematviz_engine.record.schema import BankKey, Built, FunctionSummary, Phase, PhaseName, counts
-from rematviz_engine.setup.function_settings import SettingName
-from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.toolchain.compiler import llvm_major
+from rematviz_engine.target.registers import Bank
 
 PHASE_LABELS: dict[PhaseName, str] = {
     "given": "as given",
@@ -40,7 +40,13 @@ def describe_phases(result: FunctionResult) -> list[Phase]:
     phases: list[Phase] = []
     before = peaks[first]
     for name, peak in peaks.items():
-        phases.append(Phase(name=name, peak=counts(peak), note=_note(result, name, before, peak, result.peak.bank)))
+        phases.append(
+            Phase(
+                name=name,
+                peak=counts(peak),
+                note=_note(result, name, before, peak, result.peak.bank),
+            )
+        )
         before = peak
     return phases
 
@@ -58,7 +64,9 @@ def _highest(pressures: Sequence[Pressure]) -> Pressure:
     return Pressure(*(max(pressure[bank] for pressure in pressures) for bank in Bank))
 
 
-def _note(result: FunctionResult, phase: PhaseName, before: Pressure, after: Pressure, bank: Bank) -> str:
+def _note(
+    result: FunctionResult, phase: PhaseName, before: Pressure, after: Pressure, bank: Bank
+) -> str:
     if phase == "allocated" and result.built:
         return _about_allocation(result, result.built, before, after, bank)
     change = after[bank] - before[bank]
@@ -69,7 +77,11 @@ def _note(result: FunctionResult, phase: PhaseName, before: Pressure, after: Pre
         why = ", as it may to hide latency" if change > 0 else ""
         return f"The scheduler's order {verb}{why}."
     if phase == "rematerialized":
-        policy = "this plan" if result.is_finished_plan else policy_as_run(result.policy, result.order.given.what_if)
+        policy = (
+            "this plan"
+            if result.is_finished_plan
+            else policy_as_run(result.policy, result.order.given.what_if)
+        )
         return f"Moving {plural(len(result.decision.shown.moved), 'register')}, as {policy} does, {verb}."
     return _about_rescheduling(result, verb)
 
@@ -81,12 +93,18 @@ def _about_rescheduling(result: FunctionResult, verb: str) -> str:
         return f"The compiler makes the same moves, and then reorders the code again, which {verb}."
     version = agreement.outcome.version or ""
     policy = policy_as_run(result.policy, result.order.given.what_if)
-    moves = f"{version} keeps {plural(len(agreement.moved), 'move')} of its own, not those of {policy}"
-    is_other_release = result.policy.models_llvm and llvm_major(version) != result.policy.release.major
+    moves = (
+        f"{version} keeps {plural(len(agreement.moved), 'move')} of its own, not those of {policy}"
+    )
+    is_other_release = (
+        result.policy.models_llvm and llvm_major(version) != result.policy.release.major
+    )
     return f"{moves}{', which models another release' if is_other_release else ''}."
 
 
-def _about_allocation(result: FunctionResult, built: Built, before: Pressure, after: Pressure, bank: Bank) -> str:
+def _about_allocation(
+    result: FunctionResult, built: Built, before: Pressure, after: Pressure, bank: Bank
+) -> str:
     uncounted = result.uncounted
     change = after[bank] - before[bank]
     unit = bank_name(bank)
@@ -100,16 +118,22 @@ def _about_allocation(result: FunctionResult, built: Built, before: Pressure, af
     if change > 0 and uncounted.named.get(bank, 0) == after[bank]:
         notes.append(f"An instruction names {unit} {after[bank] - 1} outright, as inline asm does.")
     elif change > 0 and uncounted.calls:
-        notes.append("The count includes what its callees use, and the registers that a call sets aside.")
+        notes.append(
+            "The count includes what its callees use, and the registers that a call sets aside."
+        )
     elif change > 0 and bank is Bank.SGPR:
-        notes.append(f"The {change} more include VCC and the other reserved ones, and the kernel's inputs.")
+        notes.append(
+            f"The {change} more include VCC and the other reserved ones, and the kernel's inputs."
+        )
     elif change > 0:
         notes.append(
             f"The allocator uses {plural(change, 'more ' + unit)} than the peak. The assembly does not say why: "
             "the usual causes are gaps around aligned tuples, and VGPRs that hold inputs or spilled SGPRs."
         )
     elif change < 0 and uncounted.halves > 1:
-        notes.append(f"Two 16-bit values can share a VGPR, and {uncounted.halves} are live at the peak.")
+        notes.append(
+            f"Two 16-bit values can share a VGPR, and {uncounted.halves} are live at the peak."
+        )
     elif change < 0 and not notes:
         notes.append(
             f"The allocator needs {-change} fewer. The assembly does not say why: "

@@ -5,20 +5,34 @@ from collections.abc import Sequence
 from typing import NamedTuple, assert_never
 
 from rematviz_engine.explain.catalog import FATE_LABELS
-from rematviz_engine.explain.moves import into_phrase
+from rematviz_engine.explain.moves import evidence_note, failure_phrase, into_phrase
 from rematviz_engine.explain.notes import is_order_known
-from rematviz_engine.explain.phrases import bank_name, listed, plural, region_list, register_list
-from rematviz_engine.explain.rejections import evidence_note, failure_phrase
-from rematviz_engine.explain.source_lines import place
-from rematviz_engine.explain.text import Text, join, region, register, say, step
+from rematviz_engine.explain.text import (
+    BANK_NAMES,
+    CAP_NAMES,
+    Text,
+    bank_name,
+    join,
+    listed,
+    place,
+    plural,
+    region,
+    region_list,
+    region_phrase,
+    register,
+    register_list,
+    say,
+    step,
+    waves_phrase,
+)
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.record.function_record import RegisterRecord
+from rematviz_engine.record.schema import BankKey, Figures, OpcodeShare, RegionInfo, excess_in_bank
 from rematviz_engine.record.source_map import SourceMap
 from rematviz_engine.record.timeline import Timeline
 from rematviz_engine.remat.events import Rejected, Rematerialized, RolledBack
-from rematviz_engine.remat.fates import Fate
-from rematviz_engine.remat.rules.load_in_several_regions import LoadInSeveralRegions
-from rematviz_engine.remat.rules.users_in_several_regions import UsersInSeveralRegions
+from rematviz_engine.remat.facts import Fate
+from rematviz_engine.remat.rules.users import LoadInSeveralRegions, UsersInSeveralRegions
 
 _MOVERS_NAMED = 4
 
@@ -49,7 +63,9 @@ def _fate(timeline: Timeline, record: RegisterRecord) -> str:
             return _moved(timeline, record)
         case Fate.COPY:
             return say(
-                "is a copy of {origin}, made at {at}.", origin=register(timeline.register(record.origin).name), at=at
+                "is a copy of {origin}, made at {at}.",
+                origin=register(timeline.register(record.origin).name),
+                at=at,
             )
         case Fate.OUTRANKED:
             by = _movers_before(timeline, record.step, " by {movers}")
@@ -58,7 +74,10 @@ def _fate(timeline: Timeline, record: RegisterRecord) -> str:
             by = _movers_before(timeline, record.step, " by moving {movers}")
             return say("stayed because the goal was already met{by} before its turn.", by=by)
         case Fate.PLAN_DROPPED:
-            return say("was chosen, but the whole plan was dropped at {at} because it could not reach the goal.", at=at)
+            return say(
+                "was chosen, but the whole plan was dropped at {at} because it could not reach the goal.",
+                at=at,
+            )
         case Fate.UNDEFINED:
             return "has no def, so there is nothing to recompute."
         case Fate.NOT_CHOSEN if summary.decided_by != "engine":
@@ -96,13 +115,18 @@ def _movers_before(timeline: Timeline, index: int, template: str) -> str:
     count = bisect_right(timeline.changing_steps, index)
     if count and isinstance(timeline.event(timeline.changing_steps[count - 1]), RolledBack):
         count -= 1
-    latest = map(timeline.event, reversed(timeline.changing_steps[max(count - _MOVERS_NAMED, 0) : count]))
+    latest = map(
+        timeline.event, reversed(timeline.changing_steps[max(count - _MOVERS_NAMED, 0) : count])
+    )
     names = [event.register.name for event in latest if isinstance(event, Rematerialized)]
     return say(template, movers=register_list(names, count)) if names else ""
 
 
 def register_explanation(
-    timeline: Timeline, record: RegisterRecord, using_regions: Sequence[int], held: HeldAtPeak | None
+    timeline: Timeline,
+    record: RegisterRecord,
+    using_regions: Sequence[int],
+    held: HeldAtPeak | None,
 ) -> Text:
     sentences: list[str] = []
     if record.fate is Fate.REJECTED and isinstance(event := timeline.event(record.step), Rejected):
@@ -113,9 +137,13 @@ def register_explanation(
     if held:
         template = "It holds {count} at the peak of {region}, which began {over} over the goal."
         count = plural(held.registers, unit)
-        sentences.append(say(template, count=count, region=region(held.region), over=held.over_goal))
+        sentences.append(
+            say(template, count=count, region=region(held.region), over=held.over_goal)
+        )
     elif timeline.record.summary.objective != "none" and record.fate is not Fate.COPY:
-        sentences.append(f"It is not live at the peak of any region that is over the goal in {unit}s.")
+        sentences.append(
+            f"It is not live at the peak of any region that is over the goal in {unit}s."
+        )
     if record.llvm_name != f"%{record.name}":
         sentences.append(f"LLVM's log numbers it {record.llvm_name[1:]}.")
     return join(sentences)
@@ -145,3 +173,33 @@ def charge_sentence(source_map: SourceMap, reg: Reg) -> str:
         template = "It comes from {place}{chain}."
     chain = join([say(", inlined at {call}", call=place(call)) for call in location.inlined_at], "")
     return join([holds, say(template, place=place(location.innermost), chain=chain)])
+
+
+# One region, as a sentence.
+
+_OPCODES_NAMED = 6
+
+
+def region_message(figures: Figures, region: RegionInfo, bank: BankKey) -> str:
+    before = region.before[bank]
+    after = region.after[bank]
+    seen = region.seen[bank]
+    counted = f" (LLVM counts {seen})" if seen != before else ""
+    then = f", and at {after} after the stage" if after != before else ""
+    excess = excess_in_bank(figures, region.after, bank)
+    over = f", {excess} over the goal" if excess else ""
+    waves = waves_phrase(region.waves_after)
+    cap = figures.ceilings[-1]
+    if cap.name != "hardware" and cap.waves == region.waves_after:
+        waves += f", capped by {CAP_NAMES[cap.name]}"
+    return f"{region_phrase(region)} peaks at {plural(before, BANK_NAMES[bank])}{counted}{then}: {waves}{over}."
+
+
+def shares_phrase(shares: Sequence[OpcodeShare]) -> str:
+    """The counts add up to the whole."""
+    named = [f"{share.registers} from {share.opcode}" for share in shares[:_OPCODES_NAMED]]
+    if others := shares[_OPCODES_NAMED:]:
+        named.append(
+            f"{sum(share.registers for share in others)} from {plural(len(others), 'other opcode')}"
+        )
+    return ", ".join(named)

@@ -1,19 +1,37 @@
 """Each event as the JSON of a step."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import assert_never
 
 from msgspec import structs
 
-from rematviz_engine.explain.moves import disagreement_sentence, motive_sentence
-from rematviz_engine.explain.rejections import evidence_note
+from rematviz_engine.explain.moves import disagreement_sentence, evidence_note, motive_sentence
 from rematviz_engine.explain.steps import KEEP_CAVEATS, step_message
+from rematviz_engine.explain.text import waves_phrase
 from rematviz_engine.mir.machine_function import Position, spelling
 from rematviz_engine.record import schema
-from rematviz_engine.record.schema import BANK_KEYS, FunctionSummary, StepDetail, StepInfo, counts
+from rematviz_engine.record.function_record import OutlineEntry
+from rematviz_engine.record.schema import (
+    BANK_KEYS,
+    Figures,
+    FunctionSummary,
+    StepDetail,
+    StepInfo,
+    counts,
+)
 from rematviz_engine.record.timeline import Timeline
 from rematviz_engine.remat import events, motives
-from rematviz_engine.remat.events import Effect, Event, RegionChange, RegionList, region_of, register_of
+from rematviz_engine.remat.events import (
+    Effect,
+    Event,
+    RegionChange,
+    RegionList,
+    region_of,
+    register_of,
+)
 from rematviz_engine.remat.motives import Motive, Score
 
 
@@ -39,7 +57,9 @@ def describe_step(timeline: Timeline, index: int) -> StepInfo:
     return structs.replace(info, opcode=event.opcode, evidence=evidence)
 
 
-def _evidence(timeline: Timeline, positions: Sequence[Position], state: int) -> list[schema.Evidence]:
+def _evidence(
+    timeline: Timeline, positions: Sequence[Position], state: int
+) -> list[schema.Evidence]:
     rows = (timeline.row(position, state) or timeline.row(position, 0) for position in positions)
     return [schema.Evidence(line=row.line, text=row.text) for row in rows if row]
 
@@ -65,7 +85,9 @@ def _detail(summary: FunctionSummary, event: Event) -> StepDetail:
         case events.NoCandidateHelps():
             return structs.replace(_regions(event.still_over), to_go=event.to_go)
         case events.PlanDropped():
-            return structs.replace(_regions(event.still_over), candidates=event.planned_moves, to_go=event.to_go)
+            return structs.replace(
+                _regions(event.still_over), candidates=event.planned_moves, to_go=event.to_go
+            )
         case events.NoPlanGains() | events.SgprsHoldRegion():
             return StepDetail(to_go=event.to_go)
         case events.Kept():
@@ -127,7 +149,9 @@ def _effect(effect: Effect) -> StepDetail:
 
 
 def _changes(changes: Sequence[RegionChange]) -> list[schema.RegionChange]:
-    return [schema.RegionChange(each.index, counts(each.before), counts(each.after)) for each in changes]
+    return [
+        schema.RegionChange(each.index, counts(each.before), counts(each.after)) for each in changes
+    ]
 
 
 def _regions(regions: RegionList) -> StepDetail:
@@ -142,3 +166,62 @@ def _score(score: Score) -> schema.Score:
         impact=score.impact,
         entry_frequency=score.entry_frequency or None,
     )
+
+
+# The steps as the step list shows them: a short label each, and one entry for a run of rejections.
+
+_DESTINATIONS_SHOWN = 2
+
+
+def build_outline(figures: Figures, steps: Sequence[Event]) -> list[OutlineEntry]:
+    outline = []
+    first = 1
+    for event_type, run in groupby(steps, key=type):
+        alike = list(run)
+        if event_type is events.Rejected:
+            reasons = Counter(map(attrgetter("reason"), alike)).most_common()
+            last = first + len(alike) - 1
+            outline.append(
+                OutlineEntry(first, last, event_type.kind, f"{len(alike):,} rejected", reasons)
+            )
+        else:
+            for index, event in enumerate(alike, first):
+                outline.append(OutlineEntry(index, index, event.kind, _label(figures, event)))
+        first += len(alike)
+    return outline
+
+
+def _label(figures: Figures, event: Event) -> str:
+    goal = figures.occupancy.goal
+    match event:
+        case events.Skipped() | events.ObjectiveSet(region=None):
+            return "nothing to do"
+        case events.ObjectiveSet():
+            return f"goal: {waves_phrase(goal)}" if goal else "goal: spill less"
+        case events.RoundScored():
+            return f"round {event.number}: {event.candidates:,} scored"
+        case events.Rematerialized():
+            return _move_label(event)
+        case events.ScoreWentStale():
+            return f"stale score: %{event.register.name}"
+        case events.Recounted():
+            still_over = event.still_over.count
+            return f"recount: {still_over:,} still over" if still_over else "recount: goal met"
+        case events.RolledBack():
+            return f"rolled back {len(event.undone):,}"
+        case events.Kept(ground=events.KeepGround.NOT_TOLD):
+            return "outcome not in the log"
+        case events.Kept():
+            return f"kept: {waves_phrase(figures.occupancy.after)}"
+    return "gave up"
+
+
+def _move_label(move: events.Rematerialized) -> str:
+    origin = "" if move.region is None else f"R{move.region}"
+    into = ",".join(f"R{index}" for index in move.into.indexes[:_DESTINATIONS_SHOWN])
+    more = "…" if move.into.count > _DESTINATIONS_SHOWN else ""
+    label = f"%{move.register.name}  {origin}→{into}{more}"
+    if not move.effect.changes:
+        return label
+    change = move.effect.changes[0]
+    return f"{label}  {change.before[move.effect.bank]}→{change.after[move.effect.bank]}"

@@ -2,26 +2,28 @@
 
 from typing import assert_never
 
-from rematviz_engine.explain.moves import move_message
-from rematviz_engine.explain.phrases import (
+from rematviz_engine.explain.moves import move_message, rejection_message
+from rematviz_engine.explain.text import (
     CAP_NAMES,
     UNIT_BANKS,
     UNIT_NAMES,
+    Text,
     agreeing,
     aim_phrase,
     bank_name,
+    join,
     plural,
+    region,
     region_list,
+    register,
+    say,
     waves_phrase,
 )
-from rematviz_engine.explain.rejections import rejection_message
-from rematviz_engine.explain.text import Text, join, region, register, say
-from rematviz_engine.record.amounts import amount, goal_budget
-from rematviz_engine.record.schema import BANK_KEYS, Figures, pressure_of
+from rematviz_engine.record.schema import BANK_KEYS, Figures, amount, goal_budget, pressure_of
 from rematviz_engine.remat import events
 from rematviz_engine.remat.events import Event, KeepGround, RegionChange, RegionList, SkipCause
 from rematviz_engine.remat.motives import Worded
-from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.registers import Bank
 
 _SKIP_CAUSES = {
     SkipCause.OPTNONE: "the function is optnone",
@@ -55,7 +57,12 @@ def step_message(figures: Figures, event: Event) -> str:
             return _stale(event)
         case events.Recounted():
             return _recount(event)
-        case events.NoCandidateHelps() | events.PlanDropped() | events.SgprsHoldRegion() | events.NoPlanGains():
+        case (
+            events.NoCandidateHelps()
+            | events.PlanDropped()
+            | events.SgprsHoldRegion()
+            | events.NoPlanGains()
+        ):
             return _give_up(event)
         case events.Kept():
             return _keep(figures, event)
@@ -81,7 +88,9 @@ def _objective(figures: Figures, event: events.ObjectiveSet) -> str:
     counted = amount(pressure_of(figures.regions[event.region].seen), goal_budget(figures))
     return say(
         "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used} {unit}, where {allowed}.{cap}",
-        cap=f" No move can meet it: {CAP_NAMES[cap.name]} allows {cap.waves}." if (goal or 0) > cap.waves else "",
+        cap=f" No move can meet it: {CAP_NAMES[cap.name]} allows {cap.waves}."
+        if (goal or 0) > cap.waves
+        else "",
         aim=f"{waves_phrase(goal)}, up from {figures.occupancy.start}" if goal else "to spill less",
         regions_are=_regions_are(event.target_regions),
         worst=region(event.region, UNIT_BANKS[counted.unit]),
@@ -109,7 +118,10 @@ def _stale(event: events.ScoreWentStale) -> Text:
 
 def _recount(event: events.Recounted) -> Text:
     if event.still_over.count:
-        state = say("After the recount {regions_are} still over the goal.", regions_are=_regions_are(event.still_over))
+        state = say(
+            "After the recount {regions_are} still over the goal.",
+            regions_are=_regions_are(event.still_over),
+        )
     else:
         state = Text("After the recount no recounted region is over the goal.")
     return join([state, _correction(event.corrections[0])]) if event.corrections else state
@@ -129,7 +141,10 @@ def _correction(change: RegionChange) -> Text:
 def _give_up(event: events.GaveUp) -> Text:
     worst = region(event.region)
     if isinstance(event, events.SgprsHoldRegion):
-        return say("Its SGPRs alone hold {worst} at this occupancy, and only VGPRs can be moved.", worst=worst)
+        return say(
+            "Its SGPRs alone hold {worst} at this occupancy, and only VGPRs can be moved.",
+            worst=worst,
+        )
     if isinstance(event, events.PlanDropped) and event.planned_moves:
         return say(
             "The plan of {moves} is dropped: {worst} would still be {to_go} over the goal. Nothing is moved.",
@@ -137,7 +152,11 @@ def _give_up(event: events.GaveUp) -> Text:
             worst=worst,
             to_go=event.to_go,
         )
-    return say("No candidate helps, so {worst} stays {to_go} over the goal.", worst=worst, to_go=event.to_go)
+    return say(
+        "No candidate helps, so {worst} stays {to_go} over the goal.",
+        worst=worst,
+        to_go=event.to_go,
+    )
 
 
 def _keep(figures: Figures, event: events.Kept) -> str:
@@ -157,7 +176,9 @@ def _rollback(figures: Figures, event: events.RolledBack) -> Text:
         "Rolled back {moves}: {cause}. The MIR {result}.",
         moves=plural(len(event.undone), "rematerialization"),
         cause=rollback_cause(figures, event),
-        result="equals the input again" if event.is_restored_in_place else "is not quite the input again",
+        result="equals the input again"
+        if event.is_restored_in_place
+        else "is not quite the input again",
     )
 
 
@@ -168,13 +189,23 @@ def rollback_cause(figures: Figures, event: events.RolledBack) -> Text:
     reached = f"{at_its_best.used} {UNIT_NAMES[at_its_best.unit]}"
     if at_its_best.used > at_its_best.allowed:
         allowed = aim_phrase(goal, at_its_best.allowed)
-        return say("{missed} stopped at {reached} and {allowed}", missed=missed, reached=reached, allowed=allowed)
-    if event.counted and (counted := amount(event.counted, goal_budget(figures))).used > counted.allowed:
+        return say(
+            "{missed} stopped at {reached} and {allowed}",
+            missed=missed,
+            reached=reached,
+            allowed=allowed,
+        )
+    if (
+        event.counted
+        and (counted := amount(event.counted, goal_budget(figures))).used > counted.allowed
+    ):
         return say(
             "LLVM counted {counted} in {missed}, where {live} were live, and {allowed}",
             counted=f"{counted.used} {UNIT_NAMES[counted.unit]}",
             missed=region(event.region, UNIT_BANKS[counted.unit]),
-            live=amount(event.effect.changes[0].before, goal_budget(figures), like=event.counted).used,
+            live=amount(
+                event.effect.changes[0].before, goal_budget(figures), like=event.counted
+            ).used,
             allowed=aim_phrase(goal, counted.allowed),
         )
     return say(

@@ -7,30 +7,27 @@ from msgspec import structs
 
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.assess.built import describe_build
-from rematviz_engine.assess.peak import peak_json
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource, about_the_build
+from rematviz_engine.attribution.causes import peak_json
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.causes import describe_causes
 from rematviz_engine.explain.faults import fault_message
-from rematviz_engine.explain.limit import explain_limit
-from rematviz_engine.explain.notes import policy_as_run
+from rematviz_engine.explain.notes import describe_settings, policy_as_run
 from rematviz_engine.explain.phases import describe_phases
-from rematviz_engine.explain.phrases import bank_name, plural
-from rematviz_engine.explain.setting_sources import describe_settings
-from rematviz_engine.explain.text import references_of
-from rematviz_engine.explain.verdict import verdict
+from rematviz_engine.explain.text import bank_name, plural, references_of
+from rematviz_engine.explain.verdict import explain_limit, verdict
 from rematviz_engine.explain.warnings import warning_message
 from rematviz_engine.findings import Finding
+from rematviz_engine.llvm.assembly import Assembled
+from rematviz_engine.llvm.users_build import Lowered
 from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.options.settings import Settings
 from rematviz_engine.record import schema
 from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Status, counts
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StepFault
-from rematviz_engine.setup.function_settings import Settings
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.toolchain.assembly import Assembled
-from rematviz_engine.toolchain.lowering import Lowered
+from rematviz_engine.target.registers import Bank
 
 _COMPILED_NOTE = " MIR lines are those of what the compiler made from the upload."
 
@@ -40,7 +37,9 @@ class Identity(NamedTuple):
     key: str  # its name in URLs
 
 
-def summarize(identity: Identity, result: FunctionResult, *, has_later_dump: bool) -> FunctionSummary:
+def summarize(
+    identity: Identity, result: FunctionResult, *, has_later_dump: bool
+) -> FunctionSummary:
     judged = verdict(result)
     sentence = judged.text
     explanation = explain_limit(result)
@@ -90,12 +89,19 @@ def _name_of_compiler(result: FunctionResult) -> str:
 def _order_note(result: FunctionResult, compiler: str) -> str:
     if result.decision.check_prefix:
         return f"These are the moves found in the {result.decision.check_prefix} lines, shown in the order of the test."
-    if result.decision.decider is Decider.DIFFERENCE and result.order.source is OrderSource.COMPILER:
+    if (
+        result.decision.decider is Decider.DIFFERENCE
+        and result.order.source is OrderSource.COMPILER
+    ):
         return f"These are the moves found in the output of {compiler}, shown in the order that its stage received."
     if result.decision.decider is Decider.DIFFERENCE:
-        return "These are the moves found between the two versions, shown in the order of the first."
+        return (
+            "These are the moves found between the two versions, shown in the order of the first."
+        )
     if result.order.source is OrderSource.COMPILER:
-        return f"This uses the order in which the scheduler of {compiler} hands the code to the stage."
+        return (
+            f"This uses the order in which the scheduler of {compiler} hands the code to the stage."
+        )
     if result.order.source is OrderSource.LOG:
         return "This uses the order that the log shows at the stage's entry."
     if result.order.is_final and result.is_compiled:
@@ -161,12 +167,16 @@ def _fault(found: StepFault) -> schema.Finding:
     return structs.replace(described, line=site.line) if site else described
 
 
-def summarize_allocated(identity: Identity, policy: Policy, highest: Mapping[Bank, int]) -> FunctionSummary:
+def summarize_allocated(
+    identity: Identity, policy: Policy, highest: Mapping[Bank, int]
+) -> FunctionSummary:
     """`highest` has the number of registers that the function's physical ones reach up to."""
     used = ", ".join(plural(count, bank_name(bank)) for bank, count in highest.items())
     advice = "Upload MIR from -stop-before=machine-scheduler."
     sentence = "Already allocated: the function has no virtual registers, so the stage has nothing to count or move."
-    explanation = f"Its instructions name physical registers up to {used}. {advice}" if used else advice
+    explanation = (
+        f"Its instructions name physical registers up to {used}. {advice}" if used else advice
+    )
     return _unanalysed(identity, policy, "allocated", sentence, explanation, findings=[])
 
 
@@ -180,13 +190,20 @@ def why_there_is_no_stage(lowered: Lowered | None) -> str:
 
 
 def summarize_built(
-    identity: Identity, policy: Policy, assembled: Assembled, settings: Settings, ir: IrModule, why: str
+    identity: Identity,
+    policy: Policy,
+    assembled: Assembled,
+    settings: Settings,
+    ir: IrModule,
+    why: str,
 ) -> FunctionSummary:
     """Of a function that has its figures, and no account of them. `why` says what stands in the way."""
     built = describe_build(assembled, settings)
     sentence = headline(identity.name, built, settings)
     warnings = about_the_build(settings, assembled, built, ir)
-    findings = [_finding(each, warning_message(each, policy.name, assembled.compiler)) for each in warnings]
+    findings = [
+        _finding(each, warning_message(each, policy.name, assembled.compiler)) for each in warnings
+    ]
     peak = counts([built.sgprs, built.vgprs, built.agprs])
     return structs.replace(
         _unanalysed(identity, policy, "built", sentence, why, findings),

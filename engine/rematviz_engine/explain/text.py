@@ -4,7 +4,16 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from string import Formatter
 
-from rematviz_engine.record.schema import BankKey, Reference, ReferenceKind
+from rematviz_engine.mir.debug_info import SourceLine
+from rematviz_engine.record.schema import (
+    BANK_KEYS,
+    BankKey,
+    Reference,
+    ReferenceKind,
+    RegionInfo,
+    Unit,
+)
+from rematviz_engine.target.registers import Bank
 
 
 class Text(str):
@@ -82,3 +91,109 @@ def line(number: int, word: str = "line") -> Text:
 def source_line(file: str, number: int, words: str) -> Text:
     """Of the author's source."""
     return _naming(words, "source", f"{file}:{number}")
+
+
+# Small phrases that many sentences share.
+
+BANK_NAMES: dict[BankKey, str] = {"sgpr": "SGPR", "arch_vgpr": "VGPR", "agpr": "AGPR"}
+UNIT_NAMES = {
+    Unit.SGPRS: "SGPRs",
+    Unit.VGPRS: "VGPRs",
+    Unit.AGPRS: "AGPRs",
+    Unit.VGPRS_AND_AGPRS: "VGPRs and AGPRs",
+}
+UNIT_BANKS: dict[Unit, BankKey] = {
+    Unit.SGPRS: "sgpr",
+    Unit.VGPRS: "arch_vgpr",
+    Unit.AGPRS: "agpr",
+    Unit.VGPRS_AND_AGPRS: "arch_vgpr",
+}
+CAP_NAMES = {
+    "lds": "LDS",
+    "work-group-size": "the work-group size",
+    "waves-per-eu": "amdgpu-waves-per-eu",
+    "hardware": "the hardware",
+}
+
+_LISTED = 6
+
+
+def bank_name(bank: Bank) -> str:
+    return BANK_NAMES[BANK_KEYS[bank]]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def agreeing(count: int, one: str, several: str) -> str:
+    """The form of a word that goes with a count."""
+    return one if count == 1 else several
+
+
+def waves_phrase(count: int | None) -> str:
+    return f"{plural(count or 0, 'wave')}/EU"
+
+
+def listed(items: Sequence[str], total: int | None = None, most: int = _LISTED) -> Text:
+    """`total` is for items that were cut short already."""
+    shown = list(items[:most])
+    more = (total or len(items)) - len(shown)
+    if more > 0:
+        shown.append(f"{more:,} more")
+    return join([join(shown[:-1], ", "), *shown[-1:]], " and ")
+
+
+def register_list(names: Sequence[str], total: int | None = None, most: int = _LISTED) -> Text:
+    return listed([register(name) for name in names[:most]], total or len(names), most)
+
+
+def region_list(
+    indexes: Sequence[int], total: int | None = None, bank: BankKey | None = None
+) -> Text:
+    return listed([region(index, bank) for index in indexes[:_LISTED]], total or len(indexes))
+
+
+def region_phrase(info: RegionInfo, bank: BankKey | None = None) -> Text:
+    loop = ", in a loop" if info.loop_depth else ""
+    return say(
+        "{region} (bb.{block}{loop})", region=region(info.index, bank), block=info.block, loop=loop
+    )
+
+
+def next_wave_phrase(waves: int, reached: int, fewer: str) -> str:
+    """Registers come in granules, so what one more wave needs can give several."""
+    bonus = f", which would give {reached}" if reached > waves + 1 else ""
+    return f"{waves + 1} waves need {fewer}{bonus}"
+
+
+def aim_phrase(goal: int | None, allowed: int) -> str:
+    if not goal:
+        return f"the function may use {allowed}"
+    return f"{plural(goal, 'wave')} {agreeing(goal, 'allows', 'allow')} {allowed}"
+
+
+def shortened(text: str, most: int = 80) -> str:
+    """A cut must not read as the end."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+# How a sentence names lines of the author's source.
+
+
+def place(line: SourceLine) -> Text:
+    return source_line(line.file, line.line, f"{line.file}:{line.line}")
+
+
+def lines_phrase(lines: Sequence[SourceLine], own_file: str, more: int = 0) -> Text:
+    """ "lines 29 and 50". With a line of another file among them, each is named with its file."""
+    ordered = sorted(lines, key=lambda line: (line.file != own_file, line))
+    total = len(ordered) + more
+    if any(line.file != own_file for line in ordered):
+        return listed(list(map(place, ordered)), total)
+    numbers = [source_line(line.file, line.line, str(line.line)) for line in ordered]
+    return join([agreeing(total, "line", "lines"), listed(numbers, total)])
+
+
+def loop_phrase(start: SourceLine | None, own_file: str) -> Text:
+    return join(["the loop at", lines_phrase([start], own_file)]) if start else Text("the loop")

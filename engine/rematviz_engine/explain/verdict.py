@@ -4,32 +4,52 @@ from typing import NamedTuple
 
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
 from rematviz_engine.assess.warnings import ChecksChangeInstruction, UnmarkedRegions
+from rematviz_engine.attribution.causes import Peak
 from rematviz_engine.checker.faults import Fault
 from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.notes import policy_as_run
-from rematviz_engine.explain.phrases import (
+from rematviz_engine.explain.steps import rollback_cause, skip_cause
+from rematviz_engine.explain.text import (
+    BANK_NAMES,
     CAP_NAMES,
     UNIT_BANKS,
     UNIT_NAMES,
+    Text,
     agreeing,
     aim_phrase,
+    bank_name,
+    join,
+    line,
     listed,
+    next_wave_phrase,
+    place,
     plural,
+    region,
     region_phrase,
+    say,
+    step,
+    uncapitalized,
     waves_phrase,
 )
-from rematviz_engine.explain.steps import rollback_cause, skip_cause
-from rematviz_engine.explain.text import Text, join, say, step, uncapitalized
 from rematviz_engine.explain.warnings import changed_instruction_message
 from rematviz_engine.findings import Severity
-from rematviz_engine.record.amounts import Amount, Unit, amount, goal_budget
-from rematviz_engine.record.schema import Figures, RegionInfo, pressure_of
+from rematviz_engine.llvm.finish import CalleesUndefined
+from rematviz_engine.record.schema import (
+    Amount,
+    Figures,
+    Limiter,
+    Obstacle,
+    RegionInfo,
+    Unit,
+    amount,
+    goal_budget,
+    pressure_of,
+)
 from rematviz_engine.remat import events
 from rematviz_engine.remat.motives import Forced
-from rematviz_engine.remat.objective import ObjectiveKind
 from rematviz_engine.remat.result import Outcome, StageResult
-from rematviz_engine.toolchain.finishing import CalleesUndefined
+from rematviz_engine.remat.stage_input import ObjectiveKind
 
 
 class Verdict(NamedTuple):
@@ -55,13 +75,19 @@ def verdict(result: FunctionResult) -> Verdict:
         return Verdict("", _story_of_check_lines(result, story))
     if result.order.source is OrderSource.LOG:
         return Verdict("", _whose_story(result, under, story))
-    if result.decision.decider is Decider.DIFFERENCE and result.agreement and result.agreement.outcome.version:
+    if (
+        result.decision.decider is Decider.DIFFERENCE
+        and result.agreement
+        and result.agreement.outcome.version
+    ):
         under = f"in {result.agreement.outcome.version}"
     if not result.finished and not against:
         return Verdict("", join([story, _fewer_resident(result)]))
     if result.is_compiled and result.order.is_final:
         waves = waves_phrase(result.figures.occupancy.after)
-        return Verdict(_lead(result), f"Before allocation, the pressure of its final order allows {waves}.")
+        return Verdict(
+            _lead(result), f"Before allocation, the pressure of its final order allows {waves}."
+        )
     opening = f"Before allocation, {under}{' alone' if against else ''},"
     return Verdict(_lead(result), join([against, opening, uncapitalized(story)]))
 
@@ -90,7 +116,9 @@ def _unknown_lds(result: FunctionResult) -> str:
     limits = result.order.given.limits
     if not limits.launch_waves < goal <= limits.work_group_waves:
         return ""
-    return f"LLVM aims at {waves_phrase(goal)} since it does not know of the LDS that the launch adds."
+    return (
+        f"LLVM aims at {waves_phrase(goal)} since it does not know of the LDS that the launch adds."
+    )
 
 
 def _broken(stage: StageResult, index: int, fault: Fault) -> Text:
@@ -130,8 +158,16 @@ def _compilers_other_outcome(result: FunctionResult) -> str:
         return ""
     if agreement.has_same_moves or bool(agreement.moved) == bool(result.decision.shown.moved):
         return ""
-    kept = plural(len(agreement.moved), "rematerialization") if agreement.moved else "no rematerialization"
-    reaches = f", and its pressure allows {waves_phrase(agreement.occupancy)}" if agreement.occupancy else ""
+    kept = (
+        plural(len(agreement.moved), "rematerialization")
+        if agreement.moved
+        else "no rematerialization"
+    )
+    reaches = (
+        f", and its pressure allows {waves_phrase(agreement.occupancy)}"
+        if agreement.occupancy
+        else ""
+    )
     return f"The stage of {agreement.outcome.version} keeps {kept}{reaches}."
 
 
@@ -147,7 +183,12 @@ def _story(result: FunctionResult) -> str:
             return f"{occupancy}: the stage does not run, because {skip_cause(skipped)}."
     if stage.objective.kind is ObjectiveKind.NONE:
         return _nothing_to_do(result.figures)
-    return say("{occupancy}: {need}, and {why}.", occupancy=occupancy, need=_need(result.figures), why=_why_not(result))
+    return say(
+        "{occupancy}: {need}, and {why}.",
+        occupancy=occupancy,
+        need=_need(result.figures),
+        why=_why_not(result),
+    )
 
 
 def _trend(figures: Figures) -> str:
@@ -174,7 +215,9 @@ def _nothing_to_do(figures: Figures) -> str:
         return f"Occupancy {_trend(figures)}: LLVM counts no region over its target, so the stage has nothing to do."
     if cap.name == "hardware":
         return f"Occupancy is already at the maximum of {waves_phrase(cap.waves)}, so there is nothing to do."
-    return f"Occupancy {_trend(figures)}, capped by {CAP_NAMES[cap.name]}, so there is nothing to do."
+    return (
+        f"Occupancy {_trend(figures)}, capped by {CAP_NAMES[cap.name]}, so there is nothing to do."
+    )
 
 
 def _worst_region(figures: Figures) -> RegionInfo:
@@ -184,8 +227,15 @@ def _worst_region(figures: Figures) -> RegionInfo:
 
     def badness(info: RegionInfo) -> tuple[bool, int, int, int]:
         """The next sentence is about the limiting region, so that one is named if it is over the goal too."""
-        limits = bool(limiter and limiter.region == info.index and info.excess_after and not figures.moved)
-        return limits, info.excess_before, budget.excess(pressure_of(info.seen)), info.before.arch_vgpr
+        limits = bool(
+            limiter and limiter.region == info.index and info.excess_after and not figures.moved
+        )
+        return (
+            limits,
+            info.excess_before,
+            budget.excess(pressure_of(info.seen)),
+            info.before.arch_vgpr,
+        )
 
     return max(figures.regions, key=badness)
 
@@ -209,7 +259,9 @@ def _why_not(result: FunctionResult) -> str:
     if result.decision.decider is not Decider.POLICY:
         return "the compiler moved nothing"
     match result.decision.shown.events[-1]:
-        case events.NoCandidateHelps() if any(isinstance(each, UnmarkedRegions) for each in result.warnings):
+        case events.NoCandidateHelps() if any(
+            isinstance(each, UnmarkedRegions) for each in result.warnings
+        ):
             return "no candidate is live into the regions that LLVM looks at"
         case events.NoPlanGains():
             return "no set of safe moves was found that gains anything"
@@ -241,7 +293,12 @@ def _kept(result: FunctionResult) -> str:
         )
     if _records_a_gain_not_made(result):
         trend += f", although LLVM records {stage.recorded_occupancy}"
-    return say("Occupancy {trend}: {effect}.{price}", trend=trend, effect=effect, price=_added_spilling(stage))
+    return say(
+        "Occupancy {trend}: {effect}.{price}",
+        trend=trend,
+        effect=effect,
+        price=_added_spilling(stage),
+    )
 
 
 def _added_spilling(stage: StageResult) -> str:
@@ -299,3 +356,69 @@ def _spilling(excess_before: int, excess_after: int) -> str:
     if not excess_after:
         return "The risk of spilling ends"
     return f"The risk of spilling {'is reduced' if excess_after < excess_before else 'remains'}"
+
+
+# The line below the verdict: what holds occupancy where it is.
+
+_OPCODES_SHOWN = 4
+
+
+def explain_limit(result: FunctionResult) -> Text:
+    """With a build, the verdict has the true limit, and this says only where the pressure peaks."""
+    figures = result.figures
+    obstacle = _obstacle(figures, figures.obstacle) if figures.obstacle else ""
+    if result.peak is None or figures.limiter is None:
+        return Text(obstacle)
+    if result.built:
+        return join([_peak(result.peak), obstacle])
+    _, excess = figures.spill_excess
+    over = f"The worst region is {plural(excess, 'register')} over what the function may use, so it may spill."
+    return join([_limiter(figures, figures.limiter, result.peak), over if excess else "", obstacle])
+
+
+def _peak(peak: Peak) -> Text:
+    return say(
+        "Before allocation, the pressure peaks at {count} in {region}{at}.",
+        count=plural(peak.count, bank_name(peak.bank)),
+        region=region(peak.region),
+        at=say(", near {place}", place=place(peak.at)) if peak.at else "",
+    )
+
+
+def _limiter(figures: Figures, limiter: Limiter, peak: Peak) -> str:
+    if limiter.resource == "hardware":
+        return "This pressure allows all the waves that the hardware has room for; the allocator may need more."
+    if limiter.resource in CAP_NAMES:
+        return f"Limited by {CAP_NAMES[limiter.resource]}: this pressure alone would allow as many waves or more."
+    to_free = {"VGPR": limiter.vgprs_to_free, "SGPR": limiter.sgprs_to_free}
+    fewer = listed([plural(count, f"fewer {bank}") for bank, count in to_free.items() if count])
+    return say(
+        "{limited} by {bank}s in {region}, which peaks {line}: {need}.",
+        limited="Now limited" if figures.moved else "Limited",
+        bank=BANK_NAMES[limiter.bank],
+        region=region(limiter.region),
+        line=_place_of_peak(limiter, peak),
+        need=next_wave_phrase(figures.occupancy.after or 0, limiter.next_waves or 0, fewer),
+    )
+
+
+def _place_of_peak(limiter: Limiter, peak: Peak) -> Text:
+    if peak.at and peak.region == limiter.region:
+        return join(["near", place(peak.at)])
+    return join(["at", line(limiter.line)])
+
+
+def _obstacle(figures: Figures, obstacle: Obstacle) -> Text:
+    rest = obstacle.live - obstacle.recomputable
+    shares = [f"{share.opcode} ({share.registers})" for share in obstacle.others]
+    some = f"{obstacle.recomputable} can be recomputed, at the price of keeping their inputs alive"
+    others = f"the other {rest}" if obstacle.recomputable else "they"
+    return say(
+        "To do better, {region} needs {allowed}; of the {live} {bank}s at its peak, {recomputable}{remainder}.",
+        region=region_phrase(figures.regions[obstacle.region], obstacle.bank),
+        allowed=obstacle.allowed,
+        live=obstacle.live,
+        bank=BANK_NAMES[obstacle.bank],
+        recomputable=some if obstacle.recomputable else "none can safely be recomputed",
+        remainder=f"; {others} come from {listed(shares, most=_OPCODES_SHOWN)}" if rest else "",
+    )

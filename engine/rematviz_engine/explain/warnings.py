@@ -6,25 +6,24 @@ from typing import assert_never
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.warnings import LogDifference, LogLack, Miscount
 from rematviz_engine.errors import suggest
-from rematviz_engine.explain.phrases import (
+from rematviz_engine.explain.text import (
     UNIT_BANKS,
     UNIT_NAMES,
+    Text,
     agreeing,
     bank_name,
+    join,
     listed,
     plural,
+    region,
     region_list,
     register_list,
+    say,
     shortened,
     waves_phrase,
 )
-from rematviz_engine.explain.text import Text, join, region, say
 from rematviz_engine.findings import Finding
-from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
-from rematviz_engine.record.schema import BANK_KEYS
-from rematviz_engine.setup.function_settings import Retargeting, SettingName
-from rematviz_engine.target.features import known_features
-from rematviz_engine.toolchain.finishing import (
+from rematviz_engine.llvm.finish import (
     CalleesMissing,
     CalleesUndefined,
     NotItsCommand,
@@ -32,8 +31,12 @@ from rematviz_engine.toolchain.finishing import (
     Unbuilt,
     Unreadable,
 )
-from rematviz_engine.toolchain.log import LogGap
-from rematviz_engine.toolchain.scheduling import FailedRun, Failure
+from rematviz_engine.llvm.log import LogGap
+from rematviz_engine.llvm.session import FailedRun, Failure
+from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
+from rematviz_engine.options.settings import Retargeting, SettingName
+from rematviz_engine.record.schema import BANK_KEYS
+from rematviz_engine.target.tables import known_features
 
 _LOG_DIFFERENCES_SHOWN = 4
 _LONGEST_QUOTE = 120
@@ -113,7 +116,8 @@ def _about_the_input(warning: Finding) -> str:
         case warnings.HunksLeftOut():
             lines = listed([f"{line:,}" for line in warning.lines])
             return (
-                f"The patch also changes functions that it shows only in part, which are not analysed: at line {lines}."
+                "The patch also changes functions that it shows only in part, which are not "
+                f"analysed: at line {lines}."
             )
         case warnings.UnknownFeatures():
             hint = suggest(warning.features[0][1:], known_features())
@@ -123,7 +127,10 @@ def _about_the_input(warning: Finding) -> str:
             others = listed([f"{number} ({flags})" for number, flags in warning.flags.items()])
             return f"This follows one of the input's llc commands. For another, choose RUN line {others}."
         case warnings.UndefinedRegisters():
-            return say("Read but never defined, and so not counted: {names}.", names=register_list(warning.registers))
+            return say(
+                "Read but never defined, and so not counted: {names}.",
+                names=register_list(warning.registers),
+            )
     return ""
 
 
@@ -189,7 +196,11 @@ def _about_the_binary(warning: Finding) -> str:
                 f"but two can share one, so the binary may need up to {warning.count // 2} fewer."
             )
         case warnings.UnknownDynamicLds():
-            other = ", or upload the kernel's folder in Triton's cache" if warning.is_from_triton else ""
+            other = (
+                ", or upload the kernel's folder in Triton's cache"
+                if warning.is_from_triton
+                else ""
+            )
             return f"The launch sets the size of its LDS, which may lower the occupancy. Give the total bytes{other}."
         case warnings.NotBuilt():
             return f"All figures are from before allocation, since {why_unbuilt(warning.why)}"
@@ -215,7 +226,11 @@ def why_unbuilt(why: Unbuilt) -> str:
         case CalleesUndefined():
             return f"it calls {listed(why.names)}, which nothing defines."
         case NotItsCommand():
-            hint = "" if why.parts[-1][0] != "-" else " On the command line, --llc-flag passes any flag."
+            hint = (
+                ""
+                if why.parts[-1][0] != "-"
+                else " On the command line, --llc-flag passes any flag."
+            )
             return f"its RUN line has {listed(why.parts)}, which rematviz does not run for a file.{hint}"
     assert_never(why)
 
@@ -231,7 +246,9 @@ def _miscount(warning: Miscount) -> Text:
         bank=bank_name(warning.bank),
         fullest=region(warning.fullest, BANK_KEYS[warning.bank]),
         live=warning.live,
-        which=say(" (stale: {names})", names=register_list(warning.stale_registers)) if is_stale else "",
+        which=say(" (stale: {names})", names=register_list(warning.stale_registers))
+        if is_stale
+        else "",
     )
 
 
@@ -253,7 +270,11 @@ def _about_a_compiler(warning: Finding, policy: str, compiler: str) -> str:
             )
         case warnings.CompilerDisagrees():
             sides = ((compiler, warning.only_compiler), (policy, warning.only_policy))
-            parts = [say("only {who} moves {names}", who=who, names=register_list(own)) for who, own in sides if own]
+            parts = [
+                say("only {who} moves {names}", who=who, names=register_list(own))
+                for who, own in sides
+                if own
+            ]
             return say("The compiler and the policy differ: {parts}.", parts=join(parts, "; "))
         case warnings.CompilerRecordsOther():
             theirs = waves_phrase(warning.theirs)
@@ -282,7 +303,9 @@ def _about_a_replay(warning: Finding) -> str:
             return _LOG_LACKS[warning.lack]
         case warnings.LogDisagrees():
             shown = map(_log_difference, warning.differences[:_LOG_DIFFERENCES_SHOWN])
-            return say("The log differs from this analysis: {differences}.", differences=join(shown, "; "))
+            return say(
+                "The log differs from this analysis: {differences}.", differences=join(shown, "; ")
+            )
         case warnings.ChecksChangeInstruction():
             return changed_instruction_message(warning)
         case warnings.UnmatchedInstructions():
@@ -322,7 +345,8 @@ def _log_difference(difference: LogDifference) -> str:
 
 def changed_instruction_message(change: warnings.ChecksChangeInstruction) -> str:
     checked, given = (
-        row and shortened(" ".join(row.text.split()), _LONGEST_QUOTE) for row in (change.checked, change.given)
+        row and shortened(" ".join(row.text.split()), _LONGEST_QUOTE)
+        for row in (change.checked, change.given)
     )
     if change.checked and change.given:
         fault = f"the CHECK line {change.checked.line} has {checked}, where line {change.given.line} has {given}"

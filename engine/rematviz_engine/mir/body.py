@@ -1,24 +1,147 @@
 """Parse a function's body into rows, blocks and registers."""
 
 import re
+from dataclasses import dataclass, field
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.header import read_header
+from rematviz_engine.mir.header import Declarations, Header, read_header
 from rematviz_engine.mir.instruction_parser import find_class, parse_instruction
-from rematviz_engine.mir.lexing import find_operands, mask_literals
+from rematviz_engine.mir.lexing import block_references, find_operands, mask_literals
 from rematviz_engine.mir.machine_function import (
+    LABEL,
     Block,
     Function,
     Instruction,
     Layout,
     Reg,
     Registers,
+    Shape,
+    bundle_shape,
 )
-from rematviz_engine.mir.numbering import Numbering
-from rematviz_engine.mir.shape import LABEL, Shape, bundle_shape
 from rematviz_engine.mir.source import FunctionSource
-from rematviz_engine.mir.successors import SuccessorList, link_blocks
 from rematviz_engine.target.registers import RegisterClass, register_classes
+
+# Give virtual registers their numbers: in order of first mention, as LLVM's parser does.
+
+
+class Numbering(dict[str, Reg]):
+    """By name. Looking up a new name numbers it, so a known one costs only a `dict` look-up."""
+
+    def __init__(self, header: Header) -> None:
+        """LLVM numbers the registers that the header names before it reads the body."""
+        self.classes: list[RegisterClass | None] = []  # by register; None until one is written
+        self._declare(header.declarations)
+        for name in header.live_ins:
+            self._mention(name)
+
+    def __missing__(self, name: str) -> Reg:
+        reg = Reg(len(self))
+        self[name] = reg
+        self.classes.append(None)
+        return reg
+
+    def _mention(self, name: str) -> Reg:
+        return self[name]
+
+    def _declare(self, declarations: Declarations) -> None:
+        classes = self.classes
+        declared = map(register_classes().get, declarations.classes)
+        entries = zip(declarations.ids, declared, declarations.preferred, strict=True)
+        for name, register_class, preferred in entries:
+            if name in self:
+                classes[self[name]] = register_class
+            else:  # as `__missing__`, without a call for each of 200,000 entries
+                self[name] = len(classes)  # type: ignore[assignment]
+                classes.append(register_class)
+            if preferred:
+                self._mention(preferred)
+
+
+# The edges between a function's blocks: as listed under `successors:`, or else guessed.
+
+_SUCCESSOR = re.compile(
+    r" *%bb\.(?P<number>\d{1,9})(?:\.[\w.$-]*)?"
+    r"(?: *\((?P<weight>0x[0-9a-fA-F]{1,8}|\d{1,10})\))? *"
+)
+
+
+@dataclass(slots=True)
+class SuccessorList:
+    """What the `successors:` lines of one block say."""
+
+    line: int  # of the first
+    numbers: list[int] = field(default_factory=list)
+    weights: list[int] = field(default_factory=list)
+
+    def read(self, code: str) -> None:
+        entries = code.removeprefix("successors:")
+        if not entries:
+            return
+        for entry in entries.split(","):
+            successor = _SUCCESSOR.fullmatch(entry)
+            if not successor:
+                column = code.rfind(entry) + 1
+                raise InputError("Expected a block such as `%bb.1`.", "syntax", column=column)
+            weight = successor["weight"] or "0"
+            self.numbers.append(int(successor["number"]))
+            self.weights.append(int(weight, 16) if "x" in weight else int(weight))
+
+
+class _Places:
+    """Each block's place in the layout, by its number."""
+
+    def __init__(self, blocks: list[Block], rows: list[Instruction]) -> None:
+        self._places: dict[int, int] = {}
+        for place, block in enumerate(blocks):
+            if block.number in self._places:
+                message = f"bb.{block.number} is defined twice."
+                raise InputError(message, "syntax", rows[block.start].line)
+            self._places[block.number] = place
+
+    def find(self, number: int, line: int) -> int:
+        if number not in self._places:
+            message = f"%bb.{number} is not defined. Is the function cut short?"
+            raise InputError(message, "syntax", line)
+        return self._places[number]
+
+
+def link_blocks(
+    blocks: list[Block], rows: list[Instruction], lists: dict[int, SuccessorList]
+) -> None:
+    """Fill in successors, weights and predecessors. `lists` is by place in the layout."""
+    places = _Places(blocks, rows)
+    for place, block in enumerate(blocks):
+        code = rows[block.start + 1 : block.end]
+        targets = _branch_targets(code, places)
+        if listed := lists.get(place):
+            block.successors = [places.find(number, listed.line) for number in listed.numbers]
+            block.weights = listed.weights
+        else:  # as LLVM's `guessSuccessors`
+            if place + 1 < len(blocks) and _falls_through(code):
+                targets.append(place + 1)
+            block.successors = list(dict.fromkeys(targets))
+            block.weights = [0] * len(block.successors)
+        for successor in block.successors:
+            blocks[successor].predecessors.append(place)
+
+
+def _branch_targets(code: list[Instruction], places: _Places) -> list[int]:
+    """The blocks that a PHI names are no targets, but they too must exist."""
+    targets = []
+    for row in code:
+        if "%bb." in row.text and not row.shape.is_debug:
+            named = [places.find(number, row.line) for number in block_references(row.text)]
+            if not row.shape.is_phi:
+                targets += named
+    return targets
+
+
+def _falls_through(code: list[Instruction]) -> bool:
+    for row in reversed(code):
+        if not row.shape.is_debug:
+            return "barrier" not in row.shape.traits
+    return True
+
 
 _LABEL = re.compile(r"bb\.(?P<number>\d{1,9})(?:\.[^%=]*?)? *(?:\(.*\))? *: *$")
 _BLOCK_LISTS = ("successors:", "liveins:")
@@ -189,12 +312,7 @@ class _BodyParser:
         self.classes[reg] = declared
 
     def _add_row(
-        self,
-        shape: Shape,
-        regs: tuple[Reg, ...],
-        text: str,
-        lead: str,
-        line: int,
+        self, shape: Shape, regs: tuple[Reg, ...], text: str, lead: str, line: int
     ) -> None:
         position = len(self.rows)
         block = len(self.blocks) - 1

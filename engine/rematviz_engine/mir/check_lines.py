@@ -11,7 +11,9 @@ from rematviz_engine.mir.source import FunctionSource
 UNUSABLE_CHECKS = "unusable-checks"
 VARIABLE_MARK = "$"  # ends the name of a register that a FileCheck variable stands for
 
-_DIRECTIVE = re.compile(r" *[;#] *([A-Za-z][\w-]{0,60}?)(?:-(LABEL|NEXT|SAME|NOT|DAG|EMPTY|COUNT-\d+))?:(.*)")
+_DIRECTIVE = re.compile(
+    r" *[;#] *([A-Za-z][\w-]{0,60}?)(?:-(LABEL|NEXT|SAME|NOT|DAG|EMPTY|COUNT-\d+))?:(.*)"
+)
 _VARIABLE = re.compile(r"\[\[([A-Za-z_]\w{0,80})(:%\[0-9\]\+)?\]\]")
 _BLANK_LINE = re.compile(r"\{\{ *\$\}\}")
 _ADDRESS = "{{[0-9a-f]+}}"  # of metadata
@@ -35,12 +37,16 @@ class CheckedCode:
 
 def labelled_prefixes(source: FunctionSource) -> list[str]:
     """Those that open a run of lines in the function's body, as the script's do."""
-    found = (each.prefix for each in _directives(source.body, source.first_line) if each.kind == "LABEL")
+    found = (
+        each.prefix for each in _directives(source.body, source.first_line) if each.kind == "LABEL"
+    )
     return list(dict.fromkeys(found))
 
 
 def read_check_lines(source: FunctionSource, prefixes: Collection[str]) -> CheckedCode:
-    directives = [each for each in _directives(source.body, source.first_line) if each.prefix in prefixes]
+    directives = [
+        each for each in _directives(source.body, source.first_line) if each.prefix in prefixes
+    ]
     if not directives:
         raise _explain_absence(source, prefixes)
     label, *rest = directives
@@ -51,9 +57,14 @@ def read_check_lines(source: FunctionSource, prefixes: Collection[str]) -> Check
     lines = {}
     for directive in code:
         if directive.kind not in ("", "NEXT"):
-            raise refusal(f"are written by hand: line {directive.line} is a -{directive.kind}", directive.line)
+            raise refusal(
+                f"are written by hand: line {directive.line} is a -{directive.kind}", directive.line
+            )
         if (not directive.kind and directive is not code[0]) or directive.prefix != label.prefix:
-            raise refusal(f"may skip instructions: line {directive.line} is no -NEXT of the one above", directive.line)
+            raise refusal(
+                f"may skip instructions: line {directive.line} is no -NEXT of the one above",
+                directive.line,
+            )
         lines[directive.line] = _as_mir(directive, defined)
     return CheckedCode(label.prefix, lines)
 
@@ -70,12 +81,16 @@ def _directives(lines: Sequence[str], first_line: int) -> Iterator[Directive]:
 
 def _explain_absence(source: FunctionSource, prefixes: Collection[str]) -> InputError:
     if others := labelled_prefixes(source):
-        message = f"This function's CHECK lines have the prefix {' or '.join(others[:6])}. Choose that."
+        message = (
+            f"This function's CHECK lines have the prefix {' or '.join(others[:6])}. Choose that."
+        )
         return InputError(message, UNUSABLE_CHECKS)
     around = _directives((source.head + source.tail).split("\n"), 0)
     if any(each.prefix in prefixes for each in around):
         return refusal("of this function stand outside its body, so they are written by hand")
-    return InputError(f"The function has no CHECK lines in its body. {_REGENERATE}", UNUSABLE_CHECKS)
+    return InputError(
+        f"The function has no CHECK lines in its body. {_REGENERATE}", UNUSABLE_CHECKS
+    )
 
 
 def _past_the_stack(directives: list[Directive]) -> list[Directive]:
@@ -92,8 +107,14 @@ def _as_mir(directive: Directive, defined: set[str]) -> str:
     variables = _VARIABLE.findall(directive.pattern)
     defined.update(name for name, definition in variables if definition)
     if unknown := next((name for name, _ in variables if name not in defined), None):
-        raise refusal(f"use [[{unknown}]] at line {directive.line}, which no line above defines", directive.line)
+        raise refusal(
+            f"use [[{unknown}]] at line {directive.line}, which no line above defines",
+            directive.line,
+        )
     text = _VARIABLE.sub(rf"%\1{VARIABLE_MARK}", directive.pattern).replace(_ADDRESS, "0")
     if "{{" in text or "[[" in text:
-        raise refusal(f"are written by hand: line {directive.line} has a pattern in place of some text", directive.line)
+        raise refusal(
+            f"are written by hand: line {directive.line} has a pattern in place of some text",
+            directive.line,
+        )
     return text

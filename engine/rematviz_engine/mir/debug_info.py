@@ -13,10 +13,15 @@ _NODE = re.compile(r"\n[ '-]*!(\d{1,9}) = (?:distinct )?(![^\n]*)")
 _DEFINITION = re.compile(r'\n *define [^@\n]*@("[^"\n]*"|[\w.$-]+)\([^\n]* !dbg (!\d+)')
 _FIELD = re.compile(r'(\w+): ("[^"]*"|!DILocation\(.*|[^,)]*)')
 _DEBUG_LOCATION = re.compile(r"debug-location (!\d+|!DILocation\(.*)")
-_DEBUG_VALUE = re.compile(r"DBG_VALUE [^,]+, [^,]+, (?P<variable>!\d+), !DIExpression\((?P<expression>[^)]*)\)")
+_DEBUG_VALUE = re.compile(
+    r"DBG_VALUE [^,]+, [^,]+, (?P<variable>!\d+), !DIExpression\((?P<expression>[^)]*)\)"
+)
 _LOOP_START = re.compile(r"!\{!\d+, (!\d+)")
-# These say where the value lies, or which part of the variable it is. Any other operation computes from it.
-_PLAIN_OPERATIONS = re.compile(r"DW_OP_constu, \d+, DW_OP_swap, DW_OP_xderef|DW_OP_LLVM_fragment, \d+, \d+|[, ]")
+# These say where the value lies, or which part of the variable it is. Any other operation computes
+# from it.
+_PLAIN_OPERATIONS = re.compile(
+    r"DW_OP_constu, \d+, DW_OP_swap, DW_OP_xderef|DW_OP_LLVM_fragment, \d+, \d+|[, ]"
+)
 _LIBRARY_PATH = re.compile(
     r"^/usr/(include|lib)/|^/opt/rocm|/lib/clang/|/include/(hip|c\+\+)/|/triton/(language|experimental)/"
 )
@@ -65,14 +70,22 @@ class DebugInfo:
 
     @cached_property
     def _nodes(self) -> dict[str, str]:
-        return {f"!{number}": node for number, node in _NODE.findall(self._text)} if "!DI" in self._text else {}
+        return (
+            {f"!{number}": node for number, node in _NODE.findall(self._text)}
+            if "!DI" in self._text
+            else {}
+        )
 
     def _fields(self, node: str) -> dict[str, str]:
         """`node` is a reference such as `!7`, or a node written in place."""
         return dict(_FIELD.findall(self._nodes.get(node, node)))
 
     def _of_kind(self, kind: str) -> Iterator[tuple[str, dict[str, str]]]:
-        return ((key, self._fields(key)) for key, node in self._nodes.items() if node.startswith(f"!{kind}("))
+        return (
+            (key, self._fields(key))
+            for key, node in self._nodes.items()
+            if node.startswith(f"!{kind}(")
+        )
 
     @cached_property
     def _files(self) -> dict[str, DebugFile]:
@@ -138,8 +151,16 @@ class DebugInfo:
     @cached_property
     def loop_starts(self) -> set[SourceLine]:
         """The lines on which the front end says that a loop begins (`!llvm.loop`)."""
-        starts = (_LOOP_START.match(node) for key, node in self._nodes.items() if node.startswith(f"!{{{key}, "))
-        return {location.innermost for start in starts if start and (location := self._location(start[1]))}
+        starts = (
+            _LOOP_START.match(node)
+            for key, node in self._nodes.items()
+            if node.startswith(f"!{{{key}, ")
+        )
+        return {
+            location.innermost
+            for start in starts
+            if start and (location := self._location(start[1]))
+        }
 
     def subprogram(self, symbol: str) -> tuple[str, SourceLine] | None:
         """A function's name in the source, and the line that declares it."""
@@ -155,7 +176,10 @@ class DebugInfo:
             if file and "name" in fields:
                 symbol = unescape(symbols.get(node) or fields.get("linkageName", fields["name"]))
                 if node in symbols or symbol not in found:
-                    found[symbol] = unescape(fields["name"]), SourceLine(file.name, _number(fields.get("line")))
+                    found[symbol] = (
+                        unescape(fields["name"]),
+                        SourceLine(file.name, _number(fields.get("line"))),
+                    )
         return found
 
 
@@ -165,7 +189,9 @@ def _read_file(fields: dict[str, str], taken: set[str]) -> DebugFile:
     return DebugFile(
         name=path if name in taken else name,
         path=path,
-        md5=unescape(fields.get("checksum", "")) if fields.get("checksumkind") == "CSK_MD5" else None,
+        md5=unescape(fields.get("checksum", ""))
+        if fields.get("checksumkind") == "CSK_MD5"
+        else None,
         text=unescape(fields.get("source", "")) or None,
     )
 

@@ -7,26 +7,81 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from enum import Enum, auto
 from itertools import takewhile
 from typing import NamedTuple
 
-from rematviz_engine.mir.banners import Moment, moment_of
 from rematviz_engine.mir.pasted import FIRST_LABEL
 from rematviz_engine.mir.source import FunctionSource
+
+# Where in the pipeline a dump was printed, going by its banner under either pass manager.
+
+_BANNER = re.compile(r"\*\*\* IR Dump (?P<side>Before|After) (?P<pass>.*?)(?: on \S.*)? \*\*\*")
+
+
+class Moment(Enum):
+    UNKNOWN = auto()
+    EARLY = auto()  # Passes that change the pressure are still to come.
+    NEAR = auto()
+    AT_SCHEDULER = auto()
+    LOG = auto()
+    STAGE_ENTRY = auto()  # LLVM 24 at 1cc81891 prints the function there.
+    JUST_PAST = auto()
+    PAST = auto()
+
+    @property
+    def is_past(self) -> bool:
+        return self in (Moment.JUST_PAST, Moment.PAST)
+
+
+# Each pass by its argument, its class and its description, in lower case and without punctuation.
+_SCHEDULER = {"machinescheduler", "machineinstructionscheduler"}
+_LAST_BEFORE = {"rewritepartialreguses", "gcnrewritepartialreguses"}
+_NEAR = {"renameindependentsubregs", "renamedisconnectedsubregistercomponents"}
+_FIRST_AFTER = {"amdgpupreraoptimizations", "gcnpreraoptimizations"}
+_LATER = re.compile(
+    r"siwqm|wholequadmode|execmaskingprera|formmemoryclauses|longbranch|greedy|regalloc|virtregrewriter|"
+    r"stackslotcoloring|lowersgprspills|wwm|nsareassign|agprcopymfma|marklastscratchload|postra|postmi|postmachine"
+)
+
+
+def moment_of(banner: str) -> Moment:
+    found = _BANNER.search(banner)
+    if not found:
+        return (
+            Moment.JUST_PAST if "After Machine Instruction Scheduler" in banner else Moment.UNKNOWN
+        )
+    names = {
+        re.sub(r"[^a-z]|pass$", "", name.lower().strip())
+        for name in re.split(r"[()]", found["pass"])
+    }
+    is_before = found["side"] == "Before"
+    if names & _SCHEDULER:
+        return Moment.AT_SCHEDULER if is_before else Moment.JUST_PAST
+    if names & _FIRST_AFTER:
+        return Moment.JUST_PAST if is_before else Moment.PAST
+    if names & (_LAST_BEFORE | _NEAR):
+        return Moment.EARLY if is_before and names & _NEAR else Moment.NEAR
+    return Moment.PAST if any(map(_LATER.search, names)) else Moment.EARLY
+
 
 LOG_START = "Before MISched:"
 STRATEGY_START = "Rematerializing across regions to reduce RP below target in function "
 DUMP_START = "# Machine code for function "
 DUMP_END = "# End machine code for function "
 
-_STRATEGY_HEADER = re.compile(r"\s*$|Target regions:| +\[\d+\] Actual/Target|\d+ rematerialization candidates")
+_STRATEGY_HEADER = re.compile(
+    r"\s*$|Target regions:| +\[\d+\] Actual/Target|\d+ rematerialization candidates"
+)
 _SLOT_INDEX = re.compile(r"\d+B(?= )")
 _REGISTER_WITH_CLASS = re.compile(r"%(\d{1,9})(?:\.\w+)?:(\w+)")
 _FRAME_OBJECT = re.compile(
     r" *fi#(-?\d{1,9}): (?:id=\d+ )?(?:size=(\d{1,10})|variable sized|dead)(?:, align=(\d{1,9}))?"
 )
 _SCRATCH_DESCRIPTOR = re.compile(r"BUFFER_[^\n$]*(\$sgpr\d+(?:_sgpr\d+){3})\b")
-_SIGN_OF_AMDGPU = re.compile(r"\$(exec|[sva]gpr\d)|:(vgpr|sgpr|[sv]reg|av)_|\b(S_[A-Z_]{3,}|SI_RETURN)")
+_SIGN_OF_AMDGPU = re.compile(
+    r"\$(exec|[sva]gpr\d)|:(vgpr|sgpr|[sv]reg|av)_|\b(S_[A-Z_]{3,}|SI_RETURN)"
+)
 
 
 class _Dump(NamedTuple):
@@ -41,8 +96,15 @@ def read_dumps(text: str) -> list[FunctionSource]:
     """Each build of each function, as the scheduler was given it. A host's functions are left out."""
     lines = text.split("\n")
     starts = [number for number, line in enumerate(lines) if line.startswith(DUMP_START)]
-    dumps = [_find_dump(lines, range(*span)) for span in zip(starts, [*starts[1:], len(lines)], strict=False)]
-    for_amdgpu = [dump for dump in dumps if any(_SIGN_OF_AMDGPU.search(lines[at]) for at in _code_of(dump, lines))]
+    dumps = [
+        _find_dump(lines, range(*span))
+        for span in zip(starts, [*starts[1:], len(lines)], strict=False)
+    ]
+    for_amdgpu = [
+        dump
+        for dump in dumps
+        if any(_SIGN_OF_AMDGPU.search(lines[at]) for at in _code_of(dump, lines))
+    ]
     builds: list[list[_Dump]] = []
     latest: dict[str, list[_Dump]] = {}
     for dump in for_amdgpu or dumps:
@@ -77,7 +139,9 @@ def _start_of_strategy(lines: list[str], dump_start: int) -> int | None:
 
 def _code_of(dump: _Dump, lines: list[str]) -> range:
     end = next((at for at in dump.lines if lines[at].startswith(DUMP_END)), dump.lines.stop)
-    first = next((at for at in range(dump.lines.start, end) if FIRST_LABEL.match("\n" + lines[at])), end)
+    first = next(
+        (at for at in range(dump.lines.start, end) if FIRST_LABEL.match("\n" + lines[at])), end
+    )
     return range(first, end)
 
 
@@ -87,7 +151,9 @@ def _starts_another_build(dump: _Dump, build: list[_Dump]) -> bool:
     if dump.moment is Moment.STAGE_ENTRY:
         return not seen.isdisjoint((Moment.STAGE_ENTRY, Moment.JUST_PAST))
     if dump.is_ssa:
-        return not build[-1].is_ssa or (dump.moment is not Moment.UNKNOWN and dump.banner == build[0].banner)
+        return not build[-1].is_ssa or (
+            dump.moment is not Moment.UNKNOWN and dump.banner == build[0].banner
+        )
     if dump.moment is Moment.AT_SCHEDULER:
         return not seen.isdisjoint((Moment.AT_SCHEDULER, Moment.LOG, Moment.JUST_PAST))
     if dump.moment is Moment.LOG:
@@ -129,7 +195,9 @@ def _nearest(build: list[_Dump]) -> _Dump:
 def _read_dump(dump: _Dump, lines: list[str]) -> FunctionSource:
     code = _code_of(dump, lines)
     frame = "".join(_declare_frame(lines[dump.lines.start : code.start]))
-    source = wrap_body(dump.name, lines[code.start : code.stop], code.start + 1, numbered_by_llvm=True, frame=frame)
+    source = wrap_body(
+        dump.name, lines[code.start : code.stop], code.start + 1, numbered_by_llvm=True, frame=frame
+    )
     source.is_past_the_stage = dump.moment.is_past
     source.is_early = dump.moment is Moment.EARLY
     if dump.moment is Moment.LOG:
@@ -148,12 +216,7 @@ def _declare_frame(lines: list[str]) -> Iterator[str]:
 
 
 def wrap_body(
-    name: str,
-    body: list[str],
-    first_line: int,
-    *,
-    numbered_by_llvm: bool,
-    frame: str = "",
+    name: str, body: list[str], first_line: int, *, numbered_by_llvm: bool, frame: str = ""
 ) -> FunctionSource:
     body = [_move_slot_index(line) for line in body]
     head = f"---\nname: {json.dumps(name)}\ntracksRegLiveness: true\n{frame}"

@@ -4,14 +4,24 @@ Lines keep their numbers throughout, so an error points into the upload.
 """
 
 import re
+from itertools import pairwise
 
 from rematviz_engine.errors import InputError
-from rematviz_engine.mir.dumps import DUMP_END, DUMP_START, LOG_START, STRATEGY_START, read_dumps, wrap_body
-from rematviz_engine.mir.envelope import BODY_KEY, split_documents
+from rematviz_engine.mir.dumps import (
+    DUMP_END,
+    DUMP_START,
+    LOG_START,
+    STRATEGY_START,
+    read_dumps,
+    wrap_body,
+)
+from rematviz_engine.mir.header import load_mapping
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
+from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.pasted import (
     FIRST_LABEL,
     MAX_LINE_LENGTH,
+    added_mir,
     check_line_length,
     find_margin,
     inside_fences,
@@ -19,9 +29,82 @@ from rematviz_engine.mir.pasted import (
     normalize,
     remove_margin,
 )
-from rematviz_engine.mir.patches import added_mir
-from rematviz_engine.mir.run_lines import find_run_lines
-from rematviz_engine.mir.source import Module
+from rematviz_engine.mir.source import FunctionSource, Module, find_run_lines
+
+# Cut a MIR file into its YAML documents, and each function into head, body and tail.
+#
+# Loading all of the YAML costs more than LLVM's whole run, so it is sliced as text.
+
+BODY_KEY = re.compile(r"\nbody *: *(?:\|[-+\d]*)? *(?:#.*)?\n")
+
+_DOCUMENT_EDGE = re.compile(r"\n(?:(?P<opening>---)(?=[ \n])|\.\.\. *(?=\n))")
+_BODY_END = re.compile(r"\n(?:\.\.\.|(?!successors|liveins)[A-Za-z]\w*:(?= |\n))")
+_MISPLACED_BODY = re.compile(r"\n *(?:body\b|bb\.\d)")
+_NAME = re.compile(r"\n(name *:.*(?:\n +\S.*)*)")
+_NOT_A_COMMENT = re.compile(r"^(?!#).+\n", re.M)
+
+
+def split_documents(text: str) -> Module:
+    text = "\n" + text  # Each pattern starts with a newline, which is quicker to find than `^`.
+    edges = _DOCUMENT_EDGE.finditer(text)
+    cuts = [edge.start() if edge["opening"] else edge.end() for edge in edges]
+    module = Module(form="mir", preamble="", functions=[])
+    line = 1
+    for start, end in pairwise([0, *cuts, len(text) - 1]):
+        document = text[start : end + 1]  # from the newline before it
+        _add_document(module, document, line)
+        line += document.count("\n") - 1
+    return module
+
+
+def _add_document(module: Module, document: str, line: int) -> None:
+    is_ir = document.startswith("\n--- |")
+    if is_ir and not module.functions:
+        module.ir = IrModule(document)
+    if body_key := BODY_KEY.search(document):
+        module.functions.append(_read_function(document, body_key, line))
+        return
+    if not is_ir:
+        _check_no_misplaced_body(document, line)
+    text = document.removeprefix("\n")
+    if module.functions:
+        module.functions[-1].tail += _comments(text)
+    else:
+        module.preamble += text if is_ir else _comments(text)
+
+
+def _check_no_misplaced_body(document: str, line: int) -> None:
+    if "\nname:" in document and (misplaced := _MISPLACED_BODY.search(document)):
+        message = "Expected `body: |` alone on a line, unindented, above the blocks."
+        raise InputError(message, "syntax", line + document.count("\n", 0, misplaced.start()))
+
+
+def _comments(text: str) -> str:
+    return _NOT_A_COMMENT.sub("", text)
+
+
+def _read_function(document: str, body_key: re.Match[str], line: int) -> FunctionSource:
+    start = body_key.end()
+    following = _BODY_END.search(document, start - 1)
+    end = following.start() + 1 if following else len(document)
+    named = _NAME.search(document, 0, body_key.start() + 1) or _NAME.search(document, end - 1)
+    head = document[1:start]
+    return FunctionSource(
+        name=_read_name(document, named, line) if named else "function",
+        head=head,
+        body=document[start:end].split("\n")[:-1],
+        first_line=line + head.count("\n"),
+        tail=document[end:],
+    )
+
+
+def _read_name(document: str, named: re.Match[str], line: int) -> str:
+    name_line = line + document.count("\n", 0, named.start())
+    name = load_mapping(named[1], name_line).get("name")
+    if not isinstance(name, str) or not name:
+        raise InputError("Expected the function's name after `name:`.", "syntax", line)
+    return name
+
 
 __all__ = [
     "DUMP_END",
@@ -40,9 +123,10 @@ _INSTRUCTION = re.compile(r"^ *(?:undef )?[%$][\w.:]+ = [A-Z]", re.M)
 _TARGET_CPU = re.compile(r'"target-cpu"="(\w+)"')
 _PATCH = re.compile(r"^[> ]*(diff --git |@@ -\d+(,\d+)? \+\d)", re.M)
 _RESULTS_OF_A_COMPILE = {
-    re.compile(r"\.amdgcn_target|\.amdhsa_kernel|^[ >]*(s_endpgm|s_waitcnt|[sv]_[a-z0-9_]+ +[sv][\[\d])", re.M): (
-        "This is assembly"
-    ),
+    re.compile(
+        r"\.amdgcn_target|\.amdhsa_kernel|^[ >]*(s_endpgm|s_waitcnt|[sv]_[a-z0-9_]+ +[sv][\[\d])",
+        re.M,
+    ): ("This is assembly"),
     re.compile(r"kernel-resource-usage|Occupancy \[waves/SIMD\]|^; (NumVgprs|Occupancy): ", re.M): (
         "These are remarks on a kernel's resources"
     ),
@@ -134,9 +218,14 @@ def _explain_missing_function(text: str) -> InputError:
         )
     for sign, what in _RESULTS_OF_A_COMPILE.items():
         if sign.search(text) and not is_llvm_ir(text):
-            return InputError(f"{what}, from after registers are allocated. {_WHAT_TO_UPLOAD}", "no-function")
+            return InputError(
+                f"{what}, from after registers are allocated. {_WHAT_TO_UPLOAD}", "no-function"
+            )
     if _PATCH.search(text):
-        return InputError("This is a patch, and it adds no MIR. Upload the file as the patch leaves it.", "no-function")
+        return InputError(
+            "This is a patch, and it adds no MIR. Upload the file as the patch leaves it.",
+            "no-function",
+        )
     if is_llvm_ir(text):
         named = _TARGET_CPU.search(text)
         command = STOP_BEFORE_SCHEDULER.replace("CPU", named[1] if named else "CPU")

@@ -9,19 +9,12 @@ from importlib.resources import files
 from importlib.util import cache_from_source
 from typing import Any, NamedTuple
 
-from lark import (
-    Lark,
-    Token,
-    Transformer,
-    UnexpectedCharacters,
-    UnexpectedInput,
-    UnexpectedToken,
-)
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 from lark import __version__ as lark_version
 
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, mask_literals
-from rematviz_engine.mir.shape import Operand, Shape
+from rematviz_engine.mir.machine_function import Operand, Shape
 from rematviz_engine.target.registers import (
     RegisterClass,
     SubRegIndex,

@@ -31,7 +31,9 @@ class IrFunction:
     attributes_end: int = 0  # where in the module's text another attribute could go
     indent: int = 0
     parameters: slice = field(default_factory=lambda: slice(0))  # of the module's text
-    body: slice = field(default_factory=lambda: slice(0))  # likewise, with what follows the last function
+    body: slice = field(
+        default_factory=lambda: slice(0)
+    )  # likewise, with what follows the last function
 
 
 @dataclass
@@ -108,7 +110,9 @@ class IrModule:
         if not self.clang_major or self.is_from_triton:
             return False
         is_opencl = "!kernel_arg_" in self.text[function.parameters.stop : function.body.start]
-        return function.attributes.get("amdgpu-flat-work-group-size") == (_OPENCL_SIZES if is_opencl else _HIP_SIZES)
+        return function.attributes.get("amdgpu-flat-work-group-size") == (
+            _OPENCL_SIZES if is_opencl else _HIP_SIZES
+        )
 
     def uses_dynamic_lds(self, function: IrFunction) -> bool:
         """An `extern __shared__` array, or a kernel's `__local` pointer. The launch sets the size of both."""
@@ -119,7 +123,11 @@ class IrModule:
 
     @cached_property
     def _dynamic_lds_arrays(self) -> set[str]:
-        return set(_DYNAMIC_LDS.findall(self.text)) if "addrspace(3) global [0 x " in self.text else set()
+        return (
+            set(_DYNAMIC_LDS.findall(self.text))
+            if "addrspace(3) global [0 x " in self.text
+            else set()
+        )
 
 
 def _after_parameters(text: str, start: int, end: int) -> tuple[int, int]:

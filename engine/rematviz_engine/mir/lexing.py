@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 VIRTUAL_REGISTER = re.compile(
     r"%([0-9]{1,10}(?![0-9])"  # numbered
@@ -65,7 +66,9 @@ def find_registers(text: str) -> list[re.Match[str]]:
 def _only_slots(text: str) -> str:
     """Blank out all else that may name a register, keeping every column."""
     masked = _MEMORY_OPERANDS.sub(_spaces, mask_literals(text))
-    return _DEBUG_LINE.sub(_spaces, masked) if "\n" in masked else masked  # they have no slots in a bundle
+    return (
+        _DEBUG_LINE.sub(_spaces, masked) if "\n" in masked else masked
+    )  # they have no slots in a bundle
 
 
 def _spaces(found: re.Match[str]) -> str:
@@ -124,7 +127,9 @@ def fingerprint(text: str) -> str:
 
 def says_the_same(first: str, second: str) -> bool:
     """Whether two instructions have one fingerprint. Most that do differ only in their registers' names."""
-    return _without_names(first) == _without_names(second) or fingerprint(first) == fingerprint(second)
+    return _without_names(first) == _without_names(second) or fingerprint(first) == fingerprint(
+        second
+    )
 
 
 def differing_words(first: str, second: str) -> tuple[str, str]:
@@ -143,7 +148,11 @@ def _without_names(text: str) -> list[str]:
 def _without_asm_flags(text: str) -> str:
     """One follows the string, and one leads each operand. They are numbers or words, by the LLVM that prints them."""
     string, *operands = text.split(",")
-    kept = (each for place, each in enumerate(operands) if "%" in each or "$" in each or (place and not place % 2))
+    kept = (
+        each
+        for place, each in enumerate(operands)
+        if "%" in each or "$" in each or (place and not place % 2)
+    )
     return ",".join([string, *kept])
 
 
@@ -153,3 +162,30 @@ def _as_printed(text: str) -> str:
         text = spelling.sub(printed, text)
     text = _FLAGS.sub(lambda flags: "".join(sorted(f"{flag} " for flag in flags[0].split())), text)
     return " ".join([_REGISTER_MASK.sub("", text), *_REGISTER_MASK.findall(text)])
+
+
+# The width and the offset of a wide scalar load, in its text.
+
+_LOAD = re.compile(r"\bS_LOAD_DWORDX(?P<dwords>16|8|4)_IMM [^,]+, *(?P<offset>-?\d{1,12})\b")
+_ACCESS_SIZE = re.compile(r"\bload \([^()]*\)")
+
+
+class ScalarLoad(NamedTuple):
+    dwords: int
+    offset: int  # as written; `Processor.scalar_offset_unit` gives its unit
+
+
+def read_scalar_load(text: str) -> ScalarLoad | None:
+    found = "S_LOAD_DWORDX" in text and _LOAD.search(text)  # The pattern is slow to fail.
+    return ScalarLoad(int(found["dwords"]), int(found["offset"])) if found else None
+
+
+def write_scalar_load(text: str, load: ScalarLoad) -> str:
+    """The same instruction with another width and offset."""
+
+    def rewrite(found: re.Match[str]) -> str:
+        base_operand = text[found.end("dwords") : found.start("offset")]
+        return f"S_LOAD_DWORDX{load.dwords}{base_operand}{load.offset}"
+
+    rewritten = _LOAD.sub(rewrite, text, count=1)
+    return _ACCESS_SIZE.sub(f"load (s{load.dwords * 32})", rewritten)

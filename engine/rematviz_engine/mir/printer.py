@@ -14,9 +14,7 @@ _Classes = dict[str, str]  # as written: "%5" to ":vgpr_32"
 
 
 def print_function(
-    layout: Layout,
-    rows: Sequence[str],
-    changes: Mapping[Position, str | None],
+    layout: Layout, rows: Sequence[str], changes: Mapping[Position, str | None]
 ) -> str:
     """`changes` gives the text at each position that an edit touched: None where it is gone."""
     texts: _Texts = dict(enumerate(rows))

@@ -5,36 +5,282 @@ from dataclasses import replace
 from msgspec import structs
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.assess import warnings
-from rematviz_engine.assess.agreement import about_log
-from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
+from rematviz_engine.assess import caveats, warnings
+from rematviz_engine.assess.agreement import (
+    Agreement,
+    Departure,
+    NetEffect,
+    Patch,
+    Rework,
+    VersionRun,
+    about_log,
+    compare_moves,
+    find_departure,
+    without_each_patch,
+)
+from rematviz_engine.assess.caveats import named_registers
+from rematviz_engine.assess.result import (
+    Decider,
+    Decision,
+    FunctionResult,
+    Order,
+    OrderSource,
+    Origin,
+    assess,
+)
 from rematviz_engine.assess.warnings import LogLack
+from rematviz_engine.attribution.sources import assembly_listing, mir_listing
 from rematviz_engine.errors import InputError
-from rematviz_engine.explain.checks import describe_checks, other_target_note
-from rematviz_engine.explain.policy_note import policy_note
-from rematviz_engine.explain.summary import Identity
-from rematviz_engine.explain.versions import describe_versions
+from rematviz_engine.explain.notes import policy_note
+from rematviz_engine.explain.step_json import build_outline
+from rematviz_engine.explain.summary import (
+    Identity,
+    summarize,
+    summarize_allocated,
+    summarize_failure,
+)
+from rematviz_engine.explain.versions import describe_checks, describe_versions, other_target_note
+from rematviz_engine.findings import Finding, Severity
+from rematviz_engine.llvm.assembly import Assembled
+from rematviz_engine.llvm.checked_output import checked_difference
+from rematviz_engine.llvm.difference import Difference, staying_registers
+from rematviz_engine.llvm.log import LoggedStage, read_decisions
+from rematviz_engine.llvm.order import (
+    CompilerOutcome,
+    moved_registers,
+    recorded_occupancy,
+    region_pressures,
+)
+from rematviz_engine.llvm.session import Attempt, CompilerRun
 from rematviz_engine.mir.body import parse_function
-from rematviz_engine.pipeline.checks import offered_prefixes, other_processors
-from rematviz_engine.pipeline.compiling import CompilersWork
-from rematviz_engine.pipeline.ordering import settle_order
-from rematviz_engine.pipeline.records import analysed_record, with_listings
-from rematviz_engine.pipeline.replays import about_changed_checks, about_unmatched, follow_compiler
-from rematviz_engine.pipeline.task import Task
-from rematviz_engine.pipeline.versions import OtherVersions
+from rematviz_engine.mir.debug_info import DebugInfo
+from rematviz_engine.mir.machine_function import Function, Instruction, Layout
+from rematviz_engine.mir.source import FunctionSource
+from rematviz_engine.pipeline.compilers import CompilersWork
+from rematviz_engine.pipeline.task import (
+    Task,
+    offered_prefixes,
+    order_under,
+    other_processors,
+    settle_order,
+)
+from rematviz_engine.record.flatten import flatten
 from rematviz_engine.record.function_record import FunctionRecord
-from rematviz_engine.record.schema import CheckLines
+from rematviz_engine.record.schema import CheckLines, FunctionSummary
 from rematviz_engine.remat.events import KeepGround, Kept, SkipCause, Skipped
 from rematviz_engine.remat.policies.policy import Policy
-from rematviz_engine.remat.policies.replay_difference import replay_difference
-from rematviz_engine.remat.policies.replay_log import replay_log
+from rematviz_engine.remat.policies.replay import replay_difference, replay_log
+from rematviz_engine.remat.policy_table import LLVMS, PROPOSED, Witness
 from rematviz_engine.remat.result import StageResult
-from rematviz_engine.toolchain.checked_output import checked_difference
-from rematviz_engine.toolchain.log_decisions import LoggedStage, read_decisions
-from rematviz_engine.toolchain.matching import Difference
-from rematviz_engine.toolchain.naming import staying_registers
-from rematviz_engine.toolchain.outcome import CompilerOutcome, moved_registers, recorded_occupancy, region_pressures
-from rematviz_engine.toolchain.scheduling import CompilerRun
+from rematviz_engine.remat.stage_input import StageInput, WhatIf
+from rematviz_engine.target.processors import Release
+
+# When a compiler's own moves are shown in place of a policy's, and what a replay cannot account
+# for.
+
+
+def follow_compiler(
+    policy: Policy, decision: Decision, output: Program, outcome: CompilerOutcome
+) -> Decision:
+    """The policy's steps give reasons, so they stay as long as they lead to the compiler's output."""
+    own = decision.own
+    difference = Difference(own.given.program, output)
+    replayed = replay_difference(difference, policy, own)
+    if compare_moves(outcome, policy, own).has_same_moves and _gist(replayed) == _gist(own):
+        return Decision(decision.decider, own, own, about_unmatched(difference))
+    return Decision(Decider.DIFFERENCE, replayed, own, about_unmatched(difference))
+
+
+def _gist(stage: StageResult) -> tuple[set[str], int]:
+    errors = {found.fault.code for found in stage.faults if found.fault.severity is Severity.ERROR}
+    return errors, len(list(stage.program.rows()))
+
+
+def about_unmatched(difference: Difference) -> list[Finding]:
+    rows = difference.unmatched or difference.lost
+    if not rows:
+        return []
+    return [
+        warnings.UnmatchedInstructions(
+            len(difference.unmatched), len(difference.lost), rows[0].line, rows[0].text
+        )
+    ]
+
+
+def about_changed_checks(difference: Difference) -> list[Finding]:
+    """One LLVM read the test and wrote its lines, so what has no match is no matter of spelling."""
+    if difference.unmatched:
+        checked = difference.unmatched[0]
+        return [warnings.ChecksChangeInstruction(checked, _likest(checked, difference))]
+    if recast := _with_another_class(difference):
+        return [warnings.ChecksChangeInstruction(recast, difference.matches[recast])]
+    effects = [
+        row for row in difference.lost if not row.shape.defs
+    ]  # The stage may delete a dead def.
+    return [warnings.ChecksChangeInstruction(None, row) for row in effects[:1]]
+
+
+def _likest(checked: Instruction, difference: Difference) -> Instruction | None:
+    alike = (
+        row
+        for row in difference.lost
+        if (row.block, row.shape.opcode) == (checked.block, checked.shape.opcode)
+    )
+    named = {difference.same.get(reg) for reg in checked.regs}
+    return max(alike, key=lambda row: len(named.intersection(row.regs)), default=None)
+
+
+def _with_another_class(difference: Difference) -> Instruction | None:
+    """The first def that stayed, but now lies in another bank or has another size."""
+    for row, twin in difference.matches.items():
+        for slot in row.shape.defs:
+            theirs = difference.after.registers.classes[row.regs[slot]]
+            ours = difference.before.registers.classes[twin.regs[slot]]
+            if not ours.shares_a_bank_with(theirs) or ours.dwords != theirs.dwords:
+                return row
+    return None
+
+
+# Run other LLVMs than the chosen one on a function, all on the one order that is known.
+
+
+class OtherVersions:
+    """Each runs as it was released: without the user's switches and what-ifs."""
+
+    def __init__(self, task: Task, order: Order, attempt: Attempt | None) -> None:
+        self._task = task
+        self._order = order
+        self._attempt = attempt
+        self._inputs: dict[Release, StageInput] = {}
+
+    def _run(self, policy: Policy) -> StageResult:
+        if policy.release not in self._inputs:
+            task = self._task.under(replace(self._task.choice, policy=policy))
+            given = order_under(self._order, task, self._attempt).given
+            self._inputs[policy.release] = replace(given, what_if=WhatIf())
+        return policy.run(self._inputs[policy.release])
+
+    def find_match(self, agreement: Agreement | None) -> str | None:
+        """Another policy that the compiler may be, and that makes its moves where the chosen one does not."""
+        task = self._task
+        is_plain = task.policy in LLVMS and not task.uploaded.what_if.is_asked
+        if (
+            not agreement
+            or agreement.has_same_moves
+            or not is_plain
+            or task.choice.guess.witness is Witness.NONE
+        ):
+            return None
+        others = (policy for policy in task.choice.guess.plausible if policy != task.policy)
+        matching = (
+            each
+            for each in others
+            if compare_moves(agreement.outcome, each, self._run(each)).has_same_moves
+        )
+        return next((policy.name for policy in matching), None)
+
+    def departures(self, outcome: CompilerOutcome) -> list[Departure]:
+        runs = ((policy, self._run(policy)) for policy in (*LLVMS, PROPOSED))
+        return [
+            find_departure(policy, own, compare_moves(outcome, policy, own), outcome.moved)
+            for policy, own in runs
+        ]
+
+    def compare(self) -> list[VersionRun]:
+        runs: list[VersionRun] = []
+        for policy in (*LLVMS, PROPOSED):
+            stage = self._run(policy)
+            warnings = [
+                *caveats.about_opcodes(stage.given),
+                *caveats.about_llvms_counts(stage),
+                *caveats.about_overlooked_regions(stage, policy),
+                *caveats.about_recorded_occupancy(stage),
+            ]
+            patches = self._to_blame(runs[-1], policy, NetEffect.of(stage)) if runs else []
+            runs.append(VersionRun(policy, stage, warnings, patches))
+        return runs
+
+    def _to_blame(self, previous: VersionRun, policy: Policy, effect: NetEffect) -> list[Patch]:
+        """Found by trial: a patch whose removal brings the old result back, or else all whose removal matters."""
+        before = NetEffect.of(previous.stage)
+        if effect == before:
+            return []
+        without = {
+            patch: NetEffect.of(self._run(rest))
+            for patch, rest in without_each_patch(previous.policy, policy)
+        }
+        if decisive := [patch for patch, result in without.items() if result == before]:
+            return decisive
+        if type(policy) is not type(previous.policy):
+            return [Rework.DESIGN]
+        return [patch for patch, result in without.items() if result != effect] or [Rework.UNKNOWN]
+
+
+# The record of a function that was analysed, is allocated already, or could not be read.
+
+
+def analysed_record(
+    identity: Identity, source: FunctionSource, result: FunctionResult, debug: DebugInfo
+) -> FunctionRecord:
+    stage = result.decision.shown
+    summary = summarize(identity, result, has_later_dump=source.after is not None)
+    outline = build_outline(result.figures, stage.events)
+    record = flatten(stage, summary, outline, debug, numbered_by_llvm=source.numbered_by_llvm)
+    sources = result.sources
+    return (
+        replace(record, source_maps=[sources.map], files=sources.files) if sources.files else record
+    )
+
+
+def with_listings(
+    record: FunctionRecord,
+    result: FunctionResult,
+    origin: Origin,
+    work: CompilersWork,
+    output: Program | None,
+) -> FunctionRecord:
+    """`output` is what the compiler's scheduler left."""
+    if record.summary.phases and result.order.is_final:
+        record = replace(
+            record, rescheduled=mir_listing(result.decision.shown.given.uploaded, origin.debug)
+        )
+    elif record.summary.phases:
+        record = replace(
+            record, given=mir_listing(result.decision.shown.given.uploaded, origin.debug)
+        )
+    if output and isinstance(work.attempt, CompilerRun):
+        debug = DebugInfo(work.attempt.output_ir.text + output.function.layout.head)
+        record = replace(record, rescheduled=mir_listing(output, debug))
+    if isinstance(build := work.await_build(), Assembled):
+        record = replace(
+            record, allocated=list(assembly_listing(build.code, result.sources.map.files))
+        )
+    return record
+
+
+def allocated_record(
+    identity: Identity, source: FunctionSource, function: Function, policy: Policy
+) -> FunctionRecord:
+    return _verbatim(source, summarize_allocated(identity, policy, named_registers(function)))
+
+
+def built_record(
+    source: FunctionSource, summary: FunctionSummary, build: Assembled
+) -> FunctionRecord:
+    return replace(
+        _verbatim(source, summary), allocated=list(assembly_listing(build.code, files=()))
+    )
+
+
+def failed_record(
+    identity: Identity, source: FunctionSource, error: InputError, policy: Policy
+) -> FunctionRecord:
+    return _verbatim(source, summarize_failure(identity, policy, error))
+
+
+def _verbatim(source: FunctionSource, summary: FunctionSummary) -> FunctionRecord:
+    """It is printed back as it came."""
+    return FunctionRecord(summary=summary, layout=[Layout(source.text(), [], "")])
 
 
 def analyze_function(
@@ -50,17 +296,25 @@ def analyze_function(
     order = settle_order(task, attempt, logged)
     order = replace(order, warnings=[*task.warnings, *order.warnings])
     decision = _decide(task, order, logged, difference)
-    outcome = _outcome_of_run(run, output, decision) if run and output else _outcome_of_replay(decision, difference)
+    outcome = (
+        _outcome_of_run(run, output, decision)
+        if run and output
+        else _outcome_of_replay(decision, difference)
+    )
     if task.options.follow_compiler and output and outcome:
         decision = follow_compiler(task.policy, decision, output, outcome)
     result = assess(task.policy, order, decision, outcome, done.await_build(), origin)
     record = analysed_record(identity, task.source, result, origin.debug)
     prefixes = offered_prefixes(task.module, task.source)
-    summary = structs.replace(record.summary, policy_note=policy_note(task.choice), check_prefixes=prefixes)
+    summary = structs.replace(
+        record.summary, policy_note=policy_note(task.choice), check_prefixes=prefixes
+    )
     if decision.check_prefix and outcome:
         checks = _hold_against_policies(task, work, decision.check_prefix, outcome)
         summary = structs.replace(summary, checks=checks)
-    if not (difference or task.is_past_the_stage):  # Neither shows the order that the stage received.
+    if not (
+        difference or task.is_past_the_stage
+    ):  # Neither shows the order that the stage received.
         others = OtherVersions(task, order, attempt)
         matching = others.find_match(result.agreement)
         versions = describe_versions(others.compare()) if compares else None
@@ -68,7 +322,9 @@ def analyze_function(
     return with_listings(replace(record, summary=summary), result, origin, done, output)
 
 
-def _hold_against_policies(task: Task, work: CompilersWork, prefix: str, outcome: CompilerOutcome) -> CheckLines:
+def _hold_against_policies(
+    task: Task, work: CompilersWork, prefix: str, outcome: CompilerOutcome
+) -> CheckLines:
     run = work.attempt if isinstance(work.attempt, CompilerRun) else None
     departures = OtherVersions(task, settle_order(task, run, None), run).departures(outcome)
     checks = describe_checks(prefix, departures, run.compiler.version if run else None)
@@ -77,7 +333,9 @@ def _hold_against_policies(task: Task, work: CompilersWork, prefix: str, outcome
     return structs.replace(checks, target_note=note)
 
 
-def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Difference | None) -> Decision:
+def _decide(
+    task: Task, order: Order, logged: LoggedStage | None, difference: Difference | None
+) -> Decision:
     policy = task.policy
     is_asked_to_differ = order.given.what_if.is_asked or not policy.models_llvm
     if order.source is OrderSource.LOG and not is_asked_to_differ:
@@ -87,23 +345,32 @@ def _decide(task: Task, order: Order, logged: LoggedStage | None, difference: Di
         replayed = replay_difference(difference, policy, own)
         prefix = task.checks.prefix if task.checks else None
         doubts = about_changed_checks(difference) if prefix else []
-        return Decision(Decider.DIFFERENCE, replayed, own, doubts or about_unmatched(difference), prefix)
+        return Decision(
+            Decider.DIFFERENCE, replayed, own, doubts or about_unmatched(difference), prefix
+        )
     return Decision(Decider.POLICY, own, own)
 
 
 def _follow_log(logged: LoggedStage | None, policy: Policy, own: StageResult) -> Decision:
     """Where the log does not have the moves, the policy decides, and a warning says so."""
     if logged is None:  # 1cc81891 prints nothing where it has nothing to do.
-        doubts = [warnings.LogNotFollowed(LogLack.DECISIONS)] if own.objective.target_regions else []
+        doubts = (
+            [warnings.LogNotFollowed(LogLack.DECISIONS)] if own.objective.target_regions else []
+        )
         return Decision(Decider.POLICY, own, own, doubts)
     if logged.is_cut_short:
         return Decision(Decider.POLICY, own, own, [warnings.LogNotFollowed(LogLack.END)])
     if logged.lacks_moves:
         return Decision(
-            Decider.POLICY, own, own, [warnings.LogNotFollowed(LogLack.MOVES), *about_log(logged, own, own)]
+            Decider.POLICY,
+            own,
+            own,
+            [warnings.LogNotFollowed(LogLack.MOVES), *about_log(logged, own, own)],
         )
     replayed = replay_log(logged, policy, own)
-    doubts = [warnings.LogNotFollowed(LogLack.OUTCOME)] if logged.moves and not logged.objective else []
+    doubts = (
+        [warnings.LogNotFollowed(LogLack.OUTCOME)] if logged.moves and not logged.objective else []
+    )
     return Decision(Decider.LOG, replayed, own, [*doubts, *about_log(logged, replayed, own)])
 
 
@@ -135,7 +402,9 @@ def _outcome_of_replay(decision: Decision, difference: Difference | None) -> Com
     if decision.decider is Decider.LOG:
         last = decision.shown.events[-1]
         is_untold = isinstance(last, Kept) and last.ground is KeepGround.NOT_TOLD
-        return CompilerOutcome(version=None, moved=decision.shown.moved, may_be_rolled_back=is_untold)
+        return CompilerOutcome(
+            version=None, moved=decision.shown.moved, may_be_rolled_back=is_untold
+        )
     return None
 
 
@@ -146,13 +415,21 @@ def _difference(task: Task) -> Difference | None:
         return checked_difference(earlier, task.checks)
     if later is None:
         return None
-    has_webs = any("~" in name for name in earlier.registers.names)  # Then both must be split alike.
+    has_webs = any(
+        "~" in name for name in earlier.registers.names
+    )  # Then both must be split alike.
     try:
-        program = earlier.other_version(parse_function(later, check_indices=False), splits_webs=has_webs)
+        program = earlier.other_version(
+            parse_function(later, check_indices=False), splits_webs=has_webs
+        )
     except InputError as error:
         raise InputError(f"In the later version, {error}", error.code) from None
     by_name = Difference(earlier, program)
     if not (has_webs and by_name.unmatched):
         return by_name
-    by_structure = Difference(earlier, program, staying_registers(earlier.function, program.function, known={}))
-    return min(by_name, by_structure, key=lambda difference: len(difference.unmatched))  # Webs get new names.
+    by_structure = Difference(
+        earlier, program, staying_registers(earlier.function, program.function, known={})
+    )
+    return min(
+        by_name, by_structure, key=lambda difference: len(difference.unmatched)
+    )  # Webs get new names.

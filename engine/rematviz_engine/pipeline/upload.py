@@ -1,236 +1,264 @@
-"""Analyse every function of an upload. One that cannot be read does not hide the others."""
+"""From any input to the MIR that the scheduler receives, and to the build whose figures count."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import cache
-from itertools import accumulate
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 
-from rematviz_engine.assess.result import Origin
-from rematviz_engine.assess.warnings import NotBuilt, StageNotShown, UndefinedCallees
-from rematviz_engine.errors import InputError
-from rematviz_engine.explain.summary import Identity, summarize_built, why_there_is_no_stage
-from rematviz_engine.explain.warnings import undefined_callees_message, why_unbuilt
-from rematviz_engine.mir.body import parse_function
-from rematviz_engine.mir.check_lines import read_check_lines
-from rematviz_engine.mir.debug_info import DebugInfo
-from rematviz_engine.mir.source import FunctionSource
-from rematviz_engine.pipeline.checks import choose_run_lines
-from rematviz_engine.pipeline.compiling import CompilersWork, ask_compilers
-from rematviz_engine.pipeline.function import analyze_function
-from rematviz_engine.pipeline.lowering import Code, Progress, Provenance, Upload, empty_function, read_upload
-from rematviz_engine.pipeline.reading import (
-    MAX_INSTRUCTIONS,
-    leave_out_kernel_twins,
-    pair_with_later,
-    read_within_limits,
-    select_functions,
+from rematviz_engine.attribution.sources import ReadFile
+from rematviz_engine.errors import InputError, suggest
+from rematviz_engine.explain.summary import Identity
+from rematviz_engine.llvm.compiler import Compiler, best_fit_first, llvm_major
+from rematviz_engine.llvm.finish import OwnAssembly
+from rematviz_engine.llvm.users_build import IrCompile, Lowered, Need, Optimizer, UsersBuild, lower
+from rematviz_engine.mir.debug_info import KERNEL_TWIN, DebugInfo
+from rematviz_engine.mir.dumps import wrap_body
+from rematviz_engine.mir.forms import is_llvm_ir, read_module, split_documents
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.source import FunctionSource, Module, find_run_lines, in_compiled_mir
+from rematviz_engine.options.options import Options, check_options
+from rematviz_engine.remat.policies.policy import Policy
+from rematviz_engine.remat.policy_table import NO_GUESS, Guess, choose_policy, guess_from_compiler
+
+# From an upload's text to the functions that are to be analysed.
+
+MAX_INSTRUCTIONS = 1_000_000
+
+_LINES_PER_INSTRUCTION = (
+    5  # A compiled kernel, with its IR and its list of registers, has three or four.
 )
-from rematviz_engine.pipeline.records import allocated_record, built_record, failed_record
-from rematviz_engine.pipeline.result import Analysis
-from rematviz_engine.pipeline.task import Task, guess_of_log, prepare_task
-from rematviz_engine.policy_choice import Choice, choose_policy
-from rematviz_engine.policy_table import POLICIES
-from rematviz_engine.record.function_record import FunctionRecord
-from rematviz_engine.setup.options import Options, asks_for_a_policy, register_names
-from rematviz_engine.setup.processor_choice import offered_targets
-from rematviz_engine.setup.resolver import resolve_settings
-from rematviz_engine.setup.run_lines import distinct_builds
-from rematviz_engine.toolchain.assembly import Assembled
-from rematviz_engine.toolchain.compiler import Compiler
-from rematviz_engine.toolchain.scheduling import FailedRun
-
-# Raise this with any change that can alter a result: it is part of an analysis's id.
-MODEL_VERSION = 7
-
-_SMALL_FUNCTION = 300  # instructions
-_MOST_COMPARED_UNASKED = 5000  # in one upload
-_SMALLEST_FUNCTION = "bb.0:\n  %0:vgpr_32 = V_MOV_B32_e32 0, implicit $exec\n  S_ENDPGM 0"
+_LONGEST_NAME = 80
+_TWIN_SYMBOL = re.compile(rf"@({KERNEL_TWIN}\w+)")
 
 
-def warm_up() -> None:
-    """Load the grammar and every policy's tables, so that no analysis has to."""
-    for name in POLICIES:
-        analyze_upload(_SMALLEST_FUNCTION, Options(target="gfx900", policy=name))
+def read_within_limits(text: str, max_instructions: int) -> Module:
+    _check_line_count(text, _LINES_PER_INSTRUCTION * max(max_instructions, MAX_INSTRUCTIONS))
+    module = read_module(text)
+    if _has_more_instructions(module, max_instructions):
+        raise InputError(
+            f"The input has more than {max_instructions:,} instructions, which is the limit.",
+            "limit",
+        )
+    return module
 
 
-def analyze_upload(
+def _check_line_count(text: str, most: int) -> None:
+    """Before any line is split off, since a short one takes twenty times its size as an object."""
+    if len(text) > most and any(ending in text and text.count(ending) > most for ending in "\n\r"):
+        raise InputError(f"The input has more than {most:,} lines, which is the limit.", "limit")
+
+
+def _has_more_instructions(module: Module, most: int) -> bool:
+    if sum(len(function.body) for function in module.functions) <= most:
+        return False
+    lines = (line for function in module.functions for line in function.body)
+    code = (line for line in lines if line.lstrip()[:1] not in ("", ";", "#"))
+    return any(islice(code, most, None))
+
+
+def pair_with_later(module: Module, later: Module) -> None:
+    """By name; but two files of one function each are a pair whatever their names."""
+    by_name = {function.name: function for function in later.functions}
+    if len(module.functions) == len(by_name) == 1:
+        by_name = {module.functions[0].name: later.functions[0]}
+    for function in module.functions:
+        function.after = by_name.get(function.name)
+    if not any(function.after for function in module.functions):
+        raise InputError("The two files have no function name in common.", "not-the-same-function")
+
+
+def leave_out_kernel_twins(module: Module) -> None:
+    """Clang gives each OpenCL kernel a callable twin. The author wrote none, and mostly nothing calls it."""
+    called = {
+        name
+        for function in module.functions
+        for line in function.body
+        for name in _TWIN_SYMBOL.findall(line)
+    }
+    module.functions = [
+        each
+        for each in module.functions
+        if each.name in called or not each.name.startswith(KERNEL_TWIN)
+    ]
+
+
+def select_functions(module: Module, name: str | None) -> dict[Identity, FunctionSource]:
+    """All, or those of one name. That is their symbol or, failing that, their name in the source."""
+    selected = [function for function in module.functions if name in (None, function.name)]
+    if not selected:
+        debug = DebugInfo(module.ir.text)
+        written = ((function, debug.subprogram(function.name)) for function in module.functions)
+        selected = [
+            function
+            for function, found in written
+            if found and name in (found[0], found[0].partition("<")[0])
+        ]
+    if not selected:
+        hint = suggest(name or "", (function.name for function in module.functions))
+        raise InputError(
+            f"The input has no function {(name or '')[:_LONGEST_NAME]}.{hint}", "invalid-option"
+        )
+    return {Identity(source.name, key): source for key, source in _by_key(selected).items()}
+
+
+def _by_key(sources: list[FunctionSource]) -> dict[str, FunctionSource]:
+    keyed: dict[str, FunctionSource] = {}
+    repeats = Counter[str]()
+    for source in sources:
+        base = (
+            re.sub(r"[^A-Za-z0-9_.-]+", "-", source.name)[:_LONGEST_NAME].strip("-.") or "function"
+        )
+        key = base
+        while key in keyed:
+            repeats[base] += 1
+            key = f"{base}-{repeats[base] + 1}"
+        keyed[key] = source
+    return keyed
+
+
+Progress = Callable[[str], None]
+Code = str | bytes | UsersBuild  # Bytes are bitcode.
+
+# At -O0 there is no scheduler to stop at, and a call in the final MIR lists over a megabyte of
+# registers.
+_LISTED_MASK = re.compile(r"(?<=CustomRegMask\()[^)]+")
+_EMPTY_BODY = ["bb.0:", "  S_ENDPGM 0"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provenance:
+    """What came with the upload, from whatever made it."""
+
+    is_from_source: bool = False
+    dynamic_lds_bytes: int | None = None
+    read_file: ReadFile = lambda path: None
+    optimizer: Optimizer | None = None  # for IR that is as a front end left it
+
+
+@dataclass(frozen=True)
+class Upload:
+    module: Module
+    options: Options
+    lowered: Lowered | None  # None for MIR
+    compilers: Sequence[Compiler]  # the best fit first
+    keeps_order: bool
+
+    @property
+    def schedulers(self) -> Sequence[Compiler]:
+        return () if self.keeps_order else self.compilers
+
+    @property
+    def guess(self) -> Guess:
+        return guess_from_compiler(self.lowered.maker) if self.lowered else NO_GUESS
+
+    @cached_property
+    def own_assembly(self) -> OwnAssembly | None:
+        return OwnAssembly(self.lowered.own, self.lowered.located) if self.lowered else None
+
+    @cached_property
+    def scheduled(self) -> Module:
+        """As the build's own scheduler left it. It has no function where that is unknown."""
+        with suppress(InputError):
+            if self.lowered and self.lowered.scheduled:
+                read = split_documents(self.lowered.scheduled)
+                return replace(self.module, functions=read.functions, ir=read.ir)
+        return replace(self.module, functions=[])
+
+    @cached_property
+    def scheduled_functions(self) -> dict[str, FunctionSource]:
+        return {source.name: source for source in self.scheduled.functions}
+
+
+def check_choices(options: Options) -> Policy:
+    """Refuse what is wrong whatever the input."""
+    check_options(options)
+    return choose_policy(options).policy
+
+
+def read_upload(
     code: Code,
     options: Options,
-    *,
-    after: str | None = None,
-    compilers: Sequence[Compiler] = (),
-    keeps_order: bool = False,
-    builds: bool = True,
-    compares_small_functions: bool = False,
-    provenance: Provenance | None = None,
-    progress: Progress = lambda phase: None,
+    compilers: Sequence[Compiler],
+    provenance: Provenance,
+    progress: Progress,
     max_instructions: int = MAX_INSTRUCTIONS,
-) -> Analysis:
-    """With `keeps_order`, no compiler schedules the MIR. Without `builds`, none finishes MIR that was uploaded.
-
-    `compares_small_functions` gives those their table of LLVM's versions, although `options` does not ask.
-    """
-    provenance = provenance or Provenance()
-    upload = read_upload(code, options, compilers, provenance, progress, max_instructions, keeps_order=keeps_order)
-    module = upload.module
-    if provenance.is_from_source:
-        leave_out_kernel_twins(module)
-    prefixes: set[str] = set()
-    if options.after_checks is not None:
-        if after is not None or options.already_scheduled:
-            raise InputError("CHECK lines are the compiler's output, so the input needs no other.", "invalid-option")
-        prefixes = choose_run_lines(module, options.after_checks, options)
-        options = replace(options, replay=True)
-    elif after is not None:
-        pair_with_later(module, read_within_limits(after, max_instructions))
-        options = replace(options, replay=True)
-    elif options.replay and not any(function.after or function.log for function in module.functions):
-        message = "There is nothing to replay: give a second file, or a dump with a before and an after."
-        raise InputError(message, "invalid-option")
-
-    batch = _Batch(upload, options, provenance, progress)
-    tasks = batch.prepare(prefixes)
-    with ask_compilers(tasks.values(), upload, progress, builds=builds) as work:
-        records = batch.finish(tasks, work, _to_compare(tasks.values(), options, compares_small_functions))
-    run_lines = distinct_builds(module.run_lines, options.target)
-    form = "ir" if upload.lowered else module.form
-    return Analysis(records, module.preamble, form, offered_targets(module), run_lines)
-
-
-def _to_compare(tasks: Collection[Task], options: Options, takes_small_ones: bool) -> set[Task]:
-    """Those that get a table of LLVM's versions."""
-    if options.versions:
-        return set(tasks)
-    sizes = {task: task.uploaded.program.function.instruction_count for task in tasks if takes_small_ones}
-    small = [task for task, size in sizes.items() if size <= _SMALL_FUNCTION]
-    totals = accumulate(sizes[task] for task in small)
-    return {task for task, total in zip(small, totals, strict=True) if total <= _MOST_COMPARED_UNASKED}
-
-
-class _Batch:
-    """All functions are parsed first, so that a compiler can take them in one run."""
-
-    def __init__(self, upload: Upload, options: Options, provenance: Provenance, progress: Progress) -> None:
-        self._upload = upload
-        self._module = module = upload.module
-        self._options = options
-        self._is_from_source = provenance.is_from_source
-        self._choices: dict[Identity, Choice] = {}
-        self._progress = progress
-        self._origin = Origin(
-            ir=module.ir,
-            debug=DebugInfo(module.ir.text),
-            read_file=cache(provenance.read_file),
-            is_compiled=module.is_compiled,
-            is_less_detailed=bool(upload.lowered and upload.lowered.is_less_detailed),
+    *,
+    keeps_order: bool = False,
+    is_whole: bool = False,
+) -> Upload:
+    """With `is_whole`, every function matters although `options` chooses one, and no schedule is checked."""
+    policy = check_choices(options)
+    need = Need(
+        scheduled=bool(compilers) and not (keeps_order or is_whole),
+        function="" if is_whole else options.function or "",
+    )
+    lowered = None
+    if isinstance(code, UsersBuild):
+        progress("compiling")
+        lowered = lower(code, need)
+    elif isinstance(code, bytes) or (compilers and is_llvm_ir(code)):
+        progress("compiling the IR")
+        compiling = IrCompile(
+            options=options,
+            compilers=compilers,
+            release=policy.release,
+            optimizer=provenance.optimizer,
+            need=need,
         )
-        self._sources = select_functions(module, options.function)
-        self._records: dict[Identity, FunctionRecord] = {}
-        self._errors: dict[Identity, InputError] = {}
+        lowered = compiling.lower(code)
+    progress("reading")
+    module = (
+        _module_of(lowered, max_instructions)
+        if lowered
+        else read_within_limits(str(code), max_instructions)
+    )
+    if lowered:
+        module.run_lines = find_run_lines(code) if isinstance(code, str) else []
+    module.dynamic_lds_bytes = provenance.dynamic_lds_bytes
+    ranked = best_fit_first(compilers, module.ir, policy.release)
+    if lowered:
+        ranked.sort(key=lambda compiler: _likeness(compiler, lowered.maker), reverse=True)
+    return Upload(module, options, lowered, ranked, keeps_order)
 
-    def prepare(self, check_prefixes: Collection[str]) -> dict[Identity, Task]:
-        """The upload's guess holds for a function until its log, or the compiler that schedules it, says more."""
-        guess = self._upload.guess
-        tasks = {}
-        for number, (identity, source) in enumerate(self._sources.items(), 1):
-            self._progress(f"parsing and liveness, function {number} of {len(self._sources)}")
-            choice = self._choices[identity] = choose_policy(self._options, guess_of_log(source) or guess)
-            with self._failing_alone(identity):
-                self._check_that_it_links(source)
-                function = parse_function(source)
-                checks = read_check_lines(source, check_prefixes) if check_prefixes else None
-                if self._options.replay and not (source.after or source.log or checks):
-                    raise InputError(
-                        "The later version lacks this function, so nothing was checked.", "not-the-same-function"
-                    )
-                if any(shape.mentions for shape in function.shapes):
-                    task = prepare_task(self._module, identity.key, source, function, self._options, choice)
-                    tasks[identity] = replace(task, checks=checks)
-                elif self._upload.lowered:
-                    self._records[identity] = self._built_record(identity, why_there_is_no_stage(self._upload.lowered))
-                else:
-                    self._records[identity] = allocated_record(identity, source, function, choice.policy)
-        _check_hand_picked(self._options, tasks)
-        return tasks
 
-    def finish(
-        self, tasks: Mapping[Identity, Task], work: Mapping[Task, CompilersWork], compared: Collection[Task]
-    ) -> list[FunctionRecord]:
-        for number, identity in enumerate(self._sources, 1):
-            if task := tasks.get(identity):
-                self._progress(f"rematerializing, function {number} of {len(self._sources)}")
-                with self._failing_alone(identity):
-                    self._records[identity] = self._analyze(identity, task, work[task], compares=task in compared)
-        if len(self._errors) == len(self._sources):
-            raise self._errors[next(iter(self._sources))]
-        return [self._records[identity] for identity in self._sources]
+def _likeness(compiler: Compiler, maker: str) -> tuple[bool, bool, bool]:
+    version = compiler.version
+    is_its_llc = version.startswith(maker.replace("clang", "LLVM"))
+    return version == maker, is_its_llc, llvm_major(version) == llvm_major(maker)
 
-    def _analyze(self, identity: Identity, task: Task, work: CompilersWork, *, compares: bool) -> FunctionRecord:
-        task = task.as_scheduled(work.attempt)
-        if isinstance(work.attempt, FailedRun) and not asks_for_a_policy(self._options):
-            task = self._in_its_final_order(identity, task, work.attempt) or task
-        return analyze_function(identity, task, work, self._origin_of(task), compares=compares)
 
-    def _in_its_final_order(self, identity: Identity, task: Task, failed: FailedRun) -> Task | None:
-        """Where no llc repeats the build's schedule, the order before it would mislead about the binary."""
-        real = self._upload.scheduled_functions.get(identity.name)
-        if real is None:
-            return None
-        source = replace(real, is_past_the_stage=True)
-        function = parse_function(source)
-        if not any(shape.mentions for shape in function.shapes):
-            return None
-        final = prepare_task(self._upload.scheduled, identity.key, source, function, self._options, task.choice)
-        return replace(final, warnings=[*final.warnings, StageNotShown(failed)])
-
-    def _origin_of(self, task: Task) -> Origin:
-        """Newer LLVMs print some locations in the function's own YAML."""
-        head = task.source.head
-        if "!DILocation(" not in head and task.module.ir.text == self._module.ir.text:
-            return self._origin
-        return replace(self._origin, debug=DebugInfo(task.module.ir.text + head))
-
-    def _check_that_it_links(self, source: FunctionSource) -> None:
-        """Once its callees are linked in, they are inlined, and even the pressure is another."""
-        own = self._upload.own_assembly
-        if own and self._is_from_source and (undefined := own.undefined_callees(source.name)):
-            raise InputError(undefined_callees_message(undefined), UndefinedCallees.code)
-
-    def _built_record(self, identity: Identity, why: str) -> FunctionRecord:
-        """A function keeps the figures of its own build, although there is no account of them."""
-        own = self._upload.own_assembly
-        assert own
-        policy = self._choices[identity].policy
-        empty = parse_function(empty_function(identity.name))
-        settings = resolve_settings(self._module, empty, self._options, policy.release)
-        build = own.read(identity.name, settings)
-        if not isinstance(build, Assembled):
-            raise InputError(f"There are no figures, since {why_unbuilt(build)}", NotBuilt.code)
-        empty.info["ldsSize"] = str(build.lds_bytes)
-        settings = resolve_settings(self._module, empty, self._options, policy.release)
-        summary = summarize_built(identity, policy, build, settings, self._module.ir, why)
-        return built_record(self._sources[identity], summary, build)
-
-    @contextmanager
-    def _failing_alone(self, identity: Identity) -> Iterator[None]:
+def _module_of(lowered: Lowered, max_instructions: int) -> Module:
+    if lowered.explaining is None:
+        module = _without_code(IrModule(f"\n{lowered.ir}"))
+    elif "\nbody:" not in lowered.mir:
+        raise InputError(
+            "This defines no kernel. A template is compiled only where it is instantiated.",
+            "no-function",
+        )
+    else:
         try:
-            yield
+            module = read_within_limits(_LISTED_MASK.sub("", lowered.mir), max_instructions)
         except InputError as error:
-            located = self._module.locate(error)
-            if self._upload.lowered and error.code == "syntax":
-                with suppress(InputError):
-                    self._records[identity] = self._built_record(identity, located.message)
-                    return
-            self._errors[identity] = located
-            policy = self._choices[identity].policy
-            self._records[identity] = failed_record(identity, self._sources[identity], error, policy)
+            raise in_compiled_mir(error) from None
+    module.is_compiled = True
+    module.build_flags = lowered.llc_flags
+    module.assumed_flags = lowered.assumed_flags
+    module.sized_kernels = lowered.sized_kernels
+    return module
 
 
-def _check_hand_picked(options: Options, tasks: Mapping[Identity, Task]) -> None:
-    picked = [(name, identity.key) for identity, task in tasks.items() for name in task.hand_picked]
-    found = {spelled for name, key in picked for spelled in (name, f"{name}@{key}")}
-    missing = [name for name in register_names((*options.force, *options.forbid)) if name not in found]
-    if tasks and missing:
-        message = f"No function defines %{missing[0][:80]}, so it cannot be forced or forbidden."
-        raise InputError(message, "invalid-option")
+def _without_code(ir: IrModule) -> Module:
+    """Each kernel still has its settings."""
+    kernels = [name for name, function in ir.functions.items() if function.convention]
+    if not kernels:
+        raise InputError("The IR defines no kernel.", "no-function")
+    return Module(
+        form="mir", preamble="", functions=[empty_function(name) for name in kernels], ir=ir
+    )
+
+
+def empty_function(name: str) -> FunctionSource:
+    return wrap_body(name, _EMPTY_BODY, 1, numbered_by_llvm=False)

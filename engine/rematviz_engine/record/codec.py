@@ -3,9 +3,10 @@
 Whatever was written under a released `FORMAT` must stay readable.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple, Protocol, TypeVar, get_args
+from typing import Any, NamedTuple, Protocol, TypeVar, get_args, overload
 
 import msgspec
 
@@ -21,12 +22,31 @@ from rematviz_engine.record.function_record import (
     RejectionGroup,
     Row,
 )
-from rematviz_engine.record.lazy_table import LazyTable
 from rematviz_engine.record.schema import FunctionSummary
 from rematviz_engine.record.source_map import SourceFile, SourceMap
 from rematviz_engine.remat.events import Event, Rejected
 from rematviz_engine.remat.facts import Register
 from rematviz_engine.remat.rules.registry import evidence_types
+
+# A sequence whose items are built when they are asked for.
+
+_Item = TypeVar("_Item")
+
+
+class LazyTable(Sequence[_Item]):
+    @abstractmethod
+    def item(self, index: int) -> _Item:
+        """`index` is in range, and not negative."""
+
+    @overload
+    def __getitem__(self, index: int) -> _Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[_Item]: ...
+    def __getitem__(self, index: int | slice) -> _Item | list[_Item]:
+        if isinstance(index, slice):
+            return [self.item(at) for at in range(len(self))[index]]
+        return self.item(range(len(self))[index])
+
 
 FORMAT = 3
 
@@ -80,7 +100,9 @@ def encode_record(record: FunctionRecord) -> Iterator[tuple[str, bytes]]:
             yield f"{name}/{start // size}", to_json(items[start : start + size])
 
 
-def decode_record(read: PartReader, lengths: Mapping[str, int], stored_format: int) -> FunctionRecord:
+def decode_record(
+    read: PartReader, lengths: Mapping[str, int], stored_format: int
+) -> FunctionRecord:
     """Only the summary is read now."""
     tables = {name: _StoredTable(read, name, lengths.get(name, 0)) for name in _TABLES}
     stored_steps = tables.pop("steps")

@@ -24,12 +24,11 @@ from rematviz_engine.record.function_record import (
     Row,
 )
 from rematviz_engine.record.schema import FunctionSummary
-from rematviz_engine.remat.effects import fullest_bank
 from rematviz_engine.remat.events import Rejected
-from rematviz_engine.remat.fates import Fate, Settled
+from rematviz_engine.remat.facts import Fate, Settled
 from rematviz_engine.remat.result import StageResult, StepEdit
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.remat.rewrite import fullest_bank
+from rematviz_engine.target.registers import Bank, count_dwords
 
 
 def flatten(
@@ -63,25 +62,36 @@ def flatten(
 
 
 def _rows(program: Program, debug: DebugInfo) -> list[Row]:
-    pressures_at = zip(*(map(add, peaks.before, peaks.defined) for peaks in program.peaks), strict=True)
+    pressures_at = zip(
+        *(map(add, peaks.before, peaks.defined) for peaks in program.peaks), strict=True
+    )
     reusing = {shape: program.reuses_inputs_at(shape) for shape in program.function.shapes}
     pressures_above = zip(*(peaks.before for peaks in program.peaks), strict=True)
     rows = [
         Row(row.text, row.line, row.regs, row.shape.def_lanes, 0, at, above, "", reusing[row.shape])
-        for row, at, above in zip(program.function.rows, pressures_at, pressures_above, strict=False)
+        for row, at, above in zip(
+            program.function.rows, pressures_at, pressures_above, strict=False
+        )
     ]
     return [_located(row, debug) for row in rows] if debug.files else rows
 
 
 def _located(row: Row, debug: DebugInfo) -> Row:
     location = debug.location(row.text)
-    return structs.replace(row, source_file=location.file, source_line=location.line) if location else row
+    return (
+        structs.replace(row, source_file=location.file, source_line=location.line)
+        if location
+        else row
+    )
 
 
 def _edit(made: StepEdit, program: Program, debug: DebugInfo) -> EditRecord:
     def as_row(row: Instruction) -> Row:
         reuses_inputs = program.reuses_inputs_at(row.shape)
-        return _located(Row(row.text, row.line, row.regs, row.shape.def_lanes, reuses_inputs=reuses_inputs), debug)
+        return _located(
+            Row(row.text, row.line, row.regs, row.shape.def_lanes, reuses_inputs=reuses_inputs),
+            debug,
+        )
 
     return EditRecord(
         step=made.step,
@@ -130,7 +140,9 @@ def _copies(stage: StageResult, numbered_by_llvm: bool) -> list[RegisterRecord]:
     opcodes: dict[Reg, str] = {}  # A compiler's broken output may use a copy that it never defines.
     for step, edit in reversed(stage.edits):
         births.update((reg, step) for row in edit.added for reg in row.regs)
-        opcodes.update((row.regs[slot], row.shape.opcode) for row in edit.added for slot in row.shape.defs)
+        opcodes.update(
+            (row.regs[slot], row.shape.opcode) for row in edit.added for slot in row.shape.defs
+        )
 
     def record(reg: Reg, origin: Reg) -> RegisterRecord:
         name = stage.program.registers.names[reg]
@@ -164,9 +176,14 @@ def _rejection_groups(stage: StageResult) -> list[RejectionGroup]:
             reg = event.register.reg
             held = _held_at_a_peak(original.ranges[reg], peaks[classes[reg].bank])
             region = NO_REGION if event.region is None else event.region
-            groups[event.reason].append(RejectionBrief(step, event.register.name, event.opcode, region, held))
+            groups[event.reason].append(
+                RejectionBrief(step, event.register.name, event.opcode, region, held)
+            )
     by_weight = attrgetter("held_at_peak")
-    return [RejectionGroup(reason, sorted(found, key=by_weight, reverse=True)) for reason, found in groups.items()]
+    return [
+        RejectionGroup(reason, sorted(found, key=by_weight, reverse=True))
+        for reason, found in groups.items()
+    ]
 
 
 def _peaks_of_target_regions(stage: StageResult) -> list[list[Position]]:

@@ -1,4 +1,5 @@
-"""Reads format 1, which stored a step as an array with a loose dictionary, and sentences as bare text.
+"""Reads format 1, which stored a step as an array with a loose dictionary, and sentences as bare
+text.
 
 The sentences quoted here are that format's, and never change with today's wording.
 """
@@ -20,7 +21,7 @@ from rematviz_engine.remat.events import Event, KeepGround, RegionChange, Region
 from rematviz_engine.remat.facts import Evidence, Register
 from rematviz_engine.remat.motives import Score, Worded
 from rematviz_engine.remat.rules.not_rematerializable import Objection, Unrepeatable
-from rematviz_engine.remat.rules.several_users import SeveralUsers, Users
+from rematviz_engine.remat.rules.users import SeveralUsers, Users
 from rematviz_engine.target.pressure import Pressure
 
 _MENTION = re.compile(r"%(?!bb\.)(?P<register>\d+(?:~\w+)?|[A-Za-z_][\w$~-]*)|\bR(?P<region>\d+)\b")
@@ -55,7 +56,10 @@ def decode_summary(data: bytes) -> FunctionSummary:
         summary,
         verdict_references=find_references(summary.verdict),
         explanation_references=find_references(summary.explanation),
-        findings=[structs.replace(each, references=find_references(each.message)) for each in summary.findings],
+        findings=[
+            structs.replace(each, references=find_references(each.message))
+            for each in summary.findings
+        ],
     )
 
 
@@ -86,7 +90,9 @@ class _Step(NamedTuple):
 
 
 class EventReader:
-    def __init__(self, summary: FunctionSummary, rows: Sequence[Row], registers: Sequence[RegisterRecord]) -> None:
+    def __init__(
+        self, summary: FunctionSummary, rows: Sequence[Row], registers: Sequence[RegisterRecord]
+    ) -> None:
         self._summary = summary
         self._rows = rows
         self._registers = registers
@@ -101,9 +107,13 @@ class EventReader:
                 return events.ObjectiveSet(_regions(detail), step.region_if_any)
             case "reject":
                 evidence = self._evidence(step)
-                return events.Rejected(step.register, step.opcode, step.region_if_any, step.reason, evidence)
+                return events.Rejected(
+                    step.register, step.opcode, step.region_if_any, step.reason, evidence
+                )
             case "round":
-                return events.RoundScored(detail["round"], detail["candidates"], tuple(map(_score, detail["ranking"])))
+                return events.RoundScored(
+                    detail["round"], detail["candidates"], tuple(map(_score, detail["ranking"]))
+                )
             case "rematerialize":
                 return self._move(step)
             case "stale":
@@ -123,9 +133,13 @@ class EventReader:
         note = (step.detail or {}).get("note")
         if note == _SOP2_NOTE:
             names_scc = "$scc" in self._rows[int(rows[0])].text
-            return Unrepeatable(rows, objection=Objection.SOP2_NOT_FLAGGED, subject="scc" if names_scc else "")
+            return Unrepeatable(
+                rows, objection=Objection.SOP2_NOT_FLAGGED, subject="scc" if names_scc else ""
+            )
         if step.reason == SeveralUsers.code:
-            regions = {bisect_left(self._region_tops, use) for use in self._registers[step.reg].uses}
+            regions = {
+                bisect_left(self._region_tops, use) for use in self._registers[step.reg].uses
+            }
             return Users(rows, are_in_several_regions=len(regions) > 1)
         return WordedEvidence(rows, other, note=note) if note else Evidence(rows, other)
 
@@ -156,12 +170,18 @@ class EventReader:
     def _motive(self, detail: Any) -> motives.Motive:
         score = _score(detail["score"]) if "score" in detail else None
         if self._summary.decided_by != "engine":
-            return motives.CompilersChoice(score, Worded(detail["disagreement"]) if "disagreement" in detail else None)
+            return motives.CompilersChoice(
+                score, Worded(detail["disagreement"]) if "disagreement" in detail else None
+            )
         if detail.get("forced"):
             return motives.Forced()
         if score:
-            return motives.BestScore(score, _score(detail["runner_up"]) if "runner_up" in detail else None)
-        return motives.InBestPlan() if self._summary.policy == "best" else motives.NextInRegionOrder()
+            return motives.BestScore(
+                score, _score(detail["runner_up"]) if "runner_up" in detail else None
+            )
+        return (
+            motives.InBestPlan() if self._summary.policy == "best" else motives.NextInRegionOrder()
+        )
 
     def _keep_ground(self, note: str) -> KeepGround:
         if self._summary.policy == "best" or self._summary.decided_by == "diff":
@@ -200,7 +220,9 @@ def _effect(detail: Any) -> events.Effect:
 def _give_up(step: _Step) -> events.GaveUp:
     detail = step.detail
     if "candidates" in detail:
-        return events.PlanDropped(step.region, detail["to_go"], _regions(detail), detail["candidates"])
+        return events.PlanDropped(
+            step.region, detail["to_go"], _regions(detail), detail["candidates"]
+        )
     if "regions" in detail:
         return events.NoCandidateHelps(step.region, detail["to_go"], _regions(detail))
     return events.NoPlanGains(step.region, detail["to_go"])

@@ -1,16 +1,18 @@
-"""The result of an analysis. Its fields are the keys of its JSON, and its class names those of the OpenAPI document.
+"""The result of an analysis. Its fields are the keys of its JSON, and its class names those of the
+OpenAPI document.
 
-Stored results are never rewritten, so a field that is added here needs a default. With `omit_defaults`, the JSON has no
-key for a field that is at its default.
+Stored results are never rewritten, so a field that is added here needs a default. With
+`omit_defaults`, the JSON has no key for a field that is at its default.
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from enum import Enum, auto
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Budget, Pressure
+from rematviz_engine.target.registers import Bank
 
 BankKey = Literal["sgpr", "arch_vgpr", "agpr"]
 BANK_KEYS: tuple[BankKey, ...] = ("sgpr", "arch_vgpr", "agpr")  # by `Bank`
@@ -52,7 +54,9 @@ class BudgetInfo(Counts, frozen=True, kw_only=True):
 
 
 def budget_info(budget: Budget) -> BudgetInfo:
-    return BudgetInfo(sgpr=budget.sgpr, arch_vgpr=budget.vgpr, agpr=budget.vgpr, unified=budget.unified)
+    return BudgetInfo(
+        sgpr=budget.sgpr, arch_vgpr=budget.vgpr, agpr=budget.vgpr, unified=budget.unified
+    )
 
 
 def budget_of(info: BudgetInfo) -> Budget:
@@ -70,7 +74,8 @@ class Occupancy(Struct, frozen=True):
 
 
 class Reference(Struct, frozen=True, omit_defaults=True):
-    """The characters of a sentence from `start` up to `end` name a register, a region, a step or a line.
+    """The characters of a sentence from `start` up to `end` name a register, a region, a step or a
+    line.
 
     A `line` is one of the MIR. The target of a `source` is FILE:LINE.
     """
@@ -198,12 +203,14 @@ class BuiltLimit(Struct, frozen=True):
 
 
 class Built(Struct, frozen=True, omit_defaults=True):
-    """What the compiler's assembly says, callees and inline asm included. Null where it does not say.
+    """What the compiler's assembly says, callees and inline asm included. Null where it does not
+    say.
 
-    Only a kernel has an `occupancy`: the waves that can be resident, by its registers, its LDS in granules, and whole
-    work-groups of its declared `work_group_size`. It is 0 for one that cannot be launched. `compiler_occupancy` is the
-    compiler's own comment. With `has_unknown_lds` the launch adds LDS, so `occupancy` is only an upper bound.
-    `waves_per_work_group` is there where a work-group puts several waves on each EU, which start and end together.
+    Only a kernel has an `occupancy`: the waves that can be resident, by its registers, its LDS in
+    granules, and whole work-groups of its declared `work_group_size`. It is 0 for one that cannot
+    be launched. `compiler_occupancy` is the compiler's own comment. With `has_unknown_lds` the
+    launch adds LDS, so `occupancy` is only an upper bound. `waves_per_work_group` is there where a
+    work-group puts several waves on each EU, which start and end together.
     """
 
     compiler: str
@@ -221,7 +228,9 @@ class Built(Struct, frozen=True, omit_defaults=True):
     waves_per_work_group: int | None = None
     work_group_size: int | None = None
     has_unknown_lds: bool = False
-    occupancy_in_groups_of_256: int | None = None  # where no size is declared, and LDS makes that lower
+    occupancy_in_groups_of_256: int | None = (
+        None  # where no size is declared, and LDS makes that lower
+    )
     spilling_callees: list[str] = []
 
 
@@ -231,10 +240,11 @@ class FileLine(Struct, frozen=True):
 
 
 class Source(Struct, frozen=True):
-    """The registers that one line of the author's answers for. `file` and `line` are null where unknown.
+    """The registers that one line of the author's answers for. `file` and `line` are null where
+    unknown.
 
-    `held_across_loop` of them are computed before the loop that they are held through. `charged_to_users`
-    of them have lost their own location, and this is the line that uses them.
+    `held_across_loop` of them are computed before the loop that they are held through.
+    `charged_to_users` of them have lost their own location, and this is the line that uses them.
     """
 
     file: str | None
@@ -465,3 +475,74 @@ class StepInfo(Struct, frozen=True, omit_defaults=True):
     region: int | None = None
     evidence: list[Evidence] | None = None
     detail: StepDetail | None = None
+
+
+# Which one figure of a pressure to quote against a budget.
+
+
+class Unit(Enum):
+    SGPRS = auto()
+    VGPRS = auto()
+    AGPRS = auto()
+    VGPRS_AND_AGPRS = auto()
+
+
+class Amount(NamedTuple):
+    used: int
+    allowed: int
+    unit: Unit
+
+
+def amount(pressure: Pressure, budget: Budget, like: Pressure | None = None) -> Amount:
+    """The figure that is over the budget, in `like` if that is given."""
+    judged = like or pressure
+    has_vectors = judged.arch_vgpr or judged.agpr
+    if not budget.vector_excess(judged) and (judged.sgpr > budget.sgpr or not has_vectors):
+        return Amount(pressure.sgpr, budget.sgpr, Unit.SGPRS)
+    if judged.agpr and budget.unified:
+        each_bank_fits = max(judged.arch_vgpr, judged.agpr) <= budget.vgpr
+        if each_bank_fits or judged.vector_count(True) > budget.unified:
+            return Amount(pressure.vector_count(True), budget.unified, Unit.VGPRS_AND_AGPRS)
+    if judged.agpr > judged.arch_vgpr:
+        return Amount(pressure.agpr, budget.vgpr, Unit.AGPRS)
+    return Amount(pressure.arch_vgpr, budget.vgpr, Unit.VGPRS)
+
+
+def goal_budget(figures: Figures) -> Budget:
+    """Of a function that was analysed."""
+    assert figures.budget is not None
+    return budget_of(figures.budget)
+
+
+def excess_in_bank(figures: Figures, counted: Counts, bank: BankKey) -> int:
+    """How far over the goal a pressure is, in the registers that freeing one of `bank` can help."""
+    budget = goal_budget(figures)
+    pressure = pressure_of(counted)
+    if bank == "sgpr":
+        return budget.sgpr_excess(pressure)
+    in_shared_file = pressure.vector_count(True) - budget.unified if budget.unified else 0
+    return max(counted[bank] - budget.vgpr, in_shared_file, 0)
+
+
+# A long run of pressures in few points.
+
+
+def bucket_maxima(values: list[int], buckets: int) -> list[int]:
+    """Each bucket keeps its maximum, so no spike is averaged away."""
+    count = min(buckets, len(values))
+    return [
+        max(values[at * len(values) // count : (at + 1) * len(values) // count])
+        for at in range(count)
+    ]
+
+
+def worst_first(regions: Sequence[RegionInfo]) -> list[RegionInfo]:
+    return sorted(
+        regions,
+        key=lambda each: (
+            -each.excess_before,
+            each.waves_before,
+            -each.before.arch_vgpr,
+            each.index,
+        ),
+    )

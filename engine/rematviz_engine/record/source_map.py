@@ -12,8 +12,7 @@ from rematviz_engine.analysis.live_range import LiveRange, lanes_after
 from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record import schema
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import LaneMask, count_dwords
+from rematviz_engine.target.registers import Bank, LaneMask, count_dwords
 
 NO_LOCATION = -1
 
@@ -114,10 +113,16 @@ def loop_at(loops: Iterable[LoopExtent], position: Position) -> LoopExtent | Non
     around = [loop for loop in loops if loop.holds(position)]
     if around:
         return max(around, key=lambda loop: loop.depth)
-    return min((loop for loop in loops if loop.header > position), key=lambda loop: loop.header, default=None)
+    return min(
+        (loop for loop in loops if loop.header > position),
+        key=lambda loop: loop.header,
+        default=None,
+    )
 
 
-def by_source(holdings: Iterable[Holding], source_map: SourceMap, files: Sequence[SourceFile]) -> list[schema.Source]:
+def by_source(
+    holdings: Iterable[Holding], source_map: SourceMap, files: Sequence[SourceFile]
+) -> list[schema.Source]:
     """Largest first. The counts add up to those of the holdings."""
     groups: dict[int, list[Holding]] = {}
     for holding in holdings:
@@ -126,7 +131,9 @@ def by_source(holdings: Iterable[Holding], source_map: SourceMap, files: Sequenc
     return sorted(sources, key=lambda each: (-each.count, each.line is None, each.line or 0))
 
 
-def _describe(members: list[Holding], source_map: SourceMap, files: Sequence[SourceFile]) -> schema.Source:
+def _describe(
+    members: list[Holding], source_map: SourceMap, files: Sequence[SourceFile]
+) -> schema.Source:
     location = source_map.location_of(members[0].reg)
     variables = Counter[str]()
     for member in members:
@@ -134,12 +141,16 @@ def _describe(members: list[Holding], source_map: SourceMap, files: Sequence[Sou
     return schema.Source(
         file=location.file if location else None,
         line=location.line if location else None,
-        text=files[source_map.files.index(location.file)].text_of(location.line) if location else None,
+        text=files[source_map.files.index(location.file)].text_of(location.line)
+        if location
+        else None,
         inlined_at=list(map(line_json, location.inlined_at)) if location else [],
         variables=[name for name, _ in variables.most_common(_VARIABLES_LISTED)],
         count=sum(member.registers for member in members),
         held_across_loop=sum(member.registers for member in members if member.crosses_loop),
-        charged_to_users=sum(member.registers for member in members if source_map.charge(member.reg).is_users_line),
+        charged_to_users=sum(
+            member.registers for member in members if source_map.charge(member.reg).is_users_line
+        ),
     )
 
 

@@ -12,16 +12,26 @@ from math import ceil, floor, inf, nextafter
 from operator import add, itemgetter
 from typing import NamedTuple, TypeVar
 
-from rematviz_engine.analysis.counting import Counted, fuller
-from rematviz_engine.analysis.live_range import LiveRange, lanes_after, lanes_before
+from rematviz_engine.analysis.live_range import (
+    Counted,
+    LiveRange,
+    fuller,
+    lanes_after,
+    lanes_before,
+)
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.mir.printer import print_function
-from rematviz_engine.record.function_record import EditRecord, FunctionRecord, RegisterRecord, Row
-from rematviz_engine.record.pressure_changes import BankSpan, PressureChanges
+from rematviz_engine.record.function_record import (
+    BankSpan,
+    EditRecord,
+    FunctionRecord,
+    PressureChanges,
+    RegisterRecord,
+    Row,
+)
 from rematviz_engine.remat.events import Event
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import NO_LANES, LaneMask
 from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.registers import NO_LANES, Bank, LaneMask
 
 _Value = TypeVar("_Value")
 _Versions = list[tuple[int, _Value]]  # each with the state from which it holds
@@ -102,7 +112,9 @@ class Timeline:
         def is_filled(position: Position) -> bool:
             return position not in self._rows or any(self.row(position, state) for state in states)
 
-        inserted = self._inserted[bisect_left(self._inserted, first) : bisect_right(self._inserted, last)]
+        inserted = self._inserted[
+            bisect_left(self._inserted, first) : bisect_right(self._inserted, last)
+        ]
         original = range(max(ceil(first), 0), min(int(last) + 1, len(self.record.rows)))
         return sorted(filter(is_filled, (*original, *inserted)))
 
@@ -117,7 +129,11 @@ class Timeline:
 
         def count(above: Position, below: Position) -> int:
             original = max(ceil(below) - floor(above) - 1, 0)
-            return original + _count_between(filled, above, below) - _count_between(emptied, above, below)
+            return (
+                original
+                + _count_between(filled, above, below)
+                - _count_between(emptied, above, below)
+            )
 
         return count
 
@@ -136,7 +152,10 @@ class Timeline:
     def _counts(self, positions: Sequence[Position], state: int) -> list[Pressure]:
         changes = zip(*self._changes.at(positions, self._lengths[state].spans), strict=True)
         at_entry = map(self._pressure_at_entry, positions)
-        return [Pressure(*map(add, base, change)) for base, change in zip(at_entry, changes, strict=True)]
+        return [
+            Pressure(*map(add, base, change))
+            for base, change in zip(at_entry, changes, strict=True)
+        ]
 
     def _pressure_at_entry(self, position: Position) -> Sequence[int]:
         rows = self.record.rows
@@ -145,9 +164,13 @@ class Timeline:
             return rows[below].at
         return rows[below].above if below < len(rows) else Pressure(0, 0, 0)
 
-    def even_change(self, above: Position, below: Position, before: int, after: int) -> Pressure | None:
+    def even_change(
+        self, above: Position, below: Position, before: int, after: int
+    ) -> Pressure | None:
         """Each bank's change between two states, if that is the same at every row between two positions."""
-        return self._changes.if_even(above, below, self._lengths[before].spans, self._lengths[after].spans)
+        return self._changes.if_even(
+            above, below, self._lengths[before].spans, self._lengths[after].spans
+        )
 
     def register(self, reg: Reg) -> RegisterRecord:
         record = self.record.registers[reg]
@@ -177,7 +200,11 @@ class Timeline:
     def counted_at(self, position: Position, state: int, bank: Bank) -> Counted:
         """The lanes that add up to one bank's pressure at a row."""
         banks = self.record.index[0].banks
-        going_in = {reg: lanes for reg, lanes in self._live_before(position, state).items() if banks[reg] == bank}
+        going_in = {
+            reg: lanes
+            for reg, lanes in self._live_before(position, state).items()
+            if banks[reg] == bank
+        }
         coming_out = dict(going_in)
         row = self.row(position, state)
         for reg in going_in.keys() & row.regs if row and row.reuses_inputs else ():
@@ -218,4 +245,6 @@ class Timeline:
             if version := _as_of(versions, state):
                 _, row = version
                 changes[position] = row.text if row else None
-        return print_function(self.record.layout[0], [row.text for row in self.record.rows], changes)
+        return print_function(
+            self.record.layout[0], [row.text for row in self.record.rows], changes
+        )

@@ -1,4 +1,5 @@
-"""LLVM's `PreRARematStage`: recompute a value next to its user, so that it holds no register between.
+"""LLVM's `PreRARematStage`: recompute a value next to its user, so that it holds no register
+between.
 
 Read in this order:
 

@@ -8,8 +8,8 @@ from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.machine_function import Position
 from rematviz_engine.remat.facts import MAX_LISTED, Evidence, Fact, Register
 from rematviz_engine.remat.motives import Motive, Score, Worded
-from rematviz_engine.target.banks import Bank
 from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.registers import Bank
 
 
 class StepKind(StrEnum):
@@ -125,7 +125,9 @@ class Recounted(_Event, frozen=True):
     kind = StepKind.RECOUNT
     still_over: RegionList
     region: int | None  # the worst
-    corrections: tuple[RegionChange, ...] | None = None  # from estimate to count, where both are kept
+    corrections: tuple[RegionChange, ...] | None = (
+        None  # from estimate to count, where both are kept
+    )
 
 
 class _GaveUp(_Event, frozen=True):
@@ -179,7 +181,17 @@ class RolledBack(_Event, frozen=True):
 
 GaveUp = NoCandidateHelps | PlanDropped | SgprsHoldRegion | NoPlanGains
 Change = Rematerialized | RolledBack
-Event = Skipped | ObjectiveSet | Rejected | RoundScored | ScoreWentStale | Recounted | GaveUp | Kept | Change
+Event = (
+    Skipped
+    | ObjectiveSet
+    | Rejected
+    | RoundScored
+    | ScoreWentStale
+    | Recounted
+    | GaveUp
+    | Kept
+    | Change
+)
 
 
 def register_of(event: Event) -> Register | None:
@@ -187,4 +199,6 @@ def register_of(event: Event) -> Register | None:
 
 
 def region_of(event: Event) -> int | None:
-    return None if isinstance(event, Skipped | RoundScored | ScoreWentStale | Kept) else event.region
+    return (
+        None if isinstance(event, Skipped | RoundScored | ScoreWentStale | Kept) else event.region
+    )

@@ -4,6 +4,7 @@ These are stored by class and field name. So keep the names, and give a new fiel
 """
 
 from collections.abc import Sequence
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -35,3 +36,28 @@ class Rejection(Fact, frozen=True):
 
 def positions(rows: Sequence[Instruction]) -> tuple[Position, ...]:
     return tuple(map(position_of, rows[:MAX_LISTED]))
+
+
+# What became of a register.
+
+
+class Fate(StrEnum):
+    REJECTED = "rejected"
+    REMATERIALIZED = "rematerialized"
+    ROLLED_BACK = "rolled-back"
+    OUTRANKED = "outranked"  # Others met the regions that it would have helped.
+    NOT_NEEDED = "not-needed"  # The goal was met before its turn.
+    PLAN_DROPPED = "plan-dropped"
+    NOT_CHOSEN = "not-chosen"  # by the planner, or by a replayed compiler
+    NOT_CONSIDERED = "not-considered"  # The stage had no objective.
+    COPY = "copy"
+    UNDEFINED = "undefined"
+
+    @property
+    def was_moved(self) -> bool:
+        return self in (Fate.REMATERIALIZED, Fate.ROLLED_BACK)
+
+
+class Settled(Fact, frozen=True):
+    fate: Fate
+    step: int = 0  # the one that settled it, if any did

@@ -9,14 +9,12 @@ from typing import NamedTuple
 from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.checker.faults import Fault
 from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.remat.belief import Belief
-from rematviz_engine.remat.events import Event, RolledBack
-from rematviz_engine.remat.fates import Fate, Settled
-from rematviz_engine.remat.objective import Objective
+from rematviz_engine.remat.events import Change, Event, Rejected, RolledBack
+from rematviz_engine.remat.facts import Fate, Register, Rejection, Settled
 from rematviz_engine.remat.rematerializer import Move
-from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.target.banks import Bank
+from rematviz_engine.remat.stage_input import Belief, Objective, StageInput
 from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.registers import Bank
 
 
 class Outcome(StrEnum):
@@ -75,7 +73,11 @@ class StageResult:
     @cached_property
     def moved(self) -> list[Reg]:
         """The registers that stay moved, in the order of their steps."""
-        steps = {reg: settled.step for reg, settled in self.fates.items() if settled.fate is Fate.REMATERIALIZED}
+        steps = {
+            reg: settled.step
+            for reg, settled in self.fates.items()
+            if settled.fate is Fate.REMATERIALIZED
+        }
         return sorted(steps, key=steps.__getitem__)
 
     @cached_property
@@ -87,3 +89,54 @@ class StageResult:
     def occupancy(self) -> int:
         """The true one after the stage."""
         return self.given.limits.occupancy(self.pressures)
+
+
+# The only account of what ran: the events, the edits, and each register's fate.
+
+
+class Trace:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.events: list[Event] = []
+        self.edits: list[StepEdit] = []
+        self.fates: dict[Reg, Settled] = {}
+
+    @property
+    def step(self) -> int:
+        """The number of the latest."""
+        return len(self.events)
+
+    def note(self, event: Event) -> None:
+        self.events.append(event)
+
+    def note_change(self, event: Change, edit: Edit) -> None:
+        self.events.append(event)
+        self.edits.append(StepEdit(self.step, edit))
+
+    def settle(self, reg: Reg, fate: Fate) -> None:
+        """The latest step is the one that settled it."""
+        self.fates[reg] = Settled(fate, self.step)
+
+    def reject(self, reg: Reg, rejection: Rejection) -> None:
+        program = self._program
+        defs = program.defs[reg]
+        at_fault = defs[0]
+        if len(defs) > 1:
+            cited = rejection.evidence.rows[0]
+            at_fault = next((row for row in defs if row.position == cited), at_fault)
+        region = program.regions.holding(defs[0].position)
+        event = Rejected(
+            Register(reg, program.registers.names[reg]),
+            at_fault.shape.opcode,
+            region.index if region else None,
+            rejection.reason,
+            rejection.evidence,
+        )
+        self.events.append(event)
+        self.fates[reg] = Settled(Fate.REJECTED, len(self.events))
+
+    def mark_moves_rolled_back(self) -> None:
+        """Each keeps the step that moved it."""
+        for reg, settled in self.fates.items():
+            if settled.fate is Fate.REMATERIALIZED:
+                self.fates[reg] = Settled(Fate.ROLLED_BACK, settled.step)

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.mir.machine_function import Instruction, Position
-from rematviz_engine.remat.conventions import Conventions
-from rematviz_engine.remat.operands import with_registers
-from rematviz_engine.remat.rematerializer import Move
+from rematviz_engine.remat.rematerializer import Move, with_registers
+from rematviz_engine.remat.stage_input import Conventions
 
 _Restored = dict[Position, Instruction]
 

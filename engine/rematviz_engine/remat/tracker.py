@@ -1,8 +1,8 @@
 """What LLVM's `GCNDownwardRPTracker` counts, where that differs from the truth.
 
 The tracker drops a lane only at an instruction that names its register. So it goes on counting what
-it was handed by mistake (stale live-ins), and it misses what only a bundle's inner members define or
-kill.
+it was handed by mistake (stale live-ins), and it misses what only a bundle's inner members define
+or kill.
 """
 
 from bisect import bisect_left, bisect_right
@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from rematviz_engine.analysis.live_range import Span
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.analysis.region_set import NO_REGIONS, RegionSet, region_range
-from rematviz_engine.analysis.regions import Region
+from rematviz_engine.analysis.regions import NO_REGIONS, Region, RegionSet, region_range
 from rematviz_engine.mir.machine_function import Block, Instruction, Position, Reg, position_of
-from rematviz_engine.target.lanes import NO_LANES, LaneMask, count_dwords
 from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.registers import NO_LANES, LaneMask, count_dwords
 
-Held = dict[Reg, LaneMask]  # the lanes that the tracker holds, for registers where they are not the live ones
+Held = dict[
+    Reg, LaneMask
+]  # the lanes that the tracker holds, for registers where they are not the live ones
 
 _HALF_A_ROW = 0.5
 
@@ -52,9 +53,13 @@ class Tracker:
         self._uploaded = uploaded
         self._miscounts = miscounts
         self._in_bundles = _registers_in_bundles(uploaded)
-        # Only an irregular register can be live otherwise at a block's top than at its predecessor's end.
+        # Only an irregular register can be live otherwise at a block's top than at its
+        # predecessor's end.
         self._irregular_ends = sorted(
-            (end, reg) for reg in uploaded.irregular for segment in uploaded.ranges[reg] for end in segment[:2]
+            (end, reg)
+            for reg in uploaded.irregular
+            for segment in uploaded.ranges[reg]
+            for end in segment[:2]
         )
         self.live_ins: list[Held] = []  # by each region's place
         self.first_counts: list[Pressure] = []  # likewise
@@ -74,7 +79,9 @@ class Tracker:
 
     def remove_live_in(self, region: Region, reg: Reg) -> None:
         held = self.live_ins[region.place]
-        self.live_ins[region.place] = {other: lanes for other, lanes in held.items() if other != reg}
+        self.live_ins[region.place] = {
+            other: lanes for other, lanes in held.items() if other != reg
+        }
 
     def stale_regions(self) -> dict[Reg, RegionSet]:
         """For each stale register, the regions that have it as a live-in."""
@@ -105,7 +112,10 @@ class Tracker:
     def _irregular_at_end(self, block: Block, successor: Block) -> Held:
         first = bisect_left(self._irregular_ends, (block.end,))
         stop = bisect_left(self._irregular_ends, (successor.start + 1,))
-        return {reg: self._uploaded.lanes_before(reg, block.end) for _, reg in self._irregular_ends[first:stop]}
+        return {
+            reg: self._uploaded.lanes_before(reg, block.end)
+            for _, reg in self._irregular_ends[first:stop]
+        }
 
     def _advance(self, block: int, held: Held, start: int, cursor: int, to: int) -> _Below:
         """From `cursor` through row `to`, in a walk that began at `start`."""
@@ -120,13 +130,21 @@ class Tracker:
         if not self._miscounts.stale_live_ins:
             return _Below(released, released)
         if program.reuses_inputs_at(last.shape):  # Its inputs have gone, but not its dead defs.
-            kept = {reg: released.get(reg, program.lanes_after(reg, last.position)) for reg in last.regs}
+            kept = {
+                reg: released.get(reg, program.lanes_after(reg, last.position)) for reg in last.regs
+            }
         else:
-            kept = {reg: above.get(reg, program.lanes_before(reg, last.position)) for reg in last.regs}
-        unreleased = {reg: lanes | _notice(program, last, reg).defined for reg, lanes in kept.items()}
+            kept = {
+                reg: above.get(reg, program.lanes_before(reg, last.position)) for reg in last.regs
+            }
+        unreleased = {
+            reg: lanes | _notice(program, last, reg).defined for reg, lanes in kept.items()
+        }
         return _Below(released, _unlike_truth(program, released | unreleased, to))
 
-    def _walk(self, program: Program, block: int, held: Held, above: Position, below: Position) -> _Walk:
+    def _walk(
+        self, program: Program, block: int, held: Held, above: Position, below: Position
+    ) -> _Walk:
         """Between two positions of one block. Every other register is counted truly."""
         walk = _Walk([], {})
         for reg in held.keys() | self._in_bundles.get(block, ()):
@@ -136,11 +154,19 @@ class Tracker:
 
     def _count(self, program: Program, region: Region, held: Held) -> Pressure:
         is_exact = not held and region.block not in self._in_bundles
-        drift = [] if is_exact else self._walk(program, region.block, held, region.above, region.below).drift
-        return program.tracked_pressure(region, drift, separate_peaks=self._miscounts.separate_peaks)
+        drift = (
+            []
+            if is_exact
+            else self._walk(program, region.block, held, region.above, region.below).drift
+        )
+        return program.tracked_pressure(
+            region, drift, separate_peaks=self._miscounts.separate_peaks
+        )
 
 
-def _follow(program: Program, reg: Reg, lanes: LaneMask, above: Position, below: Position, walk: _Walk) -> None:
+def _follow(
+    program: Program, reg: Reg, lanes: LaneMask, above: Position, below: Position, walk: _Walk
+) -> None:
     """Add one register to a walk. The tracker holds `lanes` of it at the start."""
     full = program.registers.classes[reg].lanes
     spans: list[Span] = []
@@ -153,7 +179,9 @@ def _follow(program: Program, reg: Reg, lanes: LaneMask, above: Position, below:
         if program.reuses_inputs_at(row.shape):
             live = program.lanes_after(reg, row.position)
             lanes &= live if noticed.is_named else full
-        off_at_row = count_dwords(lanes | noticed.defined) - count_dwords(live | (row.def_lanes(reg) & full))
+        off_at_row = count_dwords(lanes | noticed.defined) - count_dwords(
+            live | (row.def_lanes(reg) & full)
+        )
         spans.append((row.position, row.position, off_at_row - off_above))
         if noticed.is_named:
             lanes = (lanes | noticed.defined) & program.lanes_after(reg, row.position)
@@ -165,7 +193,9 @@ def _follow(program: Program, reg: Reg, lanes: LaneMask, above: Position, below:
         walk.held[reg] = lanes
 
 
-def _mentions_between(program: Program, reg: Reg, above: Position, below: Position) -> list[Instruction]:
+def _mentions_between(
+    program: Program, reg: Reg, above: Position, below: Position
+) -> list[Instruction]:
     mentions: set[Instruction] = set()
     for rows in (program.defs[reg], program.users[reg]):
         first = bisect_right(rows, above, key=position_of)

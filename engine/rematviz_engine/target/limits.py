@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rematviz_engine.target.pressure import AGPR_ALIGNMENT, Budget, Pressure, divide_up, round_up
+from rematviz_engine.target.processors import RELEASES, Processor, processor_in
 from rematviz_engine.target.subtarget import Subtarget, WaveRange
 
 WORK_GROUP_SIZE = "amdgpu-flat-work-group-size"
@@ -80,7 +81,11 @@ def compute_limits(
     sizes = _work_group_sizes(subtarget, attributes, convention)
     waves = _wave_range(subtarget, attributes, sizes)
     vgprs = _vgpr_limit(subtarget, attributes, waves)
-    if subtarget.dynamic_vgpr_block and subtarget.release.entry_has_one_vgpr_block and convention in _ENTRY_CONVENTIONS:
+    if (
+        subtarget.dynamic_vgpr_block
+        and subtarget.release.entry_has_one_vgpr_block
+        and convention in _ENTRY_CONVENTIONS
+    ):
         vgprs = min(vgprs, subtarget.dynamic_vgpr_block)
     sgprs = _sgpr_limit(subtarget, attributes, waves, processor.reserved_sgprs)
     allocatable_sgprs = _sgpr_limit(subtarget, attributes, waves, processor.always_reserved_sgprs)
@@ -103,13 +108,13 @@ def compute_limits(
 
 def _waves_with_lds(subtarget: Subtarget, sizes: WorkGroupSizes, lds_bytes: int) -> int:
     """On the hardware, which hands LDS out in granules whatever an older LLVM assumes."""
-    return subtarget.occupancy_with_work_groups(round_up(lds_bytes, subtarget.processor.lds_granule), *sizes).most
+    return subtarget.occupancy_with_work_groups(
+        round_up(lds_bytes, subtarget.processor.lds_granule), *sizes
+    ).most
 
 
 def _work_group_sizes(
-    subtarget: Subtarget,
-    attributes: _Attributes,
-    convention: str,
+    subtarget: Subtarget, attributes: _Attributes, convention: str
 ) -> WorkGroupSizes:
     """Mirrors `AMDGPUSubtarget::getFlatWorkGroupSizes`."""
     match integers(attributes.get(WORK_GROUP_SIZE)):
@@ -148,10 +153,7 @@ def _vgpr_limit(subtarget: Subtarget, attributes: _Attributes, waves: WaveRange)
 
 
 def _sgpr_limit(
-    subtarget: Subtarget,
-    attributes: _Attributes,
-    waves: WaveRange,
-    reserved: int,
+    subtarget: Subtarget, attributes: _Attributes, waves: WaveRange, reserved: int
 ) -> int:
     """Mirrors `GCNSubtarget::getMaxNumSGPRs` for a function."""
     most = subtarget.max_sgprs(waves.least)
@@ -173,3 +175,56 @@ def _arch_vgpr_share(subtarget: Subtarget, attributes: _Attributes, vgprs: int) 
     agprs = round_up(requested[0], AGPR_ALIGNMENT) if requested else vgprs // 2
     agprs = min(agprs, _REGISTERS_PER_VECTOR_BANK, vgprs)
     return min(vgprs - agprs, _REGISTERS_PER_VECTOR_BANK)
+
+
+# The waves that can be resident on an EU, which is what a kernel's author means by occupancy.
+#
+# LLVM's own figure counts waves one by one. The hardware starts whole work-groups, and hands LDS
+# out in granules, whatever an older LLVM assumes. It also gives some LDS at the launch, of which no
+# compiler knows.
+
+
+@dataclass(frozen=True, slots=True)
+class Residency:
+    subtarget: Subtarget
+    sizes: WorkGroupSizes  # With several, the best one counts.
+    lds_bytes: int  # static and dynamic
+
+    @property
+    def _hardware(self) -> Processor:
+        """The newest LLVM knows it best."""
+        return processor_in(RELEASES[0], self.subtarget.processor.name)
+
+    @property
+    def lds_granule(self) -> int:
+        return self._hardware.lds_granule
+
+    @property
+    def waves_per_work_group(self) -> int:
+        """On each EU. 1 unless their size is known, and they fill the EUs evenly."""
+        smallest, largest = self.sizes
+        waves, rest = divmod(
+            largest, self.subtarget.wave_size * self.subtarget.simds_per_work_group
+        )
+        return waves if smallest == largest and not rest else 1
+
+    def waves(self, by_registers: int) -> int:
+        """0 where not even one work-group fits."""
+        fewest, most = (divide_up(size, self.subtarget.wave_size) for size in self.sizes)
+        return max(self._in_groups_of(waves, by_registers) for waves in range(fewest, most + 1))
+
+    def steps(self, most: int) -> list[int]:
+        """Each occupancy that freeing registers can give, rising."""
+        return sorted({self.waves(by_registers) for by_registers in range(1, most + 1)})
+
+    def _in_groups_of(self, waves_per_group: int, by_registers: int) -> int:
+        simds = self.subtarget.simds_per_work_group
+        limits = [by_registers * simds // waves_per_group]
+        if waves_per_group > 1:  # A lone wave needs no barrier.
+            limits.append(self.subtarget.barriers)
+        if self.lds_bytes > self._hardware.lds_per_work_group:
+            return 0
+        if self.lds_bytes:
+            shared = self.subtarget.share_of_lds(self._hardware.lds_bytes)
+            limits.append(shared // round_up(self.lds_bytes, self.lds_granule))
+        return divide_up(min(limits) * waves_per_group, simds)

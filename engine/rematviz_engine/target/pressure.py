@@ -72,7 +72,11 @@ class Budget:
     def vector_room(self, pressure: Pressure) -> int:
         """How many more would fit; negative if it is over."""
         room = self.vgpr - max(pressure.arch_vgpr, pressure.agpr)
-        return room if self.unified is None else min(room, self.unified - pressure.vector_count(unified=True))
+        return (
+            room
+            if self.unified is None
+            else min(room, self.unified - pressure.vector_count(unified=True))
+        )
 
     def excess(self, pressure: Pressure) -> int:
         """How many registers would have to go."""

@@ -4,7 +4,62 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from rematviz_engine.target.releases import Release
+# What differs between LLVM's releases below the stage: opcodes, pressure, block frequency and
+# occupancy.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Release:
+    major: int
+    opcode_table: str  # a file of `data/`
+    processor_table: str = ""  # its revisions in `processors.py`, if it has any
+    sgpr_occupancy_from_table: bool = True
+    rounds_lds_to_granule: bool = False
+    dynamic_vgprs_span_file: bool = False
+    reads_dynamic_vgpr_field: bool = False
+    entry_has_one_vgpr_block: bool = False  # with dynamic VGPRs
+    recomputes_with_extra_inputs: bool = (
+        True  # virtual ones, outside the forms that AMDGPU vouches for
+    )
+    reuses_inputs: bool = (
+        False  # A result may take the registers of an input that dies at its instruction.
+    )
+    walks_irreducible_cycles: bool = False  # for their block frequencies (PR 215170)
+
+
+LLVM_20 = Release(major=20, opcode_table="opcodes-20", recomputes_with_extra_inputs=False)
+LLVM_21 = Release(
+    major=21, opcode_table="opcodes-21", processor_table="21", recomputes_with_extra_inputs=False
+)
+LLVM_22 = Release(major=22, opcode_table="opcodes-22")
+LLVM_23 = Release(
+    major=23,
+    opcode_table="opcodes-23",
+    processor_table="23",
+    sgpr_occupancy_from_table=False,
+    rounds_lds_to_granule=True,
+    dynamic_vgprs_span_file=True,
+    reads_dynamic_vgpr_field=True,
+)
+LLVM_24 = replace(LLVM_23, major=24, opcode_table="opcodes-24", processor_table="")
+LLVM_24_1CC81891 = replace(
+    LLVM_24,
+    opcode_table="opcodes-24-1cc81891",
+    processor_table="24-1cc81891",
+    entry_has_one_vgpr_block=True,
+    reuses_inputs=True,
+    walks_irreducible_cycles=True,
+)
+
+RELEASES = (LLVM_24_1CC81891, LLVM_24, LLVM_23, LLVM_22, LLVM_21, LLVM_20)  # newest first
+
+
+def release_nearest(major: int) -> Release:
+    """The newest that is no newer, or else the oldest. A version that is not known counts as the newest."""
+    return next(
+        (release for release in RELEASES if release.major <= major or not major), RELEASES[-1]
+    )
+
 
 # The generations at which a rule changes.
 GFX8 = 8
@@ -50,12 +105,7 @@ class Processor:
 
 
 _SEA_ISLANDS = Processor(
-    name="",
-    generation=7,
-    sgpr_file=512,
-    sgpr_granule=8,
-    addressable_sgprs=104,
-    reserved_sgprs=4,
+    name="", generation=7, sgpr_file=512, sgpr_granule=8, addressable_sgprs=104, reserved_sgprs=4
 )
 _CDNA = Processor(
     name="",
@@ -81,11 +131,7 @@ _RDNA = Processor(
 # By the names of their members, less the "gfx".
 _FAMILIES = {
     "600 601 602": replace(
-        _SEA_ISLANDS,
-        generation=6,
-        lds_bytes=32768,
-        lds_granule=256,
-        reserved_sgprs=2,
+        _SEA_ISLANDS, generation=6, lds_bytes=32768, lds_granule=256, reserved_sgprs=2
     ),
     "700 701 702 703 704 705": _SEA_ISLANDS,
     "801 810": Processor("", generation=8, always_reserved_sgprs=4),
@@ -98,7 +144,9 @@ _FAMILIES = {
     "1010 1011 1012 1013 10-1-generic": replace(_RDNA, max_waves=20, vgpr_granule=8),
     "1030 1031 1032 1033 1034 1035 1036 10-3-generic": _RDNA,
     "1100 1101 1151": replace(_RDNA, generation=11, vgpr_file=1536, vgpr_granule=24),
-    "1102 1103 1150 1152 1153 1154 1170 1171 1172 11-generic 11-7-generic": replace(_RDNA, generation=11),
+    "1102 1103 1150 1152 1153 1154 1170 1171 1172 11-generic 11-7-generic": replace(
+        _RDNA, generation=11
+    ),
     "1200 1201 12-generic": replace(_RDNA, generation=12, vgpr_file=1536, vgpr_granule=24),
     "1250 1250-strict 1251 12-5-generic": replace(
         _RDNA,
@@ -126,7 +174,8 @@ def _list_processors() -> list[Processor]:
 
 PROCESSORS = {processor.name: processor for processor in _list_processors()}
 
-# Where one release sees a family otherwise: by its `processor_table`, and the start of the processors' names.
+# Where one release sees a family otherwise: by its `processor_table`, and the start of the
+# processors' names.
 _REVISIONS: dict[str, dict[tuple[str, ...], dict[str, Any]]] = {
     "21": {("gfx125",): {"arch_vgprs": 256}},
     "23": {("gfx13",): {"lds_bytes": 131072, "lds_granule": 512}},

@@ -1,11 +1,65 @@
 """Register classes, sub-register indices and physical registers."""
 
 from dataclasses import dataclass
-from functools import cache
+from enum import IntEnum
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.generated import load_table
-from rematviz_engine.target.lanes import LaneMask, count_dwords
+from rematviz_engine.target.tables import load_table
+
+# The three register files that pressure is counted in.
+
+
+class Bank(IntEnum):
+    """Its value is its field of `Pressure`."""
+
+    SGPR = 0
+    ARCH_VGPR = 1
+    AGPR = 2
+
+    @property
+    def is_vector(self) -> bool:
+        return self is not Bank.SGPR
+
+
+# Which parts of a register an operand touches (LLVM's `LaneBitmask`).
+#
+# These are not the lanes of a wave.
+
+if TYPE_CHECKING:
+
+    class LaneMask(int):
+        """A dword owns two bits, one for each half. At run time this is plain `int`."""
+
+        def __and__(self, other: "LaneMask") -> "LaneMask": ...  # type: ignore[override]
+        def __or__(self, other: "LaneMask") -> "LaneMask": ...  # type: ignore[override]
+        def __xor__(self, other: "LaneMask") -> "LaneMask": ...  # type: ignore[override]
+        def __invert__(self) -> "LaneMask": ...
+
+else:
+    LaneMask = int
+
+NO_LANES = LaneMask(0)
+ALL_LANES = LaneMask(-1)
+
+_BITS_PER_DWORD = 2
+_ONE_DWORD = 0b11
+_LOW_HALVES = 0x5555_5555_5555_5555
+
+
+@lru_cache(maxsize=4096)
+def count_dwords(lanes: LaneMask) -> int:
+    """A dword counts whole when either half is in the mask (`getNumCoveredRegs`)."""
+    halves = int(lanes)
+    return ((halves | halves >> 1) & _LOW_HALVES).bit_count()
+
+
+@lru_cache(maxsize=4096)
+def dwords_of(lanes: LaneMask) -> tuple[int, ...]:
+    """The numbers of the dwords that `count_dwords` counts."""
+    shifts = range(0, lanes.bit_length(), _BITS_PER_DWORD)
+    return tuple(dword for dword, shift in enumerate(shifts) if lanes >> shift & _ONE_DWORD)
+
 
 _BANKS = {"sgpr": Bank.SGPR, "vgpr": Bank.ARCH_VGPR, "av": Bank.ARCH_VGPR, "agpr": Bank.AGPR}
 
@@ -36,7 +90,10 @@ class RegisterClass:
         return is_listed and not index.lanes & ~self.lanes
 
     def shares_a_bank_with(self, other: "RegisterClass") -> bool:
-        is_either_vector_bank = (self.is_av or other.is_av) and Bank.SGPR not in (self.bank, other.bank)
+        is_either_vector_bank = (self.is_av or other.is_av) and Bank.SGPR not in (
+            self.bank,
+            other.bank,
+        )
         return self.bank is other.bank or is_either_vector_bank
 
 

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rematviz_engine.target.pressure import Budget, Pressure, divide_up, round_down, round_up
-from rematviz_engine.target.processors import GFX8, GFX10, Processor, processor_in
-from rematviz_engine.target.releases import Release
+from rematviz_engine.target.processors import GFX8, GFX10, Processor, Release, processor_in
 
 _TRAP_HANDLER_SGPRS = 16
 _MAX_SGPRS_GFX8 = 112
@@ -202,7 +201,9 @@ class Subtarget:
 
     @property
     def barriers(self) -> int:
-        return _BARRIERS_IN_WGP_MODE if self.processor.has_wgp_mode and not self.cu_mode else _BARRIERS
+        return (
+            _BARRIERS_IN_WGP_MODE if self.processor.has_wgp_mode and not self.cu_mode else _BARRIERS
+        )
 
     def share_of_lds(self, lds_bytes: int) -> int:
         """What is open to the EUs of one work-group."""
@@ -229,8 +230,7 @@ class Subtarget:
             most = self._best_fill(small, spread)
         simds = self.simds_per_work_group
         return WaveRange(
-            least=self._clamp_waves(least // simds),
-            most=self._clamp_waves(divide_up(most, simds)),
+            least=self._clamp_waves(least // simds), most=self._clamp_waves(divide_up(most, simds))
         )
 
     def _groups_with_lds(self, lds_bytes: int) -> int:

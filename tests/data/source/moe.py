@@ -59,8 +59,14 @@ def moe_swiglu(
 
 
 constants = {"TOPK": 2, "BM": 128, "BN": 128, "BK": 64}
-signature = dict.fromkeys(["A", "Wg", "Wu", "C"], "*fp16") | {"Sorted": "*i32", "Experts": "*i32", "TopkW": "*fp32"}
-signature |= dict.fromkeys(["N", "K", "n_valid", "stride_am", "stride_we", "stride_wn", "stride_cm"], "i32")
+signature = dict.fromkeys(["A", "Wg", "Wu", "C"], "*fp16") | {
+    "Sorted": "*i32",
+    "Experts": "*i32",
+    "TopkW": "*fp32",
+}
+signature |= dict.fromkeys(
+    ["N", "K", "n_valid", "stride_am", "stride_we", "stride_wn", "stride_cm"], "i32"
+)
 signature |= dict.fromkeys(constants, "constexpr")
 aligned = {(place,): [["tt.divisibility", 16]] for place in range(14) if place != 9}
 kernel = triton.compile(

@@ -87,6 +87,8 @@ else:
     signature = dict.fromkeys(["X", "S", "Out"], "*fp32") | {"n": "i32"}
     constants = {"N": count, "BLOCK": warps * 64}
     hints = {}
-source = ASTSource(globals()[name], signature | dict.fromkeys(constants, "constexpr"), constants, hints)
+source = ASTSource(
+    globals()[name], signature | dict.fromkeys(constants, "constexpr"), constants, hints
+)
 kernel = triton.compile(source, target=GPUTarget("hip", arch, 64), options=options)
 print(kernel.metadata_group[f"{name}.hsaco"])

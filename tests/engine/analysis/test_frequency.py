@@ -15,11 +15,15 @@ from tools.differential.oracles import run_llc
     ],
 )
 def test_block_frequencies_to_the_last_integer(successors, frequencies):
-    body = "".join(f"bb.{number}:\n  successors: {listed}\n" for number, listed in enumerate(successors))
+    body = "".join(
+        f"bb.{number}:\n  successors: {listed}\n" for number, listed in enumerate(successors)
+    )
     assert program_of(mir(body)).frequencies == frequencies
 
 
 def test_block_frequencies_equal_llvms_on_generated_graphs(llc):
     for source in map(generate, range(40)):
         log = run_llc(llc, source, "-passes=print<machine-block-freq>", "-filetype=null")[1]
-        assert program_of(source).frequencies == [int(number) for number in re.findall(r"int = (\d+)", log)]
+        assert program_of(source).frequencies == [
+            int(number) for number in re.findall(r"int = (\d+)", log)
+        ]

@@ -16,4 +16,8 @@ def test_regions_are_numbered_bottom_up_within_a_block_and_empty_ones_not_at_all
           S_NOP 0, implicit %0
           S_ENDPGM 0""")
     )
-    assert [(region["block"], region["instructions"]) for region in function["regions"]] == [(0, 2), (0, 1), (2, 1)]
+    assert [(region["block"], region["instructions"]) for region in function["regions"]] == [
+        (0, 2),
+        (0, 1),
+        (2, 1),
+    ]

@@ -1,6 +1,6 @@
 """The checker must be able to fail: each test breaks the rematerializer on purpose."""
 
-from rematviz_engine.remat import placement, rematerializer
+from rematviz_engine.remat import def_use, rematerializer
 from rematviz_engine.remat.rematerializer import Rematerializer
 from rematviz_engine.remat.rollback import Rollback
 from tests.support import case, codes, message_of, run
@@ -10,15 +10,17 @@ def test_a_copy_with_another_constant_is_caught(monkeypatch):
     with_registers = rematerializer.with_registers
 
     def with_another_constant(row, slots, registers, index=None, text=None):
-        return with_registers(row, slots, registers, index=index, text=text and text.replace("10", "99"))
+        return with_registers(
+            row, slots, registers, index=index, text=text and text.replace("10", "99")
+        )
 
     monkeypatch.setattr(rematerializer, "with_registers", with_another_constant)
     assert codes(run(case("occupancy-gain")), "error") == ["different-instruction"]
 
 
 def test_a_user_left_on_the_deleted_register_is_caught(monkeypatch):
-    whole = placement.Placement
-    monkeypatch.setattr(placement, "Placement", lambda users: whole(users[:1]))
+    whole = def_use.Placement
+    monkeypatch.setattr(def_use, "Placement", lambda users: whole(users[:1]))
     monkeypatch.setattr(Rematerializer, "_is_unused", lambda *_: True)
     assert codes(run(case("users-one-region")), "error") == ["value-changed"]
 

@@ -32,8 +32,16 @@ def test_a_forced_move_that_is_safe_passes():
     [
         (NOT, "%0 = V_NOT_B32_e32 %0, implicit $exec", "value-changed"),
         ("%1:vgpr_32 = GLOBAL_LOAD_DWORD %2, 0, 0, implicit $exec", "S_NOP 0", "unsafe-copy"),
-        ("%1:vgpr_32 = COPY $vgpr0", "$vgpr0 = V_MOV_B32_e32 0, implicit $exec", "physical-input-changed"),
-        ("%1:sreg_64 = V_CMP_EQ_U32_e64 %0, 1, implicit $exec", "$exec = S_MOV_B64 1", "physical-input-changed"),
+        (
+            "%1:vgpr_32 = COPY $vgpr0",
+            "$vgpr0 = V_MOV_B32_e32 0, implicit $exec",
+            "physical-input-changed",
+        ),
+        (
+            "%1:sreg_64 = V_CMP_EQ_U32_e64 %0, 1, implicit $exec",
+            "$exec = S_MOV_B64 1",
+            "physical-input-changed",
+        ),
         ("S_NOP 0, implicit-def %1:vgpr_32", "S_NOP 0", "unsafe-copy"),
     ],
 )
@@ -65,5 +73,7 @@ def test_a_live_scc_must_not_be_overwritten():
 
 
 def test_a_copy_must_not_follow_a_terminator():
-    function = forced(NOT, "S_CBRANCH_SCC1 %bb.1, implicit undef $scc", "S_BRANCH %bb.1, implicit %1")
+    function = forced(
+        NOT, "S_CBRANCH_SCC1 %bb.1, implicit undef $scc", "S_BRANCH %bb.1, implicit %1"
+    )
     assert codes(function, "error") == ["copy-after-terminator"]

@@ -6,7 +6,10 @@ from tests.support import CASES, case, mir, run
 
 
 def named(text, references):
-    return [(each["kind"], each["target"], text[each["start"] : each["end"]]) for each in to_builtins(references)]
+    return [
+        (each["kind"], each["target"], text[each["start"] : each["end"]])
+        for each in to_builtins(references)
+    ]
 
 
 def test_references_keep_their_words_through_nested_sentences():

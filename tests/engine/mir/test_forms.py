@@ -58,7 +58,9 @@ def test_a_refusal_names_the_way_out(name, code, words):
 
 
 def test_tritons_dump_is_read_unedited():
-    assert {"name": "target", "value": "gfx942", "source": "the triple"} in run(form("triton-dump"))["settings"]
+    assert {"name": "target", "value": "gfx942", "source": "the triple"} in run(
+        form("triton-dump")
+    )["settings"]
 
 
 def test_ssa_form_is_analysed_under_a_warning():
@@ -91,7 +93,12 @@ def test_scheduled_code_can_be_shown_without_running_the_stage():
 def test_one_broken_function_does_not_hide_the_others():
     source = form("lit-test").replace("    %21:sgpr_32 = COPY $sgpr6", "    %21:sgpr_32 = = COPY")
     analysis = analyze(source)
-    assert [each["status"] for each in analysis.functions()] == ["failed", "analysed", "analysed", "analysed"]
+    assert [each["status"] for each in analysis.functions()] == [
+        "failed",
+        "analysed",
+        "analysed",
+        "analysed",
+    ]
     assert "= = COPY" in analysis.mir()
 
 

@@ -9,7 +9,12 @@ from tests.support import codes, kernel, mir, program_of, reasons, run
 @pytest.mark.parametrize(
     ("text", "opcode", "names", "defs"),
     [
-        ("undef %1.sub0:vreg_64, dead %c:sreg_64 = V_ADD_CO_U32_e64 %a, 4, 0", "V_ADD_CO_U32_e64", "1 c a", 2),
+        (
+            "undef %1.sub0:vreg_64, dead %c:sreg_64 = V_ADD_CO_U32_e64 %a, 4, 0",
+            "V_ADD_CO_U32_e64",
+            "1 c a",
+            2,
+        ),
         ("%2:sgpr_64(p4) = nuw nsw COPY killed $sgpr4_sgpr5 ; was %9", "COPY", "2", 1),
         (
             'INLINEASM &"v_nop ; %7 :: $0", 1 /* sideeffect */, 10, def %3:vgpr_32, %4(tied-def 3)',
@@ -17,10 +22,30 @@ from tests.support import codes, kernel, mir, program_of, reasons, run
             "3 4",
             1,
         ),
-        ("DBG_VALUE %5, $noreg, !7, !DIExpression(DW_OP_constu, 1), debug-location !9", "DBG_VALUE", "5", 0),
-        ("$sgpr4 = S_ADD_U32 $sgpr4, target-flags(amdgpu-rel32-lo) @g + 4, implicit-def $scc", "S_ADD_U32", "", 0),
-        ("%6:vreg_64 = REG_SEQUENCE %1, %subreg.sub0, %2, %subreg.sub1", "REG_SEQUENCE", "6 1 2", 1),
-        ("SI_SPILL_V32_SAVE %1, %stack.0.x, 0 :: (store (s32) into %ir.7, addrspace 5)", "SI_SPILL_V32_SAVE", "1", 0),
+        (
+            "DBG_VALUE %5, $noreg, !7, !DIExpression(DW_OP_constu, 1), debug-location !9",
+            "DBG_VALUE",
+            "5",
+            0,
+        ),
+        (
+            "$sgpr4 = S_ADD_U32 $sgpr4, target-flags(amdgpu-rel32-lo) @g + 4, implicit-def $scc",
+            "S_ADD_U32",
+            "",
+            0,
+        ),
+        (
+            "%6:vreg_64 = REG_SEQUENCE %1, %subreg.sub0, %2, %subreg.sub1",
+            "REG_SEQUENCE",
+            "6 1 2",
+            1,
+        ),
+        (
+            "SI_SPILL_V32_SAVE %1, %stack.0.x, 0 :: (store (s32) into %ir.7, addrspace 5)",
+            "SI_SPILL_V32_SAVE",
+            "1",
+            0,
+        ),
         ("CFI_INSTRUCTION offset $sgpr30, 4", "CFI_INSTRUCTION", "", 0),
         ("S_NOP 0, implicit %1,", "S_NOP", "1", 0),
     ],
@@ -62,18 +87,24 @@ def facts(shape):
 def test_a_cached_shape_is_the_one_that_lark_gives_the_line_itself(name):
     for row in program_of(kernel(name)).function.rows:
         if row.shape.opcode:
-            assert facts(row.shape) == facts(parse_shape(mask_literals(row.text).partition("::")[0]))
+            assert facts(row.shape) == facts(
+                parse_shape(mask_literals(row.text).partition("::")[0])
+            )
 
 
 @pytest.mark.parametrize("gap", [" ", "   ", " /* mask */ "])
 def test_a_barriers_mask_is_part_of_its_shape(gap):
-    boundaries = [parse_instruction(f"SCHED_BARRIER{gap}{mask}")[0].is_boundary for mask in (1, 0, 2047)]
+    boundaries = [
+        parse_instruction(f"SCHED_BARRIER{gap}{mask}")[0].is_boundary for mask in (1, 0, 2047)
+    ]
     assert boundaries == [False, True, False]
 
 
 def test_registers_are_numbered_as_llvms_parser_does():
     declared = "registers:\n  - { id: 7, class: vgpr_32, preferred-register: '%9' }\n  - {id: 8, class: vgpr_32}\nbody:"
-    source = mir("bb.0:\n  %x:vgpr_32 = IMPLICIT_DEF\n  %9:vgpr_32 = COPY %x\n  S_ENDPGM 0").replace("body:", declared)
+    source = mir(
+        "bb.0:\n  %x:vgpr_32 = IMPLICIT_DEF\n  %9:vgpr_32 = COPY %x\n  S_ENDPGM 0"
+    ).replace("body:", declared)
     assert program_of(source).registers.names == ["7", "9", "8", "x"]
 
 
@@ -93,7 +124,9 @@ def test_an_unknown_opcode_is_not_rematerializable_and_the_result_says_so():
 
 def test_functions_may_be_parted_by_dots_alone_and_unknown_keys_are_ignored():
     one = "name: {}\nnewKey: [1, 2]\nbody: |\n  bb.0:\n    %0:vgpr_32 = IMPLICIT_DEF\n...\n"
-    functions = analyze(one.format("no") + one.format("'a b/c'") * 2, Options(target="gfx900")).functions()
+    functions = analyze(
+        one.format("no") + one.format("'a b/c'") * 2, Options(target="gfx900")
+    ).functions()
     assert [(each["name"], each["key"]) for each in functions] == [
         ("no", "no"),
         ("a b/c", "a-b-c"),

@@ -6,8 +6,20 @@ import pytest
 
 from rematviz.compilers.discovery import find_llcs
 from rematviz_engine import InputError, Options, analyze
-from rematviz_engine.mir.run_lines import find_run_lines
-from tests.support import DATA, LLVM_22, LLVM_24A, case, codes, message_of, mir, read, run, scheduled, stated_in
+from rematviz_engine.mir.source import find_run_lines
+from tests.support import (
+    DATA,
+    LLVM_22,
+    LLVM_24A,
+    case,
+    codes,
+    message_of,
+    mir,
+    read,
+    run,
+    scheduled,
+    stated_in,
+)
 
 GFX900 = {"target": "gfx900"}
 BOTH = ["%0", "%1"]
@@ -41,13 +53,20 @@ def test_it_is_read_as_llvm_reads_it(name, options, before, after, moved):
 
 
 def test_the_default_processor_is_named_as_an_assumption():
-    assert run(pasted("no-processor"))["settings"][0] == {"name": "target", "value": "generic", "source": "assumed"}
+    assert run(pasted("no-processor"))["settings"][0] == {
+        "name": "target",
+        "value": "generic",
+        "source": "assumed",
+    }
 
 
 def test_each_build_of_a_kernel_is_listed_and_the_hosts_functions_are_not():
     host = "# Machine code for function k: NoPHIs\n\nbb.0:\n  $eax = MOV32ri 0\n  RET 0, $eax\n\n"
     functions = analyze(pasted("same-name-twice") + host, Options(**GFX900)).functions()
-    assert [(each["key"], each["occupancy"]["after"]) for each in functions] == [("k", 10), ("k-2", 4)]
+    assert [(each["key"], each["occupancy"]["after"]) for each in functions] == [
+        ("k", 10),
+        ("k-2", 4),
+    ]
     assert "build 2 of 2" in message_of(functions[1], "several-builds")
 
 
@@ -62,7 +81,9 @@ def test_each_build_of_a_kernel_is_listed_and_the_hosts_functions_are_not():
     ],
 )
 def test_a_lone_dump_goes_by_its_banner(banner, is_past, findings):
-    text = pasted("dump-past-the-stage").replace("After Machine Instruction Scheduler (machine-scheduler)", banner)
+    text = pasted("dump-past-the-stage").replace(
+        "After Machine Instruction Scheduler (machine-scheduler)", banner
+    )
     function = run(text, **GFX900)
     assert (not function["moved"], codes(function)) == (is_past, findings)
 
@@ -71,12 +92,20 @@ def test_a_lone_dump_goes_by_its_banner(banner, is_past, findings):
     ("line", "expected"),
     [
         ("llc -mcpu=gfx900 -mattr=+a -mattr +b,-c --mcpu=gfx90a %s", [("gfx90a", "+a,+b,-c")]),
-        ("llc -mcpu=gfx900 -o - %s | llc -mcpu=gfx1030 -mattr=+a", [("gfx900", None), ("gfx1030", "+a")]),
-        ("llc -mcpu=gfx900 \\\n# RUN:   -mattr='+a' %s 2>&1 | FileCheck -mattr=+b", [("gfx900", "+a")]),
+        (
+            "llc -mcpu=gfx900 -o - %s | llc -mcpu=gfx1030 -mattr=+a",
+            [("gfx900", None), ("gfx1030", "+a")],
+        ),
+        (
+            "llc -mcpu=gfx900 \\\n# RUN:   -mattr='+a' %s 2>&1 | FileCheck -mattr=+b",
+            [("gfx900", "+a")],
+        ),
     ],
 )
 def test_each_command_is_read_whole_and_apart(line, expected):
-    assert [(each.processor, each.features) for each in find_run_lines(f"# RUN: {line}\n")] == expected
+    assert [
+        (each.processor, each.features) for each in find_run_lines(f"# RUN: {line}\n")
+    ] == expected
 
 
 def test_one_run_line_lends_nothing_to_another():
@@ -98,7 +127,8 @@ def test_a_quoted_diff_is_read(wrap, margin):
 
 def test_a_function_that_a_patch_shows_only_in_part_is_not_read():
     part = (
-        "+++ b/old.mir\n@@ -9,3 +9,4 @@\n   bb.0:\n+    %5:vgpr_32 = V_MOV_B32_e32 1, implicit $exec\n     S_ENDPGM 0\n"
+        "+++ b/old.mir\n@@ -9,3 +9,4 @@\n   bb.0:\n+    %5:vgpr_32 = V_MOV_B32_e32 1, "
+        "implicit $exec\n     S_ENDPGM 0\n"
     )
     with pytest.raises(InputError, match="no whole function"):
         run(part, **GFX900)
@@ -132,7 +162,10 @@ def test_a_second_command_in_a_comment_is_mentioned():
     ("text", "words"),
     [
         ("k:\n\ts_load_dword s0, s[4:5], 0x0\n\ts_endpgm\n", "This is assembly"),
-        ("k.hip:3:1: remark:     VGPRs: 186 [-Rpass-analysis=kernel-resource-usage]\n", "These are remarks"),
+        (
+            "k.hip:3:1: remark:     VGPRs: 186 [-Rpass-analysis=kernel-resource-usage]\n",
+            "These are remarks",
+        ),
     ],
 )
 def test_what_comes_out_of_a_compile_is_told_what_to_upload(text, words):
@@ -141,7 +174,9 @@ def test_what_comes_out_of_a_compile_is_told_what_to_upload(text, words):
 
 
 def test_more_lds_than_a_work_group_can_have_is_refused():
-    assert run(mir("bb.0:\n  S_ENDPGM 0, implicit undef %0:vgpr_32", cpu="gfx950"), lds=163_840)["occupancy"]["after"]
+    assert run(mir("bb.0:\n  S_ENDPGM 0, implicit undef %0:vgpr_32", cpu="gfx950"), lds=163_840)[
+        "occupancy"
+    ]["after"]
     with pytest.raises(InputError, match="at most 65,536 bytes"):
         run(case("occupancy-gain"), lds=65_537)
 
@@ -157,21 +192,33 @@ def printed(llc, target, *flags):
 
 
 def pressures(text, target):
-    return {each["name"]: each["pressure"] for each in analyze(text, Options(target=target)).functions(pressure=True)}
+    return {
+        each["name"]: each["pressure"]
+        for each in analyze(text, Options(target=target)).functions(pressure=True)
+    }
 
 
 @pytest.mark.parametrize(
     "flags",
-    ["-print-before=machine-scheduler", "-print-after-all", "-print-before-all", "-enable-new-pm -print-after-all"],
+    [
+        "-print-before=machine-scheduler",
+        "-print-after-all",
+        "-print-before-all",
+        "-enable-new-pm -print-after-all",
+    ],
 )
 def test_every_kind_of_dump_has_the_pressures_of_the_mir(flags, llc):
-    expected = pressures(printed(llc, "gfx1250", "-stop-before=machine-scheduler").stdout, "gfx1250")
+    expected = pressures(
+        printed(llc, "gfx1250", "-stop-before=machine-scheduler").stdout, "gfx1250"
+    )
     assert pressures(printed(llc, "gfx1250", *flags.split()).stderr, "gfx1250") == expected
 
 
 @pytest.mark.parametrize("target", ["gfx803", "gfx942", "gfx1100"])
 def test_a_dump_reaches_the_compiler(target, llc, compiler):
-    functions = scheduled(printed(llc, target, "-print-before=machine-scheduler").stderr, compiler, target=target)
+    functions = scheduled(
+        printed(llc, target, "-print-before=machine-scheduler").stderr, compiler, target=target
+    )
     assert [each["order"] for each in functions] == ["llc", "llc"]
 
 
@@ -206,7 +253,11 @@ def test_a_compiler_that_lacks_the_processor_builds_nothing(compiler):
 
 def test_an_error_in_ir_has_the_uploads_line(compiler):
     with pytest.raises(InputError) as refusal:
-        scheduled(pasted("mixed").replace("fadd float %x, %v", "fadd float %x, %w"), compiler, target="gfx942")
+        scheduled(
+            pasted("mixed").replace("fadd float %x, %v", "fadd float %x, %w"),
+            compiler,
+            target="gfx942",
+        )
     assert pasted("mixed").split("\n")[refusal.value.line - 1].strip() == "%r = fadd float %x, %v"
     assert refusal.value.excerpt[refusal.value.column - 1 :] == "%w"
 

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.planner import choice, searching
+from rematviz_engine.remat.planner import best, styles
 from tests.support import BALLAST, CASES, LLVM_POLICIES, USE_BALLAST, case, codes, kernel, mir, run
 from tools.differential.generator import generate
 from tools.differential.oracles import printed_pressures, run_llc
@@ -41,7 +41,9 @@ def few_candidates(seed, recomputed=()):
     for reg in range(2, 7):
         source = chance.choice([None, 0, 0, 1, *range(2, reg)])
         definitions[reg] = (
-            (f"V_XOR_B32_e32 {reg}, %{{}}", source) if source is not None else (f"V_MOV_B32_e32 {reg}", None)
+            (f"V_XOR_B32_e32 {reg}, %{{}}", source)
+            if source is not None
+            else (f"V_MOV_B32_e32 {reg}", None)
         )
     names = iter(range(100, 999))
 
@@ -57,7 +59,13 @@ def few_candidates(seed, recomputed=()):
     lines = ["bb.0:", "S_NOP 0, implicit-def %0:vgpr_32, implicit-def %1:vgpr_32"]
     lines += (line for reg in definitions if reg not in recomputed for line in define(reg, reg))
     spike = ", ".join(f"implicit-def %{70 + at}:vgpr_32" for at in range(chance.randint(4, 11)))
-    lines += ["S_BRANCH %bb.1", "bb.1:", f"S_NOP 0, implicit-def %90:vreg_512, {spike}", "S_BRANCH %bb.2", "bb.2:"]
+    lines += [
+        "S_BRANCH %bb.1",
+        "bb.1:",
+        f"S_NOP 0, implicit-def %90:vreg_512, {spike}",
+        "S_BRANCH %bb.2",
+        "bb.2:",
+    ]
     for reg in [*definitions, *chance.sample([0, 1, *definitions], 2)]:
         before, name = operand(reg)
         lines += [*before, f"S_NOP 0, implicit %{name}"]
@@ -68,9 +76,15 @@ def few_candidates(seed, recomputed=()):
 @pytest.mark.parametrize("seed", range(25))
 def test_equal_to_exhaustive_search(seed, searches_only, monkeypatch):
     if searches_only:
-        monkeypatch.setattr(choice, "MOST_FOR_EXHAUSTIVE_SEARCH", 0)
-    subsets = ([reg for reg, chosen in enumerate(choice, 2) if chosen] for choice in product((0, 1), repeat=5))
-    reachable = max(run(few_candidates(seed, each), already_scheduled=True)["occupancy"]["before"] for each in subsets)
+        monkeypatch.setattr(best, "MOST_FOR_EXHAUSTIVE_SEARCH", 0)
+    subsets = (
+        [reg for reg, chosen in enumerate(best, 2) if chosen]
+        for choice in product((0, 1), repeat=5)
+    )
+    reachable = max(
+        run(few_candidates(seed, each), already_scheduled=True)["occupancy"]["before"]
+        for each in subsets
+    )
     assert run(few_candidates(seed), policy="best")["occupancy"]["after"] == reachable
 
 
@@ -131,16 +145,27 @@ def test_llc_verifies_its_mir_and_confirms_a_wave_over_6bc4aaf6(name, llc):
     source = kernel(name)
     analysis = analyze(source, Options(policy="best"))
     function = analysis.functions()[0]
-    assert function["occupancy"]["after"] > run(source, policy="llvm-24-6bc4aaf6")["occupancy"]["after"]
+    assert (
+        function["occupancy"]["after"]
+        > run(source, policy="llvm-24-6bc4aaf6")["occupancy"]["after"]
+    )
     runnable = f"# RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu={function['target']}\n{analysis.mir()}"
-    flags = ("-run-pass=amdgpu-print-rp", "-amdgpu-print-rp-downward", "-verify-machineinstrs", "-filetype=null")
+    flags = (
+        "-run-pass=amdgpu-print-rp",
+        "-amdgpu-print-rp-downward",
+        "-verify-machineinstrs",
+        "-filetype=null",
+    )
     log = re.split(r"\n---\n", run_llc(llc, runnable, *flags)[1])[0]
     # llc counts an input that dies beside the result, and `best` does not.
     recounted = run(runnable, policy="llvm-22", already_scheduled=True)
     assert printed_pressures(log) == [
         [row["sgpr"], max(row["arch_vgpr"], row["agpr"])] for row in recounted["pressure"]
     ]
-    assert run(runnable, already_scheduled=True)["occupancy"]["before"] == function["occupancy"]["after"]
+    assert (
+        run(runnable, already_scheduled=True)["occupancy"]["before"]
+        == function["occupancy"]["after"]
+    )
 
 
 @pytest.mark.parametrize("half", ["sub0", "sub1"])
@@ -157,12 +182,16 @@ def test_a_copy_leaves_out_the_half_that_its_user_does_not_read(half, llc):
           S_NOP 0, implicit %1.{half}
           S_ENDPGM 0""")
     output = analyze(source, Options(policy="best")).mir()
-    copies = re.findall(r"(undef )?%\d+\.(sub\d)\S* = V_MOV_B32_e32 10(\d)", output.partition("bb.1:")[2])
+    copies = re.findall(
+        r"(undef )?%\d+\.(sub\d)\S* = V_MOV_B32_e32 10(\d)", output.partition("bb.1:")[2]
+    )
     assert copies == [("undef ", half, half[-1])]
     run_llc(llc, output, "-run-pass=machine-scheduler", "-verify-machineinstrs")
 
 
 def test_a_large_function_at_twice_its_registers_gets_the_newest_plan_and_no_search(monkeypatch):
-    monkeypatch.delattr(searching, "Search")
+    monkeypatch.delattr(styles, "Search")
     source = kernel("mechanism_20k")
-    assert run(source, policy="best")["spill_excess"] == run(source, policy="proposed")["spill_excess"]
+    assert (
+        run(source, policy="best")["spill_excess"] == run(source, policy="proposed")["spill_excess"]
+    )

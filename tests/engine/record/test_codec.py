@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.pipeline.result import Analysis
+from rematviz_engine.pipeline.analyze import Analysis
 from rematviz_engine.record.codec import FORMAT, decode_record, encode_record, table_lengths
 from rematviz_engine.remat.events import Event
 from rematviz_engine.remat.motives import Dissent, Motive
@@ -18,8 +18,12 @@ def through_the_codec(record):
 
 
 def assert_survives(analysis):
-    stored = Analysis(list(map(through_the_codec, analysis.records)), analysis.preamble, analysis.form, [])
-    assert [list(record.steps) for record in stored.records] == [list(record.steps) for record in analysis.records]
+    stored = Analysis(
+        list(map(through_the_codec, analysis.records)), analysis.preamble, analysis.form, []
+    )
+    assert [list(record.steps) for record in stored.records] == [
+        list(record.steps) for record in analysis.records
+    ]
     assert stored.functions(pressure=True) == analysis.functions(pressure=True)
     assert stored.mir() == analysis.mir()
 
@@ -65,7 +69,9 @@ def test_the_names_that_format_2_stores_are_all_still_there():
         "Users": "rows other are_in_several_regions",
         "PhiUser": "rows other",
     }
-    kinds = {kind.__name__: kind for union in (Event, Motive, Dissent) for kind in get_args(union)} | evidence_types()
+    kinds = {
+        kind.__name__: kind for union in (Event, Motive, Dissent) for kind in get_args(union)
+    } | evidence_types()
     for name, written in stored.items():
         fields = msgspec.structs.fields(kinds[name])
         assert {field.name for field in fields if field.required} <= set(written.split()), name

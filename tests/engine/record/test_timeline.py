@@ -2,8 +2,7 @@
 
 from rematviz_engine import Options, analyze
 from rematviz_engine.record.schema import pressure_of
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.target.registers import Bank, count_dwords
 from tests.engine.generated import SETUPS, each_seed
 from tools.differential.generator import generate
 
@@ -12,7 +11,9 @@ from tools.differential.generator import generate
 def test_pressure_after_each_edit_equals_a_recount_of_the_printed_mir(seed, options):
     analysis = analyze(generate(seed), options)
     timeline = analysis.timelines[0]
-    for state in {1, timeline.final // 2, timeline.final - 1, timeline.final} & set(range(1, timeline.final + 1)):
+    for state in {1, timeline.final // 2, timeline.final - 1, timeline.final} & set(
+        range(1, timeline.final + 1)
+    ):
         as_printed = Options(policy=options.policy, already_scheduled=True)
         recounted = analyze(analysis.preamble + timeline.mir(state), as_printed).timelines[0]
         positions = timeline.positions(0, len(timeline.record.rows), [state])
@@ -20,7 +21,9 @@ def test_pressure_after_each_edit_equals_a_recount_of_the_printed_mir(seed, opti
         assert [timeline.row(position, state).text.partition("%")[0] for position in positions] == [
             row.text.partition("%")[0] for row in rows
         ]
-        assert timeline.pressures(positions, state) == [tuple(map(max, row.at, row.above)) for row in rows]
+        assert timeline.pressures(positions, state) == [
+            tuple(map(max, row.at, row.above)) for row in rows
+        ]
 
 
 @each_seed("options", SETUPS)
@@ -28,8 +31,15 @@ def test_region_peaks_kept_incrementally_equal_those_of_the_rows(seed, options):
     timeline = analyze(generate(seed), options).timelines[0]
     for region in timeline.record.summary.regions:
         above, below = region.rows
-        positions = [at for at in timeline.positions(above, below, [timeline.final]) if above < at < below]
-        peaks = tuple(map(max, zip(*timeline.pressures([*positions, below - 1e-9], timeline.final), strict=True)))
+        positions = [
+            at for at in timeline.positions(above, below, [timeline.final]) if above < at < below
+        ]
+        peaks = tuple(
+            map(
+                max,
+                zip(*timeline.pressures([*positions, below - 1e-9], timeline.final), strict=True),
+            )
+        )
         assert peaks == pressure_of(region.after)
 
 
@@ -37,7 +47,9 @@ def test_region_peaks_kept_incrementally_equal_those_of_the_rows(seed, options):
 def test_the_live_registers_add_up_to_the_pressure(seed, options):
     timeline = analyze(generate(seed), options).timelines[0]
     positions = timeline.positions(0, len(timeline.record.rows), [timeline.final])
-    for position, pressure in zip(positions, timeline.pressures(positions, timeline.final), strict=True):
+    for position, pressure in zip(
+        positions, timeline.pressures(positions, timeline.final), strict=True
+    ):
         counted = (timeline.counted_at(position, timeline.final, bank) for bank in Bank)
         assert tuple(sum(map(count_dwords, lanes.values())) for lanes in counted) == pressure
 

@@ -140,7 +140,11 @@ def test_reason(name, options, register, reason):
 
 def test_a_stale_score_ends_the_round():
     function = run(case("stale-score"))
-    steps = [(step["kind"], step.get("register")) for step in function["steps"] if step["kind"] != "reject"]
+    steps = [
+        (step["kind"], step.get("register"))
+        for step in function["steps"]
+        if step["kind"] != "reject"
+    ]
     assert steps[1:7] == [
         ("round", None),
         ("rematerialize", "%0"),
@@ -192,5 +196,7 @@ def test_a_move_to_a_cross_lane_user_under_a_narrower_exec_gets_a_warning(policy
 
 @pytest.mark.parametrize("policy", UNTIL_24A)
 def test_an_input_lane_that_changes_before_the_user_stops_the_move(policy):
-    functions = analyze(reported("operand-lane-changed-before-use"), Options(policy=policy)).functions()
+    functions = analyze(
+        reported("operand-lane-changed-before-use"), Options(policy=policy)
+    ).functions()
     assert [function["moved"] for function in functions] == [["%1"], []]

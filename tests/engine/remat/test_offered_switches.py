@@ -5,10 +5,10 @@ from collections import defaultdict
 import pytest
 
 from rematviz_engine import Options, analyze
-from rematviz_engine.policy_table import POLICIES
+from rematviz_engine.options.options import AUTO_POLICY
 from rematviz_engine.remat.events import Rejected
+from rematviz_engine.remat.policy_table import POLICIES
 from rematviz_engine.remat.rules.registry import reasons
-from rematviz_engine.setup.options import AUTO_POLICY
 from tests.engine.generated import each_seed
 from tests.support import LLVM_22, LLVM_24A, LLVM_24B, case, kernel, read
 from tools.differential.generator import generate
@@ -30,9 +30,15 @@ def offers(source, policy):
 
 def check_offers(source, policy):
     for switch, offered in offers(source, policy).items():
-        tried = rejections(source, policy=policy if switch in POLICIES[policy].takes else AUTO_POLICY, enable=(switch,))
+        tried = rejections(
+            source,
+            policy=policy if switch in POLICIES[policy].takes else AUTO_POLICY,
+            enable=(switch,),
+        )
         still = [
-            each for each in offered if each.register.name in tried and tried[each.register.name].reason == each.reason
+            each
+            for each in offered
+            if each.register.name in tried and tried[each.register.name].reason == each.reason
         ]
         assert still == [], switch
 

@@ -12,11 +12,17 @@ from tools.differential.generator import generate
 
 @each_seed("policy", [LLVM_22, "proposed"])
 def test_debug_instructions_change_no_decision(seed, policy):
-    # LLVM schedules a region of one instruction only if a debug one stands beside it, so give each a neighbour.
+    # LLVM schedules a region of one instruction only if a debug one stands beside it, so give each
+    # a neighbour.
     with_debug = re.sub(
-        r"(?m)^(    (?!successors|DBG|S_ENDPGM|S_C?BRANCH|\}).*)$", r"    S_NOP 0\n    S_NOP 0\n\1", generate(seed)
+        r"(?m)^(    (?!successors|DBG|S_ENDPGM|S_C?BRANCH|\}).*)$",
+        r"    S_NOP 0\n    S_NOP 0\n\1",
+        generate(seed),
     )
-    first, second = (run(source, policy=policy) for source in (with_debug, re.sub(r" *DBG_VALUE.*\n", "", with_debug)))
+    first, second = (
+        run(source, policy=policy)
+        for source in (with_debug, re.sub(r" *DBG_VALUE.*\n", "", with_debug))
+    )
     assert moves(first) == moves(second)
     assert reasons(first) == reasons(second)
     assert first["outcome"] == second["outcome"]

@@ -1,7 +1,18 @@
 """The code that a move or a rollback leaves."""
 
 from rematviz_engine import Options, analyze
-from tests.support import BALLAST, LLVM_22, LLVM_24B, USE_BALLAST, case, codes, instructions, mir, reasons, run
+from tests.support import (
+    BALLAST,
+    LLVM_22,
+    LLVM_24B,
+    USE_BALLAST,
+    case,
+    codes,
+    instructions,
+    mir,
+    reasons,
+    run,
+)
 
 
 def code_after(name, **options):
@@ -25,7 +36,9 @@ def test_24_rolls_back_to_the_old_place_and_22_to_the_end_of_the_region():
 
 def test_a_wide_load_is_narrowed_unless_whole_load_is_on():
     *_, load, user, _ = code_after("wide-load-one-user", policy=LLVM_24B)
-    assert load == "%5:sgpr_256 = S_LOAD_DWORDX8_IMM %2, 48, 0 :: (invariant load (s256), addrspace 4)"
+    assert (
+        load == "%5:sgpr_256 = S_LOAD_DWORDX8_IMM %2, 48, 0 :: (invariant load (s256), addrspace 4)"
+    )
     assert user == "S_NOP 0, implicit %5, implicit %2"
     *_, load, user, _ = code_after("wide-load-one-user", policy=LLVM_24B, enable=("whole-load",))
     assert load.startswith("%5:sgpr_512 = S_LOAD_DWORDX16_IMM %2, 16, 0")

@@ -4,8 +4,7 @@ import pytest
 
 from rematviz_engine.target.limits import compute_limits
 from rematviz_engine.target.pressure import Pressure
-from rematviz_engine.target.processors import PROCESSORS, processor_of_triple
-from rematviz_engine.target.releases import LLVM_22, LLVM_24
+from rematviz_engine.target.processors import LLVM_22, LLVM_24, PROCESSORS, processor_of_triple
 from rematviz_engine.target.subtarget import Subtarget
 from tests.support import DATA
 from tools.differential.generator import PROCESSORS_OF_LLVM_22
@@ -22,7 +21,11 @@ def test_every_occupancy_that_llvm_22_gave_is_reproduced():
     assert {row["processor"] for row in rows} == set(PROCESSORS_OF_LLVM_22)
     for row in rows:
         target = Subtarget(PROCESSORS[row["processor"]], LLVM_22, int(row["wave_size"]))
-        occupancy = target.occupancy_with_vgprs if row["resource"] == "vgpr" else target.occupancy_with_sgprs
+        occupancy = (
+            target.occupancy_with_vgprs
+            if row["resource"] == "vgpr"
+            else target.occupancy_with_sgprs
+        )
         assert occupancy(int(row["count"])) == int(row["waves"]), row
 
 
@@ -30,9 +33,16 @@ def test_the_newer_processors_have_the_occupancies_that_llvm_24_gave():
     """From the assembly of kernels that clobber one register, by 6bc4aaf6."""
     with (DATA / "occupancy-24.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert {row["processor"] for row in rows} == set(PROCESSORS) - {*PROCESSORS_OF_LLVM_22, "gfx940", "gfx941"}
+    assert {row["processor"] for row in rows} == set(PROCESSORS) - {
+        *PROCESSORS_OF_LLVM_22,
+        "gfx940",
+        "gfx941",
+    }
     for row in rows:
-        name, wave_size, vgprs, sgprs, lds_bytes, size, waves = row["processor"], *map(int, list(row.values())[1:])
+        name, wave_size, vgprs, sgprs, lds_bytes, size, waves = (
+            row["processor"],
+            *map(int, list(row.values())[1:]),
+        )
         target = Subtarget(PROCESSORS[name], LLVM_24, wave_size, trap_handler=True)
         by_lds = target.occupancy_with_work_groups(lds_bytes, size, size).most
         assert min(target.occupancy(Pressure(sgprs, vgprs, 0)), by_lds) == waves, row
@@ -67,7 +77,13 @@ def test_a_unified_file_rounds_arch_vgprs_up_to_four():
 
 @pytest.mark.parametrize(
     ("name", "sgprs", "vgprs"),
-    [("gfx700", 100, 64), ("gfx802", 90, 64), ("gfx900", 102, 64), ("gfx90a", 102, 128), ("gfx1100", 106, 192)],
+    [
+        ("gfx700", 100, 64),
+        ("gfx802", 90, 64),
+        ("gfx900", 102, 64),
+        ("gfx90a", 102, 128),
+        ("gfx1100", 106, 192),
+    ],
 )
 def test_default_spill_limits(name, sgprs, vgprs):
     budget = compute_limits(subtarget(name), {}, "", 0).spill_budget
@@ -78,7 +94,9 @@ def test_default_spill_limits(name, sgprs, vgprs):
 def test_waves_per_eu_is_ignored_unless_the_work_group_allows_it():
     asked = {"amdgpu-waves-per-eu": "1,2"}
     ignored = compute_limits(subtarget("gfx900"), asked, "", 0)
-    obeyed = compute_limits(subtarget("gfx900"), {**asked, "amdgpu-flat-work-group-size": "1,64"}, "", 0)
+    obeyed = compute_limits(
+        subtarget("gfx900"), {**asked, "amdgpu-flat-work-group-size": "1,64"}, "", 0
+    )
     assert ignored.min_waves == 4
     assert ignored.max_waves == 10
     assert obeyed.min_waves == 1

@@ -1,11 +1,8 @@
 import pytest
 
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.generated import load_table
-from rematviz_engine.target.opcodes import opcodes
-from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
-from rematviz_engine.target.registers import register_classes, sub_register_indices
-from rematviz_engine.target.releases import LLVM_22, LLVM_24
+from rematviz_engine.target.processors import CODE_NAMES, LLVM_22, LLVM_24, PROCESSORS
+from rematviz_engine.target.registers import Bank, register_classes, sub_register_indices
+from rematviz_engine.target.tables import load_table, opcodes
 
 
 @pytest.mark.parametrize(

@@ -6,41 +6,38 @@ from functools import reduce
 from operator import or_
 
 from rematviz_engine.analysis.live_range import Segment
-from rematviz_engine.analysis.region_set import NO_REGIONS, RegionSet, region_range
-from rematviz_engine.analysis.regions import Region
+from rematviz_engine.analysis.regions import NO_REGIONS, Region, RegionSet, region_range
 from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.remat.conventions import Conventions
-from rematviz_engine.remat.events import KeepGround, Kept, PlanDropped, Recounted, RegionList, SkipCause, Skipped
-from rematviz_engine.remat.fates import Fate
-from rematviz_engine.remat.marks import marked_regions
+from rematviz_engine.remat.def_use import Placement
+from rematviz_engine.remat.events import (
+    KeepGround,
+    Kept,
+    PlanDropped,
+    Recounted,
+    RegionList,
+    SkipCause,
+    Skipped,
+)
+from rematviz_engine.remat.facts import Fate
 from rematviz_engine.remat.motives import NextInRegionOrder
-from rematviz_engine.remat.objective import choose_objective
-from rematviz_engine.remat.placement import Placement
-from rematviz_engine.remat.policies.policy import Bug, Policy, why_llvm_skips
-from rematviz_engine.remat.pressure_table import PressureTable
+from rematviz_engine.remat.policies.policy import Bug, Policy, PressureTable, why_llvm_skips
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
-from rematviz_engine.remat.rules.def_outside_regions import DefOutsideRegions
-from rematviz_engine.remat.rules.forbidden import Forbidden
-from rematviz_engine.remat.rules.input_is_marked import InputIsMarked
-from rematviz_engine.remat.rules.input_unavailable import InputUnavailable
-from rematviz_engine.remat.rules.multiple_defs import MultipleDefs
-from rematviz_engine.remat.rules.no_benefit import NoBenefit
-from rematviz_engine.remat.rules.no_users import NoUsers
+from rematviz_engine.remat.rules.benefit import Forbidden, NoBenefit
+from rematviz_engine.remat.rules.defs import DefOutsideRegions, MultipleDefs
+from rematviz_engine.remat.rules.inputs import InputIsMarked, InputUnavailable
 from rematviz_engine.remat.rules.not_rematerializable import NotRematerializable
-from rematviz_engine.remat.rules.reads_physical_register import ReadsPhysicalRegister
+from rematviz_engine.remat.rules.physical import (
+    ReadsPhysicalRegister,
+    SccLive,
+    WritesPhysicalRegister,
+)
 from rematviz_engine.remat.rules.rule import Reason, RuleBook, RuleContext, first_failure, only_if
-from rematviz_engine.remat.rules.scc_live import SccLive
-from rematviz_engine.remat.rules.several_users import SeveralUsers
-from rematviz_engine.remat.rules.user_in_same_region import UserInSameRegion
-from rematviz_engine.remat.rules.user_is_marked import UserIsMarked
-from rematviz_engine.remat.rules.writes_physical_register import WritesPhysicalRegister
-from rematviz_engine.remat.scheduler import Scheduler
-from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.remat.switches import Switch
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.remat.rules.users import NoUsers, SeveralUsers, UserInSameRegion, UserIsMarked
+from rematviz_engine.remat.scheduler import Scheduler, marked_regions
+from rematviz_engine.remat.stage_input import Conventions, StageInput, Switch, choose_objective
 from rematviz_engine.target.pressure import Budget, Pressure
+from rematviz_engine.target.registers import Bank, count_dwords
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +54,9 @@ class GreedyPolicy(Policy):
         return RuleBook(
             candidate=(
                 DefOutsideRegions(),
-                NotRematerializable(release=self.release, flags_sop2=sop2, allows_partial_defs=False),
+                NotRematerializable(
+                    release=self.release, flags_sop2=sop2, allows_partial_defs=False
+                ),
                 ReadsPhysicalRegister(exec_pins_scalar_results=False),
                 *only_if(sop2 and not dead_scc, WritesPhysicalRegister()),
                 MultipleDefs(),
@@ -119,10 +118,16 @@ class _GreedyRun:
         self.given = given
         self.scheduler = scheduler
         belief = self.scheduler.at_entry
-        spill_target = _Target(given.limits.spill_budget, pools=policy.copies(Bug.POOLS_VECTOR_BANKS))
-        objective = choose_objective(given, belief, is_spilling=bool(spill_target.regions_over(belief.pressures)))
+        spill_target = _Target(
+            given.limits.spill_budget, pools=policy.copies(Bug.POOLS_VECTOR_BANKS)
+        )
+        objective = choose_objective(
+            given, belief, is_spilling=bool(spill_target.regions_over(belief.pressures))
+        )
         self.target = _Target(objective.budget, pools=False) if objective.goal else spill_target
-        self.objective = replace(objective, target_regions=self.target.regions_over(belief.pressures))
+        self.objective = replace(
+            objective, target_regions=self.target.regions_over(belief.pressures)
+        )
         self.rewrite = Rewrite(given, belief, self.objective, policy.conventions)
         self.program = self.rewrite.program
         self.trace = self.rewrite.trace
@@ -168,7 +173,11 @@ class _GreedyRun:
     def _defs_in_region_order(self) -> list[Reg]:
         """Those outside the regions come last."""
         rows = self.program.function.rows
-        walked = (row for region in self.program.regions.by_index for row in rows[region.above + 1 : region.below])
+        walked = (
+            row
+            for region in self.program.regions.by_index
+            for row in rows[region.above + 1 : region.below]
+        )
         inside = [row.regs[slot] for row in walked for slot in row.shape.defs]
         every = [Reg(reg) for reg, defs in enumerate(self.program.defs) if defs]
         return list(dict.fromkeys(inside + every))
@@ -179,7 +188,9 @@ class _GreedyRun:
         def_region = self.context.def_region(reg)
         assert def_region is not None
         bank = program.registers.classes[reg].bank
-        helps = self._save(def_region.bit, bank, count_dwords(program.lanes_before(reg, def_region.below)))
+        helps = self._save(
+            def_region.bit, bank, count_dwords(program.lanes_before(reg, def_region.below))
+        )
         were_over = self.still_over
         live_in = self._live_in_by_count(reg)
         for count, regions in live_in.items():
@@ -194,7 +205,9 @@ class _GreedyRun:
         for segment in self.program.ranges[reg]:
             _, _, lanes = segment
             by_count.setdefault(count_dwords(lanes), []).append(segment)
-        return {count: self.program.regions.live_in(segments) for count, segments in by_count.items()}
+        return {
+            count: self.program.regions.live_in(segments) for count, segments in by_count.items()
+        }
 
     def _after_all(self, among: RegionSet) -> RegionSet:
         """The regions that LLVM's walk comes to after the last of these."""
@@ -206,7 +219,9 @@ class _GreedyRun:
         """Only where the bank is short. Returns whether there is such a region."""
         estimates = self.estimates
         short = regions & self.still_over
-        in_doubt = estimates.places_within(short, bank, self.target.surely_over_above(estimates, bank) + count)
+        in_doubt = estimates.places_within(
+            short, bank, self.target.surely_over_above(estimates, bank) + count
+        )
         for place in in_doubt:
             if not self.target.is_short(estimates[place], bank):
                 short &= ~region_range(place, place + 1)
@@ -217,9 +232,14 @@ class _GreedyRun:
 
     def _drop(self, plan: list[_Choice]) -> None:
         still_over = self.program.regions.members(self.still_over)
-        excesses = {region: self.objective.budget.excess(self.estimates[region.place]) for region in still_over}
+        excesses = {
+            region: self.objective.budget.excess(self.estimates[region.place])
+            for region in still_over
+        }
         worst = max(excesses, key=excesses.__getitem__)
-        self.trace.note(PlanDropped(worst.index, excesses[worst], RegionList.of(excesses), len(plan)))
+        self.trace.note(
+            PlanDropped(worst.index, excesses[worst], RegionList.of(excesses), len(plan))
+        )
         for choice in plan:
             self.trace.settle(choice.reg, Fate.PLAN_DROPPED)
 
@@ -240,7 +260,10 @@ class _GreedyRun:
         program = self.program
         regions = program.regions
         user = program.users[choice.reg][0]
-        overlooked = {each: program.lanes_after(choice.reg, each.above) for each in regions.members(choice.overlooked)}
+        overlooked = {
+            each: program.lanes_after(choice.reg, each.above)
+            for each in regions.members(choice.overlooked)
+        }
         move = self.rewrite.move(choice.reg, [Placement([user])], NextInRegionOrder())
         for region, lanes in overlooked.items():
             self.scheduler.tracker.add_live_in(region, move.copies[0], lanes)
@@ -253,11 +276,21 @@ class _GreedyRun:
         """Reschedule, then keep or roll back (`PreRARematStage::finalizeGCNSchedStage`)."""
         scheduler = self.scheduler
         goal = self.objective.goal
-        waves = {region: self.given.subtarget.occupancy(self.on_file[region.place]) for region in recounted}
+        waves = {
+            region: self.given.subtarget.occupancy(self.on_file[region.place])
+            for region in recounted
+        }
         worst = min(waves, key=waves.__getitem__)
         limits = self.given.limits
-        achieved = min(waves[worst], limits.max_waves if self.policy.records_past_goal else goal or limits.min_waves)
-        over = [region for region in recounted if not self.objective.budget.allows(self.on_file[region.place])]
+        achieved = min(
+            waves[worst],
+            limits.max_waves if self.policy.records_past_goal else goal or limits.min_waves,
+        )
+        over = [
+            region
+            for region in recounted
+            if not self.objective.budget.allows(self.on_file[region.place])
+        ]
         self.trace.note(Recounted(RegionList.of(over), worst.index))
         if achieved > scheduler.min_occupancy:
             scheduler.set_occupancy(achieved)
@@ -289,7 +322,11 @@ class _Target:
         """`GCNRPTarget::isSaveBeneficial`."""
         if not bank.is_vector:
             return pressure.sgpr > self.budget.sgpr
-        return pressure[bank] > self.budget.vgpr or self._shared_file_is_over(pressure) or self._pool_is_over(pressure)
+        return (
+            pressure[bank] > self.budget.vgpr
+            or self._shared_file_is_over(pressure)
+            or self._pool_is_over(pressure)
+        )
 
     def surely_over_above(self, estimates: PressureTable, bank: Bank) -> int:
         """With more than this of one bank, a region is short of it and not satisfied, whatever else it holds."""
@@ -301,7 +338,9 @@ class _Target:
         return 2 * self.budget.vgpr - estimates.lowest(other)
 
     def regions_over(self, pressures: Sequence[Pressure]) -> RegionSet:
-        return RegionSet(sum(1 << place for place, each in enumerate(pressures) if not self.is_satisfied(each)))
+        return RegionSet(
+            sum(1 << place for place, each in enumerate(pressures) if not self.is_satisfied(each))
+        )
 
     def _pool_is_over(self, pressure: Pressure) -> bool:
         return self.pools and pressure.arch_vgpr + pressure.agpr > 2 * self.budget.vgpr

@@ -6,19 +6,56 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
-from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.analysis.peaks import Column
+from rematviz_engine.analysis.regions import RegionSet, runs_of
+from rematviz_engine.options.options import flag_name
 from rematviz_engine.remat.events import SkipCause, Skipped
-from rematviz_engine.remat.objective import no_objective
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
 from rematviz_engine.remat.rules.rule import Reason, RuleBook
 from rematviz_engine.remat.scheduler import Scheduler
-from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.remat.switches import Switch
+from rematviz_engine.remat.stage_input import Conventions, StageInput, Switch, no_objective
 from rematviz_engine.remat.tracker import Miscounts
-from rematviz_engine.setup.llc_flags import flag_name
-from rematviz_engine.target.features import is_on
-from rematviz_engine.target.releases import Release
+from rematviz_engine.target.pressure import Pressure
+from rematviz_engine.target.processors import Release
+from rematviz_engine.target.registers import Bank
+from rematviz_engine.target.tables import is_on
+
+# A pressure for each region, as a policy believes it. A move lowers a whole run of regions at once.
+
+
+class PressureTable:
+    """Regions go by place."""
+
+    def __init__(self, pressures: Sequence[Pressure]) -> None:
+        # A column finds its highest values, and here the lowest are wanted.
+        self._negated = [Column([-pressure[bank] for pressure in pressures]) for bank in Bank]
+
+    def __getitem__(self, place: int) -> Pressure:
+        sgprs, arch_vgprs, agprs = self._negated
+        return Pressure(-sgprs[place], -arch_vgprs[place], -agprs[place])
+
+    def __setitem__(self, place: int, pressure: Pressure) -> None:
+        for column, count in zip(self._negated, pressure, strict=True):
+            if saved := -column[place] - count:
+                column.add(place, place + 1, saved)
+
+    def lower(self, regions: RegionSet, bank: Bank, saved: int) -> None:
+        for first, stop in runs_of(regions):
+            self._negated[bank].add(first, stop, saved)
+
+    def lowest(self, bank: Bank) -> int:
+        return -self._negated[bank].highest()
+
+    def places_within(self, regions: RegionSet, bank: Bank, limit: int) -> list[int]:
+        """Those of the regions where one bank's pressure is at most `limit`."""
+        column = self._negated[bank]
+        return [
+            place
+            for first, stop in runs_of(regions)
+            for place in column.places_reaching(first, stop, -limit)
+        ]
+
 
 _OTHER_STRATEGIES = ("max-ilp", "max-memory-clause", "iterative-")
 _SCHEDULERS_WITH_THE_STAGE = ("default", "gcn-max-occupancy")
@@ -97,7 +134,9 @@ def why_llvm_skips(given: StageInput) -> Skipped | None:
         return Skipped(SkipCause.OPTNONE)
     if strategy.startswith(_OTHER_STRATEGIES):
         return Skipped(SkipCause.OTHER_STRATEGY, strategy[:_LONGEST_STRATEGY])
-    if is_on("si-scheduler", given.settings.features) and not _names_a_scheduler(given.settings.flags):
+    if is_on("si-scheduler", given.settings.features) and not _names_a_scheduler(
+        given.settings.flags
+    ):
         return Skipped(SkipCause.OTHER_SCHEDULER, "-mattr=+si-scheduler")
     for flag in given.settings.flags:
         if _takes_the_stage_away(flag, has_own_strategy=bool(strategy)):

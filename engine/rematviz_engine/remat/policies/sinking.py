@@ -2,7 +2,7 @@
 
 from rematviz_engine.analysis.regions import Region
 from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.remat.def_use import Placement
 from rematviz_engine.remat.events import (
     GaveUp,
     KeepGround,
@@ -14,31 +14,28 @@ from rematviz_engine.remat.events import (
     SkipCause,
     Skipped,
 )
-from rematviz_engine.remat.fates import Fate
-from rematviz_engine.remat.marks import marked_regions
+from rematviz_engine.remat.facts import Fate
 from rematviz_engine.remat.motives import NextByNumber
-from rematviz_engine.remat.objective import Objective, no_objective, regions_over
-from rematviz_engine.remat.placement import Placement
 from rematviz_engine.remat.policies.policy import Bug, Policy, why_llvm_skips
 from rematviz_engine.remat.rematerializer import Rematerializer
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.rewrite import Rewrite
-from rematviz_engine.remat.rules.forbidden import Forbidden
-from rematviz_engine.remat.rules.multiple_defs import MultipleDefs
-from rematviz_engine.remat.rules.no_users import NoUsers
-from rematviz_engine.remat.rules.not_a_vgpr import NotAVgpr
-from rematviz_engine.remat.rules.not_live_into_target import NotLiveIntoTarget
+from rematviz_engine.remat.rules.benefit import Forbidden, NotLiveIntoTarget
+from rematviz_engine.remat.rules.defs import MultipleDefs, NotAVgpr, SubRegisterDef
+from rematviz_engine.remat.rules.inputs import ReadsVirtualRegister
 from rematviz_engine.remat.rules.not_rematerializable import NotRematerializable
-from rematviz_engine.remat.rules.reads_physical_register import ReadsPhysicalRegister
-from rematviz_engine.remat.rules.reads_virtual_register import ReadsVirtualRegister
+from rematviz_engine.remat.rules.physical import ReadsPhysicalRegister
 from rematviz_engine.remat.rules.rule import Reason, RuleBook, RuleContext, first_failure
-from rematviz_engine.remat.rules.several_uses import SeveralUses
-from rematviz_engine.remat.rules.sub_register_def import SubRegisterDef
-from rematviz_engine.remat.rules.user_in_same_block import UserInSameBlock
-from rematviz_engine.remat.scheduler import Scheduler
-from rematviz_engine.remat.stage_input import StageInput
-from rematviz_engine.target.banks import Bank
-from rematviz_engine.target.lanes import count_dwords
+from rematviz_engine.remat.rules.users import NoUsers, SeveralUses, UserInSameBlock
+from rematviz_engine.remat.scheduler import Scheduler, marked_regions
+from rematviz_engine.remat.stage_input import (
+    Conventions,
+    Objective,
+    StageInput,
+    no_objective,
+    regions_over,
+)
+from rematviz_engine.target.registers import Bank, count_dwords
 
 
 class SinkingPolicy(Policy):
@@ -53,7 +50,9 @@ class SinkingPolicy(Policy):
                 NoUsers(),
                 SeveralUses(),
                 SubRegisterDef(),
-                NotRematerializable(release=self.release, flags_sop2=False, allows_partial_defs=False),
+                NotRematerializable(
+                    release=self.release, flags_sop2=False, allows_partial_defs=False
+                ),
                 ReadsVirtualRegister(),
                 ReadsPhysicalRegister(exec_pins_scalar_results=False),
                 UserInSameBlock(),
@@ -95,7 +94,9 @@ class SinkingPolicy(Policy):
         targets = regions_over(budget, belief.pressures)
         if given.what_if.goal:
             return Objective(goal if targets else None, budget, targets)
-        return Objective(goal, budget, marked_regions(given, belief) if self.copies(Bug.LOSES_MARKS) else targets)
+        return Objective(
+            goal, budget, marked_regions(given, belief) if self.copies(Bug.LOSES_MARKS) else targets
+        )
 
 
 class _Trial:
@@ -127,7 +128,9 @@ class _Trial:
 
 
 class _SinkingRun:
-    def __init__(self, policy: Policy, given: StageInput, scheduler: Scheduler, objective: Objective) -> None:
+    def __init__(
+        self, policy: Policy, given: StageInput, scheduler: Scheduler, objective: Objective
+    ) -> None:
         self.policy = policy
         self.given = given
         self.scheduler = scheduler
@@ -135,7 +138,9 @@ class _SinkingRun:
         self.rewrite = Rewrite(given, scheduler.at_entry, objective, policy.conventions)
         self.trace = self.rewrite.trace
         self.trial = _Trial(given, scheduler, policy.conventions)
-        self.targets = sorted(given.program.regions.members(objective.target_regions), key=lambda each: each.index)
+        self.targets = sorted(
+            given.program.regions.members(objective.target_regions), key=lambda each: each.index
+        )
         self.helped: list[Region] = []
 
     def run(self) -> StageResult:
@@ -169,7 +174,9 @@ class _SinkingRun:
             crossing = [reg for reg in candidates if program.lanes_after(reg, region.above)]
             if not crossing:
                 continue
-            if failure := self._lift(region, [reg for reg in crossing if reg not in self.trial.sunk], goal):
+            if failure := self._lift(
+                region, [reg for reg in crossing if reg not in self.trial.sunk], goal
+            ):
                 return failure
             self.helped.append(region)
         if self.helped:
@@ -187,9 +194,19 @@ class _SinkingRun:
             if subtarget.occupancy(trial.on_file[region.place]) < goal:
                 trial.sink(reg, region)
         hoped_for = pressure.vector_count(subtarget.processor.unified)
-        hoped_for -= sum(count_dwords(self.given.program.lanes_after(reg, region.above)) for reg in candidates)
-        if min(subtarget.occupancy(trial.on_file[region.place]), subtarget.occupancy_with_vgprs(hoped_for)) < goal:
-            return PlanDropped(region.index, max(self._to_go(region), 1), RegionList.of([region]), len(trial.sunk))
+        hoped_for -= sum(
+            count_dwords(self.given.program.lanes_after(reg, region.above)) for reg in candidates
+        )
+        if (
+            min(
+                subtarget.occupancy(trial.on_file[region.place]),
+                subtarget.occupancy_with_vgprs(hoped_for),
+            )
+            < goal
+        ):
+            return PlanDropped(
+                region.index, max(self._to_go(region), 1), RegionList.of([region]), len(trial.sunk)
+            )
         return None
 
     def _to_go(self, region: Region) -> int:
@@ -209,7 +226,12 @@ class _SinkingRun:
         for region in self.helped:
             self.scheduler.reschedule(program, region, self.trial.on_file[region.place])
         achieved = self.given.limits.occupancy(program.pressures())
-        self.trace.note(Kept(achieved, KeepGround.GOAL_MET if achieved >= goal else KeepGround.MISS_NOT_RESCHEDULED))
+        self.trace.note(
+            Kept(
+                achieved,
+                KeepGround.GOAL_MET if achieved >= goal else KeepGround.MISS_NOT_RESCHEDULED,
+            )
+        )
         for reg in candidates:
             if reg not in self.trial.sunk:
                 self.trace.settle(reg, Fate.NOT_NEEDED)

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from itertools import compress, count
 
-from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.mir.shape import Shape
+from rematviz_engine.mir.machine_function import Reg, Shape
 from rematviz_engine.remat.facts import Rejection
 from rematviz_engine.remat.rules.rule import Rule, RuleBook, RuleContext, first_failure, says_it_all
-from rematviz_engine.target.banks import Bank
+from rematviz_engine.target.registers import Bank
 
 
-def build_model(book: RuleBook, context: RuleContext, reject: Callable[[Reg, Rejection], None]) -> list[Reg]:
+def build_model(
+    book: RuleBook, context: RuleContext, reject: Callable[[Reg, Rejection], None]
+) -> list[Reg]:
     """Registers are visited by number, inputs first, so each comes after all those that it reads."""
     model: list[Reg] = []
     defined = list(compress(map(Reg, count()), context.defs))
@@ -58,7 +59,9 @@ class ShapeShortcut:
         self._context = context
         self._passed: set[tuple[Shape, Bank]] = set()
         function = context.program.function
-        odd = {shape for shape in function.shapes if shape.members or shape.is_phi or shape.is_boundary}
+        odd = {
+            shape for shape in function.shapes if shape.members or shape.is_phi or shape.is_boundary
+        }
         self._oddly_placed = {reg for row in function.rows if row.shape in odd for reg in row.regs}
 
     def first_failure(self, reg: Reg) -> Rejection | None:

@@ -1,10 +1,14 @@
 """Whether an instruction does nothing but compute its result, whatever LLVM's rematerializable flag says."""
 
-from rematviz_engine.analysis.carries import CARRY_REGISTERS, carry_in, find_giver, has_only_private_side_results
+from rematviz_engine.analysis.carries import (
+    CARRY_REGISTERS,
+    carry_in,
+    find_giver,
+    has_only_private_side_results,
+)
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.lexing import memory_operands
-from rematviz_engine.mir.machine_function import Instruction, Reg
-from rematviz_engine.mir.shape import EXEC_REGISTERS
+from rematviz_engine.mir.machine_function import EXEC_REGISTERS, Instruction, Reg
 from rematviz_engine.remat.facts import Evidence
 from rematviz_engine.remat.rules.not_rematerializable import (
     CONSTANT_MEMORY,
@@ -55,13 +59,19 @@ def _about_operation(row: Instruction) -> Objection | None:
 
 def _loads_unchanging_memory(row: Instruction) -> bool:
     accesses = memory_operands(row.text)
-    is_unchanging = all(words & {"invariant", *CONSTANT_MEMORY} and not words & ORDERED for words in accesses)
+    is_unchanging = all(
+        words & {"invariant", *CONSTANT_MEMORY} and not words & ORDERED for words in accesses
+    )
     return bool(accesses) and is_unchanging
 
 
 def _about_results(row: Instruction, program: Program) -> Objection | None:
     is_first_operand = row.shape.defs[0] == 0 and row.shape.slots[0].number == 0
-    return None if is_first_operand and has_only_private_side_results(program, row) else Objection.OTHER_RESULT
+    return (
+        None
+        if is_first_operand and has_only_private_side_results(program, row)
+        else Objection.OTHER_RESULT
+    )
 
 
 def _about_physical_operands(row: Instruction, program: Program) -> Unrepeatable | None:

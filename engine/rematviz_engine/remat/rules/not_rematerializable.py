@@ -5,13 +5,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from rematviz_engine.mir.lexing import memory_operands
-from rematviz_engine.mir.machine_function import Instruction, Reg
-from rematviz_engine.mir.shape import Shape
+from rematviz_engine.mir.machine_function import Instruction, Reg, Shape
 from rematviz_engine.remat.facts import Evidence
 from rematviz_engine.remat.rules.rule import Rule, RuleContext, says_it_all
-from rematviz_engine.remat.switches import Switch
-from rematviz_engine.target.opcodes import Opcode, opcodes
-from rematviz_engine.target.releases import Release
+from rematviz_engine.remat.stage_input import Switch
+from rematviz_engine.target.processors import Release
+from rematviz_engine.target.tables import Opcode, opcodes
 
 _ALU = {"vop1", "vop2", "vop3", "sdwa", "salu"}
 CONSTANT_MEMORY = {"constant-pool", "got", "jump-table"}
@@ -73,15 +72,21 @@ class NotRematerializable(Rule):
                 if says_it_all(row.shape):
                     by_shape[row.shape] = refusal
             if refusal:
-                if refusal.objection is Objection.SOP2_NOT_FLAGGED and self._fails_even_so(reg, context):
+                if refusal.objection is Objection.SOP2_NOT_FLAGGED and self._fails_even_so(
+                    reg, context
+                ):
                     refusal = _Refusal(Objection.NOT_FLAGGED)
-                return Unrepeatable((row.position,), objection=refusal.objection, subject=refusal.subject)
+                return Unrepeatable(
+                    (row.position,), objection=refusal.objection, subject=refusal.subject
+                )
         return None
 
     def _fails_even_so(self, reg: Reg, context: RuleContext) -> bool:
         """With the flag on SOP2, for another of its defs."""
         defs = context.defs[reg]
-        return len(defs) > 1 and any(replace(self, flags_sop2=True)._judge(row, context) for row in defs)
+        return len(defs) > 1 and any(
+            replace(self, flags_sop2=True)._judge(row, context) for row in defs
+        )
 
     @classmethod
     def switch_for(cls, evidence: Evidence) -> Switch | None:
@@ -179,5 +184,7 @@ def _loads_constant_memory(row: Instruction) -> bool:
 
 
 def _is_safe_to_repeat(access: set[str]) -> bool:
-    is_constant = {"invariant", "dereferenceable"} <= access or not access.isdisjoint(CONSTANT_MEMORY)
+    is_constant = {"invariant", "dereferenceable"} <= access or not access.isdisjoint(
+        CONSTANT_MEMORY
+    )
     return is_constant and access.isdisjoint(ORDERED) and "store" not in access

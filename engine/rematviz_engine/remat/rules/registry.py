@@ -10,8 +10,12 @@ from rematviz_engine.remat.rules.rule import Reason
 
 
 def _classes() -> list[type]:
-    modules = [import_module(f"{rules.__name__}.{found.name}") for found in iter_modules(rules.__path__)]
-    return [value for module in modules for value in vars(module).values() if isinstance(value, type)]
+    modules = [
+        import_module(f"{rules.__name__}.{found.name}") for found in iter_modules(rules.__path__)
+    ]
+    return [
+        value for module in modules for value in vars(module).values() if isinstance(value, type)
+    ]
 
 
 @cache

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rematviz_engine.analysis.program import Program
-from rematviz_engine.mir.machine_function import Reg
-from rematviz_engine.mir.shape import Shape
-from rematviz_engine.remat.conventions import Conventions
+from rematviz_engine.mir.machine_function import Reg, Shape
 from rematviz_engine.remat.def_use import DefUse
 from rematviz_engine.remat.facts import Evidence, Register, Rejection
-from rematviz_engine.remat.switches import Switch
+from rematviz_engine.remat.stage_input import Conventions, Switch
 
 
 class RuleContext(DefUse):
@@ -34,7 +32,9 @@ class Reason:
     code: ClassVar[str]
     mirrors: ClassVar[str | None]  # the LLVM function that has this rule
     requires: ClassVar[str]  # its line in a register's list of rules
-    failure: ClassVar[str]  # completes "%5 stays: ..."; may name the {opcode} and the {other} register
+    failure: ClassVar[
+        str
+    ]  # completes "%5 stays: ..."; may name the {opcode} and the {other} register
     lifted_by: ClassVar[Switch | None] = None
     keeps_code_correct: ClassVar[bool] = False
 
@@ -45,8 +45,9 @@ class Reason:
 
 
 class Rule(Reason, ABC):
-    # True promises that, for a register with one def above all its users and nothing in a bundle, a PHI
-    # or a boundary, the def's shape and the bank decide. The model then asks once for all that are alike.
+    # True promises that, for a register with one def above all its users and nothing in a bundle, a
+    # PHI or a boundary, the def's shape and the bank decide. The model then asks once for all that
+    # are alike.
     is_decided_by_shape: ClassVar[bool] = False
 
     @abstractmethod

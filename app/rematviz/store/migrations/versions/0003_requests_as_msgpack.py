@@ -9,7 +9,9 @@ from sqlalchemy import LargeBinary, column, select, table, update
 revision = "0003"
 down_revision = "0002"
 
-_LENGTHS = struct.Struct("<QQ")  # of the JSON and of the source, which came before the compiler's output
+_LENGTHS = struct.Struct(
+    "<QQ"
+)  # of the JSON and of the source, which came before the compiler's output
 
 
 def upgrade() -> None:

@@ -1,0 +1,1 @@
+"""Compare two analyses, or many files under two sets of options."""

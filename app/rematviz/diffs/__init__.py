@@ -1,1 +1,0 @@
-"""Many files under two sets of choices: which functions change, and how."""

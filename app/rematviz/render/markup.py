@@ -1,0 +1,207 @@
+"""The pieces of HTML that every listing row needs, built in Python because a macro per token is too slow."""
+
+import html
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+from markupsafe import Markup, escape
+
+from rematviz.views.listing import Liveness, Track
+from rematviz.views.listing_table import Instruction
+from rematviz_engine.explain.text import references_of
+from rematviz_engine.mir.lexing import find_operands, mask_literals
+from rematviz_engine.record.schema import BankKey, Reference
+
+TRACK_WIDTH = 12
+ROW_HEIGHT = 20
+
+_METER_WIDTH = 64
+_OPCODE = re.compile(r"(?<![\w%$.@:])[A-Z][A-Z0-9]*_?\w*")
+_FOLDED = re.compile(r"(?:,? implicit \$(?:exec|mode))*(?:,? (?:debug-location|mmra) .*| ::.*| *)$")
+_GUTTER_LAYERS = ("live", "some", "use", "def")  # bottom to top
+
+
+class _Span(NamedTuple):
+    """A stretch of an instruction's text, and the HTML that stands for it."""
+
+    start: int
+    stop: int
+    element: str
+
+
+def register_link(base: str, name: str, text: str | None = None, marked: bool = False) -> str:
+    kind = "reg marked" if marked else "reg"
+    path = name if name.isdigit() else quote(name, safe="~")
+    return f'<a class="{kind}" href="{base}/regs/{path}">{html.escape(text or f"%{name}")}</a>'
+
+
+def code_path(file: str, line: int) -> str:
+    """Under a function's own."""
+    return f"/code?file={quote(file, safe='')}&line={line}"
+
+
+def source_link(base: str, file: str, line: int, words: str | None = None) -> Markup:
+    link = Markup('<a href="{0}{1}" data-source="{2}:{3}">{4}</a>')
+    return link.format(base, code_path(file, line), file, line, words or f"{file}:{line}")
+
+
+def short_source_link(base: str, file: str, line: int, own_file: str | None) -> Markup:
+    """A line of the function's own file goes by its number, and any other by its file's last name too."""
+    return source_link(
+        base, file, line, str(line) if file == own_file else f"{file.rpartition('/')[2]}:{line}"
+    )
+
+
+def meter(count: int, across_loop: int, largest: int) -> Markup:
+    """A bar for a count of registers. Its solid part is held across the loop."""
+    whole, solid = (
+        round(_METER_WIDTH * each / max(largest, 1), 1) for each in (count, across_loop)
+    )
+    bars = f'<rect x="0.5" y="0.5" width="{whole}" height="9"/><rect class="solid" width="{solid}" height="10"/>'
+    return Markup(
+        f'<svg class="meter" width="{_METER_WIDTH + 1}" height="10" aria-hidden="true">{bars}</svg>'
+    )
+
+
+def link_register(name: str, base: str) -> Markup:
+    """With or without its `%`."""
+    return Markup(register_link(base, name.removeprefix("%")))
+
+
+def link_references(
+    text: str,
+    base: str | None,
+    stored: Sequence[Reference] | None = None,
+    bank: BankKey | None = None,
+) -> Markup:
+    """Escape a sentence, and link what it names to the pages under `base`. A stored one brings its
+    references.
+
+    A region opens on the bank that its reference names, or else on `bank`.
+    """
+    if not base:
+        return escape(text)
+    references = references_of(text) if stored is None else stored
+    spans = [
+        _Span(each.start, each.end, _link(each, text, base, each.bank or bank))
+        for each in references
+    ]
+    return Markup(_with_spans(text, spans))
+
+
+def _link(reference: Reference, text: str, base: str, bank: BankKey | None) -> str:
+    words = text[reference.start : reference.end]
+    target = reference.target
+    match reference.kind:
+        case "register":
+            return register_link(base, target, words)
+        case "region":
+            query = f"?bank={bank}" if bank else ""
+            return f'<a href="{base}/regions/{target}{query}">{html.escape(words)}</a>'
+        case "step":
+            return f'<a href="{base}/steps/{target}">{html.escape(words)}</a>'
+        case "source":
+            file, _, line = target.rpartition(":")
+            return source_link(base, file, int(line), words)
+        case "line":
+            return (
+                f'<a href="{base}/find?q=line+{target}" hx-boost="false">{html.escape(words)}</a>'
+            )
+
+
+def link_operands(instruction: str, base: str) -> Markup:
+    operands = find_operands(instruction)
+    spans = [_Span(*each.span("name"), link_register(each["name"], base)) for each in operands]
+    return Markup(_with_spans(instruction, spans))
+
+
+def _with_spans(text: str, spans: Sequence[_Span]) -> str:
+    pieces = []
+    done = 0
+    for span in spans:
+        if span.start >= done:
+            pieces += [html.escape(text[done : span.start]), span.element]
+            done = span.stop
+    return "".join(pieces) + html.escape(text[done:])
+
+
+def instruction_html(instruction: Instruction, base: str) -> Markup:
+    """Operands that changed or are marked stand out. The usual tail folds away."""
+    text = instruction.side.text or ""
+    if text.startswith("bb."):
+        return Markup("<b>{}</b>").format(text.partition("\n")[0])
+    text = re.sub(r"\s*\n\s*", "\n", text)
+    masked = mask_literals(text)
+    is_whole = instruction.is_whole or "\n" in text or len(text) > 2000
+    tail = None if is_whole else _FOLDED.search(masked)
+    end = tail.start() if tail else len(text)
+    spans = _operand_spans(instruction, text, base)
+    if opcode := _OPCODE.search(masked, 0, end):
+        spans.append(_Span(opcode.start(), opcode.end(), f"<b>{opcode[0]}</b>"))
+    end = max([end, *(span.stop for span in spans)])
+    folded = text[end:].strip()
+    ending = f'<i title="{escape(folded)}"> …</i>' if folded else ""
+    return Markup(_with_spans(text[:end], sorted(spans)) + ending)
+
+
+def plain_instruction(text: str) -> Markup:
+    """Of MIR whose registers are not the stage's, or of assembly."""
+    if not text.startswith(" ") and text.partition(" ;")[0].rstrip().endswith(":"):
+        return Markup("<b>{}</b>").format(text)
+    return escape(text.partition(" debug-location ")[0].rstrip(","))
+
+
+def _operand_spans(instruction: Instruction, text: str, base: str) -> list[_Span]:
+    other = instruction.compared_with
+    was = find_operands(other.text) if other and other.text else []
+    operands = zip(find_operands(text), instruction.side.registers, strict=False)
+    spans = []
+    for slot, (operand, name) in enumerate(operands):
+        differs = slot < len(was) and was[slot].group("name", "index") != operand.group(
+            "name", "index"
+        )
+        element = register_link(base, name, operand["name"], differs or name in instruction.marked)
+        if differs:
+            old = was[slot]["name"] + (was[slot]["index"] or "")
+            element = f"<del>{escape(old)}</del>→{element}"
+        spans.append(_Span(operand.start("name"), operand.end("name"), element))
+    return spans
+
+
+def gutter(tracks: Sequence[Track], cells: Sequence[Liveness]) -> Markup:
+    """Filled dot: def. Hollow dot: use. Line: live. Thin line: some lanes only."""
+    paths: dict[str, str] = {}
+    half = ROW_HEIGHT // 2
+    for place, (track, cell) in enumerate(zip(tracks, cells, strict=True)):
+        x = place * TRACK_WIDTH + TRACK_WIDTH // 2
+        for top, live in ((0, cell.above), (half, cell.below)):
+            if live:
+                kind = "live" if live >= track.size else "some"
+                paths[kind] = paths.get(kind, "") + f"M{x} {top}v{half}"
+        if cell.defined or cell.used:
+            kind = "def" if cell.defined else "use"
+            paths[kind] = (
+                paths.get(kind, "") + f"M{x - 3.5} {half}a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0"
+            )
+    if not paths:
+        return Markup()
+    layers = (kind for kind in _GUTTER_LAYERS if kind in paths)
+    drawn = "".join(f'<path class="{kind}" d="{paths[kind]}"/>' for kind in layers)
+    width = len(tracks) * TRACK_WIDTH
+    return Markup(f'<svg width="{width}" height="{ROW_HEIGHT}" aria-hidden="true">{drawn}</svg>')
+
+
+def fold_gutter(tracks: Sequence[Track], live: Sequence[int]) -> Markup:
+    cells = [Liveness(above=count, below=count, defined=False, used=False) for count in live]
+    return gutter(tracks, cells)
+
+
+def lane_note(tracks: Sequence[Track], cells: Sequence[Liveness]) -> str:
+    """Where a track starts to hold only some of its lanes."""
+    return " ".join(
+        f"%{track.register} {cell.below}/{track.size}"
+        for track, cell in zip(tracks, cells, strict=True)
+        if cell.below != cell.above and 0 < cell.below < track.size
+    )

@@ -1,0 +1,131 @@
+"""More waves: the page, its JSON, the files, and the job that makes them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from msgspec import structs
+
+from rematviz.jobs.job import PartAddress
+from rematviz.jobs.optimize import Form, OptimizeJob, file_part, plans_address
+from rematviz.problems import ProblemError, not_found
+from rematviz.render import optimize
+from rematviz.store.format import COMPILED_FORMS, StoredPlans
+from rematviz.store.reader import StoredFunction
+from rematviz.views.optimize import OptimizeView, build_optimize_view, plan_charts
+from rematviz.web.frame import FUNCTION, Address, render_function
+from rematviz.web.on_request import OnRequest, add_routes
+from rematviz.web.responses import API_FUNCTION, answers_with, download, new_api_router
+from rematviz.web.services import PendingError, Server, Services
+from rematviz_engine.optimize import sentences
+from rematviz_engine.optimize.plans import DEFAULT_MAX_ADDED_WORK, Preference
+
+_Cap = Annotated[float, Query(ge=0, le=1_000_000, description="In percent.")]
+_Goal = Annotated[
+    int | None, Query(ge=1, le=100, description="More waves than these count for nothing.")
+]
+
+router = APIRouter(include_in_schema=False)
+api_router = new_api_router()
+
+
+class Optimize(OnRequest[StoredPlans]):
+    """Each plan worth choosing, with the compiler's figures, its price and its files."""
+
+    path = "/waves"
+    result_type = StoredPlans
+
+    def __init__(
+        self,
+        request: Request,
+        services: Server,
+        id: str,
+        key: str,
+        max_added_work: _Cap = DEFAULT_MAX_ADDED_WORK,
+        goal: _Goal = None,
+    ) -> None:
+        origin = services.analysis(id).header.plan_of  # A plan's plans are those of its function.
+        super().__init__(request, services, origin.analysis if origin else id, key)
+        self.preference = Preference(max_added_work, goal)
+
+    @property
+    def address(self) -> PartAddress:
+        return plans_address(self.function)
+
+    def new_job(self) -> OptimizeJob:
+        toolchain = self.services.toolchain_to_extend(self.function.analysis.header)
+        return OptimizeJob.of(self.function, toolchain)
+
+    def view(self, result: StoredPlans) -> OptimizeView:
+        notes = [*_about_other_builds(self.services, self.function, result), *result.notes]
+        stored = structs.replace(result, notes=notes)
+        return build_optimize_view(
+            self.function, stored, self.preference, self.services.base_url(self.request)
+        )
+
+
+def _about_other_builds(
+    services: Services, function: StoredFunction, stored: StoredPlans
+) -> Iterator[str]:
+    """Plans stay with their analysis, as others may have their links. Two builds have the same version."""
+    header = function.analysis.header
+    if header.form in COMPILED_FORMS and not stored.is_held_against_own:
+        yield (
+            "An earlier rematviz made these plans. It did not hold them against your own build, and their files may "
+            "hold the source's text. Do not run or publish them: re-run the analysis, and ask for plans again."
+        )
+    planners = set(stored.toolchain)
+    if services.toolchain.is_rebuilt or not planners.issubset(services.toolchain.identity):
+        yield "This server's compiler does not have the files that made these plans. Upload again to get its own plans."
+    elif planners and not header.is_recorded and planners != set(header.toolchain or planners):
+        yield "The compiler's files changed between the analysis and these plans, so their figures may differ."
+
+
+add_routes(Optimize, OptimizeView, router, api_router)
+
+
+@api_router.get(
+    f"{API_FUNCTION}/waves/{{build}}.{{suffix}}",
+    responses=answers_with("text/plain", "application/octet-stream"),
+)
+def get_build(asked: Annotated[Optimize, Depends()], build: str, suffix: Form) -> Response:
+    """The whole module. `build` is a plan's place among the options, or `own` for the compiler's own."""
+    analysis = asked.function.analysis
+    part = file_part(asked.address, build, suffix)
+    if not build.isalnum() or not asked.services.store.part(analysis.id, part):
+        raise not_found("There is no such file. The function's /waves lists them.")
+    media_type = "application/octet-stream" if suffix is Form.CODE_OBJECT else "text/plain"
+    label = f"plan{int(build) + 1}" if build.isdigit() else build
+    return download(
+        analysis.raw(part), f"{asked.function.summary.key}.{label}.{suffix}", media_type
+    )
+
+
+@router.get(f"{FUNCTION}/waves")
+def optimize_page(asked: Annotated[Optimize, Depends()], id: str) -> Response:
+    function = asked.function
+    address = Address(asked.request)
+    if function.analysis.id != id:
+        return asked.services.redirect(f"{function.path}/waves{address.whole_query()}")
+    page = partial(render_function, asked.request, function)
+    try:
+        stored = asked.find()
+    except PendingError as pending:
+        return page("optimize_pending.html", "/waves", 202, pending=pending)
+    except ProblemError as error:
+        return page("optimize_offer.html", "", failure=error.problem)
+    if stored is None:
+        return page("optimize_offer.html", "", failure=None)
+    view = asked.view(stored)
+    return page(
+        "optimize.html",
+        "/waves",
+        view=view,
+        plan_charts=plan_charts(view),
+        own_findings=function.summary.findings,  # Those are of the analysis's policy, and the notes have ours.
+        wording=sentences,
+        markdown=optimize.optimize_markdown(
+            view, asked.preference, view.module_notes, address.shared
+        ),
+    )

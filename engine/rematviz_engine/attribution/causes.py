@@ -1,0 +1,472 @@
+"""Sort the registers at the peak by why they are held, in terms that an author can act on."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import reduce
+from itertools import accumulate
+from operator import or_
+from typing import NamedTuple
+
+from rematviz_engine.analysis.live_range import lanes_after
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.analysis.reaching import reaching_defs
+from rematviz_engine.analysis.regions import Region
+from rematviz_engine.attribution.sources import Sources
+from rematviz_engine.mir.debug_info import DebugInfo, SourceLine, SourceLocation
+from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
+from rematviz_engine.record import schema
+from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Limiter
+from rematviz_engine.record.source_map import Holding, LoopExtent, by_source, line_json, loop_at
+from rematviz_engine.remat.result import StageResult
+from rematviz_engine.target.registers import NO_LANES, Bank, LaneMask
+
+# The fullest instruction after the stage, and the registers that add up to it.
+
+_NEAREST_LOCATION = 40  # rows
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Peak:
+    region: int
+    bank: Bank
+    position: Position
+    at: SourceLine | None
+    loop: LoopExtent | None
+    holdings: Sequence[Holding]
+
+    @property
+    def count(self) -> int:
+        return sum(holding.registers for holding in self.holdings)
+
+
+def find_peak(stage: StageResult, limiter: Limiter, sources: Sources, debug: DebugInfo) -> Peak:
+    """In the bank that limits."""
+    program = stage.program
+    bank = BANK_OF_KEY[limiter.bank]
+    region = max(
+        program.regions,
+        key=lambda each: (stage.pressures[each.place][bank], each.index == limiter.region),
+    )
+    position = program.peaks[bank].peak_position(region)
+    loop = loop_at(sources.loops, position)
+    location = _location_near(program, position, region, debug) if debug.files else None
+    return Peak(
+        region=region.index,
+        bank=bank,
+        position=position,
+        at=location.innermost if location else None,
+        loop=loop,
+        holdings=holdings_at(program, position, bank, loop),
+    )
+
+
+def _location_near(
+    program: Program, position: Position, region: Region, debug: DebugInfo
+) -> SourceLocation | None:
+    """The row's own, else that of the nearest row of its region that has one."""
+    rows = program.between(region.above, region.below)
+    code = sorted(
+        (row for row in rows if not row.shape.is_debug),
+        key=lambda row: abs(row.position - position),
+    )
+    return next(filter(None, (debug.location(row.text) for row in code[:_NEAREST_LOCATION])), None)
+
+
+def holdings_at(
+    program: Program, position: Position, bank: Bank, loop: LoopExtent | None
+) -> list[Holding]:
+    def crosses_loop(reg: Reg) -> bool:
+        return loop is not None and loop.is_crossed(
+            program.ranges[reg], map(position_of, program.defs[reg])
+        )
+
+    return [
+        Holding(reg, lanes, crosses_loop(reg))
+        for reg, lanes in program.counted_at(position, bank).items()
+    ]
+
+
+def peak_json(peak: Peak, sources: Sources) -> schema.Peak:
+    return schema.Peak(
+        region=peak.region,
+        bank=BANK_KEYS[peak.bank],
+        count=peak.count,
+        row=peak.position,
+        at=line_json(peak.at) if peak.at else None,
+        loop=line_json(peak.loop.start) if peak.loop and peak.loop.start else None,
+        sources=by_source(peak.holdings, sources.map, sources.files),
+    )
+
+
+# What a register is to the author, going by the instructions that define and use it.
+
+_MATRIX = re.compile(r"V_(MFMA|SMFMAC|WMMA|SWMMAC)_")
+_MOVE = re.compile(r"COPY$|[SV]_MOVK?_|AV_MOV_|V_ACCVGPR_WRITE")
+_INTEGER_OPERATION = re.compile(
+    r"COPY$|[SV]_(MOV|ADD|ADDC|ADD3|SUB|SUBB|SUBREV|MUL|MAD|LSHL|LSHLREV|LSHR|LSHRREV|ASHR|ASHRREV|"
+    r"OR|OR3|XOR|XAD|AND|BFE|CNDMASK|CSELECT)_(?!.*F(16|32|64))"
+)
+_DATA_COMES_FIRST = ("BUFFER_", "TBUFFER_", "IMAGE_", "SCRATCH_", "S_STORE", "S_BUFFER_STORE")
+_LONGEST_CHAIN_OF_COPIES = 3
+_MOST_USERS = 64
+
+
+class Roles:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._addresses: dict[Reg, bool] = {}
+
+    def is_constant(self, reg: Reg, depth: int = 0) -> bool:
+        """It is an immediate, or a copy of one."""
+        defs = self._program.defs[reg]
+        if (
+            not defs
+            or depth > _LONGEST_CHAIN_OF_COPIES
+            or not all(map(_moves_no_physical_register, defs))
+        ):
+            return False
+        inputs = {row.regs[slot] for row in defs for slot, _ in row.shape.reads} - {reg}
+        return len(inputs) <= 2 and all(self.is_constant(each, depth + 1) for each in inputs)
+
+    def latest_loads(self, reg: Reg, position: Position) -> int:
+        """How many loads gave the lanes that count at a row. 0 if anything else may have given one."""
+        program = self._program
+        defs = program.defs[reg]
+        if not any(map(_is_load, defs)):
+            return 0
+        row = program.at(position)
+        if row in defs:
+            return int(row is not None and _is_load(row))
+        if len(defs) == 1 or row is None:
+            return len(defs) if all(map(_is_load, defs)) else 0
+        reaching = [
+            each
+            for each in reaching_defs(program, reg, program.lanes_before(reg, position), row)
+            if each
+        ]
+        # A masked load leaves a constant in the lanes that it skips.
+        is_loaded = all(
+            _is_load(each) or _copies_itself(each) or self._gives_constant(each)
+            for each in reaching
+        )
+        return sum(map(_is_load, reaching)) if is_loaded else 0
+
+    def _gives_constant(self, row: Instruction) -> bool:
+        inputs = (row.regs[slot] for slot, _ in row.shape.reads)
+        return _moves_no_physical_register(row) and all(self.is_constant(each) for each in inputs)
+
+    def duplicated_lanes(self, reg: Reg) -> LaneMask:
+        """Those that only repeat others of the same register, for a packed instruction."""
+        program = self._program
+        copies = [row for row in program.defs[reg] if _copies_itself(row)]
+        if not copies or self.is_constant(reg):
+            return NO_LANES
+        if not any(row.shape.opcode.startswith("V_PK_") for row in program.users[reg]):
+            return NO_LANES
+        return reduce(or_, (row.def_lanes(reg) for row in copies))
+
+    def is_matrix_result(self, reg: Reg) -> bool:
+        return any(_MATRIX.match(row.shape.opcode) for row in self._program.defs[reg])
+
+    def is_address(self, reg: Reg) -> bool:
+        """All that is computed from it, by integer arithmetic alone, ends as the address of a load
+        or a store.
+
+        Of very many users, the nearest stand for all.
+        """
+        if reg not in self._addresses:
+            self._addresses[reg] = self._ends_in_addresses(reg)
+        return self._addresses[reg]
+
+    def _ends_in_addresses(self, reg: Reg) -> bool:
+        pending = [reg]
+        seen = {reg}
+        budget = _MOST_USERS
+        is_used = False
+        for value in pending:
+            users = self._program.users[value][:budget]
+            budget -= len(users)
+            for user in users:
+                if _accesses_memory(user) and not _is_data(user, value):
+                    is_used = True
+                elif _INTEGER_OPERATION.match(user.shape.opcode) and user.shape.defs:
+                    results = {user.regs[slot] for slot in user.shape.defs} - seen
+                    pending += sorted(results)
+                    seen |= results
+                else:
+                    return False
+        return is_used
+
+
+def _copies_itself(row: Instruction) -> bool:
+    return row.shape.opcode == "COPY" and len(row.regs) == 2 and row.regs[0] == row.regs[1]
+
+
+def _moves_no_physical_register(row: Instruction) -> bool:
+    is_explicit = any(not operand.is_implicit for operand in row.shape.physical)
+    return bool(_MOVE.match(row.shape.opcode)) and not is_explicit
+
+
+def _accesses_memory(row: Instruction) -> bool:
+    return not row.shape.traits.isdisjoint(("load", "store")) and " :: " in row.text
+
+
+def _is_load(row: Instruction) -> bool:
+    return "load" in row.shape.traits and _accesses_memory(row)
+
+
+def _is_data(access: Instruction, reg: Reg) -> bool:
+    """Whether it is what a store or an atomic writes."""
+    if "store" not in access.shape.traits or "_LOAD" in access.shape.opcode:
+        return False
+    first, *others = (access.regs[slot] for slot in access.shape.uses)
+    if access.shape.opcode.startswith(_DATA_COMES_FIRST):
+        return reg == first
+    data = others if access.shape.opcode.startswith("DS_") else others[:1]
+    return reg in data
+
+
+# What hoisted values are computed from. An author who hides that from the optimizer keeps them in
+# the loop.
+
+_MOST_VISITS = 50_000
+_ASSIGNED = re.compile(r"(\w+) *=(?!=)")
+
+
+class Root(NamedTuple):
+    """A variable that is set above the loop, and named inside it."""
+
+    name: str
+    line: SourceLine
+    has_members: bool  # The source writes `name.` somewhere.
+    is_const: bool
+
+
+def find_root(
+    program: Program, holdings: Sequence[Holding], loop: LoopExtent, sources: Sources
+) -> Root | None:
+    """None unless the source's text bears it out, and more than half of the registers come from it."""
+    if loop.start is None:
+        return None
+    finder = _Finder(program, loop, loop.start, sources)
+    reach = Counter[Root]()
+    for holding in holdings:
+        roots = finder.roots_of(holding.reg, _MOST_VISITS // len(holdings))
+        reach.update(dict.fromkeys(sorted(roots), holding.registers))
+    total = sum(holding.registers for holding in holdings)
+    return next((root for root, count in reach.most_common(1) if 2 * count > total), None)
+
+
+class _Finder:
+    def __init__(
+        self, program: Program, loop: LoopExtent, start: SourceLine, sources: Sources
+    ) -> None:
+        self._program = program
+        self._start = start
+        self._sources = sources
+        self._file = sources.files[sources.map.files.index(start.file)]
+        last = max(
+            (line.line for line in self._lines_within(loop) if line.file == start.file),
+            default=start.line,
+        )
+        self._words_in_loop = set(
+            re.findall(r"\w+", " ".join(self._file.lines[start.line - 1 : last]))
+        )
+        texts = (line for file in sources.files for line in file.lines)
+        self._words_with_members = set(re.findall(r"\b(\w+)\.[A-Za-z_]", " ".join(texts)))
+
+    def _lines_within(self, loop: LoopExtent) -> Iterator[SourceLine]:
+        rows = (row for first, end in loop.spans for row in range(first, end))
+        for location in set(filter(None, map(self._sources.map.location_of_row, rows))):
+            yield (location.innermost, *location.inlined_at)[-1]
+
+    def roots_of(self, reg: Reg, most_visits: int) -> set[Root]:
+        """Among its inputs of the same bank, and theirs. What lies behind a root would not help."""
+        classes = self._program.registers.classes
+        roots = set()
+        pending = [reg]
+        seen = {reg}
+        for value in pending:
+            if value != reg and (root := self._as_root(value)):
+                roots.add(root)
+            elif len(seen) < most_visits:
+                inputs = {
+                    row.regs[slot]
+                    for row in self._program.defs[value]
+                    for slot, _ in row.shape.reads
+                } - seen
+                pending += sorted(
+                    each for each in inputs if classes[each].bank is classes[reg].bank
+                )
+                seen |= inputs
+        return roots
+
+    def _as_root(self, reg: Reg) -> Root | None:
+        """Debug information often lacks the variable, so the one that its line assigns counts too."""
+        declared = [(each.name, each.line) for each in self._sources.variables.get(reg, ())]
+        line = self._sources.map.line_of(reg)
+        if (
+            line
+            and line.file == self._start.file
+            and not self._sources.map.charge(reg).is_users_line
+        ):
+            assigned = _ASSIGNED.findall(self._file.text_of(line.line) or "")
+            declared += [(name, line.line) for name in assigned if len(assigned) == 1]
+        above = ((name, number) for name, number in declared if number < self._start.line)
+        for name, number in above:
+            if name in self._words_in_loop and self._is_in_scope_at_loop(name, number):
+                is_const = re.search(
+                    rf"\bconst\b[\w:<> ]*\b{re.escape(name)}\b", self._file.text_of(number) or ""
+                )
+                return Root(
+                    name,
+                    SourceLine(self._start.file, number),
+                    name in self._words_with_members,
+                    bool(is_const),
+                )
+        return None
+
+    def _is_in_scope_at_loop(self, name: str, number: int) -> bool:
+        """Not if it is another loop's counter, or if the block around its line has closed since."""
+        between = self._file.lines[number - 1 : self._start.line - 1]
+        text = "\n".join(line.partition("//")[0] for line in between)
+        if re.search(rf"\bfor *\([^;]*\b{re.escape(name)}\b *=", text):
+            return False
+        depths = accumulate(1 if brace == "{" else -1 for brace in re.findall("[{}]", text))
+        return min(depths, default=0) >= 0
+
+
+_FEWEST_WORTH_NAMING = 4
+_SMALLEST_SHARE = 0.08
+
+
+class CauseKind(StrEnum):
+    HOISTED_ADDRESSES = "hoisted-addresses"
+    HOISTED_VALUES = "hoisted-values"
+    LOADED_BEFORE_LOOP = "loaded-before-loop"
+    WAITING_FOR_LOOP = "waiting-for-loop"
+    MATRIX_ACCUMULATORS = "matrix-accumulators"
+    ACCUMULATORS = "accumulators"
+    ADVANCING_POINTERS = "advancing-pointers"
+    LOADS_IN_FLIGHT = "loads-in-flight"
+    DUPLICATES = "duplicates"
+    CONSTANTS = "constants"
+    ADDRESSES = "addresses"
+
+
+_HOISTED = (CauseKind.HOISTED_ADDRESSES, CauseKind.HOISTED_VALUES, CauseKind.LOADED_BEFORE_LOOP)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cause:
+    kind: CauseKind
+    bank: Bank
+    count: int
+    of: int  # the bank's pressure at the peak
+    lines: Counter[SourceLine]  # with the registers charged to each
+    variables: Counter[str]  # likewise
+    loop_start: SourceLine | None
+    is_written_above_loop: bool  # by the author, so that the compiler did not hoist it
+    loads: int
+    root: Root | None  # what most of the hoisted ones are computed from
+
+
+def find_causes(program: Program, peak: Peak, sources: Sources) -> list[Cause]:
+    """Largest first. Vector banks are taken together, as accumulators often lie in the other one."""
+    roles = Roles(program)
+    by_bank = {peak.bank: peak.holdings}
+    if peak.bank.is_vector:
+        other = Bank.AGPR if peak.bank is Bank.ARCH_VGPR else Bank.ARCH_VGPR
+        if any(program.peaks[other].of_region):
+            by_bank[other] = holdings_at(program, peak.position, other, peak.loop)
+    causes = []
+    for bank, holdings in by_bank.items():
+        groups: dict[CauseKind | None, list[Holding]] = {}
+        for holding in holdings:
+            if copied := holding.lanes & roles.duplicated_lanes(holding.reg):
+                groups.setdefault(CauseKind.DUPLICATES, []).append(holding._replace(lanes=copied))
+            if rest := holding.lanes & ~copied:
+                groups.setdefault(_classify(program, roles, peak, holding), []).append(
+                    holding._replace(lanes=rest)
+                )
+        for kind, members in groups.items():
+            count = _total(members)
+            if kind and count >= max(_FEWEST_WORTH_NAMING, _SMALLEST_SHARE * peak.count):
+                is_hoisted = kind in _HOISTED
+                cause = Cause(
+                    kind=kind,
+                    bank=bank,
+                    count=count,
+                    of=_total(holdings),
+                    lines=_by_line(members, sources),
+                    variables=_by_variable(members, sources),
+                    loop_start=peak.loop.start if peak.loop else None,
+                    is_written_above_loop=is_hoisted
+                    and _is_written_above(peak.loop, members, sources),
+                    loads=sum(roles.latest_loads(member.reg, peak.position) for member in members),
+                    root=find_root(program, members, peak.loop, sources)
+                    if is_hoisted and peak.loop
+                    else None,
+                )
+                causes.append(cause)
+    return sorted(causes, key=lambda cause: -cause.count)
+
+
+def _total(holdings: Sequence[Holding]) -> int:
+    return sum(holding.registers for holding in holdings)
+
+
+def _classify(program: Program, roles: Roles, peak: Peak, holding: Holding) -> CauseKind | None:
+    reg = holding.reg
+    loop = peak.loop
+    if roles.is_constant(reg):
+        return CauseKind.CONSTANTS
+    if loop and holding.crosses_loop:
+        if not any(loop.holds(user.position) for user in program.users[reg]):
+            return CauseKind.WAITING_FOR_LOOP
+        if roles.latest_loads(reg, loop.header):
+            return CauseKind.LOADED_BEFORE_LOOP
+        return CauseKind.HOISTED_ADDRESSES if roles.is_address(reg) else CauseKind.HOISTED_VALUES
+    if roles.is_matrix_result(reg):
+        return CauseKind.MATRIX_ACCUMULATORS
+    if roles.latest_loads(reg, peak.position):
+        return CauseKind.LOADS_IN_FLIGHT
+    if loop and lanes_after(program.ranges[reg], loop.header):
+        return CauseKind.ADVANCING_POINTERS if roles.is_address(reg) else CauseKind.ACCUMULATORS
+    return CauseKind.ADDRESSES if roles.is_address(reg) else None
+
+
+def _is_written_above(
+    loop: LoopExtent | None, members: Sequence[Holding], sources: Sources
+) -> bool:
+    """For more than half of them. Inlined code counts at its call in the loop's own file."""
+    start = loop.start if loop else None
+    above = 0
+    for member in members:
+        location = sources.map.location_of(member.reg)
+        if start and location:
+            lines = [
+                each.line
+                for each in (location.innermost, *location.inlined_at)
+                if each.file == start.file
+            ]
+            above += member.registers if lines and max(lines) < start.line else 0
+    return 2 * above > _total(members)
+
+
+def _by_line(members: Sequence[Holding], sources: Sources) -> Counter[SourceLine]:
+    counts = Counter[SourceLine]()
+    for member in members:
+        if line := sources.map.line_of(member.reg):
+            counts[line] += member.registers
+    return counts
+
+
+def _by_variable(members: Sequence[Holding], sources: Sources) -> Counter[str]:
+    counts = Counter[str]()
+    for member in members:
+        counts.update(dict.fromkeys(sources.map.charge(member.reg).variables[:1], member.registers))
+    return counts

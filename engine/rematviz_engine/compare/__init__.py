@@ -1,0 +1,1 @@
+"""Two results of one function: how they match, what changed, and the sentences for that."""

@@ -1,0 +1,398 @@
+"""How one function ends under two sets of choices, and how much the two endings differ."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from rematviz_engine.explain.text import agreeing, join, listed, plural, register_list
+from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, find_operands, fingerprint
+from rematviz_engine.record.schema import Built, FunctionSummary
+from rematviz_engine.record.timeline import Timeline
+
+Direction = Literal["worse", "mixed", "better", "neutral"]
+
+_REGISTER_AND_CLASS = re.compile(rf"{VIRTUAL_REGISTER.pattern}(\.\w+)?(?::\w+)?")
+
+
+class Basis(NamedTuple):
+    is_same_mir: bool  # so a register has one name on both sides
+    follows_compilers: bool  # What a compiler did counts, and not what a policy would do.
+    is_assembly: bool = False  # A side has nothing but its build.
+
+
+class Line(NamedTuple):
+    """An instruction, with its registers numbered in the order that the code first names them."""
+
+    text: str
+    registers: Sequence[int]
+
+
+class CodeChange(Enum):
+    NONE = auto()
+    REORDERED = auto()
+    REWRITTEN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class FinalState:
+    summary: FunctionSummary
+    code: Sequence[Line]
+    is_compilers: bool
+
+    @property
+    def built(self) -> Built | None:
+        return self.summary.built
+
+    @property
+    def waves(self) -> int:
+        """Before allocation."""
+        compiler = self.summary.compiler
+        of_compiler = compiler.occupancy if compiler and self.is_compilers else None
+        return of_compiler or self.summary.occupancy.after or 0
+
+    @property
+    def excess(self) -> int:
+        """Only a policy's is known."""
+        return 0 if self.is_compilers else self.summary.spill_excess[1]
+
+    @property
+    def fault(self) -> str:
+        return next(
+            (each.message for each in self.summary.findings if each.severity == "error"), ""
+        )
+
+    def warning(self, code: str) -> str:
+        return next((each.message for each in self.summary.findings if each.code == code), "")
+
+
+def final_state_of(timeline: Timeline, basis: Basis) -> FinalState:
+    """Two compilers spell the same instruction differently, and two compiles number their metadata differently."""
+    record = timeline.record
+    if basis.is_assembly:
+        code = [line.text.partition(";")[0].strip() for line in record.allocated]
+        return FinalState(
+            record.summary, [Line(text, []) for text in code if text], is_compilers=True
+        )
+    if basis.follows_compilers and record.rescheduled:
+        return FinalState(
+            record.summary, _by_meaning(line.text for line in record.rescheduled), is_compilers=True
+        )
+    positions = timeline.positions(0, len(record.rows), [timeline.final])
+    rows = list(filter(None, (timeline.row(position, timeline.final) for position in positions)))
+    if basis.is_same_mir:
+        return FinalState(record.summary, _by_text(row.text for row in rows), is_compilers=False)
+    return FinalState(
+        record.summary,
+        _by_meaning(row.text for row in rows if not row.is_debug),
+        is_compilers=False,
+    )
+
+
+def _by_text(texts: Iterable[str]) -> list[Line]:
+    numbers: dict[str, int] = {}
+    return [
+        Line(
+            _REGISTER_AND_CLASS.sub(r"%\2", text),
+            _numbered(VIRTUAL_REGISTER.findall(text), numbers),
+        )
+        for text in texts
+    ]
+
+
+def _by_meaning(texts: Iterable[str]) -> list[Line]:
+    numbers: dict[str, int] = {}
+    return [
+        Line("bb", [])
+        if text.startswith("bb.")
+        else Line(
+            fingerprint(text),
+            _numbered((operand["name"] for operand in find_operands(text)), numbers),
+        )
+        for text in texts
+    ]
+
+
+def _numbered(names: Iterable[str], numbers: dict[str, int]) -> list[int]:
+    return [numbers.setdefault(name, len(numbers)) for name in names]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    old: FinalState
+    new: FinalState
+    basis: Basis
+
+    @property
+    def code(self) -> CodeChange:
+        if self.old.code == self.new.code:
+            return CodeChange.NONE
+        ours, theirs = (Counter(line.text for line in side.code) for side in (self.old, self.new))
+        return CodeChange.REORDERED if ours == theirs else CodeChange.REWRITTEN
+
+    @property
+    def builds(self) -> tuple[Built, Built] | None:
+        return (self.old.built, self.new.built) if self.old.built and self.new.built else None
+
+    @property
+    def counts_pressure(self) -> bool:
+        """What two compilers built says more than their pressure does. But only a kernel is built for an occupancy."""
+        has_built_waves = self.builds and all(built.occupancy is not None for built in self.builds)
+        return not (self.basis.is_assembly or (self.basis.follows_compilers and has_built_waves))
+
+    @property
+    def compiler_gain(self) -> int:
+        """1 where only the new compiler gets through the function, and -1 where only the old one does."""
+        if not self.basis.follows_compilers:
+            return 0
+        return (self.new.is_compilers - self.old.is_compilers) or (
+            bool(self.new.built) - bool(self.old.built)
+        )
+
+    @property
+    def is_empty(self) -> bool:
+        """With the same code and settings, other figures come only from another way of counting."""
+        ours, theirs = (
+            {each.name: each.value for each in side.summary.settings} for side in self._sides
+        )
+        has_other_figures = ours != theirs and any(self._gains_in_pressure)
+        is_built_alike = not self.builds or _figures(self.builds[0]) == _figures(self.builds[1])
+        is_sound_alike = bool(self.old.fault) == bool(self.new.fault)
+        is_alike = self.code is CodeChange.NONE and is_built_alike and is_sound_alike
+        return is_alike and not has_other_figures and not self.compiler_gain
+
+    @property
+    def direction(self) -> Direction:
+        if self.new.fault and not self.old.fault:
+            return "worse"
+        gains = [bool(self.old.fault) - bool(self.new.fault), self.compiler_gain]
+        if not self.compiler_gain:
+            gains += [*self._gains_as_built, *self._gains_in_pressure]
+        if min(gains) < 0:
+            return "mixed" if max(gains) > 0 else "worse"
+        return "better" if max(gains) > 0 else "neutral"
+
+    @property
+    def size(self) -> list[int]:
+        """Larger effects sort higher."""
+        built_waves, scratch, *_ = map(abs, self._gains_as_built)
+        waves, excess = map(abs, self._gains_in_pressure)
+        registers = (
+            abs(_vector_registers(self.builds[0]) - _vector_registers(self.builds[1]))
+            if self.builds
+            else 0
+        )
+        moves = abs(len(self.old.summary.moved) - len(self.new.summary.moved))
+        faults = [bool(self.new.fault), abs(self.compiler_gain), bool(self.old.fault)]
+        return [*faults, built_waves or waves, scratch, excess, registers, moves]
+
+    @property
+    def _sides(self) -> tuple[FinalState, FinalState]:
+        return self.old, self.new
+
+    @property
+    def _gains_as_built(self) -> tuple[int, int, int, int]:
+        """In waves, scratch, and spills of each bank."""
+        if not self.builds:
+            return 0, 0, 0, 0
+        old, new = self.builds
+        return (
+            _fall(new.occupancy, old.occupancy),
+            _fall(old.scratch_bytes, new.scratch_bytes),
+            _fall(old.vgpr_spills, new.vgpr_spills),
+            _fall(old.sgpr_spills, new.sgpr_spills),
+        )
+
+    @property
+    def _gains_in_pressure(self) -> tuple[int, int]:
+        if not self.counts_pressure:
+            return 0, 0
+        return self.new.waves - self.old.waves, self.old.excess - self.new.excess
+
+
+def _fall(before: int | None, after: int | None) -> int:
+    return 0 if before is None or after is None else before - after
+
+
+def _vector_registers(built: Built) -> int:
+    return built.vgprs + built.agprs
+
+
+def _figures(built: Built) -> list[int | None]:
+    registers = [built.vgprs, built.agprs, built.sgprs, built.vgpr_spills, built.sgpr_spills]
+    return [built.occupancy, built.scratch_bytes, built.lds_bytes, *registers]
+
+
+# What changes in one function between an old and a new side, and in many of them, as sentences.
+
+_REGISTERS_NAMED = 3
+_DIRECTIONS: dict[Direction, str] = {
+    "worse": "for the worse",
+    "mixed": "both ways",
+    "better": "for the better",
+    "neutral": "with no gain or loss in waves or spilling",
+}
+
+
+def change_sentence(change: Change) -> str:
+    if change.compiler_gain:
+        return _one_sided(change)
+    return str(join([_faults(change), _as_built(change), _in_pressure(change), _code(change)]))
+
+
+def _one_sided(change: Change) -> str:
+    able, unable = ("new", change.old) if change.compiler_gain > 0 else ("old", change.new)
+    if unable.is_compilers:
+        lack = [f"Only the {able} compiler builds it.", unable.warning("not-built")]
+    else:
+        lack = [f"Only the {able} compiler schedules it.", unable.warning("compiler-failed")]
+    return str(
+        join([f"The new rewrite is broken: {change.new.fault}" if change.new.fault else "", *lack])
+    )
+
+
+def _faults(change: Change) -> str:
+    if change.new.fault:
+        whose = (
+            "Both rewrites are broken. In the new one"
+            if change.old.fault
+            else "The new rewrite is broken"
+        )
+        return f"{whose}: {change.new.fault}"
+    return (
+        "The old rewrite is broken, and the checker finds no fault in the new one."
+        if change.old.fault
+        else ""
+    )
+
+
+def _trend(subject: str, old: int | None, new: int | None, unit: str = "") -> str:
+    if old == new or old is None or new is None:
+        return ""
+    verb = "rise" if new > old else "fall"
+    return f"{subject} {verb}{'' if subject.endswith('PRs') else 's'} from {old:,} to {new:,}{unit}"
+
+
+def _waves_unit(count: int | None) -> str:
+    return f" {agreeing(count or 0, 'wave', 'waves')}/EU"
+
+
+def _as_built(change: Change) -> str:
+    if not change.builds:
+        return ""
+    old, new = change.builds
+    trends = [
+        _trend("occupancy", old.occupancy, new.occupancy, _waves_unit(new.occupancy)),
+        _trend("scratch", old.scratch_bytes, new.scratch_bytes, " bytes"),
+        _trend("spilled VGPRs", old.vgpr_spills, new.vgpr_spills),
+        _trend("spilled SGPRs", old.sgpr_spills, new.sgpr_spills),
+        _trend("LDS", old.lds_bytes, new.lds_bytes, " bytes"),
+        _trend("VGPRs", old.vgprs, new.vgprs),
+        _trend("AGPRs", old.agprs, new.agprs),
+        _trend("SGPRs", old.sgprs, new.sgprs),
+    ]
+    if any(trends):
+        return f"As built, {listed(list(filter(None, trends)))}."
+    figures = "registers, scratch and occupancy" if new.occupancy else "registers and scratch"
+    return f"It is built with the same {figures}." if change.basis.follows_compilers else ""
+
+
+def _in_pressure(change: Change) -> str:
+    """A difference that is there before the stage must not read as the stage's."""
+    if not change.counts_pressure:
+        return ""
+    old, new = change.old, change.new
+    waves = _trend("occupancy", old.waves, new.waves, _waves_unit(new.waves))
+    registers = agreeing(new.excess, " register", " registers")
+    excess = _trend("the excess that may spill", old.excess, new.excess, registers)
+    trends = [
+        waves + _at_entry(old.summary.occupancy.before, new.summary.occupancy.before)
+        if waves
+        else "",
+        excess + _at_entry(old.summary.spill_excess[0], new.summary.spill_excess[0])
+        if excess
+        else "",
+    ]
+    return f"Before allocation, {listed(list(filter(None, trends)))}." if any(trends) else ""
+
+
+def _at_entry(old: int | None, new: int | None) -> str:
+    return "" if old == new else f" (from {old} to {new} even before the stage)"
+
+
+def _code(change: Change) -> str:
+    old, new = change.old.summary.moved, change.new.summary.moved
+    code = change.code
+    if code is CodeChange.NONE:
+        is_broken = (
+            change.old.fault or change.new.fault
+        )  # A replay leaves out what it cannot match.
+        return "" if is_broken else "The instructions and their order are the same."
+    if change.basis.is_assembly:
+        return "Its assembly differs."
+    if len(old) != len(new):
+        return f"The new stage {_deed(change.new)}, where the old one {_deed(change.old)}."
+    if change.basis.is_same_mir and set(old) != set(new):
+        return f"The new stage moves {_apart(new, old)} in place of {_apart(old, new)}."
+    alike = (
+        f"Each stage moves {plural(len(new), 'register')}" if new else "Neither stage keeps a move"
+    )
+    if code is CodeChange.REORDERED:
+        return f"{alike}; the instructions are in another order, or read other registers."
+    ours, theirs = len(change.old.code), len(change.new.code)
+    if ours == theirs:
+        return f"{alike}; some instructions differ."
+    return f"{alike}; the new MIR is {plural(abs(theirs - ours), 'line')} {'longer' if theirs > ours else 'shorter'}."
+
+
+def _deed(ending: FinalState) -> str:
+    if moved := ending.summary.moved:
+        return f"moves {plural(len(moved), 'register')}"
+    return "rolls its moves back" if ending.summary.outcome == "rolled-back" else "keeps no move"
+
+
+def _apart(names: Sequence[str], others: Sequence[str]) -> str:
+    shared = set(others)
+    return register_list([name for name in names if name not in shared], most=_REGISTERS_NAMED)
+
+
+def lone_sentence(side: str, verdict: str) -> str:
+    return f"Only the {side} version has this function. {verdict}"
+
+
+def diff_message(
+    directions: Sequence[Direction], broken: int, same: int, failed: int, unpaired: int
+) -> str:
+    """`directions` are of the functions that both sides have. `broken` counts those that only the new side breaks."""
+    changed = len(directions)
+    total = plural(changed + same, "function")
+    counts = Counter(directions)
+    shares = [
+        f"{counts[direction]:,} {phrase}"
+        for direction, phrase in _DIRECTIONS.items()
+        if counts[direction]
+    ]
+    if changed:
+        outcome = (
+            f"{changed:,} of {total} {agreeing(changed, 'changes', 'change')}: {listed(shares)}."
+        )
+    elif same and (failed or unpaired):
+        outcome = f"The comparison is incomplete, and finds no change in {total}."
+    elif same:
+        outcome = f"Nothing changes in the {total if same > 1 else 'function'} compared."
+    else:
+        outcome = "Nothing could be compared."
+    others = agreeing(failed, "other file or function", "other files or functions")
+    sentences = [
+        f"The new side breaks {plural(broken, 'function')}." if broken else "",
+        outcome,
+        f"{plural(unpaired, 'function')} {agreeing(unpaired, 'is', 'are')} on one side only."
+        if unpaired
+        else "",
+        f"{failed:,} {others} could not be compared."
+        if failed and changed + same + unpaired
+        else "",
+    ]
+    return str(join(sentences))

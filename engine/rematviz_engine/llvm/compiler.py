@@ -1,0 +1,144 @@
+"""A build is a compiler, its exact command and the input. A variant of it is another `Build`."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.target.processors import Release
+
+
+class Executable(Protocol):
+    """How one is started, and what is remembered of its answers, is the caller's business."""
+
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    def run(
+        self, arguments: tuple[str, ...], name: str, content: bytes, directory: str | None = None
+    ) -> str:
+        """`content` is put in a file of that name. It runs in `directory`, by default beside that file."""
+
+
+@dataclass(frozen=True, slots=True)
+class DirectBuild:
+    """The assembly of a compile that never stopped at MIR, which loses details."""
+
+    compiler: str
+    assembly: str
+    command: str = ""  # none where the assembly came with the input
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Build:
+    compiler: Executable
+    flags: tuple[str, ...]  # all that decides the code
+    files: tuple[str, ...]  # the arguments that say where the input is, and where the output goes
+    name: str
+    content: bytes
+    directory: str | None = None
+    to_back_end: tuple[
+        str, ...
+    ] = ()  # what stands in front of a flag for LLVM, such as clang's -mllvm
+
+    def with_flags(self, *flags: str) -> "Build":
+        return replace(self, flags=(*self.flags, *flags))
+
+    def run(self) -> str:
+        return self.compiler.run(
+            (*self.flags, *self.files), self.name, self.content, self.directory
+        )
+
+    def whole(self) -> DirectBuild:
+        return DirectBuild(
+            self.compiler.version,
+            self.run(),
+            shlex.join([self.compiler.name, *self.flags, self.name]),
+        )
+
+    def mir_before(self, pass_name: str) -> str:
+        return self.with_flags(*self.to_back_end, f"-stop-before={pass_name}").run()
+
+
+# What the engine asks of a compiler. How one is started is the caller's business.
+
+_FIRST_WITH_AMDGPU_TRIPLE = 23
+_UNKNOWN_FLAG = re.compile(r"Unknown command line argument '([^']+)'")
+
+
+class CompilerError(Exception):
+    """The compiler's own message. It may point at a line and column of its input, and quote that line."""
+
+    place: tuple[int, int] | None = None
+    excerpt: str = ""
+
+    @property
+    def unknown_flag(self) -> str | None:
+        found = _UNKNOWN_FLAG.search(str(self))
+        return found[1] if found else None
+
+
+class CompilerLimitError(CompilerError):
+    """It ran out of time or memory, so another attempt is pointless."""
+
+
+class CompileTarget(NamedTuple):
+    """An empty triple or processor leaves it to the input."""
+
+    triple: str
+    processor: str
+    features: str = ""
+    flags: tuple[str, ...] = ()
+
+
+class Compiler(Protocol):
+    @property
+    def version(self) -> str: ...
+
+    def build(self, ir: str | bytes, target: CompileTarget) -> Build:
+        """Of LLVM IR or bitcode."""
+
+    def schedule(self, mir: str, target: CompileTarget) -> str:
+        """Run the machine scheduler alone."""
+
+    def finish(self, mir: str, target: CompileTarget) -> str:
+        """From the machine scheduler on, to assembly."""
+
+
+def llvm_major(version: str) -> int:
+    """0 for a compiler that does not name its LLVM."""
+    found = re.search(r"(?:LLVM|clang) (\d+)\.", version)
+    return int(found[1]) if found else 0
+
+
+def readable_triple(triple: str, compiler: Compiler) -> str:
+    return (
+        triple
+        if llvm_major(compiler.version) >= _FIRST_WITH_AMDGPU_TRIPLE
+        else plain_triple(triple)
+    )
+
+
+def plain_triple(triple: str) -> str:
+    """Without the processor that LLVM 24 writes into it."""
+    return re.sub(r"^amdgpu[^-]*", "amdgcn", triple)
+
+
+def best_fit_first(compilers: Sequence[Compiler], ir: IrModule, release: Release) -> list[Compiler]:
+    """The one that made the input; then those new enough to read it, the policy's release first."""
+    needs = (
+        _FIRST_WITH_AMDGPU_TRIPLE if (ir.triple or "").startswith("amdgpu") else ir.clang_major or 0
+    )
+
+    def fit(compiler: Compiler) -> tuple[bool, bool, bool, int]:
+        major = llvm_major(compiler.version)
+        is_triton = "Triton" in compiler.version
+        made_it = is_triton if ir.is_from_triton else major == ir.clang_major and not is_triton
+        return major >= needs, made_it, major == release.major, major
+
+    return sorted(compilers, key=fit, reverse=True)

@@ -1,0 +1,255 @@
+"""Find out what a compiler builds from each function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import partial
+
+from rematviz_engine.analysis.program import Program
+from rematviz_engine.llvm.adapt import Subject
+from rematviz_engine.llvm.assembly import Assembled, Assembly, UnknownValueError
+from rematviz_engine.llvm.compiler import (
+    Compiler,
+    CompilerError,
+    CompileTarget,
+    DirectBuild,
+    llvm_major,
+)
+from rematviz_engine.llvm.launch import (
+    Fields,
+    Launch,
+    Loss,
+    Mismatch,
+    pads_user_sgprs,
+    user_sgprs,
+    with_dynamic_lds_size,
+    with_user_sgpr_count,
+)
+from rematviz_engine.llvm.likeness import but_for_allocation, differing_functions
+from rematviz_engine.llvm.session import Session, target_of
+from rematviz_engine.mir.body import parse_function
+from rematviz_engine.mir.forms import split_documents
+from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.options.settings import Settings
+from rematviz_engine.target.processors import release_nearest
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    compiler: str
+    message: str  # its own
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    compiler: str
+    what: str
+
+
+@dataclass(frozen=True, slots=True)
+class CalleesMissing:
+    compiler: str
+
+
+@dataclass(frozen=True, slots=True)
+class CalleesUndefined:
+    """The compiler could only guess at their registers, and the linked kernel will have other figures."""
+
+    compiler: str
+    names: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class NotItsCommand:
+    """Its RUN line has parts that were not run."""
+
+    parts: Sequence[str]
+
+
+Unbuilt = Refused | Unreadable | CalleesMissing | CalleesUndefined | NotItsCommand
+Finished = Assembled | Unbuilt
+
+
+class OwnAssembly:
+    """What the user's own build made of each function."""
+
+    def __init__(self, own: DirectBuild | Refused, located: str | None) -> None:
+        """`located` has the same instructions, each with its line."""
+        self._own = own
+        self._assembly = Assembly(
+            own.compiler, own.assembly if isinstance(own, DirectBuild) else ""
+        )
+        self._located = Assembly(own.compiler, located) if located else self._assembly
+
+    def undefined_callees(self, function: str) -> list[str]:
+        return self._assembly.undefined_callees(function)
+
+    def read(self, function: str, settings: Settings) -> Finished:
+        if isinstance(self._own, Refused):
+            return self._own
+        found = read_build(self._assembly, function, settings)
+        if not isinstance(found, Assembled):
+            return found
+        return replace(found, code=self._located.code_of(function), command=self._own.command)
+
+
+def finish(compiler: Compiler, ir: IrModule, subjects: Sequence[Subject]) -> list[Finished]:
+    """From MIR. A function with calls is built only if all that the IR defines is among the subjects."""
+    session = Session(compiler, ir)
+    results = session.for_each(subjects, partial(_finish_together, session))
+    return [
+        Refused(compiler.version, str(each)) if isinstance(each, CompilerError) else each
+        for each in results
+    ]
+
+
+def _finish_together(session: Session, batch: list[Subject], keep_ir: bool) -> list[Finished]:
+    version = session.compiler.version
+    has_callees = keep_ir and session.ir.functions.keys() <= {subject.name for subject in batch}
+    if not has_callees and all(subject.has_calls for subject in batch):
+        return [CalleesMissing(version)] * len(batch)
+    assembly = Assembly(version, session.ask(session.compiler.finish, batch, keep_ir=keep_ir))
+    return [
+        read_build(assembly, subject.name, subject.settings)
+        if has_callees or not subject.has_calls
+        else CalleesMissing(version)
+        for subject in batch
+    ]
+
+
+def read_build(assembly: Assembly, function: str, settings: Settings) -> Finished:
+    if settings.not_followed:
+        return NotItsCommand(settings.not_followed)
+    if undefined := assembly.undefined_callees(function):
+        return CalleesUndefined(assembly.compiler, undefined)
+    subtarget = settings.subtarget.as_in(release_nearest(llvm_major(assembly.compiler)))
+    try:
+        return assembly.read(function, subtarget)
+    except UnknownValueError as error:
+        return Unreadable(assembly.compiler, str(error))
+
+
+# Finish a module's MIR to assembly that can be launched like the compiler's own.
+
+_NO_SCHEDULER = "-enable-misched=false"
+# A call in MIR counts on the standard saved registers. With IPRA, an internal callee would not save
+# them.
+_CALLEES_SAVE_REGISTERS = "-enable-ipra=false"
+
+
+class Finish(StrEnum):
+    """What the compiler does with the order of the instructions. Neither way always wins."""
+
+    RESCHEDULED = "rescheduled"
+    KEPT = "kept"
+
+
+class LossError(Exception):
+    """Going through MIR changed something that a launch relies on, and that cannot be put back."""
+
+    def __init__(self, mismatch: Mismatch) -> None:
+        super().__init__(mismatch)
+        self.mismatch = mismatch
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModuleBuild:
+    mir: str
+    target: CompileTarget  # with the flags that finish it
+    assembly: str
+    restored: Sequence[Loss] = ()  # in the assembly alone, so the MIR still lacks them
+
+
+class Builder:
+    """Its methods may run side by side."""
+
+    def __init__(
+        self, compiler: Compiler, ir: IrModule, subjects: Sequence[Subject], direct: str | None
+    ) -> None:
+        """`subjects` are all of the module's functions, and `direct` the assembly that never went through MIR."""
+        self.compiler = compiler
+        self.target = target_of(subjects[0])
+        self._session = Session(compiler, ir)
+        self._subjects = {subject.name: subject for subject in subjects}
+        self._keeps_ir = self._session.has_ir(subjects)
+        self._subtarget = subjects[0].settings.subtarget
+        self._direct_assembly = direct or ""
+        self._direct = Launch(direct, self._subtarget) if direct else None
+
+    @property
+    def unknown_keys(self) -> list[str]:
+        return self._session.unknown_keys
+
+    def build(
+        self, versions: Mapping[str, Program], finish: Finish, only: str | None = None
+    ) -> ModuleBuild:
+        """A function that `versions` lacks is built as it was given. With `only`, the others are left empty."""
+
+        def run(mir: str, target: CompileTarget) -> ModuleBuild:
+            flags = [*target.flags, *([_NO_SCHEDULER] if finish is Finish.KEPT else [])]
+            if any(subject.has_calls for subject in batch):
+                flags.append(_CALLEES_SAVE_REGISTERS)
+            target = target._replace(flags=tuple(flags))
+            return ModuleBuild(mir=mir, target=target, assembly=self.compiler.finish(mir, target))
+
+        batch = self._batch(versions, only)
+        product = self._session.ask(run, batch, keep_ir=self._keeps_ir)
+        launch = Launch(product.assembly, self._subtarget)
+        for subject in batch if self._keeps_ir else ():
+            product = self._restored(product, subject, launch.kernels.get(subject.name, {}))
+        if product.restored:
+            launch = Launch(product.assembly, self._subtarget)
+        mismatches = launch.mismatches(self._direct, only) if self._direct else iter(())
+        if mismatch := next(mismatches, None):
+            raise LossError(mismatch)
+        return product
+
+    def differing_from_direct(self) -> list[str]:
+        """The functions whose instructions change on the way through MIR, with no move at all."""
+        unmoved = self.build({}, Finish.RESCHEDULED).assembly
+        return differing_functions(self._direct_assembly, unmoved, but_for_allocation)
+
+    def reschedule(self, program: Program) -> tuple[Program, Program]:
+        """A function as the compiler reads it, and as its scheduler leaves it."""
+        name = program.function.name
+
+        def read(mir: str) -> Program:
+            (source,) = (each for each in split_documents(mir).functions if each.name == name)
+            return program.other_version(parse_function(source))
+
+        def run(mir: str, target: CompileTarget) -> tuple[Program, Program]:
+            return read(mir), read(self.compiler.schedule(mir, target))
+
+        return self._session.ask(run, self._batch({name: program}, name), keep_ir=self._keeps_ir)
+
+    def _batch(self, versions: Mapping[str, Program], only: str | None) -> list[Subject]:
+        subjects = [self._subjects[only]] if only else self._subjects.values()
+        return [
+            replace(subject, program=versions.get(subject.name, subject.program))
+            for subject in subjects
+        ]
+
+    def _restored(self, product: ModuleBuild, subject: Subject, stated: Fields) -> ModuleBuild:
+        function = self._session.ir.functions[subject.name]
+        sgprs = user_sgprs(subject.program.function.layout.head)
+        found = stated.get(Loss.USER_SGPR_COUNT)
+        if sgprs and found and found != str(sgprs.needed):
+            if not pads_user_sgprs(self._subtarget.processor.generation):
+                # Then they held preloaded arguments, and more than a count is missing.
+                raise LossError(
+                    Mismatch(subject.name, Loss.USER_SGPR_COUNT, str(sgprs.needed), found)
+                )
+            assembly = with_user_sgpr_count(product.assembly, subject.name, sgprs.needed)
+            product = _with_assembly(product, assembly, Loss.USER_SGPR_COUNT)
+        if self._session.ir.uses_dynamic_lds(function):
+            assembly = with_dynamic_lds_size(product.assembly, subject.name)
+            product = _with_assembly(product, assembly, Loss.DYNAMIC_LDS_SIZE)
+        return product
+
+
+def _with_assembly(product: ModuleBuild, assembly: str, loss: Loss) -> ModuleBuild:
+    if assembly == product.assembly:
+        return product
+    return replace(
+        product, assembly=assembly, restored=list(dict.fromkeys([*product.restored, loss]))
+    )

@@ -1,0 +1,182 @@
+"""Which builds are worth having, and which of them to take."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from rematviz_engine.errors import InputError
+from rematviz_engine.record.schema import Built
+
+# The trade of waves and scratch against added work, in plain JSON types.
+
+
+class PlanFigures(Built, frozen=True, kw_only=True):
+    """A plan, with the figures of the compiler that finished it.
+
+    `added_work_percent` is how many more instructions run than in the compiler's own code, by block
+    frequency. It is never below 0. `repeated_loads` counts the copies that load memory, which cost
+    more than they count.
+    """
+
+    added_work_percent: float
+    moves: int
+    repeated_loads: int
+    order: Literal["kept", "rescheduled"]
+
+
+class Plans(Struct, frozen=True, kw_only=True):
+    """`options` has each plan that no other beats, cheapest first. `notes` say what else was found.
+
+    The baseline is not safe if the checker finds an error in the moves of the compiler's own stage.
+    `was_refused` says that some plan could not be finished, or changed what a launch relies on.
+    """
+
+    name: str
+    title: str = ""  # its name in the source
+    baseline: Built
+    is_baseline_safe: bool
+    options: list[PlanFigures]
+    builds: int
+    was_refused: bool
+    notes: list[str]
+
+
+class OptimizedFunction(Plans, frozen=True, kw_only=True):
+    """`result` is what was written. `chosen` is its place among the options, or null if it is none of them."""
+
+    result: Built
+    added_work_percent: float
+    chosen: int | None
+    verdict: str
+
+
+DEFAULT_MAX_ADDED_WORK = 10.0
+
+_Item = TypeVar("_Item")
+
+
+class Merit(NamedTuple):
+    """Higher is better, field by field."""
+
+    waves: int
+    less_scratch: int
+    less_work: float
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    max_added_work: float = DEFAULT_MAX_ADDED_WORK  # in percent
+    goal: int | None = None  # More waves count for nothing.
+
+    def __post_init__(self) -> None:
+        if not self.max_added_work >= 0:  # which holds of NaN too
+            raise InputError(
+                "The most added work must be a percentage of 0 or more.", "invalid-option"
+            )
+
+    def merit(self, built: Built, added_work: float = 0) -> Merit:
+        waves = built.occupancy or 0
+        return Merit(min(waves, self.goal or waves), -built.scratch_bytes, -added_work)
+
+    def merit_of(self, option: PlanFigures) -> Merit:
+        return self.merit(option, option.added_work_percent)
+
+    def allows(self, option: PlanFigures) -> bool:
+        return option.added_work_percent <= self.max_added_work
+
+    def beats(self, option: PlanFigures, to_beat: Built | None) -> bool:
+        return to_beat is None or self.merit_of(option) > self.merit(to_beat)
+
+    def choose(self, trade: Plans) -> int | None:
+        """The place of the best option within the cap; None if there is none, or the compiler's own is as good."""
+        options = trade.options
+        to_beat = trade.baseline if trade.is_baseline_safe else None
+        gaining = [
+            at for at, each in enumerate(options) if self.allows(each) and self.beats(each, to_beat)
+        ]
+        return max(gaining, key=lambda at: self.merit_of(options[at]), default=None)
+
+
+def added_spills(built: Built, baseline: Built) -> tuple[int, int]:
+    """Of SGPRs, and of VGPRs. 0 where there are no more."""
+    sgprs = (built.sgpr_spills or 0) - (baseline.sgpr_spills or 0)
+    vgprs = (built.vgpr_spills or 0) - (baseline.vgpr_spills or 0)
+    return max(sgprs, 0), max(vgprs, 0)
+
+
+def is_no_worse(built: Built, baseline: Built) -> bool:
+    has_the_waves = (built.occupancy or 0) >= (baseline.occupancy or 0)
+    has_no_more_scratch = built.scratch_bytes <= baseline.scratch_bytes
+    return has_the_waves and has_no_more_scratch and not any(added_spills(built, baseline))
+
+
+def worth_choosing(
+    items: Iterable[_Item], option_of: Callable[[_Item], PlanFigures], to_beat: Built | None
+) -> list[_Item]:
+    """Cheapest first, each with more waves or less scratch than any cheaper one. Of equals, the first."""
+    preference = Preference()
+
+    def cheapest_then_best(item: _Item) -> tuple[float, int, int]:
+        merit = preference.merit_of(option_of(item))
+        return -merit.less_work, -merit.waves, -merit.less_scratch
+
+    kept: list[_Item] = []
+    merits = [preference.merit(to_beat)] if to_beat else []
+    for item in sorted(items, key=cheapest_then_best):
+        merit = preference.merit_of(option_of(item))
+        if all(
+            merit.waves > other.waves or merit.less_scratch > other.less_scratch for other in merits
+        ):
+            kept.append(item)
+            merits.append(merit)
+    return kept
+
+
+# What limits the trust in an optimized module, or rules its plans out, as typed facts.
+
+
+class Incomplete(Enum):
+    """What MIR that was uploaded lacks."""
+
+    NO_IR = auto()
+    NOT_HSA = auto()
+    FENCE_SCOPES = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class NoDirectCompile:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class FinishedByAnother:
+    maker: str
+    finisher: str
+
+
+@dataclass(frozen=True, slots=True)
+class KeysLeftOut:
+    compiler: str
+    keys: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class OtherInstructions:
+    """With no move, our route does not give the user's own code. So a plan would differ by more than its moves."""
+
+    finisher: str
+    maker: str
+    functions: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class NoRoute:
+    why: str  # a sentence
+
+
+NotRunnable = Incomplete | FinishedByAnother | KeysLeftOut  # The output is for reading only.
+NoPlans = OtherInstructions | NoRoute
+Caveat = NotRunnable | NoDirectCompile

@@ -1,1 +1,0 @@
-"""LLVM 24's stage: score the candidates, move the best in rounds, recount, then keep or roll back."""
