@@ -1,1 +1,1 @@
-"""The rematviz application: command line, web pages and REST API. It offers no Python names; see `rematviz_engine`."""
+"""The command line, the pages and the REST API. Programs use `rematviz_engine` instead."""

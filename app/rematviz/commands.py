@@ -41,6 +41,11 @@ def _words(name: str, value: object) -> Iterator[str]:
         yield from [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
 
 
+def compiler_flags(llcs: Sequence[str], clang: str | None) -> list[str]:
+    flags = [word for llc in llcs for word in ("--llc", llc)]
+    return [*flags, "--clang", clang] if clang else flags
+
+
 def analyze_command(file: str, flags: Sequence[str]) -> str:
     path = f"./{file}" if file.startswith("-") else file
     return shlex.join(["rematviz", "analyze", path, *flags])

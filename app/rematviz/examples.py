@@ -1,4 +1,4 @@
-"""The bundled examples. Each tells the same story on every server, as none of them runs a compiler."""
+"""The bundled examples. None runs a compiler, so each is the same on every server."""
 
 import lzma
 from dataclasses import dataclass, field

@@ -36,11 +36,11 @@ class Token:
 
     @property
     def salt(self) -> str:
-        """Part of the id of each analysis of the owner's, so that the same upload does not lead others to it."""
+        """Part of the owner's ids, so that the same upload does not lead others to them."""
         return self._signed("id")
 
     def new_ticket(self) -> str:
-        """Stands for the token in a link, briefly. Any user can read the command line of a browser."""
+        """Stands for the token in a link, briefly. Any user can read a browser's command."""
         return self._ticket(str(int(time.time()) + _TICKET_SECONDS))
 
     def is_in_link(self, given: str) -> bool:

@@ -1,4 +1,4 @@
-"""What went wrong with a request, as data: it crosses process boundaries, and is stored for failed jobs."""
+"""What went wrong with a request, as data that can cross processes and be stored."""
 
 import errno
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A server's settings. Each is also the environment variable REMATVIZ_ plus its name in capitals."""
+"""A server's settings. Each is also an environment variable, such as REMATVIZ_PORT."""
 
 import os
 from ipaddress import ip_address

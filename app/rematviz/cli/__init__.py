@@ -1,4 +1,4 @@
-"""The `rematviz` command. Importing takes longer than analysing a small kernel, so each subcommand loads alone."""
+"""The `rematviz` command. Importing is slow, so each subcommand loads alone."""
 
 import gc
 from importlib import import_module

@@ -1,29 +1,21 @@
 """`rematviz analyze`: the server's answers without a server."""
 
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
 from rematviz.cli.gates import Gates, judge, warn
 from rematviz.cli.inputs import input_options, read_request, seekable, working_on
 from rematviz.files import check_output_file
-from rematviz.inputs.kinds import Input
-from rematviz.inputs.run import Run, analyze_input
+from rematviz.inputs.run import analyze_input
 from rematviz.inputs.text import read_upload
-from rematviz.inputs.triton import TritonKernel
-from rematviz.problems import ProblemError
 from rematviz.render.report import printable, text_report
-from rematviz_engine import Analysis, InputError
 from rematviz_engine.record.codec import to_json
 from rematviz_engine.record.schema import FunctionSummary
-
-if TYPE_CHECKING:
-    from rematviz.cli.evidence import Evidence
 
 
 @click.command()
@@ -90,16 +82,16 @@ def analyze(
         if html:
             check_output_file(html, path)
         given, run = read_request(path, progress, **choices)
-        run = replace(run, after=read_upload(seekable(after)) if after else None)
-        run = replace(run, toolchain=run.toolchain.reporting_to(stops))
-        if opens:
-            from rematviz.cli.opening import owners_salt
-
-            run = replace(run, toolchain=replace(run.toolchain, salt=owners_salt()))
+        later = read_upload(seekable(after)) if after else None
+        run = replace(run, after=later, toolchain=run.toolchain.reporting_to(stops))
         analysis = analyze_input(given, run)
         if why is not None or step is not None or markdown or html or opens:
-            evidence = _evidence(analysis, given, run, path, after, choices)
-            shown = _from_views(evidence, why, step, form, html)
+            from rematviz.cli.evidence import Evidence  # slow to import
+
+            evidence = Evidence(analysis, given, run, path, after, choices)
+            if html:
+                evidence.write_html(html)
+            shown = evidence.show(why, step, form)
     summaries = [record.summary for record in analysis.records]
     if shown is not None:
         click.echo(shown.encode(errors="replace"), nl=False)
@@ -110,65 +102,16 @@ def analyze(
         warn(summaries)
         click.echo(printable(mir) if sys.stdout.isatty() else mir.encode(), nl=False)
     else:
-        reports = (
-            text_report(summary, lists_versions=run.options.versions) for summary in summaries
-        )
+        reports = (text_report(each, lists_versions=run.options.versions) for each in summaries)
         click.echo("\n".join(reports).encode(errors="replace"), nl=False)
     is_report_shown = not (as_json or emit_mir) and why is None and step is None
     if is_report_shown and not (run.options.after_checks or after):
         _offer_check_lines(summaries)
     if opens:
-        from rematviz.cli.opening import store_and_open
-        from rematviz.jobs.job import Output
-
-        store_and_open(
-            "analyses", evidence.id, Output(evidence.parts), choices["llcs"], choices["clang"]
-        )
+        evidence.open()
     is_replay = bool(after or run.options.replay or run.options.after_checks)
     gates = Gates(fail_under, fail_on_spill, is_replay, takes_pressure=run.options.order == "as-is")
     sys.exit(judge(summaries, gates, stops, is_report_shown=is_report_shown))
-
-
-def _evidence(
-    analysis: Analysis,
-    given: Input,
-    run: Run,
-    path: str,
-    after: BinaryIO | None,
-    choices: dict[str, Any],
-) -> "Evidence":
-    from rematviz.cli.evidence import Evidence
-    from rematviz.render.review import Invocation
-
-    named = [
-        *(("--llc", llc) for llc in choices["llcs"]),
-        ("--clang", choices["clang"]),
-        ("--after", after.name if after and os.path.isfile(after.name) else None),
-    ]
-    flags = [word for flag, value in named if value for word in (flag, value)]
-    return Evidence(
-        analysis,
-        given,
-        run,
-        _name_of(path, given),
-        Invocation(None if path == "-" else path, flags),
-    )
-
-
-def _from_views(
-    evidence: "Evidence", why: str | None, step: int | None, form: str, html: Path | None
-) -> str | None:
-    """What to print, unless that is the plain report or the whole JSON."""
-    if html:
-        evidence.write_html(html)
-    try:
-        if why is not None:
-            return evidence.why(why, form)
-        if step is not None:
-            return evidence.step(step, form)
-    except ProblemError as error:
-        raise InputError(error.problem.detail, "invalid-option") from None
-    return evidence.markdown() if form == "markdown" else None
 
 
 def _offer_check_lines(summaries: Sequence[FunctionSummary]) -> None:
@@ -178,9 +121,3 @@ def _offer_check_lines(summaries: Sequence[FunctionSummary]) -> None:
         click.echo(
             f"This test has CHECK lines. To replay and check their moves, add {flags}.", err=True
         )
-
-
-def _name_of(path: str, given: Input) -> str:
-    if isinstance(given, TritonKernel):
-        return given.name
-    return "standard input" if path == "-" else os.path.basename(path)

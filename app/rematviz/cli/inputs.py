@@ -1,4 +1,4 @@
-"""What the commands that take an INPUT share: their flags, reading it, finding its compilers, and refusing it."""
+"""What the commands that take an INPUT share: its flags, its compilers and its refusal."""
 
 import gc
 import io

@@ -16,6 +16,7 @@ import click
 from platformdirs import user_state_path
 
 from rematviz.cli.service import open_store
+from rematviz.commands import compiler_flags
 from rematviz.jobs.job import Output
 from rematviz.owner import LINK_PARAMETER, owners_token
 from rematviz.problems import ProblemError
@@ -47,8 +48,7 @@ def store_and_open(
     ports = [settings.port, *_port_last_started()]
     port = next((port for port in ports if _serves(port, kind, id)), None)
     if port is None:
-        compilers = [*(f"--llc={llc}" for llc in llcs), *([f"--clang={clang}"] if clang else [])]
-        port = _start_server(settings.port, compilers, kind, id)
+        port = _start_server(settings.port, compiler_flags(llcs, clang), kind, id)
     url = f"http://{_HOST}:{port}/{_PAGES[kind]}/{id}"
     click.echo(url, err=True)
     webbrowser.open(f"{url}?{LINK_PARAMETER}={owners_token(settings.token).new_ticket()}")

@@ -1,1 +1,1 @@
-"""Analyses as jobs: what is asked, the work in a worker process, and the pool and queue around it."""
+"""What each kind of job does, and the workers that run them."""

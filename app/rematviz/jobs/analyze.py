@@ -111,8 +111,11 @@ class AnalysisJob(Job):
         return [self.options.seen_by_compilers, self.toolchain.identity, self.folders]
 
     def outputs_marker(self, source_digest: str) -> str:
-        """The name of an empty part, which all analyses have that ask much the same of the same compilers."""
+        """Names an empty part, which analyses share that ask the same of their compilers."""
         return f"{OUTPUTS_PART}/{make_id(source_digest.encode(), to_json(self.seen_by_compilers))}"
+
+    def earlier_outputs(self) -> Transcripts:
+        return unpack(self.kept_outputs, Transcripts) if self.kept_outputs else {}
 
     def read(self, limits: JobLimits) -> Input:
         sizes = limits.text_bytes, limits.unpacked_bytes
@@ -137,7 +140,7 @@ class AnalysisJob(Job):
     def run(self, workplace: Workplace) -> Output:
         given, run = self.unpack(workplace)
         packing = workplace.helper.submit(pack_source, given)
-        outputs = unpack(self.kept_outputs, Transcripts) if self.kept_outputs else {}
+        outputs = self.earlier_outputs()
         stops: list[str] = []
         toolchain = run.toolchain.remembering(outputs).reporting_to(stops)
         analysis = analyze_input(given, replace(run, toolchain=toolchain))

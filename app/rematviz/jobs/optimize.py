@@ -16,6 +16,7 @@ from rematviz.inputs.triton import TritonKernel
 from rematviz.jobs.analyze import AnalysisJob, pack_source
 from rematviz.jobs.job import FunctionJob, Output, PartAddress, Workplace
 from rematviz.store.format import (
+    OUTPUTS_PART,
     OWN_BUILD,
     PLANS_SUFFIX,
     Parts,
@@ -126,12 +127,16 @@ class OptimizeJob(FunctionJob):
         upload = AnalysisJob.of_stored(function.analysis)
         options = upload.options.without_replays().seen_by_compilers
         options = replace(options, policy="best", function=summary.name, order="auto")
-        upload = replace(upload, after=None, options=options, toolchain=toolchain)
+        kept = function.analysis.library.store.part(function.analysis.id, OUTPUTS_PART)
+        upload = replace(
+            upload, after=None, options=options, toolchain=toolchain, kept_outputs=kept
+        )
         identity = Identity(summary.name, summary.key)
         return OptimizeJob(plans_address(function), identity, function.analysis.header.form, upload)
 
     def run(self, workplace: Workplace) -> Output:
         given, run = self.upload.unpack(workplace)
+        run = replace(run, toolchain=run.toolchain.remembering(self.upload.earlier_outputs()))
         optimization = optimize_input(given, run)
         plans = list(optimization.finished_plans(self.identity))
         if stopped := optimization.limit_reached:  # A stored result would outlast the cause.
@@ -139,7 +144,8 @@ class OptimizeJob(FunctionJob):
 
         workplace.progress("assembling and linking")
         parts: Parts = {}
-        store = partial(self._store_files, parts, optimization)
+        tools = binutils_for(optimization, run.toolchain)
+        store = partial(self._store_files, parts, optimization, tools)
         with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
             builds = list(
                 pool.map(store, map(str, range(len(plans))), (plan.combination for plan in plans))
@@ -169,9 +175,13 @@ class OptimizeJob(FunctionJob):
         return Output({**parts, self.address.part: pack(stored)}, analyses)
 
     def _store_files(
-        self, parts: Parts, optimization: Optimization, name: str, build: Combination
+        self,
+        parts: Parts,
+        optimization: Optimization,
+        tools: Binutils,
+        name: str,
+        build: Combination,
     ) -> StoredBuild:
-        tools = binutils_for(optimization, self.upload.toolchain)
         stored = StoredBuild(analysis=None, files=[], withheld={})
         for form in _OWN_FORMS if name == OWN_BUILD else _PLAN_FORMS:
             try:

@@ -1,4 +1,4 @@
-"""Worker processes, each with a pipe and a scratch folder of its own, so that one that is killed holds up no other."""
+"""Worker processes. Each has its own pipe and scratch folder, so one can die alone."""
 
 import asyncio
 import fcntl
@@ -136,7 +136,7 @@ class Pool:
             raise
 
     async def _run_batch(self, batch: Batch, seconds: float | None, progress: Progress) -> Output:
-        """No more of its jobs wait than there are workers, so that others get their turn between them."""
+        """No more of its jobs wait than there are workers, so that others get their turn."""
         started = time.monotonic()
         places = asyncio.Semaphore(self._size)
         done = count(1)

@@ -1,4 +1,4 @@
-"""The queue of jobs, and what the database knows of them. A job that is killed, crashes or overruns fails alone."""
+"""The server's queue of jobs, and what the database knows of them."""
 
 import asyncio
 import logging
@@ -89,7 +89,7 @@ class Runner:
         return self._jobs[job.id]
 
     async def publish(self, running: Running) -> None:
-        """Call before handing out the address of an unfinished job, so that every server can answer for it."""
+        """Call before handing out its address, so that every server can answer for it."""
         async with running.writing:
             if not running.is_published and not running.done.is_set():
                 await asyncio.to_thread(self._store_job, running)

@@ -71,7 +71,7 @@ def _run_job(job: Job | None, workplace: Workplace) -> Finished:
 
 
 def _collect_when_idle() -> None:
-    """Neither this result nor the next job should wait for the collection, nor an idle worker hold the memory."""
+    """No job should wait for the collection, and no idle worker should hold the memory."""
     if not _is_busy.wait(_HANDOVER_SECONDS):
         gc.collect()
 

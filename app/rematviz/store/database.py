@@ -133,7 +133,7 @@ def _engine(url: URL, *, must_exist: bool) -> Engine:
 
     @event.listens_for(engine, "checkout")
     def refuse_lost_file(*_: Any) -> None:
-        """An open connection would go on writing to a deleted file, and acknowledge what nobody can read again."""
+        """An open connection would go on writing to a deleted file, which nobody can read."""
         if not path.exists() or path.stat().st_ino != identity:
             raise OperationalError(
                 None, None, OSError("its file was removed or replaced; restart the server")

@@ -1,4 +1,4 @@
-"""A connection to PostgreSQL that gives up on a silent server. The kernel's timeouts do not: they see a live peer."""
+"""A connection that gives up on a silent PostgreSQL. The kernel's timeouts see a live peer."""
 
 from typing import Any
 

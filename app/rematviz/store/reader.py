@@ -1,4 +1,4 @@
-"""Stored analyses as lazy objects, with the parts last used kept in memory. Nothing here parses MIR."""
+"""Stored analyses and functions as lazy objects. The parts last used stay in memory."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -98,7 +98,7 @@ class Library:
         self.cache = _Cache()
 
     def find(self, analysis_id: str) -> "StoredAnalysis | None":
-        """The database is asked every time, so a deleted analysis is gone at once on every server."""
+        """The database is asked each time, so a deletion holds at once on every server."""
         stamp = self.store.stamp(analysis_id)
         return StoredAnalysis(self, analysis_id, stamp) if stamp else None
 
@@ -327,7 +327,7 @@ class StoredFunction:
         return bool(row and row.is_debug)
 
     def code_below(self, position: Position, states: Sequence[int]) -> Iterator[Position]:
-        """The rows of any of the states, less the debug instructions. Rows are read only as they are asked for."""
+        """The rows of any of the states, less the debug instructions. They are read lazily."""
         for first in range(max(floor(position), 0), len(self.record.rows), _ROWS_AT_A_TIME):
             below = (at for at in self._rows_from(first, states) if at > position)
             yield from (at for at in below if not self.is_debug(at, states))
@@ -348,7 +348,7 @@ class StoredFunction:
         return {region.index for region in map(self.region_at, positions) if region}
 
     def position_of_line(self, line: int, region: RegionInfo | None = None) -> int | None:
-        """The row at a line of the upload, or the nearest one. Reordering keeps a row within its region."""
+        """The row at or nearest to a line of the upload. Reordering keeps it in its region."""
         regions = [region] if region else self.indexes.regions
         if not regions:
             return None
@@ -364,7 +364,7 @@ class StoredFunction:
 
     @property
     def own_options(self) -> Options:
-        """Those of its analysis, for this function alone: with its policy and its what-ifs, and no replay."""
+        """Those of its analysis, for this function alone and with no replay."""
         options = self.analysis.header.options
 
         def own(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -140,7 +140,7 @@ class Store:
     def of_same_upload(
         self, analysis_id: str, digest_of_request: Callable[[bytes], str]
     ) -> list[str]:
-        """The other analyses, diffs and jobs that hold this one's text, plans aside. It reads every header."""
+        """The other analyses, diffs and jobs that hold its text. This reads every header."""
         stored = select(parts.c.analysis_id, parts.c.data).join(analyses)
         headers = stored.where(analyses.c.format <= FORMAT, parts.c.name.in_(("header", DIFF_PART)))
         with self._transaction() as connection:

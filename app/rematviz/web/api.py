@@ -35,7 +35,7 @@ from rematviz.web.responses import (
     new_api_router,
     takes,
 )
-from rematviz.web.services import PendingError, Server, Services
+from rematviz.web.services import NamedFunction, PendingError, Server, Services
 from rematviz.web.submissions import new_request, receive
 from rematviz_engine.explain.catalog import SWITCH_MEANINGS
 from rematviz_engine.explain.step_json import describe_step
@@ -144,7 +144,7 @@ async def _answer(request: Request, services: Services, asked: AnalysisJob) -> R
     openapi_extra=takes(Submission, _FORM_FIELDS),
 )
 async def create_analysis(request: Request, services: Server) -> Response:
-    """Analyse an upload, and wait for the result. With `Prefer: respond-async`, answer 202 and a `Location` to poll."""
+    """Analyse an upload, and wait. With `Prefer: respond-async`, give a `Location` to poll."""
     return await _answer(request, services, new_request(await receive(request, services), services))
 
 
@@ -179,7 +179,7 @@ async def rerun_analysis(request: Request, services: Server, id: str) -> Respons
 
 @router.get("/analyses/{id}/upload", responses=answers_with("text/plain"))
 def get_upload(services: Server, id: str) -> Response:
-    """The upload. Of a scheduler log, only the lines that were used; of a Triton kernel, those files as a tar."""
+    """The upload: of a log only the lines that were used, and of a Triton kernel a tar."""
     analysis = services.analysis(id)
     stem = analysis.header.filename.partition(".")[0]
     suffix, media_type = _DOWNLOADS.get(analysis.header.form, (".txt", "text/plain"))
@@ -187,23 +187,21 @@ def get_upload(services: Server, id: str) -> Response:
 
 
 @router.get(API_FUNCTION, responses=answers(FunctionSummary))
-def get_function(services: Server, id: str, key: str) -> Response:
+def get_function(function: NamedFunction) -> Response:
     """One function's verdict, occupancy, regions and findings."""
-    return json_response(services.function(id, key).summary)
+    return json_response(function.summary)
 
 
 @router.get(f"{API_FUNCTION}/steps", responses=answers(StepPage))
 def list_steps(
     request: Request,
     services: Server,
-    id: str,
-    key: str,
+    function: NamedFunction,
     kind: events.StepKind | None = None,
     offset: Count = 0,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
 ) -> Response:
     """The steps in order, a page at a time."""
-    function = services.function(id, key)
     entries = (entry for entry in function.indexes.outline if kind in (None, entry.kind))
     runs = [range(entry.first, entry.last + 1) for entry in entries]
     total = sum(map(len, runs))
@@ -220,80 +218,73 @@ def list_steps(
 
 
 @router.get(f"{API_FUNCTION}/steps/{{index}}", responses=answers(StepView))
-def get_step(
-    services: Server, id: str, key: str, index: int, pin: Pins = (), open: Opened = ()
-) -> Response:
+def get_step(function: NamedFunction, index: int, pin: Pins = (), open: Opened = ()) -> Response:
     """One step, with liveness and pressure before and after it."""
-    return json_response(build_step(services.function(id, key), index, pin, open))
+    return json_response(build_step(function, index, pin, open))
 
 
 @router.get(f"{API_FUNCTION}/mir", responses=answers_with("text/plain"))
-def get_mir(
-    services: Server, id: str, key: str, step: Annotated[int | None, Query(ge=0)] = None
-) -> Response:
+def get_mir(function: NamedFunction, step: Annotated[int | None, Query(ge=0)] = None) -> Response:
     """The function's MIR after a step: 0 for the stage's entry, by default the last."""
-    function = services.function(id, key)
     state = function.timeline.final if step is None else function.state_after(step)
-    name = f"{key}.mir" if step is None else f"{key}.step{step}.mir"
+    name = (
+        f"{function.summary.key}.mir" if step is None else f"{function.summary.key}.step{step}.mir"
+    )
     return download(function.mir(state), name)
 
 
 @router.get(f"{API_FUNCTION}/regions/{{index}}", responses=answers(RegionView))
-def get_region(services: Server, id: str, key: str, index: int, query: InRegion) -> Response:
-    """A region's pressure, and who is live at one of its instructions, at the stage's entry or after `step`."""
-    return json_response(build_region(services.function(id, key), index, query))
+def get_region(function: NamedFunction, index: int, query: InRegion) -> Response:
+    """A region's pressure, and who is live at one instruction: at entry, or after `step`."""
+    return json_response(build_region(function, index, query))
 
 
 @router.get(f"{API_FUNCTION}/regs/{{reg}}", responses=answers(RegisterView))
-def get_register(services: Server, id: str, key: str, reg: str, open: Opened = ()) -> Response:
+def get_register(function: NamedFunction, reg: str, open: Opened = ()) -> Response:
     """A register's fate, and the rule that decided it. `reg` is its name without `%`."""
-    return json_response(build_register(services.function(id, key), reg, open))
+    return json_response(build_register(function, reg, open))
 
 
 @router.get(f"{API_FUNCTION}/source", responses=answers(SourceView))
-def get_source(services: Server, id: str, key: str, row: Count = 0, debug: bool = True) -> Response:
-    """A page of the function's MIR, with pressure before and after the stage. `debug` is for debug instructions."""
-    return json_response(build_source(services.function(id, key), row, with_debug=debug))
+def get_source(function: NamedFunction, row: Count = 0, debug: bool = True) -> Response:
+    """A page of the MIR, with pressure before and after. `debug` adds debug instructions."""
+    return json_response(build_source(function, row, with_debug=debug))
 
 
 @router.get(f"{API_FUNCTION}/code", responses=answers(CodeView))
-def get_code(services: Server, id: str, key: str, query: InCode) -> Response:
-    """A page of the author's file, with the registers that each line holds, and the pressure stacked by line."""
-    return json_response(build_code(services.function(id, key), query))
+def get_code(function: NamedFunction, query: InCode) -> Response:
+    """A page of the author's file, with the registers that each line holds."""
+    return json_response(build_code(function, query))
 
 
 @router.get(f"{API_FUNCTION}/phases/{{name}}", responses=answers(PhaseView))
 def get_phase(
-    services: Server,
-    id: str,
-    key: str,
+    function: NamedFunction,
     name: ListedPhase,
     offset: Count | None = None,
     source: str | None = None,
 ) -> Response:
-    """A page of the code as given, as rescheduled or as assembly. With `source`, as FILE:LINE, only that line's."""
-    return json_response(build_phase(services.function(id, key), name, offset, source))
+    """A page of one phase's code. With `source`, as FILE:LINE, only that line's."""
+    return json_response(build_phase(function, name, offset, source))
 
 
 @router.get(f"{API_FUNCTION}/phases/{{name}}/text", responses=answers_with("text/plain"))
-def get_phase_text(services: Server, id: str, key: str, name: ListedPhase) -> Response:
+def get_phase_text(function: NamedFunction, name: ListedPhase) -> Response:
     """All of that listing. It is for reading: directives and debug instructions are left out."""
-    return download(phase_text(services.function(id, key), name), f"{key}.{name}.txt")
+    return download(phase_text(function, name), f"{function.summary.key}.{name}.txt")
 
 
 @router.get(f"{API_FUNCTION}/markdown", responses=answers_with("text/markdown"))
 def get_markdown(
     request: Request,
     services: Server,
-    id: str,
-    key: str,
+    function: NamedFunction,
     step: Annotated[int | None, Query(ge=1)] = None,
     why: Annotated[str | None, Query(description="A register's name, without `%`.")] = None,
 ) -> Response:
-    """The function, one step or one register, with the instructions and a command that repeats it."""
+    """The function, a step or a register, with its instructions and the command for it."""
     if step and why:
         raise invalid("Choose one of step and why.", "invalid-parameter")
-    function = services.function(id, key)
     url = None if services.settings.is_local else services.base_url(request) + function.path
     if step:
         text = step_markdown(function, build_step(function, step), url and f"{url}/steps/{step}")
@@ -306,7 +297,7 @@ def get_markdown(
 
 @router.get("/analyses/{id}/html", responses=answers_with("text/html"))
 def get_html(services: Server, id: str, function: str | None = None) -> Response:
-    """One file that steps through the moves offline: of all functions, or of the one whose key is `function`."""
+    """One file that steps through the moves offline. `function` is a key; default: all."""
     analysis = services.analysis(id)
     keys = [function] if function else [brief.key for brief in analysis.header.functions]
     name = function or analysis.header.filename.partition(".")[0]
@@ -319,7 +310,7 @@ def get_html(services: Server, id: str, function: str | None = None) -> Response
 def compare(
     services: Server, a: str, b: str, function: str | None = None, offset: Count = 0
 ) -> Response:
-    """Which functions of two analyses differ and, for the one whose key is `function`, in which decisions."""
+    """Which functions differ and, for the one whose key is `function`, in which decisions."""
     return json_response(
         build_comparison(services.analysis(a), services.analysis(b), function, offset)
     )

@@ -93,7 +93,7 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
 
 
 def _find_toolchain(settings: Settings) -> Toolchain:
-    """A compiler is a large program to hand strangers' input to, so a shared server has only those it is given."""
+    """Strangers' input reaches a compiler, so a shared server has only those it is given."""
     if not settings.is_local:
         llcs = find_llcs(settings.llcs) if settings.llcs else ()
         return Toolchain(llcs, find_clangs(settings.clang) if settings.clang else ())

@@ -40,8 +40,6 @@ from rematviz.web.responses import (
 from rematviz.web.services import FailedJobError, PendingError, Server, Services
 from rematviz.web.submissions import Received, Upload, kept_files, receive, take_kept_files
 
-# Read a request for a diff, from JSON or from a form.
-
 SIDE_NAMES = ("old", "new")
 
 _UPLOAD_FIELDS = {"file": "files", "base": "base_files"}  # each with its name in JSON
@@ -172,7 +170,7 @@ def _of_earlier_diff(diff_id: object, services: Services) -> dict[str, Upload]:
 
 
 def _lined_up(new: Files, base: Files | None) -> tuple[Files, Files | None]:
-    """Two versions of a tree seldom have one name for their top folder, nor two versions of a file for it."""
+    """Two versions of a tree seldom have the same top folder, nor those of a file one name."""
     if base is None or new.keys() & base.keys():
         return new, base
     if len(new) == len(base) == 1:
@@ -192,7 +190,7 @@ def _below_top(files: Files) -> Files:
 
 
 def _first_that_holds(asked: DiffJob, services: Services) -> DiffJob:
-    """A stored diff in which a limit or a crash cost a file keeps its address, and is not the answer a second time."""
+    """A diff in which a limit or a crash cost a file keeps its address, but is not reused."""
     for attempt in count(1):
         stored = stored_diff(services, asked.id)
         if not stored or not any(failure.may_pass for failure in stored.diff.failed):
@@ -242,7 +240,7 @@ async def _start(services: Services, received: Received) -> tuple[DiffJob, Runni
     openapi_extra=takes(DiffSubmission, _FORM_FIELDS),
 )
 async def create_diff(request: Request, services: Server) -> Response:
-    """List the functions of many files that change between two sets of settings. Takes `Prefer: respond-async` too."""
+    """List the functions that change between two settings. Takes `Prefer: respond-async`."""
     asked, running = await _start(services, await receive(request, services, takes_a_folder=True))
     await services.finish(request, running)
     view = await asyncio.to_thread(_view, request, services, asked.id)
@@ -252,7 +250,7 @@ async def create_diff(request: Request, services: Server) -> Response:
 
 @api_router.get("/diffs/{id}", responses=answers(DiffView))
 def get_diff(request: Request, services: Server, id: str) -> Response:
-    """The functions that change, largest effect first, each with a link to the first decision that parts."""
+    """The functions that change, largest effect first, each with a link to the cause."""
     return json_response(_view(request, services, id))
 
 

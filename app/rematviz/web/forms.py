@@ -1,4 +1,4 @@
-"""The landing page, and the forms that start an analysis. A refused input comes back in its form."""
+"""The landing page and the other forms that start an analysis. A refused one comes back."""
 
 import asyncio
 import re

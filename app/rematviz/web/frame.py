@@ -1,19 +1,18 @@
 """A page's address and frame: the whole page, or for htmx only the pane."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse
 
 from rematviz.render.templates import environment
-from rematviz.store.reader import StoredFunction
 from rematviz.views.listing import MOST_OPENED
 from rematviz.views.navigation import function_bar
-from rematviz.web.services import services_of
-from rematviz_engine.record.schema import Finding
+from rematviz.web.services import Server, services_of
+
+FUNCTION = "/a/{id}/f/{key}"
 
 
 class Address:
@@ -33,7 +32,7 @@ class Address:
         return f"?{urlencode(query)}" if query else ""
 
     def query(self, *kept: str, **changes: Any) -> str:
-        """Only the parameters in `kept`, with `changes`. A false value is a default, and is left out."""
+        """Only the parameters in `kept`, with `changes`. A false value is left out."""
         query = [
             (name, value) for name, value in self._query if name in kept and name not in changes
         ]
@@ -85,43 +84,43 @@ def render(
     return HTMLResponse(html.encode(errors="replace"), status, headers)
 
 
-# The frame of every page about one function.
+class FunctionPage:
+    """A request about one function. FastAPI makes it from the path."""
 
-FUNCTION = "/a/{id}/f/{key}"
+    def __init__(self, request: Request, services: Server, id: str, key: str) -> None:
+        self.request = request
+        self.services = services
+        self.function = services.function(id, key)
+        self.address = Address(request)
+
+    def redirect(self, below: str = "") -> Response:
+        return self.services.redirect(self.function.path + below)
+
+    def render(self, template: str, twin: str = "", status: int = 200, **context: Any) -> Response:
+        """In the function's frame, which shows an error that is not among `own_findings`."""
+        function = self.function
+        summary = function.summary
+        if summary.status == "built" and template != "phase.html":
+            template, twin = "built.html", ""
+        elif summary.status not in ("analysed", "built"):
+            template, twin = "unanalysed.html", ""
+        if twin and (query := self.request.url.query):
+            twin += quote(f"{'&' if '?' in twin else '?'}{query}", safe="?&=%+")
+        context.setdefault("own_findings", ())
+        return render(
+            self.request,
+            template,
+            status,
+            twin=f"/analyses/{function.analysis.id}/functions/{summary.key}{twin}",
+            function=function,
+            analysis=function.analysis,
+            summary=summary,
+            fields=asdict(function.analysis.header.options),
+            bar=function_bar(function),
+            own_file=next(iter(summary.source_files), None),
+            base=self.address.root + function.path,
+            **context,
+        )
 
 
-def render_function(
-    request: Request,
-    function: StoredFunction,
-    template: str,
-    twin: str,
-    status: int = 200,
-    own_findings: Sequence[Finding] = (),
-    **context: Any,
-) -> Response:
-    """The frame shows an error that is not among the page's `own_findings`."""
-    root = services_of(request).settings.path_prefix
-    status_of_function = function.summary.status
-    if status_of_function == "built" and template != "phase.html":
-        template = "built.html"
-        twin = ""
-        context["fields"] = asdict(function.analysis.header.options)
-    elif status_of_function not in ("analysed", "built"):
-        template = "unanalysed.html"
-        twin = ""
-    if twin and request.url.query:
-        twin += quote(f"{'&' if '?' in twin else '?'}{request.url.query}", safe="?&=%+")
-    return render(
-        request,
-        template,
-        status,
-        twin=f"/analyses/{function.analysis.id}/functions/{function.summary.key}{twin}",
-        function=function,
-        analysis=function.analysis,
-        summary=function.summary,
-        bar=function_bar(function),
-        own_file=next(iter(function.summary.source_files), None),
-        own_findings=own_findings,
-        base=root + function.path,
-        **context,
-    )
+Page = Annotated[FunctionPage, Depends()]

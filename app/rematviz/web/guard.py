@@ -1,4 +1,4 @@
-"""Checks on every request and headers on every response: Host, Origin, size, the owner's link and CSP."""
+"""The checks on every request, and the headers on every response."""
 
 import socket
 from ipaddress import ip_address
@@ -140,7 +140,7 @@ class Guard:
         return _FOREIGN if is_foreign else None
 
     def _knows(self, name: str) -> bool:
-        """Rebinding an attacker's name to us needs a name, so a server on the network answers to any bare address."""
+        """Rebinding needs a name, so a server on the network answers to any bare address."""
         if name in self._hosts or is_loopback(name):
             return True
         try:

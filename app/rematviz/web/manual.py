@@ -1,4 +1,4 @@
-"""The help page, the manual, and the API's page, which is rendered here so that it needs no script."""
+"""The help page, the manual and the API's page."""
 
 import re
 from functools import cache
@@ -56,7 +56,7 @@ _PAGE_LINK = re.compile(r"([\w-]+)\.md(#.*)?")
 _IMAGE = re.compile(r'<img src="([^"]+)"[^>]*>')
 
 
-class Page(NamedTuple):
+class ManualPage(NamedTuple):
     title: str
     html: Markup
 
@@ -80,7 +80,7 @@ def _tokens(name: str) -> list[Token]:
 
 
 @cache
-def _page(name: str, root: str) -> Page:
+def _page(name: str, root: str) -> ManualPage:
     tokens = _tokens(name)
     for token, following in pairwise(tokens):
         if token.type == "heading_open":
@@ -94,7 +94,7 @@ def _page(name: str, root: str) -> Page:
     html = _IMAGE.sub(
         r'<a href="\1" hx-boost="false">\g<0></a>', html
     )  # to see it at its full size
-    return Page(tokens[1].content, Markup(html.replace("<pre>", '<pre tabindex="0">')))
+    return ManualPage(tokens[1].content, Markup(html.replace("<pre>", '<pre tabindex="0">')))
 
 
 def _point_at_the_site(token: Token, base: str) -> None:

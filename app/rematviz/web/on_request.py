@@ -4,34 +4,29 @@ import asyncio
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Response
 from msgspec import Struct
 
 from rematviz.jobs.job import FunctionJob, PartAddress
 from rematviz.jobs.runner import Running
 from rematviz.problems import not_found
 from rematviz.store.format import unpack
-from rematviz.web.frame import FUNCTION, Address
+from rematviz.web.frame import FUNCTION, FunctionPage
 from rematviz.web.responses import API_FUNCTION, answers, json_response
-from rematviz.web.services import Server, require_analysed
+from rematviz.web.services import require_analysed
 
 _Result = TypeVar("_Result")
 
 
-class OnRequest(ABC, Generic[_Result]):
-    """FastAPI makes one for each request, so the parameters of `__init__` are those of its routes."""
+class OnRequest(FunctionPage, ABC, Generic[_Result]):
+    """The parameters of a subclass's `__init__` are those of its routes."""
 
     path: ClassVar[str]  # under the function's own
     result_type: type[_Result]  # that its job stores
 
-    def __init__(self, request: Request, services: Server, id: str, key: str) -> None:
-        self.request = request
-        self.services = services
-        self.function = services.function(id, key)
-
     @property
     @abstractmethod
-    def address(self) -> PartAddress: ...
+    def part(self) -> PartAddress: ...
 
     @abstractmethod
     def new_job(self) -> FunctionJob: ...
@@ -42,7 +37,7 @@ class OnRequest(ABC, Generic[_Result]):
 
     def find(self) -> _Result | None:
         """None until it is asked for. Raises while it is being computed, or if that failed."""
-        packed = self.services.result_of(self.address.job_id, self._stored)
+        packed = self.services.result_of(self.part.job_id, self._stored)
         return unpack(packed, self.result_type) if packed else None
 
     def require(self) -> _Result:
@@ -57,13 +52,13 @@ class OnRequest(ABC, Generic[_Result]):
         return self.services.runner.submit(job) if job else None
 
     def _stored(self) -> bytes | None:
-        return self.services.store.part(*self.address)
+        return self.services.store.part(*self.part)
 
 
 def add_routes(
     kind: type[OnRequest[Any]], view: type, router: APIRouter, api_router: APIRouter
 ) -> None:
-    """The API's GET and POST, and the POST of the page's button. The page itself is the caller's."""
+    """The API's GET and POST, and the page's POST. The page itself is the caller's."""
     name = kind.path.removeprefix("/")
     dependency = Depends(kind)
     in_api: dict[str, Any] = {"path": API_FUNCTION + kind.path, "responses": answers(view)}
@@ -87,5 +82,4 @@ def add_routes(
             await asked.services.runner.publish(
                 running
             )  # so that the page can tell of its failure too
-        query = Address(asked.request).whole_query()
-        return asked.services.redirect(asked.function.path + kind.path + query)
+        return asked.redirect(kind.path + asked.address.whole_query())

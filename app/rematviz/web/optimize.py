@@ -1,7 +1,6 @@
 """More waves: the page, its JSON, the files, and the job that makes them."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -14,7 +13,7 @@ from rematviz.render import optimize
 from rematviz.store.format import COMPILED_FORMS, StoredPlans
 from rematviz.store.reader import StoredFunction
 from rematviz.views.optimize import OptimizeView, build_optimize_view, plan_charts
-from rematviz.web.frame import FUNCTION, Address, render_function
+from rematviz.web.frame import FUNCTION
 from rematviz.web.on_request import OnRequest, add_routes
 from rematviz.web.responses import API_FUNCTION, answers_with, download, new_api_router
 from rematviz.web.services import PendingError, Server, Services
@@ -50,7 +49,7 @@ class Optimize(OnRequest[StoredPlans]):
         self.preference = Preference(max_added_work, goal)
 
     @property
-    def address(self) -> PartAddress:
+    def part(self) -> PartAddress:
         return plans_address(self.function)
 
     def new_job(self) -> OptimizeJob:
@@ -68,7 +67,7 @@ class Optimize(OnRequest[StoredPlans]):
 def _about_other_builds(
     services: Services, function: StoredFunction, stored: StoredPlans
 ) -> Iterator[str]:
-    """Plans stay with their analysis, as others may have their links. Two builds have the same version."""
+    """Plans stay with their analysis, although the compiler may have been rebuilt."""
     header = function.analysis.header
     if header.form in COMPILED_FORMS and not stored.is_held_against_own:
         yield (
@@ -90,9 +89,9 @@ add_routes(Optimize, OptimizeView, router, api_router)
     responses=answers_with("text/plain", "application/octet-stream"),
 )
 def get_build(asked: Annotated[Optimize, Depends()], build: str, suffix: Form) -> Response:
-    """The whole module. `build` is a plan's place among the options, or `own` for the compiler's own."""
+    """The whole module. `build` is a plan's place among the options, or `own`."""
     analysis = asked.function.analysis
-    part = file_part(asked.address, build, suffix)
+    part = file_part(asked.part, build, suffix)
     if not build.isalnum() or not asked.services.store.part(analysis.id, part):
         raise not_found("There is no such file. The function's /waves lists them.")
     media_type = "application/octet-stream" if suffix is Form.CODE_OBJECT else "text/plain"
@@ -105,20 +104,18 @@ def get_build(asked: Annotated[Optimize, Depends()], build: str, suffix: Form) -
 @router.get(f"{FUNCTION}/waves")
 def optimize_page(asked: Annotated[Optimize, Depends()], id: str) -> Response:
     function = asked.function
-    address = Address(asked.request)
     if function.analysis.id != id:
-        return asked.services.redirect(f"{function.path}/waves{address.whole_query()}")
-    page = partial(render_function, asked.request, function)
+        return asked.redirect(f"/waves{asked.address.whole_query()}")
     try:
         stored = asked.find()
     except PendingError as pending:
-        return page("optimize_pending.html", "/waves", 202, pending=pending)
+        return asked.render("optimize_pending.html", "/waves", 202, pending=pending)
     except ProblemError as error:
-        return page("optimize_offer.html", "", failure=error.problem)
+        return asked.render("optimize_offer.html", "", failure=error.problem)
     if stored is None:
-        return page("optimize_offer.html", "", failure=None)
+        return asked.render("optimize_offer.html", "", failure=None)
     view = asked.view(stored)
-    return page(
+    return asked.render(
         "optimize.html",
         "/waves",
         view=view,
@@ -126,6 +123,6 @@ def optimize_page(asked: Annotated[Optimize, Depends()], id: str) -> Response:
         own_findings=function.summary.findings,  # Those are of the analysis's policy, and the notes have ours.
         wording=sentences,
         markdown=optimize.optimize_markdown(
-            view, asked.preference, view.module_notes, address.shared
+            view, asked.preference, view.module_notes, asked.address.shared
         ),
     )

@@ -1,6 +1,5 @@
 """The pages that show an analysis."""
 
-from dataclasses import asdict
 from typing import Annotated, Literal
 from urllib.parse import quote
 
@@ -38,7 +37,7 @@ from rematviz.views.register import RegisterView, build_register, build_what_if
 from rematviz.views.stack import stack_chart
 from rematviz.views.step import build_step, keep_of_step, offers_disagreement, step_card, step_table
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
-from rematviz.web.frame import FUNCTION, Address, render, render_function
+from rematviz.web.frame import FUNCTION, Address, FunctionPage, Page, render
 from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins, Text
 from rematviz.web.services import Server
 from rematviz_engine.explain.registers import shares_phrase
@@ -64,7 +63,7 @@ def analysis_page(
     analysis = services.analysis(id)
     briefs = analysis.header.functions
     if len(briefs) == 1:
-        return overview_page(request, services, id, briefs[0].key, bank, offset)
+        return overview_page(FunctionPage(request, services, id, briefs[0].key), bank, offset)
     listed = list_functions(briefs, q, sort)
     pager = Pager(offset, _FUNCTIONS_PER_PAGE, len(listed))
     return render(
@@ -85,51 +84,35 @@ def analysis_page(
 
 
 @router.get(FUNCTION)
-def overview_page(
-    request: Request,
-    services: Server,
-    id: str,
-    key: str,
-    bank: BankKey | None = None,
-    offset: Count = 0,
-) -> Response:
-    function = services.function(id, key)
+def overview_page(page: Page, bank: BankKey | None = None, offset: Count = 0) -> Response:
+    function = page.function
     summary = function.summary
     bank = bank or function.limiting_bank
-    return render_function(
-        request,
-        function,
+    return page.render(
         "overview.html",
-        "",
         bank=bank,
-        fields=asdict(function.analysis.header.options),
         overview=build_overview(function, offset),
         offers_disagreement=offers_disagreement(function),
         graph=build_graph(summary, bank),
-        markdown=function_markdown(function, Address(request).shared),
+        markdown=function_markdown(function, page.address.shared),
     )
 
 
 @router.get(f"{FUNCTION}/steps")
-def first_step(
-    request: Request, services: Server, id: str, key: str, like: Text = "", near: Count = 0
-) -> Response:
+def first_step(page: Page, like: Text = "", near: Count = 0) -> Response:
     """The step of the register `like`, else the one nearest to `near`, else the first change."""
-    function = services.function(id, key)
+    function = page.function
     count = function.summary.step_count
     reg = function.find_register(like) if like else None
     own = 0 if reg is None else function.timeline.register(reg).step
     index = own or min(near, count) or function.summary.first_change or 1
-    query = Address(request).query("pin", "view", "q")
-    return services.redirect(function.path + (f"/steps/{index}{query}" if count else ""))
+    query = page.address.query("pin", "view", "q")
+    return page.redirect(f"/steps/{index}{query}" if count else "")
 
 
 @router.get(f"{FUNCTION}/steps/{{index}}")
 def step_page(
-    request: Request,
-    services: Server,
-    id: str,
-    key: str,
+    page: Page,
     index: int,
     q: Text = "",
     reason: str | None = None,
@@ -138,13 +121,11 @@ def step_page(
     pin: Pins = (),
     open: Opened = (),
 ) -> Response:
-    function = services.function(id, key)
+    function = page.function
     step = build_step(function, index, pin, open)
     card = step_card(function, index)
     steps = _steps_listed(function, index, q, reason, offset)
-    return render_function(
-        request,
-        function,
+    return page.render(
         "step.html",
         f"/steps/{index}",
         own_findings=step.findings,
@@ -159,7 +140,7 @@ def step_page(
         q=q.strip(),
         view=view,
         map=function_map(function, step.listing),
-        markdown=step_markdown(function, step, Address(request).shared),
+        markdown=step_markdown(function, step, page.address.shared),
     )
 
 
@@ -173,15 +154,12 @@ def _steps_listed(
 
 @router.get(f"{FUNCTION}/regions/{{index}}")
 def region_page(
-    request: Request,
-    services: Server,
-    id: str,
-    key: str,
+    page: Page,
     index: int,
     query: InRegion,
     group: Literal["register", "line", "variable", "opcode"] | None = None,
 ) -> Response:
-    function = services.function(id, key)
+    function = page.function
     view = build_region(function, index, query)
     shares = shares_phrase(view.by_opcode)
     sentences = [
@@ -191,9 +169,7 @@ def region_page(
     ]
     navigation = region_navigation(function, view)
     options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view.row)
-    return render_function(
-        request,
-        function,
+    return page.render(
         "region.html",
         f"/regions/{index}",
         own_findings=view.findings,
@@ -206,7 +182,7 @@ def region_page(
         pager=Pager(view.offset, LIVE_PAGE, view.live_count),
         map=region_map(function, view),
         markdown=review.listing_markdown(
-            function.summary, sentences, view.listing, Address(request).shared
+            function.summary, sentences, view.listing, page.address.shared
         ),
     )
 
@@ -217,29 +193,23 @@ def _first_grouping(view: RegionView, query: RegionQuery) -> str:
 
 
 @router.get(f"{FUNCTION}/regs/{{reg}}")
-def register_page(
-    request: Request, services: Server, id: str, key: str, reg: str, open: Opened = ()
-) -> Response:
-    function = services.function(id, key)
+def register_page(page: Page, reg: str, open: Opened = ()) -> Response:
+    function = page.function
     try:
         view = build_register(function, reg, open)
     except ProblemError as error:
         if error.problem.status != 404:
             raise
-        return render_function(
-            request, function, "absent_register.html", "", 404, message=error.problem.detail
-        )
-    return render_function(
-        request,
-        function,
+        return page.render("absent_register.html", "", 404, message=error.problem.detail)
+    return page.render(
         "register.html",
         f"/regs/{quote(reg, safe='~')}",
         own_findings=view.findings,
         view=view,
-        table=_register_table(function, view, Address(request).values("pin")),
+        table=_register_table(function, view, page.address.values("pin")),
         what_if=build_what_if(function, view),
         keep=keep_of_step(function, view.step) if view.step and view.fate != "copy" else None,
-        markdown=register_markdown(function, view, Address(request).shared),
+        markdown=register_markdown(function, view, page.address.shared),
     )
 
 
@@ -260,14 +230,14 @@ def _register_table(
 
 
 @router.get(f"{FUNCTION}/find")
-def find(services: Server, id: str, key: str, q: Text = "") -> Response:
-    function = services.function(id, key)
-    return services.redirect(function.path + destination(function, q.strip()))
+def find(page: Page, q: Text = "") -> Response:
+    function = page.function
+    return page.redirect(destination(function, q.strip()))
 
 
 @router.get(f"{FUNCTION}/compare")
-def choose_comparison(request: Request, services: Server, id: str, key: str) -> Response:
-    return render_function(request, services.function(id, key), "choose_comparison.html", "")
+def choose_comparison(page: Page) -> Response:
+    return page.render("choose_comparison.html")
 
 
 @router.get("/compare/{a}/{b}")
@@ -293,22 +263,16 @@ def comparison_page(
     )
 
 
-# The pages that show a function's code: the author's file, the MIR, and the other phases of the
-# compile.
-
-
 @router.get(f"{FUNCTION}/code")
-def code_page(request: Request, services: Server, id: str, key: str, query: InCode) -> Response:
-    function = services.function(id, key)
+def code_page(page: Page, query: InCode) -> Response:
+    function = page.function
     if not function.summary.source_files:  # A re-run lands here, and may have lost them.
-        return services.redirect(function.path)
+        return page.redirect()
     view = code.build_code(function, query)
     selection = view.selection
     options = TableOptions(after_step=function.kept_step)
     sentences = [view.message, view.held_across_loop]
-    return render_function(
-        request,
-        function,
+    return page.render(
         "code.html",
         "/code",
         view=view,
@@ -321,24 +285,18 @@ def code_page(request: Request, services: Server, id: str, key: str, query: InCo
             selection.instruction_count if selection else 0,
         ),
         strip=phases.phase_strip(function),
-        markdown=review.listing_markdown(
-            function.summary, sentences, None, Address(request).shared
-        ),
+        markdown=review.listing_markdown(function.summary, sentences, None, page.address.shared),
     )
 
 
 @router.get(f"{FUNCTION}/source")
-def mir_page(
-    request: Request, services: Server, id: str, key: str, row: Count = 0, debug: bool = False
-) -> Response:
-    function = services.function(id, key)
+def mir_page(page: Page, row: Count = 0, debug: bool = False) -> Response:
+    function = page.function
     view = build_source(function, row, with_debug=debug)
-    pins = Address(request).values("pin")
+    pins = page.address.values("pin")
     options = TableOptions(after_step=function.summary.step_count, pins=pins, is_whole=True)
     span = row_span(view)
-    return render_function(
-        request,
-        function,
+    return page.render(
         "source.html",
         "/source" if debug else "/source?debug=false",
         view=view,
@@ -351,22 +309,14 @@ def mir_page(
 
 @router.get(f"{FUNCTION}/phases/{{name}}")
 def phase_page(
-    request: Request,
-    services: Server,
-    id: str,
-    key: str,
-    name: phases.ListedPhase,
-    offset: Count | None = None,
-    source: str | None = None,
+    page: Page, name: phases.ListedPhase, offset: Count | None = None, source: str | None = None
 ) -> Response:
-    function = services.function(id, key)
+    function = page.function
     strip = phases.phase_strip(function)
     if not any(link.phase.name == name and link.path for link in strip):  # Likewise after a re-run.
-        return services.redirect(function.path)
+        return page.redirect()
     view = phases.build_phase(function, name, offset, source)
-    return render_function(
-        request,
-        function,
+    return page.render(
         "phase.html",
         f"/phases/{name}",
         view=view,

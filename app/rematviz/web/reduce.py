@@ -1,4 +1,4 @@
-"""A small test that keeps one decision: the page, its JSON, the file, and the job that makes them."""
+"""A small test that keeps one decision: its page, its JSON and its file."""
 
 from functools import partial
 from typing import Annotated
@@ -10,7 +10,7 @@ from rematviz.jobs.reduce import ReduceJob, reduction_address
 from rematviz.problems import ProblemError, invalid, refusals_as_problems
 from rematviz.render.report import fenced, markdown_text
 from rematviz.views.step import can_reduce
-from rematviz.web.frame import FUNCTION, render_function
+from rematviz.web.frame import FUNCTION
 from rematviz.web.on_request import OnRequest, add_routes
 from rematviz.web.responses import API_FUNCTION, answers_with, download, new_api_router
 from rematviz.web.services import PendingError, Server
@@ -42,7 +42,7 @@ class Reduce(OnRequest[Reduction]):
         super().__init__(request, services, id, key)
 
     @property
-    def address(self) -> PartAddress:
+    def part(self) -> PartAddress:
         return reduction_address(self.function, self.keep)
 
     def new_job(self) -> ReduceJob:
@@ -68,8 +68,9 @@ def get_reduced_test(asked: Annotated[Reduce, Depends()]) -> Response:
 
 @router.get(f"{FUNCTION}/reduction")
 def reduction_page(asked: Annotated[Reduce, Depends()]) -> Response:
-    frame = partial(render_function, asked.request, asked.function, "reduction.html")
-    page = partial(frame, keep=asked.keep, reduction=None, pending=None, failure=None)
+    page = partial(
+        asked.render, "reduction.html", keep=asked.keep, reduction=None, pending=None, failure=None
+    )
     try:
         reduction = asked.find()
     except PendingError as pending:

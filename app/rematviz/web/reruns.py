@@ -1,4 +1,4 @@
-"""Analyse a stored upload again. A setting that the new target or policy cannot take is set aside, never dropped."""
+"""Analyse a stored upload again. A setting that no longer fits is set aside, never dropped."""
 
 import asyncio
 from collections.abc import Collection
@@ -47,7 +47,7 @@ def with_additions(chosen: Fields, changes: Fields) -> Fields:
 
 
 def _set_aside(header: Header, chosen: Fields, changes: Fields) -> tuple[Fields, Fields]:
-    """What fits, and what does not. Whatever was just asked for stays, to be refused if it is wrong."""
+    """What fits, and what does not. What was just asked for stays, to be refused if wrong."""
     misfits = _misfits_of_target(header, chosen)
     aside = {name: chosen[name] for name in misfits if name not in changes}
     fitting = chosen | {name: misfits[name] for name in aside}

@@ -109,7 +109,7 @@ class Services:
             return self.toolchain.only(options.compiler)
 
     def toolchain_to_extend(self, header: Header) -> Toolchain:
-        """For a job whose result is stored with an analysis, where whoever uploaded that can read it."""
+        """For a job whose result is stored with an analysis, where its uploader can read it."""
         is_trusted = header.is_recorded or (self.is_owner and header.is_owners)
         if not is_trusted:
             check_fields({"llc_flags": header.options.llc_flags})
@@ -191,3 +191,10 @@ async def _dependency(request: Request) -> Services:
 
 
 Server = Annotated[Services, Depends(_dependency)]
+
+
+def _function(services: Server, id: str, key: str) -> StoredFunction:
+    return services.function(id, key)
+
+
+NamedFunction = Annotated[StoredFunction, Depends(_function)]

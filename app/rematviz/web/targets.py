@@ -12,7 +12,7 @@ from rematviz.jobs.job import PartAddress
 from rematviz.jobs.targets import TargetRow, TargetsJob, targets_address
 from rematviz.problems import ProblemError, not_found
 from rematviz.web.forms import open_analysis
-from rematviz.web.frame import FUNCTION, render_function
+from rematviz.web.frame import FUNCTION
 from rematviz.web.on_request import OnRequest, add_routes
 from rematviz.web.responses import new_api_router
 from rematviz_engine.target.processors import PROCESSORS
@@ -32,7 +32,7 @@ class Targets(OnRequest[list[TargetRow]]):
     result_type = list[TargetRow]
 
     @property
-    def address(self) -> PartAddress:
+    def part(self) -> PartAddress:
         return targets_address(self.function)
 
     def new_job(self) -> TargetsJob:
@@ -47,7 +47,7 @@ add_routes(Targets, TargetTable, router, api_router)
 
 @router.get(f"{FUNCTION}/targets")
 def targets_page(asked: Annotated[Targets, Depends()]) -> Response:
-    page = partial(render_function, asked.request, asked.function, "targets.html")
+    page = partial(asked.render, "targets.html")
     try:
         rows = asked.find()
     except ProblemError as error:

@@ -1,17 +1,17 @@
-"""One function across LLVM's versions: the table's page, its JSON, and the analysis behind each row."""
+"""One function across LLVM's versions: its table, and the analysis behind each row."""
 
 import asyncio
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from rematviz.problems import not_found
 from rematviz.render.report import markdown_table, markdown_text, version_table
 from rematviz.store.reader import StoredFunction
 from rematviz.web.forms import open_analysis
-from rematviz.web.frame import FUNCTION, render_function
+from rematviz.web.frame import FUNCTION, Page
 from rematviz.web.reruns import inherited_choices, rerun_request
 from rematviz.web.responses import API_FUNCTION, answers, json_response, new_api_router
-from rematviz.web.services import Server, Services, require_analysed
+from rematviz.web.services import NamedFunction, Server, Services, require_analysed
 from rematviz_engine.explain.versions import NO_VERSIONS
 from rematviz_engine.record.schema import Versions
 from rematviz_engine.remat.policy_table import POLICIES
@@ -23,9 +23,8 @@ api_router = new_api_router()
 
 
 @api_router.get(f"{API_FUNCTION}/versions", responses=answers(Versions))
-def get_versions(services: Server, id: str, key: str) -> Response:
-    """What each of LLVM's versions does to the function. A large one needs the setting `versions`."""
-    function = services.function(id, key)
+def get_versions(function: NamedFunction) -> Response:
+    """What each LLVM does to the function. A large one needs the setting `versions`."""
     if versions := function.summary.versions:
         return json_response(versions)
     require_analysed(function)
@@ -37,16 +36,14 @@ def get_versions(services: Server, id: str, key: str) -> Response:
 
 
 @router.get(f"{FUNCTION}/versions")
-def versions_page(request: Request, services: Server, id: str, key: str) -> Response:
-    function = services.function(id, key)
+def versions_page(page: Page) -> Response:
+    function = page.function
     versions = function.summary.versions
     markdown = (
         versions
         and f"**{markdown_text(versions.sentence)}**\n\n{markdown_table(version_table(versions))}\n"
     )
-    return render_function(
-        request, function, "versions.html", "/versions" if versions else "", markdown=markdown
-    )
+    return page.render("versions.html", "/versions" if versions else "", markdown=markdown)
 
 
 @router.get(f"{FUNCTION}/versions/{{policy}}")

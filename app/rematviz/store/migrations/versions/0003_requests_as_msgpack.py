@@ -1,4 +1,4 @@
-"""The upload of an unfinished or failed job is kept as MessagePack, with all its options in one place."""
+"""Keep an unfinished job's upload as MessagePack, with all its options in one place."""
 
 import struct
 
