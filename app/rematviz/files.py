@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from rematviz_engine import InputError
+from rematviz_engine.errors import invalid_option
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -26,6 +27,6 @@ def replace_file(path: Path, content: bytes) -> None:
 
 def check_output_file(output: Path, input_path: str) -> None:
     if not output.parent.is_dir():
-        raise InputError(f"There is no folder {output.parent} to write to.", "invalid-option")
+        raise invalid_option(f"There is no folder {output.parent} to write to.")
     if output.exists() and input_path != "-" and output.samefile(input_path):
-        raise InputError("OUT is the input itself. Choose another name.", "invalid-option")
+        raise invalid_option("OUT is the input itself. Choose another name.")

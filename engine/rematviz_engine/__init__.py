@@ -3,14 +3,21 @@
 These four names are the whole Python API; every submodule is internal.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from rematviz_engine.errors import InputError
-from rematviz_engine.options.options import Options
-from rematviz_engine.pipeline.analyze import Analysis
-from rematviz_engine.pipeline.analyze import analyze_upload as _analyze_upload
 
 __all__ = ["Analysis", "InputError", "Options", "analyze"]
 
+if TYPE_CHECKING:
+    from rematviz_engine.options.options import Options
+    from rematviz_engine.pipeline.analyze import Analysis, analyze
+else:
 
-def analyze(source: str, options: Options | None = None, *, after: str | None = None) -> Analysis:
-    """Analyse MIR, a dump or a log without running any compiler. With `after`, replay the moves between the two."""
-    return _analyze_upload(source, options or Options(), after=after)
+    def __getattr__(name: str) -> object:
+        """Load a name on first use, so that importing `InputError` does not load the engine."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = "options.options" if name == "Options" else "pipeline.analyze"
+        return getattr(import_module(f"{__name__}.{home}"), name)

@@ -23,11 +23,13 @@ class InputError(Exception):
         self.excerpt = excerpt
 
     def __str__(self) -> str:
-        return (
-            f"line {self.line}, column {self.column or 1}: {self.message}"
-            if self.line
-            else self.message
-        )
+        if not self.line:
+            return self.message
+        return f"line {self.line}, column {self.column or 1}: {self.message}"
+
+
+def invalid_option(message: str) -> InputError:
+    return InputError(message, "invalid-option")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -20,6 +20,7 @@ from rematviz.store.reader import StoredFunction, read_unsaved
 from rematviz.views.register import build_register
 from rematviz.views.step import build_step
 from rematviz_engine import Analysis, InputError
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.explain.text import listed
 from rematviz_engine.record.codec import to_json
 
@@ -62,7 +63,7 @@ class Evidence:
             if step is not None:
                 return self._step(step, form)
         except ProblemError as error:
-            raise InputError(error.problem.detail, "invalid-option") from None
+            raise invalid_option(error.problem.detail) from None
         return self._markdown() if form == "markdown" else None
 
     def open(self) -> None:
@@ -98,7 +99,7 @@ class Evidence:
             function for function in self._analysed if function.find_register(name) is not None
         ]
         if not having and self._analysed[1:] and not name.startswith("$"):
-            raise InputError(f"No function has a register %{name[:80]}.", "invalid-option")
+            raise invalid_option(f"No function has a register %{name[:80]}.")
         function = _only(
             having or self._analysed, f"have %{name[:80]}" if having else "are in the input"
         )
@@ -132,5 +133,5 @@ def _only(functions: list[StoredFunction], predicate: str) -> StoredFunction:
     if functions[1:]:
         names = listed([function.summary.name[:80] for function in functions])
         message = f"{len(functions):,} functions {predicate}. Choose one with --function: {names}."
-        raise InputError(message, "invalid-option")
+        raise invalid_option(message)
     return functions[0]

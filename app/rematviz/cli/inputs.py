@@ -26,6 +26,7 @@ from rematviz.inputs.text import parse_bytes
 from rematviz.inputs.triton import is_in_a_cache, pack_folder
 from rematviz.render.report import printable, with_caret
 from rematviz_engine import InputError, Options
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.mir.forms import is_llvm_ir
 from rematviz_engine.options.options import ABOUT, OPTION_TYPES, Language, Names, parse_target
 from rematviz_engine.pipeline.upload import Progress
@@ -160,9 +161,7 @@ def _read_input(path: str, language: Language | None) -> Input:
 def with_clangs_target(options: Options) -> Options:
     named = processor_in(options.clang_flags)
     if named and options.target and parse_target(named) != parse_target(options.target):
-        raise InputError(
-            f"--target is {options.target}, but the flags for clang name {named}.", "invalid-option"
-        )
+        raise invalid_option(f"--target is {options.target}, but the flags for clang name {named}.")
     return replace(options, target=options.target or named)
 
 

@@ -17,7 +17,7 @@ from rematviz.inputs.triton import TritonKernel
 from rematviz.jobs.optimize import Form, binutils_for, optimize_input, output_in_form
 from rematviz.render.optimize import optimize_text
 from rematviz.render.report import printable
-from rematviz_engine import InputError
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.optimize.module import Combination
 from rematviz_engine.optimize.optimization import Optimization
 from rematviz_engine.optimize.plans import DEFAULT_MAX_ADDED_WORK, Preference
@@ -36,17 +36,15 @@ def plan_output(output: Path, input_path: str, given: Input) -> Writer:
     """Refuses now what could not be written once the work is done."""
     if output.is_dir():
         if not isinstance(given, TritonKernel):
-            raise InputError(
-                f"{output} is a folder. Name a file that ends in {', '.join(SUFFIXES)}.",
-                "invalid-option",
+            raise invalid_option(
+                f"{output} is a folder. Name a file that ends in {', '.join(SUFFIXES)}."
             )
         find_in_cache(output, given)
         return partial(_install, output, given)
     form = (SUFFIXES | _OTHER_SUFFIXES).get(output.suffix.lower())
     if form is None:
-        raise InputError(
-            f"OUT must end in {', '.join(SUFFIXES)}, and {output.name[:80]} does not.",
-            "invalid-option",
+        raise invalid_option(
+            f"OUT must end in {', '.join(SUFFIXES)}, and {output.name[:80]} does not."
         )
     check_output_file(output, input_path)
     return partial(_write, output, form)

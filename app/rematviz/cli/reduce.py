@@ -11,7 +11,7 @@ from rematviz.cli.inputs import ONLY_FOR_ANALYZE, input_options, read_request, w
 from rematviz.files import check_output_file, replace_file
 from rematviz.jobs.reduce import reduce_input
 from rematviz.render.report import printable
-from rematviz_engine import InputError
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.options.options import Order
 from rematviz_engine.record.codec import to_json
 from rematviz_engine.reduce.keep import Reduction
@@ -63,9 +63,8 @@ def reduce(path: str, keep: str, output: Path, order: Order, as_json: bool, **ch
 
 def _check_output(output: Path, input_path: str) -> None:
     if output.is_dir() or output.suffix.lower() != ".mir":
-        raise InputError(
-            "OUT must be a file that ends in .mir, or llc would not read it as MIR.",
-            "invalid-option",
+        raise invalid_option(
+            "OUT must be a file that ends in .mir, or llc would not read it as MIR."
         )
     check_output_file(output, input_path)
 

@@ -10,6 +10,7 @@ from rematviz.files import replace_file
 from rematviz.inputs.kinds import read_input
 from rematviz.inputs.triton import OWN_ASSEMBLY, TritonKernel, mark_of_replacing, pack_folder
 from rematviz_engine import InputError
+from rematviz_engine.errors import invalid_option
 
 _OWN_CODE_OBJECT = ".own.hsaco"
 _KEPT_AS = {".hsaco": _OWN_CODE_OBJECT, ".amdgcn": OWN_ASSEMBLY}
@@ -61,7 +62,7 @@ def find_in_cache(folder: Path, given: TritonKernel) -> CachedKernel:
             if isinstance(there, TritonKernel) and _is_same_kernel(there, given):
                 _check_that_triton_loads(ir.with_suffix(".hsaco"))
                 return CachedKernel(ir, there)
-    raise InputError(f"{folder} is not this kernel's folder in Triton's cache.", "invalid-option")
+    raise invalid_option(f"{folder} is not this kernel's folder in Triton's cache.")
 
 
 def _is_same_kernel(first: TritonKernel, second: TritonKernel) -> bool:
@@ -77,16 +78,15 @@ def _check_that_triton_loads(code_object: Path) -> None:
         paths = msgspec.json.decode(index.read_bytes(), type=_Group).child_paths
     except (OSError, msgspec.DecodeError):
         message = f"Triton would not load from {index.parent}, as {index.name} is missing or damaged. {again}"
-        raise InputError(message, "invalid-option") from None
+        raise invalid_option(message) from None
     loaded = Path(paths.get(code_object.name, ""))
     if loaded.resolve() != code_object.parent.resolve() / code_object.name:
         message = (
             f"Triton would not load from {index.parent}, which was copied or moved: its {index.name} leads to "
             f"{loaded.parent}. Optimize that folder, or delete this one and have Triton compile the kernel again."
         )
-        raise InputError(message, "invalid-option")
+        raise invalid_option(message)
     if missing := next((path for path in paths.values() if not Path(path).exists()), None):
-        raise InputError(
-            f"Triton would compile this kernel again, as {missing} is missing. {again}",
-            "invalid-option",
+        raise invalid_option(
+            f"Triton would compile this kernel again, as {missing} is missing. {again}"
         )

@@ -16,6 +16,7 @@ from rematviz.compilers.process import (
     Tool,
 )
 from rematviz_engine import InputError, Options
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.llvm.compiler import Build, CompilerError, CompileTarget
 from rematviz_engine.llvm.users_build import UsersBuild, with_chosen_attributes
 from rematviz_engine.mir.ir import IrModule
@@ -64,17 +65,13 @@ def check_clang_flags(flags: Sequence[str]) -> None:
         is_for_llvm = flag.startswith("-mllvm=") and is_harmless_flag(flag.removeprefix("-mllvm="))
         if not (is_for_llvm or _HARMLESS_FLAG.fullmatch(flag)):
             hint = "It takes such as -DN=4, -Ipath, -O2, -std=c++20 and -ffast-math; the command line takes any."
-            raise InputError(
-                f"A server does not pass {flag[:60]} to clang. {hint}", "invalid-option"
-            )
+            raise invalid_option(f"A server does not pass {flag[:60]} to clang. {hint}")
 
 
 def processor_in(flags: Sequence[str]) -> str | None:
     named = {found[1] for flag in flags if (found := PROCESSOR_FLAG.fullmatch(flag))}
     if len(named) > 1:
-        raise InputError(
-            "The flags for clang name several processors. Choose one.", "invalid-option"
-        )
+        raise invalid_option("The flags for clang name several processors. Choose one.")
     return next(iter(named), None)
 
 
@@ -219,7 +216,7 @@ class Compilation:
             message = (
                 "With LTO, the work-group size and the waves per EU must be set in the source."
             )
-            raise InputError(message, "invalid-option")
+            raise invalid_option(message)
         assert self._options.target
         triple = self._options.triple or "amdgcn-amd-amdhsa"
         users = [

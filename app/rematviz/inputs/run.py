@@ -11,6 +11,7 @@ from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Bitcode, Input
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import Analysis, InputError, Options
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.llvm.compiler import CompileTarget, DirectBuild
 from rematviz_engine.llvm.users_build import FUSION, UsersBuild
 from rematviz_engine.mir.ir import IrModule
@@ -76,9 +77,7 @@ def analyze_input(given: Input, run: Run) -> Analysis:
 def prepare_code(given: Input, run: Run, *, with_variables: bool = True) -> Prepared:
     check_choices(run.options)
     if run.options.clang_flags and not isinstance(given, Source):
-        raise InputError(
-            "Flags for clang go with HIP or OpenCL source, and this is none.", "invalid-option"
-        )
+        raise invalid_option("Flags for clang go with HIP or OpenCL source, and this is none.")
     clang = run.toolchain.clang
     provenance = Provenance(optimizer=partial(optimizing_build, clang) if clang else None)
     if run.toolchain.reads_local_files:

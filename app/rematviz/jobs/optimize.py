@@ -28,6 +28,7 @@ from rematviz.store.format import (
 )
 from rematviz.store.reader import StoredFunction
 from rematviz_engine import InputError
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.optimize.module import Combination
 from rematviz_engine.optimize.optimization import Optimization
@@ -78,7 +79,7 @@ def _check_triton_kernel(kernel: TritonKernel, run: Run) -> None:
         raise InputError(message, "no-compiler")
     if kernel.is_retargeted_by(run.options):
         message = "Triton lays a kernel out for its processor and its work-group. To change those, run Triton again."
-        raise InputError(message, "invalid-option")
+        raise invalid_option(message)
 
 
 def binutils_for(optimization: Optimization, toolchain: Toolchain) -> Binutils:
@@ -162,7 +163,7 @@ class OptimizeJob(FunctionJob):
             origin = PlanOrigin(self.analysis_id, place, plan.option.added_work_percent)
             steps = replace(plan.steps, form=self.form)
             analyses[plan_id] = self.upload.parts_of(steps, source, plan_of=origin)
-        trade = optimization.trade(self.identity.name)
+        trade = optimization.plans(self.identity.name)
         stored = StoredPlans(
             trade=structs.replace(trade, options=[plan.option for plan in plans]),
             notes=optimization.notes,

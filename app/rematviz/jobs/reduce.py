@@ -11,6 +11,7 @@ from rematviz.jobs.job import FunctionJob, Output, PartAddress, Workplace
 from rematviz.store.format import pack
 from rematviz.store.reader import StoredFunction
 from rematviz_engine import InputError
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.reduce.keep import Reduction
 from rematviz_engine.reduce.reduction import parse_keep, reduce_upload
 from rematviz_engine.reduce.sentences import NOT_A_REPLAY
@@ -20,7 +21,7 @@ def reduce_input(given: Input, run: Run, keep: str) -> Reduction:
     """The toolchain's llc runs the test, whatever the order."""
     wanted = parse_keep(keep)
     if run.after is not None:
-        raise InputError(NOT_A_REPLAY, "invalid-option")
+        raise invalid_option(NOT_A_REPLAY)
     prepared = prepare_code(given, run)
     return reduce_upload(
         prepared.code,

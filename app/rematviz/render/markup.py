@@ -1,8 +1,9 @@
-"""The pieces of HTML that every listing row needs, built in Python because a macro per token is too slow."""
+"""Links, and the HTML that every listing row needs. A macro for each token would be too slow."""
 
 import html
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -31,10 +32,36 @@ class _Span(NamedTuple):
     element: str
 
 
-def register_link(base: str, name: str, text: str | None = None, marked: bool = False) -> str:
+class InFile(NamedTuple):
+    """Stands for a function's address in the offline file, which has only some of its pages."""
+
+    anchors: Mapping[str, str]  # by the page's path
+
+
+Base = str | InFile
+
+
+def link(base: Base, path: str, words: str, attributes: str = "") -> Markup:
+    """In the offline file, a link to a page that only a server has is plain text."""
+    if isinstance(base, str):
+        return Markup(f'<a href="{escape(base + path)}"{attributes}>{escape(words)}</a>')
+    if path in base.anchors:
+        return Markup(f'<a href="#{base.anchors[path]}">{escape(words)}</a>')
+    return Markup(f"<span>{escape(words)}</span>")
+
+
+def _register_link(base: Base, name: str, text: str | None = None, marked: bool = False) -> str:
     kind = "reg marked" if marked else "reg"
+    words = html.escape(text or f"%{name}")
+    if isinstance(base, InFile):
+        return f'<span class="{kind}">{words}</span>'
     path = name if name.isdigit() else quote(name, safe="~")
-    return f'<a class="{kind}" href="{base}/regs/{path}">{html.escape(text or f"%{name}")}</a>'
+    return f'<a class="{kind}" href="{base}/regs/{path}">{words}</a>'
+
+
+def link_register(name: str, base: Base) -> Markup:
+    """With or without its `%`."""
+    return Markup(_register_link(base, name.removeprefix("%")))
 
 
 def code_path(file: str, line: int) -> str:
@@ -42,76 +69,61 @@ def code_path(file: str, line: int) -> str:
     return f"/code?file={quote(file, safe='')}&line={line}"
 
 
-def source_link(base: str, file: str, line: int, words: str | None = None) -> Markup:
-    link = Markup('<a href="{0}{1}" data-source="{2}:{3}">{4}</a>')
-    return link.format(base, code_path(file, line), file, line, words or f"{file}:{line}")
+def source_link(base: Base, file: str, line: int, words: str | None = None) -> Markup:
+    place = f"{file}:{line}"
+    return link(base, code_path(file, line), words or place, f' data-source="{escape(place)}"')
 
 
-def short_source_link(base: str, file: str, line: int, own_file: str | None) -> Markup:
-    """A line of the function's own file goes by its number, and any other by its file's last name too."""
-    return source_link(
-        base, file, line, str(line) if file == own_file else f"{file.rpartition('/')[2]}:{line}"
-    )
+def short_source_link(base: Base, file: str, line: int, own_file: str | None) -> Markup:
+    """A line of the function's own file goes by its number alone."""
+    words = str(line) if file == own_file else f"{file.rpartition('/')[2]}:{line}"
+    return source_link(base, file, line, words)
 
 
 def meter(count: int, across_loop: int, largest: int) -> Markup:
     """A bar for a count of registers. Its solid part is held across the loop."""
-    whole, solid = (
-        round(_METER_WIDTH * each / max(largest, 1), 1) for each in (count, across_loop)
-    )
-    bars = f'<rect x="0.5" y="0.5" width="{whole}" height="9"/><rect class="solid" width="{solid}" height="10"/>'
+    whole = round(_METER_WIDTH * count / max(largest, 1), 1)
+    solid = round(_METER_WIDTH * across_loop / max(largest, 1), 1)
     return Markup(
-        f'<svg class="meter" width="{_METER_WIDTH + 1}" height="10" aria-hidden="true">{bars}</svg>'
+        f'<svg class="meter" width="{_METER_WIDTH + 1}" height="10" aria-hidden="true">'
+        f'<rect x="0.5" y="0.5" width="{whole}" height="9"/>'
+        f'<rect class="solid" width="{solid}" height="10"/></svg>'
     )
-
-
-def link_register(name: str, base: str) -> Markup:
-    """With or without its `%`."""
-    return Markup(register_link(base, name.removeprefix("%")))
 
 
 def link_references(
-    text: str,
-    base: str | None,
-    stored: Sequence[Reference] | None = None,
-    bank: BankKey | None = None,
+    text: str, base: Base | None, stored: list[Reference] | None = None, bank: BankKey | None = None
 ) -> Markup:
-    """Escape a sentence, and link what it names to the pages under `base`. A stored one brings its
-    references.
+    """Escape a sentence, and link what it names. A stored sentence brings its references.
 
     A region opens on the bank that its reference names, or else on `bank`.
     """
     if not base:
         return escape(text)
-    references = references_of(text) if stored is None else stored
-    spans = [
-        _Span(each.start, each.end, _link(each, text, base, each.bank or bank))
-        for each in references
-    ]
+    spans = []
+    for each in references_of(text) if stored is None else stored:
+        element = _reference_link(each, text[each.start : each.end], base, each.bank or bank)
+        spans.append(_Span(each.start, each.end, element))
     return Markup(_with_spans(text, spans))
 
 
-def _link(reference: Reference, text: str, base: str, bank: BankKey | None) -> str:
-    words = text[reference.start : reference.end]
+def _reference_link(reference: Reference, words: str, base: Base, bank: BankKey | None) -> str:
     target = reference.target
     match reference.kind:
         case "register":
-            return register_link(base, target, words)
+            return _register_link(base, target, words)
         case "region":
-            query = f"?bank={bank}" if bank else ""
-            return f'<a href="{base}/regions/{target}{query}">{html.escape(words)}</a>'
+            return link(base, f"/regions/{target}" + (f"?bank={bank}" if bank else ""), words)
         case "step":
-            return f'<a href="{base}/steps/{target}">{html.escape(words)}</a>'
+            return link(base, f"/steps/{target}", words)
         case "source":
             file, _, line = target.rpartition(":")
             return source_link(base, file, int(line), words)
         case "line":
-            return (
-                f'<a href="{base}/find?q=line+{target}" hx-boost="false">{html.escape(words)}</a>'
-            )
+            return link(base, f"/find?q=line+{target}", words, ' hx-boost="false"')
 
 
-def link_operands(instruction: str, base: str) -> Markup:
+def link_operands(instruction: str, base: Base) -> Markup:
     operands = find_operands(instruction)
     spans = [_Span(*each.span("name"), link_register(each["name"], base)) for each in operands]
     return Markup(_with_spans(instruction, spans))
@@ -127,7 +139,7 @@ def _with_spans(text: str, spans: Sequence[_Span]) -> str:
     return "".join(pieces) + html.escape(text[done:])
 
 
-def instruction_html(instruction: Instruction, base: str) -> Markup:
+def instruction_html(instruction: Instruction, base: Base) -> Markup:
     """Operands that changed or are marked stand out. The usual tail folds away."""
     text = instruction.side.text or ""
     if text.startswith("bb."):
@@ -153,38 +165,35 @@ def plain_instruction(text: str) -> Markup:
     return escape(text.partition(" debug-location ")[0].rstrip(","))
 
 
-def _operand_spans(instruction: Instruction, text: str, base: str) -> list[_Span]:
+def _operand_spans(instruction: Instruction, text: str, base: Base) -> list[_Span]:
     other = instruction.compared_with
     was = find_operands(other.text) if other and other.text else []
     operands = zip(find_operands(text), instruction.side.registers, strict=False)
     spans = []
     for slot, (operand, name) in enumerate(operands):
-        differs = slot < len(was) and was[slot].group("name", "index") != operand.group(
-            "name", "index"
-        )
-        element = register_link(base, name, operand["name"], differs or name in instruction.marked)
+        now = operand.group("name", "index")
+        differs = slot < len(was) and was[slot].group("name", "index") != now
+        element = _register_link(base, name, operand["name"], differs or name in instruction.marked)
         if differs:
             old = was[slot]["name"] + (was[slot]["index"] or "")
             element = f"<del>{escape(old)}</del>→{element}"
-        spans.append(_Span(operand.start("name"), operand.end("name"), element))
+        spans.append(_Span(*operand.span("name"), element))
     return spans
 
 
 def gutter(tracks: Sequence[Track], cells: Sequence[Liveness]) -> Markup:
     """Filled dot: def. Hollow dot: use. Line: live. Thin line: some lanes only."""
-    paths: dict[str, str] = {}
+    paths = defaultdict[str, str](str)
     half = ROW_HEIGHT // 2
     for place, (track, cell) in enumerate(zip(tracks, cells, strict=True)):
         x = place * TRACK_WIDTH + TRACK_WIDTH // 2
         for top, live in ((0, cell.above), (half, cell.below)):
             if live:
                 kind = "live" if live >= track.size else "some"
-                paths[kind] = paths.get(kind, "") + f"M{x} {top}v{half}"
+                paths[kind] += f"M{x} {top}v{half}"
         if cell.defined or cell.used:
             kind = "def" if cell.defined else "use"
-            paths[kind] = (
-                paths.get(kind, "") + f"M{x - 3.5} {half}a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0"
-            )
+            paths[kind] += f"M{x - 3.5} {half}a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0"
     if not paths:
         return Markup()
     layers = (kind for kind in _GUTTER_LAYERS if kind in paths)

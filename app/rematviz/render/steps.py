@@ -1,16 +1,17 @@
 """What the pages of a step and of a register show, for a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from rematviz.render.report import aligned, heading, printable
+from rematviz.render.document import Block, Group, Items, Paragraph, Section, Table, to_text
+from rematviz.render.report import finding_line, heading
 from rematviz.store.reader import StoredFunction
 from rematviz.views.listing import Fold, Listing, ListingRow, Liveness, Side
-from rematviz.views.register import Passage, RegisterView
+from rematviz.views.register import RegisterView
 from rematviz.views.step import RuleResult, StepView, step_card
 from rematviz_engine.explain.moves import relative_frequency
 from rematviz_engine.explain.notes import unconfirmed_note
 from rematviz_engine.explain.text import BANK_NAMES, listed, plural, shortened
-from rematviz_engine.record.schema import Finding, StepDetail
+from rematviz_engine.record.schema import StepDetail
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~", None: " "}
 _RESULTS = {"pass": "pass", "fail": "FAIL", "not-run": "not run"}
@@ -29,101 +30,80 @@ def step_text(function: StoredFunction, step: StepView) -> str:
         "Steps undone": listed([f"{index:,}" for index in detail.undone or ()], most=14),
     }
     neighbours = (("previous", step.previous_change), ("next", step.next_change))
+    message = f"Step {step.index:,} of {step.of:,}. {step.message}"
     return _page(
         function,
-        [f"Step {step.index:,} of {step.of:,}. {step.message}", *_findings(step.findings)],
-        [f"{label}: {text}" for label, text in labelled.items() if text],
+        Paragraph([message, *map(finding_line, step.findings)]),
+        Items([f"{label}: {text}" for label, text in labelled.items() if text]),
         _scores(detail),
         _rules(step.rules),
         _listing(step.listing),
-        [f"The {word} change is --step {index}." for word, index in neighbours if index],
+        Items([f"The {word} change is --step {index}." for word, index in neighbours if index]),
     )
 
 
 def register_text(function: StoredFunction, view: RegisterView) -> str:
+    findings = map(finding_line, view.findings)
+    lift = f"--enable {view.switch} lifts this rule. Later rules may still apply."
+    hints = [
+        f"Copies: {listed(view.copies, most=12)}." if view.copies else "",
+        lift if view.switch else "",
+        f"This was decided at --step {view.step}." if view.step else "",
+    ]
     return _page(
         function,
-        [view.message, view.explanation, view.source_message, *_findings(view.findings)],
-        [f"Live in: {_passages(view)}"] if view.passages else [],
+        Paragraph([view.message, view.explanation, view.source_message, *findings]),
+        Paragraph([f"Live in: {_passages(view)}"] if view.passages else []),
         _rules(view.rules),
-        _listing(view.listing) if view.listing else [],
-        [
-            f"Copies: {listed(view.copies, most=12)}." if view.copies else "",
-            f"--enable {view.switch} lifts this rule. Later rules may still apply."
-            if view.switch
-            else "",
-            f"This was decided at --step {view.step}." if view.step else "",
-        ],
+        _listing(view.listing) if view.listing else Group([]),
+        Items(hints),
     )
 
 
-def _page(function: StoredFunction, *parts: Iterable[str]) -> str:
+def _page(function: StoredFunction, *blocks: Block) -> str:
     summary = function.summary
-    notes = [summary.order_note, unconfirmed_note(summary)]
-    blocks = ("\n".join(f"  {line}" for line in part if line) for part in (*parts, notes))
-    body = "\n\n".join(filter(None, blocks))
-    return printable(f"{heading(summary)}\n{body}\n")
-
-
-def _findings(findings: Sequence[Finding]) -> list[str]:
-    return [f"{each.severity.capitalize()} ({each.code}): {each.message}" for each in findings]
+    notes = Paragraph([summary.order_note, unconfirmed_note(summary)])
+    return to_text(Section(heading(summary), [*blocks, notes]))
 
 
 def _passages(view: RegisterView) -> str:
-    def described(passage: Passage) -> str:
-        over = passage.at_peak and passage.over_goal
-        facts = [
-            "def" * passage.defined,
-            "use" * passage.used,
-            f"{over} over the goal" if over else "",
-        ]
-        return f"R{passage.region}" + (f" ({', '.join(filter(None, facts))})" if any(facts) else "")
-
-    return listed(list(map(described, view.passages)), view.passage_count, most=len(view.passages))
+    regions = []
+    for passage in view.passages:
+        over = f"{passage.over_goal} over the goal" if passage.at_peak and passage.over_goal else ""
+        facts = ", ".join(filter(None, ("def" * passage.defined, "use" * passage.used, over)))
+        regions.append(f"R{passage.region} ({facts})" if facts else f"R{passage.region}")
+    return listed(regions, view.passage_count, most=len(regions))
 
 
-def _scores(detail: StepDetail) -> list[str]:
-    scores = detail.ranking or list(filter(None, (detail.score, detail.runner_up)))
-    rows = [
-        [
-            score.register,
-            relative_frequency(score.max_frequency, score),
-            relative_frequency(score.frequency_difference, score),
-            f"{score.impact:,}",
-        ]
-        for score in scores
-    ]
-    return (
-        aligned([["Register", "Hottest region helped", "Frequency saved", "Impact"], *rows])
-        if rows
-        else []
-    )
+def _scores(detail: StepDetail) -> Table:
+    rows = [["Register", "Hottest region helped", "Frequency saved", "Impact"]]
+    for score in detail.ranking or filter(None, (detail.score, detail.runner_up)):
+        hottest = relative_frequency(score.max_frequency, score)
+        saved = relative_frequency(score.frequency_difference, score)
+        rows.append([score.register, hottest, saved, f"{score.impact:,}"])
+    return Table(rows)
 
 
-def _rules(results: Sequence[RuleResult]) -> list[str]:
+def _rules(results: Sequence[RuleResult]) -> Table:
     rows = [[_RESULTS[each.result], each.rule, each.code] for each in results]
-    return aligned([["Result", "Rule, in the order tested", "Code"], *rows]) if rows else []
+    return Table([["Result", "Rule, in the order tested", "Code"], *rows])
 
 
-def _listing(listing: Listing) -> list[str]:
+def _listing(listing: Listing) -> Group:
     """Each side has a column for its tracks and one for its pressure."""
     bank = f"{BANK_NAMES[listing.bank]}s"
-    head = [
-        "Line",
-        "Region",
-        "Live",
-        bank,
-        *(["Live after", f"{bank} after"] if listing.two_sided else []),
-    ]
-    table = [[*head, ""]]
+    head = ["Line", "Region", "Live", bank]
+    if listing.two_sided:
+        head += ["Live after", f"{bank} after"]
+    rows = [[*head, ""]]
     for row in listing.rows:
-        table += [*_fold(row.fold, len(head)), *_rows(listing, row)]
-    table += _fold(listing.last_fold, len(head))
-    tracks = ", ".join(
-        f"%{track.register}{' with its copies' * bool(track.copies)}" for track in listing.tracks
-    )
-    legend = f"Live: {tracks}; d is a def, u a use, | live. " if tracks else ""
-    return [f"{legend}^ marks a peak.", *aligned(table)]
+        rows += [*_fold(row.fold, len(head)), *_rows(listing, row)]
+    rows += _fold(listing.last_fold, len(head))
+    tracks = [
+        f"%{each.register}{' with its copies' * bool(each.copies)}" for each in listing.tracks
+    ]
+    legend = f"Live: {', '.join(tracks)}; d is a def, u a use, | live. " if tracks else ""
+    return Group([Paragraph([f"{legend}^ marks a peak."]), Table(rows)])
 
 
 def _fold(fold: Fold | None, columns: int) -> list[list[str]]:

@@ -5,22 +5,14 @@ import shlex
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rematviz.render import markup
 from rematviz.views import charts
+from rematviz_engine.explain import notes
 from rematviz_engine.explain.catalog import FATE_LABELS, SWITCH_MEANINGS
 from rematviz_engine.explain.moves import relative_frequency
-from rematviz_engine.explain.notes import (
-    changed_switches,
-    compiler_sentence,
-    is_known_to_differ,
-    policy_phrase,
-    pressure_note,
-    unconfirmed_note,
-)
 from rematviz_engine.explain.text import BANK_NAMES, plural, register_list
 from rematviz_engine.explain.versions import NO_VERSIONS
 from rematviz_engine.optimize.sentences import percent
@@ -67,17 +59,10 @@ environment.globals.update(
     asset=_asset,
     charts=charts,
     markup=markup,
-    sentences=SimpleNamespace(
-        NO_VERSIONS=NO_VERSIONS,
-        changed_switches=changed_switches,
-        compiler_sentence=compiler_sentence,
-        is_known_to_differ=is_known_to_differ,
-        policy_phrase=policy_phrase,
-        pressure_note=pressure_note,
-        register_list=register_list,
-        relative_frequency=relative_frequency,
-        unconfirmed_note=unconfirmed_note,
-    ),
+    notes=notes,
+    register_list=register_list,
+    relative_frequency=relative_frequency,
+    NO_VERSIONS=NO_VERSIONS,
     asdict=asdict,
     ABOUT=ABOUT,
     FileLine=FileLine,

@@ -1,6 +1,6 @@
 """One step: its reason card, and the listing before and after it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
@@ -21,7 +21,7 @@ from rematviz_engine.explain.notes import is_known_to_differ
 from rematviz_engine.explain.registers import charge_sentence
 from rematviz_engine.explain.step_json import describe_step
 from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.function_record import NO_REG
+from rematviz_engine.record.function_record import NO_REG, EditRecord
 from rematviz_engine.record.schema import BANK_KEYS, Counts, Finding, StepInfo, counts
 from rematviz_engine.remat import events, motives
 from rematviz_engine.remat.facts import Fate
@@ -291,13 +291,19 @@ def step_table(
     return build_table(function, step.listing, options)
 
 
+def touched_by(edits: Iterable[EditRecord]) -> list[float]:
+    positions: set[float] = set()
+    for edit in edits:
+        positions.update(edit.removed, (position for position, _ in edit.added))
+    return sorted(positions)
+
+
 def changed_rows(function: StoredFunction, index: int) -> int:
     """How many instructions a step adds, removes or changes."""
     states = (function.timeline.state_before(index), function.timeline.state_after(index))
     if states[0] == states[1]:
         return 0
-    edit = function.record.edits[states[0]]
-    touched = {*edit.removed, *(position for position, _ in edit.added)}
+    touched = touched_by([function.record.edits[states[0]]])
     return sum(not function.is_debug(position, states) for position in touched)
 
 

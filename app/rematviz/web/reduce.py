@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from rematviz.jobs.job import PartAddress
 from rematviz.jobs.reduce import ReduceJob, reduction_address
 from rematviz.problems import ProblemError, invalid, refusals_as_problems
-from rematviz.render.report import fenced, markdown_text
+from rematviz.render.report import reduction_markdown
 from rematviz.views.step import can_reduce
 from rematviz.web.frame import FUNCTION
 from rematviz.web.on_request import OnRequest, add_routes
@@ -79,9 +79,4 @@ def reduction_page(asked: Annotated[Reduce, Depends()]) -> Response:
         return page("", failure=error.problem)
     if reduction is None:
         return page("")
-    return page("/reduction", reduction=reduction, markdown=_markdown(reduction))
-
-
-def _markdown(reduction: Reduction) -> str:
-    lead = f"**{markdown_text(reduction.sentence)}** {markdown_text(reduction.confirmation)}"
-    return f"{lead}\n\n{fenced(reduction.mir.splitlines(), 'yaml')}\n"
+    return page("/reduction", reduction=reduction, markdown=reduction_markdown(reduction))

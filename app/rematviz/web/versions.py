@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Response
 
 from rematviz.problems import not_found
-from rematviz.render.report import markdown_table, markdown_text, version_table
+from rematviz.render.report import versions_markdown
 from rematviz.store.reader import StoredFunction
 from rematviz.web.forms import open_analysis
 from rematviz.web.frame import FUNCTION, Page
@@ -39,10 +39,7 @@ def get_versions(function: NamedFunction) -> Response:
 def versions_page(page: Page) -> Response:
     function = page.function
     versions = function.summary.versions
-    markdown = (
-        versions
-        and f"**{markdown_text(versions.sentence)}**\n\n{markdown_table(version_table(versions))}\n"
-    )
+    markdown = versions and versions_markdown(versions)
     return page.render("versions.html", "/versions" if versions else "", markdown=markdown)
 
 

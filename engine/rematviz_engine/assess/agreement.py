@@ -1,4 +1,4 @@
-"""Hold a policy's decisions against a real compiler's, and find wherever they part."""
+"""Hold a policy's decisions against those of a compiler, a log, CHECK lines or another version."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,6 @@ from rematviz_engine.findings import Finding
 from rematviz_engine.llvm.log import Dialect, LoggedStage
 from rematviz_engine.llvm.order import CompilerOutcome, stretches
 from rematviz_engine.mir.machine_function import Reg, spelling
-from rematviz_engine.record.schema import amount
 from rematviz_engine.remat.motives import Dissent
 from rematviz_engine.remat.policies.policy import Bug, Policy
 from rematviz_engine.remat.policies.replay import hold_against
@@ -36,15 +35,13 @@ class Agreement:
 
 def compare_moves(outcome: CompilerOutcome, policy: Policy, own: StageResult) -> Agreement:
     """`own` is the policy's run."""
+    moved = [move.reg for move in own.moves] if outcome.may_be_rolled_back else own.moved
+    ours = spelled(own, moved)
     theirs = spelled(own, outcome.moved)
-    ours = spelled(
-        own, [move.reg for move in own.moves] if outcome.may_be_rolled_back else own.moved
-    )
-    invisible = (
-        spelled(own, _moves_within_a_stretch(own)) if policy.conventions.copy_keeps_number else []
-    )
     moved_by_policy = set(ours)
-    accounted_for = {*theirs, *invisible}
+    accounted_for = set(theirs)
+    if policy.conventions.copy_keeps_number:
+        accounted_for.update(spelled(own, _moves_within_a_stretch(own)))
     return Agreement(
         outcome=outcome,
         occupancy=own.given.limits.occupancy(outcome.pressures) if outcome.pressures else None,
@@ -59,7 +56,7 @@ def spelled(stage: StageResult, regs: Sequence[Reg]) -> list[str]:
 
 
 def _moves_within_a_stretch(own: StageResult) -> list[Reg]:
-    """A def that keeps its number and stays between the same boundaries looks merely rescheduled."""
+    """A def that keeps its number and stays between the same boundaries looks rescheduled."""
     places = stretches(own.program.function)
     defs = own.given.program.defs
     return [
@@ -67,37 +64,6 @@ def _moves_within_a_stretch(own: StageResult) -> list[Reg]:
         for move in own.moves
         if places[int(defs[move.reg][0].position)] == places[int(move.groups[0][0])]
     ]
-
-
-def about_disagreement(agreement: Agreement, own: StageResult) -> Iterator[Finding]:
-    if not agreement.has_same_moves:
-        yield warnings.CompilerDisagrees(agreement.only_compiler, agreement.only_policy)
-    theirs = agreement.outcome.recorded_occupancy
-    ours = own.recorded_occupancy
-    if theirs and ours and theirs != ours:
-        yield warnings.CompilerRecordsOther(theirs, ours)
-
-
-def about_rescheduling(agreement: Agreement, stage: StageResult) -> Iterator[Finding]:
-    """`stage` must have the compiler's moves, so that only the order can be to blame."""
-    theirs = agreement.outcome.pressures
-    spill_budget = stage.given.limits.spill_budget
-    if not agreement.occupancy:
-        return
-    if agreement.occupancy < stage.occupancy:
-        budget = stage.given.subtarget.exact_budget_for_waves(stage.occupancy)
-    elif spill_budget.worst_excess(theirs) > spill_budget.worst_excess(stage.pressures):
-        budget = spill_budget
-    else:
-        return
-    worst = max(
-        stage.program.regions.by_index, key=lambda region: budget.excess(theirs[region.index])
-    )
-    after = amount(theirs[worst.index], budget)
-    before = amount(stage.pressures[worst.place], budget, like=theirs[worst.index])
-    yield warnings.RescheduleWorse(
-        worst.index, before.used, after.used, after.unit, agreement.occupancy
-    )
 
 
 def about_log(logged: LoggedStage, replayed: StageResult, own: StageResult) -> Iterator[Finding]:
@@ -112,10 +78,8 @@ def _differences(
     if logged.budget and logged.budget != (budget.sgpr, budget.vgpr):
         yield warnings.OtherBudget(logged.budget, budget)
     # 1cc81891 names an objective even where no region is over its target.
-    has_nothing_to_do = logged.dialect is Dialect.STRATEGY and not (
-        logged.targets or logged.achieved
-    )
-    if logged.objective and not has_nothing_to_do and logged.objective != own.objective.kind:
+    has_work = logged.dialect is not Dialect.STRATEGY or logged.targets or logged.achieved
+    if logged.objective and has_work and logged.objective != own.objective.kind:
         yield warnings.OtherObjective(ObjectiveKind(logged.objective), own.objective.kind)
     if logged.lacks_moves and not own.moves:
         yield warnings.MovesOnlyInLog()
@@ -128,11 +92,10 @@ def _differences(
             yield warnings.OtherCount(region.index, theirs, ours)
 
 
-# Where the moves in a test's CHECK lines leave those of a policy.
-
-
 @dataclass(frozen=True, slots=True)
 class Departure:
+    """Where the moves in a test's CHECK lines leave those of a policy."""
+
     policy: Policy
     agreement: Agreement
     dissent: Dissent | None  # over the first register that only the CHECK lines move
@@ -142,26 +105,10 @@ class Departure:
 def find_departure(
     policy: Policy, own: StageResult, agreement: Agreement, moved: Sequence[Reg]
 ) -> Departure:
-    alone = (
-        reg
-        for reg, name in zip(moved, agreement.moved, strict=True)
-        if name in agreement.only_compiler
-    )
-    first = next(alone, None)
+    named = zip(moved, agreement.moved, strict=True)
+    first = next((reg for reg, name in named if name in agreement.only_compiler), None)
     dissent = None if first is None else hold_against(own, first).dissent
     return Departure(policy, agreement, dissent, own.outcome is Outcome.ROLLED_BACK)
-
-
-# What each of LLVM's versions does to one function, and what lies between two of them.
-
-_RULES_OF_OCCUPANCY = (
-    "processor_table",
-    "sgpr_occupancy_from_table",
-    "rounds_lds_to_granule",
-    "dynamic_vgprs_span_file",
-    "reads_dynamic_vgpr_field",
-    "entry_has_one_vgpr_block",
-)
 
 
 class Rework(Enum):
@@ -176,6 +123,20 @@ class Rework(Enum):
 
 
 Patch = Switch | Bug | Rework
+
+_FIELDS_OF_RELEASE = {
+    Rework.COUNT: ["reuses_inputs"],
+    Rework.FREQUENCIES: ["walks_irreducible_cycles"],
+    Rework.OPCODES: ["opcode_table", "recomputes_with_extra_inputs"],
+    Rework.OCCUPANCY_RULES: [
+        "processor_table",
+        "sgpr_occupancy_from_table",
+        "rounds_lds_to_granule",
+        "dynamic_vgprs_span_file",
+        "reads_dynamic_vgpr_field",
+        "entry_has_one_vgpr_block",
+    ],
+}
 
 
 class NetEffect(NamedTuple):
@@ -196,9 +157,7 @@ class VersionRun:
     policy: Policy
     stage: StageResult
     warnings: Sequence[Finding]
-    patches: Sequence[
-        Patch
-    ]  # to which it owes its difference from the version before; none if it has none
+    patches: Sequence[Patch]  # to which it owes any difference from the version before
 
 
 def without_each_patch(older: Policy, newer: Policy) -> Iterator[tuple[Patch, Policy]]:
@@ -208,24 +167,7 @@ def without_each_patch(older: Policy, newer: Policy) -> Iterator[tuple[Patch, Po
             yield switch, replace(newer, switches=newer.switches - {switch})
         for bug in sorted(newer.bugs ^ older.bugs, key=lambda bug: bug.value):
             yield bug, replace(newer, bugs=newer.bugs ^ {bug})
-    old = older.release
-    new = newer.release
-    counts = replace(new, reuses_inputs=old.reuses_inputs)
-    frequencies = replace(new, walks_irreducible_cycles=old.walks_irreducible_cycles)
-    opcodes = replace(
-        new,
-        opcode_table=old.opcode_table,
-        recomputes_with_extra_inputs=old.recomputes_with_extra_inputs,
-    )
-    rules = replace(new, **{name: getattr(old, name) for name in _RULES_OF_OCCUPANCY})
-    releases = {
-        Rework.COUNT: counts,
-        Rework.FREQUENCIES: frequencies,
-        Rework.OPCODES: opcodes,
-        Rework.OCCUPANCY_RULES: rules,
-    }
-    yield from (
-        (rework, replace(newer, release=release))
-        for rework, release in releases.items()
-        if release != new
-    )
+    for rework, fields in _FIELDS_OF_RELEASE.items():
+        release = replace(newer.release, **{name: getattr(older.release, name) for name in fields})
+        if release != newer.release:
+            yield rework, replace(newer, release=release)

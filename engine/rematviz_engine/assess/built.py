@@ -64,7 +64,7 @@ def residency_of(settings: Settings, lds_bytes: int) -> Residency:
 
 
 def tightest_cap(settings: Settings, residency: Residency) -> tuple[Cap, int]:
-    """What allows the fewest resident waves, whatever the registers. Of equals, the hardest to change."""
+    """What allows the fewest waves, whatever the registers. Of equals, the hardest to change."""
     most = settings.subtarget.max_waves
     caps: dict[Cap, int] = {
         "hardware": most,
@@ -89,9 +89,8 @@ def _find_limit(
         if residency.waves(min(subtarget.occupancy(used), cap)) == occupancy:
             goal = next(waves for waves in residency.steps(cap) if waves > occupancy)
             limit = _limit_by_registers(subtarget, used, goal)
-            return structs.replace(
-                limit, next_waves=residency.waves(min(limit.next_waves or goal, cap))
-            )
+            reached = residency.waves(min(limit.next_waves or goal, cap))
+            return structs.replace(limit, next_waves=reached)
     return None
 
 
@@ -99,9 +98,8 @@ def _limit_by_cap(subtarget: Subtarget, used: Pressure, waves: int, cap: Cap) ->
     """With the registers to free, if they would stand in the way once the cap is lifted."""
     if waves == subtarget.max_waves or subtarget.occupancy(used) > waves:
         return BuiltLimit(resource=cap, next_waves=None, vgprs_to_free=0, sgprs_to_free=0)
-    return structs.replace(
-        _limit_by_registers(subtarget, used, waves + 1), resource=cap, next_waves=None
-    )
+    limit = _limit_by_registers(subtarget, used, waves + 1)
+    return structs.replace(limit, resource=cap, next_waves=None)
 
 
 def _limit_by_registers(subtarget: Subtarget, used: Pressure, goal: int) -> BuiltLimit:

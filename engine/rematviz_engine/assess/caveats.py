@@ -1,6 +1,7 @@
-"""Find the warnings that follow from a run alone."""
+"""Where LLVM's view of a run is not the true one, and what the pressure leaves out."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import compress, count
@@ -8,21 +9,21 @@ from itertools import compress, count
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import NO_REGIONS, Region
 from rematviz_engine.assess import warnings
+from rematviz_engine.assess.agreement import spelled
 from rematviz_engine.assess.warnings import BundleMiscount, Miscount, SeparatePeaks, StaleLiveIns
 from rematviz_engine.attribution.causes import Peak
 from rematviz_engine.findings import Finding
 from rematviz_engine.mir.machine_function import Function, Reg, spelling
-from rematviz_engine.record.schema import BANK_OF_KEY, Figures
 from rematviz_engine.remat.events import SkipCause, Skipped
 from rematviz_engine.remat.policies.policy import Bug, Policy
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.stage_input import StageInput, regions_over
-from rematviz_engine.target.pressure import Pressure
 from rematviz_engine.target.processors import Release
 from rematviz_engine.target.registers import Bank
 from rematviz_engine.target.tables import opcodes
 
-_PHYSICAL_PREFIXES = {Bank.SGPR: "sgpr", Bank.ARCH_VGPR: "vgpr", Bank.AGPR: "agpr"}
+PHYSICAL_PREFIXES = {Bank.SGPR: "sgpr", Bank.ARCH_VGPR: "vgpr", Bank.AGPR: "agpr"}
+_STACK_OBJECT = re.compile(r"\nstack: *\n *- ")
 
 
 def opcodes_used(function: Function) -> set[str]:
@@ -35,21 +36,6 @@ def unknown_opcodes(function: Function, release: Release) -> list[str]:
     return sorted(name for name in opcodes_used(function) if name not in known)
 
 
-def about_the_input(given: StageInput) -> Iterator[Finding]:
-    function = given.program.function
-    if given.settings.retargeted:
-        yield warnings.Retargeted(given.settings.retargeted)
-    if given.settings.unknown_features:
-        yield warnings.UnknownFeatures(given.settings.unknown_features)
-    if given.settings.unused_run_lines:
-        yield warnings.UnusedRunLines(given.settings.unused_run_lines)
-    yield from about_opcodes(given)
-    if "PHI" in opcodes_used(function):
-        yield warnings.SsaForm(given.subtarget.processor.name)
-    if undefined := _read_but_never_defined(given.program):
-        yield warnings.UndefinedRegisters(undefined)
-
-
 def about_opcodes(given: StageInput) -> Iterator[Finding]:
     function = given.program.function
     release = given.subtarget.release
@@ -58,7 +44,7 @@ def about_opcodes(given: StageInput) -> Iterator[Finding]:
         yield warnings.UnknownOpcodes(release.major, unknown, affected)
 
 
-def _read_but_never_defined(program: Program) -> list[str]:
+def read_but_never_defined(program: Program) -> list[str]:
     used = compress(map(Reg, count()), program.users)
     return [
         spelling(program.registers.names[reg])
@@ -68,73 +54,47 @@ def _read_but_never_defined(program: Program) -> list[str]:
 
 
 def about_llvms_counts(stage: StageResult) -> Iterator[Finding]:
-    miscounted: dict[type[Miscount], list[Region]] = {
-        StaleLiveIns: [],
-        SeparatePeaks: [],
-        BundleMiscount: [],
-    }
-    for region in stage.given.program.regions.by_index:
-        if cause := _cause_of_miscount(stage, region):
-            miscounted[cause].append(region)
-    for cause, regions in miscounted.items():
-        if regions:
-            yield _describe_miscount(stage, cause, regions)
-
-
-def _cause_of_miscount(stage: StageResult, region: Region) -> type[Miscount] | None:
     program = stage.given.program
-    counted = stage.belief.pressures[region.place]
-    if counted == program.pressure(region):
-        return None
-    if counted == program.tracked_pressure(region):
-        return SeparatePeaks
-    return StaleLiveIns if stage.belief.stale_live_ins[region.place] else BundleMiscount
-
-
-def _describe_miscount(
-    stage: StageResult, cause: type[Miscount], regions: list[Region]
-) -> Miscount:
-    program = stage.given.program
-    fullest = max(regions, key=lambda region: sum(stage.belief.pressures[region.place]))
-    counted = stage.belief.pressures[fullest.place]
-    live = program.pressure(fullest)
-    bank = max(Bank, key=lambda bank: abs(counted[bank] - live[bank]))
-    stale = sorted(stage.belief.stale_live_ins[fullest.place])
-    return cause(
-        regions=[region.index for region in regions],
-        fullest=fullest.index,
-        bank=bank,
-        counted=counted[bank],
-        live=live[bank],
-        stale_registers=[spelling(program.registers.names[reg]) for reg in stale],
-    )
+    belief = stage.belief
+    miscounted = defaultdict[type[Miscount], list[Region]](list)
+    for region in program.regions.by_index:
+        counted = belief.pressures[region.place]
+        if counted == program.pressure(region):
+            continue
+        if counted == program.tracked_pressure(region):
+            miscounted[SeparatePeaks].append(region)
+        elif belief.stale_live_ins[region.place]:
+            miscounted[StaleLiveIns].append(region)
+        else:
+            miscounted[BundleMiscount].append(region)
+    for cause in (StaleLiveIns, SeparatePeaks, BundleMiscount):
+        if regions := miscounted[cause]:
+            fullest = max(regions, key=lambda region: sum(belief.pressures[region.place]))
+            counted = belief.pressures[fullest.place]
+            live = program.pressure(fullest)
+            bank = max(Bank, key=lambda bank: abs(counted[bank] - live[bank]))
+            indexes = [region.index for region in regions]
+            stale = spelled(stage, sorted(belief.stale_live_ins[fullest.place]))
+            yield cause(indexes, fullest.index, bank, counted[bank], live[bank], stale)
 
 
 def about_overlooked_regions(stage: StageResult, policy: Policy) -> Iterator[Finding]:
     """Those that the policy's LLVM should take as targets, and does not."""
     program = stage.given.program
     objective = stage.objective
-    if (
-        isinstance(stage.events[0], Skipped)
-        and stage.events[0].cause is not SkipCause.NO_MARKED_REGION
-    ):
+    first = stage.events[0]
+    if isinstance(first, Skipped) and first.cause is not SkipCause.NO_MARKED_REGION:
         return
     if policy.copies(Bug.POOLS_VECTOR_BANKS):
         budget = stage.given.limits.spill_budget
-        over = [
-            region
-            for region in program.regions.by_index
-            if budget.vector_excess(program.pressure(region))
-        ]
         seen = NO_REGIONS if objective.goal else objective.target_regions
-        if unseen := [region.index for region in over if not region.bit & seen]:
-            yield warnings.SpillingNotSeen(unseen, budget.vgpr)
+        unseen = [region for region in program.regions.by_index if not region.bit & seen]
+        if over := [each.index for each in unseen if budget.vector_excess(program.pressure(each))]:
+            yield warnings.SpillingNotSeen(over, budget.vgpr)
     elif policy.copies(Bug.LOSES_MARKS) and objective.goal:
-        overlooked = (
-            regions_over(objective.budget, stage.belief.pressures) & ~objective.target_regions
-        )
-        if regions := program.regions.members(overlooked):
-            yield warnings.UnmarkedRegions(sorted(region.index for region in regions))
+        over_goal = regions_over(objective.budget, stage.belief.pressures)
+        if overlooked := program.regions.members(over_goal & ~objective.target_regions):
+            yield warnings.UnmarkedRegions(sorted(region.index for region in overlooked))
 
 
 def about_recorded_occupancy(stage: StageResult) -> Iterator[Finding]:
@@ -145,25 +105,10 @@ def about_recorded_occupancy(stage: StageResult) -> Iterator[Finding]:
         yield warnings.OccupancyNotReached(stage.recorded_occupancy, stage.occupancy)
 
 
-def about_physical_registers(stage: StageResult, figures: Figures) -> Iterator[Finding]:
-    limiter = figures.limiter
-    if limiter is None:
-        return
-    bank = BANK_OF_KEY[limiter.bank]
-    peak = figures.regions[limiter.region].peak_rows[limiter.bank]
-    live = stage.program.physical.general_registers_live(peak)
-    if in_bank := sum(name.startswith(_PHYSICAL_PREFIXES[bank]) for name in live):
-        yield warnings.PhysicalRegistersAtPeak(limiter.region, bank, in_bank)
-
-
-# What takes registers or waves from the binary, and is no part of the pressure.
-
-_PHYSICAL_NUMBERS = {Bank.SGPR: r"sgpr(\d+)", Bank.ARCH_VGPR: r"vgpr(\d+)", Bank.AGPR: r"agpr(\d+)"}
-_STACK_OBJECT = re.compile(r"\nstack: *\n *- ")
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Uncounted:
+    """What takes registers or waves from the binary, and is no part of the pressure."""
+
     calls: int
     named: Mapping[Bank, int]  # how far up the physical registers that instructions name reach
     halves: int  # 16-bit registers at the peak
@@ -171,34 +116,22 @@ class Uncounted:
 
 
 def named_registers(function: Function) -> dict[Bank, int]:
-    names = " ".join(
-        operand.physical or "" for shape in function.shapes for operand in shape.physical
-    )
-    numbers = {bank: re.findall(pattern, names) for bank, pattern in _PHYSICAL_NUMBERS.items()}
-    return {bank: max(map(int, found)) + 1 for bank, found in numbers.items() if found}
+    names = " ".join(each.physical or "" for shape in function.shapes for each in shape.physical)
+    highest = {}
+    for bank, prefix in PHYSICAL_PREFIXES.items():
+        if numbers := re.findall(rf"{prefix}(\d+)", names):
+            highest[bank] = max(map(int, numbers)) + 1
+    return highest
 
 
 def find_uncounted(program: Program, peak: Peak | None) -> Uncounted:
     function = program.function
     call_shapes = {shape for shape in function.shapes if "call" in shape.traits}
-    calls = [row for row in function.rows if row.shape in call_shapes] if call_shapes else []
     classes = program.registers.classes
     holdings = peak.holdings if peak and peak.bank.is_vector else ()
     return Uncounted(
-        calls=len(calls),
+        calls=sum(row.shape in call_shapes for row in function.rows) if call_shapes else 0,
         has_stack_objects=bool(_STACK_OBJECT.search(function.layout.head)),
         named=named_registers(function),
         halves=sum(classes[holding.reg].bits == 16 for holding in holdings),
     )
-
-
-def without_a_build(stage: StageResult, uncounted: Uncounted) -> Iterator[Finding]:
-    if uncounted.calls:
-        yield warnings.CalleesNotCounted(uncounted.calls)
-    for bank, named in uncounted.named.items():
-        alone = Pressure(*(named if each is bank else 0 for each in Bank))
-        waves = stage.given.limits.occupancy([alone])
-        if waves < stage.occupancy:
-            yield warnings.NamedRegisters(bank, named, waves)
-    if uncounted.halves > 1:
-        yield warnings.HalfRegisters(uncounted.halves)

@@ -1,6 +1,7 @@
 """The figures of a finished run: occupancy, regions, blocks and what limits them."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
@@ -12,17 +13,8 @@ from rematviz_engine.record import schema
 from rematviz_engine.record.schema import (
     BANK_KEYS,
     BANK_OF_KEY,
-    BlockInfo,
     Cap,
-    Ceiling,
-    Figures,
-    Limiter,
-    Occupancy,
-    RegionInfo,
-    Resource,
-    Stair,
     bucket_maxima,
-    budget_info,
     counts,
 )
 from rematviz_engine.remat.events import Change, Rejected
@@ -34,35 +26,22 @@ from rematviz_engine.target.pressure import Budget, Pressure
 from rematviz_engine.target.registers import Bank
 from rematviz_engine.target.subtarget import Subtarget
 
-# What holds occupancy where it is: the steps that registers allow, the caps, and the tightest of
-# all.
 
-
-def staircase(subtarget: Subtarget) -> list[Stair]:
-    stairs: list[Stair] = []
+def _staircase(subtarget: Subtarget) -> Iterator[schema.Stair]:
     for waves in range(subtarget.max_waves, 0, -1):
         budget = subtarget.exact_budget_for_waves(waves)
-        stairs.append(
-            Stair(waves=waves, most_vgprs=budget.unified or budget.vgpr, most_sgprs=budget.sgpr)
-        )
-    return stairs
+        yield schema.Stair(waves, budget.unified or budget.vgpr, budget.sgpr)
 
 
-def ceilings(settings: Settings) -> list[Ceiling]:
-    return [Ceiling(name=name, waves=waves) for name, waves in caps(settings).items()]
-
-
-def caps(settings: Settings) -> dict[Cap, int]:
+def _caps(settings: Settings) -> dict[Cap, int]:
     """Each limit that is lower than those before it."""
     limits = settings.limits
     subtarget = settings.subtarget
     lds_bytes = max([settings.lds_bytes, *integers(settings.attributes.get(LDS_SIZE))[:1]])
+    with_lds = subtarget.occupancy_with_work_groups(lds_bytes, *limits.work_group_size).most
     candidates: dict[Cap, int] = {
         "work-group-size": subtarget.occupancy_with_work_groups(0, *limits.work_group_size).most,
-        "lds": min(
-            subtarget.occupancy_with_work_groups(lds_bytes, *limits.work_group_size).most,
-            limits.launch_waves,
-        ),
+        "lds": min(with_lds, limits.launch_waves),
         "waves-per-eu": limits.wave_cap,
     }
     lower: dict[Cap, int] = {"hardware": subtarget.max_waves}
@@ -72,24 +51,24 @@ def caps(settings: Settings) -> dict[Cap, int]:
     return lower
 
 
-def find_limiter(stage: StageResult) -> Limiter | None:
+def _find_limiter(stage: StageResult) -> schema.Limiter | None:
     """None for a function with no region."""
     if not stage.pressures:
         return None
     limits = stage.given.limits
     is_capped = stage.occupancy == limits.wave_cap
-    budget = (
-        limits.spill_budget
-        if is_capped
-        else limits.subtarget.exact_budget_for_waves(stage.occupancy + 1)
-    )
+    if is_capped:
+        budget = limits.spill_budget
+    else:
+        budget = limits.subtarget.exact_budget_for_waves(stage.occupancy + 1)
     region = _tightest_region(stage, budget)
     pressure = stage.pressures[region.place]
     only_sgprs_limit = limits.subtarget.occupancy(pressure._replace(sgpr=0)) > stage.occupancy
     bank = Bank.SGPR if only_sgprs_limit and not is_capped else fullest_bank(pressure, budget)
     row = _instruction_at_peak(stage.program, region, bank)
-    return Limiter(
-        resource=list(caps(stage.given.settings))[-1] if is_capped else _resource(bank),
+    resource: schema.Resource = "vgpr" if bank.is_vector else "sgpr"
+    return schema.Limiter(
+        resource=list(_caps(stage.given.settings))[-1] if is_capped else resource,
         bank=BANK_KEYS[bank],
         region=region.index,
         row=row.position if row else region.above + 1,
@@ -99,10 +78,6 @@ def find_limiter(stage: StageResult) -> Limiter | None:
         vgprs_to_free=0 if is_capped else max(map(budget.vector_excess, stage.pressures)),
         sgprs_to_free=0 if is_capped else max(map(budget.sgpr_excess, stage.pressures)),
     )
-
-
-def _resource(bank: Bank) -> Resource:
-    return "vgpr" if bank.is_vector else "sgpr"
 
 
 def _tightest_region(stage: StageResult, budget: Budget) -> Region:
@@ -124,7 +99,7 @@ def _instruction_at_peak(program: Program, region: Region, bank: Bank) -> Instru
 
 
 def _waves_within(stage: StageResult, budget: Budget) -> int:
-    """Meeting the next wave's budget can give more than one wave, as registers come in granules."""
+    """Meeting the next wave's budget can give several waves, as registers come in granules."""
     unified = stage.given.subtarget.processor.unified
     sgprs = max(pressure.sgpr for pressure in stage.pressures)
     vector_count = max(pressure.vector_count(unified) for pressure in stage.pressures)
@@ -136,35 +111,35 @@ _PROFILE_BUCKETS = 24
 _STEPS_PER_REGION = 6
 
 
-def measure_figures(stage: StageResult, policy: Policy, obstacle: Obstacle | None) -> Figures:
+def measure_figures(
+    stage: StageResult, policy: Policy, obstacle: Obstacle | None
+) -> schema.Figures:
     given = stage.given
     spill_budget = given.limits.spill_budget
-    limiter = find_limiter(stage)
+    limiter = _find_limiter(stage)
     profiled = BANK_OF_KEY[limiter.bank] if limiter else Bank.ARCH_VGPR
     steps = _steps_by_region(stage)
+    regions = given.program.regions.by_index
     reasons = Counter(event.reason for event in stage.events if type(event) is Rejected)
-    return Figures(
+    return schema.Figures(
         objective=stage.objective.kind.value,
         outcome=stage.outcome.value,
-        occupancy=_occupancy(stage),
-        regions=[
-            _region(stage, region, profiled, steps.get(region.index, []))
-            for region in given.program.regions.by_index
-        ],
+        occupancy=occupancy_of(stage, stage.recorded_occupancy or stage.occupancy),
+        regions=[_region(stage, each, profiled, steps.get(each.index, [])) for each in regions],
         step_count=len(stage.events),
         target=given.subtarget.processor.name,
         rules=policy.rules.codes,
-        budget=budget_info(stage.objective.budget),
-        spill_budget=budget_info(spill_budget),
+        budget=schema.budget_info(stage.objective.budget),
+        spill_budget=schema.budget_info(spill_budget),
         spill_excess=[
             spill_budget.worst_excess(given.program.pressures()),
             spill_budget.worst_excess(stage.pressures),
         ],
         limiter=limiter,
         obstacle=_obstacle(obstacle) if obstacle else None,
-        staircase=staircase(given.subtarget),
-        ceilings=ceilings(given.settings),
-        blocks=_blocks(given.program),
+        staircase=list(_staircase(given.subtarget)),
+        ceilings=[schema.Ceiling(name, waves) for name, waves in _caps(given.settings).items()],
+        blocks=list(_blocks(given.program)),
         instructions=given.program.function.instruction_count,
         moved=spelled(stage, stage.moved),
         rejections=dict(reasons.most_common()),
@@ -173,28 +148,20 @@ def measure_figures(stage: StageResult, policy: Policy, obstacle: Obstacle | Non
     )
 
 
-def _occupancy(stage: StageResult) -> Occupancy:
-    return Occupancy(
+def occupancy_of(stage: StageResult, recorded: int | None) -> schema.Occupancy:
+    return schema.Occupancy(
         before=stage.given.limits.occupancy(stage.given.program.pressures()),
         after=stage.occupancy,
-        recorded=stage.recorded_occupancy or stage.occupancy,
+        recorded=recorded,
         start=stage.belief.occupancy,
         goal=stage.objective.goal if stage.objective.target_regions else None,
     )
 
 
-def _obstacle(obstacle: Obstacle) -> schema.Obstacle:
-    return schema.Obstacle(
-        region=obstacle.region,
-        bank=BANK_KEYS[obstacle.bank],
-        allowed=obstacle.allowed,
-        live=obstacle.live,
-        recomputable=obstacle.recomputable,
-        others=[
-            schema.OpcodeShare(opcode=opcode, registers=count)
-            for opcode, count in obstacle.others.items()
-        ],
-    )
+def _obstacle(found: Obstacle) -> schema.Obstacle:
+    bank = BANK_KEYS[found.bank]
+    rest = [schema.OpcodeShare(opcode, count) for opcode, count in found.others.items()]
+    return schema.Obstacle(found.region, bank, found.allowed, found.live, found.recomputable, rest)
 
 
 def _steps_by_region(stage: StageResult) -> dict[int, list[int]]:
@@ -208,7 +175,9 @@ def _steps_by_region(stage: StageResult) -> dict[int, list[int]]:
     return steps
 
 
-def _region(stage: StageResult, region: Region, profiled: Bank, steps: list[int]) -> RegionInfo:
+def _region(
+    stage: StageResult, region: Region, profiled: Bank, steps: list[int]
+) -> schema.RegionInfo:
     original = stage.given.program
     limits = stage.given.limits
     budget = stage.objective.budget
@@ -217,7 +186,7 @@ def _region(stage: StageResult, region: Region, profiled: Bank, steps: list[int]
     loop = original.flow.innermost_loop.get(region.block)
     before = original.pressure(region)
     after = stage.pressures[region.place]
-    return RegionInfo(
+    return schema.RegionInfo(
         index=region.index,
         block=original.function.blocks[region.block].number,
         is_target=bool(stage.objective.target_regions >> region.place & 1),
@@ -240,22 +209,14 @@ def _region(stage: StageResult, region: Region, profiled: Bank, steps: list[int]
     )
 
 
-def _blocks(program: Program) -> list[BlockInfo]:
+def _blocks(program: Program) -> Iterator[schema.BlockInfo]:
     blocks = program.function.blocks
     regions: list[list[int]] = [[] for _ in blocks]
     for region in program.regions:
         regions[region.block].append(region.index)
-    described: list[BlockInfo] = []
     for place, block in enumerate(blocks):
+        successors = [blocks[successor].number for successor in block.successors]
         loop = program.flow.innermost_loop.get(place)
-        described.append(
-            BlockInfo(
-                number=block.number,
-                row=block.start,
-                successors=[blocks[successor].number for successor in block.successors],
-                loop_depth=loop.depth if loop else 0,
-                loop_header=blocks[loop.header].number if loop else None,
-                regions=regions[place],
-            )
-        )
-    return described
+        depth = loop.depth if loop else 0
+        header = blocks[loop.header].number if loop else None
+        yield schema.BlockInfo(block.number, block.start, successors, depth, header, regions[place])

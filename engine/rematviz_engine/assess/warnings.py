@@ -1,26 +1,20 @@
-"""Each way in which a figure may not mean what a reader takes it to mean."""
+"""The warnings that arise while a function is read, ordered and run, each with its facts.
 
-from collections.abc import Mapping, Sequence
+Those that follow from the finished result need no type: `explain.warnings` finds and words them.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 from rematviz_engine.findings import Finding, Severity
-from rematviz_engine.llvm.finish import Unbuilt
 from rematviz_engine.llvm.log import LogGap, LoggedBudget
 from rematviz_engine.llvm.session import FailedRun
 from rematviz_engine.mir.machine_function import Instruction
-from rematviz_engine.options.settings import Retargeting
-from rematviz_engine.record.schema import Unit
 from rematviz_engine.remat.stage_input import ObjectiveKind
 from rematviz_engine.target.pressure import Budget, Pressure
 from rematviz_engine.target.registers import Bank
-
-
-@dataclass(frozen=True)
-class Retargeted(Finding):
-    code = "retargeted"
-    settings: Sequence[Retargeting]
 
 
 @dataclass(frozen=True)
@@ -31,13 +25,6 @@ class UnknownOpcodes(Finding):
     instructions: int
 
 
-@dataclass(frozen=True)
-class SsaForm(Finding):
-    code = "ssa-form"
-    processor: str
-
-
-@dataclass(frozen=True)
 class EarlyDump(Finding):
     code = "early-dump"
 
@@ -54,24 +41,6 @@ class SeveralBuilds(Finding):
 class HunksLeftOut(Finding):
     code = "hunks-left-out"
     lines: Sequence[int]
-
-
-@dataclass(frozen=True)
-class UnknownFeatures(Finding):
-    code = "unknown-feature"
-    features: Sequence[str]
-
-
-@dataclass(frozen=True)
-class UnusedRunLines(Finding):
-    code = "other-run-line"
-    flags: Mapping[int, str]  # by the number of each
-
-
-@dataclass(frozen=True)
-class UndefinedRegisters(Finding):
-    code = "undefined-register"
-    registers: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -118,52 +87,12 @@ class OccupancyNotReached(Finding):
     reached: int
 
 
-@dataclass(frozen=True)
-class PhysicalRegistersAtPeak(Finding):
-    code = "physical-registers"
-    region: int
-    bank: Bank
-    count: int
-
-
-@dataclass(frozen=True)
-class NamedRegisters(Finding):
-    """Inline asm, say, names a register so high that the binary has fewer waves."""
-
-    code = "physical-registers"
-    bank: Bank
-    count: int
-    waves: int
-
-
-@dataclass(frozen=True)
-class CalleesNotCounted(Finding):
-    code = "callees-not-counted"
-    calls: int
-
-
-@dataclass(frozen=True)
 class UndefinedCallees(Finding):
     code = "undefined-callee"
-    names: Sequence[str]
 
 
-@dataclass(frozen=True)
-class HalfRegisters(Finding):
-    code = "half-registers"
-    count: int
-
-
-@dataclass(frozen=True)
-class UnknownDynamicLds(Finding):
-    code = "dynamic-lds"
-    is_from_triton: bool
-
-
-@dataclass(frozen=True)
 class NotBuilt(Finding):
     code = "not-built"
-    why: Unbuilt
 
 
 @dataclass(frozen=True)
@@ -178,38 +107,8 @@ class StageNotShown(Finding):
     run: FailedRun
 
 
-@dataclass(frozen=True)
-class CannotLaunch(Finding):
-    code = "cannot-launch"
-
-
-@dataclass(frozen=True)
 class IrReplaced(Finding):
     code = "ir-replaced"
-
-
-@dataclass(frozen=True)
-class CompilerDisagrees(Finding):
-    code = "compiler-disagrees"
-    only_compiler: Sequence[str]
-    only_policy: Sequence[str]
-
-
-@dataclass(frozen=True)
-class CompilerRecordsOther(Finding):
-    code = "compiler-records-other"
-    theirs: int
-    ours: int
-
-
-@dataclass(frozen=True)
-class RescheduleWorse(Finding):
-    code = "reschedule-worse"
-    region: int
-    before: int
-    after: int
-    unit: Unit
-    occupancy: int
 
 
 class OtherBudget(NamedTuple):

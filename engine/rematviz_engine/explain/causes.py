@@ -121,7 +121,8 @@ def describe_causes(result: FunctionResult) -> list[schema.Cause]:
     """A cap comes first, since no register freed can lift it."""
     own_file = next(iter(result.sources.map.files), "")
     held = [
-        _describe(cause, own_file, result.is_from_triton) for cause in result.causes[:_CAUSES_SHOWN]
+        _describe(cause, own_file, result.origin.ir.is_from_triton)
+        for cause in result.causes[:_CAUSES_SHOWN]
     ]
     if (
         result.decision.shown.given.limits.work_group_size.largest == MAX_WORK_GROUP_SIZE
@@ -155,7 +156,7 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
     else:
         how = (
             "use fewer num_warps"
-            if result.is_from_triton
+            if result.origin.ir.is_from_triton
             else "say so with __launch_bounds__ or reqd_work_group_size"
         )
         advice = f"If it can run in work-groups of {one_wave}, {how}: it may then use {subtarget.max_vgprs(1)}."
@@ -271,7 +272,9 @@ def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
         sentence = (
             f"{residency.lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
         )
-        yield _cause(name, waves, sentence, _advice_on_lds(residency, waves, result.is_from_triton))
+        yield _cause(
+            name, waves, sentence, _advice_on_lds(residency, waves, result.origin.ir.is_from_triton)
+        )
     elif name == "work-group-size":
         yield _cause(
             name, waves, f"Work-groups of {size} allow {allow}", _advice_on_size(residency, waves)

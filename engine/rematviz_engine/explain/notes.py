@@ -2,12 +2,12 @@
 
 from collections.abc import Set
 
+from rematviz_engine.assess.result import FunctionResult
 from rematviz_engine.explain.text import listed, register_list, say, waves_phrase
 from rematviz_engine.options.settings import Settings, Source, Sourced
 from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Setting
-from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policy_table import POLICIES, Choice, Witness
-from rematviz_engine.remat.stage_input import UNCONFIRMED_SWITCHES, WhatIf
+from rematviz_engine.remat.stage_input import UNCONFIRMED_SWITCHES
 from rematviz_engine.target.limits import WAVES_PER_EU, WORK_GROUP_SIZE
 
 _WITH_WHAT_IFS = " with your what-ifs"
@@ -36,10 +36,11 @@ def policy_phrase(summary: FunctionSummary) -> str:
     return " ".join([summary.policy, *changed_switches(summary)])
 
 
-def policy_as_run(policy: Policy, what_if: WhatIf) -> str:
+def policy_as_run(result: FunctionResult) -> str:
     """Its bare name would claim that the LLVM itself does this."""
+    policy = result.policy
     named = " ".join([policy.name, *_changes(policy.name, policy.switches)])
-    return named + _WITH_WHAT_IFS if what_if.is_asked else named
+    return named + _WITH_WHAT_IFS if result.order.given.what_if.is_asked else named
 
 
 def unconfirmed_note(summary: FunctionSummary) -> str:

@@ -77,11 +77,7 @@ def _note(
         why = ", as it may to hide latency" if change > 0 else ""
         return f"The scheduler's order {verb}{why}."
     if phase == "rematerialized":
-        policy = (
-            "this plan"
-            if result.is_finished_plan
-            else policy_as_run(result.policy, result.order.given.what_if)
-        )
+        policy = "this plan" if result.is_finished_plan else policy_as_run(result)
         return f"Moving {plural(len(result.decision.shown.moved), 'register')}, as {policy} does, {verb}."
     return _about_rescheduling(result, verb)
 
@@ -92,7 +88,7 @@ def _about_rescheduling(result: FunctionResult, verb: str) -> str:
     if agreement.has_same_moves:
         return f"The compiler makes the same moves, and then reorders the code again, which {verb}."
     version = agreement.outcome.version or ""
-    policy = policy_as_run(result.policy, result.order.given.what_if)
+    policy = policy_as_run(result)
     moves = (
         f"{version} keeps {plural(len(agreement.moved), 'move')} of its own, not those of {policy}"
     )

@@ -5,11 +5,10 @@ from typing import assert_never
 from rematviz_engine.explain.moves import move_message, rejection_message
 from rematviz_engine.explain.text import (
     CAP_NAMES,
-    UNIT_BANKS,
-    UNIT_NAMES,
     Text,
     agreeing,
     aim_phrase,
+    amount_phrase,
     bank_name,
     join,
     plural,
@@ -87,15 +86,14 @@ def _objective(figures: Figures, event: events.ObjectiveSet) -> str:
     cap = figures.ceilings[-1]
     counted = amount(pressure_of(figures.regions[event.region].seen), goal_budget(figures))
     return say(
-        "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used} {unit}, where {allowed}.{cap}",
+        "The goal is {aim}, and {regions_are} over the budget: {worst} counts {used}, where {allowed}.{cap}",
         cap=f" No move can meet it: {CAP_NAMES[cap.name]} allows {cap.waves}."
         if (goal or 0) > cap.waves
         else "",
         aim=f"{waves_phrase(goal)}, up from {figures.occupancy.start}" if goal else "to spill less",
         regions_are=_regions_are(event.target_regions),
-        worst=region(event.region, UNIT_BANKS[counted.unit]),
-        used=counted.used,
-        unit=UNIT_NAMES[counted.unit],
+        worst=region(event.region, counted.bank),
+        used=amount_phrase(counted),
         allowed=aim_phrase(goal, counted.allowed),
     )
 
@@ -185,8 +183,8 @@ def _rollback(figures: Figures, event: events.RolledBack) -> Text:
 def rollback_cause(figures: Figures, event: events.RolledBack) -> Text:
     goal = figures.occupancy.goal
     at_its_best = amount(event.effect.changes[0].before, goal_budget(figures))
-    missed = region(event.region, UNIT_BANKS[at_its_best.unit])
-    reached = f"{at_its_best.used} {UNIT_NAMES[at_its_best.unit]}"
+    missed = region(event.region, at_its_best.bank)
+    reached = amount_phrase(at_its_best)
     if at_its_best.used > at_its_best.allowed:
         allowed = aim_phrase(goal, at_its_best.allowed)
         return say(
@@ -201,8 +199,8 @@ def rollback_cause(figures: Figures, event: events.RolledBack) -> Text:
     ):
         return say(
             "LLVM counted {counted} in {missed}, where {live} were live, and {allowed}",
-            counted=f"{counted.used} {UNIT_NAMES[counted.unit]}",
-            missed=region(event.region, UNIT_BANKS[counted.unit]),
+            counted=amount_phrase(counted),
+            missed=region(event.region, counted.bank),
             live=amount(
                 event.effect.changes[0].before, goal_budget(figures), like=event.counted
             ).used,

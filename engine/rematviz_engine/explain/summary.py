@@ -7,18 +7,16 @@ from msgspec import structs
 
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.assess.built import describe_build
-from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource, about_the_build
+from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
 from rematviz_engine.attribution.causes import peak_json
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.built import headline
 from rematviz_engine.explain.causes import describe_causes
-from rematviz_engine.explain.faults import fault_message
-from rematviz_engine.explain.notes import describe_settings, policy_as_run
+from rematviz_engine.explain.notes import describe_settings
 from rematviz_engine.explain.phases import describe_phases
 from rematviz_engine.explain.text import bank_name, plural, references_of
 from rematviz_engine.explain.verdict import explain_limit, verdict
-from rematviz_engine.explain.warnings import warning_message
-from rematviz_engine.findings import Finding
+from rematviz_engine.explain.warnings import about_the_build, describe_findings
 from rematviz_engine.llvm.assembly import Assembled
 from rematviz_engine.llvm.users_build import Lowered
 from rematviz_engine.mir.ir import IrModule
@@ -26,7 +24,6 @@ from rematviz_engine.options.settings import Settings
 from rematviz_engine.record import schema
 from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Status, counts
 from rematviz_engine.remat.policies.policy import Policy
-from rematviz_engine.remat.result import StepFault
 from rematviz_engine.target.registers import Bank
 
 _COMPILED_NOTE = " MIR lines are those of what the compiler made from the upload."
@@ -54,7 +51,7 @@ def summarize(
         order_note=_order_note(result, compiler) + _about_the_mir(result),
         decided_by=result.decision.decider.value,
         compiler=_compiler(result.agreement, compiler) if result.agreement else None,
-        findings=_findings(result, compiler),
+        findings=describe_findings(result, compiler),
         **structs.asdict(result.figures),
         policy=result.policy.name,
         policy_description=result.policy.description,
@@ -104,7 +101,7 @@ def _order_note(result: FunctionResult, compiler: str) -> str:
         )
     if result.order.source is OrderSource.LOG:
         return "This uses the order that the log shows at the stage's entry."
-    if result.order.is_final and result.is_compiled:
+    if result.order.is_final and result.origin.is_compiled:
         return "This is the pressure of the order that the build's own scheduler left."
     if result.order.is_final:
         return "The input is past the scheduler, so this is the pressure of its final order."
@@ -115,8 +112,8 @@ def _order_note(result: FunctionResult, compiler: str) -> str:
 
 
 def _about_the_mir(result: FunctionResult) -> str:
-    if not result.is_less_detailed:
-        return _COMPILED_NOTE if result.is_compiled else ""
+    if not result.origin.is_less_detailed:
+        return _COMPILED_NOTE if result.origin.is_compiled else ""
     lacking = "variable" if result.sources.files else "source line"
     return f"{_COMPILED_NOTE} No {lacking} is named, because the debug information for that changes this build's code."
 
@@ -132,39 +129,6 @@ def _compiler(agreement: Agreement, name: str) -> CompilerInfo:
         occupancy=agreement.occupancy,
         regions=list(map(counts, agreement.outcome.pressures)),
     )
-
-
-def _findings(result: FunctionResult, compiler: str) -> list[schema.Finding]:
-    """Errors first, and otherwise in the order that they arose."""
-
-    def describe(warning: Finding) -> schema.Finding:
-        policy = policy_as_run(result.policy, result.order.given.what_if)
-        return _finding(warning, warning_message(warning, policy, compiler))
-
-    findings = [
-        *map(describe, result.order.warnings),
-        *map(describe, result.decision.warnings),
-        *map(_fault, result.decision.shown.faults),
-        *map(describe, result.warnings),
-    ]
-    return sorted(findings, key=lambda finding: finding.severity != "error")
-
-
-def _finding(finding: Finding, message: str) -> schema.Finding:
-    return schema.Finding(
-        severity=finding.severity.value,
-        code=finding.code,
-        message=str(message),
-        references=list(references_of(message)),
-    )
-
-
-def _fault(found: StepFault) -> schema.Finding:
-    described = structs.replace(_finding(found.fault, fault_message(found.fault)), step=found.step)
-    site = found.fault.site
-    if site and site.register and site.operand:
-        described = structs.replace(described, register=site.register, operand=site.operand)
-    return structs.replace(described, line=site.line) if site else described
 
 
 def summarize_allocated(
@@ -200,10 +164,7 @@ def summarize_built(
     """Of a function that has its figures, and no account of them. `why` says what stands in the way."""
     built = describe_build(assembled, settings)
     sentence = headline(identity.name, built, settings)
-    warnings = about_the_build(settings, assembled, built, ir)
-    findings = [
-        _finding(each, warning_message(each, policy.name, assembled.compiler)) for each in warnings
-    ]
+    findings = list(about_the_build(settings, assembled, built, ir))
     peak = counts([built.sgprs, built.vgprs, built.agprs])
     return structs.replace(
         _unanalysed(identity, policy, "built", sentence, why, findings),

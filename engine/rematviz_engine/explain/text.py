@@ -1,18 +1,15 @@
-"""Text that knows which of its words name a register, a region, a step or a line."""
+"""Text that knows which of its words name a register, a region, a step or a line.
 
-from collections.abc import Iterable, Sequence
+The small phrases that many sentences share are here too.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from string import Formatter
 
 from rematviz_engine.mir.debug_info import SourceLine
-from rematviz_engine.record.schema import (
-    BANK_KEYS,
-    BankKey,
-    Reference,
-    ReferenceKind,
-    RegionInfo,
-    Unit,
-)
+from rematviz_engine.record import schema
+from rematviz_engine.record.schema import BANK_KEYS, BankKey, Reference, ReferenceKind, RegionInfo
 from rematviz_engine.target.registers import Bank
 
 
@@ -48,13 +45,14 @@ def uncapitalized(sentence: str) -> Text:
     return Text(sentence[:1].lower() + sentence[1:], references_of(sentence))
 
 
-def say(template: str, /, **fields: object) -> Text:
+def say(template: str, /, *unnamed: object, **fields: object) -> Text:
     """As `str.format`. The template must be ours, never a user's text."""
+    in_order = iter(unnamed)
     pieces = []
     for words, name, spec in _parsed(template):
         pieces.append(words)
-        if name:
-            value = fields[name]
+        if name is not None:
+            value = fields[name] if name else next(in_order)
             pieces.append(value if isinstance(value, str) else format(value, spec))
     return join(pieces, "")
 
@@ -88,26 +86,7 @@ def line(number: int, word: str = "line") -> Text:
     return _naming(f"{word} {number}", "line", number)
 
 
-def source_line(file: str, number: int, words: str) -> Text:
-    """Of the author's source."""
-    return _naming(words, "source", f"{file}:{number}")
-
-
-# Small phrases that many sentences share.
-
 BANK_NAMES: dict[BankKey, str] = {"sgpr": "SGPR", "arch_vgpr": "VGPR", "agpr": "AGPR"}
-UNIT_NAMES = {
-    Unit.SGPRS: "SGPRs",
-    Unit.VGPRS: "VGPRs",
-    Unit.AGPRS: "AGPRs",
-    Unit.VGPRS_AND_AGPRS: "VGPRs and AGPRs",
-}
-UNIT_BANKS: dict[Unit, BankKey] = {
-    Unit.SGPRS: "sgpr",
-    Unit.VGPRS: "arch_vgpr",
-    Unit.AGPRS: "agpr",
-    Unit.VGPRS_AND_AGPRS: "arch_vgpr",
-}
 CAP_NAMES = {
     "lds": "LDS",
     "work-group-size": "the work-group size",
@@ -122,8 +101,18 @@ def bank_name(bank: Bank) -> str:
     return BANK_NAMES[BANK_KEYS[bank]]
 
 
+def amount_phrase(amount: schema.Amount) -> str:
+    unit = "VGPRs and AGPRs" if amount.is_unified else f"{BANK_NAMES[amount.bank]}s"
+    return f"{amount.used} {unit}"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def counts_phrase(counts: Mapping[str, int | None]) -> Text:
+    """Such as "2 VGPRs and 1 SGPR". A noun without a count is left out."""
+    return listed([plural(count, noun) for noun, count in counts.items() if count])
 
 
 def agreeing(count: int, one: str, several: str) -> str:
@@ -156,9 +145,7 @@ def region_list(
 
 def region_phrase(info: RegionInfo, bank: BankKey | None = None) -> Text:
     loop = ", in a loop" if info.loop_depth else ""
-    return say(
-        "{region} (bb.{block}{loop})", region=region(info.index, bank), block=info.block, loop=loop
-    )
+    return join([region(info.index, bank), f"(bb.{info.block}{loop})"])
 
 
 def next_wave_phrase(waves: int, reached: int, fewer: str) -> str:
@@ -178,20 +165,19 @@ def shortened(text: str, most: int = 80) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-# How a sentence names lines of the author's source.
-
-
-def place(line: SourceLine) -> Text:
-    return source_line(line.file, line.line, f"{line.file}:{line.line}")
+def place(line: SourceLine, words: str = "") -> Text:
+    """A line of the author's source."""
+    target = f"{line.file}:{line.line}"
+    return _naming(words or target, "source", target)
 
 
 def lines_phrase(lines: Sequence[SourceLine], own_file: str, more: int = 0) -> Text:
-    """ "lines 29 and 50". With a line of another file among them, each is named with its file."""
+    """Such as "lines 29 and 50". If one is of another file, each is named with its file."""
     ordered = sorted(lines, key=lambda line: (line.file != own_file, line))
     total = len(ordered) + more
     if any(line.file != own_file for line in ordered):
         return listed(list(map(place, ordered)), total)
-    numbers = [source_line(line.file, line.line, str(line.line)) for line in ordered]
+    numbers = [place(line, str(line.line)) for line in ordered]
     return join([agreeing(total, "line", "lines"), listed(numbers, total)])
 
 

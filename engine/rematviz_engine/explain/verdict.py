@@ -13,11 +13,10 @@ from rematviz_engine.explain.steps import rollback_cause, skip_cause
 from rematviz_engine.explain.text import (
     BANK_NAMES,
     CAP_NAMES,
-    UNIT_BANKS,
-    UNIT_NAMES,
     Text,
     agreeing,
     aim_phrase,
+    amount_phrase,
     bank_name,
     join,
     line,
@@ -41,7 +40,6 @@ from rematviz_engine.record.schema import (
     Limiter,
     Obstacle,
     RegionInfo,
-    Unit,
     amount,
     goal_budget,
     pressure_of,
@@ -70,7 +68,7 @@ def verdict(result: FunctionResult) -> Verdict:
             return Verdict("", f"Broken rewrite. {changed_instruction_message(finding)}")
     story = join([_story(result), _unknown_lds(result)])
     against = _compilers_other_outcome(result)
-    under = f"under {policy_as_run(result.policy, result.order.given.what_if)}"
+    under = f"under {policy_as_run(result)}"
     if result.decision.check_prefix:
         return Verdict("", _story_of_check_lines(result, story))
     if result.order.source is OrderSource.LOG:
@@ -83,7 +81,7 @@ def verdict(result: FunctionResult) -> Verdict:
         under = f"in {result.agreement.outcome.version}"
     if not result.finished and not against:
         return Verdict("", join([story, _fewer_resident(result)]))
-    if result.is_compiled and result.order.is_final:
+    if result.origin.is_compiled and result.order.is_final:
         waves = waves_phrase(result.figures.occupancy.after)
         return Verdict(
             _lead(result), f"Before allocation, the pressure of its final order allows {waves}."
@@ -246,10 +244,9 @@ def _need(figures: Figures) -> Text:
     counted = amount(believed, goal_budget(figures))
     used = amount(pressure_of(worst.before), goal_budget(figures), like=believed).used
     return say(
-        "{region} needs {used} {unit}{miscount} where {allowed}",
-        region=region_phrase(worst, UNIT_BANKS[counted.unit]),
-        used=used,
-        unit=UNIT_NAMES[counted.unit],
+        "{region} needs {used}{miscount} where {allowed}",
+        region=region_phrase(worst, counted.bank),
+        used=amount_phrase(counted._replace(used=used)),
         miscount="" if counted.used == used else f" (LLVM counts {counted.used})",
         allowed=aim_phrase(figures.occupancy.goal, counted.allowed),
     )
@@ -322,7 +319,7 @@ def _before_and_after(info: RegionInfo, figures: Figures) -> tuple[Amount, Amoun
     before = amount(was, budget)
     after = amount(now, budget, like=was)
     if before == after and was.sgpr != now.sgpr:
-        return Amount(was.sgpr, budget.sgpr, Unit.SGPRS), Amount(now.sgpr, budget.sgpr, Unit.SGPRS)
+        return Amount(was.sgpr, budget.sgpr, "sgpr"), Amount(now.sgpr, budget.sgpr, "sgpr")
     return before, after
 
 
@@ -330,17 +327,17 @@ def _effect(result: FunctionResult, worst: RegionInfo, before: Amount, after: Am
     count = len(result.decision.shown.moves)
     if before.used == after.used:
         verb = "leave"
-        change = f"at {after.used}"
+        change = "at"
     else:
         verb = "cut" if after.used < before.used else "take"
-        change = f"from {before.used} to {after.used}"
+        change = f"from {before.used} to"
     return say(
-        "{moves} {verb} {region} {change} {unit}{claim}",
+        "{moves} {verb} {region} {change} {after}{claim}",
         moves=plural(count, "rematerialization"),
         verb=agreeing(count, f"{verb}s", verb),
-        region=region_phrase(worst, UNIT_BANKS[before.unit]),
+        region=region_phrase(worst, before.bank),
         change=change,
-        unit=UNIT_NAMES[before.unit],
+        after=amount_phrase(before._replace(used=after.used)),
         claim="" if result.policy.models_llvm or result.is_finished_plan else " (the best found)",
     )
 

@@ -5,8 +5,10 @@ Registers are renamed to their `Reg` numbers and all listed, so the compiler's n
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.llvm.launch import (
@@ -20,9 +22,6 @@ from rematviz_engine.mir.lexing import edit_operands, mask_literals
 from rematviz_engine.mir.machine_function import LABEL, Instruction, Layout
 from rematviz_engine.options.settings import Settings
 from rematviz_engine.target.processors import as_llc_names_it
-
-# Spell an instruction so that a given LLVM reads it, whichever LLVM printed it, and as MIR or as a
-# dump.
 
 _FIRST_WITH_SYMBOLIC_OPERANDS = 23
 
@@ -43,35 +42,27 @@ _INLINE_ASM = re.compile(r'(?P<head>.*?\bINLINEASM(?:_BR)? &(?:"[^"]*"|[\w.$-]+)
 _DUMPED_EXTRA_INFO = re.compile(r"^((?: \[\w+\])+)")
 _DUMPED_GROUP = re.compile(r"\$\d+:\[([^\]]*)\]")
 _COMMENTED_NUMBER = re.compile(r"\d+ /\* ([^*]*?) \*/")
-_GROUP = re.compile(
-    rf"({'|'.join(sorted(_OPERAND_KINDS, key=len, reverse=True))})(?::\w+)?(?: tiedto:\$(\d+))?(?: foldable)?"
-)
+_KIND = "|".join(sorted(_OPERAND_KINDS, key=len, reverse=True))
+_GROUP = re.compile(rf"({_KIND})(?::\w+)?(?: tiedto:\$(\d+))?(?: foldable)?")
 _NAMED_WAIT = re.compile(r"(\bS_WAIT\w*) \.\w+")
 _TIE = re.compile(r"\(tied-def \d+\)")
 _DUMPED_MASK = re.compile(r"<regmask [^>]*>")
+# A dump shows the types that GlobalISel's argument lowering left behind.
 _TYPE_AFTER_CLASS = re.compile(r"(?<=\w)\((?:[spif]\d+|<[^>]*>)\)")
 
 
 def spelled_for(llvm_major: int, code: str, *, is_dump: bool) -> str:
-    """`code` is one line, without its comment."""
+    """Spell a line of MIR or of a dump, without its comment, so that this LLVM reads it."""
     is_symbolic = not 0 < llvm_major < _FIRST_WITH_SYMBOLIC_OPERANDS
     if found := "INLINEASM" in code and _INLINE_ASM.fullmatch(code):
-        return found["head"] + _asm_operands(
-            _without_types(found["operands"], is_dump), is_symbolic
-        )
+        operands = _TYPE_AFTER_CLASS.sub("", found["operands"]) if is_dump else found["operands"]
+        return found["head"] + _asm_operands(operands, is_symbolic)
     if not is_symbolic and "S_WAIT" in code:
-        code = _NAMED_WAIT.sub(
-            r"\1 0", code
-        )  # To wait for everything is safe, and costs no register.
+        code = _NAMED_WAIT.sub(r"\1 0", code)  # To wait for all is safe, and costs no register.
     if not is_dump:
         return code
     # An opcode makes its own ties, and LLVM asserts if one is made again.
-    return _DUMPED_MASK.sub("csr_amdgpu", _TIE.sub("", _without_types(code, is_dump)))
-
-
-def _without_types(code: str, is_dump: bool) -> str:
-    """A dump shows those that GlobalISel's argument lowering left behind."""
-    return _TYPE_AFTER_CLASS.sub("", code) if is_dump else code
+    return _DUMPED_MASK.sub("csr_amdgpu", _TIE.sub("", _TYPE_AFTER_CLASS.sub("", code)))
 
 
 def _asm_operands(operands: str, is_symbolic: bool) -> str:
@@ -104,21 +95,19 @@ def _as_numbers(operands: list[str]) -> list[str]:
 
 
 def _own_operands(kind: str, members: list[str]) -> int:
-    is_physical_def = kind != "reguse"
-    own = (
-        member
-        for member in members[1:]
-        if not member.startswith(("!", "debug-"))
-        and "$exec" not in member
-        and (is_physical_def or "implicit" not in member)
-    )
-    return 1 + sum(1 for _ in own)
+    count = 1
+    for member in members[1:]:
+        is_trailer = member.startswith(("!", "debug-")) or "$exec" in member
+        if not is_trailer and (kind != "reguse" or "implicit" not in member):
+            count += 1
+    return count
 
 
 _FIRST_FREE_GROUP = 900_000
-# Triton 3.9's code generator prints it, and its core LLVM cannot read it. It only says that memory
-# is not freed.
+# Triton 3.9's code generator prints it, and its core LLVM cannot read it.
+# It only says that memory is not freed.
 _NEWEST_ATTRIBUTE = " nofreeobj "
+_EMPTY_FUNCTION = "tracksRegLiveness: true\nbody: |\n  bb.0:\n    S_ENDPGM 0\n...\n"
 _OWN_KEYS = ("name", "registers", "body")
 _LIVE_IN = re.compile(r"(virtual-reg: *['\"]?%)([\w$-]+)")
 _REGISTER_ENTRY = re.compile(r"\{ *id: *(\d+), *class:([^{}]*)\}")
@@ -150,49 +139,42 @@ class Subject:
         return any("call" in shape.traits for shape in self.program.function.shapes)
 
 
-def adapt(
-    ir: IrModule,
-    subjects: Sequence[Subject],
-    triple: str,
-    *,
-    keep_ir: bool,
-    blocked: bool,
-    unknown_keys: Collection[str],
-    llvm_major: int,
-) -> str:
-    """Without `keep_ir` the IR is a stub with the same attributes, which loses alias information."""
-    bodies = [
-        _function(subject, keep_ir, blocked, unknown_keys, llvm_major) for subject in subjects
-    ]
-    for place, subject in enumerate(subjects if keep_ir else ()):
+class Adaptation(NamedTuple):
+    """How one run of a compiler is given the functions."""
+
+    llvm_major: int
+    unknown_keys: Collection[str]
+    keep_ir: bool  # If not, the IR is a stub with the same attributes, and no alias information.
+    blocked: bool  # so that the stage can move nothing
+
+
+def adapt(ir: IrModule, subjects: Sequence[Subject], triple: str, how: Adaptation) -> str:
+    bodies = [_header(subject, how) + _body(subject, how) for subject in subjects]
+    if not how.keep_ir:
+        return _stub_ir(subjects, bodies) + "".join(bodies)
+    for place, subject in enumerate(subjects):
         if scopes := fence_scopes(ir, subject.program.function):
             bodies[place] = with_fence_scopes(bodies[place], scopes)
-    if not keep_ir:
-        return _stub_ir(subjects, bodies) + "".join(bodies)
-    left_out = ir.functions.keys() - {subject.name for subject in subjects}
-    return _patched_ir(ir, subjects, triple) + "".join(
-        [*bodies, *map(_empty_function, sorted(left_out))]
-    )
+    # llc cannot do without the MIR of a function that the IR defines.
+    for name in sorted(ir.functions.keys() - {subject.name for subject in subjects}):
+        bodies.append(_opening(name) + _EMPTY_FUNCTION)
+    return _patched_ir(ir, subjects, triple) + "".join(bodies)
+
+
+def _opening(name: str) -> str:
+    return f"---\nname: {json.dumps(name, ensure_ascii=False)}\n"
 
 
 def with_attributes(ir: IrModule, added: Mapping[str, Mapping[str, str]]) -> str:
     """The IR, with one more attribute group on each function that `added` names."""
     text = ir.text
     groups = ""
-    last_first = sorted(
-        added, key=lambda name: -ir.functions[name].attributes_end
-    )  # so that the offsets hold
+    last_first = sorted(added, key=lambda name: -ir.functions[name].attributes_end)  # Offsets hold.
     for number, name in enumerate(last_first, _FIRST_FREE_GROUP):
         written = ir.functions[name]
         text = f"{text[: written.attributes_end]} #{number} {text[written.attributes_end :]}"
         groups += f"{' ' * written.indent}attributes #{number} = {{ {_spelled(added[name])} }}\n"
     return f"{text.rstrip().removesuffix('...').rstrip()}\n{groups}"
-
-
-def _empty_function(name: str) -> str:
-    """llc cannot do without the MIR of a function that the IR defines."""
-    body = "  bb.0:\n    S_ENDPGM 0\n"
-    return f"---\nname: {json.dumps(name, ensure_ascii=False)}\ntracksRegLiveness: true\nbody: |\n{body}...\n"
 
 
 def _quoted(text: str) -> str:
@@ -239,41 +221,37 @@ def _stub_ir(subjects: Sequence[Subject], bodies: list[str]) -> str:
         defined.add(name)
         attributes = _spelled(_attributes(settings, already={}))
         lines.append(f"define {settings.convention} void @{name}() {attributes} {{ unreachable }}")
-    symbols = {
-        f'"{name}"'
-        for body in bodies
-        for name in re.findall(r" @([\w.$]+)", body.partition("\nbody:")[2])
-    }
+    code = "".join(body.partition("\nbody:")[2] for body in bodies)
+    symbols = {f'"{name}"' for name in re.findall(r" @([\w.$]+)", code)}
     lines += (f"@{symbol} = external global i8" for symbol in sorted(symbols - defined))
     return "--- |\n" + "".join(f"  {line}\n" for line in lines) + "...\n"
 
 
-def _header(subject: Subject, keep_ir: bool, unknown_keys: Collection[str], llvm_major: int) -> str:
+def _header(subject: Subject, how: Adaptation) -> str:
     function = subject.program.function
     settings = subject.settings
-    dropped = [*unknown_keys]
-    if not keep_ir:
+    dropped = [*how.unknown_keys]
+    if not how.keep_ir:
         dropped += ["machineMetadataNodes", "callSites"]
     if settings.retargeted:
         dropped.append("occupancy")
     head = _with_lds(_without_keys(function.layout, dropped), settings.lds_bytes)
     if pads_user_sgprs(settings.subtarget.processor.generation):
-        head = with_padding_declared(head, llvm_major)
+        head = with_padding_declared(head, how.llvm_major)
     numbers = {name: reg for reg, name in enumerate(function.registers.names)}
     if "virtual-reg" in head:
         head = _LIVE_IN.sub(lambda found: f"{found[1]}{numbers.get(found[2], found[2])}", head)
     head = _MERGED_VARIABLES.sub(r"\1'", head)
-    if not keep_ir:
+    if not how.keep_ir:
         head = _IR_NAMES.sub(lambda found: f"{found[1]} ''" if found[1] else "", head)
-    extras = _hints_and_flags(function.layout.head, numbers, unknown_keys)
+    extras = _hints_and_flags(function.layout.head, numbers, how.unknown_keys)
     classes = subject.program.registers.classes
-    # LLVM numbers a hinted register where the hint stands, so the upload's own entries keep their
-    # order.
+    # LLVM numbers a hinted register where the hint stands, so the upload's entries keep their order.
     order = dict.fromkeys([*extras, *range(len(classes))])
     listed = "".join(
         f"  - {{ id: {reg}, class: {classes[reg].name}{extras.get(reg, '')} }}\n" for reg in order
     )
-    return f"---\nname: {json.dumps(function.name, ensure_ascii=False)}\n{head}registers:\n{listed}body: |\n"
+    return f"{_opening(function.name)}{head}registers:\n{listed}body: |\n"
 
 
 def _hints_and_flags(
@@ -286,9 +264,8 @@ def _hints_and_flags(
         flags = _FLAGS.search(entry)
         keys = ""
         if hint and (hint["physical"] or hint["virtual"] in numbers):
-            keys += (
-                f", preferred-register: '{hint['physical'] or '%' + str(numbers[hint['virtual']])}'"
-            )
+            preferred = hint["physical"] or f"%{numbers[hint['virtual']]}"
+            keys += f", preferred-register: '{preferred}'"
         if flags and "flags" not in unknown_keys:
             keys += f", flags: [ {flags[1].strip()} ]"
         if name in numbers:
@@ -302,9 +279,8 @@ def _without_keys(layout: Layout, dropped: Collection[str]) -> str:
     head = head[found.start() :] if (found := re.search(r"(?m)^\w+ *:", head)) else ""
     for key in (*_OWN_KEYS, *dropped):
         indent = "" if key in _OWN_KEYS else " *"
-        head = re.sub(
-            rf"(?m)^({indent}){re.escape(key)} *:.*\n(?:(?:\1(?: .*|- .*))?\n)*", "", head
-        )
+        entry = rf"(?m)^({indent}){re.escape(key)} *:.*\n(?:(?:\1(?: .*|- .*))?\n)*"
+        head = re.sub(entry, "", head)
     return head
 
 
@@ -318,43 +294,38 @@ def _with_lds(head: str, lds_bytes: int) -> str:
     return re.sub(r"(machineFunctionInfo: *\n)( +)", rf"\1\2ldsSize: {lds_bytes}\n\2", head)
 
 
-def _function(
-    subject: Subject, keep_ir: bool, blocked: bool, unknown_keys: Collection[str], llvm_major: int
-) -> str:
+def _body(subject: Subject, how: Adaptation) -> str:
     program = subject.program
-    names = program.registers.names
-    renamed = {reg for reg, name in enumerate(names) if name != str(reg)}
-    last_label = program.function.rows[program.function.blocks[-1].start]
+    blocks = program.function.blocks
+    renamed = {reg for reg, name in enumerate(program.registers.names) if name != str(reg)}
+    last_label = program.function.rows[blocks[-1].start]
     lines = []
     for row in program.rows():
-        if row.shape.is_debug and not keep_ir:
+        if row.shape.is_debug and not how.keep_ir:
             continue
         text = row.text if renamed.isdisjoint(row.regs) else _renumbered(row)
-        if blocked and row is last_label and "successors:" not in text:
-            text += _successors_line(program)
+        if how.blocked and row is last_label and "successors:" not in text:
+            # Or LLVM would guess that the last block falls into the one that we add.
+            successors = (f"%bb.{blocks[place].number}" for place in blocks[-1].successors)
+            text += "\nsuccessors: " + ", ".join(successors)
         for number, line in enumerate(text.split("\n")):
-            code = _without_comment(line) if ";" in line else line.strip()
-            code = spelled_for(llvm_major, code, is_dump=subject.is_dump)
+            code = line[: len(mask_literals(line).rstrip())] if ";" in line else line
+            code = spelled_for(how.llvm_major, code.strip(), is_dump=subject.is_dump)
             code = _WAVE32_VCC.sub(r"\1", code) if "$vcc_lo" in code else code
             is_label = row.shape is LABEL and not number
-            code = code if keep_ir else _without_ir(code, is_label)
+            code = code if how.keep_ir else _without_ir(code, is_label)
             lines.append(f"{'  ' if is_label else '    '}{code}\n")
-    if blocked:
+    if how.blocked:
         lines.append(_blocking_block(program))
-    return _header(subject, keep_ir, unknown_keys, llvm_major) + "".join(lines) + "...\n"
-
-
-def _without_comment(line: str) -> str:
-    return line[: len(mask_literals(line).rstrip())].strip()
+    return "".join(lines) + "...\n"
 
 
 def _renumbered(row: Instruction) -> str:
-    def rename(reg: int) -> Callable[[re.Match[str]], str]:
-        return lambda operand: (
-            f"{operand['flags']}%{reg}{operand['index'] or ''}{operand['class'] or ''}"
-        )
+    def rename(reg: int, operand: re.Match[str]) -> str:
+        return f"{operand['flags']}%{reg}{operand['index'] or ''}{operand['class'] or ''}"
 
-    return edit_operands(row.text, {slot: rename(reg) for slot, reg in enumerate(row.regs)})
+    edits = {slot: partial(rename, reg) for slot, reg in enumerate(row.regs)}
+    return edit_operands(row.text, edits)
 
 
 def _without_ir(code: str, is_label: bool) -> str:
@@ -363,26 +334,14 @@ def _without_ir(code: str, is_label: bool) -> str:
     return re.sub(r"(%(?:bb|stack)\.\d+)\.[\w.$-]+", r"\1", _IR_REFERENCES.sub("", code))
 
 
-def _successors_line(program: Program) -> str:
-    """Written out for the last block, or LLVM would guess that it falls into the one that we add."""
-    blocks = program.function.blocks
-    return "\nsuccessors: " + ", ".join(
-        f"%bb.{blocks[place].number}" for place in blocks[-1].successors
-    )
-
-
 def _blocking_block(program: Program) -> str:
-    """One more user of every register, in no region. That stops each LLVM's stage from moving any.
+    """One more user of every register, in no region, which stops each LLVM's stage from moving any.
 
-    Nothing reaches the block and its uses are `undef`, so neither liveness nor the schedule
-    changes.
+    Nothing reaches the block and its uses are `undef`, so liveness and the schedule stay.
     """
     number = max(block.number for block in program.function.blocks) + 1
-    uses = "".join(
-        f", implicit undef %{reg}"
-        for reg, users in enumerate(program.users)
-        if users and program.defs[reg]
-    )
+    used = (reg for reg, users in enumerate(program.users) if users and program.defs[reg])
+    uses = "".join(f", implicit undef %{reg}" for reg in used)
     return f"  bb.{number}:\n    S_ENDPGM 0{uses}\n"
 
 

@@ -1,4 +1,4 @@
-"""Read what a compiler's assembly says of each function: registers, spills, scratch and occupancy."""
+"""Read a function's registers, spills, scratch and occupancy from assembly, or strip assembly."""
 
 import ast
 import operator
@@ -12,8 +12,6 @@ from typing import NamedTuple
 from rematviz_engine.target.pressure import AGPR_ALIGNMENT, round_up
 from rematviz_engine.target.processors import GFX8, GFX10
 from rematviz_engine.target.subtarget import Subtarget
-
-# Work out the figures that assembly leaves as expressions, because they hang on a callee's.
 
 _SYMBOL = r'"[^"\n]*"|[A-Za-z_.$][\w.$]*'
 _ASSIGNMENT = re.compile(rf"\n\s*\.set ({_SYMBOL}), ([^\n]+)")
@@ -38,7 +36,7 @@ class UnknownValueError(Exception):
 
 
 class Symbols:
-    """The `.set` directives of one assembly file."""
+    """An assembly's `.set` directives. A figure that hangs on a callee's is an expression of them."""
 
     def __init__(self, assembly: str) -> None:
         self._assembly = assembly
@@ -46,9 +44,7 @@ class Symbols:
 
     @cached_property
     def _expressions(self) -> dict[str, str]:
-        return {
-            name.strip('"'): expression for name, expression in _ASSIGNMENT.findall(self._assembly)
-        }
+        return {name.strip('"'): value for name, value in _ASSIGNMENT.findall(self._assembly)}
 
     def of_function(self, function: str, figure: str, subtarget: Subtarget) -> int:
         """The symbol of a function that is private, or from LLVM 24 on of any, starts with `.L`."""
@@ -61,10 +57,8 @@ class Symbols:
             return f"{name}_(" if bracket else str(self._value(name.strip('"'), subtarget))
 
         try:
-            tree = ast.parse(
-                _SYMBOL_OR_CALL.sub(in_python, expression[:_LONGEST]).strip(), mode="eval"
-            )
-            return _evaluate(tree.body, subtarget)
+            python = _SYMBOL_OR_CALL.sub(in_python, expression[:_LONGEST]).strip()
+            return _evaluate(ast.parse(python, mode="eval").body, subtarget)
         except (SyntaxError, RecursionError, ValueError, ZeroDivisionError, MemoryError):
             raise UnknownValueError(expression[:80]) from None
 
@@ -81,17 +75,13 @@ def _evaluate(node: ast.expr, subtarget: Subtarget) -> int:
         case ast.Constant(value=int(number)):
             return number
         case ast.BinOp(op=op) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](
-                _evaluate(node.left, subtarget), _evaluate(node.right, subtarget)
-            )
+            operate = _OPERATORS[type(op)]
+            return operate(_evaluate(node.left, subtarget), _evaluate(node.right, subtarget))
         case ast.UnaryOp(op=ast.Invert()):
             return ~_evaluate(node.operand, subtarget)
         case ast.Call(func=ast.Name(id=name)):
-            return _call(
-                name.removesuffix("_"),
-                [_evaluate(each, subtarget) for each in node.args],
-                subtarget,
-            )
+            arguments = [_evaluate(each, subtarget) for each in node.args]
+            return _call(name.removesuffix("_"), arguments, subtarget)
     raise UnknownValueError(ast.unparse(node)[:80])
 
 
@@ -108,24 +98,20 @@ def _call(name: str, arguments: list[int], subtarget: Subtarget) -> int:
             is_packed = subtarget.processor.unified and agprs
             return round_up(vgprs, AGPR_ALIGNMENT) + agprs if is_packed else max(vgprs, agprs)
         case "extrasgprs", [vcc, flat_scratch, xnack]:
-            return extra_sgprs(
-                subtarget, vcc=bool(vcc), flat_scratch=bool(flat_scratch), xnack=bool(xnack)
-            )
+            return _extra_sgprs(subtarget, vcc=vcc, flat_scratch=flat_scratch, xnack=xnack)
         case "occupancy", [_, _, _, _, most, sgprs, vgprs] | [_, _, _, most, _, _, _, sgprs, vgprs]:
             # The other arguments describe the processor. LLVM 24 has the longer form.
-            return min(
-                most, subtarget.occupancy_with_sgprs(sgprs), subtarget.occupancy_with_vgprs(vgprs)
-            )
+            with_sgprs = subtarget.occupancy_with_sgprs(sgprs)
+            return min(most, with_sgprs, subtarget.occupancy_with_vgprs(vgprs))
     raise UnknownValueError(name[:80])
 
 
-def extra_sgprs(subtarget: Subtarget, *, vcc: bool, flat_scratch: bool, xnack: bool) -> int:
+def _extra_sgprs(subtarget: Subtarget, *, vcc: int, flat_scratch: int, xnack: int = 0) -> int:
     """VCC, XNACK_MASK and FLAT_SCRATCH lie above the numbered SGPRs, so the highest in use decides."""
     processor = subtarget.processor
     if processor.generation < GFX10:
-        if flat_scratch or processor.name.startswith(
-            ("gfx94", "gfx95")
-        ):  # These always set scratch up.
+        always_has_scratch = processor.name.startswith(("gfx94", "gfx95"))
+        if flat_scratch or always_has_scratch:
             return 6 if processor.generation >= GFX8 else 4
         if xnack and processor.generation >= GFX8:
             return 4
@@ -140,9 +126,8 @@ _SPILLS_IN_CONFIG = re.compile(
 )
 _KERNEL_FIELD = re.compile(r"\n    \.(name|[sv]gpr_spill_count|uses_dynamic_stack): +([^\n]+)")
 _SPILLED_BYTES = re.compile(r"; (\d{1,4})-byte (?:Folded )?Spill")
-_CALL = re.compile(
-    r"\ts_(swap_?pc|call)_|\ts_set_?pc_\w+ (?!s\[30:31\])"
-)  # A return goes through s[30:31].
+# A return goes through s[30:31].
+_CALL = re.compile(r"\ts_(swap_?pc|call)_|\ts_set_?pc_\w+ (?!s\[30:31\])")
 _REFERENCE = re.compile(r'[ ,]("[^"\n]+"|[\w.$]+)@(?:gotpc)?rel')
 _DEFINITION = re.compile(
     r'\n(?:("[^"\n]+"|[\w.$]+)(?::| = )|\s*\.(?:set|comm|amdgpu_lds)\s+("[^"\n]+"|[\w.$]+))'
@@ -198,13 +183,13 @@ class Assembly:
 
     @cached_property
     def _kernel_metadata(self) -> dict[str, dict[str, str]]:
-        entries = self._text.partition("\namdhsa.kernels:")[2].split("\n  - ")
-        kernels = (dict(_KERNEL_FIELD.findall(f"\n    {entry}")) for entry in entries)
-        return {
-            kernel["name"].removeprefix("!str ").strip("'"): kernel
-            for kernel in kernels
-            if "name" in kernel
-        }
+        """By pattern, as the YAML loader is far slower on a module with many kernels."""
+        kernels = {}
+        for entry in self._text.partition("\namdhsa.kernels:")[2].split("\n  - "):
+            kernel = dict(_KERNEL_FIELD.findall(f"\n    {entry}"))
+            if "name" in kernel:
+                kernels[kernel["name"].removeprefix("!str ").strip("'")] = kernel
+        return kernels
 
     @property
     def functions(self) -> list[str]:
@@ -232,19 +217,13 @@ class Assembly:
 
     def _spilling_callees(self, function: str, subtarget: Subtarget) -> list[str]:
         """A call through a pointer may lead to any function."""
-        callees = [name for name in self._reached_from(function) if name in self._sections]
+        sections = self._sections
+        callees = [name for name in self._reached_from(function) if name in sections]
         with suppress(UnknownValueError):
             if self._symbols.of_function(function, "has_indirect_call", subtarget):
-                callees = [
-                    name
-                    for name, section in self._sections.items()
-                    if "Occupancy" not in section.figures
-                ]
-        return [
-            name
-            for name in callees
-            if name != function and _SPILLED_BYTES.search(self._sections[name].code)
-        ]
+                callees = [name for name in sections if "Occupancy" not in sections[name].figures]
+        others = (name for name in callees if name != function)
+        return [name for name in others if _SPILLED_BYTES.search(sections[name].code)]
 
     def read(self, function: str, subtarget: Subtarget) -> Assembled:
         """Raises `UnknownValueError` unless the assembly has all of the function's figures."""
@@ -269,8 +248,7 @@ class Assembly:
             sgprs=figure("TotalNumSgprs", "NumSgprs"),  # LLVM 19 has the second name.
             scratch_bytes=figure("ScratchSize"),
             lds_bytes=int(lds_bytes[0]) if lds_bytes else 0,
-            spills=(_stated_spills(metadata, section) if occupancy else None)
-            or _counted_spills(section),
+            spills=_kernel_spills(metadata, section) if occupancy else _counted_spills(section),
             spilling_callees=self._spilling_callees(function, subtarget),
             has_dynamic_stack=metadata.get("uses_dynamic_stack") == "true",
             code=section.code,
@@ -282,15 +260,14 @@ class Assembly:
         def symbol(figure: str) -> int:
             return self._symbols.of_function(function, figure, subtarget)
 
-        vcc = bool(symbol("uses_vcc"))
-        flat_scratch = bool(symbol("uses_flat_scratch"))
+        vcc = symbol("uses_vcc")
+        extra_sgprs = _extra_sgprs(subtarget, vcc=vcc, flat_scratch=symbol("uses_flat_scratch"))
         return Assembled(
             compiler=self.compiler,
             occupancy=None,
             vgprs=symbol("num_vgpr"),
             agprs=symbol("num_agpr"),
-            sgprs=symbol("numbered_sgpr")
-            + extra_sgprs(subtarget, vcc=vcc, flat_scratch=flat_scratch, xnack=False),
+            sgprs=symbol("numbered_sgpr") + extra_sgprs,
             scratch_bytes=symbol("private_seg_size"),
             lds_bytes=0,
             spills=_counted_spills(section),
@@ -299,22 +276,19 @@ class Assembly:
         )
 
 
-def _stated_spills(metadata: dict[str, str], section: _Section) -> Spills | None:
+def _kernel_spills(metadata: dict[str, str], section: _Section) -> Spills:
     """HSA has them in the metadata, Mesa in a section above the function, and PAL nowhere."""
     counts = [metadata.get(f"{bank}_spill_count", "") for bank in ("sgpr", "vgpr")]
     if all(re.fullmatch(r"[0-9]{1,9}", count) for count in counts):
         return Spills(*map(int, counts))
     found = _SPILLS_IN_CONFIG.search(section.above.rpartition(".AMDGPU.config")[2])
-    return Spills(int(found[1]), int(found[2])) if found else None
+    return Spills(int(found[1]), int(found[2])) if found else _counted_spills(section)
 
 
 def _counted_spills(section: _Section) -> Spills:
     """By the comment on each store, as LLVM counts a kernel's. An SGPR goes to a lane, with no comment."""
     return Spills(None, sum(map(int, _SPILLED_BYTES.findall(section.code))) // _BYTES_PER_REGISTER)
 
-
-# Take out of a binary what the user's own build would not have: our debug information, and any
-# source text.
 
 _SOURCE_IN_ASSEMBLY = re.compile(r'(?m)^(\t\.file\t\d+ .*?) source "(?:[^"\\\n]|\\.)*+"')
 _SOURCE_IN_IR = re.compile(r'(!DIFile\([^\n]*?), source: "[^"\n]*"')
@@ -325,11 +299,12 @@ _IDENT = "\t.ident\t"
 
 
 def without_source_text(code: str) -> str:
-    """Of assembly, or of MIR with its IR."""
+    """Of assembly, or of MIR with its IR. The user's own build would not embed it."""
     return _SOURCE_IN_IR.sub(r"\1", _SOURCE_IN_ASSEMBLY.sub(r"\1", code))
 
 
 def without_debug_information(assembly: str) -> str:
+    """Ours, which the user's own build would not have."""
     kept = []
     is_in_debug_section = False
     for line in assembly.split("\n"):

@@ -1,7 +1,7 @@
 """A function's CHECK lines as its later version, and the difference between the two."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
@@ -22,21 +22,17 @@ _Lines = Mapping[int, str]
 def checked_difference(earlier: Program, code: CheckedCode) -> Difference:
     numbers = _by_printed_name(earlier.function)
     lines = _with_blocks_of(earlier.function, code.lines)
-    later = _parse(
-        earlier.function.name, _each_operand(lines, _respeller(earlier.function, numbers))
-    )
-    known = {
-        Reg(reg): numbers[name] for reg, name in enumerate(later.registers.names) if name in numbers
-    }
+    later = _parse(earlier.function.name, _respelled(lines, earlier.function, numbers))
+    names = enumerate(later.registers.names)
+    known = {Reg(reg): numbers[name] for reg, name in names if name in numbers}
     same = staying_registers(earlier.function, later, known)
     try:
         difference = Difference(earlier, earlier.other_version(later), same)
         if unmoved := _changed_in_place(difference):
             difference = Difference(earlier, difference.after, same | unmoved)
     except InputError:
-        raise refusal(
-            "differ from the function in more than the scheduler can change", later.rows[0].line
-        ) from None
+        fault = "differ from the function in more than the scheduler can change"
+        raise refusal(fault, later.rows[0].line) from None
     _check_whole(difference)
     return difference
 
@@ -45,23 +41,16 @@ def _changed_in_place(difference: Difference) -> dict[Reg, Reg]:
     """A changed def, or the def of a changed operand, looks like a copy that went nowhere. It is no move."""
     was = stretches(difference.before.function)
     now = stretches(difference.after.function)
-    gone = {
-        (was[int(row.position)], operation_of(row)): row
-        for row in sorted(difference.gone, key=position_of)
-    }
+    in_order = sorted(difference.gone, key=position_of)
+    gone = {(was[int(row.position)], operation_of(row)): row for row in in_order}
     taken = set(difference.same.values())
     unmoved = {}
     for row, source in difference.sources.items():
         place = now[int(row.position)]
-        is_narrowed_load = read_scalar_load(row.text) and read_scalar_load(
-            source.text
-        )  # A rollback leaves those.
-        if (
-            place != was[int(source.position)]
-            or is_narrowed_load
-            or operation_of(row) == operation_of(source)
-        ):
+        if place != was[int(source.position)] or operation_of(row) == operation_of(source):
             continue
+        if read_scalar_load(row.text) and read_scalar_load(source.text):
+            continue  # A rollback leaves a load narrowed.
         twin = gone.get((place, operation_of(row)), source)
         for slot in row.shape.defs:
             if slot in twin.shape.defs and twin.regs[slot] not in taken:
@@ -83,16 +72,15 @@ def _with_blocks_of(earlier: Function, lines: _Lines) -> _Lines:
     """LLVM numbers blocks afresh, and the script leaves out the label of an only block."""
     first = min(lines)
     lines = {at: text for at, text in lines.items() if text.partition(" ")[0] not in DEBUG_OPCODES}
-    labels = [
-        int(found[2]) for text in lines.values() if (found := _BLOCK.match(text)) and not found[1]
-    ]
+    starts = map(_BLOCK.match, lines.values())
+    labels = [int(found[2]) for found in starts if found and not found[1]]
     if not labels and len(earlier.blocks) == 1:
         return {first - 1: f"bb.{earlier.blocks[0].number}:", **lines}
     if len(labels) != len(earlier.blocks) or not lines.get(first, "").startswith("bb."):
-        raise refusal(
-            f"are partial: they show {len(labels):,} of the {len(earlier.blocks):,} blocks whole",
-            first,
+        fault = (
+            f"are partial: they show {len(labels):,} of the {len(earlier.blocks):,} blocks whole"
         )
+        raise refusal(fault, first)
     numbers = {theirs: block.number for theirs, block in zip(labels, earlier.blocks, strict=True)}
 
     def renumber(found: re.Match[str]) -> str:
@@ -101,7 +89,7 @@ def _with_blocks_of(earlier: Function, lines: _Lines) -> _Lines:
     return {at: _BLOCK.sub(renumber, text) for at, text in lines.items()}
 
 
-def _respeller(earlier: Function, numbers: Mapping[str, Reg]) -> Callable[[re.Match[str]], str]:
+def _respelled(lines: _Lines, earlier: Function, numbers: Mapping[str, Reg]) -> _Lines:
     """A register that got no variable may lack its class, which stands above the body of the output."""
     classed: set[str] = set()
 
@@ -115,30 +103,24 @@ def _respeller(earlier: Function, numbers: Mapping[str, Reg]) -> Callable[[re.Ma
             name = name.removesuffix(VARIABLE_MARK)
         return f"{operand['flags']}%{name}{operand['index'] or ''}{register_class}"
 
-    return respell
-
-
-def _each_operand(lines: _Lines, edit: Callable[[re.Match[str]], str]) -> _Lines:
-    def edited(text: str) -> str:
-        return edit_operands(text, dict.fromkeys(range(len(find_operands(text))), edit))
-
-    return {
-        at: text if text.startswith(_NO_OPERANDS) else edited(text) for at, text in lines.items()
-    }
+    respelled = dict(lines)
+    for at, text in lines.items():
+        if not text.startswith(_NO_OPERANDS):
+            slots = range(len(find_operands(text)))
+            respelled[at] = edit_operands(text, dict.fromkeys(slots, respell))
+    return respelled
 
 
 def _parse(name: str, lines: _Lines) -> Function:
     """Each line keeps its number."""
     first = min(lines)
     body = [f"  {lines.get(at, '')}" for at in range(first, max(lines) + 1)]
+    source = FunctionSource(name, "body: |\n", body, first, tail="")
     try:
-        return parse_function(
-            FunctionSource(name, "body: |\n", body, first, tail=""), check_indices=False
-        )
+        return parse_function(source, check_indices=False)
     except InputError as error:
-        raise refusal(
-            f"are not whole instructions ({error.message.rstrip('.')})", error.line
-        ) from None
+        fault = f"are not whole instructions ({error.message.rstrip('.')})"
+        raise refusal(fault, error.line) from None
 
 
 def _check_whole(difference: Difference) -> None:

@@ -1,4 +1,7 @@
-"""A build is a compiler, its exact command and the input. A variant of it is another `Build`."""
+"""What the engine asks of a compiler. How one is started is the caller's business.
+
+A build is a compiler, its exact command and the input. A variant of it is another `Build`.
+"""
 
 import re
 import shlex
@@ -42,30 +45,22 @@ class Build:
     name: str
     content: bytes
     directory: str | None = None
-    to_back_end: tuple[
-        str, ...
-    ] = ()  # what stands in front of a flag for LLVM, such as clang's -mllvm
+    to_back_end: tuple[str, ...] = ()  # what precedes a flag for LLVM, such as clang's -mllvm
 
     def with_flags(self, *flags: str) -> "Build":
         return replace(self, flags=(*self.flags, *flags))
 
     def run(self) -> str:
-        return self.compiler.run(
-            (*self.flags, *self.files), self.name, self.content, self.directory
-        )
+        arguments = (*self.flags, *self.files)
+        return self.compiler.run(arguments, self.name, self.content, self.directory)
 
     def whole(self) -> DirectBuild:
-        return DirectBuild(
-            self.compiler.version,
-            self.run(),
-            shlex.join([self.compiler.name, *self.flags, self.name]),
-        )
+        command = shlex.join([self.compiler.name, *self.flags, self.name])
+        return DirectBuild(self.compiler.version, self.run(), command)
 
     def mir_before(self, pass_name: str) -> str:
         return self.with_flags(*self.to_back_end, f"-stop-before={pass_name}").run()
 
-
-# What the engine asks of a compiler. How one is started is the caller's business.
 
 _FIRST_WITH_AMDGPU_TRIPLE = 23
 _UNKNOWN_FLAG = re.compile(r"Unknown command line argument '([^']+)'")
@@ -116,12 +111,14 @@ def llvm_major(version: str) -> int:
     return int(found[1]) if found else 0
 
 
+def is_tritons(compiler: Compiler) -> bool:
+    """Whether it is the LLVM inside Triton, and not a real llc."""
+    return "Triton" in compiler.version
+
+
 def readable_triple(triple: str, compiler: Compiler) -> str:
-    return (
-        triple
-        if llvm_major(compiler.version) >= _FIRST_WITH_AMDGPU_TRIPLE
-        else plain_triple(triple)
-    )
+    is_new_enough = llvm_major(compiler.version) >= _FIRST_WITH_AMDGPU_TRIPLE
+    return triple if is_new_enough else plain_triple(triple)
 
 
 def plain_triple(triple: str) -> str:
@@ -131,13 +128,12 @@ def plain_triple(triple: str) -> str:
 
 def best_fit_first(compilers: Sequence[Compiler], ir: IrModule, release: Release) -> list[Compiler]:
     """The one that made the input; then those new enough to read it, the policy's release first."""
-    needs = (
-        _FIRST_WITH_AMDGPU_TRIPLE if (ir.triple or "").startswith("amdgpu") else ir.clang_major or 0
-    )
+    has_new_triple = (ir.triple or "").startswith("amdgpu")
+    needs = _FIRST_WITH_AMDGPU_TRIPLE if has_new_triple else ir.clang_major or 0
 
     def fit(compiler: Compiler) -> tuple[bool, bool, bool, int]:
         major = llvm_major(compiler.version)
-        is_triton = "Triton" in compiler.version
+        is_triton = is_tritons(compiler)
         made_it = is_triton if ir.is_from_triton else major == ir.clang_major and not is_triton
         return major >= needs, made_it, major == release.major, major
 

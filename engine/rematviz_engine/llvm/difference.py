@@ -1,4 +1,9 @@
-"""Match a function before the stage with the same function after it: what stayed, and what is a copy of what."""
+"""Match a function before and after the stage: what stayed, and what is a copy of what.
+
+`Difference` goes by the registers' names. Where those say nothing, `staying_registers` pairs each
+row with one of the same operation. Its surroundings decide among those that look alike, and each
+pair of rows pairs their registers, which narrows the choice for their neighbours.
+"""
 
 import re
 from collections import Counter, deque
@@ -30,20 +35,16 @@ class Difference:
         self.same = self._same_registers() if same is None else same
         self.origins: dict[Reg, Reg] = {}
         self.matches: dict[Instruction, Instruction] = {}  # later row -> earlier row
-        self.sources: dict[
-            Instruction, Instruction
-        ] = {}  # a copy's def -> the def that it stems from
+        self.sources: dict[Instruction, Instruction] = {}  # a copy's def -> the def it stems from
         self._match_rows()
         self._match_copies()
         code = code_rows(after.function)
-        self.unmatched = [
-            row for row in code if row not in self.matches and row not in self.sources
-        ]
+        explained = self.matches.keys() | self.sources.keys()
+        self.unmatched = [row for row in code if row not in explained]
         self.gone = set(code_rows(before.function)).difference(self.matches.values())
         self.lost = sorted(self.gone.difference(self.sources.values()), key=position_of)
-        if len(before.function.blocks) != len(after.function.blocks) or len(
-            self.unmatched
-        ) * 2 > len(code):
+        has_same_blocks = len(before.function.blocks) == len(after.function.blocks)
+        if not has_same_blocks or len(self.unmatched) * 2 > len(code):
             message = f"The two versions of {before.function.name} differ in more than the scheduler can change."
             raise InputError(message, "not-the-same-function")
 
@@ -96,22 +97,17 @@ class Difference:
                 self._note_origins(row, twin)
 
     def _fits(self, row: Instruction, twin: Instruction) -> bool:
-        pairs = paired_registers(row, twin)
-        return len(row.regs) == len(twin.regs) and all(
-            self.same.get(reg, ours) == ours for reg, ours in pairs
-        )
+        agree = (self.same.get(reg, ours) == ours for reg, ours in paired_registers(row, twin))
+        return len(row.regs) == len(twin.regs) and all(agree)
 
     def _likeness(self, row: Instruction, twin: Instruction) -> int:
         """How many of the row's new registers are made as the twin's are."""
-        pairs = (
-            (self.after.defs[reg], self.before.defs[ours])
-            for reg, ours in zip(row.regs, twin.regs, strict=True)
-            if reg not in self.same
-        )
-        return sum(
-            list(map(operation_of, copy)) == list(map(operation_of, original))
-            for copy, original in pairs
-        )
+        alike = 0
+        for reg, ours in zip(row.regs, twin.regs, strict=True):
+            if reg not in self.same:
+                copy = list(map(operation_of, self.after.defs[reg]))
+                alike += copy == list(map(operation_of, self.before.defs[ours]))
+        return alike
 
     def _note_origins(self, row: Instruction, twin: Instruction) -> None:
         for reg, ours in zip(row.regs, twin.regs, strict=True):
@@ -163,9 +159,8 @@ class _Places:
         self._blocks = {str(block.number): place for place, block in enumerate(function.blocks)}
 
     def operation(self, row: Instruction) -> str:
-        return BLOCK_REFERENCE.sub(
-            lambda found: f"%bb.{self._blocks.get(found[1])}", operation_of(row)
-        )
+        text = operation_of(row)
+        return BLOCK_REFERENCE.sub(lambda found: f"%bb.{self._blocks.get(found[1])}", text)
 
     def signature(self, rows: list[Instruction]) -> Counter[tuple[Stretch, str]]:
         return Counter((self._stretches[int(row.position)], self.operation(row)) for row in rows)
@@ -179,12 +174,6 @@ def code_rows(function: Function) -> list[Instruction]:
     return [row for row in function.rows if row.shape is not LABEL and not row.shape.is_debug]
 
 
-# Tell which register of a function each register of a later version stands for, where no name says
-# so.
-#
-# A row goes with a row of the same operation. Its surroundings decide among those that look alike,
-# and each pair of rows pairs their registers, which narrows the choice for their neighbours.
-
 _DEPTH = 5  # rounds in which a row's colour takes in its neighbours'
 _MOST_NAMESAKES = 600
 
@@ -195,9 +184,7 @@ class _Version:
     def __init__(self, function: Function, palette: _Palette) -> None:
         places = stretches(function)
         self.rows = code_rows(function)
-        self.place: dict[Instruction, Stretch] = {
-            row: places[int(row.position)] for row in self.rows
-        }
+        self.place = {row: places[int(row.position)] for row in self.rows}
         self.operation = {row: _colour(palette, operation_of(row)) for row in self.rows}
         self.mentions: dict[Reg, list[tuple[Instruction, int]]] = {}
         self.by_operation: dict[int, list[Instruction]] = {}
@@ -205,15 +192,13 @@ class _Version:
             self.by_operation.setdefault(self.operation[row], []).append(row)
             for slot, reg in enumerate(row.regs):
                 self.mentions.setdefault(reg, []).append((row, slot))
-        # The first set of colours survives the move of a def, and the second tells apart what
-        # stayed.
+        unplaced = {}  # These colours survive the move of a def.
+        placed = {}  # These tell apart what stayed.
         classes = function.registers.classes
-        typed = {
-            row: (fingerprint(row.text), *(classes[reg].name for reg in row.regs))
-            for row in self.rows
-        }
-        unplaced = {row: (typed[row], not row.shape.defs and self.place[row]) for row in self.rows}
-        placed = {row: (typed[row], self.place[row]) for row in self.rows}
+        for row, place in self.place.items():
+            typed = (fingerprint(row.text), *(classes[reg].name for reg in row.regs))
+            unplaced[row] = (typed, not row.shape.defs and place)
+            placed[row] = (typed, place)
         self.colours = [self._refine(start, palette) for start in (unplaced, placed)]
 
     def _refine(
@@ -221,12 +206,10 @@ class _Version:
     ) -> dict[Instruction, list[int]]:
         colours = {row: [_colour(palette, start[row])] for row in self.rows}
         for _ in range(_DEPTH):
-            of_regs = {
-                reg: _colour(
-                    palette, tuple(sorted((colours[row][-1], slot) for row, slot in mentions))
-                )
-                for reg, mentions in self.mentions.items()
-            }
+            of_regs = {}
+            for reg, mentions in self.mentions.items():
+                around = sorted((colours[row][-1], slot) for row, slot in mentions)
+                of_regs[reg] = _colour(palette, tuple(around))
             for row, own in colours.items():
                 own.append(_colour(palette, (own[-1], *map(of_regs.__getitem__, row.regs))))
         return colours
@@ -262,9 +245,8 @@ class _Matcher:
         for row in order:
             if row not in self._settled and (twins := self._likeliest(row)):
                 self._settle_the_certain(self._pair(row, twins[0]))
-        moved = {
-            row.regs[slot] for row in order if row not in self._stayed for slot in row.shape.defs
-        }
+        moved_rows = (row for row in order if row not in self._stayed)
+        moved = {row.regs[slot] for row in moved_rows for slot in row.shape.defs}
         return {reg: origin for reg, origin in self._origins.items() if reg not in moved}
 
     def _settle_the_certain(self, rows: Sequence[Instruction]) -> None:
@@ -307,16 +289,14 @@ class _Matcher:
         return sorted(alike, key=lambda twin: not self._is_free_beside(row, twin))
 
     def _fits(self, row: Instruction, twin: Instruction) -> bool:
-        if self._later.operation[row] != self._earlier.operation[twin] or len(row.regs) != len(
-            twin.regs
-        ):
+        is_same_operation = self._later.operation[row] == self._earlier.operation[twin]
+        if not is_same_operation or len(row.regs) != len(twin.regs):
             return False
         origins: dict[Reg, Reg] = {}
-        pairs = paired_registers(row, twin)
-        is_consistent = all(
-            origins.setdefault(reg, self._origins.get(reg, ours)) == ours for reg, ours in pairs
-        )
-        return is_consistent and bool(row.shape.defs or self._is_free_beside(row, twin))
+        for reg, ours in paired_registers(row, twin):
+            if origins.setdefault(reg, self._origins.get(reg, ours)) != ours:
+                return False
+        return bool(row.shape.defs) or self._is_free_beside(row, twin)
 
     def _likeness(self, row: Instruction, twin: Instruction) -> tuple[int, ...]:
         """A second register for one origin takes a copy, so a reading without one is likelier."""

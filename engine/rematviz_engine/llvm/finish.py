@@ -1,20 +1,13 @@
-"""Find out what a compiler builds from each function."""
+"""Finish MIR to assembly: for each function's figures, or for a module that can be launched."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import partial
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.llvm.adapt import Subject
 from rematviz_engine.llvm.assembly import Assembled, Assembly, UnknownValueError
-from rematviz_engine.llvm.compiler import (
-    Compiler,
-    CompilerError,
-    CompileTarget,
-    DirectBuild,
-    llvm_major,
-)
+from rematviz_engine.llvm.compiler import Compiler, CompileTarget, DirectBuild, llvm_major
 from rematviz_engine.llvm.launch import (
     Fields,
     Launch,
@@ -76,18 +69,13 @@ class OwnAssembly:
     def __init__(self, own: DirectBuild | Refused, located: str | None) -> None:
         """`located` has the same instructions, each with its line."""
         self._own = own
-        self._assembly = Assembly(
-            own.compiler, own.assembly if isinstance(own, DirectBuild) else ""
-        )
-        self._located = Assembly(own.compiler, located) if located else self._assembly
-
-    def undefined_callees(self, function: str) -> list[str]:
-        return self._assembly.undefined_callees(function)
+        self.assembly = Assembly(own.compiler, own.assembly if isinstance(own, DirectBuild) else "")
+        self._located = Assembly(own.compiler, located) if located else self.assembly
 
     def read(self, function: str, settings: Settings) -> Finished:
         if isinstance(self._own, Refused):
             return self._own
-        found = read_build(self._assembly, function, settings)
+        found = read_build(self.assembly, function, settings)
         if not isinstance(found, Assembled):
             return found
         return replace(found, code=self._located.code_of(function), command=self._own.command)
@@ -96,25 +84,19 @@ class OwnAssembly:
 def finish(compiler: Compiler, ir: IrModule, subjects: Sequence[Subject]) -> list[Finished]:
     """From MIR. A function with calls is built only if all that the IR defines is among the subjects."""
     session = Session(compiler, ir)
-    results = session.for_each(subjects, partial(_finish_together, session))
-    return [
-        Refused(compiler.version, str(each)) if isinstance(each, CompilerError) else each
-        for each in results
-    ]
+    version = compiler.version
 
+    def together(batch: list[Subject], keep_ir: bool) -> list[Finished]:
+        has_callees = keep_ir and ir.functions.keys() <= {subject.name for subject in batch}
+        results: list[Finished] = [CalleesMissing(version)] * len(batch)
+        if has_callees or not all(subject.has_calls for subject in batch):
+            assembly = Assembly(version, session.ask(compiler.finish, batch, keep_ir=keep_ir))
+            for place, subject in enumerate(batch):
+                if has_callees or not subject.has_calls:
+                    results[place] = read_build(assembly, subject.name, subject.settings)
+        return results
 
-def _finish_together(session: Session, batch: list[Subject], keep_ir: bool) -> list[Finished]:
-    version = session.compiler.version
-    has_callees = keep_ir and session.ir.functions.keys() <= {subject.name for subject in batch}
-    if not has_callees and all(subject.has_calls for subject in batch):
-        return [CalleesMissing(version)] * len(batch)
-    assembly = Assembly(version, session.ask(session.compiler.finish, batch, keep_ir=keep_ir))
-    return [
-        read_build(assembly, subject.name, subject.settings)
-        if has_callees or not subject.has_calls
-        else CalleesMissing(version)
-        for subject in batch
-    ]
+    return session.for_each(subjects, together, lambda error: Refused(version, str(error)))
 
 
 def read_build(assembly: Assembly, function: str, settings: Settings) -> Finished:
@@ -129,11 +111,8 @@ def read_build(assembly: Assembly, function: str, settings: Settings) -> Finishe
         return Unreadable(assembly.compiler, str(error))
 
 
-# Finish a module's MIR to assembly that can be launched like the compiler's own.
-
 _NO_SCHEDULER = "-enable-misched=false"
-# A call in MIR counts on the standard saved registers. With IPRA, an internal callee would not save
-# them.
+# A call in MIR counts on the standard saved registers, which an internal callee skips with IPRA.
 _CALLEES_SAVE_REGISTERS = "-enable-ipra=false"
 
 
@@ -193,16 +172,15 @@ class Builder:
             return ModuleBuild(mir=mir, target=target, assembly=self.compiler.finish(mir, target))
 
         batch = self._batch(versions, only)
-        product = self._session.ask(run, batch, keep_ir=self._keeps_ir)
-        launch = Launch(product.assembly, self._subtarget)
+        build = self._session.ask(run, batch, keep_ir=self._keeps_ir)
+        launch = Launch(build.assembly, self._subtarget)
         for subject in batch if self._keeps_ir else ():
-            product = self._restored(product, subject, launch.kernels.get(subject.name, {}))
-        if product.restored:
-            launch = Launch(product.assembly, self._subtarget)
-        mismatches = launch.mismatches(self._direct, only) if self._direct else iter(())
-        if mismatch := next(mismatches, None):
+            build = self._restored(build, subject, launch.kernels.get(subject.name, {}))
+        if build.restored:
+            launch = Launch(build.assembly, self._subtarget)
+        if self._direct and (mismatch := next(launch.mismatches(self._direct, only), None)):
             raise LossError(mismatch)
-        return product
+        return build
 
     def differing_from_direct(self) -> list[str]:
         """The functions whose instructions change on the way through MIR, with no move at all."""
@@ -224,32 +202,27 @@ class Builder:
 
     def _batch(self, versions: Mapping[str, Program], only: str | None) -> list[Subject]:
         subjects = [self._subjects[only]] if only else self._subjects.values()
-        return [
-            replace(subject, program=versions.get(subject.name, subject.program))
-            for subject in subjects
-        ]
+        return [replace(each, program=versions.get(each.name, each.program)) for each in subjects]
 
-    def _restored(self, product: ModuleBuild, subject: Subject, stated: Fields) -> ModuleBuild:
+    def _restored(self, build: ModuleBuild, subject: Subject, stated: Fields) -> ModuleBuild:
         function = self._session.ir.functions[subject.name]
         sgprs = user_sgprs(subject.program.function.layout.head)
         found = stated.get(Loss.USER_SGPR_COUNT)
         if sgprs and found and found != str(sgprs.needed):
             if not pads_user_sgprs(self._subtarget.processor.generation):
                 # Then they held preloaded arguments, and more than a count is missing.
-                raise LossError(
-                    Mismatch(subject.name, Loss.USER_SGPR_COUNT, str(sgprs.needed), found)
-                )
-            assembly = with_user_sgpr_count(product.assembly, subject.name, sgprs.needed)
-            product = _with_assembly(product, assembly, Loss.USER_SGPR_COUNT)
+                mismatch = Mismatch(subject.name, Loss.USER_SGPR_COUNT, str(sgprs.needed), found)
+                raise LossError(mismatch)
+            assembly = with_user_sgpr_count(build.assembly, subject.name, sgprs.needed)
+            build = _with_assembly(build, assembly, Loss.USER_SGPR_COUNT)
         if self._session.ir.uses_dynamic_lds(function):
-            assembly = with_dynamic_lds_size(product.assembly, subject.name)
-            product = _with_assembly(product, assembly, Loss.DYNAMIC_LDS_SIZE)
-        return product
+            assembly = with_dynamic_lds_size(build.assembly, subject.name)
+            build = _with_assembly(build, assembly, Loss.DYNAMIC_LDS_SIZE)
+        return build
 
 
-def _with_assembly(product: ModuleBuild, assembly: str, loss: Loss) -> ModuleBuild:
-    if assembly == product.assembly:
-        return product
-    return replace(
-        product, assembly=assembly, restored=list(dict.fromkeys([*product.restored, loss]))
-    )
+def _with_assembly(build: ModuleBuild, assembly: str, loss: Loss) -> ModuleBuild:
+    if assembly == build.assembly:
+        return build
+    restored = list(dict.fromkeys([*build.restored, loss]))
+    return replace(build, assembly=assembly, restored=restored)

@@ -1,4 +1,7 @@
-"""What a launch relies on in an assembly: each kernel's descriptor and metadata, and the module's symbols."""
+"""What a launch relies on in an assembly: each kernel's descriptor and metadata, and the symbols.
+
+LLVM is known to forget some of that when it prints MIR and reads it back. It is put back here.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,15 +12,15 @@ import msgspec
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.llvm.assembly import Symbols, UnknownValueError
-from rematviz_engine.mir.header import load_mapping
+from rematviz_engine.mir.header import argument_registers, load_mapping
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.target.subtarget import Subtarget
 
-DESCRIPTOR = re.compile(
-    r"\.amdhsa_kernel (?P<name>[^\n]+)\n(?P<fields>.*?)\.end_amdhsa_kernel", re.S
+_DESCRIPTOR = re.compile(
+    r"(?s)\.amdhsa_kernel (?P<name>[^\n]+)\n(?P<fields>.*?)\.end_amdhsa_kernel"
 )
-METADATA = re.compile(r"\n\s*\.amdgpu_metadata\n(?P<yaml>.*?)\n\s*\.end_amdgpu_metadata", re.S)
+_METADATA = re.compile(r"\n\s*\.amdgpu_metadata\n(?P<yaml>.*?)\n\s*\.end_amdgpu_metadata", re.S)
 
 _DIRECTIVE = re.compile(r"(\.amdhsa_\w+) +([^\n;]*[^\s;])")
 _OF_THE_MODULE = re.compile(r"^\s*(\.amdgcn_target|\.amdhsa_code_object_version) +(\S+)", re.M)
@@ -27,9 +30,9 @@ _ABSENT = "absent"
 
 # These say what the code uses, which is what a plan is there to change.
 _FOLLOW_THE_CODE = re.compile(
-    r"\.(amdhsa_)?("
-    r"private_segment_fixed_size|enable_private_segment|system_sgpr_private_segment_wavefront_offset"
-    r"|next_free_[sv]gpr|accum_offset|reserve_vcc|reserve_flat_scratch|inst_pref_size|[sva]gpr(_spill)?_count)"
+    r"\.(amdhsa_)?(private_segment_fixed_size|enable_private_segment|next_free_[sv]gpr|accum_offset"
+    r"|system_sgpr_private_segment_wavefront_offset|reserve_vcc|reserve_flat_scratch|inst_pref_size"
+    r"|[sva]gpr(_spill)?_count)"
 )
 
 Fields = dict[str, str]
@@ -62,17 +65,14 @@ class Launch:
             except UnknownValueError:
                 return written
 
-        self.kernels: dict[str | None, Fields] = {
-            found["name"].strip().strip('"'): {
-                key: value(text) for key, text in _DIRECTIVE.findall(found["fields"])
-            }
-            for found in DESCRIPTOR.finditer(assembly)
-        }
+        self.kernels: dict[str | None, Fields] = {}
+        for name, text in _DESCRIPTOR.findall(assembly):
+            fields = {key: value(written) for key, written in _DIRECTIVE.findall(text)}
+            self.kernels[name.strip().strip('"')] = fields
         self.module: Fields = dict(_OF_THE_MODULE.findall(assembly))
-        self.module |= {
-            f"{directive} {symbol}": "there" for directive, symbol in _SYMBOL.findall(assembly)
-        }
-        if found := METADATA.search(assembly):
+        for directive, symbol in _SYMBOL.findall(assembly):
+            self.module[f"{directive} {symbol}"] = "there"
+        if found := _METADATA.search(assembly):
             metadata = _load_metadata(found["yaml"])
             for kernel in metadata.pop(_KERNELS, ()):
                 self.kernels.setdefault(kernel[".name"], {}).update(_flattened(kernel))
@@ -92,24 +92,17 @@ def _load_metadata(text: str) -> dict[str, Any]:
         metadata = load_mapping(text, line=1)
         msgspec.convert(metadata.get(_KERNELS, []), list[_Kernel])
     except (InputError, msgspec.ValidationError) as error:
-        raise InputError(
-            f"The metadata in the assembly is damaged: {str(error).rstrip('.')}.", "syntax"
-        ) from None
+        message = f"The metadata in the assembly is damaged: {str(error).rstrip('.')}."
+        raise InputError(message, "syntax") from None
     return metadata
 
 
 def _flattened(kernel: dict[str, Any]) -> Fields:
-    arguments = {
-        f"the argument at offset {each['.offset']}": _described(each)
-        for each in kernel.get(".args", ())
-    }
-    return {key: str(value) for key, value in kernel.items() if key != ".args"} | arguments
-
-
-def _described(argument: dict[str, str]) -> str:
-    return ", ".join(
-        f"{key} {value}" for key, value in sorted(argument.items()) if key != ".offset"
-    )
+    fields = {key: str(value) for key, value in kernel.items() if key != ".args"}
+    for argument in kernel.get(".args", ()):
+        facts = (f"{key} {value}" for key, value in sorted(argument.items()) if key != ".offset")
+        fields[f"the argument at offset {argument['.offset']}"] = ", ".join(facts)
+    return fields
 
 
 def _compare(kernel: str | None, expected: Fields, found: Fields) -> Iterator[Mismatch]:
@@ -118,14 +111,9 @@ def _compare(kernel: str | None, expected: Fields, found: Fields) -> Iterator[Mi
             yield Mismatch(kernel, field, expected.get(field, _ABSENT), found.get(field, _ABSENT))
 
 
-# What LLVM is known to forget when it prints MIR and reads it back, and how that is put back.
-
 _FIRST_THAT_READS_PRELOADS = 22
 _GENERATION_THAT_PADS = 11
 _SYSTEM_SGPRS = "workGroupID[XYZ]|workGroupInfo|privateSegmentWaveByteOffset"
-_ARGUMENT = re.compile(
-    r"^(?P<indent> +)(?P<name>\w+): *\{ *reg: *'\$(?P<sgprs>sgpr\d+(?:_sgpr\d+)*)'", re.M
-)
 _PRELOAD_COUNT = re.compile(r"^ +numKernargPreloadSGPRs: *0\n", re.M)
 _USER_SGPR_COUNT = re.compile(r"(?P<key>\.amdhsa_user_sgpr_count )[^\n]+")
 _METADATA_ARGUMENT = re.compile(r"^      - \..*\n(?:        \..*\n)*", re.M)
@@ -158,9 +146,9 @@ def user_sgprs(head: str) -> UserSgprs | None:
     """From a kernel's YAML. None if it lists no system SGPR."""
     system = []
     named = 0
-    for found in _ARGUMENT.finditer(head):
-        numbers = list(map(int, re.findall(r"\d+", found["sgprs"])))
-        if re.fullmatch(_SYSTEM_SGPRS, found["name"]):
+    for name, register in argument_registers(head).items():
+        numbers = list(map(int, re.findall(r"sgpr(\d+)", register)))
+        if re.fullmatch(_SYSTEM_SGPRS, name):
             system += numbers
         else:
             named += len(numbers)
@@ -174,13 +162,10 @@ def pads_user_sgprs(generation: int) -> bool:
 
 def with_padding_declared(head: str, llvm_major: int) -> str:
     """LLVM counts preloaded arguments among the user SGPRs, and on gfx11 does nothing else with them."""
+    if llvm_major < _FIRST_THAT_READS_PRELOADS or "firstKernArgPreloadReg" in head:
+        return head
     sgprs = user_sgprs(head)
-    if (
-        not sgprs
-        or sgprs.padding <= 0
-        or llvm_major < _FIRST_THAT_READS_PRELOADS
-        or "firstKernArgPreloadReg" in head
-    ):
+    if not sgprs or sgprs.padding <= 0:
         return head
     first = f"firstKernArgPreloadReg: {{ reg: '$sgpr{sgprs.named}' }}"
     declared = rf"\1numKernargPreloadSGPRs: {sgprs.padding}\n\1argumentInfo:\n\2{first}\n\2"
@@ -188,8 +173,7 @@ def with_padding_declared(head: str, llvm_major: int) -> str:
 
 
 def fence_scopes(ir: IrModule, function: Function) -> dict[str, str] | None:
-    """For the number of each fence's scope, the number that it has once this IR is read. None where
-    that is unclear.
+    """The number of each fence's scope once this IR is read, by its old one. None if unclear.
 
     MIR gives a scope by its number, and each run of LLVM numbers the scopes as it meets them. Read
     back as it is, a fence for the work-group can become one for the wave, and lose its waits.
@@ -198,9 +182,7 @@ def fence_scopes(ir: IrModule, function: Function) -> dict[str, str] | None:
         return {}
     in_mir = [fence for row in function.rows for fence in _MIR_FENCE.findall(row.text)]
     written = _IR_FENCE.findall(ir.text[ir.functions[function.name].body])
-    in_ir = [
-        (_ORDERINGS.get(ordering), str(ir.sync_scopes.index(scope))) for scope, ordering in written
-    ]
+    in_ir = [(_ORDERINGS.get(order), str(ir.sync_scopes.index(scope))) for scope, order in written]
     old = {scope for _, scope in in_mir}
     new = {scope for _, scope in in_ir}
     if len(old) == len(new) == 1:
@@ -219,43 +201,38 @@ def with_fence_scopes(mir: str, scopes: dict[str, str]) -> str:
 
 def with_user_sgpr_count(assembly: str, kernel: str, count: int) -> str:
     def restore(descriptor: re.Match[str]) -> str:
-        is_its_own = descriptor["name"].strip().strip('"') == kernel
-        return (
-            _USER_SGPR_COUNT.sub(rf"\g<key>{count}", descriptor[0]) if is_its_own else descriptor[0]
-        )
+        if descriptor["name"].strip().strip('"') != kernel:
+            return descriptor[0]
+        return _USER_SGPR_COUNT.sub(rf"\g<key>{count}", descriptor[0])
 
-    return DESCRIPTOR.sub(restore, assembly)
+    return _DESCRIPTOR.sub(restore, assembly)
 
 
 def with_dynamic_lds_size(assembly: str, kernel: str) -> str:
     """For a kernel that uses dynamic LDS. One with no hidden arguments lacks this one too."""
-    metadata = METADATA.search(assembly)
+    metadata = _METADATA.search(assembly)
     if metadata is None:
         return assembly
     own_name = re.compile(rf"^    \.name: +(!str )?'?{re.escape(kernel)}'?$", re.M)
     entries = re.split(r"(?m)^(?=  - )", metadata["yaml"])
-    restored = "".join(
-        _with_hidden_argument(entry) if own_name.search(entry) else entry for entry in entries
-    )
-    return assembly[: metadata.start("yaml")] + restored + assembly[metadata.end("yaml") :]
+    restored = (_with_hidden_argument(each) if own_name.search(each) else each for each in entries)
+    return assembly[: metadata.start("yaml")] + "".join(restored) + assembly[metadata.end("yaml") :]
 
 
 def _with_hidden_argument(entry: str) -> str:
-    arguments = {
-        int(offset[1]): each
-        for each in _METADATA_ARGUMENT.finditer(entry)
-        if (offset := _OFFSET.search(each[0]))
-    }
-    first_hidden = next(
-        (offset for offset, each in arguments.items() if "hidden_block_count_x" in each[0]), None
-    )
+    arguments = {}
+    for argument in _METADATA_ARGUMENT.finditer(entry):
+        if offset := _OFFSET.search(argument[0]):
+            arguments[int(offset[1])] = argument
+    hidden = (offset for offset, each in arguments.items() if "hidden_block_count_x" in each[0])
+    first_hidden = next(hidden, None)
     if first_hidden is None or f"kind:     {Loss.DYNAMIC_LDS_SIZE}" in entry:
         return entry
     place = first_hidden + _DYNAMIC_LDS_SIZE_OFFSET
     end = arguments[max(each for each in arguments if each < place)].end()
-    argument = (
+    added = (
         f"      - .offset:         {place}\n"
         "        .size:           4\n"
         f"        .value_kind:     {Loss.DYNAMIC_LDS_SIZE}\n"
     )
-    return entry[:end] + argument + entry[end:]
+    return entry[:end] + added + entry[end:]

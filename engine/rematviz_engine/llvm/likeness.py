@@ -8,9 +8,8 @@ from itertools import chain
 from rematviz_engine.llvm.assembly import Assembly
 
 _INSTRUCTION = re.compile(r"\n[ \t]+([a-z][^\n;]*)")
-_OWN_LABEL = re.compile(
-    r"\.L(tmp|post_getpc|func_begin|func_end)\d+"
-)  # Debug information shifts their numbers.
+# Debug information shifts their numbers.
+_OWN_LABEL = re.compile(r"\.L(tmp|post_getpc|func_begin|func_end)\d+")
 _REGISTER_OR_BLOCK = re.compile(r"\b([sva])(?:\d+|\[\d+:\d+\])|\.LBB\w+")
 _PADDING = ("s_nop", "s_delay_alu", "s_clause")  # These follow from the order alone.
 _ENCODING = re.compile(r"(?<=^v_)dual_|_e32\b")
@@ -20,14 +19,11 @@ _MIR_REGISTER = re.compile(r"%(\d+)")
 
 def exactly(code: str) -> list[str]:
     """A function's instructions in their order, operand for operand."""
-    return [
-        _OWN_LABEL.sub(".L", instruction.rstrip()) for instruction in _INSTRUCTION.findall(code)
-    ]
+    return [_OWN_LABEL.sub(".L", line.rstrip()) for line in _INSTRUCTION.findall(code)]
 
 
 def but_for_allocation(code: str) -> Counter[str]:
-    """Each instruction with its constants and modifiers, whichever registers it got and wherever it
-    stands.
+    """Each instruction with its constants and modifiers, whatever its registers and its place.
 
     MIR does not keep the gaps between instructions' indexes, by which the allocator breaks ties. So
     the same code can get other registers, and with them another final order. Copies, spills and
@@ -35,9 +31,7 @@ def but_for_allocation(code: str) -> Counter[str]:
     """
     halves = (half for instruction in exactly(code) for half in instruction.split(" :: "))
     kept = (half for half in halves if not half.startswith(_PADDING))
-    return Counter(
-        _REGISTER_OR_BLOCK.sub(r"\1", _ENCODING.sub("", instruction)) for instruction in kept
-    )
+    return Counter(_REGISTER_OR_BLOCK.sub(r"\1", _ENCODING.sub("", half)) for half in kept)
 
 
 def differing_functions(first: str, second: str, view: Callable[[str], object]) -> list[str]:
@@ -53,8 +47,7 @@ def differing_functions(first: str, second: str, view: Callable[[str], object]) 
 
 
 def have_the_same_flow(first: Iterable[str], second: Iterable[str]) -> bool:
-    """Two bodies of MIR have the same opcodes in the same order, and the same values flow between
-    them.
+    """Two bodies of MIR have the same opcodes in order, and the same values flow between them.
 
     Numbers of registers, blocks, stack slots and metadata change from one print to the next.
     """
@@ -67,8 +60,6 @@ def _data_flow(body: Iterable[str]) -> list[tuple[str, list[int]]]:
     for line in chain.from_iterable(text.split("\n") for text in body):
         code = line.partition(" :: ")[0]
         if (opcode := _MIR_OPCODE.search(code)) and not opcode[0].startswith("DBG_"):
-            registers = [
-                numbers.setdefault(name, len(numbers)) for name in _MIR_REGISTER.findall(code)
-            ]
-            flow.append((opcode[0], registers))
+            names = _MIR_REGISTER.findall(code)
+            flow.append((opcode[0], [numbers.setdefault(name, len(numbers)) for name in names]))
     return flow

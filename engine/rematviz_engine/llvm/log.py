@@ -1,4 +1,4 @@
-"""Boil a scheduler's debug log down, and find in it the order at the stage's entry."""
+"""Boil a scheduler's debug log down, and read the stage's decisions and the order at its entry."""
 
 import re
 from bisect import bisect_left
@@ -15,8 +15,6 @@ from rematviz_engine.mir.instruction_parser import parse_instruction
 from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.target.limits import Limits
 from rematviz_engine.target.pressure import Pressure
-
-# The stage's decisions, from the debug log of any LLVM that prints them.
 
 PREFIX = "[PreRARemat] "
 
@@ -125,11 +123,9 @@ def _read_entry(entry: str, stage: LoggedStage) -> None:
     elif entry.lstrip().startswith("No impact, not rematerializing"):
         del stage.moves[-1:]
     elif entry.startswith("Reverting re-scheduling") and stage.dialect is Dialect.STRATEGY:
-        # It prints no rollback. One follows where rescheduling and the moves alone both miss the
-        # wave.
-        stage.rolled_back = bool(
-            stage.start_waves and stage.achieved and stage.achieved <= stage.start_waves
-        )
+        # It prints no rollback. One follows if rescheduling and the moves alone both miss the wave.
+        start = stage.start_waves
+        stage.rolled_back = bool(start and stage.achieved and stage.achieved <= start)
     elif entry.startswith("Cannot increase occupancy"):
         stage.moves.clear()
     elif found := _ACHIEVED.match(entry):
@@ -141,17 +137,11 @@ def explains_budget(log: list[str], limits: Limits) -> bool:
     logged = read_decisions(log)
     if logged is None or logged.budget is None:
         return False
+    for_waves = limits.subtarget.budget_for_waves
     if logged.objective is None:
-        budgets = [
-            limits.spill_budget,
-            *map(limits.subtarget.budget_for_waves, range(1, limits.max_waves + 1)),
-        ]
+        budgets = [limits.spill_budget, *map(for_waves, range(1, limits.max_waves + 1))]
         return any((budget.sgpr, budget.vgpr) == logged.budget for budget in budgets)
-    budget = (
-        limits.subtarget.budget_for_waves(logged.start_waves + 1)
-        if logged.start_waves
-        else limits.spill_budget
-    )
+    budget = for_waves(logged.start_waves + 1) if logged.start_waves else limits.spill_budget
     return budget.sgpr == logged.budget.sgpr
 
 
@@ -213,9 +203,8 @@ def condense_log(blocks: Iterable[str]) -> Iterator[str]:
 def _landmarks(block: str) -> list[int]:
     """The starts of the lines that matter wherever they stand, and the block's end."""
     starts = [found.start() for found in _LANDMARK.finditer("\n" + block)]
-    starts += (
-        block.rfind("\n", 0, found.start()) + 1 for found in re.finditer(re.escape(PREFIX), block)
-    )
+    for found in re.finditer(re.escape(PREFIX), block):
+        starts.append(block.rfind("\n", 0, found.start()) + 1)
     return [*sorted(starts), len(block)]
 
 

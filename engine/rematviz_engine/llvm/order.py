@@ -1,8 +1,11 @@
-"""Put a function's instructions in the order that a scheduler gave them, keeping the upload's text and lines."""
+"""Put a function in a scheduler's order, and read what the scheduler moved and its final pressure.
+
+Reordered instructions keep the upload's text and lines.
+"""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,28 +30,18 @@ class Scheduled(NamedTuple):
 def reorder(function: Function, schedules: Mapping[Region, Sequence[Scheduled]]) -> Function:
     rows = list(function.rows)
     for region, schedule in schedules.items():
-        rows[region.above + 1 : region.below] = _reorder_region(
-            rows[region.above + 1 : region.below], schedule
-        )
+        inside = slice(region.above + 1, region.below)
+        rows[inside] = _reorder_region(rows[inside], schedule)
     rows = [
         Instruction(row.shape, row.regs, row.text, row.line, at, row.block)
         for at, row in enumerate(rows)
     ]
-    return Function(
-        function.name,
-        rows,
-        function.blocks,
-        function.registers.copy(),
-        function.layout,
-        function.info,
-    )
+    return replace(function, rows=rows, registers=function.registers.copy())
 
 
 def _key(row: Instruction | Scheduled) -> tuple[object, ...]:
     operands = zip(row.regs, row.shape.slots, strict=True)
-    return row.shape.opcode, *(
-        (reg, operand.lanes) for reg, operand in operands if not operand.member
-    )
+    return row.shape.opcode, *((reg, each.lanes) for reg, each in operands if not each.member)
 
 
 def _reorder_region(rows: list[Instruction], schedule: Sequence[Scheduled]) -> list[Instruction]:
@@ -70,9 +63,8 @@ def _reorder_region(rows: list[Instruction], schedule: Sequence[Scheduled]) -> l
         if not twins:
             raise OrderMismatchError
         wanted = fingerprint(scheduled.text) if len(twins) > 1 else None
-        row = next(
-            (twin for twin in twins if wanted and fingerprint(twin.text) == wanted), twins[0]
-        )
+        alike = (twin for twin in twins if wanted and fingerprint(twin.text) == wanted)
+        row = next(alike, twins[0])
         twins.remove(row)
         ordered += [_with_flags_of(row, scheduled), *followers[row]]
     return ordered
@@ -85,14 +77,10 @@ def _with_flags_of(row: Instruction, scheduled: Scheduled) -> Instruction:
     text = row.text
     for slot, (ours, theirs) in enumerate(zip(row.shape.slots, scheduled.shape.slots, strict=True)):
         for flag in sorted((ours.flags ^ theirs.flags) & {"undef", "dead", "killed"}):
-            text = edit_operands(
-                text, {slot: partial(with_flag, flag=flag, present=flag in theirs.flags)}
-            )
+            edit = partial(with_flag, flag=flag, present=flag in theirs.flags)
+            text = edit_operands(text, {slot: edit})
     shape = row.shape if text is row.text else parse_instruction(text)[0]
     return Instruction(shape, row.regs, text, row.line, row.position, row.block)
-
-
-# What a compiler's output shows of its work: the registers that it moved, and its final pressure.
 
 
 class Stretch(NamedTuple):
@@ -139,10 +127,9 @@ def moved_registers(before: Program, after: Program, as_ours: Mapping[Reg, Reg])
         theirs = as_theirs.get(ours)
         if theirs is None or not after.defs[theirs]:
             return True
-        is_elsewhere = (
-            was[int(before.defs[ours][0].position)] != now[int(after.defs[theirs][0].position)]
-        )
-        return is_elsewhere or _count_users(after, theirs) < _count_users(before, ours)
+        if was[int(before.defs[ours][0].position)] != now[int(after.defs[theirs][0].position)]:
+            return True
+        return _count_users(after, theirs) < _count_users(before, ours)
 
     regs = map(Reg, range(len(before.defs)))
     return [reg for reg in regs if before.defs[reg] and before.users[reg] and is_moved(reg)]

@@ -1,4 +1,8 @@
-"""Hand functions to one compiler as MIR, in as few runs as it will take them."""
+"""Hand functions to a compiler as MIR, in as few runs as it will take them, and schedule them.
+
+The scheduler runs twice, side by side: once with every move blocked, which gives the order that the
+stage receives, and once as it is.
+"""
 
 import re
 from collections import Counter
@@ -11,7 +15,7 @@ from typing import TypeVar
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
-from rematviz_engine.llvm.adapt import Subject, adapt, without_blocking_uses
+from rematviz_engine.llvm.adapt import Adaptation, Subject, adapt, without_blocking_uses
 from rematviz_engine.llvm.compiler import (
     Compiler,
     CompilerError,
@@ -41,9 +45,8 @@ _CONTESTED_KEYS = (
 )
 
 _Result = TypeVar("_Result")
-_Work = Callable[
-    [list[Subject], bool], list[_Result]
-]  # on a batch, with the upload's IR or with a stub
+_Work = Callable[[list[Subject], bool], list[_Result]]  # on a batch, with its IR or with a stub
+_Refuse = Callable[[CompilerError], _Result]  # gives the result of a function that was rejected
 
 
 class Session:
@@ -55,33 +58,32 @@ class Session:
         self._splits_left = _MOST_SPLITS
 
     def for_each(
-        self, subjects: Sequence[Subject], work: _Work[_Result]
-    ) -> list[_Result | CompilerError]:
+        self, subjects: Sequence[Subject], work: _Work[_Result], refuse: _Refuse[_Result]
+    ) -> list[_Result]:
         """Functions with the same target and different names share their runs."""
         batches: dict[tuple[CompileTarget, int], list[int]] = {}
         namesakes = Counter[str]()
         for place, subject in enumerate(subjects):
             namesakes[subject.name] += 1
-            target = target_of(subject)._replace(
-                features=""
-            )  # Each function's attributes carry its own.
+            target = target_of(subject)._replace(features="")  # Its attributes carry its own.
             batches.setdefault((target, namesakes[subject.name]), []).append(place)
-        results: dict[int, _Result | CompilerError] = {}
-        for places in batches.values():
-            batch = [subjects[place] for place in places]
-            results.update(zip(places, self._halving(batch, work), strict=True))
-        return [results[place] for place in range(len(subjects))]
 
-    def _halving(self, batch: list[Subject], work: _Work[_Result]) -> list[_Result | CompilerError]:
-        """One function that the compiler rejects should not cost the others their result."""
-        try:
-            return list(self._with_ir_or_stub(batch, work))
-        except CompilerError as error:
-            if isinstance(error, CompilerLimitError) or len(batch) == 1 or not self._splits_left:
-                return [error] * len(batch)
-        self._splits_left -= 1
-        half = len(batch) // 2
-        return self._halving(batch[:half], work) + self._halving(batch[half:], work)
+        def halving(batch: list[Subject]) -> list[_Result]:
+            """One function that the compiler rejects should not cost the others their result."""
+            try:
+                return self._with_ir_or_stub(batch, work)
+            except CompilerError as error:
+                is_final = isinstance(error, CompilerLimitError) or not self._splits_left
+                if is_final or len(batch) == 1:
+                    return [refuse(error)] * len(batch)
+            self._splits_left -= 1
+            half = len(batch) // 2
+            return halving(batch[:half]) + halving(batch[half:])
+
+        results: dict[int, _Result] = {}
+        for places in batches.values():
+            results.update(zip(places, halving([subjects[place] for place in places]), strict=True))
+        return [results[place] for place in range(len(subjects))]
 
     @property
     def unknown_keys(self) -> list[str]:
@@ -111,42 +113,24 @@ class Session:
     ) -> _Result:
         """`run` is one of the compiler's methods, or calls one."""
         target = target_of(batch[0])
-        triple = (
-            readable_triple(target.triple, self.compiler)
-            if keep_ir
-            else plain_triple(target.triple)
-        )
+        triple = target.triple
+        triple = readable_triple(triple, self.compiler) if keep_ir else plain_triple(triple)
         while True:
-            unknown_keys = frozenset(self._unknown_keys)  # Another thread may be learning one.
+            dropped = frozenset(self._unknown_keys)  # Another thread may be learning one.
             flags = tuple(flag for flag in target.flags if flag not in self._unknown_flags)
-            mir = adapt(
-                self.ir,
-                batch,
-                triple,
-                keep_ir=keep_ir,
-                blocked=blocked,
-                unknown_keys=unknown_keys,
-                llvm_major=llvm_major(self.compiler.version),
-            )
+            how = Adaptation(llvm_major(self.compiler.version), dropped, keep_ir, blocked)
+            mir = adapt(self.ir, batch, triple, how)
             try:
                 return run(mir, target._replace(triple=triple, flags=flags))
             except CompilerError as error:
-                if (
-                    error.unknown_flag in flags
-                    and error.unknown_flag in batch[0].settings.build_flags
-                ):
-                    self._unknown_flags.add(
-                        error.unknown_flag
-                    )  # It is for the optimizer, which llc lacks.
-                elif not self._learn_unknown_key(error, unknown_keys):
+                flag = error.unknown_flag
+                key = _UNKNOWN_KEY.search(str(error))
+                if flag in flags and flag in batch[0].settings.build_flags:
+                    self._unknown_flags.add(flag)  # It is for the optimizer, which llc lacks.
+                elif key and key[1] not in dropped and len(dropped) <= _MOST_UNKNOWN_KEYS:
+                    self._unknown_keys.add(key[1])
+                else:
                     raise
-
-    def _learn_unknown_key(self, error: CompilerError, dropped: frozenset[str]) -> bool:
-        unknown = _UNKNOWN_KEY.search(str(error))
-        if not unknown or unknown[1] in dropped or len(dropped) > _MOST_UNKNOWN_KEYS:
-            return False
-        self._unknown_keys.add(unknown[1])
-        return True
 
 
 def target_of(subject: Subject) -> CompileTarget:
@@ -155,11 +139,6 @@ def target_of(subject: Subject) -> CompileTarget:
     processor = as_llc_names_it(settings.subtarget.processor.name, settings.triple)
     return CompileTarget(settings.triple, processor, features, tuple(settings.flags))
 
-
-# Ask a real compiler for the order that the stage receives, and for what it makes of it.
-#
-# It runs twice, side by side: once with every move blocked, which gives that order, and once as it
-# is.
 
 _LONGEST_EXCERPT = 160
 
@@ -193,19 +172,17 @@ class FailedRun:
 Attempt = CompilerRun | FailedRun
 
 
-@dataclass(frozen=True, slots=True)
-class _Output:
-    ir: IrModule
-    functions: dict[str, Function]
-
-
 def schedule(
     compilers: Sequence[Compiler], ir: IrModule, subjects: Sequence[Subject]
 ) -> list[Attempt]:
     """For each function, the first compiler's run that succeeds, or else the first one's failure."""
     attempts = _schedule_with(compilers[0], ir, subjects)
     for compiler in compilers[1:]:
-        failed = [place for place, attempt in enumerate(attempts) if _is_worth_another_try(attempt)]
+        failed = [
+            place
+            for place, attempt in enumerate(attempts)
+            if isinstance(attempt, FailedRun) and attempt.failure is not Failure.OVER_LIMIT
+        ]
         retried = _schedule_with(compiler, ir, [subjects[place] for place in failed])
         for place, attempt in zip(failed, retried, strict=True):
             if isinstance(attempt, CompilerRun):
@@ -213,22 +190,14 @@ def schedule(
     return attempts
 
 
-def _is_worth_another_try(attempt: Attempt) -> bool:
-    return isinstance(attempt, FailedRun) and attempt.failure is not Failure.OVER_LIMIT
-
-
 def _schedule_with(compiler: Compiler, ir: IrModule, subjects: Sequence[Subject]) -> list[Attempt]:
+    def refuse(error: CompilerError) -> Attempt:
+        failure = Failure.OVER_LIMIT if isinstance(error, CompilerLimitError) else Failure.REFUSED
+        quoted = f", in: {error.excerpt[:_LONGEST_EXCERPT]}" if error.excerpt else ""
+        return FailedRun(compiler.version, failure, f"{error}{quoted}")
+
     session = Session(compiler, ir)
-    results = session.for_each(subjects, partial(_run_twice, session))
-    return [
-        _failure(compiler, each) if isinstance(each, CompilerError) else each for each in results
-    ]
-
-
-def _failure(compiler: Compiler, error: CompilerError) -> FailedRun:
-    failure = Failure.OVER_LIMIT if isinstance(error, CompilerLimitError) else Failure.REFUSED
-    quoted = f", in: {error.excerpt[:_LONGEST_EXCERPT]}" if error.excerpt else ""
-    return FailedRun(compiler.version, failure, f"{error}{quoted}")
+    return session.for_each(subjects, partial(_run_twice, session), refuse)
 
 
 def _run_twice(session: Session, batch: list[Subject], keep_ir: bool) -> list[Attempt]:
@@ -237,41 +206,36 @@ def _run_twice(session: Session, batch: list[Subject], keep_ir: bool) -> list[At
     with ThreadPoolExecutor(1) as pool:
         unblocked = pool.submit(session.ask, compiler.schedule, batch, keep_ir=keep_ir)
         blocked = session.ask(compiler.schedule, batch, keep_ir=keep_ir, blocked=True)
-        entries = _read_output(without_blocking_uses(blocked), wanted)
-    outputs = _read_output(unblocked.result(), wanted)
-    lost_ir = session.has_ir(batch) and not keep_ir
-    return [_match(compiler, subject.program, entries, outputs, lost_ir) for subject in batch]
+        _, entries = _read_output(without_blocking_uses(blocked), wanted)
+    output_ir, outputs = _read_output(unblocked.result(), wanted)
+
+    def match(subject: Subject) -> Attempt:
+        entry = entries.get(subject.name)
+        output = outputs.get(subject.name)
+        if not entry or not output:
+            return FailedRun(compiler.version, Failure.LEFT_OUT)
+        try:
+            reordered = _in_order_of(subject.program, entry)
+        except OrderMismatchError:
+            return FailedRun(compiler.version, Failure.MOVED_WHEN_BLOCKED)
+        return CompilerRun(
+            compiler=compiler,
+            entry=reordered,
+            occupancy=recorded_occupancy(entry),
+            output=output,
+            output_ir=output_ir,
+            registers=_as_ours(output, subject.program),
+            lost_ir=session.has_ir(batch) and not keep_ir,
+        )
+
+    return list(map(match, batch))
 
 
-def _match(
-    compiler: Compiler, program: Program, entries: _Output, outputs: _Output, lost_ir: bool
-) -> Attempt:
-    entry = entries.functions.get(program.function.name)
-    output = outputs.functions.get(program.function.name)
-    if not entry or not output:
-        return FailedRun(compiler.version, Failure.LEFT_OUT)
-    try:
-        reordered = _in_order_of(program, entry)
-    except OrderMismatchError:
-        return FailedRun(compiler.version, Failure.MOVED_WHEN_BLOCKED)
-    return CompilerRun(
-        compiler=compiler,
-        entry=reordered,
-        occupancy=recorded_occupancy(entry),
-        output=output,
-        output_ir=outputs.ir,
-        registers=_as_ours(output, program),
-        lost_ir=lost_ir,
-    )
-
-
-def _read_output(output: str, wanted: set[str]) -> _Output:
+def _read_output(output: str, wanted: set[str]) -> tuple[IrModule, dict[str, Function]]:
     try:
         module = split_documents(output)
-        return _Output(
-            module.ir,
-            {each.name: parse_function(each) for each in module.functions if each.name in wanted},
-        )
+        sources = (each for each in module.functions if each.name in wanted)
+        return module.ir, {source.name: parse_function(source) for source in sources}
     except InputError as error:
         raise CompilerError(f"its output could not be read: {error}") from None
 
@@ -294,10 +258,8 @@ def _in_order_of(program: Program, entry: Function) -> Function:
         place.position: Scheduled(row.shape, [as_ours.get(reg) for reg in row.regs], row.text)
         for place, row in zip(ours, theirs, strict=True)
     }
-    schedules = {
-        region: [
-            in_place_of[at] for at in range(region.above + 1, region.below) if at in in_place_of
-        ]
-        for region in program.regions
-    }
+    schedules = {}
+    for region in program.regions:
+        inside = range(region.above + 1, region.below)
+        schedules[region] = [in_place_of[at] for at in inside if at in in_place_of]
     return reorder(program.function, schedules)

@@ -3,6 +3,8 @@
 To explain a build we stop it between passes, and add debug information. Either can change the code.
 So the figures come from the user's build alone, and a second compile is used only where it gives
 the same instructions.
+
+IR and bitcode are built by their RUN line, or else as the compiler that made them would go on.
 """
 
 import re
@@ -10,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.llvm.adapt import with_attributes
 from rematviz_engine.llvm.compiler import (
     Build,
@@ -20,6 +22,7 @@ from rematviz_engine.llvm.compiler import (
     CompileTarget,
     DirectBuild,
     best_fit_first,
+    is_tritons,
     plain_triple,
     readable_triple,
 )
@@ -53,8 +56,7 @@ from rematviz_engine.target.processors import (
 )
 
 _SCHEDULER = "machine-scheduler"
-# -stop-after would also run the passes that are tied to the scheduler. The first of those depends
-# on the level.
+# -stop-after would also run the passes tied to the scheduler. Which is first depends on the level.
 _AFTER_SCHEDULER = "amdgpu-pre-ra-optimizations"
 _AFTER_SCHEDULER_AT_O1 = "si-wqm"
 
@@ -63,9 +65,7 @@ _AFTER_SCHEDULER_AT_O1 = "si-wqm"
 class UsersBuild:
     own: Build | DirectBuild  # It can be run, or its assembly came with the input.
     second_compiles: Iterable[Build] = ()  # Each is held against its assembly, in turn.
-    with_variables: Callable[[], Build] | None = (
-        None  # It is held against the code that its scheduler leaves.
-    )
+    with_variables: Callable[[], Build] | None = None  # held against the code its scheduler leaves
     llc_flags: tuple[str, ...] = ()  # with which an llc goes on as this build does
     read_ir: Callable[[], str] | None = None  # for its kernels' settings, where it gives no MIR
     why_unexplained: str = ""  # what to say if no second compile agrees with that assembly
@@ -119,30 +119,31 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
         return _figures_alone(users, own.result(), users.why_unexplained)
 
     following = _AFTER_SCHEDULER_AT_O1 if "-O1" in users.llc_flags else _AFTER_SCHEDULER
-    scheduling = (
-        pool.submit(_mir_if_any, explaining, following)
-        if need.scheduled or users.with_variables
-        else None
-    )
+    scheduling = None
+    if need.scheduled or users.with_variables:
+        scheduling = pool.submit(_mir_if_any, explaining, following)
     fuller = users.with_variables() if users.with_variables else None
-    if (
-        fuller
-        and scheduling
-        and _schedule_alike(_mir_if_any(fuller, following), scheduling.result(), need.function)
-    ):
-        explaining = fuller
+    if fuller and scheduling:
+        with_variables = _mir_if_any(fuller, following)
+        if _schedule_alike(with_variables, scheduling.result(), need.function):
+            explaining = fuller
     mir = pool.submit(explaining.mir_before, _SCHEDULER)
-    outcome = _outcome(own, explaining)
-    failure = mir.exception()
-    if isinstance(failure, CompilerError) and isinstance(outcome, DirectBuild) and users.read_ir:
-        why = f"{outcome.compiler} cannot stop this build at its scheduler: {str(failure).rstrip('.')}."
-        return _figures_alone(users, outcome, why)
+    outcome: DirectBuild | Refused
+    try:
+        outcome = own.result()
+    except CompilerError as error:  # A failure after the scheduler leaves something to explain.
+        outcome = Refused(explaining.compiler.version, str(error))
+    sized_kernels: Collection[str] = ()
+    if isinstance(outcome, DirectBuild):
+        if isinstance(failure := mir.exception(), CompilerError) and users.read_ir:
+            reason = str(failure).rstrip(".")
+            why = f"{outcome.compiler} cannot stop this build at its scheduler: {reason}."
+            return _figures_alone(users, outcome, why)
+        sized_kernels = users.find_sized_kernels(outcome.assembly)
     return Lowered(
         own=outcome,
         explaining=explaining,
-        sized_kernels=users.find_sized_kernels(outcome.assembly)
-        if isinstance(outcome, DirectBuild)
-        else (),
+        sized_kernels=sized_kernels,
         mir=mir.result(),
         scheduled=scheduling.result() if scheduling else "",
         located=located,
@@ -153,9 +154,8 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
 
 def _figures_alone(users: UsersBuild, own: DirectBuild, why: str) -> Lowered:
     ir = users.read_ir() if users.read_ir else ""
-    return Lowered(
-        own=own, ir=ir, why_unexplained=why, sized_kernels=users.find_sized_kernels(own.assembly)
-    )
+    sized_kernels = users.find_sized_kernels(own.assembly)
+    return Lowered(own=own, ir=ir, why_unexplained=why, sized_kernels=sized_kernels)
 
 
 def _first_that_agrees(
@@ -165,10 +165,8 @@ def _first_that_agrees(
     for build in builds:
         try:
             assembly = build.run()
-        except (
-            CompilerError
-        ):  # Some passes crash only on debug information, and an old LLVM cannot read new IR.
-            assembly = ""
+        except CompilerError:
+            assembly = ""  # Some passes crash on debug information, and old LLVMs refuse new IR.
         differing = differing_functions(own.result().assembly, assembly, exactly)
         if assembly and not any(function in name for name in differing):
             return build, assembly
@@ -190,23 +188,9 @@ def _schedule_alike(first: str, second: str, function: str) -> bool:
         return False
     if not ours or [each.name for each in ours] != [each.name for each in theirs]:
         return False
-    return all(
-        have_the_same_flow(a.body, b.body)
-        for a, b in zip(ours, theirs, strict=True)
-        if function in a.name
-    )
+    pairs = zip(ours, theirs, strict=True)
+    return all(have_the_same_flow(a.body, b.body) for a, b in pairs if function in a.name)
 
-
-def _outcome(own: "Future[DirectBuild]", build: Build) -> DirectBuild | Refused:
-    """A compiler that fails after its scheduler still leaves something to explain."""
-    try:
-        return own.result()
-    except CompilerError as error:
-        return Refused(build.compiler.version, str(error))
-
-
-# The build of LLVM IR or bitcode: by its RUN line, or else as the compiler that made it would have
-# gone on.
 
 FUSION = "-fp-contract=fast"  # Triton's `enable_fp_fusion`, which its IR does not show
 
@@ -239,21 +223,17 @@ class IrCompile:
         refusals = []
         ranked = best_fit_first(self.compilers, module, self.release)
         if find_run_lines(module.text) and not module.is_from_triton:  # A test is for a real llc.
-            ranked.sort(key=lambda compiler: "Triton" in compiler.version)
+            ranked.sort(key=is_tritons)
         for compiler in ranked:
             try:
-                return (
-                    self._of_bitcode(ir, compiler)
-                    if isinstance(ir, bytes)
-                    else self._of_text(module, compiler)
-                )
+                if isinstance(ir, bytes):
+                    return self._of_bitcode(ir, compiler)
+                return self._of_text(module, compiler)
             except CompilerError as error:
                 refusals.append((compiler, error))
                 if isinstance(error, CompilerLimitError):
                     break
-        lacks_triton = module.is_from_triton and not any(
-            "Triton" in each.version for each in self.compilers
-        )
+        lacks_triton = module.is_from_triton and not any(map(is_tritons, self.compilers))
         raise _refusal(*refusals[0], ir, _TRITON_HINT if lacks_triton else "")
 
     def _of_text(self, module: IrModule, compiler: Compiler) -> Lowered:
@@ -267,36 +247,30 @@ class IrCompile:
 
     def _of_bitcode(self, bitcode: bytes, compiler: Compiler) -> Lowered:
         """Only a compiler can say what bitcode is for, so a first run is there to show its IR."""
-        module = split_documents(
-            compiler.build(bitcode, CompileTarget("", "")).mir_before(_FIRST_PASS)
-        ).ir
+        shown = compiler.build(bitcode, CompileTarget("", "")).mir_before(_FIRST_PASS)
+        module = split_documents(shown).ir
         target = _choose_target(module, self.options)
-        if own_processor(module) not in (None, parse_target(target.processor).processor):
-            own = own_processor(module)
-            message = (
+        if (own := own_processor(module)) not in (None, parse_target(target.processor).processor):
+            raise invalid_option(
                 f"This bitcode is for {own}. For another target, give the source or IR as text."
             )
-            raise InputError(message, "invalid-option")
         if with_chosen_attributes(module.text, self.options) != module.text:
-            message = "Bitcode cannot be given another work-group size or waves per EU. Give the source or IR as text."
-            raise InputError(message, "invalid-option")
-        makers = best_fit_first(
-            [each for each in self.compilers if "Triton" not in each.version], module, self.release
-        )
-        return self._compile(
-            bitcode, module, makers[0] if makers and module.clang_major else compiler, target
-        )
+            raise invalid_option(
+                "Bitcode cannot be given another work-group size or waves per EU. "
+                "Give the source or IR as text."
+            )
+        llcs = [each for each in self.compilers if not is_tritons(each)]
+        if llcs and module.clang_major:
+            compiler = best_fit_first(llcs, module, self.release)[0]
+        return self._compile(bitcode, module, compiler, target)
 
     def _compile(
         self, ir: str | bytes, module: IrModule, compiler: Compiler, target: CompileTarget
     ) -> Lowered:
         has_command = bool(find_run_lines(module.text))
         given = set(map(flag_name, target.flags))
-        assumed = (
-            ()
-            if has_command
-            else tuple(flag for flag in _makers_flags(module) if flag_name(flag) not in given)
-        )
+        defaults = () if has_command else _makers_flags(module)
+        assumed = tuple(flag for flag in defaults if flag_name(flag) not in given)
         if module.is_unoptimized and not has_command:
             if self.optimizer is None:
                 raise InputError(_NEEDS_OPTIMIZER, "no-compiler")
@@ -322,11 +296,8 @@ def _makers_flags(module: IrModule) -> tuple[str, ...]:
     if not module.clang_major:
         return ()
     kernels = [function for function in module.functions.values() if function.convention]
-    return (
-        ("-O0",)
-        if kernels and all("optnone" in kernel.attributes for kernel in kernels)
-        else ("-O3",)
-    )
+    is_unoptimized = kernels and all("optnone" in kernel.attributes for kernel in kernels)
+    return ("-O0",) if is_unoptimized else ("-O3",)
 
 
 def _refusal(compiler: Compiler, error: CompilerError, ir: str | bytes, hint: str) -> InputError:
@@ -352,23 +323,20 @@ def _choose_target(module: IrModule, options: Options) -> CompileTarget:
     name = options.target or own_processor(module) or next(filter(None, named), None)
     name = name or processor_of_triple(options.triple or "")
     if not name and not leave_it_to_llvm(runs):
-        raise InputError(
-            "The IR names no processor. Choose a target, such as gfx90a.", "target-needed"
-        )
+        message = "The IR names no processor. Choose a target, such as gfx90a."
+        raise InputError(message, "target-needed")
     processor, features = parse_target(name or DEFAULT_PROCESSOR)
     run = next(iter(run_lines_for(processor, runs)), None)
     triples = (each.triple for each in ([run] if run else runs))
     overriding = options.triple or triple_for(processor, runs)
-    triple = check_triple(
-        overriding or module.triple or next(filter(None, triples), _DEFAULT_TRIPLE)
-    )
+    fallback = next(filter(None, triples), _DEFAULT_TRIPLE)
+    triple = check_triple(overriding or module.triple or fallback)
     if processor_of_triple(triple) not in (None, processor):
         triple = plain_triple(triple)
     features += parse_features(options.features or (run and run.features) or "")
     if options.wave_size:
-        features += (
-            f"{'+' if size == options.wave_size else '-'}wavefrontsize{size}" for size in (32, 64)
-        )
+        for size in (32, 64):
+            features.append(f"{'+' if size == options.wave_size else '-'}wavefrontsize{size}")
     flags = merge_flags([*filter(is_harmless_flag, run.flags if run else ()), *options.llc_flags])
     return CompileTarget(triple, as_llc_names_it(processor, triple), ",".join(features), flags)
 

@@ -103,6 +103,16 @@ def read_header(source: FunctionSource) -> Header:
     return header
 
 
+def argument_registers(head: str) -> dict[str, str]:
+    """The register of each entry of `argumentInfo:`, in the YAML above a body."""
+    for section in _split_sections(head, 1):
+        info = section.load() if section.key == "machineFunctionInfo" else None
+        if isinstance(info, dict) and isinstance(arguments := info.get("argumentInfo"), dict):
+            entries = (each for each in arguments.items() if isinstance(each[1], dict))
+            return {name: str(place.get("reg", "")) for name, place in entries}
+    return {}
+
+
 def _sections_by_key(source: FunctionSource) -> dict[str, _Section]:
     above = _split_sections(source.head, source.first_line - source.head.count("\n"))
     below = _split_sections(source.tail, source.first_line + len(source.body))

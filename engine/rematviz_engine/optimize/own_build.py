@@ -1,13 +1,15 @@
-"""Before any plan: make sure that an upload can become a binary, and learn what the compiler builds by itself."""
+"""Before any plan: check that an upload can become a binary, and learn the compiler's own build.
+
+An analysis can shrug off code from the wrong stage, or made for other settings. A binary cannot.
+"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.built import describe_build
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.explain.summary import why_there_is_no_stage
 from rematviz_engine.explain.warnings import undefined_callees_message, why_unbuilt
 from rematviz_engine.llvm.assembly import Assembled, Assembly
@@ -34,17 +36,12 @@ from rematviz_engine.llvm.users_build import Lowered, own_processor
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.ir import IrFunction, IrModule
 from rematviz_engine.mir.source import FunctionSource, Module
-from rematviz_engine.optimize.plans import (
-    Caveat,
-    FinishedByAnother,
-    Incomplete,
-    KeysLeftOut,
-    NoDirectCompile,
-    NoPlans,
-    NoRoute,
-    OtherInstructions,
+from rematviz_engine.optimize import sentences
+from rematviz_engine.optimize.sentences import (
+    mismatch_sentence,
+    no_plans_sentence,
+    other_instructions_sentence,
 )
-from rematviz_engine.optimize.sentences import mismatch_sentence
 from rematviz_engine.optimize.trials import OwnBuild, find_compilers_fault
 from rematviz_engine.options.options import Options, parse_features, parse_target
 from rematviz_engine.options.resolver import resolve_settings
@@ -57,9 +54,6 @@ from rematviz_engine.remat.policy_table import Choice, guess_from_compiler
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.target.limits import WORK_GROUP_SIZE, integers
 from rematviz_engine.target.processors import PROCESSORS
-
-# What an analysis can shrug off, and a binary cannot: code from the wrong stage, or made for other
-# settings.
 
 CANNOT_FINISH = "cannot-finish"
 
@@ -77,20 +71,16 @@ def check_ir(ir: IrModule, options: Options, *, is_launch_known: bool) -> None:
     processor = own_processor(ir)
     if processor and options.target and parse_target(options.target).processor != processor:
         raise _made_for_other(SettingName.TARGET, "IR")
-    asked = (
-        [str(options.wave_size)]
-        if options.wave_size
-        else _WAVE_SIZE.findall(",".join(parse_features(options.features or "")))
-    )
+    asked = [str(options.wave_size)]
+    if not options.wave_size:
+        asked = _WAVE_SIZE.findall(",".join(parse_features(options.features or "")))
     for function in ir.functions.values():
         own = _WAVE_SIZE.findall(function.attributes.get("target-features", ""))
         own += [str(PROCESSORS[processor].wave_sizes[0])] if processor else []
         if asked and own and asked[-1] != own[0]:
             raise _made_for_other(SettingName.WAVE_SIZE, "IR")
-        if options.work_group_size and not _allows_size(ir, function, options.work_group_size):
-            message = (
-                f"This code was made for another work-group size than {options.work_group_size}."
-            )
+        if (size := options.work_group_size) and not _allows_size(ir, function, size):
+            message = f"This code was made for another work-group size than {size}."
             raise InputError(f"{message} Change that in its source.", CANNOT_FINISH)
 
 
@@ -106,14 +96,11 @@ def check_mir(module: Module, tasks: Sequence[Task]) -> None:
     """Whatever passes is MIR that a compiler can finish as it stands."""
     lacking = module.ir.functions.keys() - {task.source.name for task in tasks}
     if lacking and not module.is_compiled:
-        raise InputError(
-            f"The IR defines {min(lacking)[:80]}, but its MIR is missing. {_STOP_HERE}",
-            CANNOT_FINISH,
-        )
+        message = f"The IR defines {min(lacking)[:80]}, but its MIR is missing. {_STOP_HERE}"
+        raise InputError(message, CANNOT_FINISH)
     if len({task.uploaded.subtarget.processor for task in tasks}) > 1:
-        raise InputError(
-            "The functions are for several processors, and a binary is for one.", CANNOT_FINISH
-        )
+        message = "The functions are for several processors, and a binary is for one."
+        raise InputError(message, CANNOT_FINISH)
     for task in tasks:
         _check_lds(task)
     for task in () if module.is_compiled else tasks:
@@ -125,8 +112,8 @@ def check_mir(module: Module, tasks: Sequence[Task]) -> None:
 
 def _made_for_other(setting: SettingName, form: str) -> InputError:
     other = "other features" if setting is SettingName.FEATURES else f"another {setting}"
-    message = f"This {form} was compiled for {other}, and would not run correctly. Compile its source again."
-    return InputError(message, CANNOT_FINISH)
+    message = f"This {form} was compiled for {other}, and would not run correctly."
+    return InputError(f"{message} Compile its source again.", CANNOT_FINISH)
 
 
 def _check_lds(task: Task) -> None:
@@ -134,15 +121,11 @@ def _check_lds(task: Task) -> None:
     if chosen is None or task.options.function not in (None, task.source.name):
         return
     function = task.uploaded.program.function
-    static = resolve_settings(
-        task.module, function, replace(task.options, lds=None), task.policy.release
-    ).lds_bytes
+    plain = replace(task.options, lds=None)
+    static = resolve_settings(task.module, function, plain, task.policy.release).lds_bytes
     if chosen < static:
-        message = (
-            f"{task.source.name[:80]} has {static:,} bytes of static LDS, and the LDS that "
-            "you give includes those."
-        )
-        raise InputError(message, "invalid-option")
+        has = f"{task.source.name[:80]} has {static:,} bytes of static LDS"
+        raise invalid_option(f"{has}, and the LDS that you give includes those.")
 
 
 def _out_of_place(task: Task, is_only: bool) -> str | None:
@@ -150,9 +133,8 @@ def _out_of_place(task: Task, is_only: bool) -> str | None:
     has_virtual_registers = any(shape.mentions for shape in shapes)
     if not has_virtual_registers and (is_only or _ALLOCATED.search(task.source.head)):
         return "already allocated"
-    if any(shape.is_phi for shape in shapes) or (
-        task.module.ir.functions and _IN_SSA.search(task.source.head)
-    ):
+    says_ssa = task.module.ir.functions and _IN_SSA.search(task.source.head)
+    if says_ssa or any(shape.is_phi for shape in shapes):
         return "still in SSA form"
     return None
 
@@ -172,14 +154,14 @@ def _changed_setting(task: Task) -> SettingName | None:
     return SettingName.TRIPLE if task.module.ir.triple and settings.triple != own.triple else None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class StartingPoint:
-    tasks: Mapping[str, Task]  # by name, as all that follows
+    tasks: Mapping[str, Task]  # by name
     own: Sequence[OwnBuild]
     assembly: str  # the compiler's own
     builder: Builder
-    caveats: Sequence[Caveat]
-    no_plans: NoPlans | None = None
+    why_not_runnable: str | None  # The output is then for reading only.
+    why_no_plans: str | None = None
 
 
 def find_starting_point(
@@ -207,36 +189,29 @@ def _from_users_build(
     ir = wanted[0].module.ir
     builder = Builder(compiler, ir, list(map(subject_as_built, tasks.values())), own.assembly)
     runs: Sequence[CompilerRun | None] = [None] * len(wanted)
-    no_plans: NoPlans | None = None
+    why_no_plans = None
     if lowered.explaining is None:
-        no_plans = NoRoute(lowered.why_unexplained)
+        why_no_plans = no_plans_sentence(lowered.why_unexplained)
     elif "-O0" in lowered.llc_flags:
-        no_plans = NoRoute(why_there_is_no_stage(lowered))
+        why_no_plans = no_plans_sentence(why_there_is_no_stage(lowered))
     else:
+        version = compiler.version
         with ThreadPoolExecutor(1) as pool:
             unmoved = pool.submit(builder.differing_from_direct)
             try:
                 runs = _schedule(compiler, wanted)
-                if differing := unmoved.result():
-                    no_plans = OtherInstructions(compiler.version, own.compiler, differing)
+                if names := unmoved.result():
+                    why_no_plans = other_instructions_sentence(version, own.compiler, names)
             except LossError as error:
-                no_plans = NoRoute(mismatch_sentence(error.mismatch))
+                why_no_plans = no_plans_sentence(mismatch_sentence(error.mismatch))
             except CompilerLimitError as error:
-                raise InputError(
-                    f"{compiler.version} could not finish its MIR: {error}.", "limit"
-                ) from None
+                raise InputError(f"{version} could not finish its MIR: {error}.", "limit") from None
             except CompilerError as error:
-                no_plans = NoRoute(
-                    f"{compiler.version} cannot finish its MIR: {str(error).rstrip('.')}."
-                )
-    return StartingPoint(
-        tasks=tasks,
-        own=_own_builds(wanted, runs, own),
-        assembly=own.assembly,
-        builder=builder,
-        caveats=[] if "amdhsa" in builder.target.triple else [Incomplete.NOT_HSA],
-        no_plans=no_plans,
-    )
+                refusal = f"{version} cannot finish its MIR: {str(error).rstrip('.')}."
+                why_no_plans = no_plans_sentence(refusal)
+    why_not_runnable = None if "amdhsa" in builder.target.triple else sentences.NOT_HSA
+    builds = _own_builds(wanted, runs, own)
+    return StartingPoint(tasks, builds, own.assembly, builder, why_not_runnable, why_no_plans)
 
 
 def _from_uploaded_mir(
@@ -250,42 +225,28 @@ def _from_uploaded_mir(
         builder = Builder(compiler, module.ir, list(map(subject_as_built, tasks.values())), None)
         try:
             runs = _schedule(compiler, wanted)
-            baseline = _from_mir(builder)
+            assembly = builder.build({}, Finish.RESCHEDULED).assembly
+        except LossError as error:
+            message = f"{mismatch_sentence(error.mismatch)} Give its source or IR."
+            raise InputError(message, CANNOT_FINISH) from None
         except CompilerError as error:
             refusals.append(f"{compiler.version} cannot finish this MIR: {str(error).rstrip('.')}.")
             continue
-        return StartingPoint(
-            tasks=tasks,
-            own=_own_builds(wanted, runs, baseline),
-            assembly=baseline.assembly,
-            builder=builder,
-            caveats=list(_caveats_of_mir(module, wanted, builder)),
+        builds = _own_builds(wanted, runs, DirectBuild(compiler.version, assembly))
+        why_not_runnable = _why_not_runnable(module, wanted, builder)
+        return StartingPoint(tasks, builds, assembly, builder, why_not_runnable)
+    message = refusals[0]
+    if module.ir.is_from_triton and not any("Triton" in each.version for each in upload.compilers):
+        message += (
+            " The Triton that made it can: install that beside rematviz (the extra `triton`)."
         )
-    lacks_triton = module.ir.is_from_triton and not any(
-        "Triton" in each.version for each in upload.compilers
-    )
-    hint = (
-        " The Triton that made it can: install that beside rematviz (the extra `triton`)."
-        if lacks_triton
-        else ""
-    )
-    raise InputError(refusals[0] + hint, "compiler-failed")
-
-
-def _from_mir(builder: Builder) -> DirectBuild:
-    try:
-        return DirectBuild(builder.compiler.version, builder.build({}, Finish.RESCHEDULED).assembly)
-    except LossError as error:
-        raise InputError(
-            f"{mismatch_sentence(error.mismatch)} Give its source or IR.", CANNOT_FINISH
-        ) from None
+    raise InputError(message, "compiler-failed")
 
 
 def _task(upload: Upload, source: FunctionSource, choice: Choice) -> Task:
     try:
-        return prepare_task(
-            upload.module, source.name, source, parse_function(source), upload.options, choice
-        )
+        function = parse_function(source)
+        return prepare_task(upload.module, source.name, source, function, upload.options, choice)
     except InputError as error:
         raise upload.module.locate(error) from None
 
@@ -316,15 +277,12 @@ def _own_build(task: Task, run: CompilerRun | None, assembly: Assembly) -> OwnBu
     name = task.source.name
     assembled = read_build(assembly, name, given.settings)
     if isinstance(assembled, CalleesUndefined):
-        raise InputError(
-            f"{name[:80]} cannot be run. {undefined_callees_message(assembled.names)}",
-            "undefined-callee",
-        )
+        message = f"{name[:80]} cannot be run. {undefined_callees_message(assembled.names)}"
+        raise InputError(message, "undefined-callee")
     if not isinstance(assembled, Assembled):
         if given.settings.convention or isinstance(assembled, NotItsCommand):
-            raise InputError(
-                f"{name[:80]} has no figures, since {why_unbuilt(assembled)}", CANNOT_FINISH
-            )
+            message = f"{name[:80]} has no figures, since {why_unbuilt(assembled)}"
+            raise InputError(message, CANNOT_FINISH)
         return None
     output = given.program.other_version(run.output) if run else given.program
     has_moves = run and moved_registers(given.program, output, run.registers)
@@ -339,29 +297,27 @@ def _own_build(task: Task, run: CompilerRun | None, assembly: Assembly) -> OwnBu
 
 def _given(task: Task, run: CompilerRun) -> StageInput:
     """`best` plans for the limits of the compiler that will judge it."""
-    entry: Program = task.uploaded.program.other_version(run.entry)
+    entry = task.uploaded.program.other_version(run.entry)
     given = replace(task.uploaded, program=entry)
     if task.policy.models_llvm:
         return given
     release = guess_from_compiler(run.compiler.version).plausible[0].release
-    return replace(
-        given, settings=resolve_settings(task.module, entry.function, task.options, release)
-    )
+    settings = resolve_settings(task.module, entry.function, task.options, release)
+    return replace(given, settings=settings)
 
 
-def _caveats_of_mir(module: Module, tasks: Sequence[Task], builder: Builder) -> Iterator[Caveat]:
-    """There is no direct compile to hold its build against."""
+def _why_not_runnable(module: Module, tasks: Sequence[Task], builder: Builder) -> str | None:
+    """Of MIR that was uploaded. There is no direct compile to hold its build against."""
     compiler = builder.compiler.version
     maker = None if module.ir.is_from_triton else module.ir.clang_major
     if not all(task.source.name in module.ir.functions for task in tasks):
-        yield Incomplete.NO_IR
-    elif "amdhsa" not in builder.target.triple:
-        yield Incomplete.NOT_HSA
-    elif any(fence_scopes(module.ir, task.uploaded.program.function) is None for task in tasks):
-        yield Incomplete.FENCE_SCOPES
-    elif maker and maker != llvm_major(compiler):
-        yield FinishedByAnother(f"clang {maker}", compiler)
-    elif builder.unknown_keys:
-        yield KeysLeftOut(compiler, builder.unknown_keys)
-    else:
-        yield NoDirectCompile()
+        return sentences.NO_IR
+    if "amdhsa" not in builder.target.triple:
+        return sentences.NOT_HSA
+    if any(fence_scopes(module.ir, task.uploaded.program.function) is None for task in tasks):
+        return sentences.UNKNOWN_FENCE_SCOPES
+    if maker and maker != llvm_major(compiler):
+        return sentences.other_finisher_sentence(f"clang {maker}", compiler)
+    if builder.unknown_keys:
+        return sentences.unknown_keys_sentence(compiler, builder.unknown_keys)
+    return None

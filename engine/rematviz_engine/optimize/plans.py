@@ -1,16 +1,16 @@
-"""Which builds are worth having, and which of them to take."""
+"""The figures of finished plans, which of them are worth having, and which to take."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.record.schema import Built
 
-# The trade of waves and scratch against added work, in plain JSON types.
+DEFAULT_MAX_ADDED_WORK = 10.0
+_Item = TypeVar("_Item")
 
 
 class PlanFigures(Built, frozen=True, kw_only=True):
@@ -53,11 +53,6 @@ class OptimizedFunction(Plans, frozen=True, kw_only=True):
     verdict: str
 
 
-DEFAULT_MAX_ADDED_WORK = 10.0
-
-_Item = TypeVar("_Item")
-
-
 class Merit(NamedTuple):
     """Higher is better, field by field."""
 
@@ -73,9 +68,8 @@ class Preference:
 
     def __post_init__(self) -> None:
         if not self.max_added_work >= 0:  # which holds of NaN too
-            raise InputError(
-                "The most added work must be a percentage of 0 or more.", "invalid-option"
-            )
+            message = "The most added work must be a percentage of 0 or more."
+            raise invalid_option(message)
 
     def merit(self, built: Built, added_work: float = 0) -> Merit:
         waves = built.occupancy or 0
@@ -90,14 +84,11 @@ class Preference:
     def beats(self, option: PlanFigures, to_beat: Built | None) -> bool:
         return to_beat is None or self.merit_of(option) > self.merit(to_beat)
 
-    def choose(self, trade: Plans) -> int | None:
-        """The place of the best option within the cap; None if there is none, or the compiler's own is as good."""
-        options = trade.options
-        to_beat = trade.baseline if trade.is_baseline_safe else None
-        gaining = [
-            at for at, each in enumerate(options) if self.allows(each) and self.beats(each, to_beat)
-        ]
-        return max(gaining, key=lambda at: self.merit_of(options[at]), default=None)
+    def choose(self, plans: Plans) -> int | None:
+        """The place of the best option within the cap, if that beats the compiler's own."""
+        to_beat = plans.baseline if plans.is_baseline_safe else None
+        best = max(filter(self.allows, plans.options), key=self.merit_of, default=None)
+        return plans.options.index(best) if best and self.beats(best, to_beat) else None
 
 
 def added_spills(built: Built, baseline: Built) -> tuple[int, int]:
@@ -116,7 +107,7 @@ def is_no_worse(built: Built, baseline: Built) -> bool:
 def worth_choosing(
     items: Iterable[_Item], option_of: Callable[[_Item], PlanFigures], to_beat: Built | None
 ) -> list[_Item]:
-    """Cheapest first, each with more waves or less scratch than any cheaper one. Of equals, the first."""
+    """Cheapest first, each with more waves or less scratch than all before. Of equals the first."""
     preference = Preference()
 
     def cheapest_then_best(item: _Item) -> tuple[float, int, int]:
@@ -127,56 +118,7 @@ def worth_choosing(
     merits = [preference.merit(to_beat)] if to_beat else []
     for item in sorted(items, key=cheapest_then_best):
         merit = preference.merit_of(option_of(item))
-        if all(
-            merit.waves > other.waves or merit.less_scratch > other.less_scratch for other in merits
-        ):
+        if all(merit.waves > old.waves or merit.less_scratch > old.less_scratch for old in merits):
             kept.append(item)
             merits.append(merit)
     return kept
-
-
-# What limits the trust in an optimized module, or rules its plans out, as typed facts.
-
-
-class Incomplete(Enum):
-    """What MIR that was uploaded lacks."""
-
-    NO_IR = auto()
-    NOT_HSA = auto()
-    FENCE_SCOPES = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class NoDirectCompile:
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class FinishedByAnother:
-    maker: str
-    finisher: str
-
-
-@dataclass(frozen=True, slots=True)
-class KeysLeftOut:
-    compiler: str
-    keys: Sequence[str]
-
-
-@dataclass(frozen=True, slots=True)
-class OtherInstructions:
-    """With no move, our route does not give the user's own code. So a plan would differ by more than its moves."""
-
-    finisher: str
-    maker: str
-    functions: Sequence[str]
-
-
-@dataclass(frozen=True, slots=True)
-class NoRoute:
-    why: str  # a sentence
-
-
-NotRunnable = Incomplete | FinishedByAnother | KeysLeftOut  # The output is for reading only.
-NoPlans = OtherInstructions | NoRoute
-Caveat = NotRunnable | NoDirectCompile

@@ -1,7 +1,6 @@
-"""The trade of waves against work, in words. No sentence claims a speed-up: none has been measured."""
+"""Plans and their builds, in words. No sentence claims a speed-up: none has been measured."""
 
 from collections.abc import Iterator, Sequence
-from typing import assert_never
 
 from rematviz_engine.explain.built import (
     figures_phrase,
@@ -14,13 +13,6 @@ from rematviz_engine.explain.text import CAP_NAMES, join, listed, plural, waves_
 from rematviz_engine.llvm.finish import LossError
 from rematviz_engine.llvm.launch import Loss, Mismatch
 from rematviz_engine.optimize.plans import (
-    Caveat,
-    FinishedByAnother,
-    Incomplete,
-    KeysLeftOut,
-    NoDirectCompile,
-    NoPlans,
-    NoRoute,
     PlanFigures,
     Plans,
     Preference,
@@ -35,11 +27,27 @@ ADDED_WORK = (
     "by LLVM's estimate of how often each block runs."
 )
 REBUILT = (
-    "The chosen work-group size or waves per EU were compiled in, so even the compiler's own build differs from "
-    "yours. With a chosen size, launch no other."
+    "The chosen work-group size or waves per EU were compiled in, so even the compiler's own build "
+    "differs from yours. With a chosen size, launch no other."
+)
+WORSE_THROUGH_MIR = (
+    "No plan gains, and finishing the MIR as it is ends worse than the compiler's own build."
+)
+NO_DIRECT_COMPILE = (
+    "The input is MIR, so the kernel descriptor and the metadata could not be compared with a "
+    f"direct compile's. The losses that are known ({listed(list(Loss))}) are handled. "
+    "Give the source or the IR to have everything compared."
 )
 
+# Why an output must not be run
 _FOR_READING = "Read the output; do not run it."
+NO_IR = (
+    "The input has no IR, so the output lacks the kernel's arguments and set-up. "
+    "Read it; do not run it."
+)
+NOT_HSA = f"The triple is not amdhsa, so the launch's set-up was not checked. {_FOR_READING}"
+UNKNOWN_FENCE_SCOPES = f"MIR does not name the scopes of its fences, and they cannot be told from the IR. {_FOR_READING}"
+
 _LONGEST_VALUE = 120
 
 
@@ -47,8 +55,8 @@ def percent(value: float) -> str:
     return f"{value:,f}".rstrip("0").removesuffix(".") + "%"
 
 
-def _name(trade: Plans) -> str:
-    return short_name(trade.title or trade.name, trade.baseline)
+def _name(plans: Plans) -> str:
+    return short_name(plans.title or plans.name, plans.baseline)
 
 
 def _scratch(count: int) -> str:
@@ -61,9 +69,8 @@ def _gain(built: Built, baseline: Built) -> str:
     if built.occupancy != baseline.occupancy:
         gains.append(f"{baseline.occupancy} to {waves_phrase(built.occupancy)}")
     if built.scratch_bytes != baseline.scratch_bytes:
-        gains.append(
-            f"{baseline.scratch_bytes:,} to {plural(built.scratch_bytes, 'byte')} of scratch"
-        )
+        scratch = plural(built.scratch_bytes, "byte")
+        gains.append(f"{baseline.scratch_bytes:,} to {scratch} of scratch")
     return " and from ".join(gains)
 
 
@@ -76,68 +83,49 @@ def _state(built: Built) -> str:
     return f"{waves} with {_scratch(built.scratch_bytes)}" if built.scratch_bytes else waves
 
 
-def _advance(built: Built, result: Built) -> str:
-    return (
-        _state(built)
-        if built.occupancy != result.occupancy
-        else _scratch(built.scratch_bytes).capitalize()
-    )
-
-
-def optimize_verdict(trade: Plans, result: Built, added_work: float, preference: Preference) -> str:
-    baseline = trade.baseline
-    if not trade.is_baseline_safe:
-        return _instead_of_a_broken_build(trade, result, added_work, preference)
+def optimize_verdict(plans: Plans, result: Built, added_work: float, preference: Preference) -> str:
+    baseline = plans.baseline
+    if not plans.is_baseline_safe:
+        if baseline.occupancy is None:
+            return _broken(plans)
+        if preference.choose(plans) is None:
+            return no_safe_build_sentence(plans, preference)
+        safe = f"A safe build runs at {_state(result)}, for {_price(added_work)}."
+        return " ".join([_broken(plans), safe, *_what_else(plans, result, preference)])
     if baseline.occupancy is None:
-        return f"{_name(trade)} is not compiled as a kernel, so it has no waves to gain."
+        return f"{_name(plans)} is not compiled as a kernel, so it has no waves to gain."
     if gain := _gain(result, baseline):
-        opening = f"{_name(trade)} goes from {gain} for {_price(added_work)}."
+        opening = f"{_name(plans)} goes from {gain} for {_price(added_work)}."
     elif baseline.occupancy == 0:
-        opening = f"{_name(trade)} {why_it_cannot_launch(baseline)}, and no plan changes that."
+        opening = f"{_name(plans)} {why_it_cannot_launch(baseline)}, and no plan changes that."
     else:
-        opening = f"{_name(trade)} stays at {_state(baseline)}{_why_not(trade, preference)}."
-    return str(join([opening, *_what_else(trade, result, preference), residency_sentence(result)]))
+        opening = f"{_name(plans)} stays at {_state(baseline)}{_why_not(plans, preference)}."
+    return str(join([opening, *_what_else(plans, result, preference), residency_sentence(result)]))
 
 
-def _broken(trade: Plans) -> str:
-    return (
-        f"The compiler's own build of {_name(trade).replace('The ', 'the ')} fails the "
-        "checker, and must not be used."
-    )
+def _broken(plans: Plans) -> str:
+    name = _name(plans).replace("The ", "the ")
+    return f"The compiler's own build of {name} fails the checker, and must not be used."
 
 
-def _instead_of_a_broken_build(
-    trade: Plans, result: Built, added_work: float, preference: Preference
-) -> str:
-    if trade.baseline.occupancy is None:
-        return _broken(trade)
-    if preference.choose(trade) is None:
-        return no_safe_build_sentence(trade, preference)
-    safe = f"A safe build runs at {_state(result)}, for {_price(added_work)}."
-    return " ".join([_broken(trade), safe, *_what_else(trade, result, preference)])
+def no_safe_build_sentence(plans: Plans, preference: Preference) -> str:
+    if plans.options and preference.choose(plans) is None:
+        price = _price(plans.options[0].added_work_percent)
+        cap = percent(preference.max_added_work)
+        return f"{_broken(plans)} A safe build takes {price}, which is over the cap of {cap}."
+    return f"{_broken(plans)} No safe build of the module was found that is as good."
 
 
-def no_safe_build_sentence(trade: Plans, preference: Preference) -> str:
-    if trade.options and preference.choose(trade) is None:
-        price = _price(trade.options[0].added_work_percent)
-        return (
-            f"{_broken(trade)} A safe build takes {price}, which is over the cap of "
-            f"{percent(preference.max_added_work)}."
-        )
-    return f"{_broken(trade)} No safe build of the module was found that is as good."
-
-
-def _why_not(trade: Plans, preference: Preference) -> str:
-    baseline = trade.baseline
-    better = [
-        each for each in trade.options if preference.merit_of(each) > preference.merit(baseline)
-    ]
+def _why_not(plans: Plans, preference: Preference) -> str:
+    baseline = plans.baseline
+    to_beat = preference.merit(baseline)
+    better = [each for each in plans.options if preference.merit_of(each) > to_beat]
     if any(map(preference.allows, better)):
         return ""
     if better:
         return f": no plan gains anything within {percent(preference.max_added_work)} more work"
-    if trade.was_refused:
-        return ": no plan is offered" if not trade.builds else ": its plans could not be built"
+    if plans.was_refused:
+        return ": no plan is offered" if not plans.builds else ": its plans could not be built"
     if baseline.has_unknown_lds:
         return ": more cannot be claimed while the size of its LDS is unknown"
     cap = CAP_NAMES.get(baseline.limit.resource) if baseline.limit else None
@@ -150,38 +138,32 @@ def _why_not(trade: Plans, preference: Preference) -> str:
     return ": no plan was found that does better"
 
 
-def _what_else(trade: Plans, result: Built, preference: Preference) -> Iterator[str]:
-    better = [each for each in trade.options if preference.merit(each) > preference.merit(result)]
+def _what_else(plans: Plans, result: Built, preference: Preference) -> Iterator[str]:
+    better = [each for each in plans.options if preference.merit(each) > preference.merit(result)]
     if any(map(preference.allows, better)):
         yield "A better plan was left out, as it cannot be built together with the module's other kernels."
     elif better:
-        following = _next_step(better, result)
-        yield f"{_advance(following, result)} would take {_price(following.added_work_percent)}."
-    reachable = max(each.occupancy or 0 for each in (result, *trade.options))
-    if preference.goal and reachable < preference.goal and not trade.was_refused:
+        step = next((each for each in better if each.occupancy != result.occupancy), better[0])
+        gain = _state(step)
+        if step.occupancy == result.occupancy:
+            gain = _scratch(step.scratch_bytes).capitalize()
+        yield f"{gain} would take {_price(step.added_work_percent)}."
+    reachable = max(each.occupancy or 0 for each in (result, *plans.options))
+    if preference.goal and reachable < preference.goal and not plans.was_refused:
         yield f"No plan reaches the goal of {waves_phrase(preference.goal)}."
-
-
-def _next_step(better: Sequence[PlanFigures], result: Built) -> PlanFigures:
-    return next((each for each in better if each.occupancy != result.occupancy), better[0])
 
 
 def rebuilt_sentence(result: Built, added_work: float) -> str:
     """For a function that gains nothing, and still does not come out as the compiler's own."""
     price = f", at {_price(added_work)}" if added_work else ""
-    return (
-        f"What was written is not the compiler's own code{price}. It has {figures_phrase(result)}."
-    )
+    figures = figures_phrase(result)
+    return f"What was written is not the compiler's own code{price}. It has {figures}."
 
 
 def trial_notes(own: OwnBuild, trials: Trials | None, *, is_compiled: bool) -> Iterator[str]:
     if own.fault:
-        lines = (
-            " These are lines of the compiler's MIR, as an analysis shows it."
-            if is_compiled
-            else ""
-        )
-        yield f"In the compiler's own moves: {fault_message(own.fault)}{lines}"
+        whose = " These are lines of the compiler's MIR, as an analysis shows it."
+        yield f"In the compiler's own moves: {fault_message(own.fault)}{whose if is_compiled else ''}"
     yield from _about_lds(own)
     if trials is None:
         return
@@ -203,57 +185,47 @@ def _about_lds(own: OwnBuild) -> Iterator[str]:
     if built.has_unknown_lds:
         yield "Its launch sets the size of its LDS. To look for more waves, give the LDS bytes of a work-group."
     is_held_by_lds = built.limit and built.limit.resource == "lds"
-    if built.vgpr_spills and is_held_by_lds and 0 < waves < own.given.limits.min_waves:
+    least = own.given.limits.min_waves
+    if built.vgpr_spills and is_held_by_lds and 0 < waves < least:
         yield (
-            f"It spills to leave room for {own.given.limits.min_waves} waves/EU, which its LDS rules out. "
+            f"It spills to leave room for {least} waves/EU, which its LDS rules out. "
             f"Asking for {waves} in its source would give it more registers, at no added work."
         )
 
 
 def mismatch_sentence(mismatch: Mismatch) -> str:
     whose = f" of {mismatch.kernel[:_LONGEST_VALUE]}" if mismatch.kernel else ""
-    return (
-        f"Going through MIR changes {mismatch.field[:_LONGEST_VALUE]}{whose} from "
-        f"{mismatch.expected[:_LONGEST_VALUE]} to {mismatch.found[:_LONGEST_VALUE]}, and that cannot be put back."
-    )
+    field = mismatch.field[:_LONGEST_VALUE]
+    change = f"from {mismatch.expected[:_LONGEST_VALUE]} to {mismatch.found[:_LONGEST_VALUE]}"
+    return f"Going through MIR changes {field}{whose} {change}, and that cannot be put back."
 
 
 def lossy_mir_sentence(losses: Sequence[Loss]) -> str:
-    return f"MIR cannot hold this module's {listed(losses)}, so a compiler would finish it into a wrong binary."
-
-
-def no_plans_sentence(why: NoPlans) -> str:
-    if isinstance(why, NoRoute):
-        return f"No plan is offered. {why.why}"
-    functions = listed([name[:_LONGEST_VALUE] for name in why.functions], most=2)
+    lost = listed(losses)
     return (
-        f"No plan is offered, because it would differ from your build by more than its moves. Even with no move, "
-        f"{why.finisher} finishes the MIR of {functions} to other instructions than {why.maker} builds. "
-        "rematviz analyze says what to try in the source instead."
+        f"MIR cannot hold this module's {lost}, so a compiler would finish it into a wrong binary."
     )
 
 
-def caveat_sentence(caveat: Caveat) -> str:
-    match caveat:
-        case Incomplete.NO_IR:
-            return "The input has no IR, so the output lacks the kernel's arguments and set-up. Read it; do not run it."
-        case Incomplete.NOT_HSA:
-            return (
-                f"The triple is not amdhsa, so the launch's set-up was not checked. {_FOR_READING}"
-            )
-        case Incomplete.FENCE_SCOPES:
-            return f"MIR does not name the scopes of its fences, and they cannot be told from the IR. {_FOR_READING}"
-        case FinishedByAnother():
-            return f"The MIR comes from {caveat.maker}, and {caveat.finisher} finishes it. {_FOR_READING}"
-        case KeysLeftOut():
-            return f"{caveat.compiler} does not know {listed(caveat.keys)}, and finishes it without. {_FOR_READING}"
-        case NoDirectCompile():
-            return (
-                "The input is MIR, so the kernel descriptor and the metadata could not be compared with a direct "
-                f"compile's. The losses that are known ({listed(list(Loss))}) are handled. "
-                "Give the source or the IR to have everything compared."
-            )
-    assert_never(caveat)
+def no_plans_sentence(why: str) -> str:
+    return f"No plan is offered. {why}"
+
+
+def other_instructions_sentence(finisher: str, maker: str, functions: Sequence[str]) -> str:
+    named = listed([name[:_LONGEST_VALUE] for name in functions], most=2)
+    return (
+        "No plan is offered, because it would differ from your build by more than its moves. Even "
+        f"with no move, {finisher} finishes the MIR of {named} to other instructions than {maker} "
+        "builds. rematviz analyze says what to try in the source instead."
+    )
+
+
+def other_finisher_sentence(maker: str, finisher: str) -> str:
+    return f"The MIR comes from {maker}, and {finisher} finishes it. {_FOR_READING}"
+
+
+def unknown_keys_sentence(compiler: str, keys: Sequence[str]) -> str:
+    return f"{compiler} does not know {listed(keys)}, and finishes it without. {_FOR_READING}"
 
 
 def plan_phrase(option: PlanFigures) -> str:
@@ -262,8 +234,8 @@ def plan_phrase(option: PlanFigures) -> str:
     return f"{plural(option.moves, 'move') if option.moves else 'no move'}{loads}, {order}"
 
 
-def own_phrase(trade: Plans) -> str:
-    return "the compiler's own" if trade.is_baseline_safe else "the compiler's own, NOT SAFE"
+def own_phrase(plans: Plans) -> str:
+    return "the compiler's own" if plans.is_baseline_safe else "the compiler's own, NOT SAFE"
 
 
 def choice_phrase(max_added_work: float, goal: int | None) -> str:

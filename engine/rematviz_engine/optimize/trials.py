@@ -1,6 +1,10 @@
-"""Finish one kernel's plans with the compiler, and keep those that are safe and no worse than its own build."""
+"""Try plans for one kernel, and keep those that are safe and no worse than the compiler's own.
 
-from collections.abc import Callable, Mapping
+`Trials` has the compiler finish a plan, and judges the build. `Exploration` chooses the plans: one
+for each occupancy, aimed lower wherever the allocator needs more.
+"""
+
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +23,7 @@ from rematviz_engine.llvm.difference import Difference
 from rematviz_engine.llvm.finish import Builder, Finish, LossError, ModuleBuild, read_build
 from rematviz_engine.optimize.plans import PlanFigures, added_spills, is_no_worse
 from rematviz_engine.options.settings import Settings
+from rematviz_engine.pipeline.upload import Progress
 from rematviz_engine.record.schema import Built
 from rematviz_engine.remat.planner.best import Planning
 from rematviz_engine.remat.planner.plan import executed_instructions
@@ -27,6 +32,14 @@ from rematviz_engine.remat.policies.replay import check_difference
 from rematviz_engine.remat.result import StageResult
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.target.pressure import Budget, Excess, Pressure
+
+_ATTEMPTS = 4  # at one occupancy
+_SHARES_OF_THE_SPILLS = (0.125, 0.25, 0.5, 1, 2)  # to free. Cheap ones are for a low cap on work.
+_NEAR_MISS = 0.1  # of a budget, which rescheduling may still make up
+_SMALLEST_STEP = 2  # registers
+_SCRATCH_PER_VGPR = 4  # bytes
+
+Results = Mapping[Finish, Built]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,32 +62,33 @@ class OwnBuild:
 
     @property
     def to_beat(self) -> Built | None:
-        """If the compiler's own is broken, a safe build is worth having though it gains nothing."""
+        """If the compiler's own is broken, a safe build is worth having with no gain."""
         return None if self.fault else self.built
 
-    def read_from(self, product: ModuleBuild, compiler: str) -> Assembled:
-        build = read_build(Assembly(compiler, product.assembly), self.name, self.given.settings)
-        if not isinstance(build, Assembled):
+    def read_from(self, build: ModuleBuild, compiler: str) -> Assembled:
+        found = read_build(Assembly(compiler, build.assembly), self.name, self.given.settings)
+        if not isinstance(found, Assembled):
             raise CompilerError(f"its assembly does not state the figures of {self.name}")
-        return build
+        return found
 
-    def built_in(self, product: ModuleBuild, compiler: str) -> Built:
+    def built_in(self, build: ModuleBuild, compiler: str) -> Built:
         """While the size of its LDS is unknown, so is whether another wave could be resident."""
-        built = describe_build(self.read_from(product, compiler), self.given.settings)
+        built = describe_build(self.read_from(build, compiler), self.given.settings)
         if built.has_unknown_lds and self.built.occupancy:
             return structs.replace(built, occupancy=min(built.occupancy or 0, self.built.occupancy))
         return built
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Trial:
     stage: StageResult
     finish: Finish
     option: PlanFigures
+    whole_module: ModuleBuild | None  # if the trial built it anyway
 
 
 def find_compilers_fault(before: Program, after: Program, settings: Settings) -> Fault | None:
-    """The first error in the moves between the two. What is no move is the compiler's own affair."""
+    """The first error in the moves between the two. Any other change is the compiler's affair."""
     with suppress(InputError):
         faults = check_difference(Difference(before, after), settings)
         return next((fault for fault in faults if fault.severity is Severity.ERROR), None)
@@ -82,8 +96,8 @@ def find_compilers_fault(before: Program, after: Program, settings: Settings) ->
 
 
 class Trials:
-    def __init__(self, own: OwnBuild, builder: Builder, is_alone: bool) -> None:
-        """`is_alone` says that the module has no other function."""
+    def __init__(self, own: OwnBuild, builder: Builder, scheduled: Mapping[str, Program]) -> None:
+        """`scheduled` has each function of the module in its order for `Finish.KEPT`."""
         self.own = own
         self.acceptable: list[Trial] = []
         self.builds = 0
@@ -91,8 +105,8 @@ class Trials:
         self.was_cut_short = False  # by the limit on the planner's effort
         self.failure: LossError | CompilerError | None = None  # the latest
         self._builder = builder
-        self._only = None if is_alone or own.has_calls else own.name
-        self._whole_modules: dict[int, ModuleBuild] = {}
+        self._scheduled = scheduled
+        self._only = None if len(scheduled) == 1 or own.has_calls else own.name
 
     @property
     def is_stopped(self) -> bool:
@@ -103,56 +117,52 @@ class Trials:
     def gains_waves(self) -> bool:
         return any(trial.option.occupancy != self.own.built.occupancy for trial in self.acceptable)
 
-    def whole_module(self, trial: Trial) -> ModuleBuild | None:
-        """If the trial built it anyway."""
-        return self._whole_modules.get(id(trial))
-
-    def run(self, stage: StageResult, callees: Mapping[str, Program]) -> dict[Finish, Built]:
-        """What each way of finishing gave, acceptable or not. `callees` are in their order for `Finish.KEPT`."""
+    def run(self, stage: StageResult) -> Results:
+        """What each way of finishing gave, acceptable or not."""
         if stage.faults:
             self.unsafe += 1
             return {}
         with ThreadPoolExecutor(len(Finish)) as pool:
-            products = dict(
-                zip(Finish, pool.map(partial(self._build, stage, callees), Finish), strict=True)
-            )
+            builds = list(pool.map(partial(self._build, stage), Finish))
         self.builds += len(Finish)
-        judged = {
-            finish: self._judge(stage, finish, product)
-            for finish, product in products.items()
-            if product
-        }
-        return {finish: built for finish, built in judged.items() if built}
+        results = {}
+        for finish, build in zip(Finish, builds, strict=True):
+            if build and (built := self._judge(stage, finish, build)):
+                results[finish] = built
+        return results
 
-    def _build(
-        self, stage: StageResult, callees: Mapping[str, Program], finish: Finish
-    ) -> ModuleBuild | None:
-        versions = {**(callees if finish is Finish.KEPT else {}), self.own.name: stage.program}
+    def _build(self, stage: StageResult, finish: Finish) -> ModuleBuild | None:
+        others = self._scheduled if finish is Finish.KEPT else {}
         try:
-            return self._builder.build(versions, finish, self._only)
+            return self._builder.build({**others, self.own.name: stage.program}, finish, self._only)
         except (LossError, CompilerError) as error:
             self.failure = error
             return None
 
-    def _judge(self, stage: StageResult, finish: Finish, product: ModuleBuild) -> Built | None:
+    def _judge(self, stage: StageResult, finish: Finish, build: ModuleBuild) -> Built | None:
         own = self.own
         try:
-            built = own.built_in(product, self._builder.compiler.version)
+            built = own.built_in(build, self._builder.compiler.version)
             code = self._code_of(stage, finish) if is_no_worse(built, own.built) else None
         except CompilerError as error:
             self.failure = error
             return None
         if code:
-            trial = Trial(
-                stage=stage, finish=finish, option=self._priced(built, stage, finish, code)
+            growth = executed_instructions(code) / own.work - 1 if own.work else 0
+            changes = stage.program.changes.items()
+            copies = (row for position, row in changes if row and position != int(position))
+            option = PlanFigures(
+                **structs.asdict(built),
+                added_work_percent=round(max(100 * growth, 0.0), 1),
+                moves=len(stage.moves) if stage.moved else 0,
+                repeated_loads=sum("load" in row.shape.traits for row in copies),
+                order=finish.value,
             )
-            self.acceptable.append(trial)
-            if self._only is None:
-                self._whole_modules[id(trial)] = product
+            self.acceptable.append(Trial(stage, finish, option, None if self._only else build))
         return built
 
     def _code_of(self, stage: StageResult, finish: Finish) -> Program | None:
-        """What the allocator receives. LLVM's stage runs in rescheduling, and its moves are checked like ours."""
+        """What the allocator receives. Rescheduling runs LLVM's stage, so its moves are checked."""
         if finish is Finish.KEPT:
             return stage.program
         before, after = self._builder.reschedule(stage.program)
@@ -161,55 +171,14 @@ class Trials:
             return None
         return after
 
-    def _priced(
-        self, built: Built, stage: StageResult, finish: Finish, code: Program
-    ) -> PlanFigures:
-        growth = executed_instructions(code) / self.own.work - 1 if self.own.work else 0
-        copies = (
-            row
-            for position, row in stage.program.changes.items()
-            if row and position != int(position)
-        )
-        return PlanFigures(
-            **structs.asdict(built),
-            added_work_percent=round(max(100 * growth, 0.0), 1),
-            moves=len(stage.moves) if stage.moved else 0,
-            repeated_loads=sum("load" in row.shape.traits for row in copies),
-            order=finish.value,
-        )
-
-
-# Choose which plans to try for one kernel: one for each occupancy, aimed lower wherever the
-# allocator needs more.
-
-_ATTEMPTS = 4  # at one occupancy
-_SHARES_OF_THE_SPILLS = (
-    0.125,
-    0.25,
-    0.5,
-    1,
-    2,
-)  # to be freed. The cheap ones are for a low cap on work.
-_NEAR_MISS = 0.1  # of a budget, which rescheduling may still make up
-_SMALLEST_STEP = 2  # registers
-_SCRATCH_PER_VGPR = 4  # bytes
-
-Results = Mapping[Finish, Built]
-
 
 class Exploration:
     def __init__(
-        self,
-        trials: Trials,
-        planning: Planning,
-        callees: Mapping[str, Program],
-        progress: Callable[[str], None],
-        needs_kept_order: bool,
+        self, trials: Trials, planning: Planning, progress: Progress, needs_kept_order: bool
     ) -> None:
-        """All functions of a module are finished in one way, so with `needs_kept_order` the other is not enough."""
+        """A module is finished in one way, so with `needs_kept_order` the other is not enough."""
         self._trials = trials
         self._planning = planning
-        self._callees = callees
         self._progress = progress
         self._needs_kept_order = needs_kept_order
         self._baseline = trials.own.built
@@ -217,39 +186,30 @@ class Exploration:
         self._tried: dict[object, Results] = {}
 
     def explore(self, goal: int | None) -> None:
-        if self._baseline.scratch_bytes and self._baseline.vgpr_spills != 0:
+        baseline = self._baseline
+        if baseline.scratch_bytes and baseline.vgpr_spills != 0:
             self._against_spilling()
-        if self._baseline.has_unknown_lds:
-            return
-        settings = self._trials.own.given.settings
-        for waves in residency_of(settings, self._baseline.lds_bytes).steps(
-            self._limits.llvms_wave_cap
-        ):
-            so_far = self._waves_so_far()
-            if (goal and so_far >= goal) or (waves > so_far and not self.aim_at(waves)):
-                return
-
-    @property
-    def was_cut_short(self) -> bool:
-        return self._planning.planner.is_exhausted
+        if not baseline.has_unknown_lds:
+            residency = residency_of(self._trials.own.given.settings, baseline.lds_bytes)
+            for waves in residency.steps(self._limits.llvms_wave_cap):
+                so_far = max([baseline.occupancy or 0, *self._reached()])
+                if (goal and so_far >= goal) or (waves > so_far and not self._aim_at(waves)):
+                    break
+        self._trials.was_cut_short = self._planning.planner.is_exhausted
 
     def match_the_compiler(self) -> None:
         """Look for a build that is merely no worse."""
-        self.aim_at(self._baseline.occupancy or 1)
+        self._aim_at(self._baseline.occupancy or 1)
         if self._baseline.scratch_bytes and not self._reached():
             self._against_spilling()
 
     def _reached(self) -> list[int]:
         trials = self._trials.acceptable
-        counted = (
-            each for each in trials if each.finish is Finish.KEPT or not self._needs_kept_order
-        )
-        return [each.option.occupancy or 0 for each in counted]
+        if self._needs_kept_order:
+            trials = [each for each in trials if each.finish is Finish.KEPT]
+        return [each.option.occupancy or 0 for each in trials]
 
-    def _waves_so_far(self) -> int:
-        return max([self._baseline.occupancy or 0, *self._reached()])
-
-    def aim_at(self, waves: int) -> bool:
+    def _aim_at(self, waves: int) -> bool:
         """Whether that occupancy was reached."""
         allowed = self._planning.planner.budget_for(waves)
         budget = allowed
@@ -257,21 +217,16 @@ class Exploration:
             self._progress(f"aiming at {waves} waves, attempt {attempt}")
             measured = self._planning.planner.for_budget(budget)
             pressures = measured.effect.pressures
-            if (
-                self._trials.is_stopped
-                or allowed.worst_excess(pressures) > _NEAR_MISS * allowed.vgpr
-            ):
+            is_out_of_reach = allowed.worst_excess(pressures) > _NEAR_MISS * allowed.vgpr
+            if self._trials.is_stopped or is_out_of_reach:
                 return False
             results = self._try(measured, waves)
             if max(self._reached(), default=0) >= waves:
                 return True
             if not results or budget.worst_excess(pressures):  # The planner can go no lower.
                 return False
-            budget = _below(
-                budget,
-                pressures,
-                min((self._miss(each, waves) for each in self._counted(results)), key=sum),
-            )
+            misses = (self._miss(each, waves) for each in self._counted(results))
+            budget = _below(budget, pressures, min(misses, key=sum))
         return False
 
     def _counted(self, results: Results) -> list[Built]:
@@ -282,17 +237,12 @@ class Exploration:
         """How many fewer registers the allocator would have had to use."""
         subtarget = self._limits.subtarget
         used = Pressure(built.sgprs, built.vgprs, built.agprs)
-        fitting = (
-            count
-            for count in range(used.sgpr + 1)
-            if subtarget.occupancy_with_sgprs(count) >= waves
-        )
+        counts = range(used.sgpr + 1)
+        fitting = (count for count in counts if subtarget.occupancy_with_sgprs(count) >= waves)
+        sgprs = used.sgpr - max(fitting, default=used.sgpr)
+        vector_registers = subtarget.exact_budget_for_waves(waves).vector_excess(used)
         spilled_sgprs, spilled_vgprs = added_spills(built, self._baseline)
-        miss = Excess(
-            sgprs=used.sgpr - max(fitting, default=used.sgpr) + spilled_sgprs,
-            vector_registers=subtarget.exact_budget_for_waves(waves).vector_excess(used)
-            + spilled_vgprs,
-        )
+        miss = Excess(sgprs + spilled_sgprs, vector_registers + spilled_vgprs)
         return miss if any(miss) else Excess(0, _SMALLEST_STEP)
 
     def _against_spilling(self) -> None:
@@ -304,9 +254,8 @@ class Exploration:
         as_it_is = allowed.lowered(Excess(0, -over.vector_registers))
         for attempt, share in enumerate(_SHARES_OF_THE_SPILLS, 1):
             self._progress(f"against spilling, attempt {attempt}")
-            budget = _below(
-                as_it_is, pressures, Excess(0, max(round(share * spilled), _SMALLEST_STEP))
-            )
+            step = max(round(share * spilled), _SMALLEST_STEP)
+            budget = _below(as_it_is, pressures, Excess(0, step))
             measured = self._planning.planner.for_budget(budget)
             results = self._counted(self._try(measured, goal=None))
             is_done = any(
@@ -319,12 +268,10 @@ class Exploration:
     def _try(self, measured: Measured, goal: int | None) -> Results:
         """A plan is built once."""
         plan = measured.plan
-        key = (
-            tuple((move.reg, tuple(map(tuple, move.groups))) for move in plan.moves),
-            plan.chained,
-        )
+        moves = tuple((move.reg, tuple(map(tuple, move.groups))) for move in plan.moves)
+        key = moves, plan.chained
         if key not in self._tried:
-            self._tried[key] = self._trials.run(self._planning.run(plan, goal), self._callees)
+            self._tried[key] = self._trials.run(self._planning.run(plan, goal))
         return self._tried[key]
 
 
@@ -332,9 +279,6 @@ def _below(budget: Budget, pressures: list[Pressure], miss: Excess) -> Budget:
     """Lower by `miss` than what the code holds, which may be below the budget already."""
     sgpr_room = min(budget.sgpr - pressure.sgpr for pressure in pressures)
     vector_room = min(map(budget.vector_room, pressures))
-    return budget.lowered(
-        Excess(
-            sgprs=miss.sgprs and miss.sgprs + max(sgpr_room, 0),
-            vector_registers=miss.vector_registers and miss.vector_registers + max(vector_room, 0),
-        )
-    )
+    sgprs = miss.sgprs and miss.sgprs + max(sgpr_room, 0)
+    vector_registers = miss.vector_registers and miss.vector_registers + max(vector_room, 0)
+    return budget.lowered(Excess(sgprs, vector_registers))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
-from rematviz_engine.errors import InputError, suggest
+from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, integers
 from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
 
@@ -81,7 +81,7 @@ def check_llc_flags(flags: Iterable[str]) -> None:
         if not is_harmless_flag(flag):
             hint = suggest(flag_name(flag), SCHEDULER_FLAGS) or " The Docs page lists those."
             message = f"A server passes only flags that steer code generation, and {flag[:60]} is not one.{hint}"
-            raise InputError(message, "invalid-option")
+            raise invalid_option(message)
 
 
 def flag_name(flag: str) -> str:
@@ -231,7 +231,7 @@ def register_names(given: Iterable[str]) -> list[str]:
 
 def _require(is_valid: bool, message: str) -> None:
     if not is_valid:
-        raise InputError(message, "invalid-option")
+        raise invalid_option(message)
 
 
 def _within(value: int | None, most: int) -> bool:
@@ -274,7 +274,5 @@ def check_triple(triple: str) -> str:
 def parse_features(features: str) -> list[str]:
     listed = [feature.strip() for feature in features.split(",") if feature.strip()]
     if len(listed) > 500 or not all(map(_FEATURES.fullmatch, listed)):
-        raise InputError(
-            "Features must be a list such as +wavefrontsize64,-xnack.", "invalid-option"
-        )
+        raise invalid_option("Features must be a list such as +wavefrontsize64,-xnack.")
     return [feature if feature[0] in "+-" else f"+{feature}" for feature in listed]

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import invalid_option
 from rematviz_engine.mir.ir import IrFunction
 from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.mir.source import Module
@@ -188,7 +188,7 @@ class _Resolver:
         compiled_for = asked or self.processor.wave_sizes[0]
         size = self.options.wave_size or compiled_for
         if size not in self.processor.wave_sizes:
-            raise InputError(f"{self.processor.name} has no wave size {size}.", "invalid-option")
+            raise invalid_option(f"{self.processor.name} has no wave size {size}.")
         self.sources[SettingName.WAVE_SIZE] = Sourced(str(size), self._source_of_wave_size(asked))
         if size == compiled_for:
             return size, features
@@ -236,13 +236,13 @@ class _Resolver:
                 message = (
                     f"A work-group on {self.processor.name} can have at most {most:,} bytes of LDS."
                 )
-                raise InputError(message, "invalid-option")
+                raise invalid_option(message)
             self.sources[SettingName.LDS] = Sourced(str(chosen), Source.CHOSEN)
             if is_dynamic and chosen >= written:
                 return _Lds(written, chosen - written)
             if (is_dynamic or launched) and self.module.is_compiled and chosen < written:
                 message = f"It has {written:,} bytes of static LDS. Give the total, with what the launch adds."
-                raise InputError(message, "invalid-option")
+                raise invalid_option(message)
             if chosen != written:
                 self.retargeted.append(Retargeting(SettingName.LDS, str(chosen)))
             return _Lds(chosen, 0)

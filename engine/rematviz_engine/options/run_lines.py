@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.mir.ir import IrFunction
 from rematviz_engine.mir.source import Module, RunLine
 from rematviz_engine.options.options import (
@@ -112,7 +112,7 @@ def chosen_run_lines(runs: list[RunLine], options: Options) -> list[RunLine]:
         message = (
             f"There is no RUN line {options.run_line}: the input has {len(runs)} that run llc."
         )
-        raise InputError(message, "invalid-option")
+        raise invalid_option(message)
     return [runs[options.run_line - 1]]
 
 

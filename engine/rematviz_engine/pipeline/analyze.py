@@ -9,7 +9,7 @@ from typing import Any
 
 from rematviz_engine.assess.result import Origin
 from rematviz_engine.assess.warnings import NotBuilt, StageNotShown, UndefinedCallees
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.explain.step_json import describe_step
 from rematviz_engine.explain.summary import Identity, summarize_built, why_there_is_no_stage
 from rematviz_engine.explain.warnings import undefined_callees_message, why_unbuilt
@@ -130,9 +130,8 @@ def analyze_upload(
     prefixes: set[str] = set()
     if options.after_checks is not None:
         if after is not None or options.already_scheduled:
-            raise InputError(
-                "CHECK lines are the compiler's output, so the input needs no other.",
-                "invalid-option",
+            raise invalid_option(
+                "CHECK lines are the compiler's output, so the input needs no other."
             )
         prefixes = choose_run_lines(module, options.after_checks, options)
         options = replace(options, replay=True)
@@ -145,7 +144,7 @@ def analyze_upload(
         message = (
             "There is nothing to replay: give a second file, or a dump with a before and an after."
         )
-        raise InputError(message, "invalid-option")
+        raise invalid_option(message)
 
     batch = _Batch(upload, options, provenance, progress)
     tasks = batch.prepare(prefixes)
@@ -278,7 +277,11 @@ class _Batch:
     def _check_that_it_links(self, source: FunctionSource) -> None:
         """Once its callees are linked in, they are inlined, and even the pressure is another."""
         own = self._upload.own_assembly
-        if own and self._is_from_source and (undefined := own.undefined_callees(source.name)):
+        if (
+            own
+            and self._is_from_source
+            and (undefined := own.assembly.undefined_callees(source.name))
+        ):
             raise InputError(undefined_callees_message(undefined), UndefinedCallees.code)
 
     def _built_record(self, identity: Identity, why: str) -> FunctionRecord:
@@ -321,4 +324,9 @@ def _check_hand_picked(options: Options, tasks: Mapping[Identity, Task]) -> None
     ]
     if tasks and missing:
         message = f"No function defines %{missing[0][:80]}, so it cannot be forced or forbidden."
-        raise InputError(message, "invalid-option")
+        raise invalid_option(message)
+
+
+def analyze(source: str, options: Options | None = None, *, after: str | None = None) -> Analysis:
+    """Analyse MIR, a dump or a log with no compiler. With `after`, replay the moves between the two."""
+    return analyze_upload(source, options or Options(), after=after)

@@ -7,7 +7,7 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.result import Order, OrderSource
 from rematviz_engine.assess.warnings import EarlyDump, HunksLeftOut, SeveralBuilds
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.findings import Finding
 from rematviz_engine.llvm.adapt import Subject
 from rematviz_engine.llvm.compiler import llvm_major
@@ -134,9 +134,7 @@ def prepare_task(
     program = Program(function, release=policy.release)
     processor = settings.subtarget.processor
     if options.goal and options.goal > processor.max_waves:
-        raise InputError(
-            f"{processor.name} runs at most {processor.max_waves} waves/EU.", "invalid-option"
-        )
+        raise invalid_option(f"{processor.name} runs at most {processor.max_waves} waves/EU.")
     what_if = WhatIf(
         options.goal,
         _find(program, key, options.force),

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 
 from rematviz_engine.attribution.sources import ReadFile
-from rematviz_engine.errors import InputError, suggest
+from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.llvm.compiler import Compiler, best_fit_first, llvm_major
 from rematviz_engine.llvm.finish import OwnAssembly
@@ -98,9 +98,7 @@ def select_functions(module: Module, name: str | None) -> dict[Identity, Functio
         ]
     if not selected:
         hint = suggest(name or "", (function.name for function in module.functions))
-        raise InputError(
-            f"The input has no function {(name or '')[:_LONGEST_NAME]}.{hint}", "invalid-option"
-        )
+        raise invalid_option(f"The input has no function {(name or '')[:_LONGEST_NAME]}.{hint}")
     return {Identity(source.name, key): source for key, source in _by_key(selected).items()}
 
 

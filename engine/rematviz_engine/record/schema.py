@@ -6,7 +6,6 @@ Stored results are never rewritten, so a field that is added here needs a defaul
 """
 
 from collections.abc import Sequence
-from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
@@ -39,8 +38,7 @@ class Counts(Struct, frozen=True):
 
 
 def counts(by_bank: Sequence[int]) -> Counts:
-    sgpr, arch_vgpr, agpr = by_bank
-    return Counts(sgpr=sgpr, arch_vgpr=arch_vgpr, agpr=agpr)
+    return Counts(*by_bank)
 
 
 def pressure_of(counted: Counts) -> Pressure:
@@ -54,13 +52,7 @@ class BudgetInfo(Counts, frozen=True, kw_only=True):
 
 
 def budget_info(budget: Budget) -> BudgetInfo:
-    return BudgetInfo(
-        sgpr=budget.sgpr, arch_vgpr=budget.vgpr, agpr=budget.vgpr, unified=budget.unified
-    )
-
-
-def budget_of(info: BudgetInfo) -> Budget:
-    return Budget(info.sgpr, info.arch_vgpr, info.unified)
+    return BudgetInfo(budget.sgpr, budget.vgpr, budget.vgpr, unified=budget.unified)
 
 
 class Occupancy(Struct, frozen=True):
@@ -228,9 +220,8 @@ class Built(Struct, frozen=True, omit_defaults=True):
     waves_per_work_group: int | None = None
     work_group_size: int | None = None
     has_unknown_lds: bool = False
-    occupancy_in_groups_of_256: int | None = (
-        None  # where no size is declared, and LDS makes that lower
-    )
+    # Where no size is declared, and LDS makes that lower.
+    occupancy_in_groups_of_256: int | None = None
     spilling_callees: list[str] = []
 
 
@@ -477,20 +468,13 @@ class StepInfo(Struct, frozen=True, omit_defaults=True):
     detail: StepDetail | None = None
 
 
-# Which one figure of a pressure to quote against a budget.
-
-
-class Unit(Enum):
-    SGPRS = auto()
-    VGPRS = auto()
-    AGPRS = auto()
-    VGPRS_AND_AGPRS = auto()
-
-
 class Amount(NamedTuple):
+    """The one figure of a pressure that a sentence quotes against a budget."""
+
     used: int
     allowed: int
-    unit: Unit
+    bank: BankKey
+    is_unified: bool = False  # VGPRs and AGPRs are counted together.
 
 
 def amount(pressure: Pressure, budget: Budget, like: Pressure | None = None) -> Amount:
@@ -498,20 +482,20 @@ def amount(pressure: Pressure, budget: Budget, like: Pressure | None = None) -> 
     judged = like or pressure
     has_vectors = judged.arch_vgpr or judged.agpr
     if not budget.vector_excess(judged) and (judged.sgpr > budget.sgpr or not has_vectors):
-        return Amount(pressure.sgpr, budget.sgpr, Unit.SGPRS)
+        return Amount(pressure.sgpr, budget.sgpr, "sgpr")
     if judged.agpr and budget.unified:
         each_bank_fits = max(judged.arch_vgpr, judged.agpr) <= budget.vgpr
         if each_bank_fits or judged.vector_count(True) > budget.unified:
-            return Amount(pressure.vector_count(True), budget.unified, Unit.VGPRS_AND_AGPRS)
+            return Amount(pressure.vector_count(True), budget.unified, "arch_vgpr", is_unified=True)
     if judged.agpr > judged.arch_vgpr:
-        return Amount(pressure.agpr, budget.vgpr, Unit.AGPRS)
-    return Amount(pressure.arch_vgpr, budget.vgpr, Unit.VGPRS)
+        return Amount(pressure.agpr, budget.vgpr, "agpr")
+    return Amount(pressure.arch_vgpr, budget.vgpr, "arch_vgpr")
 
 
 def goal_budget(figures: Figures) -> Budget:
     """Of a function that was analysed."""
     assert figures.budget is not None
-    return budget_of(figures.budget)
+    return Budget(figures.budget.sgpr, figures.budget.arch_vgpr, figures.budget.unified)
 
 
 def excess_in_bank(figures: Figures, counted: Counts, bank: BankKey) -> int:
@@ -524,25 +508,19 @@ def excess_in_bank(figures: Figures, counted: Counts, bank: BankKey) -> int:
     return max(counted[bank] - budget.vgpr, in_shared_file, 0)
 
 
-# A long run of pressures in few points.
+def buckets_of(length: int, most: int) -> list[slice]:
+    """Cuts a sequence into parts of nearly equal length."""
+    count = min(most, length)
+    return [slice(at * length // count, (at + 1) * length // count) for at in range(count)]
 
 
 def bucket_maxima(values: list[int], buckets: int) -> list[int]:
     """Each bucket keeps its maximum, so no spike is averaged away."""
-    count = min(buckets, len(values))
-    return [
-        max(values[at * len(values) // count : (at + 1) * len(values) // count])
-        for at in range(count)
-    ]
+    return [max(values[bucket]) for bucket in buckets_of(len(values), buckets)]
 
 
 def worst_first(regions: Sequence[RegionInfo]) -> list[RegionInfo]:
-    return sorted(
-        regions,
-        key=lambda each: (
-            -each.excess_before,
-            each.waves_before,
-            -each.before.arch_vgpr,
-            each.index,
-        ),
-    )
+    def rank(region: RegionInfo) -> tuple[int, ...]:
+        return -region.excess_before, region.waves_before, -region.before.arch_vgpr, region.index
+
+    return sorted(regions, key=rank)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rematviz_engine.errors import InputError
+from rematviz_engine.errors import invalid_option
 
 _REGISTER = re.compile(r"%?([\w$-]{1,200}(?:~\d{1,9})?)", re.ASCII)
 _CODE = re.compile(r"[a-z-]{1,60}")
@@ -44,7 +44,7 @@ def read_keep(text: str) -> Keep:
         return Keep(Kind(kind), register=register[1])
     if kind == Kind.FINDING and _CODE.fullmatch(subject):
         return Keep(Kind.FINDING, code=subject)
-    raise InputError(f"What to keep must be {_FORMS}.", "invalid-option")
+    raise invalid_option(f"What to keep must be {_FORMS}.")
 
 
 # A reduced test, in plain JSON types.

@@ -9,7 +9,7 @@ from msgspec import structs
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.agreement import compare_moves
 from rematviz_engine.assess.result import Origin
-from rematviz_engine.errors import InputError, suggest
+from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.explain.catalog import FINDING_CODES
 from rematviz_engine.explain.summary import Identity
 from rematviz_engine.llvm.compiler import Compiler, CompilerError, llvm_major
@@ -190,9 +190,7 @@ def parse_keep(text: str) -> Keep:
     keep = read_keep(text)
     codes = [code for of_severity in FINDING_CODES.values() for code in of_severity]
     if keep.code and keep.code not in codes:
-        raise InputError(
-            f"There is no finding {keep.code}.{suggest(keep.code, codes)}", "invalid-option"
-        )
+        raise invalid_option(f"There is no finding {keep.code}.{suggest(keep.code, codes)}")
     return keep
 
 
@@ -218,7 +216,7 @@ def reduce_upload(
 ) -> Reduction:
     """With `keeps_order`, no compiler schedules the input. One still runs the test."""
     if options.replay or options.after_checks is not None:
-        raise InputError(sentences.NOT_A_REPLAY, "invalid-option")
+        raise invalid_option(sentences.NOT_A_REPLAY)
     provenance = provenance or Provenance()
     options = replace(options, follow_compiler=False, versions=False)
     upload = read_upload(
@@ -280,7 +278,7 @@ def _find_case(
         dict.fromkeys(case.task.source.name for case in cases)
     )  # Of namesakes, no flag could choose.
     if len(names) > 1:
-        raise InputError(sentences.holds_in_several(keep, names), "invalid-option")
+        raise invalid_option(sentences.holds_in_several(keep, names))
     return cases[0]
 
 
@@ -309,7 +307,7 @@ def _prepare(
     picked = {name for task in tasks for name in task.hand_picked}
     for name in register_names((*options.force, *options.forbid)):
         if name.partition("@")[0] not in picked:
-            raise InputError(sentences.not_defined(name), "invalid-option")
+            raise invalid_option(sentences.not_defined(name))
     return tasks, {name: str(error) for name, error in errors.items()}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from rematviz_engine.errors import InputError, suggest
+from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.llvm.compiler import llvm_major
 from rematviz_engine.llvm.log import Dialect
 from rematviz_engine.options.options import AUTO_POLICY, Options
@@ -136,7 +136,7 @@ def _check_switch(policy: Policy, name: str, *, is_enabled: bool, is_disabled: b
 
 
 def _refusal(message: str) -> InputError:
-    return InputError(message, "invalid-option")
+    return invalid_option(message)
 
 
 # The policy `auto`: which LLVM a compiler or a log is.

@@ -132,7 +132,7 @@ def test_register_counts_may_differ_from_the_direct_compiles(llc):
     direct = output_of(llc, "-mcpu=gfx900", text=form("llvm-ir"))
     ours = best_assembly(optimize(form("llvm-ir"), *find_llcs([llc])))
     assert stated_in(ours)["vgprs"] < stated_in(direct)["vgprs"]
-    assert optimize(form("llvm-ir"), *find_llcs([llc])).trade("poly4").notes == []
+    assert optimize(form("llvm-ir"), *find_llcs([llc])).plans("poly4").notes == []
 
 
 def test_a_field_that_waits_for_a_callee_is_compared_by_its_value(llc):
