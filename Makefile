@@ -2,14 +2,17 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: run test lint benchmark mutants screenshots examples wheel-check triton
+.PHONY: run test quick lint benchmark mutants screenshots examples wheel-check triton
 
 run: .venv/.product
 	-$(BIN)/python -m tools.install_compiler
 	$(BIN)/rematviz serve --port $(PORT)
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto
+
+quick: .venv/.dev
+	$(BIN)/pytest --numprocesses auto -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

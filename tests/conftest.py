@@ -10,6 +10,14 @@ from tests.support import SOURCE
 from tools.browser import find_chromium, open_browser
 from tools.server import running_server
 
+PROGRAMS = {"llc", "browser", "triton", "postgres_url"}  # the fixtures that need one
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not PROGRAMS.isdisjoint(item.fixturenames) or "postgresql" in item.name:
+            item.add_marker(pytest.mark.slow)
+
 
 def require(found, what):
     """Skip where a program is missing; in CI that is a failure."""

@@ -1,9 +1,11 @@
+import inspect
 import re
 
 import pytest
 
 from rematviz.settings import Settings
 from rematviz.web.manual import anchor_of
+from rematviz_engine.explain import warnings
 from rematviz_engine.explain.catalog import FATE_LABELS, FINDING_CODES, SWITCH_MEANINGS
 from rematviz_engine.findings import Finding
 from rematviz_engine.remat.facts import Fate
@@ -43,6 +45,8 @@ def subclasses(kind):
 
 def test_the_help_page_lists_exactly_the_findings_that_there_are():
     raised = {(kind.severity, kind.code) for kind in subclasses(Finding) if hasattr(kind, "code")}
+    worded_in_place = re.findall(r'_finding\(\s*"([a-z-]+)"', inspect.getsource(warnings))
+    raised |= {("warning", code) for code in worded_in_place}
     assert raised == {
         (severity, code) for severity, codes in FINDING_CODES.items() for code in codes
     }

@@ -10,12 +10,11 @@ def postgres_admin(postgres_url):
 
 
 @pytest.fixture
-def postgres_database(postgres_url, postgres_admin):
-    postgres_admin.execute("DROP DATABASE IF EXISTS rematviz_test WITH (FORCE)")
-    postgres_admin.execute("CREATE DATABASE rematviz_test")
-    return (
-        make_url(postgres_url).set(database="rematviz_test").render_as_string(hide_password=False)
-    )
+def postgres_database(postgres_url, postgres_admin, worker_id):
+    name = f"rematviz_test_{worker_id}"
+    postgres_admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+    postgres_admin.execute(f"CREATE DATABASE {name}")
+    return make_url(postgres_url).set(database=name).render_as_string(hide_password=False)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

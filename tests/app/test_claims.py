@@ -123,8 +123,11 @@ def test_each_live_register_is_described_by_one_def(server):
 
 def test_the_verdict_and_the_next_line_name_one_goal_and_one_region():
     function = run(kernel("fft"), policy=LLVM_24B)
+    # gfx1201 has 1,536 VGPRs in granules of 24. Five granules are the most that fit 11 times, and
+    # they fit 12 times too.
+    over = max(region["after"]["arch_vgpr"] for region in function["regions"]) - 5 * 24
     assert "11 waves allow 120" in function["verdict"]
-    assert "11 waves need 21 fewer VGPRs, which would give 12" in function["explanation"]
+    assert f"11 waves need {over} fewer VGPRs, which would give 12" in function["explanation"]
     assert (
         re.search(r"R\d+", function["verdict"])[0] == re.search(r"R\d+", function["explanation"])[0]
     )

@@ -16,12 +16,15 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from sqlalchemy import make_url
 
 from rematviz.cli import main
 from rematviz.jobs.job import JobLimits, Output
 from rematviz.jobs.pool import Pool
 from tests.support import case, case_path, path_of, poll, wait_until
 from tools.server import children_of, running_server
+
+pytestmark = pytest.mark.slow  # Each starts servers of its own, and waits for them to fail.
 
 
 class Gate:
@@ -203,7 +206,7 @@ def test_two_servers_start_at_once_and_serve_each_others_permalinks(any_database
 def test_a_dropped_postgresql_database_is_a_503(postgres_database, postgres_admin):
     with running_server(postgres_database) as server:
         page = server.function_path(case("occupancy-gain"))
-        postgres_admin.execute("DROP DATABASE rematviz_test WITH (FORCE)")
+        postgres_admin.execute(f"DROP DATABASE {make_url(postgres_database).database} WITH (FORCE)")
         assert [server.client.get(path).status_code for path in (page, "/healthz")] == [503, 503]
 
 
@@ -211,7 +214,8 @@ def test_a_silent_postgresql_is_a_503_and_then_recovers(postgres_database, postg
     with running_server(postgres_database) as server:
         page = server.function_path(case("occupancy-gain"))
         backends = postgres_admin.execute(
-            "SELECT pid FROM pg_stat_activity WHERE datname = 'rematviz_test'"
+            "SELECT pid FROM pg_stat_activity WHERE datname = %s",
+            [make_url(postgres_database).database],
         ).fetchall()
         status = Path(f"/proc/{backends[0][0]}/status")
         if not status.exists() or "postgres" not in status.read_text():

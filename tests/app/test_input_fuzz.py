@@ -125,7 +125,7 @@ def test_damaged_assembly(llc):
         damaged = damage_lines(
             assembly, lambda line: line.lstrip().startswith((".set", "; ", ".")), chance
         )
-        build = UsersBuild(own=DirectBuild("LLVM 22.1.0", damaged), ir=WITH_A_CALL)
+        build = UsersBuild(own=DirectBuild("LLVM 22.1.0", damaged), read_ir=lambda: WITH_A_CALL)
         return analyze_upload(build, Options(target="gfx90a"))
 
     assert 0 < count_results(RUNS, attempt) < RUNS

@@ -1,11 +1,19 @@
 import html
 import re
+from collections import defaultdict
+from urllib.parse import parse_qs
 
 import pytest
 
 from tests.support import case, form, kernel, poll, reported
 
+LINKS_OF_ONE_SHAPE = 2
 PARTIAL = {"HX-Request-Type": "partial"}
+
+
+def shape_of(link):
+    path, _, query = link.partition("?")
+    return re.sub(r"\d+", "", path), frozenset(parse_qs(query))
 
 
 def heading(response):
@@ -61,14 +69,14 @@ def test_each_example_tells_its_story(name, words, server):
     ],
 )
 def test_every_link_leads_somewhere(source, options, server):
-    pending, shapes = [server.function_path(source, **options)], set()
+    pending, shapes = [server.function_path(source, **options)], defaultdict(set)
     for path in pending:
         response = server.client.get(path, follow_redirects=True)
         assert response.status_code == 200, path
         for link in map(html.unescape, re.findall(r'href="(/a(?:pi)?/[^"#]*)', response.text)):
-            shape = re.sub(r"=[^&]*", "", link)
-            if shape not in shapes:
-                shapes.add(shape)
+            alike = shapes[shape_of(link)]
+            if len(alike) < LINKS_OF_ONE_SHAPE and link not in alike:
+                alike.add(link)
                 pending.append(link)
     assert len(pending) > 4
 

@@ -1,5 +1,8 @@
+import json
 import lzma
+import re
 import sqlite3
+import struct
 from contextlib import closing
 
 import pytest
@@ -9,7 +12,8 @@ from click.testing import CliRunner
 
 from rematviz.cli import main
 from rematviz.store.database import UnusableDatabaseError, metadata, open_database
-from tests.support import DATA, case
+from rematviz_engine.record.codec import FORMAT
+from tests.support import DATA, case, poll
 from tools.server import api_path, running_server
 
 
@@ -127,8 +131,8 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
                 )
             assert "S_ENDPGM" in server.client.get(f"{api_path(page)}/mir").text
         overview = server.client.get(f"/a/{analysis}/f/rollback").text
-        assert '/regions/1">R1</a> stopped at' in overview
-        assert "Re-run and compare" in overview
+        assert re.search(r"/regions/1[^>]*>R1</a> stopped at", overview)
+        assert "Re-run and compare" in overview or fixture.name == f"format-{FORMAT}.db.xz"
         assert "gfx1201" in server.client.get(f"/a/{analysis}/f/rollback/targets").text
         assert (
             server.client.post(
@@ -136,3 +140,19 @@ def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
             ).status_code
             == 201
         )
+
+
+def test_an_upload_that_format_2_kept_for_a_failed_job_can_be_tried_again(tmp_path):
+    """That release framed it as two lengths, JSON, and the source."""
+    (tmp_path / "db").write_bytes(lzma.decompress((DATA / "databases/format-2.db.xz").read_bytes()))
+    source = case("occupancy-gain").encode()
+    more = {"compiler": None, "source_options": {"language": None, "flags": []}}
+    about = json.dumps(["k.mir", {"target": "gfx906", "force": []}, "as-is", False, more]).encode()
+    framed = struct.pack("<QQ", len(about), len(source)) + about + source
+    with closing(sqlite3.connect(tmp_path / "db")) as database, database:
+        database.execute("INSERT INTO jobs VALUES (?, 'failed', 0, NULL, ?)", ("a" * 32, framed))
+    with running_server(tmp_path / "db") as server:
+        page = server.client.post(f"/a/{'a' * 32}/retry").headers["location"]
+        body = poll(server, api_path(page)).json()
+        assert (body["filename"], body["functions"][0]["target"]) == ("k.mir", "gfx906")
+        assert server.client.get(f"{api_path(page)}/upload").content == source

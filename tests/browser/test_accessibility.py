@@ -27,10 +27,13 @@ def every_page(server, attention):
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_axe_finds_nothing_serious(theme, open_page, every_page, server):
     page, axe, serious = open_page(every_page[0], color_scheme=theme), Axe(), []
+    options = {"resultTypes": ["violations"]}
+    if theme == "dark":  # Only the colours differ.
+        options["runOnly"] = ["color-contrast", "link-in-text-block"]
 
     def check():
         page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
-        violations = axe.run(page).response["violations"]
+        violations = axe.run(page, options=options).response["violations"]
         serious.extend(
             (page.url, each["id"], each["nodes"][0]["html"])
             for each in violations

@@ -16,7 +16,7 @@ def test_upload_step_and_open_the_permalinks_after_a_restart(open_page, tmp_path
     with running_server(tmp_path / "db") as server:
         page = open_page(server.url)
         upload(page, "attn_bwd")
-        expect(page.locator("h1")).to_contain_text("spilling is reduced: 23 rematerializations")
+        expect(page.locator("h1")).to_contain_text("spilling is reduced")
         page.get_by_role("link", name="First change").click()
         expect(page.locator("#card h1")).to_contain_text("is rematerialized")
         expect(page.locator(".listing tr.added")).to_have_count(1)

@@ -23,7 +23,8 @@ from rematviz_engine.target.registers import count_dwords
 from tests.support import kernel, program_of, run
 from tools.differential.generator import generate
 
-SOURCES = pytest.mark.parametrize("name", ["attn_fwd_d64", "raymarch_g", "hash", *range(30)])
+NAMES = ["attn_fwd_d64", "raymarch_g", "hash", *range(30)]
+SOURCES = pytest.mark.parametrize("name", NAMES)
 
 
 def source_of(name):
@@ -82,21 +83,23 @@ def test_a_loops_header_stands_in_for_its_blocks(name):
         )
 
 
-def after_each_move(name, monkeypatch, look):
+def after_each_move(names, monkeypatch, look):
     """Calls `look` with the program and the move, right after each."""
     rematerialize = rematerializer.Rematerializer.rematerialize
+    moves = []
 
     def watched(self, *arguments):
-        move = rematerialize(self, *arguments)
-        look(self.program, move)
-        return move
+        moves.append(rematerialize(self, *arguments))
+        look(self.program, moves[-1])
+        return moves[-1]
 
     monkeypatch.setattr(rematerializer.Rematerializer, "rematerialize", watched)
-    run(source_of(name), policy="proposed")
+    for name in names:
+        run(source_of(name), policy="proposed")
+    assert moves
 
 
-@SOURCES
-def test_an_edit_leaves_the_shapes_and_live_ranges_that_its_text_has(name, monkeypatch):
+def test_an_edit_leaves_the_shapes_and_live_ranges_that_its_text_has(monkeypatch):
     def look(program, move):
         for row in move.edit.added:
             if not row.shape.members:
@@ -108,11 +111,10 @@ def test_an_edit_leaves_the_shapes_and_live_ranges_that_its_text_has(name, monke
             )
             assert program.ranges[reg] == alone
 
-    after_each_move(name, monkeypatch, look)
+    after_each_move(NAMES, monkeypatch, look)
 
 
-@pytest.mark.parametrize("name", range(30))
-def test_the_peaks_after_an_edit_are_those_of_counting_each_row(name, monkeypatch):
+def test_the_peaks_after_an_edit_are_those_of_counting_each_row(monkeypatch):
     def look(program, move):
         bank = program.registers.classes[move.reg].bank
         for region in program.regions:
@@ -125,21 +127,25 @@ def test_the_peaks_after_an_edit_are_those_of_counting_each_row(name, monkeypatc
                 assert program.pressure(region)[bank] == max(counts)
 
     monkeypatch.setattr(peaks, "_RUN_LENGTH", 2)
-    after_each_move(name, monkeypatch, look)
+    after_each_move(range(30), monkeypatch, look)
 
 
-@SOURCES
-def test_a_shared_value_is_that_of_searching_from_its_own_reader(name, monkeypatch):
+def test_a_shared_value_is_that_of_searching_from_its_own_reader(monkeypatch):
+    value_of = operands.value_of
+    compared = []
+
     def both_ways(*arguments):
         with monkeypatch.context() as patch:
             patch.setattr(operands, "is_below_all_defs", lambda *_: False)
             patch.setattr(reaching, "is_below_all_defs", lambda *_: False)
-            searched = operands.value_of(*arguments)
-        assert operands.value_of(*arguments) == searched
+            searched = value_of(*arguments)
+        compared.append(value_of(*arguments) == searched)
         return searched
 
     monkeypatch.setattr(operands, "value_of", both_ways)
-    run(source_of(name), policy="proposed")
+    for name in NAMES:
+        run(source_of(name), policy="proposed")
+    assert set(compared) == {True}
 
 
 @pytest.mark.parametrize("name", ["chem", "mfma_gelu", "poly_f32_sgpr", *range(30)])

@@ -46,7 +46,10 @@ NO_IR = (
     "Read it; do not run it."
 )
 NOT_HSA = f"The triple is not amdhsa, so the launch's set-up was not checked. {_FOR_READING}"
-UNKNOWN_FENCE_SCOPES = f"MIR does not name the scopes of its fences, and they cannot be told from the IR. {_FOR_READING}"
+UNKNOWN_FENCE_SCOPES = (
+    "MIR does not name the scopes of its fences, and they cannot be told from the IR. "
+    f"{_FOR_READING}"
+)
 
 _LONGEST_VALUE = 120
 

@@ -1,9 +1,11 @@
 """What must hold of a test, in terms of the input's registers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
+
+from msgspec import structs
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.agreement import Agreement
@@ -202,7 +204,7 @@ class Claim:
 
 def _grounds(event: Rejected | None) -> object:
     """The reason, and all of its evidence but the places."""
-    return event and (event.reason, replace(event.evidence, rows=(), other=None))
+    return event and (event.reason, structs.replace(event.evidence, rows=(), other=None))
 
 
 def claim_of(keep: Keep, original: Observation) -> Claim | None:

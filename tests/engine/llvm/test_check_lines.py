@@ -4,7 +4,7 @@ import pytest
 
 from rematviz_engine import InputError, Options, analyze
 from tests.check_lines import with_check_lines
-from tests.engine.toolchain.test_stand_in_compilers import StandIn
+from tests.engine.llvm.test_stand_in_compilers import StandIn
 from tests.support import LLVM_22, case, codes, kernel, message_of, moves, output_of, run, scheduled
 
 GAIN = case("occupancy-gain")

@@ -78,7 +78,7 @@ def test_equal_to_exhaustive_search(seed, searches_only, monkeypatch):
     if searches_only:
         monkeypatch.setattr(best, "MOST_FOR_EXHAUSTIVE_SEARCH", 0)
     subsets = (
-        [reg for reg, chosen in enumerate(best, 2) if chosen]
+        [reg for reg, chosen in enumerate(choice, 2) if chosen]
         for choice in product((0, 1), repeat=5)
     )
     reachable = max(

@@ -11,9 +11,12 @@ from tools.differential.generator import generate
 def test_pressure_after_each_edit_equals_a_recount_of_the_printed_mir(seed, options):
     analysis = analyze(generate(seed), options)
     timeline = analysis.timelines[0]
-    for state in {1, timeline.final // 2, timeline.final - 1, timeline.final} & set(
-        range(1, timeline.final + 1)
-    ):
+    for state in {
+        min(1, timeline.final),
+        timeline.final // 2,
+        max(timeline.final - 1, 0),
+        timeline.final,
+    }:
         as_printed = Options(policy=options.policy, already_scheduled=True)
         recounted = analyze(analysis.preamble + timeline.mir(state), as_printed).timelines[0]
         positions = timeline.positions(0, len(timeline.record.rows), [state])

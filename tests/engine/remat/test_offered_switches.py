@@ -9,7 +9,6 @@ from rematviz_engine.options.options import AUTO_POLICY
 from rematviz_engine.remat.events import Rejected
 from rematviz_engine.remat.policy_table import POLICIES
 from rematviz_engine.remat.rules.registry import reasons
-from tests.engine.generated import each_seed
 from tests.support import LLVM_22, LLVM_24A, LLVM_24B, case, kernel, read
 from tools.differential.generator import generate
 
@@ -29,7 +28,9 @@ def offers(source, policy):
 
 
 def check_offers(source, policy):
-    for switch, offered in offers(source, policy).items():
+    """Gives the number of switches that were offered."""
+    by_switch = offers(source, policy)
+    for switch, offered in by_switch.items():
         tried = rejections(
             source,
             policy=policy if switch in POLICIES[policy].takes else AUTO_POLICY,
@@ -41,18 +42,18 @@ def check_offers(source, policy):
             if each.register.name in tried and tried[each.register.name].reason == each.reason
         ]
         assert still == [], switch
+    return len(by_switch)
 
 
-@each_seed("policy", [LLVM_22, LLVM_24A, LLVM_24B, "proposed"])
-def test_on_generated_functions(seed, policy):
-    check_offers(generate(seed), policy)
+@pytest.mark.parametrize("policy", [LLVM_22, LLVM_24A, LLVM_24B, "proposed"])
+def test_on_generated_functions(policy):
+    assert sum(check_offers(generate(seed), policy) for seed in range(20))
 
 
 @pytest.mark.parametrize("policy", [LLVM_22, LLVM_24B])
 @pytest.mark.parametrize("name", ["chem", "attn_fwd_d64", "raymarch", "stencil", "hash"])
 def test_on_real_kernels(name, policy):
-    assert offers(kernel(name), policy)
-    check_offers(kernel(name), policy)
+    assert check_offers(kernel(name), policy)
 
 
 def test_chains_is_offered_where_the_input_can_be_recomputed_and_nowhere_else():
