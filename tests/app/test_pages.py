@@ -1,19 +1,20 @@
 import html
 import re
-from collections import defaultdict
+from collections import Counter
 from urllib.parse import parse_qs
 
 import pytest
 
 from tests.support import case, form, kernel, poll, reported
 
-LINKS_OF_ONE_SHAPE = 2
+LINKS_OF_ONE_SHAPE = 6
 PARTIAL = {"HX-Request-Type": "partial"}
 
 
-def shape_of(link):
+def shapes_of(link):
+    """Its route, alone and with each of its parameters."""
     path, _, query = link.partition("?")
-    return re.sub(r"\d+", "", path), frozenset(parse_qs(query))
+    return [(re.sub(r"\d+", "", path), name) for name in ("", *parse_qs(query))]
 
 
 def heading(response):
@@ -69,14 +70,14 @@ def test_each_example_tells_its_story(name, words, server):
     ],
 )
 def test_every_link_leads_somewhere(source, options, server):
-    pending, shapes = [server.function_path(source, **options)], defaultdict(set)
+    pending, shapes = [server.function_path(source, **options)], Counter()
     for path in pending:
         response = server.client.get(path, follow_redirects=True)
         assert response.status_code == 200, path
         for link in map(html.unescape, re.findall(r'href="(/a(?:pi)?/[^"#]*)', response.text)):
-            alike = shapes[shape_of(link)]
-            if len(alike) < LINKS_OF_ONE_SHAPE and link not in alike:
-                alike.add(link)
+            is_rare = min(shapes[shape] for shape in shapes_of(link)) < LINKS_OF_ONE_SHAPE
+            if is_rare and link not in pending:
+                shapes.update(shapes_of(link))
                 pending.append(link)
     assert len(pending) > 4
 
