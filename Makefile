@@ -31,6 +31,7 @@ screenshots: .venv/.dev
 
 examples: .venv/.dev
 	$(BIN)/python -m tools.record_examples
+	$(BIN)/python -m tools.draw_examples
 
 triton: .venv/.dev
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[triton]'

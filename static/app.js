@@ -26,6 +26,7 @@ let beforeSwap = {};
 let clicked = null;
 let isSwapping = false;
 let waitingKeys = [];
+let isBrowsingMenu = false;
 
 function announce(text) {
   $("#announcer").textContent = text;
@@ -50,7 +51,7 @@ async function copy(button) {
 }
 
 function visit(address) {
-  htmx.ajax("GET", address, { source: "#pane", target: "#pane", swap: "innerHTML", push: address });
+  htmx.ajax("GET", address, { source: "#pane", target: "#pane", swap: "innerHTML show:none", push: "true" });
 }
 
 const actions = {
@@ -99,10 +100,15 @@ document.addEventListener("mouseover", highlight);
 document.addEventListener("focusin", highlight);
 
 function moveInList(direction) {
+  if (!$("#step-list")?.checkVisibility()) return all(".step-nav .button")[direction > 0 ? 1 : 0]?.click();
   const rows = all("#step-list a.step, #step-list a.group, #step-list a.more");
   // A step that has the focus but is not the current one was left behind, by Back or by another key.
   const focused = document.activeElement.matches(".step") ? -1 : rows.indexOf(document.activeElement);
-  const row = rows[(focused >= 0 ? focused : rows.indexOf($("#step-list [aria-current]"))) + direction];
+  // Another page of a group does not have the current step, so it is entered from its top.
+  const top = $('#step-list li:has(> [aria-expanded="true"]) + li > a.page') ?? $('#step-list [aria-expanded="true"]');
+  const from = $("#step-list [aria-current]") ?? top;
+  const isTurned = new URLSearchParams(location.search).has("offset") && !$("#step-list .reject[aria-current]");
+  const row = rows[(focused >= 0 ? focused : rows.indexOf(isTurned && top ? top : from)) + direction];
   row?.focus();
   if (row?.matches(".step")) row.click();
 }
@@ -164,7 +170,21 @@ function endSwap() {
 
 document.addEventListener("change", (event) => {
   if (event.target.id === "keys-on") remembered("keys", event.target.checked ? "on" : "off");
-  event.target.closest("[data-submit-on-change]")?.requestSubmit();
+  const form = event.target.closest("[data-submit-on-change]");
+  if (isBrowsingMenu) form?.querySelector("button").classList.remove("unscripted");
+  else form?.requestSubmit();
+});
+
+// A key on a closed menu changes its value at once. That is a look at the choices, and Enter takes one.
+document.addEventListener("keydown", (event) => {
+  const form = event.target.closest("[data-submit-on-change]");
+  if (!form || !event.target.matches("select")) return;
+  if (event.key === "Enter" && !form.querySelector(".unscripted")) {
+    event.preventDefault();
+    form.requestSubmit();
+  }
+  isBrowsingMenu = true;
+  setTimeout(() => (isBrowsingMenu = false), 50);
 });
 
 function setBusy(isBusy) {
@@ -201,7 +221,7 @@ document.addEventListener("htmx:after:request", (event) => {
 
 document.addEventListener("htmx:before:swap", () => {
   const openPanels = all("[data-narrow-closed][open]").map((panel) => panel.className);
-  beforeSwap = { focus: document.activeElement.id, scroll: $("#step-list")?.scrollTop, fileScroll: $("#file")?.scrollTop, heading: $("h1")?.textContent, openPanels };
+  beforeSwap = { focus: document.activeElement.id, scroll: $("#step-list")?.scrollTop, fileScroll: $("#file")?.scrollTop, heading: $("h1")?.textContent, isOnMap: $(".map-page"), openPanels };
 });
 
 // The file stays where it was scrolled to, unless that would hide the selected line.
@@ -217,8 +237,10 @@ function placeFile(file) {
 
 function arrange() {
   if ($("#file")) placeFile($("#file"));
-  const cursor = $(".profile .cursor");
-  if (cursor) cursor.closest(".scroll").scrollLeft += cursor.getBoundingClientRect().left - root.clientWidth / 2;
+  for (const box of all(".map-box")) {
+    const focus = box.querySelector(".cursor") ?? box.querySelector(".peak");
+    if (focus) box.scrollLeft += focus.getBoundingClientRect().left - root.clientWidth / 2;
+  }
   const width = root.clientWidth;
   for (const panel of all("[data-narrow-closed]")) panel.open = width >= 1100 || !!beforeSwap.openPanels?.includes(panel.className);
   const list = $("#step-list");
@@ -227,15 +249,6 @@ function arrange() {
   const offset = current && current.offsetTop - list.scrollTop;
   const isBrowsing = beforeSwap.focus?.startsWith("group-");
   if (current && !isBrowsing && (offset < 0 || offset > list.clientHeight - 24)) list.scrollTop += offset - list.clientHeight / 2;
-  for (const listing of width < 700 ? all(".listing") : []) {
-    const offsets = all("thead th:not(.t)", listing).map((cell) => cell.offsetLeft);
-    for (const row of all("tr:not(.region, .fold)", listing)) {
-      offsets.forEach((left, column) => {
-        row.cells[column].classList.add("pinned");
-        row.cells[column].style.left = `${left}px`;
-      });
-    }
-  }
 }
 
 function showStartOfNewPage() {
@@ -249,7 +262,8 @@ function afterSwap() {
   actions.dismiss();
   const staysInStepper = beforeSwap.scroll !== undefined && $("#step-list");
   const staysInFile = beforeSwap.focus?.startsWith("line-");
-  if (!staysInStepper && !staysInFile && $("h1")?.textContent !== beforeSwap.heading) scrollTo(0, 0);
+  const staysOnMap = beforeSwap.isOnMap && $(".map-page");
+  if (!staysInStepper && !staysInFile && !staysOnMap && $("h1")?.textContent !== beforeSwap.heading) scrollTo(0, 0);
   if (clicked?.turnsList) beforeSwap.focus = "group-";
   arrange();
   showStartOfNewPage();

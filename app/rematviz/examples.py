@@ -38,6 +38,8 @@ def recorded_toolchain(source: Path) -> Toolchain:
     )
 
 
+HERO = "chem"  # The landing page opens with its maps.
+
 EXAMPLES = {
     "source": Example(
         "A HIP kernel holds addresses across its loop",
@@ -46,6 +48,9 @@ EXAMPLES = {
         # The flags spare a recorded compile the run that finds ROCm missing.
         Options(target="gfx90a", policy="llvm-22", clang_flags=("-nogpulib", "-nogpuinc")),
         is_source=True,
+    ),
+    "chem": Example(
+        "The best moves for a chemistry kernel", "gfx90a", "chem.mir.xz", Options(policy="best")
     ),
     "wave": Example("Two moves gain a wave", "gfx900", "occupancy-gain.mir"),
     "spill": Example("Moves against spilling", "gfx900", "spill-reduction.mir"),

@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from rematviz.views.listing import Liveness, Track
 from rematviz.views.listing_table import Instruction
+from rematviz.views.live import OPCODE
 from rematviz_engine.explain.text import references_of
 from rematviz_engine.mir.lexing import find_operands, mask_literals
 from rematviz_engine.record.schema import BankKey, Reference
@@ -19,7 +20,6 @@ TRACK_WIDTH = 12
 ROW_HEIGHT = 20
 
 _METER_WIDTH = 64
-_OPCODE = re.compile(r"(?<![\w%$.@:])[A-Z][A-Z0-9]*_?\w*")
 _FOLDED = re.compile(r"(?:,? implicit \$(?:exec|mode))*(?:,? (?:debug-location|mmra) .*| ::.*| *)$")
 _GUTTER_LAYERS = ("live", "some", "use", "def")  # bottom to top
 
@@ -150,7 +150,7 @@ def instruction_html(instruction: Instruction, base: Base) -> Markup:
     tail = None if is_whole else _FOLDED.search(masked)
     end = tail.start() if tail else len(text)
     spans = _operand_spans(instruction, text, base)
-    if opcode := _OPCODE.search(masked, 0, end):
+    if opcode := OPCODE.search(masked, 0, end):
         spans.append(_Span(opcode.start(), opcode.end(), f"<b>{opcode[0]}</b>"))
     end = max([end, *(span.stop for span in spans)])
     folded = text[end:].strip()

@@ -7,9 +7,15 @@ from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from rematviz.render import markup
+from rematviz.render.document import printable
 from rematviz.views import charts
+from rematviz.views.live_map import BANK_IN_QUERY
+from rematviz.views.map_drawing import Drawing, legend_of
+from rematviz.views.map_page import map_address
+from rematviz.views.overview import built_figures
 from rematviz_engine.explain import notes
 from rematviz_engine.explain.catalog import FATE_LABELS, SWITCH_MEANINGS
 from rematviz_engine.explain.moves import relative_frequency
@@ -49,6 +55,7 @@ environment.filters.update(
     short=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
     position=lambda value: f"{value:.17g}",
     plural=plural,
+    printable=printable,
     percent=percent,
     shell_words=shlex.join,
     linked=markup.link_references,
@@ -69,7 +76,11 @@ environment.globals.update(
     NO_DETAIL=StepDetail(),
     switches_needing=switches_needing,
     UNCONFIRMED_SWITCHES=UNCONFIRMED_SWITCHES,
+    legend_of=legend_of,
+    map_address=map_address,
+    built_figures=built_figures,
     BANK_NAMES=BANK_NAMES,
+    BANK_IN_QUERY=BANK_IN_QUERY,
     AUTO_POLICY=AUTO_POLICY,
     FATES=FATE_LABELS,
     MODEL_VERSION=MODEL_VERSION,
@@ -79,3 +90,12 @@ environment.globals.update(
     SCHEDULER_FLAGS=SCHEDULER_FLAGS,
     SWITCHES=SWITCH_MEANINGS,
 )
+
+
+def read_static(name: str) -> Markup:
+    return Markup((STATIC / name).read_text(encoding="utf-8"))
+
+
+def map_svg(drawing: Drawing) -> str:
+    template = environment.get_template("map.svg")
+    return template.render(drawing=drawing, style=read_static("map.css"))

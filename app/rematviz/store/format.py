@@ -9,6 +9,7 @@ from msgspec import Struct
 from rematviz.compilers.clang import Folders
 from rematviz.files import zstd
 from rematviz_engine import Analysis, Options
+from rematviz_engine.names import short_title
 from rematviz_engine.optimize.plans import Plans
 from rematviz_engine.record.codec import encode_record, table_lengths, to_builtins, to_json
 from rematviz_engine.record.format_1 import find_references
@@ -50,6 +51,11 @@ class FunctionBrief(Struct, frozen=True, kw_only=True):
     warnings: int
     lengths: dict[str, int]
     check_prefixes: list[str] = []
+    title: str = ""  # the name, demangled
+
+    @property
+    def label(self) -> str:
+        return short_title(self.title) or self.name
 
 
 class PlanOrigin(Struct, frozen=True):
@@ -97,6 +103,7 @@ def brief_of(record: FunctionRecord) -> FunctionBrief:
     summary = record.summary
     return FunctionBrief(
         name=summary.name,
+        title=summary.title,
         key=summary.key,
         status=summary.status,
         verdict=summary.verdict,

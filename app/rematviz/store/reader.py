@@ -118,11 +118,11 @@ class StoredAnalysis:
         return zstd.decompress(data)
 
     def load(self, name: str, decode: Callable[[bytes], _Value]) -> _Value:
-        def fetch() -> _Entry[_Value]:
+        def fetch() -> tuple[_Value, int]:
             data = self.raw(name)
-            return _Entry(decode(data), len(data))
+            return decode(data), len(data)
 
-        return self.library.cache.get((self._cache_key, name), fetch)
+        return self.kept(name, fetch)
 
     @cached_property
     def header(self) -> Header:
@@ -139,18 +139,22 @@ class StoredAnalysis:
                 return number
         raise not_found(f"This analysis has no function {key[:100]}.")
 
+    def kept(self, key: Hashable, make: Callable[[], tuple[_Value, int]]) -> _Value:
+        """What is costly to work out from the parts. `make` gives it, with its size as JSON."""
+        return self.library.cache.get((self._cache_key, key), lambda: _Entry(*make()))
+
     def timeline(self, number: int) -> Timeline:
         brief = self.header.functions[number]
 
         def read(name: str, decode: Callable[[bytes], _Value]) -> _Value:
             return self.load(f"{number}/{name}", decode)
 
-        def build() -> _Entry[Timeline]:
+        def build() -> tuple[Timeline, int]:
             timeline = Timeline(decode_record(read, brief.lengths, self._format))
             items = 1 + timeline.final + len(timeline.record.summary.regions)
-            return _Entry(timeline, _BYTES_PER_TIMELINE_ITEM * items)
+            return timeline, _BYTES_PER_TIMELINE_ITEM * items
 
-        return self.library.cache.get((self._cache_key, number), build)
+        return self.kept(number, build)
 
 
 # One stored function, and the look-ups that its views share.
@@ -182,12 +186,26 @@ class _Indexes:
         self.aliases = dict(record.aliases)
         self.outline = list(record.outline)
         self.outline_firsts = [entry.first for entry in self.outline]
-        self.map_outline = ""  # `maps` draws it on first use
         befores = [region.before for region in self.regions]
         sgpr, arch_vgpr, agpr = (
             max((each[bank] for each in befores), default=0) for bank in BANK_KEYS
         )
         self.peak_pressure = counts((sgpr, arch_vgpr, agpr))
+
+    @cached_property
+    def moved_banks(self) -> list[BankKey]:
+        changes = (self._record.steps[edit.step - 1] for edit in self._record.edits)
+        moves = (each for each in changes if isinstance(each, events.Rematerialized))
+        return list(dict.fromkeys(BANK_KEYS[move.effect.bank] for move in moves))
+
+    @cached_property
+    def predecessors(self) -> dict[int, list[int]]:
+        blocks = self._record.summary.blocks
+        found: dict[int, list[int]] = {block.number: [] for block in blocks}
+        for block in blocks:
+            for successor in block.successors:
+                found[successor].append(block.number)
+        return found
 
     @cached_property
     def numbers(self) -> dict[str, Reg]:
@@ -228,6 +246,27 @@ class StoredFunction:
         return self.timeline.final if self.summary.outcome == "kept" else 0
 
     @property
+    def moved_state(self) -> int:
+        """With all moves made, even if a rollback then undoes them."""
+        return self.timeline.final - (self.summary.outcome == "rolled-back")
+
+    def kept(self, key: Hashable, make: Callable[[], tuple[_Value, int]]) -> _Value:
+        return self.analysis.kept((self.number, key), make)
+
+    def peak_row(self, bank: BankKey, state: int) -> Position:
+        """Before the stage, or in the state that it leaves."""
+        peak = self.summary.peak
+        if peak and peak.bank == bank and state == self.kept_state:
+            return peak.row
+        if not state:
+            return max(self.summary.regions, key=lambda each: each.before[bank]).peak_rows[bank]
+        above, below = max(self.summary.regions, key=lambda each: each.after[bank]).rows
+        rows = [at for at in self.timeline.positions(above, below, [state]) if above < at < below]
+        code = [at for at in rows if not self.is_debug(at, [state])] or rows or [above]
+        pressures = dict(zip(code, self.timeline.pressures(code, state), strict=True))
+        return max(code, key=lambda at: pressures[at][BANK_KEYS.index(bank)])
+
+    @property
     def kept_step(self) -> int:
         return self.timeline.changing_steps[-1] if self.kept_state else 0
 
@@ -237,12 +276,15 @@ class StoredFunction:
             return ["arch_vgpr", "agpr", "sgpr"]
         return ["arch_vgpr", "sgpr"]
 
-    @property
+    @cached_property
     def limiting_bank(self) -> BankKey:
+        """The one that pages open on: the bank that limits, unless every move is in another."""
         peak = self.indexes.peak_pressure
         if peak.sgpr and not (peak.arch_vgpr or peak.agpr):  # Any other chart would be empty.
             return "sgpr"
-        return self.summary.limiter.bank if self.summary.limiter else "arch_vgpr"
+        limiting = self.summary.limiter.bank if self.summary.limiter else "arch_vgpr"
+        moved = self.indexes.moved_banks
+        return moved[0] if moved and limiting not in moved else limiting
 
     def step(self, index: int) -> events.Event:
         if not 1 <= index <= len(self.record.steps):

@@ -11,11 +11,11 @@ from rematviz.problems import not_found
 from rematviz.store.reader import Place, StoredFunction
 from rematviz.views.listing import Listing, Window, build_listing
 from rematviz.views.live import Census, LiveRegister, describe_live, take_census
-from rematviz.views.stack import Stack, stack_of
+from rematviz.views.live_map import LiveMap, MapQuery
 from rematviz_engine.explain.causes import holders_sentence
 from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
 from rematviz_engine.mir.machine_function import Position, Reg
-from rematviz_engine.record.schema import BANK_KEYS, BankKey, FileLine, Source
+from rematviz_engine.record.schema import BankKey, FileLine, Source
 from rematviz_engine.record.source_map import SourceFile, is_of_line, line_json
 from rematviz_engine.remat import events
 
@@ -56,8 +56,22 @@ class Selection(Struct, frozen=True):
     listing: Listing
 
 
+class Band(Struct, frozen=True):
+    """`source` is null for all other lines together."""
+
+    source: FileLine | None
+    counts: list[int]
+
+
+class Stack(Struct, frozen=True):
+    """The map by line. A band has a count for each of `rows`."""
+
+    rows: list[float]
+    bands: list[Band]
+
+
 class CodeView(Struct, frozen=True):
-    """`total` registers of `bank` are live at `place`, after the stage. `lines` is one page of `file`."""
+    """`total` registers of `bank` are live at `place`. `lines` is one page of `file`."""
 
     message: str
     held_across_loop: str
@@ -85,6 +99,7 @@ class CodeQuery:
     bank: BankKey | None = None
     start: int | None = None
     offset: int = 0
+    before: bool = False  # count before the stage, and not after it
 
 
 @dataclass(slots=True)
@@ -98,9 +113,10 @@ class _Tally:
 def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
     file = _choose_file(function, query.file)
     bank = query.bank or function.limiting_bank
-    peak_row = _peak_row(function, bank)
-    row = peak_row if query.row is None else _nearest_instruction(function, query.row)
-    census = take_census(function, row, function.kept_state, bank)
+    state = 0 if query.before else function.kept_state
+    peak_row = function.peak_row(bank, state)
+    row = peak_row if query.row is None else _nearest_instruction(function, query.row, state)
+    census = take_census(function, row, state, bank)
     with_code = _lines_with_code(function, file.name)
     numbers = range(1, len(file.lines) + 1) if file.lines else sorted(with_code)
     if query.line and query.line not in numbers:
@@ -112,7 +128,9 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
         tallies, key=lambda line: tallies[line].held, default=min(with_code, default=1)
     )
     selected = SourceLine(file.name, query.line) if query.line else None
-    selection = _select(function, selected, census, bank, query.offset) if selected else None
+    selection = (
+        _select(function, selected, census, row, state, bank, query.offset) if selected else None
+    )
     return CodeView(
         message=holders_sentence(
             census.sources, bank, function.source_map.files[0], selected, row == peak_row
@@ -122,7 +140,7 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
         files=list(function.source_map.files),
         has_text=bool(file.lines),
         bank=bank,
-        place=function.place(row, function.kept_state),
+        place=function.place(row, state),
         is_peak=row == peak_row,
         total=sum(holding.registers for holding in census.holdings),
         loop=line_json(census.loop_start) if census.loop_start else None,
@@ -133,9 +151,21 @@ def build_code(function: StoredFunction, query: CodeQuery) -> CodeView:
         ],
         first_line=numbers[0] if numbers else 1,
         last_line=numbers[-1] if numbers else 1,
-        stack=stack_of(function, bank),
+        stack=_stack(LiveMap(function, map_query(bank, query))),
         selection=selection,
     )
+
+
+def map_query(bank: BankKey, query: CodeQuery) -> MapQuery:
+    return MapQuery(bank, "before" if query.before else "after", "line")
+
+
+def _stack(shown: LiveMap) -> Stack:
+    bands = [
+        Band(line_json(group.source) if group.source else None, list(counts))
+        for group, counts in zip(shown.groups, shown.frame.groups, strict=True)
+    ]
+    return Stack(list(map(shown.row_of, range(len(shown.pressure)))), bands)
 
 
 def _choose_file(function: StoredFunction, name: str | None) -> SourceFile:
@@ -149,20 +179,8 @@ def _choose_file(function: StoredFunction, name: str | None) -> SourceFile:
     return function.record.files[names.index(name) if name else 0]
 
 
-def _peak_row(function: StoredFunction, bank: BankKey) -> Position:
-    peak = function.summary.peak
-    if peak and peak.bank == bank:
-        return peak.row
-    above, below = max(function.summary.regions, key=lambda region: region.after[bank]).rows
-    states = [function.kept_state]
-    rows = [at for at in function.timeline.positions(above, below, states) if above < at < below]
-    code = [at for at in rows if not function.is_debug(at, states)] or rows or [above]
-    pressures = dict(zip(code, function.timeline.pressures(code, function.kept_state), strict=True))
-    return max(code, key=lambda at: pressures[at][BANK_KEYS.index(bank)])
-
-
-def _nearest_instruction(function: StoredFunction, row: float) -> Position:
-    states = [function.kept_state]
+def _nearest_instruction(function: StoredFunction, row: float, state: int) -> Position:
+    states = [state]
     row = min(row, len(function.record.rows) - 1)
     if function.timeline.positions(row, row, states) and not function.is_debug(row, states):
         return row
@@ -217,10 +235,15 @@ def _row(file: SourceFile, line: int, tally: _Tally, has_code: bool) -> FileRow:
 
 
 def _select(
-    function: StoredFunction, line: SourceLine, census: Census, bank: BankKey, offset: int
+    function: StoredFunction,
+    line: SourceLine,
+    census: Census,
+    place: Position,
+    state: int,
+    bank: BankKey,
+    offset: int,
 ) -> Selection:
     source_map = function.source_map
-    state = function.kept_state
     locations = {
         index for index, each in enumerate(source_map.locations) if line in _lines_of(each)
     }
@@ -244,7 +267,7 @@ def _select(
         line=line.line,
         sources=[source for source in census.sources if is_of_line(source, line)],
         live=[
-            describe_live(function, holding.reg, holding.lanes, state)
+            describe_live(function, holding.reg, holding.lanes, state, place)
             for holding in live[:_REGISTERS_SHOWN]
         ],
         live_count=len(live),

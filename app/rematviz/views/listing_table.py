@@ -218,7 +218,7 @@ class _Builder:
         if bank != self.bank:
             return Figure("n other", str(value))
         css_class = _pressure_class(value, self.goal)
-        if row.region is None:
+        if row.region is None or row.row in self.function.region(row.region).rows:
             return Figure(css_class, str(value))
         text = f"▲{value}" if state.is_peak else str(value)
         return Figure(css_class, text, f"/regions/{row.region}?row={row.row:.17g}{side.query}")

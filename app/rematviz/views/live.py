@@ -1,5 +1,6 @@
 """One register in a list of those that are live at a row."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,10 +96,16 @@ def source_of(function: StoredFunction, reg: Reg) -> RegisterSource | None:
 
 
 _USES_SHOWN = 4
+OPCODE = re.compile(r"(?<![\w%$.@:])[A-Z][A-Z0-9]*_?\w*")
+
+
+def opcode_of(instruction: str) -> str:
+    found = OPCODE.search(instruction)
+    return found[0] if found else ""
 
 
 class LiveRegister(Struct, frozen=True):
-    """`step` is the one that settled its fate. `opcode`, `definition` and `reason` are about the same def."""
+    """`step` is the one that settled its fate. `opcode` and `definition` are of a def that reaches the row."""
 
     register: str
     register_class: str
@@ -116,26 +123,43 @@ class LiveRegister(Struct, frozen=True):
     source: RegisterSource | None
 
 
-def telling_def(function: StoredFunction, reg: Reg, state: int) -> tuple[Position | None, str]:
-    """With its opcode. Of several defs, it is the one that the register's rejection is about, or else the last."""
-    record = function.timeline.register(reg)
+def telling_def(
+    function: StoredFunction, reg: Reg, state: int, place: Position
+) -> tuple[Position | None, str]:
+    """With its opcode. Of several defs, it is the last whose value can reach `place`."""
     defs = function.timeline.mentions(reg, state).defs
-    rejection = function.rejection_of(record) if len(defs) > 1 else None
-    if rejection is None:
-        return next(reversed(defs), None), record.opcode
-    rows = ((position, function.timeline.row(position, state)) for position in defs)
-    alike = [position for position, row in rows if row and rejection.opcode in row.text.split()]
-    cited = [position for position in alike if position in rejection.evidence.rows]
-    return next(
-        ((position, rejection.opcode) for position in cited or alike), (defs[-1], record.opcode)
-    )
+    if len(defs) < 2:
+        return next(iter(defs), None), function.timeline.register(reg).opcode
+    position = _reaching_def(function, defs, place)
+    row = function.timeline.row(position, state)
+    return position, opcode_of(row.text) if row else ""
 
 
-def describe_live(function: StoredFunction, reg: Reg, lanes: LaneMask, state: int) -> LiveRegister:
+def _reaching_def(function: StoredFunction, defs: list[Position], place: Position) -> Position:
+    """The nearest above it in its block, or else the last one of the nearest block before."""
+    block = function.block_at(place)
+    if above := [at for at in defs if block.row < at <= place]:
+        return above[-1]
+    last_in = {function.block_at(at).number: at for at in defs}
+    pending = [block.number]
+    seen = set[int]()
+    for number in pending:
+        for earlier in function.indexes.predecessors[number]:
+            if earlier in last_in:
+                return last_in[earlier]
+            if earlier not in seen:
+                seen.add(earlier)
+                pending.append(earlier)
+    return defs[-1]
+
+
+def describe_live(
+    function: StoredFunction, reg: Reg, lanes: LaneMask, state: int, place: Position
+) -> LiveRegister:
     record = function.timeline.register(reg)
     defs, uses = function.timeline.mentions(reg, state)
     rejection = function.rejection_of(record)
-    shown, opcode = telling_def(function, reg, state)
+    shown, opcode = telling_def(function, reg, state, place)
     return LiveRegister(
         register=record.name,
         register_class=record.register_class,

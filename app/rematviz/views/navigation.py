@@ -55,6 +55,7 @@ class Pager:
 
 def destination(function: StoredFunction, query: str) -> str:
     """A path under the function's own."""
+    query = re.sub(r"(?i)^why(?: +not)? +|\?$", "", query)
     if not query or not function.summary.step_count:
         return ""
     blocks = {f"bb.{block.number}": block for block in function.summary.blocks}
@@ -101,6 +102,7 @@ def neighbours(index: int, among: range) -> Neighbours:
 class Tab(NamedTuple):
     name: str
     path: str  # under the function's own
+    key: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,21 +122,22 @@ def function_bar(function: StoredFunction) -> FunctionBar:
         count=len(briefs),
         previous_key=None if beside.previous is None else briefs[beside.previous].key,
         next_key=None if beside.next is None else briefs[beside.next].key,
-        tabs=[
-            Tab("Overview", ""),
-            Tab("Steps", f"/steps/{function.summary.first_change or 1}"),
-            Tab("Compare", "/compare"),
-            *_source_tabs(function),
-            Tab("Waves", "/waves"),
-        ],
+        tabs=_tabs(function),
     )
 
 
-def _source_tabs(function: StoredFunction) -> list[Tab]:
+def _tabs(function: StoredFunction) -> list[Tab]:
     """The source is the author's file where that is known, and otherwise the MIR."""
-    if function.summary.source_files:
-        return [Tab("Source", "/code"), Tab("MIR", "/source")]
-    return [Tab("Source", "/source")]
+    summary = function.summary
+    paths = {"Overview": "", "Steps": f"/steps/{summary.first_change or 1}", "Compare": "/compare"}
+    paths |= (
+        {"Source": "/code", "MIR": "/source"} if summary.source_files else {"Source": "/source"}
+    )
+    paths["Waves"] = "/waves"
+    tabs = [Tab(name, path, str(number)) for number, (name, path) in enumerate(paths.items(), 1)]
+    if summary.regions:
+        tabs.insert(1, Tab("Map", "/map", "0"))
+    return tabs
 
 
 @dataclass(frozen=True, slots=True)

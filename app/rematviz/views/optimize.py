@@ -76,9 +76,10 @@ def _plan_links(
 ) -> BuildLinks:
     build = stored.plans[place]
     pages = f"{base_url}/a/{build.analysis}/f/{function.summary.key}"
+    is_stored = function.analysis.library.find(build.analysis or "")  # It can be deleted alone.
     return BuildLinks(
-        steps=f"{pages}/steps",
-        assembly=f"{pages}/phases/allocated",
+        steps=f"{pages}/steps" if is_stored else None,
+        assembly=f"{pages}/phases/allocated" if is_stored else None,
         files=_downloads(function, str(place), build, base_url),
         withheld=build.withheld,
     )
@@ -112,7 +113,7 @@ class Point:
     y: float
     kind: str  # own, plan or chosen
     title: str
-    href: str | None
+    plan: int | None  # its place among the options
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,14 +123,14 @@ class PlanChart:
     points: list[Point]
 
 
-def plan_charts(view: OptimizeView) -> list[PlanChart]:
+def plan_charts(view: OptimizeView, picked: int | None) -> list[PlanChart]:
     """One for each figure that some plan changes."""
     figures: dict[str, Callable[[Built], int]] = {
         "Waves/EU": lambda built: built.occupancy or 0,
         "Bytes of scratch": lambda built: built.scratch_bytes,
     }
     return [
-        _chart(view, f"{name} against added work", figure)
+        _chart(view, f"{name} against added work", figure, picked)
         for name, figure in figures.items()
         if any(figure(option) != figure(view.baseline) for option in view.options)
     ]
@@ -140,7 +141,9 @@ def _round_ticks(most: float) -> range:
     return range(0, ceil(most), next(step for step in steps if most / step <= _MOST_TICKS))
 
 
-def _chart(view: OptimizeView, heading: str, figure: Callable[[Built], int]) -> PlanChart:
+def _chart(
+    view: OptimizeView, heading: str, figure: Callable[[Built], int], picked: int | None
+) -> PlanChart:
     chart = Chart(_WIDTH, _HEIGHT, left=48)
     options = view.options
     cap = view.max_added_work
@@ -158,15 +161,15 @@ def _chart(view: OptimizeView, heading: str, figure: Callable[[Built], int]) -> 
         chart.add_path("goal", f"M{x(cap)} {chart.top}V{chart.bottom}")
         chart.labels.append(Label(x(cap), chart.top - 6, f"cap {percent(cap)}"))
 
-    def point(built: Built, work: float, kind: str, price: str, href: str | None) -> Point:
+    def point(built: Built, work: float, kind: str, price: str, plan: int | None) -> Point:
         title = f"{waves_phrase(built.occupancy)}, {plural(built.scratch_bytes, 'byte')} of scratch, {price}"
-        return Point(x(work), chart.y(figure(built) / highest), kind, title, href)
+        return Point(x(work), chart.y(figure(built) / highest), kind, title, plan)
 
-    points = [point(view.baseline, 0, "own", "the compiler's own", view.own_build.assembly)]
-    for place, (option, build) in enumerate(zip(options, view.builds_of_options, strict=True)):
-        kind = "chosen" if place == view.chosen else "plan"
+    points = [point(view.baseline, 0, "own", "the compiler's own", None)]
+    for place, option in enumerate(options):
+        kind = "chosen" if place == picked else "plan"
         points.append(
-            point(option, option.added_work_percent, kind, added_work_phrase(option), build.steps)
+            point(option, option.added_work_percent, kind, added_work_phrase(option), place)
         )
     texts = [
         f"{figure(view.baseline):,}, own",

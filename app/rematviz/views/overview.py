@@ -8,10 +8,12 @@ from rematviz.store.format import FunctionBrief
 from rematviz.store.reader import StoredFunction
 from rematviz.views.navigation import Pager
 from rematviz.views.phases import PhaseLink, phase_strip
-from rematviz.views.stack import StackChart, stack_chart, stack_of
 from rematviz_engine.compare.sentences import FileCounts, file_message
+from rematviz_engine.explain.text import BANK_NAMES, CAP_NAMES
 from rematviz_engine.mir.debug_info import SourceLine
 from rematviz_engine.record.schema import (
+    Built,
+    Cause,
     Finding,
     FunctionSummary,
     Peak,
@@ -75,13 +77,69 @@ class Sentence(NamedTuple):
     references: Sequence[Reference] | None
 
 
+class Figure(NamedTuple):
+    value: str
+    label: str
+    before: str = ""  # if the stage changed it
+    is_limit: bool = False
+    is_bad: bool = False
+
+
+def _figures(function: StoredFunction) -> list[Figure]:
+    summary = function.summary
+    if summary.built:
+        return built_figures(summary.built)
+    if not summary.limiter:
+        return []
+
+    def changed(before: int | None, after: int | None, label: str, is_limit: bool) -> Figure:
+        return Figure(str(after), label, "" if before == after else str(before), is_limit)
+
+    figures = [changed(summary.occupancy.before, summary.occupancy.after, "waves/EU", False)]
+    for bank in function.banks:
+        after = max(region.after[bank] for region in summary.regions)
+        is_limit = bank == summary.limiter.bank and summary.limiter.resource not in CAP_NAMES
+        label = f"{BANK_NAMES[bank]}s live"
+        figures.append(changed(function.indexes.peak_pressure[bank], after, label, is_limit))
+    return figures
+
+
+def built_figures(built: Built) -> list[Figure]:
+    limit = built.limit.resource if built.limit else None
+    figures = []
+    if built.occupancy is not None:
+        is_a_bound = built.has_unknown_lds or built.occupancy_in_groups_of_256
+        waves = f"≤ {built.occupancy}" if is_a_bound else str(built.occupancy)
+        figures.append(Figure(waves, "waves/EU", is_bad=not built.occupancy))
+    figures.append(Figure(str(built.vgprs), "VGPRs", is_limit=limit == "vgpr"))
+    if built.agprs:
+        figures.append(Figure(str(built.agprs), "AGPRs", is_limit=limit == "vgpr"))
+    figures.append(Figure(str(built.sgprs), "SGPRs", is_limit=limit == "sgpr"))
+    spills = {"VGPRs spilled": built.vgpr_spills, "SGPRs spilled": built.sgpr_spills}
+    spilled = [Figure(f"{count:,}", label, is_bad=True) for label, count in spills.items() if count]
+    figures += spilled or [Figure("0", "spills of its own" if built.spilling_callees else "spills")]
+    scratch = f"{'≥ ' if built.has_dynamic_stack else ''}{built.scratch_bytes:,} B"
+    figures.append(Figure(scratch, "scratch", is_bad=bool(built.scratch_bytes)))
+    if built.lds_bytes:
+        figures.append(Figure(f"{built.lds_bytes:,} B", "LDS", is_limit=limit == "lds"))
+    return figures
+
+
+def leads_with_cause(function: StoredFunction) -> bool:
+    """Where the stage changed nothing, what fills the registers is the news."""
+    summary = function.summary
+    is_quiet = not function.timeline.final and not summary.errors
+    return is_quiet and bool(summary.causes) and bool(summary.source_files or summary.built)
+
+
 @dataclass(frozen=True, slots=True)
 class Overview:
+    figures: list[Figure]
     headline: str
+    lead: Cause | None  # Without one, the story leads.
     story: Sentence  # the rest of the verdict
     phases: list[PhaseLink]
     excerpt: Excerpt | None
-    stack: StackChart | None
     source_spans: dict[
         int, tuple[int, int]
     ]  # each region's first and last line in the function's own file
@@ -102,13 +160,13 @@ def build_overview(function: StoredFunction, offset: int) -> Overview:
     pager = Pager(offset, _REGIONS_PER_PAGE, len(summary.regions))
     regions = worst_first(summary.regions)[pager.items]
     peak = summary.peak if summary.source_files else None
-    stack = stack_of(function, peak.bank) if peak else None
     return Overview(
+        figures=_figures(function),
         headline=summary.headline,
+        lead=next(iter(summary.causes), None) if leads_with_cause(function) else None,
         story=_story(summary),
         phases=phase_strip(function),
         excerpt=build_excerpt(function, peak) if peak else None,
-        stack=stack_chart(function, stack, peak.bank, peak.row) if peak and stack else None,
         source_spans=_source_spans(function, regions) if peak else {},
         first_error=next(errors, None),
         rejected=sum(summary.rejections.values()),
@@ -163,7 +221,7 @@ def _has_room_to_improve(summary: FunctionSummary) -> bool:
 
 # The list of a file's functions.
 
-SortKey = Literal["name", "waves", "vgprs", "outcome", "moved", "warnings"]
+SortKey = Literal["name", "waves", "vgprs", "spills", "outcome", "moved", "warnings"]
 
 _OUTCOMES = (
     "broken",
@@ -182,6 +240,11 @@ def outcome_of(brief: FunctionBrief) -> str:
     return brief.outcome if brief.status == "analysed" else brief.status
 
 
+def spills_of(brief: FunctionBrief) -> int:
+    built = brief.built
+    return (built.vgpr_spills or 0) + (built.sgpr_spills or 0) if built else 0
+
+
 def _waves(brief: FunctionBrief) -> float:
     built = brief.built
     if built and built.occupancy is not None:
@@ -190,9 +253,10 @@ def _waves(brief: FunctionBrief) -> float:
 
 
 _ORDERS: dict[SortKey, Callable[[FunctionBrief], tuple[object, ...]]] = {
-    "name": lambda brief: (brief.name,),
+    "name": lambda brief: (brief.label,),
     "waves": lambda brief: (_waves(brief),),
     "vgprs": lambda brief: (-built.vgprs if (built := brief.built) else 0,),
+    "spills": lambda brief: (-spills_of(brief),),
     "outcome": lambda brief: (_OUTCOMES.index(outcome_of(brief)),),
     "moved": lambda brief: (-len(brief.moved),),
     "warnings": lambda brief: (-brief.warnings,),
@@ -205,7 +269,7 @@ def list_functions(
     """Each word of the query must be part of the name, the outcome or the verdict."""
 
     def matches(brief: FunctionBrief) -> bool:
-        text = f"{brief.name} {outcome_of(brief)} {brief.verdict}".lower()
+        text = f"{brief.name} {brief.title} {outcome_of(brief)} {brief.verdict}".lower()
         return all(word in text for word in query.lower().split())
 
     matching = list(filter(matches, briefs))

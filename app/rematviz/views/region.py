@@ -111,32 +111,35 @@ def build_region(function: StoredFunction, index: int, query: RegionQuery) -> Re
     wanted = function.position_of_line(query.at, region) if query.at else query.row
     target = peaks[0] if wanted is None else wanted
     selected = min(present, key=lambda at: abs(positions[at] - target))
-    listable = [
-        at for at in positions if at == positions[selected] or not function.is_debug(at, (0, after))
-    ]
-    page = _page_of_rows(listable, listable.index(positions[selected]))
+    row = positions[selected]
+    listable = [at for at in positions if at == row or not function.is_debug(at, (0, after))]
+    page = _page_of_rows(listable, listable.index(row))
 
     window = Window(0, after, bank, peaks={positions[at] for at in at_peak}, has_folds=False)
     window.heights = {each: max(profile) for each, profile in profiles.items()}
     window.track(function.find_registers(query.pins))
-    census = take_census(function, positions[selected], state, bank)
+    census = take_census(function, row, state, bank)
     listed = [
-        holding for holding in census.holdings if _is_asked_for(function, holding.reg, state, query)
+        holding
+        for holding in census.holdings
+        if _is_asked_for(function, holding.reg, state, row, query)
     ]
-    place = function.place(positions[selected], state)
+    place = function.place(row, state)
     on_page = listed[query.offset : query.offset + PAGE]
     return RegionView(
         region=region,
         message=region_message(function.summary, region, bank),
         bank=bank,
         step=query.step,
-        row=positions[selected],
+        row=row,
         line=place.line,
         total=sum(holding.registers for holding in census.holdings),
-        live=[describe_live(function, holding.reg, holding.lanes, state) for holding in on_page],
+        live=[
+            describe_live(function, holding.reg, holding.lanes, state, row) for holding in on_page
+        ],
         live_count=len(listed),
         offset=query.offset,
-        by_opcode=_by_opcode(function, census.holdings, state),
+        by_opcode=_by_opcode(function, census.holdings, state, row),
         by_source=census.sources,
         by_variable=by_variable(function, census.holdings),
         held_across_loop=census.sentence,
@@ -181,18 +184,20 @@ def _names_region(finding: Finding, index: int) -> bool:
 
 
 def _by_opcode(
-    function: StoredFunction, holdings: Sequence[Holding], state: int
+    function: StoredFunction, holdings: Sequence[Holding], state: int, row: Position
 ) -> list[OpcodeShare]:
     shares = Counter[str]()
     for holding in holdings:
-        shares[telling_def(function, holding.reg, state)[1]] += holding.registers
+        shares[telling_def(function, holding.reg, state, row)[1]] += holding.registers
     return [OpcodeShare(opcode=opcode, registers=count) for opcode, count in shares.most_common()]
 
 
-def _is_asked_for(function: StoredFunction, reg: Reg, state: int, query: RegionQuery) -> bool:
+def _is_asked_for(
+    function: StoredFunction, reg: Reg, state: int, row: Position, query: RegionQuery
+) -> bool:
     line = function.source_map.line_of(reg)
     return (
-        (query.opcode is None or query.opcode == telling_def(function, reg, state)[1])
+        (query.opcode is None or query.opcode == telling_def(function, reg, state, row)[1])
         and query.variable in (None, variable_of(function, reg) or NO_NAME)
         and query.source in (None, f"{line.file}:{line.line}" if line else NO_NAME)
     )

@@ -90,7 +90,7 @@ _FORM_FIELDS = {
     "after": file_field("A compiler's output for it."),
 }
 
-router = new_api_router()
+api_router = new_api_router()
 
 
 def _analysis_body(
@@ -137,7 +137,7 @@ async def _answer(request: Request, services: Services, asked: AnalysisJob) -> R
     )
 
 
-@router.post(
+@api_router.post(
     "/analyses",
     status_code=201,
     responses=creates(AnalysisBody),
@@ -148,13 +148,13 @@ async def create_analysis(request: Request, services: Server) -> Response:
     return await _answer(request, services, new_request(await receive(request, services), services))
 
 
-@router.get("/analyses/{id}", responses=answers(AnalysisBody))
+@api_router.get("/analyses/{id}", responses=answers(AnalysisBody))
 def get_analysis(request: Request, services: Server, id: str) -> Response:
     """An analysis, with each function's summary."""
     return _analysis_body(request, services, id)
 
 
-@router.post(
+@api_router.post(
     "/analyses/{id}/reruns",
     status_code=201,
     responses=creates(AnalysisBody),
@@ -177,7 +177,7 @@ async def rerun_analysis(request: Request, services: Server, id: str) -> Respons
     return await _answer(request, services, asked)
 
 
-@router.get("/analyses/{id}/upload", responses=answers_with("text/plain"))
+@api_router.get("/analyses/{id}/upload", responses=answers_with("text/plain"))
 def get_upload(services: Server, id: str) -> Response:
     """The upload: of a log only the lines that were used, and of a Triton kernel a tar."""
     analysis = services.analysis(id)
@@ -186,13 +186,13 @@ def get_upload(services: Server, id: str) -> Response:
     return download(analysis.raw("source"), stem + suffix, media_type)
 
 
-@router.get(API_FUNCTION, responses=answers(FunctionSummary))
+@api_router.get(API_FUNCTION, responses=answers(FunctionSummary))
 def get_function(function: NamedFunction) -> Response:
     """One function's verdict, occupancy, regions and findings."""
     return json_response(function.summary)
 
 
-@router.get(f"{API_FUNCTION}/steps", responses=answers(StepPage))
+@api_router.get(f"{API_FUNCTION}/steps", responses=answers(StepPage))
 def list_steps(
     request: Request,
     services: Server,
@@ -217,13 +217,13 @@ def list_steps(
     return json_response(page)
 
 
-@router.get(f"{API_FUNCTION}/steps/{{index}}", responses=answers(StepView))
+@api_router.get(f"{API_FUNCTION}/steps/{{index}}", responses=answers(StepView))
 def get_step(function: NamedFunction, index: int, pin: Pins = (), open: Opened = ()) -> Response:
     """One step, with liveness and pressure before and after it."""
     return json_response(build_step(function, index, pin, open))
 
 
-@router.get(f"{API_FUNCTION}/mir", responses=answers_with("text/plain"))
+@api_router.get(f"{API_FUNCTION}/mir", responses=answers_with("text/plain"))
 def get_mir(function: NamedFunction, step: Annotated[int | None, Query(ge=0)] = None) -> Response:
     """The function's MIR after a step: 0 for the stage's entry, by default the last."""
     state = function.timeline.final if step is None else function.state_after(step)
@@ -233,31 +233,31 @@ def get_mir(function: NamedFunction, step: Annotated[int | None, Query(ge=0)] = 
     return download(function.mir(state), name)
 
 
-@router.get(f"{API_FUNCTION}/regions/{{index}}", responses=answers(RegionView))
+@api_router.get(f"{API_FUNCTION}/regions/{{index}}", responses=answers(RegionView))
 def get_region(function: NamedFunction, index: int, query: InRegion) -> Response:
     """A region's pressure, and who is live at one instruction: at entry, or after `step`."""
     return json_response(build_region(function, index, query))
 
 
-@router.get(f"{API_FUNCTION}/regs/{{reg}}", responses=answers(RegisterView))
+@api_router.get(f"{API_FUNCTION}/regs/{{reg}}", responses=answers(RegisterView))
 def get_register(function: NamedFunction, reg: str, open: Opened = ()) -> Response:
     """A register's fate, and the rule that decided it. `reg` is its name without `%`."""
     return json_response(build_register(function, reg, open))
 
 
-@router.get(f"{API_FUNCTION}/source", responses=answers(SourceView))
+@api_router.get(f"{API_FUNCTION}/source", responses=answers(SourceView))
 def get_source(function: NamedFunction, row: Count = 0, debug: bool = True) -> Response:
     """A page of the MIR, with pressure before and after. `debug` adds debug instructions."""
     return json_response(build_source(function, row, with_debug=debug))
 
 
-@router.get(f"{API_FUNCTION}/code", responses=answers(CodeView))
+@api_router.get(f"{API_FUNCTION}/code", responses=answers(CodeView))
 def get_code(function: NamedFunction, query: InCode) -> Response:
     """A page of the author's file, with the registers that each line holds."""
     return json_response(build_code(function, query))
 
 
-@router.get(f"{API_FUNCTION}/phases/{{name}}", responses=answers(PhaseView))
+@api_router.get(f"{API_FUNCTION}/phases/{{name}}", responses=answers(PhaseView))
 def get_phase(
     function: NamedFunction,
     name: ListedPhase,
@@ -268,13 +268,13 @@ def get_phase(
     return json_response(build_phase(function, name, offset, source))
 
 
-@router.get(f"{API_FUNCTION}/phases/{{name}}/text", responses=answers_with("text/plain"))
+@api_router.get(f"{API_FUNCTION}/phases/{{name}}/text", responses=answers_with("text/plain"))
 def get_phase_text(function: NamedFunction, name: ListedPhase) -> Response:
     """All of that listing. It is for reading: directives and debug instructions are left out."""
     return download(phase_text(function, name), f"{function.summary.key}.{name}.txt")
 
 
-@router.get(f"{API_FUNCTION}/markdown", responses=answers_with("text/markdown"))
+@api_router.get(f"{API_FUNCTION}/markdown", responses=answers_with("text/markdown"))
 def get_markdown(
     request: Request,
     services: Server,
@@ -295,7 +295,7 @@ def get_markdown(
     return Response(text.encode(errors="replace"), media_type="text/markdown")
 
 
-@router.get("/analyses/{id}/html", responses=answers_with("text/html"))
+@api_router.get("/analyses/{id}/html", responses=answers_with("text/html"))
 def get_html(services: Server, id: str, function: str | None = None) -> Response:
     """One file that steps through the moves offline. `function` is a key; default: all."""
     analysis = services.analysis(id)
@@ -306,7 +306,7 @@ def get_html(services: Server, id: str, function: str | None = None) -> Response
     )
 
 
-@router.get("/compare/{a}/{b}", responses=answers(Comparison))
+@api_router.get("/compare/{a}/{b}", responses=answers(Comparison))
 def compare(
     services: Server, a: str, b: str, function: str | None = None, offset: Count = 0
 ) -> Response:
@@ -316,7 +316,7 @@ def compare(
     )
 
 
-@router.get("/catalog", responses=answers(Catalog))
+@api_router.get("/catalog", responses=answers(Catalog))
 def get_catalog(services: Server) -> Response:
     """The targets, policies, switches and reasons that this server knows, and its compiler."""
     catalog = Catalog(

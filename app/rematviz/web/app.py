@@ -2,17 +2,20 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from rematviz import web
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.runner import Runner
@@ -22,7 +25,10 @@ from rematviz.render.templates import STATIC, environment
 from rematviz.settings import Settings
 from rematviz.store.reader import Library
 from rematviz.store.repository import Store
-from rematviz.web import api, diff, forms, manual, optimize, pages, reduce, targets, versions
+from rematviz.web import (
+    api,
+    forms,
+)
 from rematviz.web.frame import is_partial, render
 from rematviz.web.guard import Guard
 from rematviz.web.responses import Api, json_response, problem_json, retry_header
@@ -71,11 +77,8 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for module in (pages, api, forms, manual):
-        app.include_router(module.router)
-    for feature in (diff, optimize, reduce, targets, versions):
-        app.include_router(feature.router)
-        app.include_router(feature.api_router)
+    for router in _routers():
+        app.include_router(router)
     app.add_api_route("/healthz", health, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
     for kind in (
@@ -90,6 +93,13 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
     app.add_middleware(GZipMiddleware, minimum_size=2048, compresslevel=1)
     app.add_middleware(Guard, settings=settings, token=token)
     return app
+
+
+def _routers() -> Iterator[APIRouter]:
+    """Each module of this package brings its pages as `router`, and its JSON as `api_router`."""
+    for found in iter_modules(web.__path__):
+        names = vars(import_module(f"{web.__name__}.{found.name}"))
+        yield from (names[name] for name in ("router", "api_router") if name in names)
 
 
 def _find_toolchain(settings: Settings) -> Toolchain:

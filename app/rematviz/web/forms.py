@@ -1,24 +1,25 @@
 """The landing page and the other forms that start an analysis. A refused one comes back."""
 
 import asyncio
-import re
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Request, Response
 from msgspec import structs
 
-from rematviz.examples import EXAMPLES
+from rematviz.examples import EXAMPLES, HERO
 from rematviz.ids import find_id, is_id
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.problems import Problem, ProblemError, input_problem, invalid, not_found
 from rematviz.render.report import with_caret
-from rematviz.store.format import COMPILED_FORMS, Header
-from rematviz.web.frame import render
+from rematviz.store.reader import StoredAnalysis
+from rematviz.views.live_map import MapQuery
+from rematviz.web.frame import FunctionPage, Refusal, render
+from rematviz.web.pages import render_overview
+from rematviz.web.places import Place, Visit, place_after_rerun
 from rematviz.web.reruns import inherited_choices, rerun_request, with_additions
 from rematviz.web.responses import retry_header
-from rematviz.web.services import Server, Services
+from rematviz.web.services import Server, Services, services_of
 from rematviz.web.submissions import (
     Received,
     example_request,
@@ -29,15 +30,8 @@ from rematviz.web.submissions import (
     take_kept_files,
 )
 from rematviz_engine import InputError
-from rematviz_engine.options.options import ABOUT, UNSEEN_BY_COMPILERS
+from rematviz_engine.options.options import ABOUT
 
-_PAGE_UNDER_ANALYSIS = re.compile(
-    r"(/f/[\w.-]+(/(regions/\d+|regs/[\w$~%-]+|steps|source|compare|versions|waves|code|phases/[a-z]+))?)?",
-    re.ASCII,
-)
-_KEPT_PARAMETERS = re.compile(
-    "at|bank|file|group|like|line|max_added_work|near|opcode|pin|q|row|sort|source|variable|view"
-)
 _HINTS = {
     "syntax": "Correct the line, or upload the file as llc wrote it.",
     "target-needed": "Pick it under Target below; the work-group size is under Options.",
@@ -62,6 +56,7 @@ def landing(
         hint=_HINTS.get(found.code, "") if found else "",
         retry=retry,
         examples=EXAMPLES,
+        HERO=HERO,
     )
     response.headers.update(retry_header(found) if found else {})
     return response
@@ -98,7 +93,10 @@ def edit_upload(request: Request, services: Server, id: str, key: str | None = N
         (finding,) = summary.findings
         error = InputError(finding.message, finding.code, finding.line, finding.column)
         found = structs.replace(input_problem(error), status=200)
-    return landing(request, refilled_from(AnalysisJob.of_stored(analysis)), found)
+    fields = refilled_from(AnalysisJob.of_stored(analysis))
+    if any(brief.status == "analysed" for brief in analysis.header.functions) and not found:
+        fields["against"] = id  # The result is then shown beside this one.
+    return landing(request, fields, found)
 
 
 @router.post("/analyses")
@@ -131,39 +129,42 @@ async def open_example(services: Server, name: str) -> Response:
 async def rerun(request: Request, services: Server, id: str) -> Response:
     """Beside the settings, the form may have these fields.
 
-    `page` and `query` say where to land, and `then=compare` to compare instead. `reset` names the
+    `page` and `query` say where to land, and `then=compare` to compare instead. `now` and `was`
+    are each a `Visit`. `reset` names the
     settings that the form replaces, and `undo` one register that is no longer to be forced or
     forbidden.
     """
     changes = (await receive(request, services)).fields
-    page, query, then, reset, undo = (
-        str(changes.pop(name, "")) for name in ("page", "query", "then", "reset", "undo")
+    page, query, was, now, then, reset, undo = (
+        str(changes.pop(name, ""))
+        for name in ("page", "query", "was", "now", "then", "reset", "undo")
     )
+    place = Place.of(page, query)
     analysis = await asyncio.to_thread(services.analysis, id)
     replaced = [name for name in reset.split() if name in ABOUT]
     chosen = inherited_choices(analysis.header, replaced) | dict.fromkeys(replaced)
     chosen |= {
         verb: [name for name in chosen[verb] or () if name != undo] for verb in ("force", "forbid")
     }
-    asked = await rerun_request(analysis, with_additions(chosen, changes), changes, services)
-    if not _PAGE_UNDER_ANALYSIS.fullmatch(page):
-        page = ""
+    chosen = with_additions(chosen, changes)
+    try:
+        asked = await rerun_request(analysis, chosen, changes, services)
+    except ProblemError as error:
+        refusal = Refusal(error.problem, chosen, place.address)
+        return await asyncio.to_thread(_refused, request, analysis, place.key, refusal)
     if then == "compare":
-        return await open_analysis(services, asked, f"/compare/{id}", _function_query(page))
-    return await open_analysis(services, asked, below=_place(analysis.header, page, query, changes))
+        function = f"?function={place.key}" if place.key else ""
+        return await open_analysis(services, asked, f"/compare/{id}", function)
+    below = place_after_rerun(analysis.header, place, changes, Visit.of(now), Visit.of(was))
+    return await open_analysis(services, asked, below=below)
 
 
-def _place(header: Header, page: str, query: str, changes: dict[str, Any]) -> str:
-    """As much of it as the new analysis is sure to have."""
-    is_recompiled = header.form in COMPILED_FORMS and not changes.keys() <= set(UNSEEN_BY_COMPILERS)
-    if is_recompiled and (within_mir := re.search("/(regions|regs|steps|source)", page)):
-        return page[: within_mir.start()]
-    kept = [(name, value) for name, value in parse_qsl(query) if _KEPT_PARAMETERS.fullmatch(name)]
-    return f"{page}?{urlencode(kept)}" if kept else page
-
-
-def _function_query(page: str) -> str:
-    return f"?function={page.split('/')[2]}" if page else ""
+def _refused(request: Request, analysis: StoredAnalysis, key: str, refusal: Refusal) -> Response:
+    page = FunctionPage(
+        request, services_of(request), analysis.id, key or analysis.header.functions[0].key
+    )
+    page.address.path = page.function.path
+    return render_overview(page, MapQuery(), refusal=refusal)
 
 
 @router.post("/a/{id}/retry")

@@ -1,12 +1,13 @@
 """A page's address and frame: the whole page, or for htmx only the pane."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse
 
+from rematviz.problems import Problem
 from rematviz.render.templates import environment
 from rematviz.views.listing import MOST_OPENED
 from rematviz.views.navigation import function_bar
@@ -68,7 +69,7 @@ def render(
 ) -> HTMLResponse:
     """`twin` is the path of the same view in the API."""
     services = services_of(request)
-    address = Address(request)
+    address = context.pop("address", None) or Address(request)
     twin = twin and f"{address.root}/api/v1{twin}"
     html = environment.get_template(template).render(
         context,
@@ -84,6 +85,14 @@ def render(
     return HTMLResponse(html.encode(errors="replace"), status, headers)
 
 
+class Refusal(NamedTuple):
+    """A setting that could not be taken. The page that it was made on comes back with this."""
+
+    problem: Problem
+    fields: dict[str, Any]  # as they were typed
+    back: str  # the user's place, under the analysis
+
+
 class FunctionPage:
     """A request about one function. FastAPI makes it from the path."""
 
@@ -92,6 +101,7 @@ class FunctionPage:
         self.services = services
         self.function = services.function(id, key)
         self.address = Address(request)
+        self.base = self.address.root + self.function.path
 
     def redirect(self, below: str = "") -> Response:
         return self.services.redirect(self.function.path + below)
@@ -107,6 +117,7 @@ class FunctionPage:
         if twin and (query := self.request.url.query):
             twin += quote(f"{'&' if '?' in twin else '?'}{query}", safe="?&=%+")
         context.setdefault("own_findings", ())
+        refusal = context.setdefault("refusal", None)
         return render(
             self.request,
             template,
@@ -115,10 +126,11 @@ class FunctionPage:
             function=function,
             analysis=function.analysis,
             summary=summary,
-            fields=asdict(function.analysis.header.options),
+            fields=refusal.fields if refusal else asdict(function.analysis.header.options),
             bar=function_bar(function),
             own_file=next(iter(summary.source_files), None),
-            base=self.address.root + function.path,
+            base=self.base,
+            address=self.address,
             **context,
         )
 

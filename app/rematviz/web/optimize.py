@@ -12,9 +12,12 @@ from rematviz.problems import ProblemError, not_found
 from rematviz.render import optimize
 from rematviz.store.format import COMPILED_FORMS, StoredPlans
 from rematviz.store.reader import StoredFunction
+from rematviz.views.live_map import MapQuery
+from rematviz.views.map_page import Captioned, before_and_after
 from rematviz.views.optimize import OptimizeView, build_optimize_view, plan_charts
 from rematviz.web.frame import FUNCTION
 from rematviz.web.on_request import OnRequest, add_routes
+from rematviz.web.parameters import Count
 from rematviz.web.responses import API_FUNCTION, answers_with, download, new_api_router
 from rematviz.web.services import PendingError, Server, Services
 from rematviz_engine.optimize import sentences
@@ -102,7 +105,8 @@ def get_build(asked: Annotated[Optimize, Depends()], build: str, suffix: Form) -
 
 
 @router.get(f"{FUNCTION}/waves")
-def optimize_page(asked: Annotated[Optimize, Depends()], id: str) -> Response:
+def optimize_page(asked: Annotated[Optimize, Depends()], id: str, plan: Count = 0) -> Response:
+    """`plan` counts from 1. By default the best within the cap is shown."""
     function = asked.function
     if function.analysis.id != id:
         return asked.redirect(f"/waves{asked.address.whole_query()}")
@@ -115,14 +119,31 @@ def optimize_page(asked: Annotated[Optimize, Depends()], id: str) -> Response:
     if stored is None:
         return asked.render("optimize_offer.html", "", failure=None)
     view = asked.view(stored)
+    picked = plan - 1 if 1 <= plan <= len(view.options) else view.chosen
     return asked.render(
         "optimize.html",
         "/waves",
         view=view,
-        plan_charts=plan_charts(view),
+        plan_charts=plan_charts(view, picked),
+        picked=picked,
+        maps=_maps(asked, stored, picked),
         own_findings=function.summary.findings,  # Those are of the analysis's policy, and the notes have ours.
         wording=sentences,
         markdown=optimize.optimize_markdown(
             view, asked.preference, view.module_notes, asked.address.shared
         ),
     )
+
+
+def _maps(asked: Optimize, stored: StoredPlans, picked: int | None) -> list[Captioned]:
+    """Of the plan, or else of the function as it is."""
+    function = asked.function
+    if picked is None:
+        return before_and_after(function, MapQuery(colour="role"), asked.base)
+    analysis = asked.services.library.find(stored.plans[picked].analysis or "")
+    if analysis is None:
+        return []
+    plan = StoredFunction(analysis, function.summary.key)
+    maps = before_and_after(plan, MapQuery(), asked.address.root + plan.path)
+    captions = ("Without the plan", "With the plan")
+    return list(map(Captioned, captions, (each.drawing for each in maps))) if maps[1:] else maps

@@ -1,5 +1,6 @@
 """The pages that show an analysis."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 from urllib.parse import quote
 
@@ -15,7 +16,17 @@ from rematviz.views import code, phases
 from rematviz.views.cfg import build_graph
 from rematviz.views.listing import build_source, row_span
 from rematviz.views.listing_table import ListingTable, TableOptions, build_table
-from rematviz.views.maps import function_map, region_map
+from rematviz.views.live_map import MapQuery
+from rematviz.views.map_page import (
+    BESIDE_SOURCE,
+    STRIP,
+    before_and_after,
+    cursor_map,
+    opening_colour,
+    side_by_side,
+    step_map,
+    zooms,
+)
 from rematviz.views.navigation import (
     Pager,
     destination,
@@ -30,20 +41,22 @@ from rematviz.views.overview import (
     functions_message,
     list_functions,
     outcome_of,
+    spills_of,
 )
 from rematviz.views.region import PAGE as LIVE_PAGE
 from rematviz.views.region import RegionQuery, RegionView, build_region
 from rematviz.views.register import RegisterView, build_register, build_what_if
-from rematviz.views.stack import stack_chart
 from rematviz.views.step import build_step, keep_of_step, offers_disagreement, step_card, step_table
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
-from rematviz.web.frame import FUNCTION, Address, FunctionPage, Page, render
-from rematviz.web.parameters import Count, InCode, InRegion, Opened, Pins, Text
+from rematviz.web.frame import FUNCTION, Address, FunctionPage, Page, Refusal, render
+from rematviz.web.parameters import Count, InCode, InRegion, OnMap, Opened, Pins, Text
 from rematviz.web.services import Server
 from rematviz_engine.explain.registers import shares_phrase
 from rematviz_engine.record.schema import BankKey
 
 _FUNCTIONS_PER_PAGE = 200
+
+KEPT_IN_STEPPER = ("pin", "view", "zoom", "colour", "only")
 
 View = Literal["aligned", "split"]
 
@@ -55,7 +68,7 @@ def analysis_page(
     request: Request,
     services: Server,
     id: str,
-    bank: BankKey | None = None,
+    query: OnMap,
     offset: Count = 0,
     q: Text = "",
     sort: SortKey | None = None,
@@ -63,7 +76,7 @@ def analysis_page(
     analysis = services.analysis(id)
     briefs = analysis.header.functions
     if len(briefs) == 1:
-        return overview_page(FunctionPage(request, services, id, briefs[0].key), bank, offset)
+        return overview_page(FunctionPage(request, services, id, briefs[0].key), query, offset)
     listed = list_functions(briefs, q, sort)
     pager = Pager(offset, _FUNCTIONS_PER_PAGE, len(listed))
     return render(
@@ -77,6 +90,7 @@ def analysis_page(
         q=q,
         sort=sort,
         outcome_of=outcome_of,
+        spills_of=spills_of,
         prefixes=list(dict.fromkeys(prefix for brief in briefs for prefix in brief.check_prefixes)),
         has_builds=any(brief.built for brief in briefs),
         pager=pager,
@@ -84,29 +98,48 @@ def analysis_page(
 
 
 @router.get(FUNCTION)
-def overview_page(page: Page, bank: BankKey | None = None, offset: Count = 0) -> Response:
+def overview_page(page: Page, query: OnMap, offset: Count = 0) -> Response:
+    return render_overview(page, query, offset)
+
+
+def render_overview(
+    page: FunctionPage, query: MapQuery, offset: int = 0, refusal: Refusal | None = None
+) -> Response:
     function = page.function
     summary = function.summary
-    bank = bank or function.limiting_bank
+    bank = query.bank or function.limiting_bank
+    on_map = MapQuery(bank, colour=query.colour or opening_colour(function), only=query.only)
     return page.render(
         "overview.html",
+        status=refusal.problem.status if refusal else 200,
         bank=bank,
         overview=build_overview(function, offset),
+        maps=before_and_after(function, on_map, page.base),
         offers_disagreement=offers_disagreement(function),
         graph=build_graph(summary, bank),
         markdown=function_markdown(function, page.address.shared),
+        refusal=refusal,
     )
 
 
 @router.get(f"{FUNCTION}/steps")
-def first_step(page: Page, like: Text = "", near: Count = 0) -> Response:
-    """The step of the register `like`, else the one nearest to `near`, else the first change."""
+def first_step(
+    page: Page, like: Text = "", near: Count = 0, change: Count | None = None
+) -> Response:
+    """The step of the register `like`, else the one nearest to `near`, else the first change.
+
+    The slider asks by `change`, which counts the steps that change code.
+    """
     function = page.function
+    if change is not None:
+        steps = [1, *function.timeline.changing_steps]
+        index = steps[min(change, len(steps) - 1)]
+        return page.redirect(f"/steps/{index}{page.address.query(*KEPT_IN_STEPPER)}")
     count = function.summary.step_count
     reg = function.find_register(like) if like else None
     own = 0 if reg is None else function.timeline.register(reg).step
     index = own or min(near, count) or function.summary.first_change or 1
-    query = page.address.query("pin", "view", "q")
+    query = page.address.query(*KEPT_IN_STEPPER, "q", "was")
     return page.redirect(f"/steps/{index}{query}" if count else "")
 
 
@@ -114,6 +147,7 @@ def first_step(page: Page, like: Text = "", near: Count = 0) -> Response:
 def step_page(
     page: Page,
     index: int,
+    on_map: OnMap,
     q: Text = "",
     reason: str | None = None,
     offset: Annotated[int | None, Query(ge=0, le=2**31)] = None,
@@ -125,6 +159,9 @@ def step_page(
     step = build_step(function, index, pin, open)
     card = step_card(function, index)
     steps = _steps_listed(function, index, q, reason, offset)
+    on_map = MapQuery(step.listing.bank, colour=on_map.colour, zoom=on_map.zoom, only=on_map.only)
+    drawing = step_map(function, index, on_map, list(pin), page.base)
+    focus = next((row.row for row in step.listing.rows if row.change == "added"), None)
     return page.render(
         "step.html",
         f"/steps/{index}",
@@ -139,7 +176,9 @@ def step_page(
         match_pager=match_pager(steps),
         q=q.strip(),
         view=view,
-        map=function_map(function, step.listing),
+        drawing=drawing,
+        zooms=drawing and zooms(drawing.shown, focus),
+        kept_names=KEPT_IN_STEPPER,
         markdown=step_markdown(function, step, page.address.shared),
     )
 
@@ -158,8 +197,15 @@ def region_page(
     index: int,
     query: InRegion,
     group: Literal["register", "line", "variable", "opcode"] | None = None,
+    after: bool = False,
 ) -> Response:
+    """A re-run asks for `after`, since it cannot know the number of the last step."""
     function = page.function
+    if after:
+        step = page.address.whole_query(after=None, step=function.kept_step)
+        return page.redirect(f"/regions/{index}{step}")
+    if index >= len(function.summary.regions) and page.address.values("was"):
+        return page.redirect(f"/map{page.address.query('was')}")
     view = build_region(function, index, query)
     shares = shares_phrase(view.by_opcode)
     sentences = [
@@ -167,6 +213,7 @@ def region_page(
         f"Live at line {view.line}: {shares or 'nothing'}.",
         view.held_across_loop,
     ]
+    on_map = MapQuery(view.bank, str(view.step) if view.step else "before")
     navigation = region_navigation(function, view)
     options = TableOptions(after_step=navigation.after_step, pins=query.pins, selected=view.row)
     return page.render(
@@ -180,7 +227,7 @@ def region_page(
         navigation=navigation,
         table=build_table(function, view.listing, options),
         pager=Pager(view.offset, LIVE_PAGE, view.live_count),
-        map=region_map(function, view),
+        drawing=cursor_map(function, on_map, STRIP, view.row, page.base, list(query.pins), index),
         markdown=review.listing_markdown(
             function.summary, sentences, view.listing, page.address.shared
         ),
@@ -248,16 +295,22 @@ def comparison_page(
     b: str,
     function: str | None = None,
     offset: Count = 0,
+    bank: BankKey | None = None,
 ) -> Response:
     view = build_comparison(services.analysis(a), services.analysis(b), function, offset)
     address = Address(request)
     detail = view.function
+    maps = []
+    if detail:
+        sides = services.function(a, detail.key_a), services.function(b, detail.key_b)
+        maps = side_by_side(*sides, bank, address.root)
     return render(
         request,
         "comparison.html",
         twin=f"/compare/{a}/{b}{address.query('function', 'offset')}",
         view=view,
         layout=comparison_layout(view),
+        maps=maps,
         pager=Pager(offset, COMPARISON_PAGE, detail.differing_registers if detail else 0),
         markdown=review.comparison_markdown(view, address.shared),
     )
@@ -270,6 +323,8 @@ def code_page(page: Page, query: InCode) -> Response:
         return page.redirect()
     view = code.build_code(function, query)
     selection = view.selection
+    only = f"{view.file}:{selection.line}" if selection else None
+    on_map = replace(code.map_query(view.bank, query), only=only)
     options = TableOptions(after_step=function.kept_step)
     sentences = [view.message, view.held_across_loop]
     return page.render(
@@ -277,7 +332,8 @@ def code_page(page: Page, query: InCode) -> Response:
         "/code",
         view=view,
         pane=code.file_pane(view),
-        stack=stack_chart(function, view.stack, view.bank, view.place.row) if view.stack else None,
+        drawing=cursor_map(function, on_map, BESIDE_SOURCE, view.place.row, page.base, []),
+        is_before=query.before,
         table=build_table(function, selection.listing, options) if selection else None,
         pager=Pager(
             query.offset,

@@ -1,11 +1,13 @@
 """Query parameters that pages and the API share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Query
 
 from rematviz.views.code import CodeQuery
 from rematviz.views.listing import MOST_OPENED
+from rematviz.views.live_map import MapQuery
+from rematviz.views.map_colours import Colour
 from rematviz.views.region import RegionQuery
 from rematviz_engine.record.schema import BankKey
 
@@ -60,8 +62,23 @@ async def _code_query(
         int | None, Query(ge=1, le=_LARGEST, description="The first line to show.")
     ] = None,
     offset: Annotated[Count, Query(description="Into the selected line's instructions.")] = 0,
+    before: Annotated[bool, Query(description="Count before the stage.")] = False,
 ) -> CodeQuery:
-    return CodeQuery(file, line, row, bank, start, offset)
+    return CodeQuery(file, line, row, bank, start, offset, before)
 
 
 InCode = Annotated[CodeQuery, Depends(_code_query)]
+
+
+async def _map_query(
+    bank: Literal["vgpr", "arch_vgpr", "agpr", "sgpr"] | None = None,
+    at: Annotated[str, Query(description="`before`, `after`, or a step's number.")] = "before",
+    colour: Annotated[Colour | None, Query(description="`fate`, unless it has this.")] = None,
+    zoom: Annotated[str | None, Query(description="The instructions, as FIRST-LAST.")] = None,
+    only: Annotated[str | None, Query(max_length=400, description="A group to pick out.")] = None,
+    band: Annotated[str | None, Query(max_length=200, description="A register to mark.")] = None,
+) -> MapQuery:
+    return MapQuery("arch_vgpr" if bank == "vgpr" else bank, at, colour, zoom, only, band)
+
+
+OnMap = Annotated[MapQuery, Depends(_map_query)]

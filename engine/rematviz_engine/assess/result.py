@@ -8,7 +8,14 @@ from rematviz_engine.assess import caveats
 from rematviz_engine.assess.agreement import Agreement, compare_moves
 from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.figures import measure_figures
-from rematviz_engine.attribution.causes import Cause, Peak, find_causes, find_peak
+from rematviz_engine.attribution.causes import (
+    Cause,
+    Peak,
+    Sorted,
+    find_causes,
+    find_peak,
+    sort_peak,
+)
 from rematviz_engine.attribution.sources import ReadFile, Sources, map_sources
 from rematviz_engine.findings import Finding
 from rematviz_engine.llvm.assembly import Assembled
@@ -75,6 +82,7 @@ class FunctionResult:
     finished: Finished | None  # None where no compiler was asked
     sources: Sources
     peak: Peak | None
+    at_peak: Sorted
     causes: Sequence[Cause]
     uncounted: caveats.Uncounted
     origin: Origin
@@ -105,6 +113,7 @@ def assess(
     figures = measure_figures(stage, policy, decision.own.obstacle)
     sources = map_sources(stage, origin.debug, origin.read_file)
     peak = find_peak(stage, figures.limiter, sources, origin.debug) if figures.limiter else None
+    at_peak = sort_peak(stage.program, peak) if peak else {}
     return FunctionResult(
         policy=policy,
         order=order,
@@ -115,7 +124,8 @@ def assess(
         finished=build,
         sources=sources,
         peak=peak,
-        causes=find_causes(stage.program, peak, sources) if peak else [],
+        at_peak=at_peak,
+        causes=find_causes(stage.program, peak, at_peak, sources) if peak else [],
         uncounted=caveats.find_uncounted(stage.program, peak),
         origin=origin,
         warnings=list(_about_the_run(policy, decision)),

@@ -18,6 +18,7 @@ from rematviz_engine.attribution.sources import Sources
 from rematviz_engine.mir.debug_info import DebugInfo, SourceLine, SourceLocation
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg, position_of
 from rematviz_engine.record import schema
+from rematviz_engine.record.function_record import Role
 from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Limiter
 from rematviz_engine.record.source_map import Holding, LoopExtent, by_source, line_json, loop_at
 from rematviz_engine.remat.result import StageResult
@@ -374,44 +375,62 @@ class Cause:
     root: Root | None  # what most of the hoisted ones are computed from
 
 
-def find_causes(program: Program, peak: Peak, sources: Sources) -> list[Cause]:
-    """Largest first. Vector banks are taken together, as accumulators often lie in the other one."""
+# For each bank, the registers at the peak by what they are. None is for those that fit no kind.
+Sorted = dict[Bank, dict[CauseKind | None, list[Holding]]]
+
+
+def sort_peak(program: Program, peak: Peak) -> Sorted:
+    """Vector banks are taken together, as accumulators often lie in the other one."""
     roles = Roles(program)
     by_bank = {peak.bank: peak.holdings}
     if peak.bank.is_vector:
         other = Bank.AGPR if peak.bank is Bank.ARCH_VGPR else Bank.ARCH_VGPR
         if any(program.peaks[other].of_region):
             by_bank[other] = holdings_at(program, peak.position, other, peak.loop)
-    causes = []
+    found: Sorted = {}
     for bank, holdings in by_bank.items():
-        groups: dict[CauseKind | None, list[Holding]] = {}
+        groups = found[bank] = {}
         for holding in holdings:
             if copied := holding.lanes & roles.duplicated_lanes(holding.reg):
                 groups.setdefault(CauseKind.DUPLICATES, []).append(holding._replace(lanes=copied))
             if rest := holding.lanes & ~copied:
-                groups.setdefault(_classify(program, roles, peak, holding), []).append(
-                    holding._replace(lanes=rest)
-                )
+                kind = _classify(program, roles, peak, holding)
+                groups.setdefault(kind, []).append(holding._replace(lanes=rest))
+    return found
+
+
+def stored_roles(at_peak: Sorted) -> list[Role]:
+    return [
+        Role(member.reg, member.lanes, kind or "")
+        for groups in at_peak.values()
+        for kind, members in groups.items()
+        for member in members
+    ]
+
+
+def find_causes(program: Program, peak: Peak, at_peak: Sorted, sources: Sources) -> list[Cause]:
+    """Largest first."""
+    roles = Roles(program)
+    causes = []
+    for bank, groups in at_peak.items():
         for kind, members in groups.items():
             count = _total(members)
-            if kind and count >= max(_FEWEST_WORTH_NAMING, _SMALLEST_SHARE * peak.count):
-                is_hoisted = kind in _HOISTED
-                cause = Cause(
-                    kind=kind,
-                    bank=bank,
-                    count=count,
-                    of=_total(holdings),
-                    lines=_by_line(members, sources),
-                    variables=_by_variable(members, sources),
-                    loop_start=peak.loop.start if peak.loop else None,
-                    is_written_above_loop=is_hoisted
-                    and _is_written_above(peak.loop, members, sources),
-                    loads=sum(roles.latest_loads(member.reg, peak.position) for member in members),
-                    root=find_root(program, members, peak.loop, sources)
-                    if is_hoisted and peak.loop
-                    else None,
-                )
-                causes.append(cause)
+            if not kind or count < max(_FEWEST_WORTH_NAMING, _SMALLEST_SHARE * peak.count):
+                continue
+            loop = peak.loop if kind in _HOISTED else None
+            cause = Cause(
+                kind=kind,
+                bank=bank,
+                count=count,
+                of=sum(map(_total, groups.values())),
+                lines=_by_line(members, sources),
+                variables=_by_variable(members, sources),
+                loop_start=peak.loop.start if peak.loop else None,
+                is_written_above_loop=_is_written_above(loop, members, sources),
+                loads=sum(roles.latest_loads(member.reg, peak.position) for member in members),
+                root=find_root(program, members, loop, sources) if loop else None,
+            )
+            causes.append(cause)
     return sorted(causes, key=lambda cause: -cause.count)
 
 

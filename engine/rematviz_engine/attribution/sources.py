@@ -2,14 +2,9 @@
 
 import hashlib
 import re
-from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
-from math import inf, nextafter
-
-from msgspec import structs
 
 from rematviz_engine.analysis.cfg import Loop
 from rematviz_engine.analysis.program import Program
@@ -20,19 +15,16 @@ from rematviz_engine.mir.debug_info import (
     SourceLocation,
     Variable,
 )
-from rematviz_engine.mir.machine_function import Instruction, Position, Reg
+from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.record.function_record import CodeLine
 from rematviz_engine.record.source_map import (
     NO_LOCATION,
-    Band,
     Charge,
     LoopExtent,
     SourceFile,
     SourceMap,
-    StackedPressure,
 )
 from rematviz_engine.remat.result import StageResult
-from rematviz_engine.target.registers import Bank
 
 # Charge each register to a line of the source.
 #
@@ -171,8 +163,6 @@ def _lines_of_branches(program: Program, loop: Loop, debug: DebugInfo) -> Iterat
                 yield location.innermost
 
 
-_SAMPLES = 240
-_BANDS = 6
 _LONGEST_LINE = 400
 
 # Gives the file at a path, if the caller is willing to.
@@ -212,14 +202,9 @@ def map_sources(stage: StageResult, debug: DebugInfo, read_file: ReadFile) -> So
     charges = [charge(Reg(reg)) for reg in range(len(original.defs))]
     charges += (charges[origin] for origin in stage.origins.values())
     source_map = SourceMap(list(files), list(indexes), of_rows, charges, loops)
-    stacks = [
-        _stack(stage.program, source_map, bank)
-        for bank in Bank
-        if any(original.peaks[bank].of_region)
-    ]
     return Sources(
         loops=loops,
-        map=structs.replace(source_map, stacks=stacks),
+        map=source_map,
         files=list(files.values()),
         variables=charger.variables,
         name=subprogram[0] if subprogram else None,
@@ -266,65 +251,6 @@ def _lines(file: DebugFile, read_file: ReadFile) -> list[str]:
 def _is_as_compiled(debug: DebugInfo, file: SourceFile, name: str, declared: SourceLine) -> bool:
     """With no checksum, the least to ask is that the kernel still starts on its line."""
     return _is_verified(debug.files[file.name]) or name in (file.text_of(declared.line) or "")
-
-
-def _stack(program: Program, source_map: SourceMap, bank: Bank) -> StackedPressure:
-    code = [
-        row
-        for row in program.between(-1, len(program.function.rows))
-        if row.shape.opcode and not row.shape.is_debug
-    ]
-    regs = [
-        Reg(reg)
-        for reg, each in enumerate(program.registers.classes)
-        if each.bank is bank and program.defs[reg]
-    ]
-    positions = _on_the_fuller_side(program, regs, [row.position for row in code])
-    totals = _counts_at(program, regs, positions)
-    count = min(_SAMPLES, len(positions))
-    stretches = (
-        range(at * len(positions) // count, (at + 1) * len(positions) // count)
-        for at in range(count)
-    )
-    fullest = [max(stretch, key=totals.__getitem__) for stretch in stretches]
-    rows = [positions[at] for at in fullest]
-
-    by_line: dict[SourceLine | None, list[Reg]] = {}
-    for reg in regs:
-        by_line.setdefault(source_map.line_of(reg), []).append(reg)
-    counts = {line: _counts_at(program, members, rows) for line, members in by_line.items() if line}
-    highest = max(range(count), key=lambda at: totals[fullest[at]])
-    # Those that matter at the peak come first, and then those that matter anywhere.
-    sizes = Counter({line: 2 * values[highest] + max(values) for line, values in counts.items()})
-    bands = [Band(line, counts[line]) for line, size in sizes.most_common(_BANDS) if size]
-    rest = [totals[fullest[at]] - sum(band.counts[at] for band in bands) for at in range(count)]
-    return StackedPressure(bank, [code[at].position for at in fullest], [*bands, Band(None, rest)])
-
-
-def _on_the_fuller_side(
-    program: Program, regs: Sequence[Reg], rows: list[Position]
-) -> list[Position]:
-    """Each row's position, or the gap above it where more goes in than comes out."""
-    if not program.reuses_inputs:
-        return rows
-    gaps = [nextafter(row, -inf) for row in rows]
-    sides = zip(
-        _counts_at(program, regs, rows), rows, _counts_at(program, regs, gaps), gaps, strict=True
-    )
-    return [gap if going_in > coming_out else row for coming_out, row, going_in, gap in sides]
-
-
-def _counts_at(program: Program, regs: Sequence[Reg], positions: Sequence[Position]) -> list[int]:
-    """What some registers add to the pressure at each of the sorted positions."""
-    steps = [0] * (len(positions) + 1)
-    for reg in regs:
-        for start, end, count in program.spans(reg):
-            first = (
-                bisect_left(positions, start) if start == end else bisect_right(positions, start)
-            )
-            steps[first] += count
-            steps[bisect_right(positions, end)] -= count
-    return list(accumulate(steps[:-1]))
 
 
 # The code of the phases before and after the stage, each line with its place in the source.

@@ -24,8 +24,8 @@ def headline(name: str, built: Built, settings: Settings, *, is_plan: bool = Fal
     subject = _subject(name, built, settings, is_plan)
     figures = f"{_registers(built)} and {_scratch(built)}{_built_by(built, settings)}"
     if built.occupancy is None:
-        no_kernel = f"{subject} comes out with {figures}. It is not compiled as a kernel, so it has no occupancy."
-        return str(join([no_kernel, _spills(built)]))
+        no_kernel = "It is not compiled as a kernel, so its caller sets the occupancy."
+        return str(join([f"{subject} comes out with {figures}.", no_kernel, _spills(built)]))
     if built.occupancy == 0:
         return str(
             join(

@@ -47,6 +47,9 @@ _UNHOIST = (
     "Hide {root} from the optimizer at the top of the loop's body, so that they are made anew on each trip: "
     '__asm__ volatile("" : "+{constraint}"({name}));'
 )
+_CONSTANTS_CAN_MOVE = (
+    "Constants are cheap to make again. Choose the policy best to see how many could go."
+)
 _OR_MORE_WARPS = ", or use more num_warps"
 _SMALLER_TILE = f"To leave each thread fewer, use smaller blocks{_OR_MORE_WARPS}."
 _WORDINGS = {
@@ -104,9 +107,8 @@ _WORDINGS = {
     CauseKind.CONSTANTS: _Wording(
         "hold constants{lines}",
         "for",
-        "These are what rematerialization is for: the policy best shows how many could go. "
-        "A table that a loop reads, where that loop is not unrolled, needs none of them.",
-        "These are what rematerialization is for: the policy best shows how many could go.",
+        f"{_CONSTANTS_CAN_MOVE} Or put them in a table, and read that in a loop that is not unrolled.",
+        _CONSTANTS_CAN_MOVE,
     ),
     CauseKind.ADDRESSES: _Wording(
         "are addresses{lines}",

@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from rematviz_engine.assess.result import FunctionResult
-from rematviz_engine.explain.text import listed, register_list, say, waves_phrase
+from rematviz_engine.explain.text import join, listed, register_list, say, waves_phrase
 from rematviz_engine.options.settings import Settings, Source, Sourced
 from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Setting
 from rematviz_engine.remat.policy_table import POLICIES, Choice, Witness
@@ -15,8 +15,8 @@ _WITH_WHAT_IFS = " with your what-ifs"
 
 def pressure_note(summary: FunctionSummary) -> str:
     if summary.built:
-        return "Pressure counts live virtual registers before allocation; the verdict starts with the final count."
-    return "Pressure counts live virtual registers before allocation, not the final register count."
+        return "The map counts the live registers before allocation. The figures at the top are the final ones."
+    return "These are the live registers before allocation. The binary can need more."
 
 
 def changed_switches(summary: FunctionSummary) -> list[str]:
@@ -54,38 +54,35 @@ def compiler_sentence(summary: FunctionSummary) -> str:
     compiler = summary.compiler
     if not compiler:
         return ""
-    name = compiler.version
-    return say(
-        "{compiler} {moved}{recorded}{reached}.{agreement}",
-        compiler=name[0].upper() + name[1:],
-        moved=say("moved {names}", names=register_list(compiler.moved))
-        if compiler.moved
-        else "kept no move",
-        recorded=f" and records {waves_phrase(compiler.recorded)}" if compiler.recorded else "",
-        reached=f"; the pressure of its final order allows {compiler.occupancy}"
-        if compiler.occupancy
-        else "",
-        agreement=_agreement(summary, compiler),
-    )
+    name = compiler.version[0].upper() + compiler.version[1:]
+    moved = register_list(compiler.moved) if compiler.moved else "nothing here"
+    sentences: list[str] = [
+        say("{} rematerialized {}{}", name, moved, _agreement(summary, compiler))
+    ]
+    if compiler.recorded and compiler.recorded == compiler.occupancy:
+        sentences.append(f"It ends at {waves_phrase(compiler.recorded)}.")
+        return join(sentences)
+    if compiler.recorded:
+        sentences.append(f"It records {waves_phrase(compiler.recorded)}.")
+    if compiler.occupancy:
+        sentences.append(
+            f"The pressure of its final order allows {waves_phrase(compiler.occupancy)}."
+        )
+    return join(sentences)
 
 
 def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
-    policy = summary.policy
-    if not POLICIES[policy].models_llvm or summary.checks:
-        return ""
+    """Ends the sentence about the compiler's moves."""
+    if not POLICIES[summary.policy].models_llvm or summary.checks:
+        return "."
     policy = policy_phrase(summary) + (_WITH_WHAT_IFS if summary.has_what_ifs else "")
     if compiler.agrees:
-        return (
-            f" The same moves as {policy}."
-            if compiler.moved
-            else f" Neither does {policy} keep any."
-        )
+        return f", and our model of {policy} agrees."
     if not is_order_known(summary):
-        return f" Whether {policy} would do so is unknown, as neither version has the order that the stage received."
-    matching = summary.matching_policy
-    return (
-        f" These are not the moves of {policy}{f', but those of {matching}' if matching else ''}."
-    )
+        why = "neither version has the order that the stage received"
+        return f". Whether {policy} would do so is unknown, as {why}."
+    matching = f", but those of {summary.matching_policy}" if summary.matching_policy else ""
+    return f". These are not the moves of {policy}{matching}."
 
 
 def is_order_known(summary: FunctionSummary) -> bool:

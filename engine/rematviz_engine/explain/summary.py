@@ -20,6 +20,7 @@ from rematviz_engine.explain.warnings import about_the_build, describe_findings
 from rematviz_engine.llvm.assembly import Assembled
 from rematviz_engine.llvm.users_build import Lowered
 from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.names import demangled, short_title
 from rematviz_engine.options.settings import Settings
 from rematviz_engine.record import schema
 from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Status, counts
@@ -43,6 +44,7 @@ def summarize(
     compiler = _name_of_compiler(result)
     return FunctionSummary(
         name=identity.name,
+        title=demangled(identity.name),
         key=identity.key,
         status="analysed",
         verdict=str(sentence),
@@ -163,7 +165,7 @@ def summarize_built(
 ) -> FunctionSummary:
     """Of a function that has its figures, and no account of them. `why` says what stands in the way."""
     built = describe_build(assembled, settings)
-    sentence = headline(identity.name, built, settings)
+    sentence = headline(short_title(demangled(identity.name)), built, settings)
     findings = list(about_the_build(settings, assembled, built, ir))
     peak = counts([built.sgprs, built.vgprs, built.agprs])
     return structs.replace(
@@ -194,6 +196,7 @@ def _unanalysed(
 ) -> FunctionSummary:
     return FunctionSummary(
         name=identity.name,
+        title=demangled(identity.name),
         key=identity.key,
         status=status,
         verdict=sentence,

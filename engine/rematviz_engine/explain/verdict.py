@@ -34,6 +34,7 @@ from rematviz_engine.explain.text import (
 from rematviz_engine.explain.warnings import changed_instruction_message
 from rematviz_engine.findings import Severity
 from rematviz_engine.llvm.finish import CalleesUndefined
+from rematviz_engine.names import demangled, short_title
 from rematviz_engine.record.schema import (
     Amount,
     Figures,
@@ -86,14 +87,16 @@ def verdict(result: FunctionResult) -> Verdict:
         return Verdict(
             _lead(result), f"Before allocation, the pressure of its final order allows {waves}."
         )
-    opening = f"Before allocation, {under}{' alone' if against else ''},"
+    is_callee = result.built and result.built.occupancy is None
+    moment = "Taken alone and before allocation" if is_callee else "Before allocation"
+    opening = f"{moment}, {under}{' alone' if against else ''},"
     return Verdict(_lead(result), join([against, opening, uncapitalized(story)]))
 
 
 def _lead(result: FunctionResult) -> str:
     stage = result.decision.shown
     if result.built:
-        name = result.sources.name or stage.program.function.name
+        name = result.sources.name or short_title(demangled(stage.program.function.name))
         return headline(name, result.built, stage.given.settings, is_plan=result.is_finished_plan)
     if isinstance(result.finished, CalleesUndefined):
         callees = listed(result.finished.names, most=2)
@@ -259,14 +262,14 @@ def _why_not(result: FunctionResult) -> str:
         case events.NoCandidateHelps() if any(
             isinstance(each, UnmarkedRegions) for each in result.warnings
         ):
-            return "no candidate is live into the regions that LLVM looks at"
+            return "no value that LLVM may move is live into the regions that it looks at"
         case events.NoPlanGains():
             return "no set of safe moves was found that gains anything"
         case events.SgprsHoldRegion():
-            return "this stage gives up where SGPRs hold a region"
+            return "this LLVM gives up when SGPRs are the limit"
         case events.PlanDropped(planned_moves=planned) if planned:
-            return f"the plan of {plural(planned, 'move')} falls short and is dropped"
-    return "no candidate helps"
+            return f"LLVM found {plural(planned, 'value')} to move. That was not enough, so it moved nothing"
+    return "no value that LLVM may move would help"
 
 
 def _kept(result: FunctionResult) -> str:

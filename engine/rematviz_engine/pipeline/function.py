@@ -29,6 +29,7 @@ from rematviz_engine.assess.result import (
     assess,
 )
 from rematviz_engine.assess.warnings import LogLack
+from rematviz_engine.attribution.causes import stored_roles
 from rematviz_engine.attribution.sources import assembly_listing, mir_listing
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.notes import policy_note
@@ -226,6 +227,7 @@ def analysed_record(
     summary = summarize(identity, result, has_later_dump=source.after is not None)
     outline = build_outline(result.figures, stage.events)
     record = flatten(stage, summary, outline, debug, numbered_by_llvm=source.numbered_by_llvm)
+    record = replace(record, roles=stored_roles(result.at_peak))
     sources = result.sources
     return (
         replace(record, source_maps=[sources.map], files=sources.files) if sources.files else record

@@ -20,6 +20,7 @@ from rematviz_engine.record.function_record import (
     RegisterIndex,
     RegisterRecord,
     RejectionGroup,
+    Role,
     Row,
 )
 from rematviz_engine.record.schema import FunctionSummary
@@ -79,6 +80,7 @@ _TABLES = {
     "given": _Table(1024, CodeLine),
     "rescheduled": _Table(1024, CodeLine),
     "allocated": _Table(1024, CodeLine),
+    "roles": _Table(4096, Role),
 }
 # A sentence with references is a subclass of `str`.
 to_json = msgspec.json.Encoder(enc_hook=str.__str__).encode

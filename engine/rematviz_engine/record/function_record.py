@@ -183,6 +183,14 @@ class RejectionGroup(_Packed, frozen=True):
     members: Sequence[RejectionBrief]  # those that hold most at a peak first
 
 
+class Role(_Packed, frozen=True):
+    """Why some lanes of a register are live at the peak. `kind` is a cause's, or empty."""
+
+    reg: Reg
+    lanes: LaneMask
+    kind: str
+
+
 class CodeLine(_Packed, frozen=True):
     """Of the listing of another phase than the stage's own."""
 
@@ -212,6 +220,7 @@ class FunctionRecord:
     given: Sequence[CodeLine] = ()
     rescheduled: Sequence[CodeLine] = ()
     allocated: Sequence[CodeLine] = ()
+    roles: Sequence[Role] = ()
 
     @property
     def source_map(self) -> SourceMap:

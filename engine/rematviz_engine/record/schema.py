@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
+from rematviz_engine.names import short_title
 from rematviz_engine.target.pressure import Budget, Pressure
 from rematviz_engine.target.registers import Bank
 
@@ -386,6 +387,11 @@ class FunctionSummary(Figures, frozen=True, kw_only=True):
     has_what_ifs: bool | None = None  # There was a goal, or a register was forced or forbidden.
     check_prefixes: list[str] = []  # of the CHECK lines that hold the scheduler's output
     checks: CheckLines | None = None
+    title: str = ""  # the name, demangled
+
+    @property
+    def label(self) -> str:
+        return short_title(self.title) or self.name
 
     @property
     def errors(self) -> list[Finding]:

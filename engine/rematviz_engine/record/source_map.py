@@ -12,7 +12,7 @@ from rematviz_engine.analysis.live_range import LiveRange, lanes_after
 from rematviz_engine.mir.debug_info import SourceLine, SourceLocation
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.record import schema
-from rematviz_engine.target.registers import Bank, LaneMask, count_dwords
+from rematviz_engine.target.registers import LaneMask, count_dwords
 
 NO_LOCATION = -1
 
@@ -54,19 +54,6 @@ class LoopExtent(_Packed, frozen=True):
         return bool(lanes_after(live, self.header)) and not any(map(self.holds, defs))
 
 
-class Band(_Packed, frozen=True):
-    source: SourceLine | None  # None for all other lines together
-    counts: Sequence[int]  # at each sampled row
-
-
-class StackedPressure(_Packed, frozen=True):
-    """One bank's pressure after the stage, along the function, split by the largest lines."""
-
-    bank: Bank
-    rows: Sequence[Position]  # the fullest of each stretch
-    bands: Sequence[Band]
-
-
 class SourceMap(_Packed, frozen=True):
     """Empty for a function without debug information."""
 
@@ -75,7 +62,7 @@ class SourceMap(_Packed, frozen=True):
     of_rows: Sequence[int] = ()  # indexes into `locations`
     charges: Sequence[Charge] = ()  # by `Reg`
     loops: Sequence[LoopExtent] = ()
-    stacks: Sequence[StackedPressure] = ()
+    # Format 2 has a chart after these, which nothing reads. A new field must go after that.
 
     def charge(self, reg: Reg) -> Charge:
         return self.charges[reg] if self.charges else _UNCHARGED
