@@ -116,7 +116,8 @@ def test_the_json_follows_a_move_and_its_rollback(server):
 
     assert fates(before)[move["register"]] == "rolled-back"
     assert (move["register"] in fates(moved), "copy" in fates(moved).values()) == (False, True)
-    assert moved["peak"] == before["peak"] - 1
+    # Its user is the peak, so the move lowers every other instruction and leaves that one.
+    assert (before["peak"], moved["peak"], moved["pressure"][:3]) == (25, 25, [0, 24, 24])
     assert after["bands"] == before["bands"]
     assert before["rows"] == moved["rows"]  # The axis holds still.
     # gfx900 has 256 VGPRs in granules of 4.

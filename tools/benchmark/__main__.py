@@ -1,6 +1,6 @@
 """Measure rematviz beside llc-22, and print Markdown tables. Linux only; run it on an idle machine.
 
-    python -m tools.benchmark [compiled] [analysis] [steps] [scaling] [load] [policies] [optimize]
+    python -m tools.benchmark [compiled] [analysis] [steps] [map] [scaling] [load] [policies] [optimize]
 
 docs/performance.md gives the method.
 """
@@ -14,12 +14,13 @@ from tools.benchmark.compiled import compiled
 from tools.benchmark.optimizing import optimize_rows
 from tools.benchmark.policies import policy_rows
 from tools.benchmark.scaling import scaling
-from tools.benchmark.stepping import load, steps
+from tools.benchmark.stepping import live_map, load, steps
 
 SECTIONS = {
     "compiled": compiled,
     "analysis": analysis,
     "steps": steps,
+    "map": live_map,
     "scaling": scaling,
     "load": load,
 }

@@ -67,6 +67,16 @@ def steps() -> Iterator[Figure]:
         yield Figure(f"a step of kinetics_100k, p95, {label}", f"{p95:.1f} ms", target, is_met)
 
 
+def live_map() -> Iterator[Figure]:
+    with fresh_server() as server:
+        page = server.function_path(kernel("kinetics_100k"))
+        for label, path in (("page", page), ("JSON", api_path(page))):
+            start = time.perf_counter()
+            size = len(server.client.get(f"{path}/map").raise_for_status().content)
+            measured = f"{size / 1000:.0f} KB in {time.perf_counter() - start:.2f} s"
+            yield Figure(f"the map of kinetics_100k, {label}", measured, "300 KB", size < 300_000)
+
+
 def load() -> Iterator[Figure]:
     with fresh_server() as server:
         source = kernel("kinetics_100k")

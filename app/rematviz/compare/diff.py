@@ -88,7 +88,7 @@ def _idle_switches(sides: Sides, modelled: Sequence[tuple[str, str]]) -> Iterato
         if having and switch not in (*old.enable, *old.disable):
             yield (
                 f"{switch} is on already under {listed(having)}, so it changes nothing there. "
-                f"To see what it does, give the old side --disable {switch}."
+                f"To see what it does, disable it on the old side."
             )
     for switch in new.disable:
         lacking = [policy.name for policy in shared if switch not in policy.switches]

@@ -38,7 +38,7 @@ from rematviz_engine.record.schema import Built, FunctionSummary
 from rematviz_engine.record.timeline import Timeline
 
 _NOT_COMPILED = "No compiler schedules it, as it {}."
-_UNKNOWN_LDS = "Its LDS grows, and its launch adds more. Give each side its own total with --lds."
+_UNKNOWN_LDS = "Its LDS grows, and its launch adds more. Give each side its total bytes of LDS."
 _COMPILERS_FAILURES = ("compiler-failed", "not-built")
 _FALLING_BACK = ", so the uploaded order is used"
 

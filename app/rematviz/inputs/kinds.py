@@ -75,8 +75,8 @@ def read_input(
     if not any(path.endswith(".llir") for path in paths):
         named = listed([path[-100:] for path in paths], most=4) or "nothing"
         message = (
-            f"This holds {named}. Give one file at a time; a compiler's output for it goes under Options, or after "
-            "--after. Only a Triton kernel, with its .llir, comes as several."
+            f"This holds {named}. Give one file at a time. A compiler's output for it has an option of its "
+            "own. Only a Triton kernel, with its .llir, comes as several."
         )
         raise InputError(message, "no-kernel")
     return triton.read_kernel(unpack_files(content, triton.SUFFIXES, max_text))

@@ -118,7 +118,7 @@ def _build_of_source(source: Source, run: Run, with_variables: bool) -> Prepared
             "Source needs a clang of LLVM 19 or later with an AMDGPU target, and none was found."
         )
         raise InputError(
-            f"{message} Install ROCm or clang, or name one with --clang.", "no-compiler"
+            f"{message} Install ROCm or clang, or name one when you start rematviz.", "no-compiler"
         )
     run.progress(f"compiling with {clang.version}")
     build = Compilation(clang, source, run.folders, options).users_build(

@@ -48,7 +48,12 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
     causes = []
     for cause in summary.causes:
         causes += [cause.sentence, cause.advice and f"  Try: {cause.advice}"]
+    versions = summary.versions
+    is_broken_elsewhere = (
+        versions and any(row.errors for row in versions.rows) and not summary.errors
+    )
     blocks = (
+        Lead(versions.sentence) if versions and is_broken_elsewhere else Paragraph([]),
         Lead(summary.verdict, summary.explanation),
         Items(causes),
         Table(_source_table(summary)),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import floor
-from threading import Lock
+from threading import Lock, RLock
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -14,6 +14,7 @@ from cachetools import LRUCache
 from msgspec import Struct
 
 from rematviz.files import zstd
+from rematviz.garbage import collector_paused
 from rematviz.problems import not_found
 from rematviz.store.format import Header, Parts, Stamp, decode_header
 from rematviz_engine import Options
@@ -96,6 +97,7 @@ class Library:
     def __init__(self, store: PartStore) -> None:
         self.store = store
         self.cache = _Cache()
+        self.derived = _Cache()  # Apart, or else reading a large function would push these out.
 
     def find(self, analysis_id: str) -> "StoredAnalysis | None":
         """The database is asked each time, so a deletion holds at once on every server."""
@@ -107,7 +109,7 @@ class StoredAnalysis:
     def __init__(self, library: Library, analysis_id: str, stamp: Stamp) -> None:
         self.id = analysis_id
         # What was deleted and uploaded again may have another file name.
-        self._cache_key = (analysis_id, stamp.created)
+        self.cache_key = (analysis_id, stamp.created)
         self._format = stamp.format
         self.library = library
 
@@ -122,7 +124,7 @@ class StoredAnalysis:
             data = self.raw(name)
             return decode(data), len(data)
 
-        return self.kept(name, fetch)
+        return self._kept(name, fetch)
 
     @cached_property
     def header(self) -> Header:
@@ -139,9 +141,9 @@ class StoredAnalysis:
                 return number
         raise not_found(f"This analysis has no function {key[:100]}.")
 
-    def kept(self, key: Hashable, make: Callable[[], tuple[_Value, int]]) -> _Value:
-        """What is costly to work out from the parts. `make` gives it, with its size as JSON."""
-        return self.library.cache.get((self._cache_key, key), lambda: _Entry(*make()))
+    def _kept(self, key: Hashable, make: Callable[[], tuple[_Value, int]]) -> _Value:
+        """`make` gives the value, with its size as JSON."""
+        return self.library.cache.get((self.cache_key, key), lambda: _Entry(*make()))
 
     def timeline(self, number: int) -> Timeline:
         brief = self.header.functions[number]
@@ -154,7 +156,7 @@ class StoredAnalysis:
             items = 1 + timeline.final + len(timeline.record.summary.regions)
             return timeline, _BYTES_PER_TIMELINE_ITEM * items
 
-        return self.kept(number, build)
+        return self._kept(number, build)
 
 
 # One stored function, and the look-ups that its views share.
@@ -180,6 +182,7 @@ class _Indexes:
 
     def __init__(self, record: FunctionRecord) -> None:
         self._record = record
+        self.deriving = RLock()  # Many requests at once do the work once.
         self.regions = sorted(record.summary.regions, key=lambda region: region.rows)
         self.aboves = [region.rows[0] for region in self.regions]
         self.block_rows = [block.row for block in record.summary.blocks]
@@ -251,7 +254,10 @@ class StoredFunction:
         return self.timeline.final - (self.summary.outcome == "rolled-back")
 
     def kept(self, key: Hashable, make: Callable[[], tuple[_Value, int]]) -> _Value:
-        return self.analysis.kept((self.number, key), make)
+        """What is costly to work out from the parts. `make` gives it, with its size as JSON."""
+        key = (self.analysis.cache_key, self.number, key)
+        with self.indexes.deriving, collector_paused():
+            return self.analysis.library.derived.get(key, lambda: _Entry(*make()))
 
     def peak_row(self, bank: BankKey, state: int) -> Position:
         """Before the stage, or in the state that it leaves."""

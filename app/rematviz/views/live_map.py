@@ -77,7 +77,9 @@ class LiveMap:
         self.function = function
         self.query = query
         self.bank = query.bank or function.limiting_bank
-        self.colours = colours_of(function, self.bank)
+        self.colours = function.kept(
+            ("colours", self.bank), lambda: (colours_of(function, self.bank), 1)
+        )
         self.colour: Colour = query.colour if query.colour in self.colours else "fate"
         self.state = self._state()
         self._beside = beside

@@ -104,8 +104,11 @@ def _by_fate(function: StoredFunction) -> Colouring:
             return of_step[record.step]
         return "unexamined" if record.fate in (Fate.NOT_CONSIDERED, Fate.UNDEFINED) else "movable"
 
+    records = list(function.record.registers)
+
     def bands_of(reg: Reg) -> list[Band]:
-        return [Band(reg, _ALL_LANES, places[key_of(function.timeline.register(reg))])]
+        record = records[reg]
+        return [Band(reg, _ALL_LANES, places[key_of(record)])] if record else []
 
     return Colouring([Group(key, label, key) for key, label in labels.items()], bands_of)
 
@@ -158,8 +161,8 @@ ROLE_LABELS: dict[str, str] = {
 
 
 def _roles_in(function: StoredFunction, bank: BankKey) -> list[Role]:
-    register = function.timeline.register
-    return [role for role in function.record.roles if register(role.reg).bank == BANK_OF_KEY[bank]]
+    banks = function.record.index[0].banks if function.record.roles else ()
+    return [role for role in function.record.roles if banks[role.reg] == BANK_OF_KEY[bank]]
 
 
 def _by_role(function: StoredFunction, bank: BankKey) -> Colouring:

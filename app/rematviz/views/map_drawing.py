@@ -8,7 +8,7 @@ beneath it, which halves the size of its path.
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, count, pairwise
+from itertools import compress, count, groupby, pairwise
 from operator import add, gt, ne, sub
 from typing import NamedTuple
 from urllib.parse import quote
@@ -29,7 +29,9 @@ _CHARACTER_WIDTH = 6.6
 _LABEL_PLACES = 12
 _MOST_MARKS = 48
 _MOST_STOPS = 60
-_MOST_BYTES = 220_000  # of the bands' markup
+_NARROWEST_BOX = 12  # pixels
+_BYTES_PER_BOX = 100
+_BYTES_PER_PIXEL = 150  # of the bands' markup
 _NEXT_LEVEL_WITHIN = 1.12  # times the peak. One further up would flatten the bands.
 
 
@@ -185,13 +187,14 @@ class _Artist:
             peak=self._peak_mark(),
             cursor=None if at_cursor is None else self._x(at_cursor + 0.5),
             lines=self._lines(),
-            regions=list(map(self._region, shown.stretches)),
+            regions=shown.function.kept(("strip", *shown.key, self._size), self._strip),
             stops=[] if cursor is None else list(self._stops()),
         )
 
     def _layers_that_fit(self, band_link: str | None) -> tuple[_Layers, int]:
         most = self._size.most_bands
-        while len((layers := self._layers(most, band_link)).markup) > _MOST_BYTES and most:
+        most_bytes = _BYTES_PER_PIXEL * self._size.width
+        while len((layers := self._layers(most, band_link)).markup) > most_bytes and most:
             most = min(most, len(self._shown.ranked)) * 2 // 3
         return layers, 3 * len(layers.markup)
 
@@ -319,6 +322,26 @@ class _Artist:
                 lines.append(Line(y, _level_words(level), level.waves is None))
         return lines
 
+    def _strip(self) -> tuple[list[Box], int]:
+        """Regions that are too narrow to tell apart make one box."""
+        narrowest = _NARROWEST_BOX * self._width / self._size.width
+        boxes = []
+        for (is_narrow, _), found in groupby(
+            self._shown.stretches,
+            key=lambda each: (each.end - each.start < narrowest, bool(each.loop_depth)),
+        ):
+            stretches = list(found)
+            if is_narrow and stretches[1:]:
+                first, last = stretches[0], stretches[-1]
+                columns = self._shown.film.columns
+                zoom = zoom_text(range(columns[first.start], columns[last.end]))
+                boxes.append(
+                    Box(self._x(first.start), self._x(last.end - first.start), "", zoom, first)
+                )
+            else:
+                boxes += map(self._region, stretches)
+        return boxes, _BYTES_PER_BOX * len(boxes)
+
     def _region(self, stretch: Stretch) -> Box:
         shown = self._shown
         info = shown.function.region(stretch.region)
@@ -355,4 +378,4 @@ def _joined(segments: Sequence[Run]) -> list[tuple[int, int]]:
 
 
 def _level_words(level: Level) -> str:
-    return f"{level.registers}: {plural(level.waves, 'wave') if level.waves else 'spills above'}"
+    return f"{level.registers}: {plural(level.waves, 'wave') if level.waves else 'spill limit'}"

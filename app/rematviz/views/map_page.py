@@ -20,7 +20,7 @@ from rematviz_engine.remat import events
 
 OWN_PAGE = Size(1310, 400, 1200)
 FULL = Size(1310, 340, 1200)
-HALF = Size(600, 320, 500)
+HALF = Size(600, 320, 250)
 IN_STEPPER = Size(950, 250, 160)
 STRIP = Size(1310, 170, 300)
 BESIDE_SOURCE = Size(540, 250, 300)
@@ -67,7 +67,9 @@ def before_and_after(
     elif function.moved_state:
         last_move = function.timeline.changing_steps[function.moved_state - 1]
         moments = {"before": "Before the stage", str(last_move): "With the moves that it undid"}
-    size = full if len(moments) == 1 else full._replace(width=HALF.width)
+    size = full
+    if len(moments) > 1:
+        size = Size(HALF.width, full.height, min(full.most_bands, HALF.most_bands))
     maps = {caption: LiveMap(function, replace(query, at=at)) for at, caption in moments.items()}
     return [
         Captioned(caption, draw(shown, size, band_link(base, shown)))

@@ -1,5 +1,6 @@
 """The settings that a request may choose, and their checks."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from pydantic_core import ErrorDetails
 from rematviz.commands import help_of
 from rematviz.compilers.clang import check_clang_flags
 from rematviz.inputs.text import parse_bytes
-from rematviz.problems import invalid, refusals_as_problems
+from rematviz.problems import Problem, invalid, refusals_as_problems
 from rematviz_engine import Options
 from rematviz_engine.options.options import ABOUT, OPTION_TYPES, Names, check_llc_flags
 from rematviz_engine.pipeline.upload import check_choices
@@ -83,4 +84,14 @@ def check_fields(fields: dict[str, Any], trusted_flags: Collection[str] = ()) ->
 
 def _describe(fault: ErrorDetails) -> str:
     what = _PLAIN_FAULTS.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-    return f"{str(fault['loc'][0])[:40]}: {what}"
+    name = str(fault["loc"][0])[:40]
+    return f"{name}: {what}"
+
+
+def as_on_the_form(found: Problem) -> Problem:
+    """With each setting that it names called by the label of its box."""
+    labels = {name: about.box[0] for name, about in ABOUT.items() if about.box}
+    detail = re.sub(
+        r"(?:^|(?<=; ))\w+(?=: )", lambda name: labels.get(name[0], name[0]), found.detail
+    )
+    return msgspec.structs.replace(found, detail=detail)

@@ -14,6 +14,7 @@ from rematviz.problems import Problem, ProblemError, input_problem, invalid, not
 from rematviz.render.report import with_caret
 from rematviz.store.reader import StoredAnalysis
 from rematviz.views.live_map import MapQuery
+from rematviz.web.choices import as_on_the_form
 from rematviz.web.frame import FunctionPage, Refusal, render
 from rematviz.web.pages import render_overview
 from rematviz.web.places import Place, Visit, place_after_rerun
@@ -51,7 +52,7 @@ def landing(
         "landing.html",
         found.status if found else 200,
         fields=fields,
-        problem=found,
+        problem=found and as_on_the_form(found),
         excerpt=excerpt,
         hint=_HINTS.get(found.code, "") if found else "",
         retry=retry,
@@ -150,7 +151,7 @@ async def rerun(request: Request, services: Server, id: str) -> Response:
     try:
         asked = await rerun_request(analysis, chosen, changes, services)
     except ProblemError as error:
-        refusal = Refusal(error.problem, chosen, place.address)
+        refusal = Refusal(as_on_the_form(error.problem), chosen, place.address)
         return await asyncio.to_thread(_refused, request, analysis, place.key, refusal)
     if then == "compare":
         function = f"?function={place.key}" if place.key else ""

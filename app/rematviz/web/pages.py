@@ -109,8 +109,11 @@ def render_overview(
     summary = function.summary
     bank = query.bank or function.limiting_bank
     on_map = MapQuery(bank, colour=query.colour or opening_colour(function), only=query.only)
+    broken_at = next((error.step for error in summary.errors if error.step), None)
+    step = build_step(function, broken_at) if broken_at else None
     return page.render(
         "overview.html",
+        broken_table=step and step_table(function, step, step_card(function, step.index)),
         status=refusal.problem.status if refusal else 200,
         bank=bank,
         overview=build_overview(function, offset),

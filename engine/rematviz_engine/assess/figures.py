@@ -17,7 +17,7 @@ from rematviz_engine.record.schema import (
     bucket_maxima,
     counts,
 )
-from rematviz_engine.remat.events import Change, Rejected
+from rematviz_engine.remat.events import Change, Rejected, Rematerialized
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import Obstacle, StageResult
 from rematviz_engine.remat.rewrite import fullest_bank
@@ -62,9 +62,13 @@ def _find_limiter(stage: StageResult) -> schema.Limiter | None:
     else:
         budget = limits.subtarget.exact_budget_for_waves(stage.occupancy + 1)
     region = _tightest_region(stage, budget)
+    is_about_sgprs = is_capped and _is_about_sgprs(stage)
+    if is_about_sgprs:
+        region = max(stage.program.regions, key=lambda each: stage.pressures[each.place].sgpr)
     pressure = stage.pressures[region.place]
     only_sgprs_limit = limits.subtarget.occupancy(pressure._replace(sgpr=0)) > stage.occupancy
-    bank = Bank.SGPR if only_sgprs_limit and not is_capped else fullest_bank(pressure, budget)
+    is_about_sgprs |= only_sgprs_limit and not is_capped
+    bank = Bank.SGPR if is_about_sgprs else fullest_bank(pressure, budget)
     row = _instruction_at_peak(stage.program, region, bank)
     resource: schema.Resource = "vgpr" if bank.is_vector else "sgpr"
     return schema.Limiter(
@@ -77,6 +81,17 @@ def _find_limiter(stage: StageResult) -> schema.Limiter | None:
         next_waves=None if is_capped else _waves_within(stage, budget),
         vgprs_to_free=0 if is_capped else max(map(budget.vector_excess, stage.pressures)),
         sgprs_to_free=0 if is_capped else max(map(budget.sgpr_excess, stage.pressures)),
+    )
+
+
+def _is_about_sgprs(stage: StageResult) -> bool:
+    """Where no bank limits, the one to show is that of the moves."""
+    changes = (stage.event(step) for step, _ in stage.edits)
+    moved = {each.effect.bank for each in changes if isinstance(each, Rematerialized)}
+    has_vectors = any(each.arch_vgpr or each.agpr for each in stage.pressures)
+    only_sgprs = not has_vectors and any(each.sgpr for each in stage.pressures)
+    return only_sgprs or (
+        moved == {Bank.SGPR} and not stage.given.limits.spill_budget.worst_excess(stage.pressures)
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from rematviz_engine.analysis.cfg import Loop
 from rematviz_engine.analysis.program import Program
+from rematviz_engine.attribution.roles import is_address_of
 from rematviz_engine.mir.debug_info import (
     DebugFile,
     DebugInfo,
@@ -45,11 +46,16 @@ class Charger:
             for row in program.function.rows
         ]
         self._loops = {loop.start: loop for loop in loops if loop.start}
+        self._loop_starts = debug.loop_starts
         self.variables = _find_variables(program, debug)
 
     def charge(self, reg: Reg) -> tuple[SourceLocation | None, bool]:
         """The location, and whether it is a user's."""
         own = self._own_location(reg)
+        is_loops_line = own and (own.innermost in self._loops or own.innermost in self._loop_starts)
+        access = self._access_through(reg) if is_loops_line else None
+        if own and access and access.innermost != own.innermost:
+            return access, True
         loop = self._loops.get(own.innermost) if own else None
         is_loops_counter = loop and any(
             each.line == own.line for each in self.variables.get(reg, ()) if own
@@ -59,6 +65,14 @@ class Charger:
         if users := self._users_location(reg, loop):
             return users, True
         return own, False
+
+    def _access_through(self, reg: Reg) -> SourceLocation | None:
+        """Of a load or a store that takes it as a pointer. The compiler can turn a loop's counter
+        into one, which then still has the counter's line and name.
+        """
+        users = self._program.users[reg][:_FURTHEST_USER]
+        accesses = (user for user in users if is_address_of(user, reg))
+        return next(filter(None, map(self._location, accesses)), None)
 
     def _location(self, row: Instruction) -> SourceLocation | None:
         return self.of_rows[int(row.position)]

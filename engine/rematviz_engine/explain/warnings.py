@@ -187,7 +187,7 @@ def why_unbuilt(why: finish.Unbuilt) -> str:
             return f"it calls {listed(why.names)}, which nothing defines."
         case finish.NotItsCommand():
             has = f"its RUN line has {listed(why.parts)}, which rematviz does not run for a file."
-            hint = " On the command line, --llc-flag passes any flag."
+            hint = " Only the command line can pass any flag to llc."
             return has + hint if why.parts[-1][0] == "-" else has
     assert_never(why)
 

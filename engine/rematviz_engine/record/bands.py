@@ -47,44 +47,67 @@ class Ranges:
 
     def __init__(self, timeline: Timeline, slots: list[Position], bank: Bank) -> None:
         self.slots = slots
+        self.versions: dict[Reg, list[tuple[int, _Lanes]]] = {}  # each with its first state
+        counter = _Counter(timeline, slots)
+        for number, record in enumerate(counter.registers):
+            if record and record.bank == bank:
+                self.versions[Reg(number)] = [(0, counter.lanes(Reg(number), 0))]
+        self.changed: list[list[Reg]] = []  # by each edit
+        for state in range(1, timeline.final + 1):
+            self.changed.append([])
+            for reg in counter.touched(state) & self.versions.keys():
+                lanes = counter.lanes(reg, state)
+                if lanes != self.versions[reg][-1][1]:
+                    self.versions[reg].append((state, lanes))
+                    self.changed[-1].append(reg)
+
+    def runs(self, band: Band, state: int) -> list[Run]:
+        """Of points."""
+        versions = self.versions[band.reg]
+        _, edges = versions[bisect_right(versions, state, key=itemgetter(0)) - 1]
+        return [
+            (first, stop, count_dwords(lanes & band.lanes))
+            for (first, lanes), (stop, _) in pairwise(edges)
+            if lanes & band.lanes
+        ]
+
+
+class _Counter:
+    """It holds the stored tables as lists, since it reads all of them."""
+
+    def __init__(self, timeline: Timeline, slots: list[Position]) -> None:
         self._timeline = timeline
+        self._slots = slots
         self._slot_at = {position: slot for slot, position in enumerate(slots)}
         self._added_defs = defaultdict[Reg, set[Position]](set)
-        self.versions: dict[Reg, list[tuple[int, _Lanes]]] = {}  # each with its first state
-        for number, record in enumerate(timeline.record.registers):
-            if record and record.bank == bank:
-                self.versions[Reg(number)] = [(0, self._lanes(Reg(number), 0))]
-        self.changed = [self._follow(state) for state in range(1, timeline.final + 1)]
+        self._rows = list(timeline.record.rows)
+        self.registers = list(timeline.record.registers)
 
-    def _follow(self, state: int) -> list[Reg]:
-        """The registers whose lanes the edit that leads to a state changes."""
+    def touched(self, state: int) -> set[Reg]:
+        """Those that the edit which leads to a state may change. Ask for each state in turn."""
         edit = self._timeline.record.edits[state - 1]
         touched = {reg for reg, _ in edit.ranges}
         for position in edit.removed:  # A dead def counts, and has no live range.
-            touched.update(self._timeline.defined_at(position, state - 1))
+            if row := self._timeline.row(position, state - 1):
+                touched.update(row.regs[slot] for slot, _ in row.defs)
         for position, row in edit.added:
             for slot, _ in row.defs:
                 self._added_defs[row.regs[slot]].add(position)
                 touched.add(row.regs[slot])
-        changed = []
-        for reg in touched & self.versions.keys():
-            lanes = self._lanes(reg, state)
-            if lanes != self.versions[reg][-1][1]:
-                self.versions[reg].append((state, lanes))
-                changed.append(reg)
-        return changed
+        return touched
 
-    def _lanes(self, reg: Reg, state: int) -> _Lanes:
-        record = self._timeline.register(reg)
-        live = self._timeline.live_range(reg, state)
+    def lanes(self, reg: Reg, state: int) -> _Lanes:
+        record = self.registers[reg]
+        assert record
+        live = self._timeline.live_range(reg, state) if state else record.segments
         marks = {*record.defs, *self._added_defs.get(reg, ())}
         edges: dict[int, LaneMask] = {}
         for start, end, lanes in live:
-            edges[2 * bisect_right(self.slots, start)] = lanes
-            edges[2 * bisect_right(self.slots, end)] = NO_LANES
+            edges[2 * bisect_right(self._slots, start)] = lanes
+            edges[2 * bisect_right(self._slots, end)] = NO_LANES
             marks.add(end)
         for position in marks & self._slot_at.keys():
-            row = self._timeline.row(position, state)
+            row = self._timeline.row(position, state) if state else self._rows[int(position)]
             if row is None or reg not in row.regs:
                 continue
             going_in = lanes_before(live, position)
@@ -96,16 +119,6 @@ class Ranges:
             edges.setdefault(point + 1, going_in)
             edges[point] = coming_out
         return sorted(edges.items())
-
-    def runs(self, band: Band, state: int) -> list[Run]:
-        """Of points."""
-        versions = self.versions[band.reg]
-        _, edges = versions[bisect_right(versions, state, key=itemgetter(0)) - 1]
-        return [
-            (first, stop, count_dwords(lanes & band.lanes))
-            for (first, lanes), (stop, _) in pairwise(edges)
-            if lanes & band.lanes
-        ]
 
 
 class Frame(NamedTuple):
