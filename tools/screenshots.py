@@ -63,6 +63,7 @@ def pages_of(server: Server, file: Path) -> dict[str, str]:
         server.client.post(f"{api}/targets")
     return {
         "overview": page,
+        "map": f"{page}/map?band={rejected['register']}",
         "step": f"{page}/steps/{summary['first_change']}",
         "split": f"{page}/steps/{summary['first_change']}?view=split",
         "rejection": f"{page}/steps/2",
@@ -144,6 +145,9 @@ def main() -> None:
                 (DATA / "cases" / "16-wide-load-two-users.mir").read_bytes()
             )
             pages["diff"] = diff_page(server)
+            hero = browser.new_page(viewport={"width": 1440, "height": 900})
+            hero.goto(server.url)
+            hero.locator(".hero").screenshot(path=folder / "map.png")
             for name in TOURED:
                 theme: Theme = "dark" if name == "region" else "light"
                 shoot(browser, server.url + pages[name], folder / f"{name}.png", theme=theme)

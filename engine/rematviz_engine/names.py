@@ -18,8 +18,10 @@ def demangled(name: str) -> str:
         return name
 
 
-def short_title(title: str) -> str:
-    """Without a kernel's return type and its parameters."""
+def short_title(name: str, title: str) -> str:
+    """Without a kernel's return type and its parameters. An older result has no `title`."""
+    if title in ("", name):
+        return name
     depth = 0
     for at in reversed(range(title.rfind(")") + 1)):
         depth += (title[at] == ")") - (title[at] == "(")

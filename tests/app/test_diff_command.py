@@ -249,7 +249,7 @@ def test_a_switch_that_is_on_already_is_pointed_out():
         case_path("users-two-regions"), "--both", "--order as-is", "--new", "--enable multi-region"
     )
     assert result["changed"] == []
-    assert "give the old side --disable multi-region" in result["notes"][-1]
+    assert "disable it on the old side" in result["notes"][-1]
 
 
 def test_blocks_that_the_compiler_numbers_afresh_are_no_difference(tmp_path, llc):

@@ -115,4 +115,4 @@ def test_more_static_lds_beside_dynamic_lds_is_not_passed(clang, tmp_path, monke
     result = rematviz(
         "diff", "k.hip", "--base", "../base", "--both", "--target gfx90a", "--fail-on-worse"
     )
-    assert (result.exit_code, "its own total with --lds" in result.stdout) == (2, True)
+    assert (result.exit_code, "its total bytes of LDS" in result.stdout) == (2, True)

@@ -55,7 +55,8 @@ def test_a_misspelt_file_field_is_refused(server):
 def test_two_files_are_told_where_the_second_goes(server):
     files = [("file", (name, case("rollback"))) for name in ("a.mir", "b.mir")]
     assert (
-        "goes under Options" in server.client.post("/api/v1/analyses", files=files).json()["detail"]
+        "has an option of its own"
+        in server.client.post("/api/v1/analyses", files=files).json()["detail"]
     )
 
 

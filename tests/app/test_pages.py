@@ -24,7 +24,7 @@ def heading(response):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("source", "lbm runs at 2 waves/EU with 186 VGPRs and no scratch (clang 22.1.8)."),
+        ("source", "at the peak are addresses"),
         ("wave", "rises from 9 to 10"),
         ("spill", "spilling is reduced"),
         ("rollback", "rolled back"),

@@ -53,7 +53,7 @@ def test_a_function_that_is_no_kernel_is_not_said_to_have_no_occupancy_and_then_
 def test_names_are_demangled_as_cxxfilt_does():
     title = demangled("_Z6gatherILi32EfEvPKT0_PS0_")
     assert title == "void gather<32, float>(float const*, float*)"
-    assert short_title(title) == "gather<32, float>"
+    assert short_title("_Z6gather", title) == "gather<32, float>"
     assert [demangled(name) for name in ("lbm", "_Zfoo")] == ["lbm", "_Zfoo"]
 
 

@@ -19,7 +19,7 @@ def open_page(browser):
         if is_owner:
             context.request.get(urljoin(url, f"/?token={TOKEN}"))
         page = context.new_page()
-        page.set_default_timeout(30_000)
+        page.set_default_timeout(20_000)
         page.on("pageerror", complaints.append)
         page.on(
             "request",

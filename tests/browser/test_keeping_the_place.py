@@ -47,7 +47,7 @@ def test_from_source_the_tab_stays_and_the_step_comes_back(clang, open_page, ser
 
 def test_pins_outlast_a_visit_to_the_overview(open_page, attention):
     page = open_page(attention["step"] + "?pin=1703")
-    page.get_by_role("link", name="Overview").click()
+    page.get_by_role("link", name="Overview", exact=True).click()
     page.get_by_role("link", name="First change").click()
     expect(page.get_by_role("link", name="unpin")).to_be_visible()
 

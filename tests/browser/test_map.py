@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import case
+from tests.support import case, wait_until
 
 LOOKS = pytest.mark.parametrize(
     "look",
@@ -22,7 +22,7 @@ def key(page, name):
     before = page.url
     page.keyboard.press(name)
     page.wait_for_url(lambda url: url != before)
-    page.wait_for_function("!isSwapping")
+    wait_until(lambda: not page.evaluate("isSwapping"))
 
 
 def shapes(page):

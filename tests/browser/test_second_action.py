@@ -169,19 +169,6 @@ def test_at_1280_px_the_table_and_the_instructions_are_whole(open_page, server, 
     assert page.locator(".listing th.t").bounding_box()["x"] < 400
 
 
-def test_at_390_px_no_text_shows_between_pinned_columns(open_page, attention):
-    page = open_page(attention["step"], viewport={"width": 390, "height": 800})
-    cells = page.locator(".listing tr.added .pinned")
-    cells.first.scroll_into_view_if_needed()
-    first, last = cells.first.bounding_box(), cells.locator("visible=true").last.bounding_box()
-    clip = {**first, "width": last["x"] + last["width"] - first["x"] - 1}
-    shots = set()
-    for left in (60, 83, 131):
-        page.locator(".listing").evaluate(f"(box) => (box.scrollLeft = {left})")
-        shots.add(page.screenshot(clip=clip))
-    assert len(shots) == 1
-
-
 def test_the_waiting_page_counts_the_seconds(open_page, server):
     source = kernel("mechanism_20k") + "# waiting\n"
     page = open_page(

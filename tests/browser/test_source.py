@@ -12,7 +12,7 @@ def upload_lbm(open_page, server):
     page.locator('[name="file"]').set_input_files(LBM)
     page.get_by_label("Target").select_option("gfx90a")
     page.get_by_role("button", name="Analyze").click()
-    expect(page.locator("h1")).to_contain_text(
+    expect(page.locator("#verdict")).to_contain_text(
         "lbm runs at 2 waves/EU with 186 VGPRs and no scratch", timeout=120_000
     )
     return page
@@ -29,7 +29,7 @@ def counts_by_line(table):
 
 def test_the_overview_and_the_region_name_the_lines_held_across_the_loop(open_page, server, clang):
     page = upload_lbm(open_page, server)
-    expect(page.locator(".cause").first).to_contain_text(
+    expect(page.locator("h1")).to_contain_text(
         "lines 29 and 50, computed before the loop at line 19"
     )
     on_overview = counts_by_line(page.locator("#peak-lines"))
@@ -61,4 +61,4 @@ def test_a_flag_for_clang_can_be_added_and_taken_away(open_page, server, clang):
         page.get_by_text("Change settings").click()
         page.get_by_label("Flags for clang").fill(flags)
         page.get_by_role("button", name="Analyze again").click()
-        expect(page.locator("h1")).to_contain_text(words, timeout=120_000)
+        expect(page.locator("#verdict")).to_contain_text(words, timeout=120_000)

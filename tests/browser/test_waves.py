@@ -21,7 +21,10 @@ def test_from_the_overview_to_a_binary_its_steps_and_back(open_page, server, llc
     assert stated_in(Path(download.value.path()).read_text())["occupancy"] == 6
 
     page.locator("svg.chart circle.chosen").click()
+    page.wait_for_url("**plan=*")
+    page.locator("#plans .selected").get_by_role("link", name="steps").click()
     expect(page.locator(".card h1")).to_contain_text("is rematerialized")
+    page.go_back()
     page.go_back()
     expect(chosen).to_have_text("6")
     page.go_back()

@@ -3,6 +3,7 @@
 from itertools import compress
 
 from rematviz.render.document import (
+    Block,
     Code,
     Group,
     Items,
@@ -48,12 +49,8 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
     causes = []
     for cause in summary.causes:
         causes += [cause.sentence, cause.advice and f"  Try: {cause.advice}"]
-    versions = summary.versions
-    is_broken_elsewhere = (
-        versions and any(row.errors for row in versions.rows) and not summary.errors
-    )
     blocks = (
-        Lead(versions.sentence) if versions and is_broken_elsewhere else Paragraph([]),
+        _broken_elsewhere(summary),
         Lead(summary.verdict, summary.explanation),
         Items(causes),
         Table(_source_table(summary)),
@@ -69,6 +66,7 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
 def review_section(summary: FunctionSummary, lists_versions: bool) -> Section:
     """Shorter than the terminal's: advice follows its cause, and the phases join the notes."""
     blocks = (
+        _broken_elsewhere(summary),
         Lead(summary.verdict, summary.explanation),
         Items([f"{cause.sentence} {cause.advice}".strip() for cause in summary.causes]),
         Table(_source_table(summary)),
@@ -78,6 +76,14 @@ def review_section(summary: FunctionSummary, lists_versions: bool) -> Section:
         Items(_phases(summary) + notes_of(summary)),
     )
     return Section(heading(summary), blocks)
+
+
+def _broken_elsewhere(summary: FunctionSummary) -> Block:
+    """Another LLVM's broken rewrite is bigger news than this one's verdict."""
+    versions = summary.versions
+    if versions and any(row.errors for row in versions.rows) and not summary.errors:
+        return Lead(versions.sentence)
+    return Paragraph([])
 
 
 def versions_markdown(versions: Versions) -> str:

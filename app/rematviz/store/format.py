@@ -55,7 +55,7 @@ class FunctionBrief(Struct, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        return short_title(self.title) or self.name
+        return short_title(self.name, self.title)
 
 
 class PlanOrigin(Struct, frozen=True):

@@ -165,7 +165,7 @@ def summarize_built(
 ) -> FunctionSummary:
     """Of a function that has its figures, and no account of them. `why` says what stands in the way."""
     built = describe_build(assembled, settings)
-    sentence = headline(short_title(demangled(identity.name)), built, settings)
+    sentence = headline(short_title(identity.name, demangled(identity.name)), built, settings)
     findings = list(about_the_build(settings, assembled, built, ir))
     peak = counts([built.sgprs, built.vgprs, built.agprs])
     return structs.replace(

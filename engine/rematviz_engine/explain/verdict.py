@@ -96,7 +96,8 @@ def verdict(result: FunctionResult) -> Verdict:
 def _lead(result: FunctionResult) -> str:
     stage = result.decision.shown
     if result.built:
-        name = result.sources.name or short_title(demangled(stage.program.function.name))
+        symbol = stage.program.function.name
+        name = result.sources.name or short_title(symbol, demangled(symbol))
         return headline(name, result.built, stage.given.settings, is_plan=result.is_finished_plan)
     if isinstance(result.finished, CalleesUndefined):
         callees = listed(result.finished.names, most=2)

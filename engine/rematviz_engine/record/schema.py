@@ -391,7 +391,7 @@ class FunctionSummary(Figures, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        return short_title(self.title) or self.name
+        return short_title(self.name, self.title)
 
     @property
     def errors(self) -> list[Finding]:
