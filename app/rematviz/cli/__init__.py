@@ -7,10 +7,12 @@ import click
 
 _MODULES = {
     "analyze": "analyze",
+    "scan": "scan",
     "optimize": "optimize",
     "diff": "diff",
     "reduce": "reduce",
     "serve": "service",
+    "setup": "setup",
     "token": "service",
     "delete": "service",
 }

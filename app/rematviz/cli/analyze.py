@@ -61,8 +61,8 @@ def analyze(
     opens: bool,
     **choices: Any,
 ) -> None:
-    """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, bitcode, LLVM IR, MIR, a
-    dump or a scheduler log; or - for standard input. Source is compiled with -O3, and then any
+    """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, assembly, a binary,
+    bitcode, LLVM IR, MIR, a dump or a scheduler log; or - for standard input. Source is compiled with -O3, and then any
     flags after --.
 
     Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input

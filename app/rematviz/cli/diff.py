@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,8 @@ import click
 
 from rematviz.cli.analyze import analyze
 from rematviz.cli.gates import EXIT_FAILED_CHECK, EXIT_REFUSED
-from rematviz.cli.inputs import find_toolchain, with_clangs_target, working_on
+from rematviz.cli.inputs import find_toolchain, usable_cores, with_clangs_target, working_on
+from rematviz.cli.scan import MOST_ON_A_TERMINAL, open_scan, scan_paths
 from rematviz.compare.diff import DiffJob, StoredDiff, is_paired
 from rematviz.compare.files import files_at, pair_files
 from rematviz.compare.result import Diff
@@ -23,11 +25,14 @@ from rematviz.jobs.analyze import AnalysisJob
 from rematviz.jobs.job import JobLimits, Output
 from rematviz.jobs.pool import Pool
 from rematviz.render.diff import diff_markdown, diff_text
+from rematviz.render.document import to_markdown, to_text
+from rematviz.render.scan import MOST_IN_A_COMMENT, diff_blocks
 from rematviz.store.format import DIFF_PART, unpack
 from rematviz_engine import InputError, Options
 from rematviz_engine.options.options import ABOUT
 from rematviz_engine.pipeline.upload import check_choices
 from rematviz_engine.record.codec import to_json
+from rematviz_engine.scan.changes import compare_scans
 
 _OPTION_NAMES = set(ABOUT) - {"versions", "compiler"}
 _HOLDS_IR = re.compile(r"\.(ll|bc)(\.\w+)?$")
@@ -53,6 +58,13 @@ _OTHER_CHOICES = {"path", "llcs", "clang"}
     type=click.Path(exists=True, file_okay=False),
     help="The old side reads each PATH below this folder, such as a worktree of the base commit.",
 )
+@click.option(
+    "--against",
+    metavar="OLD",
+    type=click.Path(exists=True),
+    help="Compare the built kernels of PATH with those of OLD. Each is what scan takes.",
+)
+@click.option("--target", metavar="CPU", help="Short for --both '--target CPU'.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--markdown", is_flag=True, help="Print it as a comment for a pull request.")
 @click.option(
@@ -67,12 +79,14 @@ def diff(
     new: str,
     both: str,
     base: str | None,
+    against: str | None,
+    target: str | None,
     as_json: bool,
     markdown: bool,
     fail_on_worse: bool,
     opens: bool,
 ) -> None:
-    """List the functions that change between two sets of flags, largest effect first.
+    """List the functions that change between two sets of flags or two builds, largest effect first.
 
     A PATH is any input of analyze, or a folder or an archive of MIR, IR, bitcode, HIP, OpenCL and
     Triton kernels. Exits with 1 when something changed; failing that, with 2 when something could
@@ -81,6 +95,13 @@ def diff(
 
     if as_json and markdown:
         raise click.UsageError("Choose one of --json and --markdown.")
+    both = f"{shlex.join(['--target', target])} {both}" if target else both
+    if against:
+        if base:
+            raise click.UsageError("Choose one of --base and --against.")
+        form = "json" if as_json else "markdown" if markdown else "text"
+        flags = _parse("--old", old, both), _parse("--new", new, both)
+        sys.exit(_diff_projects(against, paths, *flags, form, fail_on_worse, opens))
     if base and any(os.path.isabs(path) for path in paths):
         raise click.UsageError(
             "With --base, each PATH must be relative, so that it names a file in both trees."
@@ -92,7 +113,7 @@ def diff(
         sides = Sides(old_side, _side("--new", new, both, needs_clang))
         # A path's content is no part of the id.
         job = DiffJob(files, sides, attempt=os.urandom(16).hex(), keeps_analyses=opens)
-        with closing(Pool(min(_usable_cores(), len(files)), JobLimits())) as pool:
+        with closing(Pool(min(usable_cores(), len(files)), JobLimits())) as pool:
             output = asyncio.run(pool.run(job, None, progress))
     assert isinstance(output, Output)
     result = unpack(output.parts[DIFF_PART], StoredDiff).diff
@@ -108,8 +129,38 @@ def diff(
     sys.exit(_status(result, fail_on_worse))
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _diff_projects(
+    old_path: str,
+    new_paths: Sequence[str],
+    old_flags: dict[str, Any],
+    new_flags: dict[str, Any],
+    form: str,
+    fail_on_worse: bool,
+    opens: bool,
+) -> int:
+    with working_on("rematviz diff") as progress:
+        old, new = (
+            scan_paths(paths, _options_of(chosen), chosen["llcs"], chosen["clang"], progress)
+            for paths, chosen in (([old_path], old_flags), (new_paths, new_flags))
+        )
+        result = compare_scans(old.scan, new.scan)
+    if form == "json":
+        click.echo(to_json(result))
+    elif form == "markdown":
+        click.echo(to_markdown(*diff_blocks(result, MOST_IN_A_COMMENT)).encode(), nl=False)
+    else:
+        most = MOST_ON_A_TERMINAL if sys.stdout.isatty() else None
+        click.echo(to_text(*diff_blocks(result, most)).encode(), nl=False)
+    if opens and old.scan.kernels and new.scan.kernels:
+        open_scan(new, new_flags["llcs"], new_flags["clang"], against=old)
+    if result.counts["hurt"] or (result.changed and not fail_on_worse):
+        return EXIT_FAILED_CHECK
+    is_partial = result.skipped or result.counts["new"] or result.counts["gone"]
+    return EXIT_REFUSED if is_partial or not new.scan.kernels else 0
+
+
+def _options_of(chosen: dict[str, Any]) -> Options:
+    return with_clangs_target(Options(**{name: chosen[name] for name in _OPTION_NAMES}))
 
 
 def _status(result: Diff, fail_on_worse: bool) -> int:
@@ -124,7 +175,7 @@ def _side(name: str, own: str, shared: str, needs_clang: bool) -> Side:
     chosen = _parse(name, own, shared)
     llcs, clang = chosen["llcs"], chosen["clang"]
     try:
-        options = with_clangs_target(Options(**{name: chosen[name] for name in _OPTION_NAMES}))
+        options = _options_of(chosen)
         check_choices(options)
         toolchain = find_toolchain(
             options.order, llcs, clang, needs_clang or bool(options.language)

@@ -33,11 +33,11 @@ class Complaint(NamedTuple):
     text: str
 
 
-def _fails(text: str) -> Complaint:
+def fails(text: str) -> Complaint:
     return Complaint(EXIT_FAILED_CHECK, text)
 
 
-def _unjudged(why: str) -> Complaint:
+def unjudged(why: str) -> Complaint:
     return Complaint(EXIT_REFUSED, f"it cannot be judged. {why}")
 
 
@@ -87,10 +87,10 @@ def _complaints(summary: FunctionSummary, gates: Gates, has_kernels: bool) -> It
         return
     built = summary.built
     if not built and summary.status != "analysed":
-        yield _unjudged("It was not analysed.")
+        yield unjudged("It was not analysed.")
         return
     if not built and (why := _finding(summary, _NO_FIGURES)):
-        yield _unjudged(why)
+        yield unjudged(why)
         return
     is_a_callee = (
         built and has_kernels and not _is_kernel(built)
@@ -100,13 +100,13 @@ def _complaints(summary: FunctionSummary, gates: Gates, has_kernels: bool) -> It
     if gates.forbids_spills:
         yield from _spills(summary)
     if not built and not gates.takes_pressure:
-        yield _unjudged(
+        yield unjudged(
             "No compiler built it. To judge the pressure before allocation alone, add --order as-is."
         )
     elif not built and (why := _finding(summary, _UNCOUNTED)):
-        yield _unjudged(why)
+        yield unjudged(why)
     if why := _finding(summary, ("other-run-line",)):
-        yield _unjudged(f"{why} That is --run-line.")
+        yield unjudged(f"{why} That is --run-line.")
 
 
 def _finding(summary: FunctionSummary, codes: Sequence[str]) -> str:
@@ -114,35 +114,41 @@ def _finding(summary: FunctionSummary, codes: Sequence[str]) -> str:
 
 
 def _too_few_waves(summary: FunctionSummary, fewest: int) -> Iterator[Complaint]:
-    built = summary.built
-    if built and built.occupancy == 0:
-        yield _fails(f"it {why_it_cannot_launch(built)}.")
-    elif built and built.occupancy:
-        if built.occupancy < fewest:
-            yield _fails(f"{waves_phrase(built.occupancy)} is under the required {fewest}.")
-        elif built.has_unknown_lds:
-            yield _unjudged(
-                "Its launch sets the size of its LDS. Give a work-group's total bytes with --lds."
-            )
-        elif (built.occupancy_in_groups_of_256 or fewest) < fewest:
-            yield _unjudged(
-                "With its LDS, that depends on the size of its work-groups. Declare that in the source."
-            )
+    if summary.built and summary.built.occupancy is not None:
+        yield from waves_complaints(summary.built, fewest)
     elif (waves := summary.resident_waves) is None:
-        yield _unjudged("It is no kernel, so it has no occupancy.")
+        yield unjudged("It is no kernel, so it has no occupancy.")
     elif waves < fewest:
-        yield _fails(
-            f"{waves_phrase(waves)} is under the required {fewest}, going by the pressure before allocation."
-        )
+        under = f"{waves_phrase(waves)} is under the required {fewest}"
+        yield fails(f"{under}, going by the pressure before allocation.")
+
+
+def waves_complaints(built: Built, fewest: int) -> Iterator[Complaint]:
+    if not built.occupancy:
+        yield fails(f"it {why_it_cannot_launch(built)}.")
+    elif built.occupancy < fewest:
+        yield fails(f"{waves_phrase(built.occupancy)} is under the required {fewest}.")
+    elif built.has_unknown_lds:
+        how = "Give rematviz analyze a work-group's total bytes with --lds."
+        yield unjudged(f"Its launch sets the size of its LDS. {how}")
+    elif (built.occupancy_in_groups_of_256 or fewest) < fewest:
+        why = "With its LDS, that depends on the size of its work-groups."
+        yield unjudged(f"{why} Declare that in the source.")
+
+
+def spill_complaints(built: Built) -> Iterator[Complaint]:
+    if spilled := spilled_phrase(built):
+        yield fails(f"it spills {spilled}.")
+    if in_callees := callee_spills_phrase(built):
+        yield fails(f"{in_callees}.")
+    if built.vgpr_spills is None:
+        yield unjudged("Its build does not say whether it spills.")
 
 
 def _spills(summary: FunctionSummary) -> Iterator[Complaint]:
-    if built := summary.built:
-        if spilled := spilled_phrase(built):
-            yield _fails(f"it spills {spilled}.")
-        if in_callees := callee_spills_phrase(built):
-            yield _fails(f"{in_callees}.")
+    if summary.built:
+        yield from spill_complaints(summary.built)
     elif excess := summary.spill_excess[1]:
-        yield _fails(
+        yield fails(
             f"its pressure is {plural(excess, 'register')} over what it may use, so it may spill."
         )

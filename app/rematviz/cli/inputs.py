@@ -20,7 +20,7 @@ from rematviz.compilers.clang import Folders, Source, processor_in
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.process import stop_compilers
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.inputs.kinds import Bitcode, Input, read_input
+from rematviz.inputs.kinds import AssemblyText, Binary, Bitcode, Input, read_input
 from rematviz.inputs.run import Run
 from rematviz.inputs.text import parse_bytes
 from rematviz.inputs.triton import is_in_a_cache, pack_folder
@@ -170,7 +170,7 @@ def _toolchain_for(given: Input, order: str, llcs: tuple[str, ...], clang: str |
     needs_clang = isinstance(given, Source | Bitcode) or (
         isinstance(given, str) and is_llvm_ir(given)
     )
-    if order == "as-is" and isinstance(given, str):
+    if isinstance(given, Binary | AssemblyText) or (order == "as-is" and isinstance(given, str)):
         return Toolchain(reads_local_files=True)
     return find_toolchain(order, llcs, clang, needs_clang)
 
@@ -204,3 +204,7 @@ def _refusal(name: object, error: InputError) -> str:
     hint = " Use --target." if error.code == "target-needed" else ""
     excerpt = f"\n{with_caret(error.excerpt, error.column or 1)}" if error.excerpt else ""
     return printable(f"{place}: error: {error.message}{hint}{excerpt}")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -22,7 +22,7 @@ from rematviz.owner import LINK_PARAMETER, owners_token
 from rematviz.problems import ProblemError
 
 _HOST = "127.0.0.1"
-_PAGES = {"analyses": "a", "diffs": "diffs"}
+_PAGES = {"analyses": "a", "diffs": "diffs", "scans": "scans"}
 _START_SECONDS = 60
 _ANSWER_SECONDS = 5
 
@@ -33,11 +33,12 @@ def owners_salt() -> str:
 
 
 def store_and_open(
-    kind: Literal["analyses", "diffs"],
+    kind: Literal["analyses", "diffs", "scans"],
     id: str,
     output: Output,
     llcs: Sequence[str],
     clang: str | None,
+    query: str = "",
 ) -> None:
     settings, store = open_store({})
     with closing(store):
@@ -50,8 +51,10 @@ def store_and_open(
     if port is None:
         port = _start_server(settings.port, compiler_flags(llcs, clang), kind, id)
     url = f"http://{_HOST}:{port}/{_PAGES[kind]}/{id}"
-    click.echo(url, err=True)
-    webbrowser.open(f"{url}?{LINK_PARAMETER}={owners_token(settings.token).new_ticket()}")
+    click.echo(f"{url}?{query}" if query else url, err=True)
+    webbrowser.open(
+        f"{url}?{query}{'&' if query else ''}{LINK_PARAMETER}={owners_token(settings.token).new_ticket()}"
+    )
 
 
 def _serves(port: int, kind: str, id: str) -> bool:

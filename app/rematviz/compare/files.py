@@ -9,13 +9,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from rematviz.inputs import triton
 from rematviz.inputs.archives import is_archive, list_files, list_links, pack_files, unpack_files
+from rematviz.inputs.folders import files_in
 from rematviz.inputs.text import MAX_TEXT_BYTES, size_phrase, unpacking
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import InputError
+from rematviz_engine.compare.pairing import pair_uniquely
+from rematviz_engine.scan.changes import SPECIALIZATION_TRAITS
+from rematviz_engine.scan.result import Specialization
 
 # Pair the kernels of two of Triton's caches. A folder is named by a hash, which any edit changes.
 #
@@ -23,71 +25,24 @@ from rematviz_engine import InputError
 # constants, and the options of its launch. Kernels of one name are paired by as much of that as
 # tells them apart, and never by a guess.
 
-_LOCATION = re.compile(r" loc\((?:[^()]|\([^()]*\))*\)|^#loc.*", re.M)
-_SIGNATURE = re.compile(r"tt\.func public .*")
-_TENSOR = re.compile(r"tensor<((?:\d+x)+)")
-_OPTIONS = (
-    "arch",
-    "num_warps",
-    "num_stages",
-    "waves_per_eu",
-    "matrix_instr_nonkdim",
-    "kpack",
-    "enable_fp_fusion",
-)
 
 Kernels = Mapping[str, TritonKernel]  # by folder
 
 
-def _code(kernel: TritonKernel) -> str:
-    return _LOCATION.sub(
-        "", kernel.files.get(f"{kernel.name}.ttir", b"").decode(errors="replace")
-    ).strip()
-
-
-def _arguments(kernel: TritonKernel) -> Hashable:
-    return kernel.processor, *_SIGNATURE.findall(_code(kernel))
-
-
-def _blocks(kernel: TritonKernel) -> Hashable:
-    """Constants are folded into the code, and those that matter show as its shapes."""
-    return frozenset(_TENSOR.findall(_code(kernel)))
-
-
-def _options(kernel: TritonKernel) -> Hashable:
-    metadata = msgspec.json.decode(
-        kernel.files[f"{kernel.name}.json"].decode("utf-8-sig", errors="replace")
-    )
-    return tuple(str(metadata.get(option)) for option in _OPTIONS)
-
-
-_STRICTEST_FIRST: tuple[tuple[Callable[[TritonKernel], Hashable], ...], ...] = (
-    (_code, _options),
-    (_arguments, _blocks, _options),
-    (_code,),
-    (_arguments, _blocks),
-)
-
-
 def pair_kernels(old: Kernels, new: Kernels) -> dict[str, str]:
     """For a folder of the old cache, that of the new one."""
-    partners = _unique_matches(old, new, ())  # A function that is compiled once on each side
-    for traits in _STRICTEST_FIRST:
-        old = {folder: kernel for folder, kernel in old.items() if folder not in partners}
-        new = {folder: kernel for folder, kernel in new.items() if folder not in partners.values()}
-        partners |= _unique_matches(old, new, traits)
-    return partners
 
+    def described(kernels: Kernels) -> dict[str, tuple[Hashable, Specialization]]:
+        return {
+            folder: ((posixpath.dirname(folder), kernel.name), kernel.specialization)
+            for folder, kernel in kernels.items()
+        }
 
-def _unique_matches(
-    old: Kernels, new: Kernels, traits: tuple[Callable[[TritonKernel], Hashable], ...]
-) -> dict[str, str]:
-    groups: dict[Hashable, tuple[list[str], list[str]]] = {}
-    for side, kernels in enumerate((old, new)):
-        for folder, kernel in kernels.items():
-            key = (posixpath.dirname(folder), kernel.name, *(trait(kernel) for trait in traits))
-            groups.setdefault(key, ([], []))[side].append(folder)
-    return {ours[0]: theirs[0] for ours, theirs in groups.values() if len(ours) == len(theirs) == 1}
+    def likeness(trait: Callable[[Specialization], Hashable]) -> Callable[..., Hashable]:
+        return lambda described: (described[0], trait(described[1]))
+
+    traits = (lambda specialization: None, *SPECIALIZATION_TRAITS)
+    return pair_uniquely(described(old), described(new), map(likeness, traits))
 
 
 # Build the old side of a diff with the headers of its own tree.
@@ -190,7 +145,7 @@ def files_at(paths: Sequence[str], root: str = "") -> dict[str, Content]:
         if path.is_dir():
             files |= {
                 os.path.normpath(Path(name, each.relative_to(path))): each
-                for each in _in_folder(path)
+                for each in files_in(path, lambda each: _is_taken(each.name))
             }
         elif path.is_file() and _ARCHIVE_NAME.search(name):
             files |= {
@@ -199,30 +154,6 @@ def files_at(paths: Sequence[str], root: str = "") -> dict[str, Content]:
         elif path.exists():
             files[name] = path
     return files
-
-
-def _in_folder(top: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
-
-    for folder, below, names in os.walk(top, onerror=refuse, followlinks=True):
-        below[:] = (
-            name
-            for name in below
-            if not name.startswith(".") and not _leads_back(Path(folder, name), top)
-        )
-        if any(name.endswith(".llir") for name in names):
-            yield Path(folder)
-        else:
-            yield from (Path(folder, name) for name in names if _is_taken(name))
-
-
-def _leads_back(folder: Path, top: Path) -> bool:
-    """Whether it is a link to a folder that the walk is inside of."""
-    walked = (parent for parent in folder.parents if parent.is_relative_to(top))
-    return folder.is_symlink() and any(
-        parent.resolve().is_relative_to(folder.resolve()) for parent in walked
-    )
 
 
 def _is_taken(name: str) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
+from rematviz.compilers import rocm
 from rematviz.compilers.process import (
     INPUT_FOLDER,
     OUTPUT_FOLDER,
@@ -80,13 +81,14 @@ _HIP_KEYWORDS = [
     f"-D__{word}__=__attribute__(({word}))"
     for word in ("global", "device", "host", "shared", "constant")
 ]
-_HIP_KEYWORDS += [
+_HIP_MACROS = [
     "-D__forceinline__=inline __attribute__((always_inline))",
     "-D__launch_bounds__(size,...)="
     "__attribute__((amdgpu_flat_work_group_size(1,size) __VA_OPT__(,amdgpu_waves_per_eu(__VA_ARGS__))))",
+    "-Wno-macro-redefined",
 ]
 _NO_LIBRARIES = ["-nogpulib"]
-_NO_HEADERS = ["-nogpuinc", *_HIP_KEYWORDS, "-Wno-macro-redefined"]
+_NO_HEADERS = ["-nogpuinc", *_HIP_KEYWORDS, *_HIP_MACROS]
 _DIAGNOSTIC = re.compile(
     r"^(?P<file>.+?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<what>.*)", re.M
 )
@@ -98,6 +100,7 @@ _FRONT_END_ALONE = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
 _INTERNALIZE = "-amdgpu-internalize-symbols"  # Clang adds it for HIP, and it is for the optimizer.
 _LLC_LEVELS = {"-O": "-O1", "-Og": "-O1", "-Os": "-O2", "-Oz": "-O2", "-Ofast": "-O3", "-O4": "-O3"}
 _SECTION_FLAGS = {"-ffunction-sections": "-function-sections", "-fdata-sections": "-data-sections"}
+_INCLUDED = "rematviz-included"
 _DEFAULT_BOUND = 1024  # on the work-group size of a HIP kernel
 # DWARF 5 has each file's checksum, by which its text is then found.
 _WITH_VARIABLES = ("-gdwarf-5", "-g")
@@ -145,7 +148,7 @@ class Compilation:
         self._clang = clang
         self._source = source
         self._folders = folders
-        self._options = options
+        self.options = options
         self._users_flags = [
             flag for flag in options.clang_flags if not PROCESSOR_FLAG.fullmatch(flag)
         ]
@@ -154,6 +157,17 @@ class Compilation:
 
     def preprocessed(self) -> str:
         return self._run(self._build().with_flags("-E", "-P", "-C"))
+
+    def assembly(self) -> tuple[str, list[str]]:
+        """Of the user's own build, with the other files that it read, as clang names them."""
+        build = self._whole(())
+        listing = ("-MD", "-MF", f"{OUTPUT_FOLDER}/~included", "-MT", _INCLUDED)
+        assembly, _, included = self._run(build.with_flags(*listing)).partition(f"{_INCLUDED}:")
+        _, *headers = re.findall(r"(?:\\[ #]|\S)+", included.replace("\\\n", " ")) or [""]
+        return assembly, [re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in headers]
+
+    def optimized_ir(self) -> str:
+        return self._run(self._build().with_flags("-emit-llvm"))
 
     def users_build(self, *, with_variables: bool) -> UsersBuild:
         is_bare = not self._job.has_debug_information
@@ -168,7 +182,7 @@ class Compilation:
             else None,
             read_ir=self._build().with_flags("-emit-llvm").run,
             llc_flags=self._job.llc_flags,
-            find_sized_kernels=self._find_sized_kernels,
+            find_sized_kernels=self.find_sized_kernels,
             refusal=self._refusal,
         )
 
@@ -187,7 +201,7 @@ class Compilation:
         return Build(
             compiler=self._clang,
             flags=(
-                *_device_flags(self._source.language, self._options),
+                *_device_flags(self._source.language, self.options),
                 *self._without_rocm,
                 *self._users_flags,
                 "-S",
@@ -202,7 +216,7 @@ class Compilation:
     def _whole(self, debug_flags: Sequence[str]) -> Build:
         """From the source to assembly."""
         build = self._build().with_flags(*debug_flags)
-        options = self._options
+        options = self.options
         if (
             options.work_group_size or options.waves_per_eu or options.triple
         ):  # Clang has no flags for these.
@@ -217,8 +231,8 @@ class Compilation:
                 "With LTO, the work-group size and the waves per EU must be set in the source."
             )
             raise invalid_option(message)
-        assert self._options.target
-        triple = self._options.triple or "amdgcn-amd-amdhsa"
+        assert self.options.target
+        triple = self.options.triple or "amdgcn-amd-amdhsa"
         users = [
             flag
             for flag in self._users_flags
@@ -226,7 +240,7 @@ class Compilation:
         ]
         for_llvm = (word for flag in self._job.llvm_flags for word in ("-mllvm", flag))
         return _of_ir(
-            self._clang, ir, triple, _target_id(self._options.target), ("-O3", *users, *for_llvm)
+            self._clang, ir, triple, _target_id(self.options.target), ("-O3", *users, *for_llvm)
         )
 
     def _through_linker(self, build: Build) -> Build:
@@ -241,7 +255,7 @@ class Compilation:
             build, flags=tuple(flags), files=files, to_back_end=(to_linker, "-mllvm", to_linker)
         )
 
-    def _find_sized_kernels(self, assembly: str) -> list[str]:
+    def find_sized_kernels(self, assembly: str) -> list[str]:
         """`__launch_bounds__(1024)` leaves the same IR as no bound. Under another default they differ."""
         may_declare_it = re.search(rf"\.max_flat_workgroup_size: {_DEFAULT_BOUND}\n", assembly)
         if self._source.language != "hip" or not may_declare_it:
@@ -274,6 +288,17 @@ class Compilation:
 
     def _do_without_rocm(self, said: str) -> bool:
         """Whether clang missed a part of ROCm that the next run will not ask for."""
+        if "cannot find ROCm" in said or "cannot find HIP" in said:
+            is_named = any(flag.startswith("--rocm-") for flag in self._users_flags)
+            if not self._without_rocm and not is_named and rocm.is_installed():
+                is_hip = (
+                    self._source.language == "hip"
+                )  # A file that includes nothing needs the macros.
+                self._without_rocm += [
+                    f"--rocm-path={rocm.folder()}",
+                    *(_HIP_MACROS if is_hip else ()),
+                ]
+                return True
         missing = []
         if "cannot find ROCm device library" in said:
             missing += _NO_LIBRARIES
@@ -297,7 +322,8 @@ class Compilation:
         what = found["what"][:300]
         if "-nogpuinc" in self._without_rocm and _NEEDS_HIP_HEADERS.search(what):
             what += (
-                ". That needs ROCm's headers, which were not found: install ROCm, or set ROCM_PATH"
+                ". That needs ROCm's headers, which were not found: "
+                "install ROCm, set ROCM_PATH, or run rematviz setup"
             )
         if found["file"] != self._source.name:
             return InputError(

@@ -1,4 +1,4 @@
-"""Tell what an upload is: text that the engine reads, source, bitcode, or a Triton kernel's files."""
+"""Tell what an upload is: text that the engine reads, source, bitcode, a build, or a Triton kernel."""
 
 import io
 import re
@@ -19,6 +19,8 @@ from rematviz.inputs.text import (
 )
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import InputError
+from rematviz_engine.binary.assembly import is_assembly
+from rematviz_engine.binary.containers import BINARY_MAGICS
 from rematviz_engine.explain.text import listed
 from rematviz_engine.options.options import Language
 
@@ -42,7 +44,19 @@ class Bitcode:
     content: bytes
 
 
-Input = str | Source | Bitcode | TritonKernel
+@dataclass(frozen=True, slots=True)
+class Binary:
+    """A code object, or a file that holds some."""
+
+    content: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class AssemblyText:
+    text: str
+
+
+Input = str | Source | Bitcode | Binary | AssemblyText | TritonKernel
 
 
 def read_input(
@@ -54,7 +68,7 @@ def read_input(
 ) -> Input:
     with unpacking(upload) as stream:
         start = stream.read(_FIRST_BYTES)
-        is_binary = start.startswith(_BITCODE_MAGICS) or is_archive(start)
+        is_binary = start.startswith((*_BITCODE_MAGICS, *BINARY_MAGICS)) or is_archive(start)
         content = start + stream.read(max_text) if is_binary else b""
     if not is_binary:
         return _read_text(read_upload(upload, max_text, max_unpacked), filename, language)
@@ -65,6 +79,8 @@ def read_input(
         )
     if start.startswith(_BITCODE_MAGICS):
         return Bitcode(content)
+    if start.startswith(BINARY_MAGICS):
+        return Binary(content)
     paths = list_files(content)
     if len(paths) == 1 and not paths[0].endswith(".llir"):
         (only,) = unpack_files(content, paths, max_text).values()
@@ -90,10 +106,12 @@ def source_name(filename: str) -> str | None:
     return re.sub(r"[^\w.+ -]", "_", name).lstrip("-")[-60:]
 
 
-def _read_text(text: str, filename: str, language: Language | None) -> str | Source:
+def _read_text(text: str, filename: str, language: Language | None) -> str | Source | AssemblyText:
     """The text counts for more than the name, as MIR may have been pasted over a file's source."""
     if not text.strip():
         return text
+    if language is None and is_assembly(text):
+        return AssemblyText(text)
     if language is None and _COMPILED_CODE.search("\n" + text[: 4 * MIB]):
         return text
     name = source_name(filename)
@@ -127,8 +145,8 @@ def stored_form(given: Input) -> bytes:
     match given:
         case str():
             return given.encode()
-        case Source():
+        case Source() | AssemblyText():
             return given.text.encode()
-        case Bitcode():
+        case Bitcode() | Binary():
             return given.content
     return pack_files(given.files)

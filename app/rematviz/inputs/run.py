@@ -8,15 +8,19 @@ from pathlib import Path
 
 from rematviz.compilers.clang import Compilation, Folders, Source, optimizing_build, processor_in
 from rematviz.compilers.toolchain import Toolchain
-from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Bitcode, Input
+from rematviz.inputs.kinds import MAX_SOURCE_BYTES, AssemblyText, Binary, Bitcode, Input
+from rematviz.inputs.text import MAX_UNPACKED_BYTES
 from rematviz.inputs.triton import TritonKernel
 from rematviz_engine import Analysis, InputError, Options
+from rematviz_engine.binary.assembly import read_assembly
+from rematviz_engine.binary.code_object import read_binary
 from rematviz_engine.errors import invalid_option
 from rematviz_engine.llvm.compiler import CompileTarget, DirectBuild
 from rematviz_engine.llvm.users_build import FUSION, UsersBuild
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.options.options import check_triple, parse_target
 from rematviz_engine.pipeline.analyze import analyze_upload
+from rematviz_engine.pipeline.built import analyze_built
 from rematviz_engine.pipeline.upload import (
     MAX_INSTRUCTIONS,
     Code,
@@ -56,6 +60,11 @@ class Prepared:
 
 
 def analyze_input(given: Input, run: Run) -> Analysis:
+    if isinstance(given, Binary):
+        kernels = read_binary(given.content, MAX_UNPACKED_BYTES, run.options.target)
+        return analyze_built((kernel for _, kernel in kernels), run.options, "binary")
+    if isinstance(given, AssemblyText):
+        return analyze_built(read_assembly(given.text, run.options.target), run.options, "assembly")
     prepared = prepare_code(given, run)
     analysis = analyze_upload(
         prepared.code,
@@ -87,6 +96,8 @@ def prepare_code(given: Input, run: Run, *, with_variables: bool = True) -> Prep
             return Prepared(given, run.options, provenance)
         case Source():
             return _build_of_source(given, run, with_variables)
+        case Binary() | AssemblyText():
+            raise InputError("This is built already. Give its source or its IR.", "not-analysed")
         case Bitcode():
             _require_llc(run, "Bitcode needs an llc, of its own LLVM or a later one.")
             return Prepared(given.content, run.options, provenance, "bitcode")
@@ -107,7 +118,7 @@ def _require_llc(run: Run, need: str) -> None:
         raise InputError(f"{need} {lack}", "no-compiler")
 
 
-def _build_of_source(source: Source, run: Run, with_variables: bool) -> Prepared:
+def compilation_of(source: Source, run: Run) -> Compilation:
     options = run.options
     options = replace(options, target=options.target or processor_in(run.options.clang_flags))
     clang = run.toolchain.clang
@@ -121,9 +132,13 @@ def _build_of_source(source: Source, run: Run, with_variables: bool) -> Prepared
             f"{message} Install ROCm or clang, or name one when you start rematviz.", "no-compiler"
         )
     run.progress(f"compiling with {clang.version}")
-    build = Compilation(clang, source, run.folders, options).users_build(
-        with_variables=with_variables
-    )
+    return Compilation(clang, source, run.folders, options)
+
+
+def _build_of_source(source: Source, run: Run, with_variables: bool) -> Prepared:
+    compilation = compilation_of(source, run)
+    options = compilation.options
+    build = compilation.users_build(with_variables=with_variables)
     provenance = Provenance(
         is_from_source=True, read_file=partial(_read_source_file, source, run.folders)
     )

@@ -12,6 +12,7 @@ import msgspec
 from rematviz.inputs.archives import pack_files
 from rematviz_engine import InputError, Options
 from rematviz_engine.options.options import parse_target
+from rematviz_engine.scan.result import Specialization
 
 SUFFIXES = (".llir", ".json", ".amdgcn", ".ttir", ".py")
 OWN_ASSEMBLY = ".own.amdgcn"  # Triton's, once `rematviz optimize` has replaced it
@@ -24,6 +25,18 @@ _FOLDERS_NAMED = 5
 _LOCATION = re.compile(r'\n(#loc\d*) = loc\("([^"\n]+)":(\d{1,9}):\d+')
 _NAMED_LOCATION = re.compile(r'loc\("(\w+)"\((#loc\d*)\)\)')
 _SHARE_THAT_MUST_MATCH = 0.75
+_ANY_LOCATION = re.compile(r" loc\((?:[^()]|\([^()]*\))*\)|^#loc.*", re.M)
+_SIGNATURE = re.compile(r"tt\.func public @[^(\n]*\((.*)\)")
+_TENSOR = re.compile(r"tensor<((?:\d+x)+)")
+# Those of a launch that change the code, with the values that go without saying.
+_OPTIONS = {
+    "num_warps": None,
+    "num_stages": None,
+    "waves_per_eu": 0,
+    "matrix_instr_nonkdim": 0,
+    "kpack": 1,
+    "enable_fp_fusion": True,
+}
 
 
 class _Target(msgspec.Struct):
@@ -54,6 +67,24 @@ class TritonKernel:
     @property
     def is_optimized(self) -> bool:
         return self.assembly != self.own_assembly
+
+    @property
+    def specialization(self) -> Specialization:
+        """Constants are folded into the code, and those that matter show as its shapes."""
+        code = _ANY_LOCATION.sub("", _text(self.files.get(f"{self.name}.ttir", b""))).strip()
+        metadata = msgspec.json.decode(_text(self.files[f"{self.name}.json"]))
+        shapes = {shape.rstrip("x") for shape in _TENSOR.findall(code)}
+        return Specialization(
+            options={
+                name: str(metadata[name])[:40]
+                for name, usual in _OPTIONS.items()
+                if metadata.get(name, usual) != usual
+            },
+            arguments=self.processor
+            + "".join(f"({each})" for each in _SIGNATURE.findall(code)[:1]),
+            blocks=sorted(shape for shape in shapes if "1" not in shape.split("x")),
+            digest=hashlib.sha256(code.encode()).hexdigest()[:8],
+        )
 
     def is_retargeted_by(self, options: Options) -> bool:
         is_same_processor = parse_target(options.target or self.processor) == parse_target(
@@ -146,7 +177,7 @@ def _check_one_kernel(paths: list[str]) -> None:
         named = ", ".join(path[-200:] for path in paths[:_FOLDERS_NAMED])
         more = ", and more" if len(paths) > _FOLDERS_NAMED else ""
         raise InputError(
-            f"There are {len(paths):,} kernels here. Give the folder of one: {named}{more}.",
+            f"There are {len(paths):,} kernels here. Scan them, or give the folder of one: {named}{more}.",
             "no-kernel",
         )
 

@@ -21,6 +21,7 @@ COMPILED_FORMS = (*SOURCE_FORMS, "ir", "bitcode", "triton")  # A compiler makes 
 
 DIFF_PART = "diff"  # A diff is stored like an analysis, with this in the place of a header.
 
+SCAN_PART = "scan"  # Likewise a scan.
 OUTPUTS_PART = "outputs"  # what the llcs answered
 
 _LEVEL = 1

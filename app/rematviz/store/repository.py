@@ -16,6 +16,7 @@ from rematviz.store.database import analyses, cause_of, jobs, parts
 from rematviz.store.format import (
     DIFF_PART,
     PLANS_SUFFIX,
+    SCAN_PART,
     Parts,
     PlanOrigin,
     Stamp,
@@ -142,7 +143,9 @@ class Store:
     ) -> list[str]:
         """The other analyses, diffs and jobs that hold its text. This reads every header."""
         stored = select(parts.c.analysis_id, parts.c.data).join(analyses)
-        headers = stored.where(analyses.c.format <= FORMAT, parts.c.name.in_(("header", DIFF_PART)))
+        headers = stored.where(
+            analyses.c.format <= FORMAT, parts.c.name.in_(("header", DIFF_PART, SCAN_PART))
+        )
         with self._transaction() as connection:
             rows = connection.execute(headers.execution_options(yield_per=100))
             found = ((row.analysis_id, unpack(row.data, _Holder)) for row in rows)

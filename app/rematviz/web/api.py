@@ -82,6 +82,8 @@ _DOWNLOADS = {
     "hip": (".hip", "text/plain"),
     "opencl": (".cl", "text/plain"),
     "bitcode": (".bc", "application/octet-stream"),
+    "binary": (".bin", "application/octet-stream"),
+    "assembly": (".s", "text/plain"),
     "triton": (".tar", "application/x-tar"),
 }
 _FORM_FIELDS = {

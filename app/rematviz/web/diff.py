@@ -316,7 +316,7 @@ def diff_page(
     try:
         stored = _find(services, id)
     except PendingError as pending:
-        return render(request, "diff_pending.html", 202, pending=pending)
+        return render(request, "pending_batch.html", 202, pending=pending)
     view = build_diff(id, stored.diff, services.base_url(request))
     listed = [entry for entry in view.changed if diff_view.matches(entry, q)]
     pager = Pager(offset, _ROWS_PER_PAGE, len(listed))

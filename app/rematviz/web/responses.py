@@ -78,12 +78,16 @@ def answers_with(*media_types: str) -> Responses:
     return {200: {"content": {each: {"schema": {"type": "string"}} for each in media_types}}}
 
 
-def takes(model: type[BaseModel], form_fields: dict[str, Any] | None = None) -> dict[str, Any]:
+def takes(
+    model: type[BaseModel] | None, form_fields: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """A body that the route reads itself: JSON or, with `form_fields`, a form with `file` too."""
-    schema = model.model_json_schema()
-    if nested := schema.pop("$defs", {}).get("Choices"):
-        schema["properties"] |= dict.fromkeys(("old", "new", "both"), nested)
-    content = {"application/json": {"schema": schema}}
+    content = {}
+    if model:
+        schema = model.model_json_schema()
+        if nested := schema.pop("$defs", {}).get("Choices"):
+            schema["properties"] |= dict.fromkeys(("old", "new", "both"), nested)
+        content["application/json"] = {"schema": schema}
     if form_fields:
         form = {"type": "object", "properties": form_fields, "required": ["file"]}
         content["multipart/form-data"] = {"schema": form}

@@ -158,7 +158,7 @@ class Change:
             {each.name: each.value for each in side.summary.settings} for side in self._sides
         )
         has_other_figures = ours != theirs and any(self._gains_in_pressure)
-        is_built_alike = not self.builds or _figures(self.builds[0]) == _figures(self.builds[1])
+        is_built_alike = not self.builds or not built_trends(*self.builds)
         is_sound_alike = bool(self.old.fault) == bool(self.new.fault)
         is_alike = self.code is CodeChange.NONE and is_built_alike and is_sound_alike
         return is_alike and not has_other_figures and not self.compiler_gain
@@ -193,17 +193,8 @@ class Change:
         return self.old, self.new
 
     @property
-    def _gains_as_built(self) -> tuple[int, int, int, int]:
-        """In waves, scratch, and spills of each bank."""
-        if not self.builds:
-            return 0, 0, 0, 0
-        old, new = self.builds
-        return (
-            _fall(new.occupancy, old.occupancy),
-            _fall(old.scratch_bytes, new.scratch_bytes),
-            _fall(old.vgpr_spills, new.vgpr_spills),
-            _fall(old.sgpr_spills, new.sgpr_spills),
-        )
+    def _gains_as_built(self) -> tuple[int, ...]:
+        return gains_as_built(*self.builds) if self.builds else (0, 0, 0, 0)
 
     @property
     def _gains_in_pressure(self) -> tuple[int, int]:
@@ -218,11 +209,6 @@ def _fall(before: int | None, after: int | None) -> int:
 
 def _vector_registers(built: Built) -> int:
     return built.vgprs + built.agprs
-
-
-def _figures(built: Built) -> list[int | None]:
-    registers = [built.vgprs, built.agprs, built.sgprs, built.vgpr_spills, built.sgpr_spills]
-    return [built.occupancy, built.scratch_bytes, built.lds_bytes, *registers]
 
 
 # What changes in one function between an old and a new side, and in many of them, as sentences.
@@ -279,10 +265,18 @@ def _waves_unit(count: int | None) -> str:
     return f" {agreeing(count or 0, 'wave', 'waves')}/EU"
 
 
-def _as_built(change: Change) -> str:
-    if not change.builds:
-        return ""
-    old, new = change.builds
+def gains_as_built(old: Built, new: Built) -> tuple[int, ...]:
+    """In waves, scratch, and spills of each bank."""
+    return (
+        _fall(new.occupancy, old.occupancy),
+        _fall(old.scratch_bytes, new.scratch_bytes),
+        _fall(old.vgpr_spills, new.vgpr_spills),
+        _fall(old.sgpr_spills, new.sgpr_spills),
+    )
+
+
+def built_trends(old: Built, new: Built) -> str:
+    """Nothing where no figure changes."""
     trends = [
         _trend("occupancy", old.occupancy, new.occupancy, _waves_unit(new.occupancy)),
         _trend("scratch", old.scratch_bytes, new.scratch_bytes, " bytes"),
@@ -293,8 +287,15 @@ def _as_built(change: Change) -> str:
         _trend("AGPRs", old.agprs, new.agprs),
         _trend("SGPRs", old.sgprs, new.sgprs),
     ]
-    if any(trends):
-        return f"As built, {listed(list(filter(None, trends)))}."
+    return str(listed(list(filter(None, trends))))
+
+
+def _as_built(change: Change) -> str:
+    if not change.builds:
+        return ""
+    old, new = change.builds
+    if trends := built_trends(old, new):
+        return f"As built, {trends}."
     figures = "registers, scratch and occupancy" if new.occupancy else "registers and scratch"
     return f"It is built with the same {figures}." if change.basis.follows_compilers else ""
 

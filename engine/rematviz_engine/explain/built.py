@@ -40,6 +40,15 @@ def headline(name: str, built: Built, settings: Settings, *, is_plan: bool = Fal
     )
 
 
+def verdict_alone(built: Built) -> str:
+    """For a row of a scan, which has its figures beside it, and no settings."""
+    if built.occupancy == 0:
+        return str(join([f"It {why_it_cannot_launch(built)}.", _spills(built)]))
+    is_a_bound = built.has_unknown_lds or built.occupancy_in_groups_of_256
+    runs = f"It runs at {'up to ' if is_a_bound else ''}{waves_phrase(built.occupancy or 0)}."
+    return str(join([runs, _spills(built), _limit(built)]))
+
+
 def short_name(name: str, built: Built) -> str:
     if len(name) <= _LONGEST_NAME and name.isprintable():
         return name
@@ -83,7 +92,7 @@ def residency_sentence(built: Built) -> str:
     limit = built.limit
     step = built.waves_per_work_group
     together = f"A work-group takes {step} waves of each EU at once"
-    if resident == counted or not resident:
+    if counted in (resident, None) or not resident:
         has_room = limit is None or limit.next_waves is not None
         return (
             f"{together}, so only multiples of {step} gain anything."
@@ -106,7 +115,7 @@ def _in_usual_groups(built: Built, settings: Settings) -> str:
         return ""
 
     largest_alone = replace(residency, sizes=WorkGroupSizes(largest, largest), lds_bytes=0)
-    if not largest_alone.waves(built.compiler_occupancy or 0):
+    if built.compiler_occupancy and not largest_alone.waves(built.compiler_occupancy):
         return f"It declares no work-group size, and has too many registers to be launched in groups of {largest:,}."
     if usual := built.occupancy_in_groups_of_256:
         return f"It declares no work-group size. In groups of {USUAL_SIZE}, its LDS leaves room for only {usual}."

@@ -140,6 +140,7 @@ _SOURCES = {
     Source.WORK_GROUP_SIZE: "the work-group size and LDS",
     Source.LOG: "the log's SGPR target",
     Source.TRITON: "Triton's metadata",
+    Source.METADATA: "the kernel's metadata",
     Source.BUILD: "the build's own command",
 }
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from rematviz_engine.assess.agreement import Agreement
-from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
 from rematviz_engine.attribution.causes import peak_json
 from rematviz_engine.errors import InputError
@@ -19,11 +18,10 @@ from rematviz_engine.explain.verdict import explain_limit, verdict
 from rematviz_engine.explain.warnings import about_the_build, describe_findings
 from rematviz_engine.llvm.assembly import Assembled
 from rematviz_engine.llvm.users_build import Lowered
-from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.names import demangled, short_title
 from rematviz_engine.options.settings import Settings
 from rematviz_engine.record import schema
-from rematviz_engine.record.schema import CompilerInfo, FunctionSummary, Status, counts
+from rematviz_engine.record.schema import Built, CompilerInfo, FunctionSummary, Status, counts
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.target.registers import Bank
 
@@ -158,22 +156,21 @@ def why_there_is_no_stage(lowered: Lowered | None) -> str:
 def summarize_built(
     identity: Identity,
     policy: Policy,
-    assembled: Assembled,
+    built: Built,
     settings: Settings,
-    ir: IrModule,
     why: str,
+    command: str = "",
 ) -> FunctionSummary:
     """Of a function that has its figures, and no account of them. `why` says what stands in the way."""
-    built = describe_build(assembled, settings)
     sentence = headline(short_title(identity.name, demangled(identity.name)), built, settings)
-    findings = list(about_the_build(settings, assembled, built, ir))
+    findings = list(about_the_build(settings, None, built, is_from_triton=False))
     peak = counts([built.sgprs, built.vgprs, built.agprs])
     return structs.replace(
         _unanalysed(identity, policy, "built", sentence, why, findings),
         target=settings.subtarget.processor.name,
         settings=describe_settings(settings),
         built=built,
-        build_command=assembled.command,
+        build_command=command,
         headline=sentence,
         phases=[{"name": "allocated", "peak": peak, "note": ""}],
     )

@@ -13,6 +13,7 @@ from rematviz_engine.assess import caveats, warnings
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.assess.result import Decider, FunctionResult
 from rematviz_engine.assess.warnings import LogDifference, LogLack, Miscount
+from rematviz_engine.binary.assembly import HOW_TO_GET_LIBRARIES
 from rematviz_engine.errors import suggest
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.notes import policy_as_run
@@ -37,7 +38,6 @@ from rematviz_engine.llvm.assembly import Assembled
 from rematviz_engine.llvm.log import LogGap
 from rematviz_engine.llvm.session import Failure
 from rematviz_engine.mir.instruction_parser import STOP_BEFORE_SCHEDULER
-from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.options.settings import Retargeting, SettingName, Settings
 from rematviz_engine.record import schema
 from rematviz_engine.record.schema import BANK_KEYS, BANK_OF_KEY, Built, amount
@@ -91,7 +91,12 @@ def describe_findings(result: FunctionResult, compiler: str) -> list[schema.Find
         *map(_fault, result.stage.faults),
         *_about_the_input(given),
         *(_describe(each, compiler) for each in result.warnings),
-        *about_the_build(given.settings, result.finished, result.built, result.origin.ir),
+        *about_the_build(
+            given.settings,
+            result.finished,
+            result.built,
+            is_from_triton=result.origin.ir.is_from_triton,
+        ),
     ]
     if not result.built:
         findings += _about_the_uncounted(result)
@@ -150,11 +155,11 @@ def _retargeting(setting: Retargeting) -> str:
 
 
 def about_the_build(
-    settings: Settings, build: finish.Finished | None, built: Built | None, ir: IrModule
+    settings: Settings, build: finish.Finished | None, built: Built | None, *, is_from_triton: bool
 ) -> Iterator[schema.Finding]:
     if settings.dynamic_lds_bytes is None:
         unknown = "The launch sets the size of its LDS, which may lower the occupancy."
-        other = ", or upload the kernel's folder in Triton's cache" if ir.is_from_triton else ""
+        other = ", or upload the kernel's folder in Triton's cache" if is_from_triton else ""
         yield _finding("dynamic-lds", f"{unknown} Give the total bytes{other}.")
     if built and built.occupancy == 0:
         message = "Not even one work-group fits, so a launch at that size fails."
@@ -170,8 +175,7 @@ def undefined_callees_message(names: Sequence[str]) -> str:
     callees = listed([name[:_LONGEST_QUOTE] for name in names], most=3)
     return (
         f"It calls {callees}, which nothing defines, so the linked kernel will have other figures. "
-        "If those are ROCm's device libraries, install ROCm or the package rocm-device-libs, and "
-        "compile with --rocm-device-lib-path=FOLDER, the folder that holds ocml.bc."
+        f"{HOW_TO_GET_LIBRARIES}"
     )
 
 

@@ -138,7 +138,7 @@ _LDS_BYTES = re.compile(r"\d{1,10}")
 
 class Spills(NamedTuple):
     sgprs: int | None
-    vgprs: int
+    vgprs: int | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -198,6 +198,10 @@ class Assembly:
     @cached_property
     def _defined(self) -> set[str]:
         return {(label or symbol).strip('"') for label, symbol in _DEFINITION.findall(self._text)}
+
+    def states_figures_of(self, function: str) -> bool:
+        """In comments, which a compiler can be told to leave out."""
+        return function in self._sections and "NumVgprs" in self._sections[function].figures
 
     def code_of(self, function: str) -> str:
         return self._sections[function].code

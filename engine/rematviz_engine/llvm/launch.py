@@ -17,12 +17,10 @@ from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.mir.machine_function import Function
 from rematviz_engine.target.subtarget import Subtarget
 
-_DESCRIPTOR = re.compile(
-    r"(?s)\.amdhsa_kernel (?P<name>[^\n]+)\n(?P<fields>.*?)\.end_amdhsa_kernel"
-)
-_METADATA = re.compile(r"\n\s*\.amdgpu_metadata\n(?P<yaml>.*?)\n\s*\.end_amdgpu_metadata", re.S)
+DESCRIPTOR = re.compile(r"(?s)\.amdhsa_kernel (?P<name>[^\n]+)\n(?P<fields>.*?)\.end_amdhsa_kernel")
+METADATA = re.compile(r"\n\s*\.amdgpu_metadata\n(?P<yaml>.*?)\n\s*\.end_amdgpu_metadata", re.S)
 
-_DIRECTIVE = re.compile(r"(\.amdhsa_\w+) +([^\n;]*[^\s;])")
+DIRECTIVE = re.compile(r"(\.amdhsa_\w+) +([^\n;]*[^\s;])")
 _OF_THE_MODULE = re.compile(r"^\s*(\.amdgcn_target|\.amdhsa_code_object_version) +(\S+)", re.M)
 _SYMBOL = re.compile(r"^\s*(\.globl|\.weak|\.protected|\.hidden)\s+(\S+)", re.M)
 _KERNELS = "amdhsa.kernels"
@@ -66,13 +64,13 @@ class Launch:
                 return written
 
         self.kernels: dict[str | None, Fields] = {}
-        for name, text in _DESCRIPTOR.findall(assembly):
-            fields = {key: value(written) for key, written in _DIRECTIVE.findall(text)}
+        for name, text in DESCRIPTOR.findall(assembly):
+            fields = {key: value(written) for key, written in DIRECTIVE.findall(text)}
             self.kernels[name.strip().strip('"')] = fields
         self.module: Fields = dict(_OF_THE_MODULE.findall(assembly))
         for directive, symbol in _SYMBOL.findall(assembly):
             self.module[f"{directive} {symbol}"] = "there"
-        if found := _METADATA.search(assembly):
+        if found := METADATA.search(assembly):
             metadata = _load_metadata(found["yaml"])
             for kernel in metadata.pop(_KERNELS, ()):
                 self.kernels.setdefault(kernel[".name"], {}).update(_flattened(kernel))
@@ -116,7 +114,7 @@ _GENERATION_THAT_PADS = 11
 _SYSTEM_SGPRS = "workGroupID[XYZ]|workGroupInfo|privateSegmentWaveByteOffset"
 _PRELOAD_COUNT = re.compile(r"^ +numKernargPreloadSGPRs: *0\n", re.M)
 _USER_SGPR_COUNT = re.compile(r"(?P<key>\.amdhsa_user_sgpr_count )[^\n]+")
-_METADATA_ARGUMENT = re.compile(r"^      - \..*\n(?:        \..*\n)*", re.M)
+ARGUMENT = re.compile(r"^      - \..*\n(?:        \..*\n)*", re.M)
 _OFFSET = re.compile(r"\.offset: +(\d+)")
 _MIR_FENCE = re.compile(r"(?<=ATOMIC_FENCE )(?P<ordering>\d+), (?P<scope>\d+)")
 _IR_FENCE = re.compile(r'\n +fence (?:syncscope\("([^"]*)"\) )?(\w+)')
@@ -205,12 +203,12 @@ def with_user_sgpr_count(assembly: str, kernel: str, count: int) -> str:
             return descriptor[0]
         return _USER_SGPR_COUNT.sub(rf"\g<key>{count}", descriptor[0])
 
-    return _DESCRIPTOR.sub(restore, assembly)
+    return DESCRIPTOR.sub(restore, assembly)
 
 
 def with_dynamic_lds_size(assembly: str, kernel: str) -> str:
     """For a kernel that uses dynamic LDS. One with no hidden arguments lacks this one too."""
-    metadata = _METADATA.search(assembly)
+    metadata = METADATA.search(assembly)
     if metadata is None:
         return assembly
     own_name = re.compile(rf"^    \.name: +(!str )?'?{re.escape(kernel)}'?$", re.M)
@@ -221,7 +219,7 @@ def with_dynamic_lds_size(assembly: str, kernel: str) -> str:
 
 def _with_hidden_argument(entry: str) -> str:
     arguments = {}
-    for argument in _METADATA_ARGUMENT.finditer(entry):
+    for argument in ARGUMENT.finditer(entry):
         if offset := _OFFSET.search(argument[0]):
             arguments[int(offset[1])] = argument
     hidden = (offset for offset, each in arguments.items() if "hidden_block_count_x" in each[0])

@@ -37,6 +37,7 @@ class Source(Enum):
     LOG = auto()
     TRITON = auto()
     BUILD = auto()
+    METADATA = auto()
 
 
 class Sourced(NamedTuple):

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
 
+from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.result import Origin
 from rematviz_engine.assess.warnings import NotBuilt, StageNotShown, UndefinedCallees
 from rematviz_engine.errors import InputError, invalid_option
@@ -296,8 +297,10 @@ class _Batch:
             raise InputError(f"There are no figures, since {why_unbuilt(build)}", NotBuilt.code)
         empty.info["ldsSize"] = str(build.lds_bytes)
         settings = resolve_settings(self._module, empty, self._options, policy.release)
-        summary = summarize_built(identity, policy, build, settings, self._module.ir, why)
-        return built_record(self._sources[identity], summary, build)
+        summary = summarize_built(
+            identity, policy, describe_build(build, settings), settings, why, build.command
+        )
+        return built_record(self._sources[identity], summary, build.code)
 
     @contextmanager
     def _failing_alone(self, identity: Identity) -> Iterator[None]:

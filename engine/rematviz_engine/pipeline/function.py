@@ -266,12 +266,8 @@ def allocated_record(
     return _verbatim(source, summarize_allocated(identity, policy, named_registers(function)))
 
 
-def built_record(
-    source: FunctionSource, summary: FunctionSummary, build: Assembled
-) -> FunctionRecord:
-    return replace(
-        _verbatim(source, summary), allocated=list(assembly_listing(build.code, files=()))
-    )
+def built_record(source: FunctionSource, summary: FunctionSummary, assembly: str) -> FunctionRecord:
+    return replace(_verbatim(source, summary), allocated=list(assembly_listing(assembly, files=())))
 
 
 def failed_record(

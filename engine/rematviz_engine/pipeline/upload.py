@@ -99,10 +99,10 @@ def select_functions(module: Module, name: str | None) -> dict[Identity, Functio
     if not selected:
         hint = suggest(name or "", (function.name for function in module.functions))
         raise invalid_option(f"The input has no function {(name or '')[:_LONGEST_NAME]}.{hint}")
-    return {Identity(source.name, key): source for key, source in _by_key(selected).items()}
+    return {Identity(source.name, key): source for key, source in by_key(selected).items()}
 
 
-def _by_key(sources: list[FunctionSource]) -> dict[str, FunctionSource]:
+def by_key(sources: list[FunctionSource]) -> dict[str, FunctionSource]:
     keyed: dict[str, FunctionSource] = {}
     repeats = Counter[str]()
     for source in sources:

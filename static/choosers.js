@@ -1,4 +1,4 @@
-// The form of a diff: of the files, the folder and what was kept, the one chosen last counts.
+// The forms of a diff and a scan: of the files, the folder and what was kept, the one chosen last counts.
 "use strict";
 
 for (const chooser of document.querySelectorAll("[data-chooser]")) {
@@ -14,7 +14,7 @@ for (const chooser of document.querySelectorAll("[data-chooser]")) {
 }
 
 // A switch is on or off, and not both.
-$("#diff .sides").addEventListener("change", (event) => {
+$("#diff .sides")?.addEventListener("change", (event) => {
   for (const box of event.target.closest("td").querySelectorAll('[type="checkbox"]')) {
     if (box !== event.target) box.checked = false;
   }

@@ -1,0 +1,1 @@
+"""Read every kernel of a project: its files, its compilation database, or what its build left."""
