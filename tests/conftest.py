@@ -5,7 +5,9 @@ import sys
 from importlib.util import find_spec
 
 import pytest
+from platformdirs import user_data_path
 
+from rematviz.compilers.rocm import is_installed
 from tests.support import SOURCE
 from tools.browser import find_chromium, open_browser
 from tools.server import running_server
@@ -24,6 +26,22 @@ def require(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return found
+
+
+@pytest.fixture(scope="session", autouse=True)
+def users_folders(tmp_path_factory):
+    """No test sees what its user has set up or cached, unless it asks. Gives the real data folder."""
+    installed = user_data_path("rematviz").parent
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("user")))
+        yield installed
+
+
+@pytest.fixture
+def rocm(clang, users_folders, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(users_folders))
+    require(is_installed(), "HIP's headers and the device libraries (rematviz setup)")
 
 
 @pytest.fixture(scope="session")

@@ -158,13 +158,16 @@ class Compilation:
     def preprocessed(self) -> str:
         return self._run(self._build().with_flags("-E", "-P", "-C"))
 
-    def assembly(self) -> tuple[str, list[str]]:
-        """Of the user's own build, with the other files that it read, as clang names them."""
-        build = self._whole(())
-        listing = ("-MD", "-MF", f"{OUTPUT_FOLDER}/~included", "-MT", _INCLUDED)
-        assembly, _, included = self._run(build.with_flags(*listing)).partition(f"{_INCLUDED}:")
-        _, *headers = re.findall(r"(?:\\[ #]|\S)+", included.replace("\\\n", " ")) or [""]
-        return assembly, [re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in headers]
+    def assembly(self) -> tuple[str, list[str] | None]:
+        """Of the user's own build, with the other files that it read, if clang has named them."""
+        # The driver passes -MD on to the host's compile alone.
+        listing = ("-dependency-file", f"{OUTPUT_FOLDER}/~included", "-MT", _INCLUDED)
+        flags = (word for flag in (*listing, "-sys-header-deps") for word in ("-Xclang", flag))
+        assembly, _, rule = self._run(self._whole(()).with_flags(*flags)).partition(f"{_INCLUDED}:")
+        words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " "))
+        names = [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words]
+        others = [name for name in names if not name.endswith(f"/{self._source.name}")]
+        return assembly, others if len(names) - len(others) == 1 else None
 
     def optimized_ir(self) -> str:
         return self._run(self._build().with_flags("-emit-llvm"))

@@ -147,7 +147,7 @@ def _of_triton_kernel(unit: Unit, kernel: TritonKernel, assembly: str) -> Readin
 def _of_source(unit: Unit, source: Source, compilation: Compilation) -> Reading:
     assembly, included = compilation.assembly()
     directory = unit.folders.directory or ""
-    headers = [os.path.normpath(os.path.join(directory, name)) for name in included]
+    headers = [os.path.normpath(os.path.join(directory, name)) for name in included or ()]
     assert unit.toolchain.clang
     has_kernels = ".amdhsa_kernel" in assembly
     found = list(read_assembly(assembly, None, unit.toolchain.clang.version)) if has_kernels else []
@@ -162,7 +162,7 @@ def _of_source(unit: Unit, source: Source, compilation: Compilation) -> Reading:
         found = list(_with_what_assembly_hides(found, own_text, assembly, compilation))
     reading = _listed(unit, ((unit.file, each) for each in found))
     reading.can_be_analysed = True
-    reading.read_files = headers
+    reading.read_files = None if included is None else headers
     return reading
 
 
