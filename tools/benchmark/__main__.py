@@ -1,6 +1,7 @@
 """Measure rematviz beside llc-22, and print Markdown tables. Linux only; run it on an idle machine.
 
-    python -m tools.benchmark [compiled] [analysis] [steps] [map] [scaling] [load] [policies] [optimize]
+    python -m tools.benchmark [compiled] [analysis] [steps] [map] [scaling] [load]
+        [kernels] [projects] [policies] [optimize]
 
 docs/performance.md gives the method.
 """
@@ -13,6 +14,7 @@ from tools.benchmark.analysis import analysis
 from tools.benchmark.compiled import compiled
 from tools.benchmark.optimizing import optimize_rows
 from tools.benchmark.policies import policy_rows
+from tools.benchmark.projects import one_file, projects
 from tools.benchmark.scaling import scaling
 from tools.benchmark.stepping import live_map, load, steps
 
@@ -23,6 +25,8 @@ SECTIONS = {
     "map": live_map,
     "scaling": scaling,
     "load": load,
+    "kernels": one_file,
+    "projects": projects,
 }
 TABLES = {"policies": policy_rows, "optimize": optimize_rows}
 

@@ -16,7 +16,7 @@ from rematviz_engine.attribution.causes import (
     find_peak,
     sort_peak,
 )
-from rematviz_engine.attribution.sources import ReadFile, Sources, map_sources
+from rematviz_engine.attribution.sources import ReadLines, Sources, map_sources
 from rematviz_engine.findings import Finding
 from rematviz_engine.llvm.assembly import Assembled
 from rematviz_engine.llvm.finish import Finished
@@ -66,7 +66,7 @@ class Origin:
 
     ir: IrModule
     debug: DebugInfo
-    read_file: ReadFile
+    read_lines: ReadLines
     is_compiled: bool  # to MIR, from what was uploaded
     is_less_detailed: bool = False  # Fuller debug information would have changed the code.
 
@@ -111,7 +111,7 @@ def assess(
 ) -> FunctionResult:
     stage = decision.shown
     figures = measure_figures(stage, policy, decision.own.obstacle)
-    sources = map_sources(stage, origin.debug, origin.read_file)
+    sources = map_sources(stage, origin.debug, origin.read_lines)
     peak = find_peak(stage, figures.limiter, sources, origin.debug) if figures.limiter else None
     at_peak = sort_peak(stage.program, peak) if peak else {}
     return FunctionResult(

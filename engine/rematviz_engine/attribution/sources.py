@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from rematviz_engine.analysis.cfg import Loop
 from rematviz_engine.analysis.program import Program
@@ -181,6 +182,7 @@ _LONGEST_LINE = 400
 
 # Gives the file at a path, if the caller is willing to.
 ReadFile = Callable[[str], bytes | None]
+ReadLines = Callable[[DebugFile], list[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,12 +194,12 @@ class Sources:
     name: str | None = None  # the function's, as its author wrote it
 
 
-def map_sources(stage: StageResult, debug: DebugInfo, read_file: ReadFile) -> Sources:
+def map_sources(stage: StageResult, debug: DebugInfo, read_lines: ReadLines) -> Sources:
     original = stage.given.program
     if not debug.files:
         return Sources(find_loops(original, debug, lambda line: None))
     subprogram = debug.subprogram(original.function.name)
-    files = _read_files(original, debug, read_file, subprogram)
+    files = _read_files(original, debug, read_lines, subprogram)
     loops = find_loops(original, debug, lambda line: files[line.file].text_of(line.line))
     charger = Charger(original, debug, loops)
     indexes: dict[SourceLocation, int] = {}
@@ -228,7 +230,7 @@ def map_sources(stage: StageResult, debug: DebugInfo, read_file: ReadFile) -> So
 def _read_files(
     program: Program,
     debug: DebugInfo,
-    read_file: ReadFile,
+    read_lines: ReadLines,
     subprogram: tuple[str, SourceLine] | None,
 ) -> dict[str, SourceFile]:
     """Those that the function's locations name, its own first."""
@@ -236,8 +238,7 @@ def _read_files(
     names = sorted({line.file for each in locations for line in (each.innermost, *each.inlined_at)})
     own = [subprogram[1].file] if subprogram else []
     files = {
-        name: SourceFile(name, _lines(debug.files[name], read_file))
-        for name in dict.fromkeys(own + names)
+        name: SourceFile(name, read_lines(debug.files[name])) for name in dict.fromkeys(own + names)
     }
     if subprogram and not _is_as_compiled(debug, files[own[0]], *subprogram):
         return {
@@ -249,6 +250,11 @@ def _read_files(
 
 def _is_verified(file: DebugFile) -> bool:
     return bool(file.text or file.md5)
+
+
+def reader_of_lines(read_file: ReadFile) -> ReadLines:
+    """It reads a file once, however many functions that holds."""
+    return cache(partial(_lines, read_file=read_file))
 
 
 def _lines(file: DebugFile, read_file: ReadFile) -> list[str]:

@@ -167,13 +167,16 @@ def _opening(name: str) -> str:
 
 def with_attributes(ir: IrModule, added: Mapping[str, Mapping[str, str]]) -> str:
     """The IR, with one more attribute group on each function that `added` names."""
-    text = ir.text
+    pieces = []
+    end = len(ir.text)
     groups = ""
-    last_first = sorted(added, key=lambda name: -ir.functions[name].attributes_end)  # Offsets hold.
+    last_first = sorted(added, key=lambda name: -ir.functions[name].attributes_end)
     for number, name in enumerate(last_first, _FIRST_FREE_GROUP):
         written = ir.functions[name]
-        text = f"{text[: written.attributes_end]} #{number} {text[written.attributes_end :]}"
+        pieces.append(f" #{number} {ir.text[written.attributes_end : end]}")
+        end = written.attributes_end
         groups += f"{' ' * written.indent}attributes #{number} = {{ {_spelled(added[name])} }}\n"
+    text = "".join([ir.text[:end], *reversed(pieces)])
     return f"{text.rstrip().removesuffix('...').rstrip()}\n{groups}"
 
 

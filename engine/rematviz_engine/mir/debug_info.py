@@ -2,12 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from rematviz_engine.mir.ir import unescape
+from rematviz_engine.mir.escapes import unescape
 
 _NODE = re.compile(r"\n[ '-]*!(\d{1,9}) = (?:distinct )?(![^\n]*)")
 _DEFINITION = re.compile(r'\n *define [^@\n]*@("[^"\n]*"|[\w.$-]+)\([^\n]* !dbg (!\d+)')
@@ -64,17 +65,25 @@ class DebugFile:
 
 class DebugInfo:
     def __init__(self, text: str) -> None:
-        """`text` holds the metadata nodes: a module's IR, with any that a function's YAML adds."""
+        """`text` holds the metadata nodes of a module's IR."""
         self._text = text
         self._locations: dict[str, SourceLocation | None] = {}
 
+    def with_nodes_of(self, head: str) -> "DebugInfo":
+        """Newer LLVMs print some locations in a function's own YAML. The module is not read again."""
+        if "!DILocation(" not in head:
+            return self
+        extended = DebugInfo(self._text)
+        extended._nodes = ChainMap(DebugInfo(head)._nodes, self._nodes)
+        extended._files = self._files
+        extended._subprograms = self._subprograms
+        extended.loop_starts = self.loop_starts
+        return extended
+
     @cached_property
-    def _nodes(self) -> dict[str, str]:
-        return (
-            {f"!{number}": node for number, node in _NODE.findall(self._text)}
-            if "!DI" in self._text
-            else {}
-        )
+    def _nodes(self) -> MutableMapping[str, str]:
+        found = _NODE.findall(self._text) if "!DI" in self._text else ()
+        return {f"!{number}": node for number, node in found}
 
     def _fields(self, node: str) -> dict[str, str]:
         """`node` is a reference such as `!7`, or a node written in place."""

@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rematviz_engine.mir.debug_info import DebugInfo
+from rematviz_engine.mir.escapes import unescape
+
 _TRIPLE = re.compile(r'^ *target triple *= *"([^"\n]*)"', re.M)
 _DEFINITION = re.compile(r'\n *define (?P<prefix>[^@\n]*)@(?P<name>"[^"\n]*"|[\w.$-]+) *\(')
 _CONVENTION = re.compile(r"\b(?:amdgpu_\w+|spir_kernel)")
@@ -21,7 +24,6 @@ _SYMBOL = re.compile(r"@[\w.$]+")
 _SYNC_SCOPE = re.compile(r' syncscope\("([^"]*)"\)')
 _HIP_SIZES = "1,1024"
 _OPENCL_SIZES = "1,256"
-_ESCAPE = re.compile(rb"\\(\\|[0-9A-Fa-f]{2})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,10 @@ class IrFunction:
 @dataclass
 class IrModule:
     text: str = ""
+
+    @cached_property
+    def debug(self) -> DebugInfo:
+        return DebugInfo(self.text)
 
     @cached_property
     def triple(self) -> str | None:
@@ -146,12 +152,3 @@ def _after_parameters(text: str, start: int, end: int) -> tuple[int, int]:
         elif token[0] == "{":
             return closed, token.start()
     return start, start
-
-
-def unescape(quoted: str) -> str:
-    """A name or a string, as IR writes it."""
-
-    def byte_of(escape: re.Match[bytes]) -> bytes:
-        return escape[1] if escape[1] == b"\\" else bytes.fromhex(escape[1].decode())
-
-    return _ESCAPE.sub(byte_of, quoted.strip('"').encode()).decode(errors="replace")

@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 from msgspec import structs
 
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
+from rematviz_engine.attribution.sources import reader_of_lines
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.summary import Identity
@@ -15,7 +15,6 @@ from rematviz_engine.llvm.assembly import without_debug_information, without_sou
 from rematviz_engine.llvm.compiler import Compiler, CompilerError, CompilerLimitError
 from rematviz_engine.llvm.finish import Finish, LossError, ModuleBuild
 from rematviz_engine.llvm.users_build import UsersBuild
-from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.optimize import sentences
 from rematviz_engine.optimize.module import Combination, ModuleOptimizer
@@ -84,7 +83,7 @@ class Optimization:
         select_functions(upload.module, options.function)  # Refuse a wrong name before slow work.
         choice = choose_policy(options)
         self._module = upload.module
-        self._debug = DebugInfo(upload.module.ir.text)
+        self._debug = upload.module.ir.debug
         self._provenance = provenance
         self._policy = choice.policy
         self._start = start = find_starting_point(upload, provenance, choice, progress)
@@ -230,10 +229,10 @@ class Optimization:
         assert combination.module_build
         own = self._optimizer.own[identity.name]
         assembled = own.read_from(combination.module_build, self.compiler.version)
-        debug = DebugInfo(module.ir.text + source.head)
-        read_file = cache(self._provenance.read_file)
+        debug = module.ir.debug.with_nodes_of(source.head)
+        read_lines = reader_of_lines(self._provenance.read_file)
         origin = Origin(
-            ir=module.ir, debug=debug, read_file=read_file, is_compiled=module.is_compiled
+            ir=module.ir, debug=debug, read_lines=read_lines, is_compiled=module.is_compiled
         )
         order = Order(OrderSource.COMPILER, trial.stage.given)
         decision = Decision(Decider.POLICY, trial.stage, trial.stage)

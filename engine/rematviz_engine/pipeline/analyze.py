@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.result import Origin
 from rematviz_engine.assess.warnings import NotBuilt, StageNotShown, UndefinedCallees
+from rematviz_engine.attribution.sources import reader_of_lines
 from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.explain.step_json import describe_step
 from rematviz_engine.explain.summary import Identity, summarize_built, why_there_is_no_stage
@@ -19,7 +20,6 @@ from rematviz_engine.llvm.compiler import Compiler
 from rematviz_engine.llvm.session import FailedRun
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.check_lines import read_check_lines
-from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.source import FunctionSource
 from rematviz_engine.options.options import Options, asks_for_a_policy, register_names
 from rematviz_engine.options.resolver import resolve_settings
@@ -186,8 +186,8 @@ class _Batch:
         self._progress = progress
         self._origin = Origin(
             ir=module.ir,
-            debug=DebugInfo(module.ir.text),
-            read_file=cache(provenance.read_file),
+            debug=module.ir.debug,
+            read_lines=reader_of_lines(provenance.read_file),
             is_compiled=module.is_compiled,
             is_less_detailed=bool(upload.lowered and upload.lowered.is_less_detailed),
         )
@@ -269,11 +269,7 @@ class _Batch:
         return replace(final, warnings=[*final.warnings, StageNotShown(failed)])
 
     def _origin_of(self, task: Task) -> Origin:
-        """Newer LLVMs print some locations in the function's own YAML."""
-        head = task.source.head
-        if "!DILocation(" not in head and task.module.ir.text == self._module.ir.text:
-            return self._origin
-        return replace(self._origin, debug=DebugInfo(task.module.ir.text + head))
+        return replace(self._origin, debug=task.module.ir.debug.with_nodes_of(task.source.head))
 
     def _check_that_it_links(self, source: FunctionSource) -> None:
         """Once its callees are linked in, they are inlined, and even the pressure is another."""

@@ -251,7 +251,7 @@ def with_listings(
             record, given=mir_listing(result.decision.shown.given.uploaded, origin.debug)
         )
     if output and isinstance(work.attempt, CompilerRun):
-        debug = DebugInfo(work.attempt.output_ir.text + output.function.layout.head)
+        debug = work.attempt.output_ir.debug.with_nodes_of(output.function.layout.head)
         record = replace(record, rescheduled=mir_listing(output, debug))
     if isinstance(build := work.await_build(), Assembled):
         record = replace(

@@ -14,7 +14,7 @@ from rematviz_engine.explain.summary import Identity
 from rematviz_engine.llvm.compiler import Compiler, best_fit_first, llvm_major
 from rematviz_engine.llvm.finish import OwnAssembly
 from rematviz_engine.llvm.users_build import IrCompile, Lowered, Need, Optimizer, UsersBuild, lower
-from rematviz_engine.mir.debug_info import KERNEL_TWIN, DebugInfo
+from rematviz_engine.mir.debug_info import KERNEL_TWIN
 from rematviz_engine.mir.dumps import wrap_body
 from rematviz_engine.mir.forms import is_llvm_ir, read_module, split_documents
 from rematviz_engine.mir.ir import IrModule
@@ -89,7 +89,7 @@ def select_functions(module: Module, name: str | None) -> dict[Identity, Functio
     """All, or those of one name. That is their symbol or, failing that, their name in the source."""
     selected = [function for function in module.functions if name in (None, function.name)]
     if not selected:
-        debug = DebugInfo(module.ir.text)
+        debug = module.ir.debug
         written = ((function, debug.subprogram(function.name)) for function in module.functions)
         selected = [
             function

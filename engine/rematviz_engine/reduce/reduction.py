@@ -73,7 +73,7 @@ def observe(task: Task, work: CompilersWork, *, with_findings: bool) -> Observat
 
 def _findings(task: Task, work: CompilersWork) -> dict[str, str | None]:
     origin = Origin(
-        ir=task.module.ir, debug=DebugInfo(""), read_file=lambda path: None, is_compiled=False
+        ir=task.module.ir, debug=DebugInfo(""), read_lines=lambda file: [], is_compiled=False
     )
     record = analyze_function(
         Identity(task.source.name, FUNCTION_NAME), task, work, origin, compares=False
