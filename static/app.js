@@ -141,7 +141,8 @@ const keys = {
 };
 
 document.addEventListener("keydown", (event) => {
-  const inField = event.target.closest("input, textarea, select");
+  const isLetterOnSlider = event.target.type === "range" && event.key.length === 1;
+  const inField = isLetterOnSlider ? null : event.target.closest("input, textarea, select");
   if (event.key === "Escape") {
     inField?.blur();
     actions.dismiss();

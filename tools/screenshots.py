@@ -38,10 +38,15 @@ TOURED = (
     "versions",
     "waves",
     "diff",
+    "project",
 )
 
 Theme = Literal["light", "dark"]
-HEIGHTS = {"diff": 480, "waves": 500}  # of the pages that are shorter than the window
+HEIGHTS = {
+    "diff": 480,
+    "waves": 500,
+    "project": 640,
+}  # of the pages that are shorter than the window
 THEMES: tuple[Theme, ...] = ("light", "dark")
 
 
@@ -116,6 +121,16 @@ def diff_page(server: Server) -> str:
     return f"/diffs/{server.client.post('/api/v1/diffs', files=files, data=sides).json()['id']}"
 
 
+def project_page(server: Server) -> str:
+    kernels = [
+        *sorted((DATA / "source").glob("*.hip")),
+        *sorted((DATA / "builds").glob("[bgl]*.hip")),
+    ]
+    files = [("file", (f"kernels/{path.name}", path.read_bytes())) for path in kernels]
+    answer = server.client.post("/api/v1/scans", files=files, data={"target": "gfx942"})
+    return f"/scans/{answer.raise_for_status().json()['id']}"
+
+
 def shoot(
     browser: Browser, url: str, file: Path, width: int = 1440, theme: Theme = "light"
 ) -> None:
@@ -145,6 +160,7 @@ def main() -> None:
                 (DATA / "cases" / "16-wide-load-two-users.mir").read_bytes()
             )
             pages["diff"] = diff_page(server)
+            pages["project"] = project_page(server)
             hero = browser.new_page(viewport={"width": 1440, "height": 900})
             hero.goto(server.url)
             hero.locator(".hero").screenshot(path=folder / "map.png")
@@ -162,6 +178,8 @@ def main() -> None:
                 "manual": "/manual/review",
                 "diff-form": "/diff",
                 "diff": diff_page(server),
+                "scan-form": "/scan",
+                "project": project_page(server),
                 "api": "/docs",
                 "functions": lit_test.partition("/f/")[0],
                 "missing": "/a/0",

@@ -3,12 +3,16 @@
 import html
 import re
 
+import msgspec
 import pytest
 from click.testing import CliRunner
+from msgspec import structs
 
 from rematviz.cli import main
+from rematviz.views.overview import built_figures
 from rematviz_engine.names import demangled, short_title
-from tests.app.commands import functions_of, rematviz
+from rematviz_engine.record.schema import Built
+from tests.app.commands import functions_of, only_function, rematviz
 from tests.support import SOURCE, case, case_path, kernel, mir, run
 from tools.server import api_path, running_server
 
@@ -161,3 +165,23 @@ def test_of_several_defs_the_one_shown_reaches_the_place(server):
 def test_a_pointer_with_the_loops_line_is_charged_to_the_load_that_uses_it():
     function = run((SOURCE.parent / "pasted" / "pointer-on-the-for-line.mir").read_text())
     assert {each["line"]: each["count"] for each in function["peak"]["sources"]} == {4: 3}
+
+
+def test_where_the_vector_banks_have_a_file_each_only_the_fuller_is_the_limit(clang):
+    function = only_function(
+        "analyze", SOURCE / "templates.hip", "--target", "gfx908", "--function", "bigacc"
+    )
+    built = structs.replace(msgspec.convert(function["built"], Built), vgprs=48, agprs=32)
+    built = structs.replace(built, limit=structs.replace(built.limit, resource="vgpr"))
+
+    def limits(target):
+        return [each.label for each in built_figures(built, target) if each.is_limit]
+
+    assert (limits("gfx908"), limits("gfx90a")) == (["VGPRs"], ["VGPRs", "AGPRs"])
+
+
+def test_under_best_the_figures_say_whose_they_are_and_best_is_not_advised(server, llc):
+    page = server.function_path(kernel("chem"), order="llc", policy="best")
+    text = server.client.get(page).text
+    assert "own build, and not of the moves below" in text
+    assert "Choose the policy best" not in text

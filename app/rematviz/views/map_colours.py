@@ -52,7 +52,7 @@ def colouring(function: StoredFunction, bank: BankKey, colour: Colour) -> Colour
 
 _FATE_LABELS = {
     "unexamined": "not examined",
-    "unrepeatable": "its def cannot be repeated",
+    "unrepeatable": "the policy cannot repeat its def",
     "input-gone": "an input is gone by then",
     "movable": "left by the policy",
     "moved": "moved",
@@ -175,7 +175,7 @@ def _by_role(function: StoredFunction, bank: BankKey) -> Colouring:
     kinds = [kind for kind, _ in held.most_common(_HUES)]
     groups = [Group(kind, ROLE_LABELS[kind], f"hue{place}") for place, kind in enumerate(kinds)]
     groups.append(Group("other", "other values", "unrepeatable"))
-    groups.append(Group("elsewhere", "not live at the peak", "local"))
+    groups.append(Group("elsewhere", "not classified", "local"))
 
     at_peak = defaultdict[Reg, list[Band]](list)
     for role in roles:

@@ -172,8 +172,10 @@ def zooms(shown: LiveMap, focus: Position | None = None) -> Zooms:
             return None
         return zoom_text(slots) if wanted < total else ""
 
+    third = max(length // 3, _NARROWEST)
+    target = min(max(target, window.start + third // 2), window.stop - (third + 1) // 2)
     return Zooms(
-        closer=around(target, length // 3) if length > _NARROWEST else None,
+        closer=around(target, third) if length > _NARROWEST else None,
         wider=around(middle, length * 3),
         earlier=around(middle - max(length // 2, 1), length),
         later=around(middle + max(length // 2, 1), length),

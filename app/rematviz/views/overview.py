@@ -23,6 +23,7 @@ from rematviz_engine.record.schema import (
     worst_first,
 )
 from rematviz_engine.remat.policy_table import POLICIES
+from rematviz_engine.target.processors import PROCESSORS
 
 # The few lines of the source that tell the peak's story.
 
@@ -88,7 +89,7 @@ class Figure(NamedTuple):
 def _figures(function: StoredFunction) -> list[Figure]:
     summary = function.summary
     if summary.built:
-        return built_figures(summary.built)
+        return built_figures(summary.built, summary.target)
     if not summary.limiter:
         return []
 
@@ -104,16 +105,20 @@ def _figures(function: StoredFunction) -> list[Figure]:
     return figures
 
 
-def built_figures(built: Built) -> list[Figure]:
+def built_figures(built: Built, target: str | None) -> list[Figure]:
     limit = built.limit.resource if built.limit else None
+    processor = PROCESSORS.get((target or "").partition(":")[0])
+    # Where each vector bank has a file of its own, the fuller one limits.
+    limiting = 0 if processor and processor.unified else max(built.vgprs, built.agprs)
     figures = []
     if built.occupancy is not None:
         is_a_bound = built.has_unknown_lds or built.occupancy_in_groups_of_256
         waves = f"≤ {built.occupancy}" if is_a_bound else str(built.occupancy)
         figures.append(Figure(waves, "waves/EU", is_bad=not built.occupancy))
-    figures.append(Figure(str(built.vgprs), "VGPRs", is_limit=limit == "vgpr"))
-    if built.agprs:
-        figures.append(Figure(str(built.agprs), "AGPRs", is_limit=limit == "vgpr"))
+    for count, label in ((built.vgprs, "VGPRs"), (built.agprs, "AGPRs")):
+        if count or label == "VGPRs":
+            is_limit = limit == "vgpr" and count >= limiting
+            figures.append(Figure(str(count), label, is_limit=is_limit))
     figures.append(Figure(str(built.sgprs), "SGPRs", is_limit=limit == "sgpr"))
     spills = {"VGPRs spilled": built.vgpr_spills, "SGPRs spilled": built.sgpr_spills}
     spilled = [Figure(f"{count:,}", label, is_bad=True) for label, count in spills.items() if count]

@@ -21,8 +21,12 @@ from rematviz_engine.errors import InputError
 from rematviz_engine.llvm.assembly import Assembly, Symbols, UnknownValueError
 from rematviz_engine.llvm.launch import ARGUMENT, DESCRIPTOR, DIRECTIVE, METADATA
 from rematviz_engine.mir.header import load_mapping
+from rematviz_engine.names import demangled
 
 HOW_TO_GET_LIBRARIES = "To get ROCm's device libraries, install ROCm or run rematviz setup."
+_WHAT_TO_GIVE = (
+    "Give the linked program, or install ROCm's device libraries if it is theirs (rematviz setup)."
+)
 
 _IS_ASSEMBLY = re.compile(r"(?m)^[ \t]*\.(amdgcn_target|amd_amdgpu_isa|amdhsa_kernel) ")
 _TARGET = re.compile(r'(?m)^[ \t]*\.(?:amdgcn_target|amd_amdgpu_isa) +"([^"\n]*)"')
@@ -81,8 +85,9 @@ class _Module:
     def _kernel(self, metadata: KernelMetadata, target: str) -> BuiltKernel | Unread:
         name = metadata.name
         if undefined := self._assembly.undefined_callees(name):
-            why = f"It calls {undefined[0][:100]}, which nothing defines, so linking will change its figures."
-            return Unread(name, f"{why} {HOW_TO_GET_LIBRARIES}")
+            callee = demangled(undefined[0])[:100]
+            why = f"It calls {callee}, which nothing defines, so linking will change its figures."
+            return Unread(name, f"{why} {_WHAT_TO_GIVE}")
         fields = dict(DIRECTIVE.findall(self._descriptors.get(name, "")))
         if ".amdhsa_next_free_vgpr" not in fields:
             raise UnknownValueError("its descriptor")

@@ -47,9 +47,8 @@ _UNHOIST = (
     "Hide {root} from the optimizer at the top of the loop's body, so that they are made anew on each trip: "
     '__asm__ volatile("" : "+{constraint}"({name}));'
 )
-_CONSTANTS_CAN_MOVE = (
-    "Constants are cheap to make again. Choose the policy best to see how many could go."
-)
+_TRY_BEST = " Choose the policy best to see how many could go."
+_CONSTANTS_CAN_MOVE = f"Constants are cheap to make again.{_TRY_BEST}"
 _OR_MORE_WARPS = ", or use more num_warps"
 _SMALLER_TILE = f"To leave each thread fewer, use smaller blocks{_OR_MORE_WARPS}."
 _WORDINGS = {
@@ -126,16 +125,17 @@ def describe_causes(result: FunctionResult) -> list[schema.Cause]:
         _describe(cause, own_file, result.origin.ir.is_from_triton)
         for cause in result.causes[:_CAUSES_SHOWN]
     ]
-    if (
-        result.decision.shown.given.limits.work_group_size.largest == MAX_WORK_GROUP_SIZE
-    ):  # It can have no more warps.
-        held = [
-            structs.replace(cause, advice=cause.advice.replace(_OR_MORE_WARPS, ""))
-            for cause in held
-        ]
+    if result.decision.shown.given.limits.work_group_size.largest == MAX_WORK_GROUP_SIZE:
+        held = _without_advice(held, _OR_MORE_WARPS)
+    if not result.policy.models_llvm:
+        held = _without_advice(held, _TRY_BEST)
     if _has_nothing_to_gain(result):
         return [*_about_the_stack(result), *(structs.replace(cause, advice="") for cause in held)]
     return [*_about_the_cap(result), *_about_the_budget(result), *_about_the_stack(result), *held]
+
+
+def _without_advice(causes: list[schema.Cause], words: str) -> list[schema.Cause]:
+    return [structs.replace(cause, advice=cause.advice.replace(words, "")) for cause in causes]
 
 
 def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
