@@ -100,10 +100,11 @@ def _message(kernels: Sequence[Kernel], skipped: Sequence[Skipped]) -> str:
     spilling = sum(kernel.is_spilling for kernel in kernels)
     limits = (kernel.built.limit for kernel in kernels)
     held = sum(bool(limit and limit.resource in ("vgpr", "sgpr")) for limit in limits)
+    limited = f"{held:,} {agreeing(held, 'is', 'are')}" if held else "none is"
     facts = [
         f"{unlaunchable:,} cannot be launched" if unlaunchable else "",
         f"{spilling:,} {agreeing(spilling, 'spills', 'spill')}" if spilling else "none spills",
-        f"registers limit the waves of {f'{held:,}' if held else 'none'}",
+        f"{limited} limited by registers",
     ]
     counted = (
         f"Of {plural(len(kernels), 'kernel')} for {where}, {listed(list(filter(None, facts)))}."
