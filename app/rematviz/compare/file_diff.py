@@ -33,13 +33,16 @@ from rematviz_engine.compare.changes import (
     final_state_of,
     lone_sentence,
 )
+from rematviz_engine.compare.regression import BuiltSide, explain_regression, is_worse
 from rematviz_engine.explain.notes import policy_phrase
+from rematviz_engine.record.passes import Regression
 from rematviz_engine.record.schema import Built, FunctionSummary
 from rematviz_engine.record.timeline import Timeline
 
 _NOT_COMPILED = "No compiler schedules it, as it {}."
 _UNKNOWN_LDS = "Its LDS grows, and its launch adds more. Give each side its total bytes of LDS."
 _COMPILERS_FAILURES = ("compiler-failed", "not-built")
+_MOST_CAUSES = 4
 _FALLING_BACK = ", so the uploaded order is used"
 
 
@@ -79,6 +82,7 @@ class _Comparison:
         self._request = request
         self._run_line = run_line
         self._result = result
+        self._causes_left = _MOST_CAUSES
 
     def run(self, old: Analysed | Refusal | None, new: Analysed | Refusal | None) -> None:
         if isinstance(old, Refusal) or isinstance(new, Refusal):
@@ -156,8 +160,21 @@ class _Comparison:
             first_difference=first,
             command=command,
             run_line=self._run_line,
+            cause=self._cause(old, ours, new, theirs),
         )
         self._add(entry, change.size)
+
+    def _cause(
+        self, old: Analysed, ours: FunctionSummary, new: Analysed, theirs: FunctionSummary
+    ) -> Regression | None:
+        """Each takes several compiles of the whole file, so only its first few get one."""
+        before, after = old.analysis.explaining, new.analysis.explaining
+        if not (before and after and ours.built and theirs.built and ours.target == theirs.target):
+            return None
+        if not is_worse(theirs.built, ours.built) or not self._causes_left:
+            return None
+        self._causes_left -= 1
+        return explain_regression(BuiltSide(ours, before), BuiltSide(theirs, after))
 
     def _compare_allocated(self, name: str, old: Timeline, new: Timeline) -> None:
         """No stage runs on it and no compiler builds it, so only the very same text is known not to change."""

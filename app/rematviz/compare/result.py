@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from rematviz.compare.functions import Decision
 from rematviz_engine.compare.changes import Direction
+from rematviz_engine.record.passes import Regression
 from rematviz_engine.record.schema import Built
 
 
@@ -44,6 +45,7 @@ class ChangedFunction(Struct, frozen=True, omit_defaults=True):
     command: str
     link: str = ""
     run_line: str = ""  # where the file has several: its number and its flags
+    cause: Regression | None = None
 
 
 class FailedComparison(Struct, frozen=True, omit_defaults=True):

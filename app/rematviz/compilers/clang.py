@@ -154,6 +154,8 @@ class Compilation:
         ]
         self._without_rocm: list[str] = []
         self._job = self._settle_flags()
+        if self._needs_none_of_our_headers():
+            self._without_rocm += _NO_HEADERS
 
     def preprocessed(self) -> str:
         return self._run(self._build().with_flags("-E", "-P", "-C"))
@@ -288,6 +290,19 @@ class Compilation:
                 return _Job(
                     shlex.split(next((line for line in shown.splitlines() if '"-cc1"' in line), ""))
                 )
+
+    def _needs_none_of_our_headers(self) -> bool:
+        """Such a file may define what they define, and builds as it did before they were set up."""
+        has_ours = f"--rocm-path={rocm.folder()}" in self._without_rocm
+        if not has_ours or self._source.language != "hip" or "<hip/" in self._source.text:
+            return False
+        probe = self._build()
+        flags = (*_NO_HEADERS, *probe.flags, "-fsyntax-only")
+        try:
+            replace(probe, flags=flags).run()
+        except CompilerError:
+            return False
+        return True
 
     def _do_without_rocm(self, said: str) -> bool:
         """Whether clang missed a part of ROCm that the next run will not ask for."""

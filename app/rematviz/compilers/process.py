@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rematviz_engine.llvm.compiler import CompilerError, CompilerLimitError
+from rematviz_engine.llvm.compiler import PRINT_CHANGED, CompilerError, CompilerLimitError
 
 # Limits that a worker or a compiler puts on its own process, where the system offers them.
 
@@ -186,6 +186,8 @@ class Tool:
                 path.read_bytes() for path in sorted(results.iterdir())
             )
             log.seek(0)
+            if PRINT_CHANGED in arguments and not status:
+                return log.read(), folder
             message = (
                 log.read(_MESSAGE_BYTES).decode(errors="replace").replace(f"{folder}{os.sep}", "")
             )

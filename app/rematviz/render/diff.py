@@ -44,7 +44,12 @@ def diff_text(diff: Diff) -> str:
     sides = [f"old: {diff.old or _DEFAULTS}", f"new: {diff.new or _DEFAULTS}"]
     sections = [Section(diff.message, [Items(sides + diff.notes)])]
     for entry in diff.changed:
-        details = [entry.summary, _first_difference(entry), entry.link or entry.command]
+        details = [
+            entry.summary,
+            _cause(entry),
+            _first_difference(entry),
+            entry.link or entry.command,
+        ]
         heading = f"{_place(entry)} ({entry.direction})"
         sections.append(Section(heading, [Items(list(map(_one_line, details)))]))
     if failures := [f"{_place(each)}: {_one_line(each.message)}" for each in diff.failed]:
@@ -57,7 +62,7 @@ def diff_markdown(diff: Diff, url: str | None = None) -> str:
     shown = diff.changed[:_MOST_ROWS]
     rows = [["", "Function", "What changes", "First difference"]]
     for entry in shown:
-        summary = _cut(entry.summary, _LONGEST_MESSAGE)
+        summary = f"{_cut(entry.summary, _LONGEST_MESSAGE)} {_cause(entry)}".strip()
         first = _cut(_first_difference(entry), 2 * _LONGEST_NAME)
         rows.append([SIGNS[entry.direction], _cut(_place(entry), _LONGEST_NAME), summary, first])
     blocks: list[Block] = [
@@ -78,6 +83,10 @@ def diff_markdown(diff: Diff, url: str | None = None) -> str:
         listed = Items(failures), _rest(diff.failed, _MOST_FAILURES)
         blocks.append(Section(f"Not compared: {len(diff.failed):,}", listed, is_folded=True))
     return to_markdown(Section(diff.message, blocks), Link(url))
+
+
+def _cause(entry: ChangedFunction) -> str:
+    return entry.cause.sentence if entry.cause else ""
 
 
 def _first_difference(entry: ChangedFunction) -> str:

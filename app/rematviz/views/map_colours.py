@@ -155,6 +155,9 @@ ROLE_LABELS: dict[str, str] = {
     CauseKind.ADVANCING_POINTERS: "advancing pointers",
     CauseKind.LOADS_IN_FLIGHT: "results of loads",
     CauseKind.DUPLICATES: "second copies, for pairs",
+    CauseKind.PAIRS: "copied into pairs",
+    CauseKind.UNIFORM: "the same in every lane",
+    CauseKind.KEPT_FOR_REUSE: "kept for reuse",
     CauseKind.CONSTANTS: "constants",
     CauseKind.ADDRESSES: "addresses",
 }

@@ -23,7 +23,6 @@ from rematviz_engine.target.registers import Bank
 from rematviz_engine.target.tables import opcodes
 
 PHYSICAL_PREFIXES = {Bank.SGPR: "sgpr", Bank.ARCH_VGPR: "vgpr", Bank.AGPR: "agpr"}
-_STACK_OBJECT = re.compile(r"\nstack: *\n *- ")
 
 
 def opcodes_used(function: Function) -> set[str]:
@@ -112,7 +111,6 @@ class Uncounted:
     calls: int
     named: Mapping[Bank, int]  # how far up the physical registers that instructions name reach
     halves: int  # 16-bit registers at the peak
-    has_stack_objects: bool
 
 
 def named_registers(function: Function) -> dict[Bank, int]:
@@ -131,7 +129,6 @@ def find_uncounted(program: Program, peak: Peak | None) -> Uncounted:
     holdings = peak.holdings if peak and peak.bank.is_vector else ()
     return Uncounted(
         calls=sum(row.shape in call_shapes for row in function.rows) if call_shapes else 0,
-        has_stack_objects=bool(_STACK_OBJECT.search(function.layout.head)),
         named=named_registers(function),
         halves=sum(classes[holding.reg].bits == 16 for holding in holdings),
     )

@@ -113,7 +113,7 @@ def assess(
     figures = measure_figures(stage, policy, decision.own.obstacle)
     sources = map_sources(stage, origin.debug, origin.read_lines)
     peak = find_peak(stage, figures.limiter, sources, origin.debug) if figures.limiter else None
-    at_peak = sort_peak(stage.program, peak) if peak else {}
+    at_peak = sort_peak(stage.program, peak, origin.debug) if peak else {}
     return FunctionResult(
         policy=policy,
         order=order,

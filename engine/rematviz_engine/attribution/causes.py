@@ -226,6 +226,9 @@ class CauseKind(StrEnum):
     DUPLICATES = "duplicates"
     CONSTANTS = "constants"
     ADDRESSES = "addresses"
+    UNIFORM = "uniform-in-vgprs"
+    KEPT_FOR_REUSE = "kept-for-reuse"
+    PAIRS = "vectorizer-pairs"
 
 
 _HOISTED = (CauseKind.HOISTED_ADDRESSES, CauseKind.HOISTED_VALUES, CauseKind.LOADED_BEFORE_LOOP)
@@ -249,7 +252,7 @@ class Cause:
 Sorted = dict[Bank, dict[CauseKind | None, list[Holding]]]
 
 
-def sort_peak(program: Program, peak: Peak) -> Sorted:
+def sort_peak(program: Program, peak: Peak, debug: DebugInfo) -> Sorted:
     """Vector banks are taken together, as accumulators often lie in the other one."""
     roles = Roles(program)
     by_bank = {peak.bank: peak.holdings}
@@ -264,7 +267,7 @@ def sort_peak(program: Program, peak: Peak) -> Sorted:
             if copied := holding.lanes & roles.duplicated_lanes(holding.reg):
                 groups.setdefault(CauseKind.DUPLICATES, []).append(holding._replace(lanes=copied))
             if rest := holding.lanes & ~copied:
-                kind = _classify(program, roles, peak, holding)
+                kind = _classify(program, roles, peak, holding, debug)
                 groups.setdefault(kind, []).append(holding._replace(lanes=rest))
     return found
 
@@ -308,11 +311,17 @@ def _total(holdings: Sequence[Holding]) -> int:
     return sum(holding.registers for holding in holdings)
 
 
-def _classify(program: Program, roles: Roles, peak: Peak, holding: Holding) -> CauseKind | None:
+def _classify(
+    program: Program, roles: Roles, peak: Peak, holding: Holding, debug: DebugInfo
+) -> CauseKind | None:
     reg = holding.reg
     loop = peak.loop
     if roles.is_constant(reg):
         return CauseKind.CONSTANTS
+    if peak.bank.is_vector and roles.is_uniform_load(reg):
+        return CauseKind.UNIFORM
+    if roles.is_paired_by_copies(reg) and not roles.is_matrix_result(reg):
+        return CauseKind.PAIRS
     if loop and holding.crosses_loop:
         if not any(loop.holds(user.position) for user in program.users[reg]):
             return CauseKind.WAITING_FOR_LOOP
@@ -325,7 +334,23 @@ def _classify(program: Program, roles: Roles, peak: Peak, holding: Holding) -> C
         return CauseKind.LOADS_IN_FLIGHT
     if loop and lanes_after(program.ranges[reg], loop.header):
         return CauseKind.ADVANCING_POINTERS if roles.is_address(reg) else CauseKind.ACCUMULATORS
-    return CauseKind.ADDRESSES if roles.is_address(reg) else None
+    if roles.is_address(reg):
+        return CauseKind.ADDRESSES
+    return CauseKind.KEPT_FOR_REUSE if _is_reused(program, reg, peak, debug) else None
+
+
+def _is_reused(program: Program, reg: Reg, peak: Peak, debug: DebugInfo) -> bool:
+    """One call of an inlined function makes and uses it, and the same line of a later call uses it again."""
+    made = debug.location(program.defs[reg][0].text) if len(program.defs[reg]) == 1 else None
+    if not (made and made.inlined_at):
+        return False
+    uses = [(user, debug.location(user.text)) for user in program.users[reg][:_NEAREST_LOCATION]]
+    own = {at.innermost for _, at in uses if at and at.inlined_at == made.inlined_at}
+    return any(
+        at and at.innermost in own and at.inlined_at != made.inlined_at
+        for user, at in uses
+        if user.position > peak.position
+    )
 
 
 def _is_written_above(

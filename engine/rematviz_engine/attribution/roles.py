@@ -7,9 +7,10 @@ from operator import or_
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.reaching import reaching_defs
 from rematviz_engine.mir.machine_function import Instruction, Position, Reg
-from rematviz_engine.target.registers import NO_LANES, LaneMask
+from rematviz_engine.target.registers import NO_LANES, Bank, LaneMask, count_dwords
 
 _MATRIX = re.compile(r"V_(MFMA|SMFMAC|WMMA|SWMMAC)_")
+_PACKED_FLOATS = re.compile(r"V_PK_(ADD|MUL|FMA)_F32")
 _MOVE = re.compile(r"COPY$|[SV]_MOVK?_|AV_MOV_|V_ACCVGPR_WRITE")
 _INTEGER_OPERATION = re.compile(
     r"COPY$|[SV]_(MOV|ADD|ADDC|ADD3|SUB|SUBB|SUBREV|MUL|MAD|LSHL|LSHLREV|LSHR|LSHRREV|ASHR|ASHRREV|"
@@ -73,6 +74,43 @@ class Roles:
         if not any(row.shape.opcode.startswith("V_PK_") for row in program.users[reg]):
             return NO_LANES
         return reduce(or_, (row.def_lanes(reg) for row in copies))
+
+    def is_paired_by_copies(self, reg: Reg) -> bool:
+        """For a packed instruction on two floats."""
+        program = self._program
+        is_packed = any(_PACKED_FLOATS.match(row.shape.opcode) for row in program.users[reg])
+        copies = (row for row in program.defs[reg] if row.shape.opcode == "COPY")
+        return is_packed and any(count_dwords(row.def_lanes(reg)) == 1 for row in copies)
+
+    def is_uniform_load(self, reg: Reg) -> bool:
+        """Every lane loads it from the same address in global memory."""
+        defs = self._program.defs[reg]
+        return bool(defs) and all(
+            row.shape.opcode.startswith("GLOBAL_LOAD_") and self._has_uniform_inputs(row, reg, 0)
+            for row in defs
+        )
+
+    def _has_uniform_inputs(self, row: Instruction, result: Reg, depth: int) -> bool:
+        inputs = ((row.regs[slot], lanes) for slot, lanes in row.shape.reads)
+        return all(self._is_uniform(reg, lanes, depth) for reg, lanes in inputs if reg != result)
+
+    def _is_uniform(self, reg: Reg, lanes: LaneMask, depth: int) -> bool:
+        """With several defs, lanes that took different ways may have different values."""
+        if self._program.registers.classes[reg].bank is Bank.SGPR:
+            return True
+        defs = [row for row in self._program.defs[reg] if row.def_lanes(reg) & lanes]
+        written = [row.def_lanes(reg) for row in defs]
+        has_one_each = bool(defs) and sum(written) == reduce(or_, written)
+        return (
+            has_one_each
+            and depth <= _LONGEST_CHAIN_OF_COPIES
+            and all(
+                _moves_no_physical_register(row)
+                and not _copies_itself(row)
+                and self._has_uniform_inputs(row, reg, depth + 1)
+                for row in defs
+            )
+        )
 
     def is_matrix_result(self, reg: Reg) -> bool:
         return any(_MATRIX.match(row.shape.opcode) for row in self._program.defs[reg])

@@ -16,6 +16,7 @@ from rematviz_engine.mir.debug_info import (
     SourceLine,
     SourceLocation,
     Variable,
+    is_of_a_library,
 )
 from rematviz_engine.mir.machine_function import Instruction, Reg
 from rematviz_engine.record.function_record import CodeLine
@@ -276,7 +277,7 @@ def _is_as_compiled(debug: DebugInfo, file: SourceFile, name: str, declared: Sou
 # The code of the phases before and after the stage, each line with its place in the source.
 
 _FRAME = re.compile(r"(?:; |@\[ )([^\[\]]+?):(\d{1,9})(?::\d+)?(?= |$)")
-_NOT_CODE = re.compile(r"\s*(\.(?!LBB)|;DEBUG_|; (kill|implicit-def):|$)")
+_NOT_CODE = re.compile(r"\s*(\.(?!LBB)|;DEBUG_|; kill:|; implicit-def:(?!.*spill)|$)")
 _END_OF_CODE = re.compile(r"\n(\.Lfunc_end|\s*\.section\s+\.rodata)")
 
 
@@ -298,14 +299,21 @@ def assembly_listing(code: str, files: Collection[str]) -> Iterator[CodeLine]:
     source = None
     for line in _END_OF_CODE.split(code)[0].split("\n"):
         if line.startswith("\t.loc\t"):
-            source = _innermost_own(line, files)
+            source = innermost_own(line, files)
         elif not _NOT_CODE.match(line):
             is_instruction = line.startswith("\t")
             yield CodeLine(line.expandtabs(2).rstrip(), source if is_instruction else None)
 
 
-def _innermost_own(directive: str, files: Collection[str]) -> SourceLine | None:
-    """The directive's comment lists the inlined frames outwards."""
+def files_named_in(code: str) -> list[str]:
+    """The author's own, in the comments of assembly."""
+    directives = (line for line in code.split("\n") if line.startswith("\t.loc\t"))
+    paths = dict.fromkeys(path for line in directives for path, _ in _FRAME.findall(line))
+    return [path.removeprefix("./") for path in paths if not is_of_a_library(path)]
+
+
+def innermost_own(directive: str, files: Collection[str]) -> SourceLine | None:
+    """The comment of a directive, or of an instruction in a dump, lists the inlined frames outwards."""
     for path, line in _FRAME.findall(directive):
         name = path.removeprefix("./")
         if name in files and int(line):

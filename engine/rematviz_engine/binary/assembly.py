@@ -111,4 +111,4 @@ class _Module:
             is_occupancy_stated=bool(stated.occupancy),
             spilling_callees=tuple(stated.spilling_callees),
         )
-        return replace(kernel, counts=counts, code=stated.code)
+        return replace(kernel, counts=counts, assembled=stated)

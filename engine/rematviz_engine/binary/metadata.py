@@ -102,7 +102,7 @@ class BuiltKernel:
     name: str
     launch: LaunchFacts
     counts: Counts
-    code: str = ""  # its assembly, if that is at hand
+    assembled: Assembled | None = None  # if its assembly is at hand
 
     @property
     def built(self) -> Built:

@@ -103,6 +103,25 @@ _WORDINGS = {
         "The vectorizers make these. Try #pragma clang loop vectorize(disable) on the loop, or -fno-slp-vectorize.",
         "",
     ),
+    CauseKind.PAIRS: _Wording(
+        "are values{lines} that are copied into pairs for packed instructions, as the vectorizer makes them",
+        "of",
+        "Unless the source itself has vector types, try -fno-slp-vectorize.",
+        "",
+    ),
+    CauseKind.UNIFORM: _Wording(
+        "are loaded{lines} from an address that is the same in every lane, so SGPRs could hold them",
+        "at",
+        "A scalar load needs memory that the kernel does not write. If that holds, mark the pointers __restrict__.",
+        "",
+    ),
+    CauseKind.KEPT_FOR_REUSE: _Wording(
+        "are values{lines} that one call of an inlined function makes, kept for reuse in a later call",
+        "of",
+        "To have each call make its own, hide its input from the optimizer at the function's start: "
+        '__asm__ volatile("" : "+{constraint}"({name}));',
+        "",
+    ),
     CauseKind.CONSTANTS: _Wording(
         "hold constants{lines}",
         "for",
@@ -130,8 +149,8 @@ def describe_causes(result: FunctionResult) -> list[schema.Cause]:
     if not result.policy.models_llvm:
         held = _without_advice(held, _TRY_BEST)
     if _has_nothing_to_gain(result):
-        return [*_about_the_stack(result), *(structs.replace(cause, advice="") for cause in held)]
-    return [*_about_the_cap(result), *_about_the_budget(result), *_about_the_stack(result), *held]
+        return [structs.replace(cause, advice="") for cause in held]
+    return [*_about_the_cap(result), *_about_the_budget(result), *held]
 
 
 def _without_advice(causes: list[schema.Cause], words: str) -> list[schema.Cause]:
@@ -163,15 +182,6 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
         )
         advice = f"If it can run in work-groups of {one_wave}, {how}: it may then use {subtarget.max_vgprs(1)}."
         yield _cause("register-budget", allowed, f"A work-group of {size:,} needs {leaves}", advice)
-
-
-def _about_the_stack(result: FunctionResult) -> Iterator[schema.Cause]:
-    built = result.built
-    has_only_variables = result.uncounted.has_stack_objects and not result.uncounted.calls
-    if built and built.scratch_bytes and built.vgpr_spills == 0 and has_only_variables:
-        sentence = "No VGPR is spilled: the scratch holds variables that the compiler could not keep in registers."
-        advice = "Mostly these are arrays with a variable index. Unroll until each index is a constant, or use LDS."
-        yield _cause("stack", built.scratch_bytes, sentence, advice)
 
 
 def _has_nothing_to_gain(result: FunctionResult) -> bool:

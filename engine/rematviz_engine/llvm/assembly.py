@@ -51,6 +51,13 @@ class Symbols:
         name = f"{function}.{figure}"
         return self._value(name if name in self._expressions else f".L{name}", subtarget)
 
+    def first_term(self, function: str, figure: str) -> int | None:
+        """What the function's own code needs. Its callees' symbols follow."""
+        name = f"{function}.{figure}"
+        expression = self._expressions.get(name) or self._expressions.get(f".L{name}", "")
+        found = re.match(r"(?:max)?\(*(\d{1,10})", expression)
+        return int(found[1]) if found else None
+
     def evaluate(self, expression: str, subtarget: Subtarget) -> int:
         def in_python(found: re.Match[str]) -> str:
             name, bracket = found.groups()
@@ -141,6 +148,12 @@ class Spills(NamedTuple):
     vgprs: int | None
 
 
+class WidestCallee(NamedTuple):
+    name: str
+    vgprs: int
+    through: str | None  # the callee that the function itself names; None for a pointer
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Assembled:
     """Callees and inline asm are included."""
@@ -157,6 +170,8 @@ class Assembled:
     code: str
     spilling_callees: Sequence[str] = ()
     command: str = ""
+    frame_bytes: int | None = None  # its own share of the scratch, where the assembly says
+    widest_callee: WidestCallee | None = None  # one that has as many VGPRs as the function is given
 
 
 class _Section(NamedTuple):
@@ -229,6 +244,30 @@ class Assembly:
         others = (name for name in callees if name != function)
         return [name for name in others if _SPILLED_BYTES.search(sections[name].code)]
 
+    def _widest_callee(
+        self, function: str, vgprs: int, subtarget: Subtarget
+    ) -> WidestCallee | None:
+        sections = self._sections
+        if not _CALL.search(sections[function].code):
+            return None
+
+        def has_as_many(name: str) -> bool:
+            if name == function or not self.states_figures_of(name):
+                return False
+            figures = sections[name].figures
+            own = self._symbols.first_term(name, "num_vgpr")
+            return "Occupancy" not in figures and str(own or figures["NumVgprs"]) == str(vgprs)
+
+        for symbol in dict.fromkeys(_REFERENCE.findall(sections[function].code)):
+            direct = symbol.strip('"')
+            if found := next(filter(has_as_many, [direct, *self._reached_from(direct)]), None):
+                return WidestCallee(found, vgprs, direct)
+        with suppress(UnknownValueError):
+            if self._symbols.of_function(function, "has_indirect_call", subtarget):
+                found = next(filter(has_as_many, sections), None)
+                return WidestCallee(found, vgprs, None) if found else None
+        return None
+
     def read(self, function: str, subtarget: Subtarget) -> Assembled:
         """Raises `UnknownValueError` unless the assembly has all of the function's figures."""
         section = self._sections.get(function)
@@ -256,6 +295,8 @@ class Assembly:
             spilling_callees=self._spilling_callees(function, subtarget),
             has_dynamic_stack=metadata.get("uses_dynamic_stack") == "true",
             code=section.code,
+            frame_bytes=self._symbols.first_term(function, "private_seg_size"),
+            widest_callee=self._widest_callee(function, figure("NumVgprs"), subtarget),
         )
 
     def _read_symbols(self, function: str, section: _Section, subtarget: Subtarget) -> Assembled:

@@ -12,6 +12,8 @@ from typing import NamedTuple, Protocol
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.target.processors import Release
 
+PRINT_CHANGED = "-print-changed"  # A run with this flag gives its messages, and not its output.
+
 
 class Executable(Protocol):
     """How one is started, and what is remembered of its answers, is the caller's business."""
@@ -57,6 +59,16 @@ class Build:
     def whole(self) -> DirectBuild:
         command = shlex.join([self.compiler.name, *self.flags, self.name])
         return DirectBuild(self.compiler.version, self.run(), command)
+
+    def changes_to(self, function: str) -> str:
+        """Its code after each pass that changes it, up to the allocator."""
+        flags = (PRINT_CHANGED, f"-filter-print-funcs={function}", "-stop-before=greedy")
+        return self.with_flags(
+            *(word for flag in flags for word in (*self.to_back_end, flag))
+        ).run()
+
+    def mir_after(self, pass_name: str) -> str:
+        return self.with_flags(*self.to_back_end, f"-stop-after={pass_name}").run()
 
     def mir_before(self, pass_name: str) -> str:
         return self.with_flags(*self.to_back_end, f"-stop-before={pass_name}").run()

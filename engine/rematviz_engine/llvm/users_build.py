@@ -30,7 +30,7 @@ from rematviz_engine.llvm.finish import Refused
 from rematviz_engine.llvm.likeness import differing_functions, exactly, have_the_same_flow
 from rematviz_engine.mir.forms import split_documents
 from rematviz_engine.mir.ir import IrModule
-from rematviz_engine.mir.source import find_run_lines
+from rematviz_engine.mir.source import run_lines_of_ir
 from rematviz_engine.options.options import (
     Options,
     check_triple,
@@ -222,7 +222,7 @@ class IrCompile:
         module = IrModule("\n" + ir if isinstance(ir, str) else "")
         refusals = []
         ranked = best_fit_first(self.compilers, module, self.release)
-        if find_run_lines(module.text) and not module.is_from_triton:  # A test is for a real llc.
+        if _is_a_test(module) and not module.is_from_triton:  # A test is for a real llc.
             ranked.sort(key=is_tritons)
         for compiler in ranked:
             try:
@@ -267,7 +267,7 @@ class IrCompile:
     def _compile(
         self, ir: str | bytes, module: IrModule, compiler: Compiler, target: CompileTarget
     ) -> Lowered:
-        has_command = bool(find_run_lines(module.text))
+        has_command = _is_a_test(module)
         given = set(map(flag_name, target.flags))
         defaults = () if has_command else _makers_flags(module)
         assumed = tuple(flag for flag in defaults if flag_name(flag) not in given)
@@ -287,6 +287,10 @@ class IrCompile:
                 if error.unknown_flag not in assumed:
                     raise
                 assumed = tuple(flag for flag in assumed if flag != error.unknown_flag)
+
+
+def _is_a_test(module: IrModule) -> bool:
+    return any(run.is_lit_directive for run in run_lines_of_ir(module.text))
 
 
 def _makers_flags(module: IrModule) -> tuple[str, ...]:
@@ -318,7 +322,7 @@ def own_processor(module: IrModule) -> str | None:
 
 def _choose_target(module: IrModule, options: Options) -> CompileTarget:
     """The user's choice, else the IR's, else its first RUN line's. As in llc, that line's triple wins over the IR's."""
-    runs = chosen_run_lines(find_run_lines(module.text), options)
+    runs = chosen_run_lines(run_lines_of_ir(module.text), options)
     named = (processor_of(run) for run in runs)
     name = options.target or own_processor(module) or next(filter(None, named), None)
     name = name or processor_of_triple(options.triple or "")

@@ -104,7 +104,7 @@ class DebugInfo:
         paths: dict[str, str] = {}
         for key, fields in self._of_kind("DIFile"):
             file = _read_file(fields, taken={each.name for each in by_path.values()})
-            if key in main_files or file.path in by_path or not _LIBRARY_PATH.search(file.path):
+            if key in main_files or file.path in by_path or not is_of_a_library(file.path):
                 paths[key] = file.path
                 known = by_path.setdefault(file.path, file)
                 if known.text is None and (file.text or file.md5):
@@ -152,7 +152,10 @@ class DebugInfo:
         found = _DEBUG_VALUE.match(instruction)
         if not found or _PLAIN_OPERATIONS.sub("", found["expression"]):
             return None
-        fields = self._fields(found["variable"])
+        return self.variable_of(found["variable"])
+
+    def variable_of(self, node: str) -> Variable | None:
+        fields = self._fields(node)
         if "name" not in fields or fields.get("file") not in self._files:
             return None
         return Variable(unescape(fields["name"]), _number(fields.get("line")))
@@ -190,6 +193,10 @@ class DebugInfo:
                         SourceLine(file.name, _number(fields.get("line"))),
                     )
         return found
+
+
+def is_of_a_library(path: str) -> bool:
+    return bool(_LIBRARY_PATH.search(path))
 
 
 def _read_file(fields: dict[str, str], taken: set[str]) -> DebugFile:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.ir import IrModule
@@ -136,6 +136,11 @@ def find_run_lines(text: str) -> list[RunLine]:
     directives = [line for line in lines if "RUN:" in line]
     runs = (run for line in directives or lines for run in _commands_in(line, bool(directives)))
     return list(dict.fromkeys(runs))
+
+
+def run_lines_of_ir(text: str) -> list[RunLine]:
+    """A command in a comment may name the target. Its flags are talk, and not the user's build."""
+    return [run if run.is_lit_directive else replace(run, flags=()) for run in find_run_lines(text)]
 
 
 def _commands_in(line: str, is_lit_directive: bool) -> Iterator[RunLine]:

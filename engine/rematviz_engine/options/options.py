@@ -167,6 +167,7 @@ class Options:
     already_scheduled: bool = _model_option(False, "Show the pressure, and run no stage.")
     llc_flags: Names = _option((), "For llc, as -NAME or -NAME=VALUE.", "FLAG", longest=20)
     versions: bool = _model_option(False, "Show what each LLVM does to each function.")
+    passes: bool = _model_option(False, "Show the peak pressure after each machine pass.")
     after_checks: str | None = _option(
         None, "Replay and check the moves in the CHECK lines of this prefix.", "PREFIX", longest=100
     )

@@ -7,16 +7,19 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from msgspec import structs
+
 from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.result import Origin
 from rematviz_engine.assess.warnings import NotBuilt, StageNotShown, UndefinedCallees
 from rematviz_engine.attribution.sources import reader_of_lines
 from rematviz_engine.errors import InputError, invalid_option
+from rematviz_engine.explain.passes import NEEDS_A_COMPILE, passes_message
 from rematviz_engine.explain.step_json import describe_step
 from rematviz_engine.explain.summary import Identity, summarize_built, why_there_is_no_stage
 from rematviz_engine.explain.warnings import undefined_callees_message, why_unbuilt
 from rematviz_engine.llvm.assembly import Assembled
-from rematviz_engine.llvm.compiler import Compiler
+from rematviz_engine.llvm.compiler import Build, Compiler, CompilerError
 from rematviz_engine.llvm.session import FailedRun
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.check_lines import read_check_lines
@@ -24,6 +27,7 @@ from rematviz_engine.mir.source import FunctionSource
 from rematviz_engine.options.options import Options, asks_for_a_policy, register_names
 from rematviz_engine.options.resolver import resolve_settings
 from rematviz_engine.options.run_lines import distinct_builds, offered_targets
+from rematviz_engine.passes.trace import trace_passes
 from rematviz_engine.pipeline.compilers import CompilersWork, ask_compilers
 from rematviz_engine.pipeline.function import (
     allocated_record,
@@ -47,7 +51,7 @@ from rematviz_engine.pipeline.upload import (
 )
 from rematviz_engine.record.codec import to_builtins
 from rematviz_engine.record.function_record import FunctionRecord
-from rematviz_engine.record.schema import counts
+from rematviz_engine.record.schema import BANK_OF_KEY, FunctionSummary, counts
 from rematviz_engine.record.timeline import Timeline
 from rematviz_engine.remat.policy_table import POLICIES, Choice, choose_policy
 
@@ -65,6 +69,8 @@ class Analysis:
     run_lines: dict[int, str] = field(
         default_factory=dict
     )  # each build that a test asks for, by its line's number
+
+    explaining: Build | None = None  # the compile that gave its MIR
 
     @cached_property
     def timelines(self) -> list[Timeline]:
@@ -155,7 +161,8 @@ def analyze_upload(
         )
     run_lines = distinct_builds(module.run_lines, options.target)
     form = "ir" if upload.lowered else module.form
-    return Analysis(records, module.preamble, form, offered_targets(module), run_lines)
+    explaining = upload.lowered.explaining if upload.lowered else None
+    return Analysis(records, module.preamble, form, offered_targets(module), run_lines, explaining)
 
 
 def _to_compare(tasks: Collection[Task], options: Options, takes_small_ones: bool) -> set[Task]:
@@ -252,7 +259,25 @@ class _Batch:
         task = task.as_scheduled(work.attempt)
         if isinstance(work.attempt, FailedRun) and not asks_for_a_policy(self._options):
             task = self._in_its_final_order(identity, task, work.attempt) or task
-        return analyze_function(identity, task, work, self._origin_of(task), compares=compares)
+        record = analyze_function(identity, task, work, self._origin_of(task), compares=compares)
+        if self._options.passes:
+            record = replace(record, summary=self._with_passes(record.summary))
+        return record
+
+    def _with_passes(self, summary: FunctionSummary) -> FunctionSummary:
+        lowered = self._upload.lowered
+        if not (lowered and lowered.explaining and summary.peak):
+            return structs.replace(summary, passes_message=NEEDS_A_COMPILE)
+        bank = BANK_OF_KEY[summary.peak.bank]
+        try:
+            trace = trace_passes(lowered.explaining, summary.name, bank, summary.source_files)
+        except CompilerError as error:
+            message = f"{lowered.maker} does not show its passes: {str(error).rstrip('.')}."
+            return structs.replace(summary, passes_message=message)
+        message = passes_message(trace.passes, bank, next(iter(summary.source_files), ""))
+        return structs.replace(
+            summary, passes=trace.passes, passes_message=message, placed_by=trace.placed_by
+        )
 
     def _in_its_final_order(self, identity: Identity, task: Task, failed: FailedRun) -> Task | None:
         """Where no llc repeats the build's schedule, the order before it would mislead about the binary."""
@@ -296,7 +321,7 @@ class _Batch:
         summary = summarize_built(
             identity, policy, describe_build(build, settings), settings, why, build.command
         )
-        return built_record(self._sources[identity], summary, build.code)
+        return built_record(self._sources[identity], summary, build)
 
     @contextmanager
     def _failing_alone(self, identity: Identity) -> Iterator[None]:

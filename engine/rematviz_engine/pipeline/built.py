@@ -51,7 +51,7 @@ def analyze_built(found: Iterable[BuiltKernel | Unread], options: Options, form:
         summary = summarize_built(
             identity, policy, kernel.built, settings_of(kernel.launch), TO_LEARN_MORE
         )
-        records.append(built_record(source, summary, kernel.code))
+        records.append(built_record(source, summary, kernel.assembled))
     return Analysis(
         records, "", form, list(dict.fromkeys(each.partition(":")[0] for each in targets))
     )

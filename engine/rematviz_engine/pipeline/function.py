@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from rematviz_engine.allocation.account import Context, account_for, operation_of
+from rematviz_engine.allocation.scratch import stack_variables
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess import caveats, warnings
 from rematviz_engine.assess.agreement import (
@@ -30,8 +32,9 @@ from rematviz_engine.assess.result import (
 )
 from rematviz_engine.assess.warnings import LogLack
 from rematviz_engine.attribution.causes import stored_roles
-from rematviz_engine.attribution.sources import assembly_listing, mir_listing
+from rematviz_engine.attribution.sources import assembly_listing, files_named_in, mir_listing
 from rematviz_engine.errors import InputError
+from rematviz_engine.explain.allocation import with_allocation
 from rematviz_engine.explain.notes import policy_note
 from rematviz_engine.explain.step_json import build_outline
 from rematviz_engine.explain.summary import (
@@ -54,7 +57,7 @@ from rematviz_engine.llvm.order import (
 )
 from rematviz_engine.llvm.session import Attempt, CompilerRun
 from rematviz_engine.mir.body import parse_function
-from rematviz_engine.mir.debug_info import DebugInfo
+from rematviz_engine.mir.debug_info import DebugInfo, SourceLine
 from rematviz_engine.mir.machine_function import Function, Instruction, Layout
 from rematviz_engine.mir.source import FunctionSource
 from rematviz_engine.pipeline.compilers import CompilersWork
@@ -68,6 +71,7 @@ from rematviz_engine.pipeline.task import (
 from rematviz_engine.record.flatten import flatten
 from rematviz_engine.record.function_record import FunctionRecord
 from rematviz_engine.record.schema import CheckLines, FunctionSummary
+from rematviz_engine.record.source_map import SourceFile
 from rematviz_engine.remat.events import KeepGround, Kept, SkipCause, Skipped
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policies.replay import replay_difference, replay_log
@@ -254,10 +258,32 @@ def with_listings(
         debug = work.attempt.output_ir.debug.with_nodes_of(output.function.layout.head)
         record = replace(record, rescheduled=mir_listing(output, debug))
     if isinstance(build := work.await_build(), Assembled):
-        record = replace(
-            record, allocated=list(assembly_listing(build.code, result.sources.map.files))
-        )
+        record = _with_assembly(record, build, _context_of(result, origin))
     return record
+
+
+def _with_assembly(record: FunctionRecord, build: Assembled, context: Context) -> FunctionRecord:
+    lines = list(assembly_listing(build.code, [file.name for file in context.files]))
+    summary = with_allocation(record.summary, account_for(build, lines, context))
+    return replace(record, summary=summary, allocated=lines)
+
+
+def _context_of(result: FunctionResult, origin: Origin) -> Context:
+    program = result.decision.shown.given.program
+    function = program.function
+    named: dict[tuple[SourceLine, str], list[str]] = {}
+    for reg, variables in result.sources.variables.items():
+        for row in program.defs[reg]:
+            if location := origin.debug.location(row.text):
+                key = location.innermost, operation_of(row.shape.opcode)
+                named.setdefault(key, []).extend(each.name for each in variables)
+    stack = stack_variables(function.layout.head, function.name, origin.ir, origin.debug)
+    return Context(
+        files=result.sources.files,
+        loop_starts=origin.debug.loop_starts,
+        variables=named,
+        stack=list(stack),
+    )
 
 
 def allocated_record(
@@ -266,8 +292,13 @@ def allocated_record(
     return _verbatim(source, summarize_allocated(identity, policy, named_registers(function)))
 
 
-def built_record(source: FunctionSource, summary: FunctionSummary, assembly: str) -> FunctionRecord:
-    return replace(_verbatim(source, summary), allocated=list(assembly_listing(assembly, files=())))
+def built_record(
+    source: FunctionSource, summary: FunctionSummary, build: Assembled | None
+) -> FunctionRecord:
+    if build is None:  # a binary
+        return _verbatim(source, summary)
+    files = [SourceFile(name, ()) for name in files_named_in(build.code)]
+    return _with_assembly(_verbatim(source, summary), build, Context(files=files))
 
 
 def failed_record(

@@ -18,7 +18,12 @@ from rematviz_engine.mir.debug_info import KERNEL_TWIN
 from rematviz_engine.mir.dumps import wrap_body
 from rematviz_engine.mir.forms import is_llvm_ir, read_module, split_documents
 from rematviz_engine.mir.ir import IrModule
-from rematviz_engine.mir.source import FunctionSource, Module, find_run_lines, in_compiled_mir
+from rematviz_engine.mir.source import (
+    FunctionSource,
+    Module,
+    in_compiled_mir,
+    run_lines_of_ir,
+)
 from rematviz_engine.options.options import Options, check_options
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.policy_table import NO_GUESS, Guess, choose_policy, guess_from_compiler
@@ -214,7 +219,7 @@ def read_upload(
         else read_within_limits(str(code), max_instructions)
     )
     if lowered:
-        module.run_lines = find_run_lines(code) if isinstance(code, str) else []
+        module.run_lines = run_lines_of_ir(code) if isinstance(code, str) else []
     module.dynamic_lds_bytes = provenance.dynamic_lds_bytes
     ranked = best_fit_first(compilers, module.ir, policy.release)
     if lowered:

@@ -11,6 +11,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, structs
 
 from rematviz_engine.names import short_title
+from rematviz_engine.record.allocation import Allocation
+from rematviz_engine.record.passes import Pass
 from rematviz_engine.target.pressure import Budget, Pressure
 from rematviz_engine.target.registers import Bank
 
@@ -388,6 +390,10 @@ class FunctionSummary(Figures, frozen=True, kw_only=True):
     check_prefixes: list[str] = []  # of the CHECK lines that hold the scheduler's output
     checks: CheckLines | None = None
     title: str = ""  # the name, demangled
+    allocation: Allocation | None = None
+    passes: list[Pass] = []  # if they were asked for
+    passes_message: str = ""
+    placed_by: dict[str, str] = {}  # for a register, the last pass that moved its def to its block
 
     @property
     def label(self) -> str:

@@ -1,0 +1,1 @@
+"""What the allocator made of a function, read from its assembly: spills, scratch and liveness."""

@@ -1,0 +1,1 @@
+"""Which of the compiler's passes made the pressure, and where two builds part."""
