@@ -39,6 +39,8 @@ TOURED = (
     "waves",
     "diff",
     "project",
+    "allocation",
+    "passes",
 )
 
 Theme = Literal["light", "dark"]
@@ -121,10 +123,18 @@ def diff_page(server: Server) -> str:
     return f"/diffs/{server.client.post('/api/v1/diffs', files=files, data=sides).json()['id']}"
 
 
+def built_pages(server: Server) -> dict[str, str]:
+    source = (DATA / "builds" / "top-k.hip").read_bytes()
+    spilling = server.function_path(source, "top-k.hip", order="auto", target="gfx942")
+    ir = (DATA / "ir" / "chem.gfx90a.ll.xz").read_bytes()
+    traced = server.function_path(ir, "chem.ll.xz", order="auto", passes="true")
+    return {"allocation": f"{spilling}/allocation", "passes": f"{traced}/passes"}
+
+
 def project_page(server: Server) -> str:
     kernels = [
         *sorted((DATA / "source").glob("*.hip")),
-        *sorted((DATA / "builds").glob("[bgl]*.hip")),
+        *sorted((DATA / "builds").glob("[at]*.hip")),
     ]
     files = [("file", (f"kernels/{path.name}", path.read_bytes())) for path in kernels]
     answer = server.client.post("/api/v1/scans", files=files, data={"target": "gfx942"})
@@ -160,6 +170,7 @@ def main() -> None:
                 (DATA / "cases" / "16-wide-load-two-users.mir").read_bytes()
             )
             pages["diff"] = diff_page(server)
+            pages |= built_pages(server)
             pages["project"] = project_page(server)
             hero = browser.new_page(viewport={"width": 1440, "height": 900})
             hero.goto(server.url)
@@ -185,6 +196,7 @@ def main() -> None:
                 "missing": "/a/0",
             }
         }
+        groups["built"] = built_pages(server)
         groups["lbm"] = source_pages(server)
         groups |= {
             Path(name).name.split(".")[0]: pages_of(server, DATA / name) for name in REVIEWED

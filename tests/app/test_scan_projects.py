@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from rematviz_engine.binary.metadata import compiler_named_in
 from tests import projects
 from tests.app.commands import rematviz
 from tests.projects import SPILLS, TARGETS, build, entry, figures_of, write_database
@@ -197,3 +198,50 @@ def test_two_triton_caches_pair_their_kernels_under_other_hashes(triton, tmp_pat
     (changed,) = json.loads(result.stdout)["changed"]
     assert (changed["old"]["vgpr_spills"], changed["new"]["vgpr_spills"]) == (0, spills)
     assert (result.exit_code, changed["effect"], spills > 0) == (1, "hurt", True)
+
+
+def test_a_static_kernel_cannot_hide_behind_its_namesake(folder, linker, tmp_path):
+    def library(name, *sizes):
+        for source, size in zip(("rows", "tiles"), sizes, strict=True):
+            kernel = f"static __global__ __launch_bounds__(64) void same(float *p) {{ hold<{size}>(p); }}"
+            use = f"void *{source}() {{ return (void *)same; }}"
+            (folder / f"{source}.hip").write_text(f'#include "hold.h"\n{kernel}\n{use}')
+        return projects.build_library(folder).rename(tmp_path / name)
+
+    old, new = library("old.so", 200, 20), library("new.so", 200, 200)
+    rematviz("scan", old, "--write-budget", tmp_path / "budget")
+    assert (
+        rematviz(
+            "scan", old.rename(tmp_path / "moved.so"), "--budget", tmp_path / "budget"
+        ).exit_code
+        == 0
+    )
+    gated = rematviz("scan", new, "--budget", tmp_path / "budget", "--markdown")
+    assert (gated.exit_code, "budget" in gated.stdout) == (1, True)
+    assert (
+        rematviz("diff", new, "--against", tmp_path / "moved.so", "--fail-on-worse").exit_code == 1
+    )
+
+
+def test_a_binary_does_not_vouch_for_its_callees(folder, linker):
+    callee = "__device__ __attribute__((noinline)) void f(float *p) { hold<280>(p); }"
+    (folder / "k.hip").write_text(
+        f'#include "hold.h"\n{callee}\n__global__ void k(float *p) {{ f(p); }}'
+    )
+    built = build(folder, "k.hip", "k.hipfb", "--cuda-device-only", "-c", targets=["gfx942"])
+    assert rematviz("scan", built, "--fail-on-spill").exit_code == 2
+
+
+def test_a_failed_gate_writes_no_budget_and_an_empty_one_passes_nothing(database, tmp_path):
+    budget = tmp_path / "budget"
+    budget.write_text("")
+    assert rematviz("scan", database, "--budget", budget).exit_code == 2
+    budget.write_text("gfx942 steady waves=8")
+    assert rematviz("scan", database, "--budget", budget, "--write-budget", budget).exit_code == 1
+    assert budget.read_text() == "gfx942 steady waves=8"
+
+
+def test_a_binary_names_its_compiler_and_not_that_of_the_device_libraries():
+    assert (
+        compiler_named_in("clang version 19.1.7 (x) Debian clang version 22.1.8") == "clang 22.1.8"
+    )

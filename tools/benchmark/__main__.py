@@ -1,7 +1,7 @@
 """Measure rematviz beside llc-22, and print Markdown tables. Linux only; run it on an idle machine.
 
     python -m tools.benchmark [compiled] [analysis] [steps] [map] [scaling] [load]
-        [kernels] [projects] [policies] [optimize]
+        [kernels] [projects] [passes] [policies] [optimize]
 
 docs/performance.md gives the method.
 """
@@ -14,7 +14,7 @@ from tools.benchmark.analysis import analysis
 from tools.benchmark.compiled import compiled
 from tools.benchmark.optimizing import optimize_rows
 from tools.benchmark.policies import policy_rows
-from tools.benchmark.projects import one_file, projects
+from tools.benchmark.projects import one_file, passes, projects
 from tools.benchmark.scaling import scaling
 from tools.benchmark.stepping import live_map, load, steps
 
@@ -27,6 +27,7 @@ SECTIONS = {
     "load": load,
     "kernels": one_file,
     "projects": projects,
+    "passes": passes,
 }
 TABLES = {"policies": policy_rows, "optimize": optimize_rows}
 

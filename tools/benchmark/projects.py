@@ -21,6 +21,14 @@ extern "C" __attribute__((global)) void k{0}(float *p, int n) {{
   for (int j = 0; j < n; ++j) x = x * p[j] + {0};
   p[i] = x;
 }}"""
+_LONG_KERNEL = """
+extern "C" __attribute__((global)) void k(float *p, int n) {
+  float x = p[__builtin_amdgcn_workitem_id_x()];
+  for (int j = 0; j < n; ++j)
+#pragma unroll
+    for (int k = 0; k < 1000; ++k) x = __builtin_fmaxf(x * x + k % 37 * 0.3f, p[j]);
+  p[__builtin_amdgcn_workitem_id_x()] = x;
+}"""
 _CLANG = ["clang-22", "-x", "hip", "-O3", "-nogpulib", "-nogpuinc", f"--offload-arch={_TARGET}"]
 _DEVICE = ["--cuda-device-only", "--no-gpu-bundle-output"]
 _REMATVIZ = [sys.executable, "-m", "rematviz"]
@@ -64,6 +72,15 @@ def one_file() -> Iterator[Figure]:
         )
     yield _figure("`scan` of 1,000 kernels in one file", scan, "clang's", clang, 1.5)
     yield _figure("`analyze` of the same", analyze, "clang's", clang, 3)
+
+
+def passes() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, "long.hip")
+        source.write_text(_LONG_KERNEL)
+        command = [*_REMATVIZ, "analyze", str(source), "--target", _TARGET]
+        plain, traced = _medians(command, [*command, "--passes"])
+    yield _figure("`--passes` on 2,000 instructions", traced, "the plain analysis's", plain, 5)
 
 
 def projects() -> Iterator[Figure]:

@@ -143,6 +143,10 @@ def spill_complaints(built: Built) -> Iterator[Complaint]:
         yield fails(f"{in_callees}.")
     if built.vgpr_spills is None:
         yield unjudged("Its build does not say whether it spills.")
+    elif built.may_spill_in_callees and not spilled:
+        yield unjudged(
+            "A binary does not say whether its callees spill. Give its assembly or source."
+        )
 
 
 def _spills(summary: FunctionSummary) -> Iterator[Complaint]:

@@ -24,7 +24,7 @@ from rematviz.compilers.toolchain import Toolchain
 from rematviz.files import check_output_file, replace_file
 from rematviz.ids import make_id
 from rematviz.jobs.job import JobLimits, Output
-from rematviz.render.document import printable, to_markdown, to_text
+from rematviz.render.document import Items, Lead, printable, to_markdown, to_text
 from rematviz.render.scan import MOST_IN_A_COMMENT, scan_blocks
 from rematviz.scan.cache import ReadingCache
 from rematviz.scan.database import project_of_database
@@ -127,24 +127,28 @@ def scan(
         )
         scanned = scan_paths(paths, options, llcs, clang, progress)
     result = scanned.scan
+    complaints = list(_complaints(result, fail_under, fail_on_spill, allowed))
+    said = [f"{_place_of(kernel)}: {complaint.text}" for kernel, complaint in complaints]
 
     if as_json:
         click.echo(to_json(result))
     elif markdown:
-        click.echo(to_markdown(*scan_blocks(result, MOST_IN_A_COMMENT)).encode(), nl=False)
+        verdict = [Lead(f"The gate does not pass: {plural(len(said), 'finding')}.")] if said else []
+        blocks = [
+            *verdict,
+            Items(said[:MOST_IN_A_COMMENT]),
+            *scan_blocks(result, MOST_IN_A_COMMENT),
+        ]
+        click.echo(to_markdown(*blocks).encode(), nl=False)
     else:
         most = MOST_ON_A_TERMINAL if sys.stdout.isatty() else None
         click.echo(to_text(*scan_blocks(result, most)).encode(), nl=False)
     if opens and result.kernels:
         open_scan(scanned, llcs, clang)
 
-    statuses = set()
-    for kernel, complaint in _complaints(result, fail_under, fail_on_spill, allowed):
-        where = " ".join(
-            filter(None, (kernel.label, kernel.variant, f"({kernel.target}, {kernel.file})"))
-        )
-        click.echo(printable(f"{where}: {complaint.text}"), err=True)
-        statuses.add(complaint.status)
+    statuses = {complaint.status for _, complaint in complaints}
+    for line in said:
+        click.echo(printable(line), err=True)
     is_gated = fail_under is not None or fail_on_spill or budget or write_budget
     if not result.kernels or (is_gated and result.skipped):
         statuses.add(EXIT_REFUSED)
@@ -152,10 +156,18 @@ def scan(
             click.echo(printable(f"{each.file}: it cannot be judged. {each.reason}"), err=True)
         if write_budget or not result.skipped:
             click.echo("No budget was written." if write_budget else result.message, err=True)
+    elif write_budget and statuses:
+        click.echo("No budget was written, since a gate did not pass.", err=True)
     elif write_budget:
         with working_on("rematviz scan"):
             replace_file(write_budget, budgets.write_budget(result.kernels).encode())
     sys.exit(min(statuses, default=0))
+
+
+def _place_of(kernel: Kernel) -> str:
+    return " ".join(
+        filter(None, (kernel.label, kernel.variant, f"({kernel.target}, {kernel.file})"))
+    )
 
 
 def _complaints(
@@ -175,7 +187,7 @@ def _complaints(
                 f"No kernel answers to {plural(len(verdict.unused), 'line')} of the budget.",
                 err=True,
             )
-        if allowed and len(verdict.unused) == len(allowed) and result.kernels:
+        if len(verdict.unused) == len(allowed) and result.kernels:
             yield (
                 result.kernels[0],
                 unjudged("The budget has no line for any kernel that was read."),

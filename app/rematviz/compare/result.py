@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from rematviz.compare.functions import Decision
 from rematviz_engine.compare.changes import Direction
@@ -45,7 +45,7 @@ class ChangedFunction(Struct, frozen=True, omit_defaults=True):
     command: str
     link: str = ""
     run_line: str = ""  # where the file has several: its number and its flags
-    cause: Regression | None = None
+    cause: Regression | None = field(default_factory=lambda: None)  # so it is never omitted
 
 
 class FailedComparison(Struct, frozen=True, omit_defaults=True):

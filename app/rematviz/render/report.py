@@ -29,6 +29,7 @@ from rematviz_engine.explain.notes import (
 from rematviz_engine.explain.phases import PHASE_LABELS
 from rematviz_engine.explain.text import BANK_NAMES, listed, plural
 from rematviz_engine.explain.versions import NO_VERSIONS
+from rematviz_engine.record.allocation import BuiltLoop, SpilledValue
 from rematviz_engine.record.schema import BankKey, Finding, FunctionSummary, Versions, worst_first
 from rematviz_engine.reduce.keep import Reduction
 
@@ -53,6 +54,8 @@ def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> st
         _broken_elsewhere(summary),
         Lead(summary.verdict, summary.explanation),
         Items(causes),
+        *_allocation_tables(summary),
+        *_passes(summary),
         Table(_source_table(summary)),
         Items(_phases(summary)),
         Table(region_table(summary)),
@@ -69,6 +72,8 @@ def review_section(summary: FunctionSummary, lists_versions: bool) -> Section:
         _broken_elsewhere(summary),
         Lead(summary.verdict, summary.explanation),
         Items([f"{cause.sentence} {cause.advice}".strip() for cause in summary.causes]),
+        *_allocation_tables(summary),
+        *_passes(summary),
         Table(_source_table(summary)),
         Table(region_table(summary)),
         _across_versions(summary, lists_versions),
@@ -76,6 +81,45 @@ def review_section(summary: FunctionSummary, lists_versions: bool) -> Section:
         Items(_phases(summary) + notes_of(summary)),
     )
     return Section(heading(summary), blocks)
+
+
+def _allocation_tables(summary: FunctionSummary) -> list[Block]:
+    allocation = summary.allocation
+    if not allocation:
+        return []
+
+    def place(each: BuiltLoop | SpilledValue) -> str:
+        return f"{each.file}:{each.line}" if each.line else "unknown line"
+
+    loops = [["Loop", "Depth", "Spills", "Reloads", "SGPR spills", "SGPR reloads", "Copies"]]
+    for loop in allocation.loops:
+        counts = loop.spills, loop.reloads, loop.sgpr_spills, loop.sgpr_reloads
+        if any(counts) or loop.agpr_copies:
+            loops.append([place(loop), *map(str, (loop.depth, *counts, loop.copies))])
+    values = [["Spilled", "Made at", "Variables", "Runs in"]]
+    for value in allocation.values[:_LINES_SHOWN]:
+        within = (
+            "no loop"
+            if value.loop is None
+            else f"the loop at {place(allocation.loops[value.loop])}"
+        )
+        registers = plural(value.count, value.bank.upper())
+        values.append([registers, place(value), ", ".join(value.variables), within])
+    scratch = [
+        ["Scratch", "Holds"],
+        *([f"{each.bytes:,} B", each.name] for each in allocation.scratch),
+    ]
+    return [Table(loops[: _REGIONS_SHOWN + 1]), Table(values), Table(scratch)]
+
+
+def _passes(summary: FunctionSummary) -> list[Block]:
+    """Those that change a peak."""
+    rows = [["Pass", "VGPRs", "AGPRs", "SGPRs"]]
+    for each in summary.passes:
+        peaks = [str(count) for count in (each.vgprs, each.agprs, each.sgprs)]
+        if peaks != rows[-1][1:]:
+            rows.append([each.label, *peaks])
+    return [Paragraph([summary.passes_message]), Table(rows)]
 
 
 def _broken_elsewhere(summary: FunctionSummary) -> Block:

@@ -29,7 +29,8 @@ def spills_cell(kernel: Kernel) -> str:
         f"{built.sgpr_spills:,} SGPR" if built.sgpr_spills else "",
         "in a callee" if built.spilling_callees else "",
     ]
-    return " + ".join(filter(None, kinds)) or ("?" if built.vgpr_spills is None else "0")
+    is_unknown = built.vgpr_spills is None or built.may_spill_in_callees
+    return " + ".join(filter(None, kinds)) or ("?" if is_unknown else "0")
 
 
 def scratch_cell(kernel: Kernel) -> str:

@@ -31,6 +31,8 @@ from rematviz_engine.scan.result import Kernel, Skipped, Specialization
 
 _MOST_UNPACKED_FROM_DISK = 64 * 2**30  # One bundle is unpacked at a time.
 _LONGEST_NAME = 200
+_IS_LOCAL = re.compile(r"^_ZL|^_ZN(\d+\w*?)?L\d|_GLOBAL__N_")  # Each object may have its own.
+_NAMES_A_BINARY = re.compile(r"(?i)\.(so|o|a|hsaco|co|hipfb)$")
 _UNBUILT = ("compiler-failed", "not-built", "undefined-callee")
 # What a kernel's assembly does not show: a bound of 1,024, and LDS that the launch adds.
 _MAY_BOUND = re.compile(rb"launch_bounds|flat_work_group_size")
@@ -67,8 +69,13 @@ def _read(unit: Unit, limits: JobLimits) -> Reading:
             if data[:32].startswith(BINARY_MAGICS):  # A library can have gigabytes.
                 return _of_binary(unit, data, _MOST_UNPACKED_FROM_DISK)
     name = os.path.basename(unit.file)
+    content = unit.read()
+    if _NAMES_A_BINARY.search(name) and not content.startswith(BINARY_MAGICS):
+        raise InputError(
+            "It is named as a binary, but is empty or does not start as one.", "damaged-binary"
+        )
     sizes = limits.text_bytes, limits.unpacked_bytes
-    given = read_input(io.BytesIO(unit.read()), name, unit.options.language, *sizes)
+    given = read_input(io.BytesIO(content), name, unit.options.language, *sizes)
     is_source = isinstance(given, Source)
     run = Run(
         options=unit.options if is_source else replace(unit.options, clang_flags=()),
@@ -116,7 +123,8 @@ def _listed(
         target = each.launch.target
         if target not in fits:
             fits[target] = is_for(target, unit.options.target)
-        if fits[target] and (key := (file, each.name, each.launch, each.counts)) not in seen:
+        key = file, each.name, each.launch, each.counts
+        if fits[target] and (key not in seen or _IS_LOCAL.search(each.name)):
             seen.add(key)
             title = titles.get(each.name) or titles.setdefault(each.name, demangled(each.name))
             reading.kernels.append(

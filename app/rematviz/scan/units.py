@@ -91,6 +91,8 @@ def _start_of(content: Path | bytes) -> bytes:
 def _is_built(name: str, start: bytes) -> bool:
     if start.startswith(BINARY_MAGICS) or _NAMES_A_BUILD.search(name):
         return True
+    if not start and name.endswith(".so"):  # as a link that was cut off leaves it
+        return True
     return bool(_NAMES_ASSEMBLY.search(name)) and is_assembly(start.decode("latin-1"))
 
 

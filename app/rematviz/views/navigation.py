@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from msgspec import structs
 
+from rematviz.store.format import COMPILED_FORMS
 from rematviz.store.reader import StoredFunction
 from rematviz.views.region import RegionView
 from rematviz.views.step_list import PAGE, Group, StepList
@@ -137,6 +138,10 @@ def _tabs(function: StoredFunction) -> list[Tab]:
     tabs = [Tab(name, path, str(number)) for number, (name, path) in enumerate(paths.items(), 1)]
     if summary.regions:
         tabs.insert(1, Tab("Map", "/map", "0"))
+    if summary.allocation:
+        tabs.append(Tab("Spills", "/allocation", "7"))
+    if function.analysis.header.form in COMPILED_FORMS and not function.analysis.header.plan_of:
+        tabs.append(Tab("Passes", "/passes", "8"))
     return tabs
 
 

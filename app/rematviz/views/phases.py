@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rematviz.problems import not_found
 from rematviz.store.reader import StoredFunction
+from rematviz.views.allocation import liveness_of
 from rematviz_engine.explain.phases import PHASE_LABELS, phase_message
 from rematviz_engine.record.function_record import CodeLine
 from rematviz_engine.record.schema import (
@@ -28,7 +29,7 @@ ListedPhase = Literal["given", "rescheduled", "allocated"]
 
 
 class PhaseRow(Struct, frozen=True):
-    """A label has no `pressure`, and neither has assembly."""
+    """A label has no `pressure`. In assembly it counts the physical registers that are live."""
 
     number: int
     text: str
@@ -100,8 +101,18 @@ def build_phase(
     phase = next(phase for phase in function.summary.phases if phase.name == name)
     bank = function.limiting_bank
 
+    peak = phase.peak[bank]
+    if name == "allocated":
+        liveness = liveness_of(function)
+        lines = [
+            structs.replace(each, pressure=liveness.pressure(row)) for row, each in enumerate(lines)
+        ]
+        peak = max(
+            (each.pressure[BANK_KEYS.index(bank)] for each in lines if each.pressure), default=0
+        )
+
     def is_peak(line: CodeLine) -> bool:
-        return bool(line.pressure) and line.pressure[BANK_KEYS.index(bank)] == phase.peak[bank]
+        return bool(line.pressure) and line.pressure[BANK_KEYS.index(bank)] == peak
 
     def describe(row: int) -> PhaseRow:
         line = lines[row]

@@ -110,7 +110,7 @@ class FunctionPage:
         """In the function's frame, which shows an error that is not among `own_findings`."""
         function = self.function
         summary = function.summary
-        if summary.status == "built" and template != "phase.html":
+        if summary.status == "built" and template not in ("phase.html", "allocation.html"):
             template, twin = "built.html", ""
         elif summary.status not in ("analysed", "built"):
             template, twin = "unanalysed.html", ""

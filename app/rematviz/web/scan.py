@@ -24,7 +24,6 @@ from rematviz.views import scan_page
 from rematviz.views.navigation import Pager
 from rematviz.views.scan_page import Column, ScanQuery
 from rematviz.web.choices import check_fields
-from rematviz.web.forms import open_analysis
 from rematviz.web.frame import Address, render
 from rematviz.web.parameters import Count, Text
 from rematviz.web.responses import (
@@ -39,6 +38,7 @@ from rematviz.web.responses import (
 )
 from rematviz.web.services import FailedJobError, PendingError, Server, Services
 from rematviz.web.submissions import Received, kept_files, receive, take_kept_files
+from rematviz_engine.compare.changes import built_trends
 from rematviz_engine.explain.built import verdict_alone
 from rematviz_engine.pipeline.built import TO_LEARN_MORE
 from rematviz_engine.scan import result
@@ -267,18 +267,20 @@ def project_page(
 
 
 @router.get("/scans/{id}/k/{number}")
-async def kernel_page(
-    request: Request, services: Server, id: str, number: int, anyway: bool = False
-) -> Response:
-    """Its analysis, if this server can make the same build again. Otherwise its figures."""
+async def kernel_page(request: Request, services: Server, id: str, number: int) -> Response:
+    """Its analysis, if building it again gives the row's figures. Otherwise those figures."""
     stored = await asyncio.to_thread(_find, services, id)
     kernel = _kernel(stored, number)
-    why_not, other_compiler = TO_LEARN_MORE, None
+    why_not, rebuilt, analysis_path = TO_LEARN_MORE, None, ""
     try:
         if job := await asyncio.to_thread(_analysis_of, kernel, id, services):
-            other_compiler = _other_compiler(kernel, job)
-            if anyway or not other_compiler:
-                return await open_analysis(services, job)
+            analysis_id, running = await services.start(job)
+            if running:
+                await running.wait(None)
+            header = await asyncio.to_thread(lambda: services.analysis(analysis_id).header)
+            analysis_path, rebuilt = f"/a/{analysis_id}", header.functions[0].built
+            if not rebuilt or not built_trends(kernel.built, rebuilt):
+                return services.redirect(analysis_path)
     except ProblemError as error:
         why_not = f"It cannot be analysed here. {error.problem.detail}"
     return render(
@@ -290,7 +292,9 @@ async def kernel_page(
         kernel=kernel,
         verdict=verdict_alone(kernel.built),
         why_not=why_not,
-        other_compiler=other_compiler,
+        rebuilt=rebuilt,
+        differences=rebuilt and built_trends(kernel.built, rebuilt),
+        analysis_path=analysis_path,
     )
 
 
@@ -304,12 +308,3 @@ def _analysis_of(kernel: Kernel, scan_id: str, services: Services) -> AnalysisJo
     fields: dict[str, Any] = asdict(job.options) | {"function": kernel.name}
     options = check_fields(fields, own_flags)
     return replace(job, options=options, toolchain=services.toolchain_for(options))
-
-
-def _other_compiler(kernel: Kernel, job: AnalysisJob) -> str | None:
-    """This server's, if the scan used another. A Triton kernel brings its own figures."""
-    toolchain = job.toolchain
-    versions = [each.version for each in (toolchain.clang, *toolchain.llcs) if each]
-    if kernel.specialization or not versions or kernel.built.compiler in versions:
-        return None
-    return versions[0]

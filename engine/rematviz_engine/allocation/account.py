@@ -25,6 +25,9 @@ from rematviz_engine.target.registers import Bank
 
 _TRIPS = 32  # LLVM's guess for a loop. It ranks the values, and is never shown.
 _LOOP_KEYWORD = re.compile(r"\b(for|while|do)\b")
+_FOR_HEADER = re.compile(r"\bfor *\([^;]*;[^;]*;[^)]*\)")
+_ASSIGNED = re.compile(r"([A-Za-z_][\w.]*)(?:\[[^=;]*?\])* *[-+*/^|&]?=(?!=)")
+_MAKES_DATA = re.compile(r"_load|ds_read|_f(16|32|64)|cndmask|mfma|wmma")  # and no address
 _CALL = re.compile(r"s_swap_?pc|s_call")
 _TOUCHES_SCRATCH = re.compile(r"scratch_|\bsrc_private_base\b|buffer_\w+ .* s\[0:3\]")
 _MATRIX = re.compile(r"v_(mfma|smfmac)")
@@ -150,7 +153,9 @@ def _describe_values(
         made = (value.made_at for value in values if value.made_at is not None)
         opcodes = Counter(code.instructions[row].opcode for row in made)
         keys = [(line, operation_of(opcode)) for opcode in opcodes if line]
-        names = (name for key in keys for name in context.variables.get(key, ()))
+        names = [name for key in keys for name in context.variables.get(key, ())]
+        if not names and opcodes and all(map(_MAKES_DATA.search, opcodes)):
+            names = _ASSIGNED.findall(_FOR_HEADER.sub("", context.text_of(line) or ""))
         in_hottest = {row for row in stores | reloads if code.block_of[row].loop is hottest}
         described.append(
             SpilledValue(

@@ -231,6 +231,7 @@ class CauseKind(StrEnum):
     PAIRS = "vectorizer-pairs"
 
 
+_LOADED = (CauseKind.LOADS_IN_FLIGHT, CauseKind.LOADED_BEFORE_LOOP, CauseKind.UNIFORM)
 _HOISTED = (CauseKind.HOISTED_ADDRESSES, CauseKind.HOISTED_VALUES, CauseKind.LOADED_BEFORE_LOOP)
 
 
@@ -296,7 +297,7 @@ def find_causes(program: Program, peak: Peak, at_peak: Sorted, sources: Sources)
                 bank=bank,
                 count=count,
                 of=sum(map(_total, groups.values())),
-                lines=_by_line(members, sources),
+                lines=_by_line(members, sources, roles if kind in _LOADED else None),
                 variables=_by_variable(members, sources),
                 loop_start=peak.loop.start if peak.loop else None,
                 is_written_above_loop=_is_written_above(loop, members, sources),
@@ -371,10 +372,19 @@ def _is_written_above(
     return 2 * above > _total(members)
 
 
-def _by_line(members: Sequence[Holding], sources: Sources) -> Counter[SourceLine]:
+def _by_line(
+    members: Sequence[Holding], sources: Sources, loads: Roles | None
+) -> Counter[SourceLine]:
+    """With `loads`, at the line that loads each, and not at one that updates it."""
     counts = Counter[SourceLine]()
     for member in members:
-        if line := sources.map.line_of(member.reg):
+        load = loads.load_of(member.reg) if loads and sources.files else None
+        at = (
+            sources.map.location_of_row(int(load.position))
+            if load and not load.position % 1
+            else None
+        )
+        if line := at.innermost if at else sources.map.line_of(member.reg):
             counts[line] += member.registers
     return counts
 

@@ -61,6 +61,9 @@ class Roles:
         )
         return sum(map(_is_load, reaching)) if is_loaded else 0
 
+    def load_of(self, reg: Reg) -> Instruction | None:
+        return next(filter(_is_load, self._program.defs[reg]), None)
+
     def _gives_constant(self, row: Instruction) -> bool:
         inputs = (row.regs[slot] for slot, _ in row.shape.reads)
         return _moves_no_physical_register(row) and all(self.is_constant(each) for each in inputs)
@@ -69,7 +72,7 @@ class Roles:
         """Those that only repeat others of the same register, for a packed instruction."""
         program = self._program
         copies = [row for row in program.defs[reg] if _copies_itself(row)]
-        if not copies or self.is_constant(reg):
+        if not copies or self.is_constant(reg) or self.is_matrix_result(reg):
             return NO_LANES
         if not any(row.shape.opcode.startswith("V_PK_") for row in program.users[reg]):
             return NO_LANES

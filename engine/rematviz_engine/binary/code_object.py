@@ -95,7 +95,16 @@ class _CodeObject:
             allocated_vgprs=((resources & _VGPR_BLOCKS) + 1) * _encoding_granule(subtarget),
             is_in_cu_mode=is_in_cu_mode,
             arch_vgprs=self._arch_vgprs(metadata, subtarget) if metadata.agpr_count else None,
+            may_spill_in_callees=metadata.uses_dynamic_stack
+            or (metadata.private_segment_fixed_size > 0 and self._may_have_callees),
         )
+
+    @cached_property
+    def _may_have_callees(self) -> bool:
+        """Each kernel has a descriptor, and no other function has."""
+        symbols = self._all_symbols
+        functions = (name for name, symbol in symbols.items() if symbol.is_function)
+        return not symbols or any(f"{name}.kd" not in symbols for name in functions)
 
     @cached_property
     def _lacking(self) -> list[str]:

@@ -19,6 +19,7 @@ Data = bytes | mmap.mmap
 ELF_MAGIC = b"\x7fELF"
 
 _MOST_SECTIONS = 500_000
+_STT_FUNC = 2
 _SYMBOL = struct.Struct("<IBBHQQ")
 _UNDEFINED = 0
 
@@ -53,6 +54,7 @@ class Section(NamedTuple):
 class Symbol(NamedTuple):
     section: int
     value: int
+    is_function: bool
 
     @property
     def is_undefined(self) -> bool:
@@ -126,8 +128,8 @@ class Elf:
         names = self.content(self.section(found.link))
         entries = self.content(found)[: found.size - found.size % _SYMBOL.size]
         return {
-            _name_at(names, name): Symbol(section, value)
-            for name, _, _, section, value, _ in _SYMBOL.iter_unpack(entries)
+            _name_at(names, name): Symbol(section, value, info & 0xF == _STT_FUNC)
+            for name, info, _, section, value, _ in _SYMBOL.iter_unpack(entries)
             if name
         }
 

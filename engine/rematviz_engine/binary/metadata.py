@@ -95,6 +95,7 @@ class Counts(NamedTuple):
     occupancy: int
     is_occupancy_stated: bool = False  # by the compiler. If not, it is by the same formulas.
     spilling_callees: tuple[str, ...] = ()
+    may_spill_in_callees: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,8 +118,9 @@ class Unread(NamedTuple):
 
 
 def compiler_named_in(text: str) -> str:
-    found = _CLANG.search(text)
-    return f"{found[1] or ''}clang {found[2]}" if found else UNKNOWN_COMPILER
+    """The newest, since the device libraries that were linked in name their own, which is no newer."""
+    found = max(_CLANG.findall(text), key=lambda each: int(each[1].partition(".")[0]), default=None)
+    return f"{found[0]}clang {found[1]}" if found else UNKNOWN_COMPILER
 
 
 def target_named_in(text: str, fallback: str | None) -> str:
@@ -203,6 +205,7 @@ def _describe(launch: LaunchFacts, counts: Counts) -> Built:
         spilling_callees=counts.spilling_callees,
     )
     built = describe_build(assembled, settings_of(launch))
+    built = structs.replace(built, may_spill_in_callees=counts.may_spill_in_callees)
     return built if counts.is_occupancy_stated else structs.replace(built, compiler_occupancy=None)
 
 
@@ -214,6 +217,7 @@ def kernel_of(
     allocated_vgprs: int,
     is_in_cu_mode: bool,
     arch_vgprs: int | None = None,
+    may_spill_in_callees: bool = False,
 ) -> BuiltKernel:
     """`allocated_vgprs` is what its descriptor asks of the hardware, which may be more than it uses."""
     subtarget = subtarget_of(target, compiler, metadata.wavefront_size, is_in_cu_mode)
@@ -241,5 +245,6 @@ def kernel_of(
         spills=Spills(metadata.sgpr_spill_count, metadata.vgpr_spill_count),
         has_dynamic_stack=metadata.uses_dynamic_stack,
         occupancy=min(by_allocation, subtarget.occupancy_with_sgprs(metadata.sgpr_count)),
+        may_spill_in_callees=may_spill_in_callees,
     )
     return BuiltKernel(metadata.name, launch, counts)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from rematviz_engine.allocation.scratch import allocas_of
@@ -146,7 +147,7 @@ def _in_pressure(old: BuiltSide, new: BuiltSide) -> _Parting | None:
     unit = bank_name(bank)
     if gaps[-1] <= 0:
         return None  # The allocator, or something that is no register, made the difference.
-    growth = [gaps[0], *(after - before for before, after in zip(gaps, gaps[1:], strict=False))]
+    growth = [gaps[0], *(after - before for before, after in pairwise(gaps))]
     # A gap that a later pass closes again is not the cause.
     lasting = [min(growth[at], min(gaps[at:]) - (gaps[at] - growth[at])) for at in range(len(gaps))]
     place = lasting.index(max(lasting))

@@ -118,7 +118,7 @@ def _made_by(values: Sequence[SpilledValue], own_file: str) -> str:
         count=f"{share:,}",
         come=agreeing(share, "comes", "come"),
         lines=lines_phrase(list(filter(None, map(_line_of, named))), own_file),
-        variables=f" ({listed(variables)})" if variables else "",
+        variables=f" ({listed(variables)})" if all(each.variables for each in named) else "",
     )
 
 

@@ -12,6 +12,7 @@ from rematviz_engine.explain.text import (
     plural,
     waves_phrase,
 )
+from rematviz_engine.names import demangled, short_title
 from rematviz_engine.options.settings import SettingName, Settings, Source
 from rematviz_engine.record.schema import Built, BuiltLimit
 from rematviz_engine.target.limits import WorkGroupSizes
@@ -156,7 +157,7 @@ def callee_spills_phrase(built: Built) -> str:
     callees = built.spilling_callees
     if not callees:
         return ""
-    names = listed([name[:_LONGEST_NAME] for name in callees], most=2)
+    names = listed([short_title(name, demangled(name))[:_LONGEST_NAME] for name in callees], most=2)
     return f"it may call {names}, which {agreeing(len(callees), 'spills', 'spill')}"
 
 

@@ -222,7 +222,7 @@ class IrCompile:
         module = IrModule("\n" + ir if isinstance(ir, str) else "")
         refusals = []
         ranked = best_fit_first(self.compilers, module, self.release)
-        if _is_a_test(module) and not module.is_from_triton:  # A test is for a real llc.
+        if run_lines_of_ir(module.text) and not module.is_from_triton:  # A test is for a real llc.
             ranked.sort(key=is_tritons)
         for compiler in ranked:
             try:
@@ -267,7 +267,7 @@ class IrCompile:
     def _compile(
         self, ir: str | bytes, module: IrModule, compiler: Compiler, target: CompileTarget
     ) -> Lowered:
-        has_command = _is_a_test(module)
+        has_command = any(run.is_lit_directive for run in run_lines_of_ir(module.text))
         given = set(map(flag_name, target.flags))
         defaults = () if has_command else _makers_flags(module)
         assumed = tuple(flag for flag in defaults if flag_name(flag) not in given)
@@ -287,10 +287,6 @@ class IrCompile:
                 if error.unknown_flag not in assumed:
                     raise
                 assumed = tuple(flag for flag in assumed if flag != error.unknown_flag)
-
-
-def _is_a_test(module: IrModule) -> bool:
-    return any(run.is_lit_directive for run in run_lines_of_ir(module.text))
 
 
 def _makers_flags(module: IrModule) -> tuple[str, ...]:

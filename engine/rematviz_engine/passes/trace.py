@@ -3,7 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import structs
@@ -76,12 +78,13 @@ class _Snapshot:
         points = [(at[int(row.position)], row.position) for row in self.code]
         count = min(len(points), _SAMPLES)
         cuts = [len(points) * each // count for each in range(count + 1)] if count else [0]
-        return [max(points[first:end]) for first, end in zip(cuts, cuts[1:], strict=False)]
+        return [max(points[first:end]) for first, end in pairwise(cuts)]
 
 
 def trace_passes(build: Build, function: str, bank: Bank, files: Collection[str]) -> Trace:
     """Raises `CompilerError`. `files` are the author's own."""
-    release = release_nearest(llvm_major(build.compiler.version))
+    # As amdgpu-print-rp counts, whatever the release: a result may take the place of a last use.
+    release = replace(release_nearest(llvm_major(build.compiler.version)), reuses_inputs=True)
     trace = Trace([], {})
     runs = Counter[str]()
     before = None

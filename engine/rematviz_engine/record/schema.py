@@ -222,6 +222,7 @@ class Built(Struct, frozen=True, omit_defaults=True):
     limit: BuiltLimit | None
     waves_per_work_group: int | None = None
     work_group_size: int | None = None
+    may_spill_in_callees: bool = False  # A binary states the kernel's own spills alone.
     has_unknown_lds: bool = False
     # Where no size is declared, and LDS makes that lower.
     occupancy_in_groups_of_256: int | None = None

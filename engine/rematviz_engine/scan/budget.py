@@ -1,13 +1,14 @@
 """A budget: a text file with what each kernel may not get worse than."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rematviz_engine.errors import InputError, suggest
 from rematviz_engine.explain.built import callee_spills_phrase, spilled_phrase
 from rematviz_engine.record.schema import Built
-from rematviz_engine.scan.result import Kernel
+from rematviz_engine.scan.result import Kernel, badness
 
 _HEADING = """\
 # The budget of each kernel: its target, its name, the fewest waves, and the most spills and bytes of scratch.
@@ -15,6 +16,7 @@ _HEADING = """\
 # Take a figure off a line to leave it unchecked.
 """
 _LONGEST_COMMENT = 100
+_QUALIFIERS = ("variant", "file", "rank")
 
 
 class _Limit(NamedTuple):
@@ -32,24 +34,36 @@ _LIMITS = {
 
 
 class Key(NamedTuple):
-    """`variant` and `file` are there only where namesakes have other figures."""
+    """The last three are there only where namesakes have other figures. `rank` counts from the worst."""
 
     target: str
     name: str
     variant: str = ""
     file: str = ""
+    rank: str = ""
 
 
 Budget = dict[Key, dict[str, int]]
 
 
-def _keys_of(kernel: Kernel) -> list[Key]:
-    """The widest first."""
-    target, name = kernel.target, kernel.name
-    if not kernel.specialization:
-        return [Key(target, name), Key(target, name, file=kernel.file)]
-    exact = f"{kernel.variant} {kernel.specialization.digest}"
-    return [Key(target, name), Key(target, name, kernel.variant), Key(target, name, exact)]
+class _Keyed(NamedTuple):
+    kernel: Kernel
+    keys: list[Key]  # the widest first
+
+
+def _with_keys(kernels: Sequence[Kernel]) -> list[_Keyed]:
+    """Static kernels of one name can lie in one library, where only their figures tell them apart."""
+    ranks = Counter[Key]()
+    keyed = []
+    for kernel in sorted(kernels, key=badness):
+        wide = Key(kernel.target, kernel.name)
+        ranks[wide] += 1
+        keys = [wide._replace(file=kernel.file), wide._replace(rank=str(ranks[wide]))]
+        if kernel.specialization:
+            exact = f"{kernel.variant} {kernel.specialization.digest}"
+            keys = [wide._replace(variant=each) for each in (kernel.variant, exact)]
+        keyed.append(_Keyed(kernel, [wide, *keys]))
+    return keyed
 
 
 def _figures(kernel: Kernel) -> dict[str, int]:
@@ -57,29 +71,31 @@ def _figures(kernel: Kernel) -> dict[str, int]:
     return {word: figure for word, figure in found.items() if figure is not None}
 
 
-def _entries(kernels: Sequence[Kernel], depth: int = 0) -> Iterator[tuple[Key, list[Kernel]]]:
-    groups: dict[Key, list[Kernel]] = {}
-    for kernel in kernels:
-        groups.setdefault(_keys_of(kernel)[depth], []).append(kernel)
+def _entries(keyed: Sequence[_Keyed], depth: int = 0) -> Iterator[tuple[Key, list[Kernel]]]:
+    groups: dict[Key, list[_Keyed]] = {}
+    for each in keyed:
+        groups.setdefault(each.keys[depth], []).append(each)
     for key, members in groups.items():
-        differ = any(_figures(each) != _figures(members[0]) for each in members)
-        if differ and all(_keys_of(each)[depth + 1 :] for each in members):
+        kernels = [each.kernel for each in members]
+        if members[0].keys[depth + 1 :] and any(
+            _figures(each) != _figures(kernels[0]) for each in kernels
+        ):
             yield from _entries(members, depth + 1)
         else:
-            yield key, members
+            yield key, kernels
 
 
 def write_budget(kernels: Sequence[Kernel]) -> str:
     """In the order of the names, so that a change shows as a small diff."""
     lines = []
-    for key, members in sorted(_entries(kernels), key=lambda entry: (entry[0].name, entry[0])):
+    for key, members in sorted(
+        _entries(_with_keys(kernels)), key=lambda entry: (entry[0].name, entry[0])
+    ):
         words = [key.target, key.name]
         for word, limit in _LIMITS.items():
             if figures := [_figures(each)[word] for each in members if word in _figures(each)]:
                 words.append(f"{word}={min(figures) if limit.is_a_floor else max(figures)}")
-        words += (
-            f"{word}={getattr(key, word)}" for word in ("variant", "file") if getattr(key, word)
-        )
+        words += (f"{word}={getattr(key, word)}" for word in _QUALIFIERS if getattr(key, word))
         label = " ".join(members[0].label.split())[:_LONGEST_COMMENT]
         lines.append(shlex.join(words) + (f"  # {label}" if label != key.name else ""))
     return _HEADING + "".join(f"{line}\n" for line in lines)
@@ -95,7 +111,8 @@ def read_budget(text: str) -> Budget:
                     raise ValueError(f"{key.name[:_LONGEST_COMMENT]} has a line already")
                 budget[key] = figures
         except ValueError as error:
-            message = f"The budget cannot be read: {str(error).rstrip('.')}."
+            said = str(error)
+            message = f"The budget cannot be read: {said}{'' if said.endswith(('.', '?')) else '.'}"
             raise InputError(message, "syntax", number, excerpt=line) from None
     return budget
 
@@ -106,7 +123,7 @@ def _read_line(words: list[str]) -> tuple[Key, dict[str, int]]:
     figures = {}
     qualifiers = {}
     for word, _, value in (each.partition("=") for each in words[2:]):
-        if word in ("variant", "file"):
+        if word in _QUALIFIERS:
             qualifiers[word] = value
         elif word not in _LIMITS:
             raise ValueError(f"there is no figure {word[:40]}.{suggest(word, _LIMITS)}")
@@ -127,8 +144,8 @@ def check_budget(kernels: Sequence[Kernel], budget: Budget) -> Verdict:
     verdict = Verdict([], [], [])
     named = {(key.target, key.name) for key in budget}
     used = set()
-    for kernel in kernels:
-        key = next((each for each in reversed(_keys_of(kernel)) if each in budget), None)
+    for kernel, keys in _with_keys(kernels):
+        key = next((each for each in reversed(keys) if each in budget), None)
         if key:
             used.add(key)
             _hold_to(kernel, budget[key], verdict)

@@ -12,7 +12,7 @@ from rematviz_engine.compare.pairing import pair_uniquely
 from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.text import agreeing, join, listed, plural
 from rematviz_engine.record.schema import Built
-from rematviz_engine.scan.result import Kernel, Scan, Skipped, Specialization
+from rematviz_engine.scan.result import Kernel, Scan, Skipped, Specialization, badness
 
 Effect = Literal["hurt", "helped", "changed", "new", "gone"]
 
@@ -98,7 +98,19 @@ def pair(old: Sequence[Kernel], new: Sequence[Kernel]) -> dict[int, int]:
     for place, kernel in enumerate(old):
         if place not in partners and (alike := free.get(_with_figures(kernel))):
             partners[place] = alike.pop()
+    # Of those that are left, the worst goes with the worst, so that no loss hides as a new kernel.
+    taken = set(partners.values())
+    free = {}
+    for place in sorted(set(range(len(new))) - taken, key=lambda at: badness(new[at])):
+        free.setdefault(_without_figures(new[place]), []).append(place)
+    for place in sorted(set(range(len(old))) - partners.keys(), key=lambda at: badness(old[at])):
+        if namesakes := free.get(_without_figures(old[place])):
+            partners[place] = namesakes.pop(0)
     return partners
+
+
+def _without_figures(kernel: Kernel) -> Hashable:
+    return kernel.name, kernel.target, kernel.variant
 
 
 def _with_figures(kernel: Kernel) -> Hashable:

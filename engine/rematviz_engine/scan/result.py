@@ -100,10 +100,12 @@ def _message(kernels: Sequence[Kernel], skipped: Sequence[Skipped]) -> str:
     spilling = sum(kernel.is_spilling for kernel in kernels)
     limits = (kernel.built.limit for kernel in kernels)
     held = sum(bool(limit and limit.resource in ("vgpr", "sgpr")) for limit in limits)
+    is_unsure = any(kernel.built.may_spill_in_callees for kernel in kernels)
+    no_spill = "none spills in its own code" if is_unsure else "none spills"
     limited = f"{held:,} {agreeing(held, 'is', 'are')}" if held else "none is"
     facts = [
         f"{unlaunchable:,} cannot be launched" if unlaunchable else "",
-        f"{spilling:,} {agreeing(spilling, 'spills', 'spill')}" if spilling else "none spills",
+        f"{spilling:,} {agreeing(spilling, 'spills', 'spill')}" if spilling else no_spill,
         f"{limited} limited by registers",
     ]
     counted = (
