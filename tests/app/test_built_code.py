@@ -50,9 +50,11 @@ def test_the_spills_of_a_loop_are_those_of_the_assembly(clang, target):
     allocation = only_function("analyze", TOP_K, "--target", target, "--", *flags)["allocation"]
     (loop,) = allocation["loops"]
     assert (loop["line"], loop["depth"]) == (line_of(TOP_K, "int round ="), 1)
-    assert loop["spills"] == in_loops(assembly, "Folded Spill")
-    assert loop["reloads"] == in_loops(assembly, "Folded Reload") > 0
-    assert allocation["spills"] == assembly.count("Folded Spill")
+    # It has no variable in scratch. A clause of several has one comment, so these are the opcodes.
+    unit = "buffer" if target == "gfx900" else "scratch"
+    assert loop["spills"] == in_loops(assembly, f"{unit}_store")
+    assert loop["reloads"] == in_loops(assembly, f"{unit}_load") > 0
+    assert allocation["spills"] == assembly.count(f"{unit}_store")
     assert (
         sum(each["bytes"] for each in allocation["scratch"]) == stated_in(assembly)["scratch_bytes"]
     )

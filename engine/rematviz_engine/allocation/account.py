@@ -145,16 +145,17 @@ def _describe_values(
 
     described = []
     ranked = sorted(groups.items(), key=lambda each: (each[0][0] is Bank.SGPR, -weight(each[1])))
-    for (bank, line, is_unmade), values in ranked:
+    for (bank, line, _), values in ranked:
         stores = {row for value in values for row in value.stores}
         reloads = {row for value in values for row in value.reloads}
         homes = Counter(code.block_of[row].loop for row in sorted(stores | reloads))
         hottest = max(homes, key=lambda loop: (len(loop.chain) if loop else 0, homes[loop]))
         made = (value.made_at for value in values if value.made_at is not None)
         opcodes = Counter(code.instructions[row].opcode for row in made)
-        keys = [(line, operation_of(opcode)) for opcode in opcodes if line]
+        keys = [(line, operation_of(each)) for each in opcodes if line]
         names = [name for key in keys for name in context.variables.get(key, ())]
-        if not names and opcodes and all(map(_MAKES_DATA.search, opcodes)):
+        opcode = opcodes.most_common(1)[0][0] if opcodes else None
+        if not names and opcode and _MAKES_DATA.search(opcode):
             names = _ASSIGNED.findall(_FOR_HEADER.sub("", context.text_of(line) or ""))
         in_hottest = {row for row in stores | reloads if code.block_of[row].loop is hottest}
         described.append(
@@ -165,7 +166,7 @@ def _describe_values(
                 variables=list(dict.fromkeys(names)),
                 bank="sgpr" if bank is Bank.SGPR else "vgpr",
                 count=len(values),
-                opcode=None if is_unmade else opcodes.most_common(1)[0][0],
+                opcode=opcode,
                 loop=numbers[hottest] if hottest else None,
                 spills=len(stores & in_hottest),
                 reloads=len(reloads & in_hottest),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rematviz_engine.allocation.instruction import Decoded, Kind, bank_mask, decode
+from rematviz_engine.allocation.instruction import Decoded, Kind, bank_mask, decode, registers_in
 from rematviz_engine.record.function_record import CodeLine
 from rematviz_engine.target.registers import Bank
 
@@ -17,6 +17,7 @@ _HEADER = re.compile(r"This (?:Inner )?Loop Header")
 _ENDS_FLOW = re.compile(r"s_(branch|endpgm|set_?pc|add_pc)")
 _JOINS_LANES = re.compile(r"\s*s_(or_b\d+ exec|(or|andn2|and_not1)_saveexec)")
 _MASKS_LANES = re.compile(r"\s*(s_and_saveexec|s_(xor|mov|andn2_save)\w* exec|v_cmpx)")
+_BYTES = re.compile(r"(\d{1,5})-byte")
 _LANE_MARK = "SGPR spill to VGPR lane"
 # What a function is handed, and a call gives back.
 _ARGUMENTS = bank_mask(Bank.ARCH_VGPR, 32) | bank_mask(Bank.SGPR, 40)
@@ -69,6 +70,7 @@ class AllocatedCode:
         for block in self.blocks:
             if block.loop:
                 block.loop.blocks.append(block)
+        self._open_clauses()
         self._leave_out_other_lane_moves(spills_sgprs)
 
     @property
@@ -95,6 +97,19 @@ class AllocatedCode:
             block.is_header = True
             if parent:  # They are listed from the outermost in.
                 block.loop.parent = self._loops.setdefault(parent[1], Loop())
+
+    def _open_clauses(self) -> None:
+        """From gfx10 on, a clause has the one comment of all its spills or reloads."""
+        kind, left = Kind.OTHER, 0
+        for row, decoded in self.instructions.items():
+            if decoded.opcode == "s_clause":
+                stated = _BYTES.search(self.lines[row].text)
+                kind, left = decoded.kind, int(stated[1]) if stated else 0
+                self.instructions[row] = decoded._replace(kind=Kind.OTHER)
+            elif left > 0 and decoded.opcode.startswith(("scratch_", "buffer_")):
+                data = next((each for each in decoded.operands if each.startswith(("v", "a"))), "")
+                left -= 4 * registers_in(data).bit_count()
+                self.instructions[row] = decoded._replace(kind=kind)
 
     def _leave_out_other_lane_moves(self, spills_sgprs: bool) -> None:
         """A program may read and write lanes for its own ends."""

@@ -23,6 +23,7 @@ from rematviz_engine.llvm.finish import Finished
 from rematviz_engine.llvm.order import CompilerOutcome
 from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.ir import IrModule
+from rematviz_engine.mir.source import Module
 from rematviz_engine.record.schema import Built, Figures
 from rematviz_engine.remat.policies.policy import Policy
 from rematviz_engine.remat.result import StageResult
@@ -69,6 +70,7 @@ class Origin:
     read_lines: ReadLines
     is_compiled: bool  # to MIR, from what was uploaded
     is_less_detailed: bool = False  # Fuller debug information would have changed the code.
+    fuller: Module | None = None  # the MIR that it gave
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -81,6 +81,7 @@ class Lowered:
     scheduled: str = ""  # and as its scheduler leaves it, if that was asked for
     located: str | None = None  # its assembly, if it is not the user's own build
     is_less_detailed: bool = False  # Fuller debug information gave other instructions.
+    fuller_mir: str = ""  # which then still names the variables in scratch
     llc_flags: tuple[str, ...] = ()
     assumed_flags: tuple[str, ...] = ()
     sized_kernels: Collection[str] = ()
@@ -123,6 +124,7 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
     if need.scheduled or users.with_variables:
         scheduling = pool.submit(_mir_if_any, explaining, following)
     fuller = users.with_variables() if users.with_variables else None
+    with_variables = ""
     if fuller and scheduling:
         with_variables = _mir_if_any(fuller, following)
         if _schedule_alike(with_variables, scheduling.result(), need.function):
@@ -148,6 +150,7 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
         scheduled=scheduling.result() if scheduling else "",
         located=located,
         is_less_detailed=fuller is not None and explaining is not fuller,
+        fuller_mir=with_variables if explaining is not fuller else "",
         llc_flags=users.llc_flags,
     )
 

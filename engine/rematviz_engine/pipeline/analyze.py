@@ -197,6 +197,7 @@ class _Batch:
             read_lines=reader_of_lines(provenance.read_file),
             is_compiled=module.is_compiled,
             is_less_detailed=bool(upload.lowered and upload.lowered.is_less_detailed),
+            fuller=upload.fuller,
         )
         self._sources = select_functions(module, options.function)
         self._records: dict[Identity, FunctionRecord] = {}

@@ -277,12 +277,17 @@ def _context_of(result: FunctionResult, origin: Origin) -> Context:
             if location := origin.debug.location(row.text):
                 key = location.innermost, operation_of(row.shape.opcode)
                 named.setdefault(key, []).extend(each.name for each in variables)
-    stack = stack_variables(function.layout.head, function.name, origin.ir, origin.debug)
+    stack = list(stack_variables(function.layout.head, function.name, origin.ir, origin.debug))
+    if stack and (fuller := origin.fuller):
+        head = next((each.head for each in fuller.functions if each.name == function.name), "")
+        with_names = list(stack_variables(head, function.name, fuller.ir, fuller.ir.debug))
+        if [each.size for each in with_names] == [each.size for each in stack]:
+            stack = with_names
     return Context(
         files=result.sources.files,
         loop_starts=origin.debug.loop_starts,
         variables=named,
-        stack=list(stack),
+        stack=stack,
     )
 
 

@@ -171,6 +171,13 @@ class Upload:
         return replace(self.module, functions=[])
 
     @cached_property
+    def fuller(self) -> Module | None:
+        with suppress(InputError):
+            if self.lowered and self.lowered.fuller_mir:
+                return split_documents(self.lowered.fuller_mir)
+        return None
+
+    @cached_property
     def scheduled_functions(self) -> dict[str, FunctionSource]:
         return {source.name: source for source in self.scheduled.functions}
 
