@@ -70,7 +70,7 @@ class Origin:
     read_lines: ReadLines
     is_compiled: bool  # to MIR, from what was uploaded
     is_less_detailed: bool = False  # Fuller debug information would have changed the code.
-    fuller: Module | None = None  # the MIR that it gave
+    fuller: Module | None = None  # MIR with that information
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

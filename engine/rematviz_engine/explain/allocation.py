@@ -108,7 +108,7 @@ def _about_spills(allocation: Allocation, own_file: str) -> Iterator[Cause]:
 
 def _made_by(values: Sequence[SpilledValue], own_file: str) -> str:
     alike = [each for each in values if each.bank == values[0].bank]
-    named = [each for each in alike[:_VALUES_NAMED] if _line_of(each)]
+    named = sorted(filter(_line_of, alike[:_VALUES_NAMED]), key=lambda each: each.line or 0)
     if not named:
         return ""
     share = sum(each.count for each in named)

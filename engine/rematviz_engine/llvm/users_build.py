@@ -81,7 +81,7 @@ class Lowered:
     scheduled: str = ""  # and as its scheduler leaves it, if that was asked for
     located: str | None = None  # its assembly, if it is not the user's own build
     is_less_detailed: bool = False  # Fuller debug information gave other instructions.
-    fuller_mir: str = ""  # which then still names the variables in scratch
+    fuller_mir: str = ""  # with variables, which it names in scratch whatever its order
     llc_flags: tuple[str, ...] = ()
     assumed_flags: tuple[str, ...] = ()
     sized_kernels: Collection[str] = ()
@@ -150,7 +150,7 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
         scheduled=scheduling.result() if scheduling else "",
         located=located,
         is_less_detailed=fuller is not None and explaining is not fuller,
-        fuller_mir=with_variables if explaining is not fuller else "",
+        fuller_mir=with_variables,
         llc_flags=users.llc_flags,
     )
 
