@@ -82,13 +82,16 @@ def test_a_callee_has_its_own_spills(clang):
 
 
 def test_scratch_names_its_variable_and_why(asked):
-    for kernel, name, size, why in (
-        ("histogram", "tally", 160, "index"),
-        ("lent", "mine", 4, "address"),
+    (tally, *_) = asked["histogram"]["allocation"]["scratch"]
+    assert tally["name"] == "tally"
+    for kernel, words, size, why in (
+        ("histogram", "tally[40]", 160, "index"),
+        ("lent", "float mine", 4, "address"),
     ):
         parts = asked[kernel]["allocation"]["scratch"]
         (variable,) = (each for each in parts if each["kind"] == "variable")
-        assert (variable["name"], variable["bytes"], why in variable["why"]) == (name, size, True)
+        assert (variable["line"], variable["bytes"]) == (line_of(ASKED, words), size)
+        assert why in variable["why"]
         assert sum(each["bytes"] for each in parts) == asked[kernel]["built"]["scratch_bytes"]
 
 

@@ -213,8 +213,9 @@ def _scratch_parts(
 def _describe_variable(found: StackVariable) -> ScratchPart:
     is_named = bool(found.variables)
     name = found.name if is_named or not found.alloca else f"{found.name} ({found.alloca.type})"
-    line = found.variables[0].line if is_named else None
-    return ScratchPart("variable", name or "a variable", found.size, line, _REASONS[found.reason])
+    return ScratchPart(
+        "variable", name or "a variable", found.size, found.line, _REASONS[found.reason]
+    )
 
 
 def _widest_callee(build: Assembled, code: AllocatedCode) -> Callee | None:

@@ -18,6 +18,7 @@ _RESULT = re.compile(rf" *({_NAME}) = (\w+)")
 _VALUE = re.compile(_NAME)
 _VARIABLE_INDEX = re.compile(r", i\d+ %")
 _HARMLESS_CALL = re.compile(r"@llvm\.(lifetime|dbg|mem|assume|experimental)")
+_LIFETIME = re.compile(r"@llvm\.lifetime\.start.*!dbg (!\d+)")
 _DERIVING = ("getelementptr", "addrspacecast", "bitcast", "phi", "select")
 _FROM_ADDRESS = ("ptrtoint", "insertvalue", "insertelement")
 
@@ -41,6 +42,7 @@ class StackVariable(NamedTuple):
     variables: list[Variable]
     alloca: Alloca | None
     reason: Reason
+    line: int | None  # that declares it
 
     @property
     def name(self) -> str:
@@ -72,7 +74,12 @@ def stack_variables(
             alloca = allocas[int(number)] if int(number) < len(allocas) else None
             reason = _why_it_stays(alloca, users) if alloca else Reason.UNKNOWN
             variables = list(filter(None, map(debug.variable_of, nodes)))
-            yield StackVariable(int(size[1]), variables, alloca, reason)
+            line = variables[0].line if variables else None
+            if alloca and not line:  # The optimizer can lose a variable, but not its lifetime.
+                starts = (_LIFETIME.search(each) for each in users.get(alloca.name, ()))
+                places = (debug.location(f"debug-location {each[1]}") for each in starts if each)
+                line = next((each.line for each in places if each), None)
+            yield StackVariable(int(size[1]), variables, alloca, reason, line)
 
 
 def _users_in(body: str) -> dict[str, list[str]]:

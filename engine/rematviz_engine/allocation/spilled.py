@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from rematviz_engine.allocation.code import AllocatedCode, Block
 from rematviz_engine.allocation.instruction import Decoded, Kind, members, registers_in
@@ -29,6 +31,14 @@ class Spilled:
     stores: list[int] = field(default_factory=list)
     reloads: list[int] = field(default_factory=list)
     made_at: int | None = None  # None for what the function was handed
+
+
+class _Stores(NamedTuple):
+    """A set of stores is an integer, with a bit for each of `rows`."""
+
+    rows: list[int]
+    of_place: defaultdict[Place, int]
+    entering: dict[Block, int]
 
 
 def find_spilled(code: AllocatedCode) -> list[Spilled]:
@@ -76,6 +86,12 @@ class _Tracer:
         block = self._code.block_of[row]
         if (own := self._last_in(block, place, row)) is not None:
             return [own]
+        if not isinstance(place, int):
+            stores = self._stores
+            return [
+                stores.rows[each]
+                for each in members(stores.entering[block] & stores.of_place[place])
+            ]
         if (place, block) not in self._entering:
             found = []
             pending = list(dict.fromkeys(block.predecessors))
@@ -89,6 +105,32 @@ class _Tracer:
                     seen.update(each.predecessors)
             self._entering[place, block] = found
         return self._entering[place, block]
+
+    @cached_property
+    def _stores(self) -> "_Stores":
+        """A spill can lie thousands of blocks above its reload, so these are solved all at once."""
+        code = self._code
+        found = _Stores([], defaultdict(int), dict.fromkeys(code.blocks, 0))
+        last: dict[Block, dict[Place, int]] = {block: {} for block in code.blocks}
+        for row, moves in self._moves.items():
+            for place in moves if code.instructions[row].kind in _STORES else ():
+                last[code.block_of[row]][place] = bit = 1 << len(found.rows)
+                found.of_place[place] |= bit
+                found.rows.append(row)
+        made = {block: sum(last[block].values()) for block in code.blocks}
+        replaced = {
+            block: sum(found.of_place[each] for each in last[block]) for block in code.blocks
+        }
+        is_changing = True
+        while is_changing:
+            is_changing = False
+            for block in code.blocks:
+                leaving = found.entering[block] & ~replaced[block] | made[block]
+                for successor in block.successors:
+                    if leaving & ~found.entering[successor]:
+                        found.entering[successor] |= leaving
+                        is_changing = True
+        return found
 
     def _last_in(self, block: Block, place: Place, before: int) -> int | None:
         rows = self._writers.get(place, ())

@@ -128,7 +128,9 @@ def _about_variables(allocation: Allocation, built: Built) -> Iterator[Cause]:
         return
     largest = variables[0]
     size = sum(each.bytes for each in variables)
-    names = listed([each.name for each in variables])
+    names = listed(
+        [f"{each.name} of line {each.line}" if each.line else each.name for each in variables]
+    )
     share = f"{size:,} of the {built.scratch_bytes:,} bytes of scratch hold {names}."
     why = f"{largest.name}: {largest.why}" if variables[1:] and largest.why else largest.why
     advice = ""
