@@ -72,6 +72,25 @@ def test_a_spill_that_runs_once_is_not_said_to_be_in_a_loop(clang):
     assert function["allocation"]["values"][0]["variables"] == ["held"]
 
 
+def test_a_loop_is_not_named_after_one_that_was_unrolled_into_it(asked):
+    inner = max(asked["nested"]["allocation"]["loops"], key=lambda loop: loop["depth"])
+    assert inner["line"] == line_of(ASKED, "int inner")
+
+
+def test_a_reload_on_a_rare_branch_does_not_look_hot(asked):
+    values = asked["seldom"]["allocation"]["values"]
+    assert {each["is_rare"] for each in values if each["variables"] == ["cold"]} == {True}
+    assert not any(each["is_rare"] for each in asked["nested"]["allocation"]["values"])
+
+
+def test_sgprs_in_lanes_are_counted_apart_and_each_value_once(asked):
+    allocation = asked["scalars"]["allocation"]
+    (masks,) = (each for each in allocation["values"] if each["variables"] == ["mask"])
+    assert (masks["bank"], allocation["spills"], allocation["scratch"]) == ("sgpr", 0, [])
+    assert 120 - 102 <= masks["count"] <= 120
+    assert allocation["sgpr_spills"] == asked["scalars"]["built"]["sgpr_spills"]
+
+
 def test_a_callee_has_its_own_spills(clang):
     source = BUILDS / "callee-spills.hip"
     functions = functions_of("analyze", source, "--target", "gfx942").values()
@@ -87,6 +106,7 @@ def test_scratch_names_its_variable_and_why(asked):
     for kernel, words, size, why in (
         ("histogram", "tally[40]", 160, "index"),
         ("lent", "float mine", 4, "address"),
+        ("flagged", "volatile int flag", 4, "volatile"),
     ):
         parts = asked[kernel]["allocation"]["scratch"]
         (variable,) = (each for each in parts if each["kind"] == "variable")
@@ -210,3 +230,8 @@ def test_a_step_says_which_pass_put_its_value_there(server, llc):
     step = server.client.get(api_path(page)).json()["first_change"]
     assert "early-machinelicm" in server.client.get(f"{page}/steps/{step}").text
     assert "from 30 to 50 VGPRs" in server.client.get(f"{page}/passes").text
+    above, _, key = page.partition("/f/")
+    changes = {"page": f"/f/{key}/passes", "policy": "best"}
+    assert (
+        server.client.post(f"{above}/rerun", data=changes).headers["location"].endswith("/passes")
+    )

@@ -58,7 +58,7 @@ def test_a_register_that_the_next_trip_reads_is_live_to_the_branch():
 
 def test_two_stores_that_reach_one_reload_are_one_value_made_in_the_loop():
     (value,) = find_spilled(code_of(LOOP))
-    assert (sorted(value.stores), value.reloads, value.made_at) == ([3, 8], [5], 6)
+    assert (sorted(value.stores), value.reloads, value.origin.row) == ([3, 8], [5], 6)
 
 
 def test_lanes_that_skip_a_masked_block_keep_their_value():

@@ -96,7 +96,7 @@ def _allocation_tables(summary: FunctionSummary) -> list[Block]:
         counts = loop.spills, loop.reloads, loop.sgpr_spills, loop.sgpr_reloads
         if any(counts) or loop.agpr_copies:
             loops.append([place(loop), *map(str, (loop.depth, *counts, loop.copies))])
-    values = [["Spilled", "Made at", "Variables", "Runs in"]]
+    values = [["Spilled", "Made at", "It sets", "Runs in"]]
     for value in allocation.values[:_LINES_SHOWN]:
         within = (
             "no loop"

@@ -9,7 +9,7 @@ from rematviz_engine.options.options import UNSEEN_BY_COMPILERS
 
 _PAGE = re.compile(
     r"/f/(?P<key>[\w.-]+)(?P<below>/(regions/\d+|regs/[\w$~%-]+|steps(/\d+)?|source|compare"
-    r"|versions|waves|code|map|phases/[a-z]+))?",
+    r"|versions|waves|code|map|allocation|passes|phases/[a-z]+))?",
     re.ASCII,
 )
 _OF_ANY_MIR = {"bank", "before", "colour", "file", "group", "line", "max_added_work", "q", "sort"}

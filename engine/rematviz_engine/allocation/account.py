@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 from rematviz_engine.allocation.code import AllocatedCode, Loop
 from rematviz_engine.allocation.instruction import BANK_BITS, Kind, bank_mask
 from rematviz_engine.allocation.scratch import Reason, StackVariable
 from rematviz_engine.allocation.spilled import Spilled, find_spilled
+from rematviz_engine.allocation.values import Context, describe_values
 from rematviz_engine.llvm.assembly import Assembled
 from rematviz_engine.mir.debug_info import SourceLine
 from rematviz_engine.names import demangled
@@ -17,17 +17,13 @@ from rematviz_engine.record.allocation import (
     BuiltLoop,
     Callee,
     ScratchPart,
-    SpilledValue,
 )
 from rematviz_engine.record.function_record import CodeLine
-from rematviz_engine.record.source_map import SourceFile
 from rematviz_engine.target.registers import Bank
 
-_TRIPS = 32  # LLVM's guess for a loop. It ranks the values, and is never shown.
 _LOOP_KEYWORD = re.compile(r"\b(for|while|do)\b")
-_FOR_HEADER = re.compile(r"\bfor *\([^;]*;[^;]*;[^)]*\)")
-_ASSIGNED = re.compile(r"([A-Za-z_][\w.]*)(?:\[[^=;]*?\])* *[-+*/^|&]?=(?!=)")
-_MAKES_DATA = re.compile(r"_load|ds_read|_f(16|32|64)|cndmask|mfma|wmma")  # and no address
+_UNROLLED = re.compile(r"#pragma unroll$")
+_FIXED_TRIPS = re.compile(r"< *(\d+|[A-Z_]+) *;")
 _CALL = re.compile(r"s_swap_?pc|s_call")
 _TOUCHES_SCRATCH = re.compile(r"scratch_|\bsrc_private_base\b|buffer_\w+ .* s\[0:3\]")
 _MATRIX = re.compile(r"v_(mfma|smfmac)")
@@ -37,26 +33,6 @@ _REASONS = {
     Reason.VARIABLE_INDEX: "It has a variable index, and the compiler did not promote it to registers or LDS.",
     Reason.UNKNOWN: "",
 }
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Context:
-    """What the MIR and the source add to the assembly."""
-
-    files: Sequence[SourceFile] = ()
-    loop_starts: Collection[SourceLine] = ()
-    variables: Mapping[tuple[SourceLine, str], Iterable[str]] = field(default_factory=dict)
-    stack: Sequence[StackVariable] | None = None  # None where there is no MIR
-
-    def text_of(self, line: SourceLine | None) -> str | None:
-        files = (each for each in self.files if line and each.name == line.file)
-        return next((each.text_of(line.line) for each in files if line), None)
-
-
-def operation_of(opcode: str) -> str:
-    """So little of its name that MIR and assembly spell it alike."""
-    unit, _, rest = opcode.lower().replace("v_dual_", "v_").partition("_")
-    return f"{unit}_{rest[:3]}"
 
 
 def account_for(build: Assembled, lines: Sequence[CodeLine], context: Context) -> Allocation | None:
@@ -79,7 +55,7 @@ def account_for(build: Assembled, lines: Sequence[CodeLine], context: Context) -
         sgpr_reloads=whole[Kind.FROM_LANE],
         agpr_copies=whole[Kind.AGPR_COPY],
         loops=[_describe_loop(code, loop, within[loop], context) for loop in loops],
-        values=_describe_values(code, spilled, loops, context),
+        values=describe_values(code, spilled, context),
         scratch=list(_scratch_parts(build, code, spilled, context)),
         callee=_widest_callee(build, code),
         matrix_agprs=_matrix_agprs(code) if build.agprs else 0,
@@ -118,7 +94,12 @@ def _start_of(code: AllocatedCode, loop: Loop, context: Context) -> SourceLine |
     ends.sort(key=lambda block: header not in block.successors)
     rows = (row for block in ends for row in reversed(block.rows))
     lines = (code.lines[row].source for row in rows if "branch" in code.instructions[row].opcode)
-    return next((line for line in lines if line and _starts_a_loop(line, context)), None)
+    if start := next((line for line in lines if line and _starts_a_loop(line, context)), None):
+        return start
+    # Its counter still has its line.
+    own = {code.lines[row].source for block in ends for row in block.rows}
+    starts = [line for line in own if line and _starts_a_loop(line, context)]
+    return starts[0] if len(starts) == 1 else None
 
 
 def _is_within(inner: Loop | None, outer: Loop) -> bool:
@@ -126,54 +107,10 @@ def _is_within(inner: Loop | None, outer: Loop) -> bool:
 
 
 def _starts_a_loop(line: SourceLine, context: Context) -> bool:
+    above = context.text_of(line._replace(line=line.line - 1)) or ""
+    if _UNROLLED.match(above) and _FIXED_TRIPS.search(context.text_of(line) or ""):
+        return False  # Its last branch can end up as that of the loop around it.
     return line in context.loop_starts or bool(_LOOP_KEYWORD.search(context.text_of(line) or ""))
-
-
-def _describe_values(
-    code: AllocatedCode, spilled: Sequence[Spilled], loops: Sequence[Loop], context: Context
-) -> list[SpilledValue]:
-    """By line and bank. Those of memory come first, as a lane costs far less."""
-    groups = defaultdict[tuple[Bank, SourceLine | None, bool], list[Spilled]](list)
-    for value in spilled:
-        line = None if value.made_at is None else code.lines[value.made_at].source
-        groups[value.bank, line, value.made_at is None].append(value)
-    numbers = {loop: number for number, loop in enumerate(loops)}
-
-    def weight(values: Iterable[Spilled]) -> int:
-        rows = (row for value in values for row in (*value.stores, *value.reloads))
-        return sum(_TRIPS ** code.block_of[row].depth for row in rows)
-
-    described = []
-    ranked = sorted(groups.items(), key=lambda each: (each[0][0] is Bank.SGPR, -weight(each[1])))
-    for (bank, line, _), values in ranked:
-        stores = {row for value in values for row in value.stores}
-        reloads = {row for value in values for row in value.reloads}
-        homes = Counter(code.block_of[row].loop for row in sorted(stores | reloads))
-        hottest = max(homes, key=lambda loop: (len(loop.chain) if loop else 0, homes[loop]))
-        made = (value.made_at for value in values if value.made_at is not None)
-        opcodes = Counter(code.instructions[row].opcode for row in made)
-        keys = [(line, operation_of(each)) for each in opcodes if line]
-        names = [name for key in keys for name in context.variables.get(key, ())]
-        opcode = opcodes.most_common(1)[0][0] if opcodes else None
-        if not names and opcode and _MAKES_DATA.search(opcode):
-            names = _ASSIGNED.findall(_FOR_HEADER.sub("", context.text_of(line) or ""))
-        in_hottest = {row for row in stores | reloads if code.block_of[row].loop is hottest}
-        described.append(
-            SpilledValue(
-                file=line.file if line else None,
-                line=line.line if line else None,
-                text=context.text_of(line),
-                variables=list(dict.fromkeys(names)),
-                bank="sgpr" if bank is Bank.SGPR else "vgpr",
-                count=len(values),
-                opcode=opcode,
-                loop=numbers[hottest] if hottest else None,
-                spills=len(stores & in_hottest),
-                reloads=len(reloads & in_hottest),
-                row=min(reloads & in_hottest or in_hottest) + 1,
-            )
-        )
-    return described
 
 
 def _scratch_parts(

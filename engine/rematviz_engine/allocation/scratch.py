@@ -17,15 +17,15 @@ _ALLOCA = re.compile(rf"(?m)^ *({_NAME}) = alloca (.+?), align")
 _RESULT = re.compile(rf" *({_NAME}) = (\w+)")
 _VALUE = re.compile(_NAME)
 _VARIABLE_INDEX = re.compile(r", i\d+ %")
-_HARMLESS_CALL = re.compile(r"@llvm\.(lifetime|dbg|mem|assume|experimental)")
+_HARMLESS_CALL = re.compile(r"@llvm\.(lifetime|dbg|mem|assume|experimental|amdgcn\.addrspacecast)")
 _LIFETIME = re.compile(r"@llvm\.lifetime\.start.*!dbg (!\d+)")
-_DERIVING = ("getelementptr", "addrspacecast", "bitcast", "phi", "select")
+_DERIVING = re.compile(r"= (getelementptr|bitcast|phi|select) |addrspacecast")
 _FROM_ADDRESS = ("ptrtoint", "insertvalue", "insertelement")
 
 
 class Reason(Enum):
-    ESCAPES = auto()
     VOLATILE = auto()
+    ESCAPES = auto()
     VARIABLE_INDEX = auto()
     UNKNOWN = auto()
 
@@ -104,7 +104,7 @@ def _why_it_stays(alloca: Alloca, users: dict[str, list[str]]) -> Reason:
                 reasons.add(Reason.ESCAPES)
             elif " volatile " in line:
                 reasons.add(Reason.VOLATILE)
-            elif result and result[2] in _DERIVING and result[1] not in seen:
+            elif result and _DERIVING.search(line) and result[1] not in seen:
                 seen.add(result[1])
                 addresses.append(result[1])
                 if result[2] in ("phi", "select") or _VARIABLE_INDEX.search(line):

@@ -22,6 +22,11 @@ _MOST_COPIES = 8
 Place = Hashable  # a register's bit, four bytes of scratch, or a lane
 
 
+class Origin(NamedTuple):
+    row: int
+    register: Place
+
+
 @dataclass(eq=False, slots=True)
 class Spilled:
     """One register's worth, in one place. A loop may store it there anew on each trip."""
@@ -30,7 +35,7 @@ class Spilled:
     place: Place
     stores: list[int] = field(default_factory=list)
     reloads: list[int] = field(default_factory=list)
-    made_at: int | None = None  # None for what the function was handed
+    origin: Origin | None = None  # None for what the function was handed
 
 
 class _Stores(NamedTuple):
@@ -158,8 +163,10 @@ class _Tracer:
                     first.reloads.append(row)
         values = list(dict.fromkeys(of_store.values()))
         for value in values:
-            makers = (self._maker(self._moves[at][value.place], at) for at in value.stores)
-            value.made_at = self._most_telling([each for each in makers if each is not None])
+            found = (self._origin(self._moves[at][value.place], at) for at in value.stores)
+            origins = {each.row: each for each in found if each}
+            maker = self._most_telling(list(origins))
+            value.origin = None if maker is None else origins[maker]
         return values
 
     def _most_telling(self, rows: list[int]) -> int | None:
@@ -171,7 +178,7 @@ class _Tracer:
             default=None,
         )
 
-    def _maker(self, register: int, row: int) -> int | None:
+    def _origin(self, register: int, row: int) -> Origin | None:
         """Through copies, and through an earlier spill and reload."""
         place: Place = register
         copy = None
@@ -186,8 +193,8 @@ class _Tracer:
                 place = next((at for at, to in self._moves[row].items() if to == place), None)
             elif decoded.kind in _COPIES:
                 pairs = zip(members(decoded.writes), members(decoded.reads), strict=False)
+                copy = Origin(row, place)
                 place = dict[Place, int](pairs).get(place)
-                copy = row
             else:
-                return row
+                return Origin(row, place)
         return copy

@@ -189,8 +189,9 @@ def _how_the_ir_differs(old: BuiltSide, new: BuiltSide) -> str:
     ours, theirs = count(old), count(new)
     differing = [each for each in ours | theirs if ours[each] != theirs[each]]
     differing.sort(key=lambda each: -abs(theirs[each] - ours[each]))
+    gains = {each: theirs[each] - ours[each] for each in differing[:_DIFFERENCES_NAMED]}
     changes = [
-        f"{theirs[each]:,} {each} for {ours[each]:,}" for each in differing[:_DIFFERENCES_NAMED]
+        f"{abs(gain):,} {'more' if gain > 0 else 'fewer'} {each}" for each, gain in gains.items()
     ]
     return (
         f"The IR already differs before the back end: the new one has {listed(changes)}."

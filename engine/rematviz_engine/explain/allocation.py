@@ -22,6 +22,7 @@ from rematviz_engine.record.schema import Built, Cause, FunctionSummary
 from rematviz_engine.target.processors import PROCESSORS
 
 _VALUES_NAMED = 2
+_MOST = 0.8
 _FEWEST_COPIES_NAMED = 8
 _FIRST_WITH_VGPR_FORM = 21
 
@@ -102,8 +103,13 @@ def _about_spills(allocation: Allocation, own_file: str) -> Iterator[Cause]:
         code = f"{_spill_code(loop.sgpr_spills, loop.sgpr_reloads, 'SGPR ')}, in lanes of VGPRs"
     name = _loop_named(loop, allocation.loops, own_file)
     where = say("Spill code runs in {loop}: {code}.", loop=name, code=code)
-    there = [each for each in values if each.loop == dearest.loop]
-    yield _cause("spills", count, join([where, _made_by(there, own_file)]))
+    there = [each for each in values if each.loop == dearest.loop and each.bank == dearest.bank]
+    rare = (
+        "The compiler expects few trips to take their branch."
+        if all(each.is_rare for each in there)
+        else ""
+    )
+    yield _cause("spills", count, join([where, rare, _made_by(there, own_file)]))
 
 
 def _made_by(values: Sequence[SpilledValue], own_file: str) -> str:
@@ -112,13 +118,16 @@ def _made_by(values: Sequence[SpilledValue], own_file: str) -> str:
     if not named:
         return ""
     share = sum(each.count for each in named)
+    lines = list(dict.fromkeys(filter(None, map(_line_of, named))))
     variables = list(dict.fromkeys(name for each in named for name in each.variables))
+    are_most_named = sum(each.count for each in named if each.variables) > _MOST * share
+    setting = f", which {agreeing(len(lines), 'sets', 'set')} {listed(variables)}"
     return say(
         "{count} of the spilled registers {come} from {lines}{variables}.",
         count=f"{share:,}",
         come=agreeing(share, "comes", "come"),
-        lines=lines_phrase(list(filter(None, map(_line_of, named))), own_file),
-        variables=f" ({listed(variables)})" if all(each.variables for each in named) else "",
+        lines=lines_phrase(lines, own_file),
+        variables=setting if are_most_named else "",
     )
 
 

@@ -12,6 +12,7 @@ from rematviz_engine.target.registers import Bank
 NEEDS_A_COMPILE = "The passes need source or IR, and a compile of it that explains this build."
 
 _NAMED = 2
+_SMALL_RISE = 0.05  # of the peak
 
 
 def peak_after(entry: Pass, bank: Bank) -> int:
@@ -31,10 +32,13 @@ def largest_rise(passes: Sequence[Pass], bank: Bank) -> int:
 
 def passes_message(passes: Sequence[Pass], bank: Bank, own_file: str) -> str:
     place = largest_rise(passes, bank)
+    first = plural(peak_after(passes[0], bank), bank_name(bank))
+    at_once = f"The peak is {first} as soon as instructions are selected"
     if not place:
-        first = plural(peak_after(passes[0], bank), bank_name(bank))
-        return f"No pass raises the peak. It is {first} as soon as instructions are selected."
+        return f"{at_once}, and no pass raises it."
     before, after = (peak_after(each, bank) for each in passes[place - 1 : place + 1])
+    if after - before < _SMALL_RISE * after:
+        return f"{at_once}, and no pass adds more than {after - before}."
     rise = f"from {before} to {plural(after, bank_name(bank))}"
     opening = f"The largest rise is in {passes[place].label}, which takes the peak {rise}."
     return str(join([opening, stretched_sentence(passes[place], bank, own_file)]))

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from rematviz_engine.allocation.account import Context, account_for, operation_of
+from rematviz_engine.allocation.account import account_for
 from rematviz_engine.allocation.scratch import stack_variables
+from rematviz_engine.allocation.values import Context
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess import caveats, warnings
 from rematviz_engine.assess.agreement import (
@@ -271,22 +272,22 @@ def _with_assembly(record: FunctionRecord, build: Assembled, context: Context) -
 def _context_of(result: FunctionResult, origin: Origin) -> Context:
     program = result.decision.shown.given.program
     function = program.function
-    named: dict[tuple[SourceLine, str], list[str]] = {}
-    for reg, variables in result.sources.variables.items():
-        for row in program.defs[reg]:
-            if location := origin.debug.location(row.text):
-                key = location.innermost, operation_of(row.shape.opcode)
-                named.setdefault(key, []).extend(each.name for each in variables)
     stack = list(stack_variables(function.layout.head, function.name, origin.ir, origin.debug))
     if stack and (fuller := origin.fuller):
         head = next((each.head for each in fuller.functions if each.name == function.name), "")
         with_names = list(stack_variables(head, function.name, fuller.ir, fuller.ir.debug))
         if [each.size for each in with_names] == [each.size for each in stack]:
             stack = with_names
+    frequencies: dict[SourceLine, float] = {}
+    is_spilling = result.built and (result.built.vgpr_spills or result.built.sgpr_spills)
+    for row in function.rows if is_spilling and result.sources.files else ():
+        if not row.shape.is_debug and (location := origin.debug.location(row.text)):
+            relative = program.frequencies[row.block] / program.frequencies[0]
+            frequencies[location.innermost] = max(frequencies.get(location.innermost, 0), relative)
     return Context(
         files=result.sources.files,
         loop_starts=origin.debug.loop_starts,
-        variables=named,
+        frequencies=frequencies,
         stack=stack,
     )
 

@@ -27,7 +27,8 @@ class BuiltLoop(Struct, frozen=True):
 
 
 class SpilledValue(Struct, frozen=True):
-    """The `count` registers that one line made, mostly by `opcode`, and that are spilled.
+    """The `count` registers that one line made, mostly by `opcode`, and that are spilled. `variables`
+    are those that the line sets.
 
     `loop` is the place in `loops` of the deepest loop that spills or reloads them, and null if
     none does. `spills` and `reloads` are the instructions there, and `row` is one of them.
@@ -41,6 +42,7 @@ class SpilledValue(Struct, frozen=True):
     count: int
     opcode: str | None
     loop: int | None
+    is_rare: bool  # All of those lie in a branch that the compiler expects on few trips.
     spills: int
     reloads: int
     row: int

@@ -59,3 +59,46 @@ KERNEL twice(float *__restrict__ data, const float *__restrict__ steps) {
   ramp(v, step);
   _Pragma("unroll") for (int k = 0; k < 40; ++k) data[LANE * 40 + k] = v[k];
 }
+
+
+#define TIGHT extern "C" __global__ __attribute__((amdgpu_waves_per_eu(8, 8))) void
+
+TIGHT nested(const float *in, float *out, int n, int m) {
+  float sum[40] = {}, factor[40];
+  for (int i = 0; i < n; ++i) {
+#pragma unroll
+    for (int k = 0; k < 40; ++k) factor[k] = in[(i * 40 + k) * 64 + LANE];
+    for (int inner = 0; inner < m; ++inner) {
+      float x = in[inner + LANE];
+#pragma unroll
+      for (int k = 0; k < 40; ++k) sum[k] = sum[k] * x + factor[k];
+    }
+  }
+  _Pragma("unroll") for (int k = 0; k < 40; ++k) out[k * 64 + LANE] = sum[k];
+}
+
+TIGHT seldom(const float *in, float *out, int n) {
+  float cold[70], s = 0;
+  _Pragma("unroll") for (int k = 0; k < 70; ++k) cold[k] = in[k * 64 + LANE];
+  for (int i = 0; i < n; ++i) {
+    s += in[i + LANE];
+    if (__builtin_expect(s > 1e30f, 0))
+      _Pragma("unroll") for (int k = 0; k < 70; ++k) s = s * cold[k] + 1;
+    out[i + LANE] = s;
+  }
+}
+
+KERNEL scalars(const int *__restrict__ in, int *__restrict__ out, int n) {
+  int mask[120];
+  _Pragma("unroll") for (int k = 0; k < 120; ++k) mask[k] = in[k];
+  for (int i = 0; i < n; ++i) {
+    int v = out[i * 64 + LANE];
+    _Pragma("unroll") for (int k = 0; k < 120; ++k) v = (v ^ mask[k]) * v;
+    out[i * 64 + LANE] = v;
+  }
+}
+
+KERNEL flagged(int *p) {
+  volatile int flag = *p;
+  p[1] = flag;
+}
