@@ -1,3 +1,5 @@
+import asyncio
+
 import psycopg
 import pytest
 from sqlalchemy import make_url
@@ -24,3 +26,14 @@ def any_database(request, tmp_path):
         if request.param == "sqlite"
         else request.getfixturevalue("postgres_database")
     )
+
+
+@pytest.fixture(autouse=True)
+def no_running_loop(request):
+    """Once a worker has opened the browser, its loop counts as running, and a command could start none."""
+    loop = asyncio._get_running_loop()
+    if "browser" not in request.fixturenames:
+        asyncio._set_running_loop(None)
+    yield
+    if loop:
+        asyncio._set_running_loop(loop)

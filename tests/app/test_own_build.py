@@ -117,7 +117,7 @@ def test_calls_that_nothing_defines_give_no_figure_and_no_binary(clang, tmp_path
     flags = [BUILDS / "saxpy.cl", "--target", "gfx900"]
     for command in (["analyze"], ["optimize", "-o", tmp_path / "k.s"]):
         result = rematviz(*command, *flags, "--", "-nogpulib")
-        assert (result.exit_code, result.stdout, "--rocm-device-lib-path" in result.stderr) == (
+        assert (result.exit_code, result.stdout, "rematviz setup" in result.stderr) == (
             2,
             "",
             True,

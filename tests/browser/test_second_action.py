@@ -59,7 +59,7 @@ def test_a_change_of_policy_keeps_the_register_the_pins_and_the_filter(open_page
     page.get_by_label("Policy").select_option("llvm-24-b010a18d")
     expect(page.get_by_label("Policy")).to_have_value("llvm-24-b010a18d")
     expect(page).to_have_url(
-        re.compile(rf"^(?!{attention['overview']}).*/steps/\d+\?pin=1703&q=moved&view=split$")
+        re.compile(rf"^(?!{attention['overview']}).*/steps/\d+\?pin=1703&q=moved&view=split&was=")
     )
     expect(page.locator("#card h1")).to_contain_text(register)
 

@@ -82,7 +82,11 @@ class Roles:
         """For a packed instruction on two floats."""
         program = self._program
         is_packed = any(_PACKED_FLOATS.match(row.shape.opcode) for row in program.users[reg])
-        copies = (row for row in program.defs[reg] if row.shape.opcode == "COPY")
+        copies = (
+            row
+            for row in program.defs[reg]
+            if row.shape.opcode == "COPY" and not _copies_itself(row)
+        )
         return is_packed and any(count_dwords(row.def_lanes(reg)) == 1 for row in copies)
 
     def is_uniform_load(self, reg: Reg) -> bool:
