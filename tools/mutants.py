@@ -25,7 +25,7 @@ POLICIES = [
     "remat/policies/sinking.py",
     "remat/policies/greedy.py",
     "remat/policies/scored.py",
-    "planner/best.py",
+    "remat/planner/best.py",
 ]
 
 _TESTS_FAILED = 1  # pytest's status. Any other means that the mutant was never tried.

@@ -20,6 +20,7 @@ _SETTINGS = settings(
 
 
 @pytest.mark.parametrize("mode", [GenerationMode.POSITIVE, GenerationMode.NEGATIVE])
+@pytest.mark.slow
 def test_generated_requests(mode, server):
     schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
     body = server.post(case("stale-score")).json()

@@ -69,6 +69,7 @@ def test_each_example_tells_its_story(name, words, server):
         "no region",
     ],
 )
+@pytest.mark.slow
 def test_every_link_leads_somewhere(source, options, server):
     pending, shapes = [server.function_path(source, **options)], Counter()
     for path in pending:

@@ -74,6 +74,7 @@ def test_debug_instructions_are_folded_on_pages_and_whole_in_the_api(bare, lbm):
     assert [row["row"] for row in get(bare, f"{lbm}/source")["listing"]["rows"]] == list(range(200))
 
 
+@pytest.mark.slow
 def test_every_kind_of_link_leads_somewhere_and_has_its_json(bare, lbm):
     pending, shapes = [lbm], set()
     for path in pending:

@@ -98,6 +98,7 @@ def test_an_analysis_in_a_newer_format_is_refused_and_the_others_are_served(tmp_
 @pytest.mark.parametrize(
     "fixture", sorted((DATA / "databases").glob("*.xz")), ids=lambda path: path.name
 )
+@pytest.mark.slow
 def test_a_database_of_a_released_format_opens_whole(fixture, tmp_path):
     """Each fixture holds the three cases below, in one file, on gfx600. Never regenerate one."""
     (tmp_path / "db").write_bytes(lzma.decompress(fixture.read_bytes()))
