@@ -2,13 +2,20 @@
 
 import json
 import lzma
+import random
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from rematviz_engine.allocation.code import AllocatedCode
+from rematviz_engine.binary.assembly import read_assembly
+from rematviz_engine.errors import InputError
+from rematviz_engine.options.options import Options
+from rematviz_engine.pipeline.built import analyze_built
 from tests.app.commands import functions_of, only_function, rematviz
 from tests.projects import WITHOUT_ROCM
 from tests.support import BUILDS, SOURCE, output_of, path_of, stated_in
@@ -235,3 +242,23 @@ def test_a_step_says_which_pass_put_its_value_there(server, llc):
     assert (
         server.client.post(f"{above}/rerun", data=changes).headers["location"].endswith("/passes")
     )
+
+
+def test_edited_assembly_gives_a_result_or_a_clear_error(clang):
+    lines = assembly_of(TOP_K, "gfx1100", "-mwavefrontsize64", "-mcumode").split("\n")
+    end = next(at for at, line in enumerate(lines) if "s_endpgm" in line)
+    chance = random.Random(1)
+    accounted = 0
+    for _ in range(30):
+        edited = list(lines)
+        for at in chance.sample(range(8, end), 60):
+            words = edited[at].split(" ")
+            del words[chance.randrange(len(words))]
+            edited[at] = chance.choice([" ".join(words), chance.choice(lines[8:end]), ""])
+        with suppress(InputError):
+            (record,) = analyze_built(
+                read_assembly("\n".join(edited)), Options(), "assembly"
+            ).records
+            AllocatedCode(record.allocated).live_registers()
+            accounted += bool(record.summary.allocation)
+    assert accounted > 20

@@ -122,7 +122,7 @@ def _message(peak: int, highest: int, bank: BankKey, is_a_bound: bool) -> str:
             f"Its operands show up to {plural(peak, unit)} live at once. "
             "Calls and indexed registers read more than their operands show."
         )
-    gaps = " The white gaps are registers that are free there." if peak < highest else ""
+    gaps = " The gaps are registers that are free there." if peak < highest else ""
     return f"Its code names {plural(highest, unit)}, and at most {peak} are live at once.{gaps}"
 
 
