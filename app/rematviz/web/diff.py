@@ -20,7 +20,7 @@ from rematviz.ids import is_id
 from rematviz.inputs.archives import MOST_FILES, pack_files
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.jobs.runner import Running
-from rematviz.problems import Problem, ProblemError, invalid, not_found, refusals_as_problems
+from rematviz.problems import Problem, ProblemError, invalid, refusals_as_problems
 from rematviz.render.diff import SIGNS, diff_markdown
 from rematviz.store.format import DIFF_PART, unpack
 from rematviz.views.navigation import Pager
@@ -37,7 +37,7 @@ from rematviz.web.responses import (
     retry_header,
     takes,
 )
-from rematviz.web.services import FailedJobError, PendingError, Server, Services
+from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import Received, Upload, kept_files, receive, take_kept_files
 
 SIDE_NAMES = ("old", "new")
@@ -212,15 +212,7 @@ api_router = new_api_router()
 
 
 def _find(services: Services, diff_id: str) -> StoredDiff:
-    try:
-        stored = services.result_of(diff_id, partial(stored_diff, services, diff_id))
-    except FailedJobError as error:  # There is no upload to hand back.
-        raise ProblemError(error.problem) from None
-    if stored is None:
-        raise not_found(
-            "There is no diff at this address. It may have been deleted, or be on another server."
-        )
-    return stored
+    return services.stored_or_refused("diff", diff_id, partial(stored_diff, services, diff_id))
 
 
 def _view(request: Request, services: Services, diff_id: str) -> DiffView:
@@ -229,8 +221,7 @@ def _view(request: Request, services: Services, diff_id: str) -> DiffView:
 
 async def _start(services: Services, received: Received) -> tuple[DiffJob, Running | None]:
     asked = await asyncio.to_thread(diff_request, received, services)
-    is_stored = await asyncio.to_thread(services.store.stamp, asked.id)
-    return asked, None if is_stored else services.runner.submit(asked)
+    return asked, await services.submit_unless_stored(asked)
 
 
 @api_router.post(

@@ -36,7 +36,7 @@ from rematviz.web.responses import (
     retry_header,
     takes,
 )
-from rematviz.web.services import FailedJobError, PendingError, Server, Services
+from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import Received, kept_files, receive, take_kept_files
 from rematviz_engine.compare.changes import built_trends
 from rematviz_engine.explain.built import verdict_alone
@@ -76,15 +76,7 @@ def _stored(services: Services, scan_id: str) -> StoredScan | None:
 
 
 def _find(services: Services, scan_id: str) -> StoredScan:
-    try:
-        stored = services.result_of(scan_id, partial(_stored, services, scan_id))
-    except FailedJobError as error:  # There is no upload to hand back.
-        raise ProblemError(error.problem) from None
-    if stored is None:
-        raise not_found(
-            "There is no scan at this address. It may have been deleted, or be on another server."
-        )
-    return stored
+    return services.stored_or_refused("scan", scan_id, partial(_stored, services, scan_id))
 
 
 def _view(request: Request, services: Services, scan_id: str) -> ScanView:
@@ -115,8 +107,7 @@ def _job(received: Received, services: Services) -> ScanUpload:
 
 async def _start(services: Services, received: Received) -> tuple[ScanUpload, Running | None]:
     job = await asyncio.to_thread(_job, received, services)
-    is_stored = await asyncio.to_thread(services.store.stamp, job.id)
-    return job, None if is_stored else services.runner.submit(job)
+    return job, await services.submit_unless_stored(job)
 
 
 @api_router.post(

@@ -11,6 +11,7 @@ from fastapi.responses import RedirectResponse
 
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.analyze import AnalysisJob, digest_of
+from rematviz.jobs.job import Job
 from rematviz.jobs.runner import Runner, Running
 from rematviz.owner import Token
 from rematviz.problems import (
@@ -126,6 +127,24 @@ class Services:
         if state.problem:
             raise FailedJobError(job_id, state.problem)
         raise PendingError(job_id, state.phase, self.runner.seconds_so_far(job_id))
+
+    def stored_or_refused(
+        self, noun: str, job_id: str, find: Callable[[], _Result | None]
+    ) -> _Result:
+        """For a job that keeps no upload, so that its failure has no form to hand back."""
+        try:
+            found = self.result_of(job_id, find)
+        except FailedJobError as error:
+            raise ProblemError(error.problem) from None
+        if found is None:
+            raise not_found(
+                f"There is no {noun} at this address. It may have been deleted, or be on another server."
+            )
+        return found
+
+    async def submit_unless_stored(self, job: Job) -> Running | None:
+        is_stored = await asyncio.to_thread(self.store.stamp, job.id)
+        return None if is_stored else self.runner.submit(job)
 
     def analysis(self, analysis_id: str) -> StoredAnalysis:
         if found := self.result_of(analysis_id, partial(self.library.find, analysis_id)):

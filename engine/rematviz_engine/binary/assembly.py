@@ -23,7 +23,6 @@ from rematviz_engine.llvm.launch import ARGUMENT, DESCRIPTOR, DIRECTIVE, METADAT
 from rematviz_engine.mir.header import load_mapping
 from rematviz_engine.names import demangled
 
-HOW_TO_GET_LIBRARIES = "To get ROCm's device libraries, install ROCm or run rematviz setup."
 _WHAT_TO_GIVE = (
     "Give the linked program, or install ROCm's device libraries if it is theirs (rematviz setup)."
 )

@@ -75,28 +75,33 @@ def explain_regression(old: BuiltSide, new: BuiltSide) -> Regression | None:
     back_end = new.build.to_back_end
     trials = [[*back_end, flag] for flag in parting.flags]
     trials += [[flag] for flag in parting.clang_flags] if back_end else []
-    undo = next((flags for flags in trials if _restores(old, new, flags)), None)
+    undo = _first_that_restores(old, new, trials) if trials else None
     shown = f"A compile with {' '.join(undo)} is no worse than the old one." if undo else ""
     return Regression(parting.pass_name, str(join([parting.sentence, shown])), undo)
 
 
-def _restores(old: BuiltSide, new: BuiltSide, flags: Sequence[str]) -> bool:
-    """The flag must leave the other figures of the new build, such as its LDS, as they were."""
-    ours, theirs = old.summary.built, new.summary.built
-    assert ours and theirs
+def _first_that_restores(
+    old: BuiltSide, new: BuiltSide, trials: Sequence[list[str]]
+) -> list[str] | None:
+    """All builds are read alike, since assembly alone tells less of the launch than an analysis."""
+    analysed = new.summary.built
+    assert analysed
 
     def figures(build: Build) -> Built | None:
-        found = read_assembly(build.run(), new.summary.target, theirs.compiler)
-        named = (each for each in found if each.name == new.summary.name)
-        return next((each.built for each in named if isinstance(each, BuiltKernel)), None)
+        with suppress(CompilerError, InputError):
+            found = read_assembly(build.run(), new.summary.target, analysed.compiler)
+            named = (each for each in found if each.name == new.summary.name)
+            return next((each.built for each in named if isinstance(each, BuiltKernel)), None)
+        return None
 
-    with suppress(CompilerError, InputError):
-        # Both are read alike, since assembly alone tells less of the launch than an analysis.
-        wanted, tried = figures(old.build), figures(new.build.with_flags(*flags))
-        plain = figures(new.build)
-        if wanted and tried and plain:
-            return is_worse(plain, wanted) and not is_worse(tried, wanted)
-    return False
+    wanted, plain = figures(old.build), figures(new.build)
+    if not (wanted and plain and is_worse(plain, wanted)):
+        return None
+    for flags in trials:
+        tried = figures(new.build.with_flags(*flags))
+        if tried and not is_worse(tried, wanted):
+            return flags
+    return None
 
 
 def _ir_before(side: BuiltSide, pass_name: str) -> IrModule:

@@ -13,7 +13,6 @@ from rematviz_engine.assess import caveats, warnings
 from rematviz_engine.assess.agreement import Agreement
 from rematviz_engine.assess.result import Decider, FunctionResult
 from rematviz_engine.assess.warnings import LogDifference, LogLack, Miscount
-from rematviz_engine.binary.assembly import HOW_TO_GET_LIBRARIES
 from rematviz_engine.errors import suggest
 from rematviz_engine.explain.faults import fault_message
 from rematviz_engine.explain.notes import policy_as_run
@@ -175,7 +174,7 @@ def undefined_callees_message(names: Sequence[str]) -> str:
     callees = listed([name[:_LONGEST_QUOTE] for name in names], most=3)
     return (
         f"It calls {callees}, which nothing defines, so the linked kernel will have other figures. "
-        f"{HOW_TO_GET_LIBRARIES}"
+        "To get ROCm's device libraries, install ROCm or run rematviz setup."
     )
 
 
