@@ -1,26 +1,50 @@
-"""`rematviz optimize`: a binary with more waves, and its price."""
+"""`rematviz optimize`: what to change for more waves or less spilling, and its price."""
 
+import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rematviz.cli.inputs import ONLY_FOR_ANALYZE, input_options, read_request, working_on
+from rematviz.cli.inputs import (
+    ONLY_FOR_ANALYZE,
+    input_options,
+    read_request,
+    usable_cores,
+    working_on,
+)
 from rematviz.cli.triton_cache import find_in_cache
+from rematviz.compilers.clang import Source
 from rematviz.compilers.objects import Binutils
 from rematviz.files import check_output_file, replace_file
 from rematviz.inputs.kinds import Input
 from rematviz.inputs.triton import TritonKernel
-from rematviz.jobs.optimize import Form, binutils_for, optimize_input, output_in_form
+from rematviz.jobs.optimize import (
+    Form,
+    binutils_for,
+    diagnose,
+    optimize_input,
+    output_in_form,
+    patched_name,
+)
 from rematviz.render.optimize import optimize_text
 from rematviz.render.report import printable
+from rematviz_engine.allocation.work import DEFAULT_MAX_ADDED_WORK
 from rematviz_engine.errors import invalid_option
+from rematviz_engine.explain.built import figures_phrase
+from rematviz_engine.explain.text import agreeing, shortened
+from rematviz_engine.fixes.bench import DEFAULT_SECONDS, Effort
+from rematviz_engine.mir.forms import is_llvm_ir
+from rematviz_engine.names import demangled, short_title
+from rematviz_engine.optimize.fixing import FixRequest
 from rematviz_engine.optimize.module import Combination
 from rematviz_engine.optimize.optimization import Optimization
-from rematviz_engine.optimize.plans import DEFAULT_MAX_ADDED_WORK, Preference
+from rematviz_engine.optimize.plans import Preference
+from rematviz_engine.options.options import Options
 from rematviz_engine.record.codec import to_json
 
 SUFFIXES = {".s": Form.ASSEMBLY, ".o": Form.OBJECT, ".hsaco": Form.CODE_OBJECT, ".mir": Form.MIR}
@@ -73,6 +97,50 @@ def _install(
     )  # Triton may have compiled it meanwhile.
 
 
+def _whose(combination: Combination, options: Options) -> str:
+    if combination.fixed:
+        return (
+            f", with {agreeing(len(combination.fixed.fixes), 'the fix', 'the fixes')} marked above"
+        )
+    if combination.picks:
+        return ""
+    is_changed = options.waves_per_eu or options.work_group_size or options.llc_flags
+    return ", which is the compiler's own build" + (" under your settings" if is_changed else "")
+
+
+def _name_in_patch(path: str, given: Input) -> str:
+    """As `git apply` needs it, in the folder where the command was given."""
+    relative = os.path.relpath(path)
+    return patched_name(os.path.basename(path) if relative.startswith("..") else relative, given)
+
+
+def _check_patch(patch: Path, output: Path | None, input_path: str, given: Input) -> None:
+    if not (isinstance(given, Source) or (isinstance(given, str) and is_llvm_ir(given))):
+        raise invalid_option("Only HIP, OpenCL or IR as text can be patched, and this is none.")
+    if output and output.resolve() == patch.resolve():
+        raise invalid_option("The patch and OUT are one file. Choose another name.")
+    check_output_file(patch, input_path)
+
+
+def _write_patch(
+    patch: Path, input_path: str, optimization: Optimization, preference: Preference
+) -> str:
+    """An empty one takes the place of any from before."""
+    fixing = optimization.fixing if optimization.is_own_build_sound else None
+    module = fixing and fixing.best_module(optimization.names, preference, patch_alone=True)
+    if not (fixing and module):
+        replace_file(patch.resolve(), b"")
+        return f"Wrote {patch}, which is empty: no edit alone gains anything within the cap and assumes nothing."
+    saved = Path(input_path).read_bytes() if os.path.isfile(input_path) else None
+    is_plain = not input_path.endswith((".gz", ".xz", ".zst"))
+    replace_file(patch.resolve(), fixing.patch(module.change, saved if is_plain else None))
+    gains = [
+        f"{shortened(short_title(name, demangled(name)))} has {figures_phrase(module.outcomes[name].measured.built)}"
+        for name in module.fixes
+    ]
+    return f"Wrote {patch}. With it, {'; '.join(gains)}."
+
+
 def _percentage(text: str) -> float:
     try:
         return float(text.strip().removesuffix("%"))
@@ -89,10 +157,28 @@ def _percentage(text: str) -> float:
 @click.option(
     "-o",
     "--output",
-    required=True,
     type=click.Path(path_type=Path),
     metavar="OUT",
     help=f"A file that ends in {', '.join(SUFFIXES)}; or a kernel's folder in Triton's cache.",
+)
+@click.option(
+    "--patch",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="OUT.diff",
+    help="Write the best fixes that are edits alone, as a diff against INPUT.",
+)
+@click.option(
+    "--allow-assumptions",
+    is_flag=True,
+    help="Also write fixes that assume something of your program. Read what that is first.",
+)
+@click.option(
+    "--time-budget",
+    type=click.FloatRange(min=1, max=86_400),
+    default=DEFAULT_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="For the search for fixes.",
 )
 @click.option(
     "--max-added-work",
@@ -103,22 +189,52 @@ def _percentage(text: str) -> float:
     help="How many more instructions may run.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
-def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **choices: Any) -> None:
-    """Rebuild INPUT for more waves or less scratch, and show what each costs. INPUT is as for
-    analyze.
+def optimize(
+    path: str,
+    output: Path | None,
+    patch: Path | None,
+    allow_assumptions: bool,
+    time_budget: float,
+    max_added_work: float,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Find what to change in INPUT for more waves or less spilling, and show what each costs.
 
-    OUT gets the best plan within --max-added-work, or else the compiler's own build. Exits with 0
-    whenever OUT was written, and with 2 when it was not.
+    \b
+    rematviz optimize kernel.hip --target gfx90a --patch kernel.diff
+
+    Each fix is compiled with your own command before it is shown. OUT gets the best fix or plan
+    within --max-added-work that assumes nothing, or else the compiler's own build. Exits with 0
+    whenever all that was asked for was written, and with 2 when it was not.
     """
     with working_on(path) as progress:
-        preference = Preference(max_added_work, choices["goal"])
+        preference = Preference(max_added_work, choices["goal"], allow_assumptions)
         given, run = read_request(path, progress, **choices)
-        write = plan_output(output, path, given)
-        optimization = optimize_input(given, run)
-        combination = optimization.best_within(preference)
+        run = replace(run, toolchain=run.toolchain.for_one_command())
+        write = plan_output(output, path, given) if output else None
+        if patch:
+            _check_patch(patch, output, path, given)
+        request = FixRequest(
+            filename=_name_in_patch(path, given),
+            diagnose=partial(diagnose, given, run),
+            effort=Effort(time_budget, usable_cores()),
+            announce=lambda sentence: print(printable(f"Found: {sentence}"), file=sys.stderr),
+        )
+        optimization = optimize_input(given, run, request)
+        combination = optimization.best_within(
+            preference,
+            takes_fixes=not (output and output.suffix.lower() == ".mir"),
+            is_written=bool(output),
+        )
         functions = list(optimization.describe(combination, preference))
         progress("writing")
-        written = write(optimization, combination, binutils_for(optimization, run.toolchain))
+        written = []
+        if write:
+            what = write(optimization, combination, binutils_for(optimization, run.toolchain))
+            written.append(f"{what}{_whose(combination, run.options)}.")
+        if patch:
+            written.append(_write_patch(patch, path, optimization, preference))
     if as_json:
         body = {
             "functions": functions,
@@ -129,13 +245,5 @@ def optimize(path: str, output: Path, max_added_work: float, as_json: bool, **ch
         if optimization.why_not_runnable:
             click.echo(optimization.why_not_runnable, file=sys.stderr)
     else:
-        is_changed = (
-            run.options.waves_per_eu or run.options.work_group_size or run.options.llc_flags
-        )
-        own = ", which is the compiler's own build" + (" under your settings" if is_changed else "")
-        whose = "" if combination.picks else own
-        notes = [*optimization.notes, f"{written}{whose}."]
-        click.echo(
-            printable(optimize_text(functions, preference, notes)).encode(errors="replace"),
-            nl=False,
-        )
+        text = optimize_text(functions, preference, [*optimization.notes, *written])
+        click.echo(text.encode(errors="replace"), nl=False)

@@ -13,8 +13,9 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from rematviz_engine.llvm.compiler import PRINT_CHANGED, CompilerError, CompilerLimitError
 
@@ -130,6 +131,9 @@ class Tool:
                 raise CompilerError("that run of it was not recorded")
             self.transcript[key] = self._run(arguments, name, content, directory)
         return self.transcript[key]
+
+    def within(self, seconds: float) -> Self:
+        return replace(self, seconds=min(self.seconds, seconds), stops=None, transcript=None)
 
     def run_for_bytes(self, arguments: Sequence[str], name: str, content: bytes) -> bytes:
         output, _ = self._execute(arguments, name, content, directory=None)

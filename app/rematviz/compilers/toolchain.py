@@ -85,6 +85,10 @@ class Llc(Tool):
             return self._on("input.bc", ir, target)
         return self._on("input.ll", ir.encode(errors="replace"), target)
 
+    def build_of_ttir(self, ttir: bytes) -> Build:
+        """For Triton's alone."""
+        return self._on("input.ttir", ttir, CompileTarget("", ""))
+
     def schedule(self, mir: str, target: CompileTarget) -> str:
         return self._on_mir(mir, target).with_flags("-run-pass=machine-scheduler").run()
 
@@ -160,6 +164,11 @@ class Toolchain:
             replace(llc, transcript=transcripts.setdefault(llc.build_id, {})) for llc in self.llcs
         )
         return replace(self, llcs=tuple(llcs))
+
+    def for_one_command(self) -> "Toolchain":
+        """No file changes while a command runs, so a clang is not asked the same twice either."""
+        clangs = tuple(replace(clang, transcript={}) for clang in self.clangs)
+        return replace(self.remembering({}), clangs=clangs)
 
     def reporting_to(self, stops: list[str]) -> "Toolchain":
         """The engine falls back where a compiler is stopped, and such a result must not be taken for the answer."""

@@ -6,6 +6,7 @@ kernels. That one reads no MIR, so MIR goes to the core LLVM, which is a little 
 """
 
 import ctypes
+import json
 import mmap
 import re
 import struct
@@ -27,6 +28,21 @@ _OWN_FLAGS = (
     "-start-before",
     "-fp-contract",
     "-triple",
+    "-launch",
+)
+# Those that steer the code. Others name files or plug-ins, and a stranger may have written them.
+_LAUNCH_OPTIONS = (
+    "allow_flush_denorm",
+    "enable_fp_fusion",
+    "kpack",
+    "llvm_fn_attrs",
+    "matrix_instr_nonkdim",
+    "num_ctas",
+    "num_stages",
+    "num_warps",
+    "schedule_hint",
+    "waves_per_eu",
+    "wgp_cu_mode",
 )
 _TURNS_SCHEDULER_OFF = {"-enable-misched=false", "-enable-misched=0"}
 _ITS_ONLY_LEVEL = "-O3"
@@ -153,6 +169,26 @@ def _from_ir(
     )
 
 
+def _from_ttir(library: Any, path: str, launch: dict[str, Any]) -> str:
+    """Triton's own stages, up to assembly. Its cache is neither read nor written."""
+    compiler = import_module("triton.compiler.compiler")
+    architecture = launch.get("arch") or launch["target"]["arch"]
+    target = compiler.GPUTarget("hip", architecture, launch["target"]["warp_size"])
+    backend = compiler.make_backend(target)
+    options = backend.parse_options(
+        {name: launch[name] for name in _LAUNCH_OPTIONS if name in launch}
+    )
+    context = library.ir.context()
+    source = compiler.IRSource(path, context, backend)
+    stages: dict[str, Any] = {}
+    backend.add_stages(stages, options, source.language)
+    metadata = {"target": target, **vars(options)}
+    source.module.context = context
+    llir = stages["llir"](stages["ttgir"](source.module, metadata), metadata)
+    amdgcn = stages["amdgcn"](llir, metadata)
+    return json.dumps({"amdgcn": amdgcn, "llir": llir, "shared": metadata["shared"]})
+
+
 def _assemble(library: Any, path: Path, processor: str, features: str) -> bytes:
     backend = import_module("triton.backends.amd.compiler")
     assemble = (
@@ -180,6 +216,9 @@ def main() -> None:
     if path.endswith(".bc"):
         sys.exit("error: Triton's LLVM takes no bitcode")
     library.llvm.init_targets()
+    if path.endswith(".ttir"):
+        sys.stdout.write(_from_ttir(library, path, json.loads(ours["-launch"])))
+        return
     if path.endswith(".s"):
         sys.stdout.buffer.write(_assemble(library, Path(path), ours["-mcpu"], ours["-mattr"]))
         return

@@ -15,7 +15,7 @@ from rematviz_engine import Analysis, InputError, Options
 from rematviz_engine.binary.assembly import read_assembly
 from rematviz_engine.binary.code_object import read_binary
 from rematviz_engine.errors import invalid_option
-from rematviz_engine.llvm.compiler import CompileTarget, DirectBuild
+from rematviz_engine.llvm.compiler import CompileTarget, DirectBuild, TritonBuild
 from rematviz_engine.llvm.users_build import FUSION, UsersBuild
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.options.options import check_triple, parse_target
@@ -201,6 +201,15 @@ def _build_of_triton_kernel(kernel: TritonKernel, run: Run) -> Prepared:
     compiler = (
         f"{kernel.compiler} and rematviz optimize" if kernel.is_optimized else kernel.compiler
     )
+    ttir = kernel.files.get(f"{kernel.name}.ttir")
+    if ttir and llcs and llcs[0].is_tritons:
+        again = TritonBuild(
+            version=kernel.compiler,
+            options=kernel.metadata,
+            of_ttir=llcs[0].build_of_ttir(ttir),
+            of_llir=partial(llcs[0].build, target=target),
+        )
+        provenance = replace(provenance, triton=again)
     build = UsersBuild(
         own=DirectBuild(compiler, kernel.assembly),
         second_compiles=[]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -69,10 +70,14 @@ class TritonKernel:
         return self.assembly != self.own_assembly
 
     @property
+    def metadata(self) -> dict[str, Any]:
+        return msgspec.json.decode(_text(self.files[f"{self.name}.json"]), type=dict[str, Any])
+
+    @property
     def specialization(self) -> Specialization:
         """Constants are folded into the code, and those that matter show as its shapes."""
         code = _ANY_LOCATION.sub("", _text(self.files.get(f"{self.name}.ttir", b""))).strip()
-        metadata = msgspec.json.decode(_text(self.files[f"{self.name}.json"]))
+        metadata = self.metadata
         shapes = {shape.rstrip("x") for shape in _TENSOR.findall(code)}
         return Specialization(
             options={

@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -104,7 +105,7 @@ def _reporter(send: Progress) -> Progress:
 
     def report(phase: str) -> None:
         nonlocal last_kind, last_time
-        kind = phase.partition(",")[0]
+        kind = re.sub(r",.*", "", phase)  # Each line ends in its count.
         if kind != last_kind or time.monotonic() - last_time > _PROGRESS_SECONDS:
             last_kind = kind
             last_time = time.monotonic()

@@ -1,10 +1,14 @@
-"""Waves against added work, as a table with bars for a terminal, or as Markdown."""
+"""Fixes and plans, as a table with what to paste, for a terminal or as Markdown."""
 
+import shlex
 from collections.abc import Sequence
 from itertools import compress
 
 from rematviz.render.document import (
+    Block,
+    Code,
     Group,
+    Items,
     Lead,
     Link,
     Paragraph,
@@ -13,48 +17,82 @@ from rematviz.render.document import (
     to_markdown,
     to_text,
 )
+from rematviz_engine.fixes.fix import Fix
+from rematviz_engine.optimize import sentences
 from rematviz_engine.optimize.plans import OptimizedFunction, Preference
-from rematviz_engine.optimize.sentences import (
-    ADDED_WORK,
-    NOT_A_SPEED_UP,
-    WHOSE_FIGURES,
-    added_work_phrase,
-    choice_phrase,
-    own_phrase,
-    plan_phrase,
-)
 from rematviz_engine.record.schema import Built
 
-_LONGEST_BAR = 20  # characters
+_OTHERS_NAMED = 5
+_LONGEST_PATCH = 60  # lines
+_LONGEST_LINE = 200
 
 
-def _table(function: OptimizedFunction, preference: Preference, with_bars: bool) -> Table:
+def to_paste(fix: Fix) -> str:
+    """Its flags, or the arguments of its launch."""
+    options = (fix.triton_options or {}).items()
+    return shlex.join(fix.flags) or ", ".join(f"{name}={value!r}" for name, value in options)
+
+
+def _table(function: OptimizedFunction, preference: Preference) -> Table:
     baseline = function.baseline
-    options = function.options
-    has_agprs = any(each.agprs for each in (baseline, *options))
-    most_work = max((each.added_work_percent for each in options), default=0) or 1
-    best = f"<- {choice_phrase(preference.max_added_work, preference.goal)}"
+    answers = (*(fix.built for fix in function.fixes), *function.options)
+    best = f"<- {sentences.choice_phrase(preference.max_added_work, preference.goal)}"
 
-    def row(built: Built, work: str, bar: str, plan: str, is_chosen: bool) -> list[str]:
+    def row(what: str, built: Built, in_loops: int | None, work: str, is_chosen: bool) -> list[str]:
         figures = built.occupancy, built.vgprs, built.agprs, built.sgprs, built.scratch_bytes
-        return [*map(str, figures), work, bar, plan, best if is_chosen and options else ""]
+        spills = "" if in_loops is None else str(in_loops)
+        return [*map(str, figures), spills, work, what, best if is_chosen and answers else ""]
 
-    head = ["waves", "VGPRs", "AGPRs", "SGPRs", "scratch", "added work", "", "", ""]
-    is_shown = [True, True, has_agprs, True, True, True, with_bars, True, True]
+    own = f"{sentences.own_phrase(function)} ({baseline.compiler})"
     is_own = function.result == baseline and function.chosen is None and function.is_baseline_safe
-    rows = [head, row(baseline, "-", "", f"{own_phrase(function)} ({baseline.compiler})", is_own)]
-    for at, option in enumerate(options):
-        work = added_work_phrase(option)
-        bar = "#" * round(_LONGEST_BAR * option.added_work_percent / most_work)
-        rows.append(row(option, work, bar, plan_phrase(option), at == function.chosen))
+    rows = [
+        ["waves", "VGPRs", "AGPRs", "SGPRs", "scratch", "spills in loops", "added work", "", ""],
+        row(own, baseline, function.spills_in_loops, "-", is_own and function.chosen_fix is None),
+    ]
+    for at, fix in enumerate(function.fixes):
+        name = f"fix {at + 1}{', with an assumption' if fix.assumes else ''}"
+        work = sentences.added_work_phrase(fix)
+        rows.append(row(name, fix.built, fix.spills_in_loops, work, at == function.chosen_fix))
+    for at, option in enumerate(function.options):
+        name = f"a plan: {sentences.plan_phrase(option)}"
+        work = sentences.added_work_phrase(option)
+        rows.append(row(name, option, option.spills_in_loops, work, at == function.chosen))
+    has_agprs = any(each.agprs for each in (baseline, *answers))
+    spills = bool(function.spills_in_loops)
+    is_shown = [True, True, has_agprs, True, True, spills, True, True, True]
     return Table([list(compress(cells, is_shown)) for cells in rows])
+
+
+def _fix(number: int, fix: Fix, with_patch: bool) -> Section:
+    others = list(map(sentences.other_kernel_sentence, fix.other_kernels))
+    if more := others[_OTHERS_NAMED:]:
+        others[_OTHERS_NAMED:] = [f"It changes {len(more):,} more, which the JSON lists."]
+    lines = fix.patch.splitlines() if fix.patch and with_patch else []
+    is_readable = len(lines) <= _LONGEST_PATCH and all(len(each) <= _LONGEST_LINE for each in lines)
+    remarks = Items([sentences.assumption_sentence(fix), *others])
+    patch = Code(lines if is_readable else [], "diff")
+    return Section(f"Fix {number}: {fix.title}", [Group([remarks, patch])])
+
+
+def _fixes(function: OptimizedFunction) -> list[Block]:
+    """The first and the chosen one have their patches."""
+    fixes = enumerate(function.fixes)
+    return [_fix(at + 1, fix, at in (0, function.chosen_fix)) for at, fix in fixes]
+
+
+def _notes(function: OptimizedFunction) -> list[str]:
+    plans = function.options
+    shown = plans[-1:] if function.chosen is None else [plans[function.chosen]]
+    return [*map(sentences.recomputed_sentence, shown), *function.notes]
 
 
 def _footnote(functions: Sequence[OptimizedFunction]) -> list[str]:
     compilers = (option.compiler for function in functions for option in function.options)
-    if finishers := ", ".join(dict.fromkeys(compilers)):
-        return [f"{WHOSE_FIGURES} {finishers} finished the plans.", ADDED_WORK, NOT_A_SPEED_UP]
-    return []
+    finishers = ", ".join(dict.fromkeys(compilers))
+    if not (finishers or any(function.fixes for function in functions)):
+        return []
+    whose = sentences.WHOSE_FIGURES + (f" {finishers} finished the plans." if finishers else "")
+    return [whose, sentences.ADDED_WORK, sentences.NOT_A_SPEED_UP]
 
 
 def optimize_text(
@@ -63,16 +101,16 @@ def optimize_text(
     sections = []
     for function in functions:
         is_kernel = function.baseline.occupancy is not None
-        table = _table(function, preference, with_bars=True) if is_kernel else Table([])
+        table = _table(function, preference) if is_kernel else Table([])
         hint = "That is --lds." if function.baseline.has_unknown_lds else ""
-        body = Group([table, Paragraph([*function.notes, hint])])
-        sections.append(Section(function.verdict, [body]))
+        body = Group([table, Paragraph([*_notes(function), hint])])
+        sections.append(Section(function.verdict, [body, *_fixes(function)]))
     return to_text(*sections, Paragraph(_footnote(functions)), Paragraph(notes))
 
 
 def optimize_markdown(
     function: OptimizedFunction, preference: Preference, notes: Sequence[str], link: str | None
 ) -> str:
-    table = _table(function, preference, with_bars=False)
-    remarks = Paragraph([*function.notes, *notes, *_footnote([function])])
-    return to_markdown(Lead(function.verdict), table, remarks, Link(link, label=""))
+    remarks = Paragraph([*_notes(function), *notes, *_footnote([function])])
+    blocks = Lead(function.verdict), _table(function, preference), *_fixes(function), remarks
+    return to_markdown(*blocks, Link(link, label=""))

@@ -49,7 +49,7 @@ def with_caret(line: str, column: int) -> str:
 def text_report(summary: FunctionSummary, *, lists_versions: bool = False) -> str:
     causes = []
     for cause in summary.causes:
-        causes += [cause.sentence, cause.advice and f"  Try: {cause.advice}"]
+        causes += [cause.sentence, cause.advice and f"  {cause.advice}"]
     blocks = (
         _broken_elsewhere(summary),
         Lead(summary.verdict, summary.explanation),

@@ -171,3 +171,4 @@ class StoredPlans(Struct, frozen=True, kw_only=True):
     is_held_against_own: bool = False  # Format 2 has plans that were not.
     own: StoredBuild
     plans: list[StoredBuild]  # one for each of the trade's options
+    fix_analyses: list[str | None] = []  # of the upload with each of the trade's fixes

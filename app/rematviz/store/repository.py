@@ -50,13 +50,19 @@ class _Holder(Struct):
 
 
 def _dependents(connection: Connection, analysis_id: str) -> list[str]:
-    """The analyses that were made for it: its plans or, if it is a diff, the sides of its files."""
+    """The analyses that were made for it: its fixes and plans or, if it is a diff, the sides of its files."""
     if diff := connection.scalar(_PART, {"id": analysis_id, "name": DIFF_PART}):
         return unpack(diff, _Holder).analyses
     is_of_plans = parts.c.name.endswith(PLANS_SUFFIX)
     query = select(parts.c.data).where(parts.c.analysis_id == analysis_id, is_of_plans)
-    stored = (unpack(data, StoredPlans) for data in connection.scalars(query))
-    return [plan.analysis for waves in stored for plan in waves.plans if plan.analysis]
+    stored = [unpack(data, StoredPlans) for data in connection.scalars(query)]
+    made = [
+        each
+        for waves in stored
+        for each in (*(plan.analysis for plan in waves.plans), *waves.fix_analyses)
+        if each
+    ]
+    return [*made, *(further for each in made for further in _dependents(connection, each))]
 
 
 class Store:

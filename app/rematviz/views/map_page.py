@@ -78,12 +78,16 @@ def before_and_after(
 
 
 def side_by_side(
-    a: StoredFunction, b: StoredFunction, bank: BankKey | None, root: str
+    a: StoredFunction,
+    b: StoredFunction,
+    bank: BankKey | None,
+    root: str,
+    colour: Colour | None = None,
 ) -> list[Captioned]:
     """What the stage leaves of two functions."""
     if not (a.summary.regions and b.summary.regions):
         return []
-    query = MapQuery(bank or a.limiting_bank, "after")
+    query = MapQuery(bank or a.limiting_bank, "after", colour=colour)
     maps = {"A": LiveMap(a, query, b), "B": LiveMap(b, query, a)}
     return [
         Captioned(

@@ -134,7 +134,7 @@ def _tabs(function: StoredFunction) -> list[Tab]:
     paths |= (
         {"Source": "/code", "MIR": "/source"} if summary.source_files else {"Source": "/source"}
     )
-    paths["Waves"] = "/waves"
+    paths["Fixes"] = "/waves"
     tabs = [Tab(name, path, str(number)) for number, (name, path) in enumerate(paths.items(), 1)]
     if summary.regions:
         tabs.insert(1, Tab("Map", "/map", "0"))

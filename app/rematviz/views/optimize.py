@@ -1,18 +1,13 @@
-"""More waves: a function's plans, and the best of them within a cap on added work."""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from math import ceil
+"""A function's fixes and plans, and the best of them within a cap on added work."""
 
 from msgspec import Struct, structs
 
-from rematviz.store.format import OWN_BUILD, StoredBuild, StoredPlans
+from rematviz.jobs.optimize import plans_address
+from rematviz.store.format import OWN_BUILD, StoredBuild, StoredPlans, unpack
 from rematviz.store.reader import StoredFunction
-from rematviz.views.charts import Chart, Label
-from rematviz_engine.explain.text import plural, waves_phrase
-from rematviz_engine.optimize.plans import OptimizedFunction, Preference
-from rematviz_engine.optimize.sentences import added_work_phrase, optimize_verdict, percent
-from rematviz_engine.record.schema import Built
+from rematviz_engine.fixes.fix import Fix
+from rematviz_engine.optimize.plans import OptimizedFunction, PlanFigures, Preference
+from rematviz_engine.optimize.sentences import optimize_verdict
 
 
 class BuildLinks(Struct, frozen=True):
@@ -24,8 +19,16 @@ class BuildLinks(Struct, frozen=True):
     withheld: dict[str, str]
 
 
+class FixLinks(Struct, frozen=True):
+    """`comparison` is the page of before and after, and `analysis` that of the upload with the fix."""
+
+    analysis: str | None
+    comparison: str | None
+    patch: str | None
+
+
 class OptimizeView(OptimizedFunction, frozen=True, kw_only=True):
-    """`result` is the best within `max_added_work`. `builds_of_options` is in the order of `options`."""
+    """`result` is the best within `max_added_work`. The links are in the order of `options` and `fixes`."""
 
     max_added_work: float
     goal: int | None
@@ -33,22 +36,29 @@ class OptimizeView(OptimizedFunction, frozen=True, kw_only=True):
     module_notes: list[str]
     own_build: BuildLinks
     builds_of_options: list[BuildLinks]
+    links_of_fixes: list[FixLinks]
 
 
 def build_optimize_view(
     function: StoredFunction, stored: StoredPlans, preference: Preference, base_url: str
 ) -> OptimizeView:
-    trade = stored.trade
-    chosen = preference.choose(trade)
-    option = None if chosen is None else trade.options[chosen]
-    added_work = option.added_work_percent if option else 0.0
-    result = option or trade.baseline
+    found = stored.trade.fixes
+    trade = structs.replace(stored.trade, fixes=preference.ranked(found, stored.trade.baseline))
+    answer = preference.answer(trade)
+    fix = answer if isinstance(answer, Fix) else None
+    option = answer if isinstance(answer, PlanFigures) else None
+    added_work = answer.added_work_percent if answer else 0.0
+    result = fix.built if fix else option or trade.baseline
     return OptimizeView(
         **structs.asdict(trade),
         result=result,
         added_work_percent=added_work,
-        chosen=chosen,
-        verdict=optimize_verdict(trade, result, added_work, preference),
+        chosen=trade.options.index(option) if option else None,
+        chosen_fix=trade.fixes.index(fix) if fix else None,
+        links_of_fixes=[
+            _fix_links(function, stored, found.index(each), base_url) for each in trade.fixes
+        ],
+        verdict=optimize_verdict(trade, result, added_work, preference, fix),
         max_added_work=preference.max_added_work,
         goal=preference.goal,
         runnable=stored.is_runnable,
@@ -57,6 +67,29 @@ def build_optimize_view(
         builds_of_options=[
             _plan_links(function, stored, place, base_url) for place in range(len(stored.plans))
         ],
+    )
+
+
+def stored_view(function: StoredFunction, root: str) -> OptimizeView | None:
+    """None until fixes have been looked for."""
+    packed = function.analysis.library.store.part(*plans_address(function))
+    if packed is None:
+        return None
+    return build_optimize_view(function, unpack(packed, StoredPlans), Preference(), root)
+
+
+def _fix_links(
+    function: StoredFunction, stored: StoredPlans, place: int, base_url: str
+) -> FixLinks:
+    own, key = function.analysis.id, function.summary.key
+    fixed = function.analysis.library.find(
+        stored.fix_analyses[place] or ""
+    )  # It can be deleted alone.
+    patch = f"{base_url}/api/v1/analyses/{own}/functions/{key}/fixes/{place}.diff"
+    return FixLinks(
+        analysis=f"{base_url}/a/{fixed.id}/f/{key}" if fixed else None,
+        comparison=f"{base_url}/compare/{own}/{fixed.id}?function={key}" if fixed else None,
+        patch=patch if stored.trade.fixes[place].patch else None,
     )
 
 
@@ -92,112 +125,3 @@ def _downloads(
         f"{base_url}/api/v1/analyses/{function.analysis.id}/functions/{function.summary.key}/waves"
     )
     return {suffix: f"{folder}/{name}.{suffix}" for suffix in build.files}
-
-
-# Geometry for the charts of waves, and of scratch, against added work.
-
-_WIDTH = 520
-_HEIGHT = 260
-_HEADROOM = 1.15  # for the labels beside the outermost points
-_MOST_TICKS = 6
-_ROUND_STEPS = (1, 2, 5)
-_CAP_IN_SIGHT = 4  # times the costliest plan. A cap further out would squeeze the points together.
-_LABEL_HEIGHT = 15
-_LABEL_WIDTH = 115
-_INSET = 0.03  # of the width, so that a point at no added work clears the axis
-
-
-@dataclass(frozen=True, slots=True)
-class Point:
-    x: float
-    y: float
-    kind: str  # own, plan or chosen
-    title: str
-    plan: int | None  # its place among the options
-
-
-@dataclass(frozen=True, slots=True)
-class PlanChart:
-    heading: str
-    chart: Chart
-    points: list[Point]
-
-
-def plan_charts(view: OptimizeView, picked: int | None) -> list[PlanChart]:
-    """One for each figure that some plan changes."""
-    figures: dict[str, Callable[[Built], int]] = {
-        "Waves/EU": lambda built: built.occupancy or 0,
-        "Bytes of scratch": lambda built: built.scratch_bytes,
-    }
-    return [
-        _chart(view, f"{name} against added work", figure, picked)
-        for name, figure in figures.items()
-        if any(figure(option) != figure(view.baseline) for option in view.options)
-    ]
-
-
-def _round_ticks(most: float) -> range:
-    steps = (step * 10**power for power in range(20) for step in _ROUND_STEPS)
-    return range(0, ceil(most), next(step for step in steps if most / step <= _MOST_TICKS))
-
-
-def _chart(
-    view: OptimizeView, heading: str, figure: Callable[[Built], int], picked: int | None
-) -> PlanChart:
-    chart = Chart(_WIDTH, _HEIGHT, left=48)
-    options = view.options
-    cap = view.max_added_work
-    costliest = max(option.added_work_percent for option in options)
-    shows_cap = cap <= _CAP_IN_SIGHT * costliest
-    widest = max(costliest, cap if shows_cap else 0, 1) * _HEADROOM
-    highest = max(map(figure, (view.baseline, *options))) * _HEADROOM
-
-    def x(work: float) -> float:
-        return chart.x(_INSET + (1 - _INSET) * work / widest)
-
-    chart.add_axes(highest, _round_ticks(highest))
-    chart.labels += (Label(x(tick), chart.baseline, percent(tick)) for tick in _round_ticks(widest))
-    if shows_cap:
-        chart.add_path("goal", f"M{x(cap)} {chart.top}V{chart.bottom}")
-        chart.labels.append(Label(x(cap), chart.top - 6, f"cap {percent(cap)}"))
-
-    def point(built: Built, work: float, kind: str, price: str, plan: int | None) -> Point:
-        title = f"{waves_phrase(built.occupancy)}, {plural(built.scratch_bytes, 'byte')} of scratch, {price}"
-        return Point(x(work), chart.y(figure(built) / highest), kind, title, plan)
-
-    points = [point(view.baseline, 0, "own", "the compiler's own", None)]
-    for place, option in enumerate(options):
-        kind = "chosen" if place == picked else "plan"
-        points.append(
-            point(option, option.added_work_percent, kind, added_work_phrase(option), place)
-        )
-    texts = [
-        f"{figure(view.baseline):,}, own",
-        *(f"{figure(each):,} at {added_work_phrase(each)}" for each in options),
-    ]
-    chart.labels += _labels_that_fit(points, texts, chart)
-    chart.add_path(
-        "frontier",
-        f"M{points[0].x} {points[0].y}" + "".join(f"H{each.x}V{each.y}" for each in points[1:]),
-    )
-    return PlanChart(heading, chart, points)
-
-
-def _labels_that_fit(points: Sequence[Point], texts: Sequence[str], chart: Chart) -> list[Label]:
-    """Each stands on the side that the line leaves free. The table has them all."""
-    is_rising = points[-1].y < points[0].y
-    labels: list[Label] = []
-    for point, text in sorted(
-        zip(points, texts, strict=True), key=lambda pair: pair[0].kind != "chosen"
-    ):
-        last_start = chart.width - _LABEL_WIDTH
-        is_below = is_rising and point.x < last_start
-        label = Label(
-            min(point.x + 8, last_start), point.y + (14 if is_below else -10), text, "start"
-        )
-        if all(
-            abs(label.y - each.y) >= _LABEL_HEIGHT or abs(label.x - each.x) >= _LABEL_WIDTH
-            for each in labels
-        ):
-            labels.append(label)
-    return labels

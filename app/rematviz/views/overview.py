@@ -216,7 +216,8 @@ def _has_waves_to_gain(summary: FunctionSummary) -> bool:
     if not built or built.occupancy is None:
         return False
     has_room = not built.limit or built.limit.next_waves
-    return bool(built.vgpr_spills or (has_room and not built.has_unknown_lds))
+    spills = built.vgpr_spills or built.sgpr_spills or built.scratch_bytes
+    return bool(spills or (has_room and not built.has_unknown_lds))
 
 
 def _has_room_to_improve(summary: FunctionSummary) -> bool:

@@ -35,6 +35,7 @@ from rematviz.views.navigation import (
     outline_rows,
     region_navigation,
 )
+from rematviz.views.optimize import stored_view
 from rematviz.views.overview import (
     SortKey,
     build_overview,
@@ -117,6 +118,7 @@ def render_overview(
         status=refusal.problem.status if refusal else 200,
         bank=bank,
         overview=build_overview(function, offset),
+        fixes=stored_view(function, page.address.root),
         maps=before_and_after(function, on_map, page.base),
         offers_disagreement=offers_disagreement(function),
         graph=build_graph(summary, bank),

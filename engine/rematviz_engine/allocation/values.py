@@ -11,12 +11,12 @@ from typing import NamedTuple
 from rematviz_engine.allocation.code import AllocatedCode, Block, Loop
 from rematviz_engine.allocation.scratch import StackVariable
 from rematviz_engine.allocation.spilled import Spilled
+from rematviz_engine.allocation.work import GUESSED_TRIPS
 from rematviz_engine.mir.debug_info import SourceLine
 from rematviz_engine.record.allocation import SpilledValue
 from rematviz_engine.record.source_map import SourceFile
 from rematviz_engine.target.registers import Bank
 
-_TRIPS = 32  # LLVM's guess for a loop, where the MIR has no better one
 _RARE = 0.05  # of its loop's trips
 _LOAD = re.compile(r"_load|ds_read")
 _COMPUTES_DATA = re.compile(r"_f(16|32|64)|cndmask|mfma|wmma")  # and no address
@@ -54,7 +54,7 @@ def describe_values(
         """The assembly has none, so it is that of most of its lines in the MIR."""
         lines = filter(None, (code.lines[row].source for row in block.rows))
         known = [context.frequencies[line] for line in lines if line in context.frequencies]
-        return median_low(known) if known else _TRIPS**block.depth
+        return median_low(known) if known else GUESSED_TRIPS**block.depth
 
     groups = defaultdict[_Maker, list[Spilled]](list)
     for value in spilled:

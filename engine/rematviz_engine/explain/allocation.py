@@ -6,6 +6,7 @@ from msgspec import structs
 
 from rematviz_engine.explain.text import (
     agreeing,
+    guess,
     join,
     lines_phrase,
     listed,
@@ -47,7 +48,7 @@ def with_allocation(summary: FunctionSummary, allocation: Allocation | None) -> 
 
 
 def _cause(kind: str, count: int, sentence: str, advice: str = "") -> Cause:
-    return Cause(kind, count, str(sentence), list(references_of(sentence)), advice)
+    return Cause(kind, count, str(sentence), list(references_of(sentence)), guess(advice))
 
 
 def _when_quiet(allocation: Allocation, built: Built) -> str:

@@ -37,7 +37,15 @@ def headline(name: str, built: Built, settings: Settings, *, is_plan: bool = Fal
     is_a_bound = (built.has_unknown_lds or in_usual_groups) and built.occupancy > 1
     runs = f"{subject} runs at {'up to ' if is_a_bound else ''}{waves_phrase(built.occupancy)} with {figures}."
     return str(
-        join([runs, _spills(built), _limit(built), residency_sentence(built), in_usual_groups])
+        join(
+            [
+                runs,
+                _spills(built),
+                limit_sentence(built),
+                residency_sentence(built),
+                in_usual_groups,
+            ]
+        )
     )
 
 
@@ -47,7 +55,7 @@ def verdict_alone(built: Built) -> str:
         return str(join([f"It {why_it_cannot_launch(built)}.", _spills(built)]))
     is_a_bound = built.has_unknown_lds or built.occupancy_in_groups_of_256
     runs = f"It runs at {'up to ' if is_a_bound else ''}{waves_phrase(built.occupancy or 0)}."
-    return str(join([runs, _spills(built), _limit(built)]))
+    return str(join([runs, _spills(built), limit_sentence(built)]))
 
 
 def short_name(name: str, built: Built) -> str:
@@ -177,7 +185,7 @@ def _fewer(built: Built, limit: BuiltLimit) -> str:
     return listed([plural(count, f"fewer {unit}") for unit, count in to_free.items() if count])
 
 
-def _limit(built: Built) -> str:
+def limit_sentence(built: Built) -> str:
     limit = built.limit
     if limit is None:
         return ""

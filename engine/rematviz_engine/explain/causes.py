@@ -9,12 +9,13 @@ from msgspec import structs
 
 from rematviz_engine.assess.built import residency_of, tightest_cap
 from rematviz_engine.assess.result import FunctionResult
-from rematviz_engine.attribution.causes import Cause, CauseKind, Root
+from rematviz_engine.attribution.causes import Cause, CauseKind
 from rematviz_engine.explain.built import spilled_phrase
 from rematviz_engine.explain.text import (
     BANK_NAMES,
     agreeing,
     bank_name,
+    guess,
     lines_phrase,
     listed,
     loop_phrase,
@@ -29,7 +30,6 @@ from rematviz_engine.record.schema import BankKey, Source
 from rematviz_engine.record.source_map import is_of_line
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, Residency, WorkGroupSizes
 from rematviz_engine.target.pressure import divide_up, round_down
-from rematviz_engine.target.registers import Bank
 
 _LINES_NAMED = 3
 _VARIABLES_NAMED = 3
@@ -44,8 +44,7 @@ class _Wording(NamedTuple):
 
 
 _UNHOIST = (
-    "Hide {root} from the optimizer at the top of the loop's body, so that they are made anew on each trip: "
-    '__asm__ volatile("" : "+{constraint}"({name}));'
+    "Hide their common input from the optimizer with an empty asm at the top of the loop's body."
 )
 _TRY_BEST = " Choose the policy best to see how many could go."
 _CONSTANTS_CAN_MOVE = f"Constants are cheap to make again.{_TRY_BEST}"
@@ -118,8 +117,7 @@ _WORDINGS = {
     CauseKind.KEPT_FOR_REUSE: _Wording(
         "are values{lines} that one call of an inlined function makes, kept for reuse in a later call",
         "of",
-        "To have each call make its own, hide its input from the optimizer at the function's start: "
-        '__asm__ volatile("" : "+{constraint}"({name}));',
+        "To have each call make its own, hide its input with an empty asm at the function's start.",
         "",
     ),
     CauseKind.CONSTANTS: _Wording(
@@ -173,7 +171,9 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
     size = limits.work_group_size.largest
     if limits.min_waves > divide_up(size, one_wave):
         advice = "Ask for fewer waves, and time both."
-        yield _cause("register-budget", allowed, f"amdgpu-waves-per-eu asks for {leaves}", advice)
+        yield _cause(
+            "register-budget", allowed, f"amdgpu-waves-per-eu asks for {leaves}", guess(advice)
+        )
     else:
         how = (
             "use fewer num_warps"
@@ -181,7 +181,9 @@ def _about_the_budget(result: FunctionResult) -> Iterator[schema.Cause]:
             else "say so with __launch_bounds__ or reqd_work_group_size"
         )
         advice = f"If it can run in work-groups of {one_wave}, {how}: it may then use {subtarget.max_vgprs(1)}."
-        yield _cause("register-budget", allowed, f"A work-group of {size:,} needs {leaves}", advice)
+        yield _cause(
+            "register-budget", allowed, f"A work-group of {size:,} needs {leaves}", guess(advice)
+        )
 
 
 def _has_nothing_to_gain(result: FunctionResult) -> bool:
@@ -212,32 +214,11 @@ def _describe(cause: Cause, own_file: str, is_from_triton: bool) -> schema.Cause
     sentence = say(
         "{share} {bank}s at the peak {what}.", share=share, bank=bank_name(cause.bank), what=what
     )
-    advice = (wording.triton_advice if is_from_triton else wording.advice).format(
-        root=f"{cause.root.name} (line {cause.root.line.line})"
-        if cause.root
-        else "their common input",
-        name=_operand(cause.root),
-        constraint="s" if cause.bank is Bank.SGPR else "v",
-    )
+    advice = wording.triton_advice if is_from_triton else wording.advice
     if cause.is_written_above_loop and not is_from_triton:
         verb = "Load" if cause.kind is CauseKind.LOADED_BEFORE_LOOP else "Compute"
-        return _cause(
-            cause.kind.value,
-            cause.count,
-            sentence,
-            f"{verb} them inside the loop, or keep them in LDS.",
-        )
-    if cause.root and cause.root.has_members and not is_from_triton:
-        advice += f" Do so for each member of {cause.root.name}."
-    if cause.root and cause.root.is_const and not is_from_triton:
-        advice += f" First take the const off {cause.root.name}."
-    return _cause(cause.kind.value, cause.count, sentence, advice)
-
-
-def _operand(root: Root | None) -> str:
-    if root is None:
-        return "value"
-    return f"{root.name}.member" if root.has_members else root.name
+        advice = f"{verb} them inside the loop, or keep them in LDS."
+    return _cause(cause.kind.value, cause.count, sentence, guess(advice))
 
 
 def _lines(cause: Cause, preposition: str, own_file: str) -> str:
@@ -285,7 +266,7 @@ def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
             f"{residency.lds_bytes:,} bytes of LDS for each work-group of {size} allow {allow}"
         )
         yield _cause(
-            name, waves, sentence, _advice_on_lds(residency, waves, result.origin.ir.is_from_triton)
+            name, waves, sentence, advice_on_lds(residency, waves, result.origin.ir.is_from_triton)
         )
     elif name == "work-group-size":
         yield _cause(
@@ -300,7 +281,7 @@ def _about_the_cap(result: FunctionResult) -> Iterator[schema.Cause]:
         )
 
 
-def _advice_on_lds(residency: Residency, waves: int, is_from_triton: bool) -> str:
+def advice_on_lds(residency: Residency, waves: int, is_from_triton: bool = False) -> str:
     subtarget = residency.subtarget
     granule = residency.lds_granule
     most = min(residency.lds_bytes, subtarget.processor.lds_bytes)

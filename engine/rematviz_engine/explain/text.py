@@ -183,3 +183,8 @@ def lines_phrase(lines: Sequence[SourceLine], own_file: str, more: int = 0) -> T
 
 def loop_phrase(start: SourceLine | None, own_file: str) -> Text:
     return join(["the loop at", lines_phrase([start], own_file)]) if start else Text("the loop")
+
+
+def guess(advice: str) -> str:
+    """Advice that no compile has confirmed says so."""
+    return advice and f"A guess: {advice}"

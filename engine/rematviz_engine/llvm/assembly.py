@@ -183,12 +183,12 @@ class _Section(NamedTuple):
 class Assembly:
     def __init__(self, compiler: str, text: str) -> None:
         self.compiler = compiler
-        self._text = text
+        self.text = text
         self._symbols = Symbols(text)
 
     @cached_property
     def _sections(self) -> dict[str, _Section]:
-        above, *named = _BEGIN.split(self._text)
+        above, *named = _BEGIN.split(self.text)
         sections = {}
         for name, rest in zip(named[::2], named[1::2], strict=True):
             code, _, below = rest.partition(_END)
@@ -200,7 +200,7 @@ class Assembly:
     def _kernel_metadata(self) -> dict[str, dict[str, str]]:
         """By pattern, as the YAML loader is far slower on a module with many kernels."""
         kernels = {}
-        for entry in self._text.partition("\namdhsa.kernels:")[2].split("\n  - "):
+        for entry in self.text.partition("\namdhsa.kernels:")[2].split("\n  - "):
             kernel = dict(_KERNEL_FIELD.findall(f"\n    {entry}"))
             if "name" in kernel:
                 kernels[kernel["name"].removeprefix("!str ").strip("'")] = kernel
@@ -212,7 +212,7 @@ class Assembly:
 
     @cached_property
     def _defined(self) -> set[str]:
-        return {(label or symbol).strip('"') for label, symbol in _DEFINITION.findall(self._text)}
+        return {(label or symbol).strip('"') for label, symbol in _DEFINITION.findall(self.text)}
 
     def states_figures_of(self, function: str) -> bool:
         """In comments, which a compiler can be told to leave out."""

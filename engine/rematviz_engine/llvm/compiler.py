@@ -5,9 +5,9 @@ A build is a compiler, its exact command and the input. A variant of it is anoth
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.target.processors import Release
@@ -28,6 +28,9 @@ class Executable(Protocol):
         self, arguments: tuple[str, ...], name: str, content: bytes, directory: str | None = None
     ) -> str:
         """`content` is put in a file of that name. It runs in `directory`, by default beside that file."""
+
+    def within(self, seconds: float) -> "Executable":
+        """For a run that may be given up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +55,9 @@ class Build:
     def with_flags(self, *flags: str) -> "Build":
         return replace(self, flags=(*self.flags, *flags))
 
+    def within(self, seconds: float) -> "Build":
+        return replace(self, compiler=self.compiler.within(seconds))
+
     def run(self) -> str:
         arguments = (*self.flags, *self.files)
         return self.compiler.run(arguments, self.name, self.content, self.directory)
@@ -72,6 +78,16 @@ class Build:
 
     def mir_before(self, pass_name: str) -> str:
         return self.with_flags(*self.to_back_end, f"-stop-before={pass_name}").run()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TritonBuild:
+    """How Triton compiles a kernel again, from the IR that no option of its launch has touched."""
+
+    version: str
+    options: Mapping[str, Any]  # the metadata in its cache
+    of_ttir: Build  # It takes -launch=OPTIONS, and prints `amdgcn`, `llir` and `shared` as JSON.
+    of_llir: Callable[[str], Build]
 
 
 _FIRST_WITH_AMDGPU_TRIPLE = 23

@@ -55,7 +55,7 @@ from rematviz_engine.target.processors import (
     processor_of_triple,
 )
 
-_SCHEDULER = "machine-scheduler"
+SCHEDULER = "machine-scheduler"
 # -stop-after would also run the passes tied to the scheduler. Which is first depends on the level.
 _AFTER_SCHEDULER = "amdgpu-pre-ra-optimizations"
 _AFTER_SCHEDULER_AT_O1 = "si-wqm"
@@ -76,6 +76,7 @@ class UsersBuild:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lowered:
     own: DirectBuild | Refused
+    own_build: Build | None = None  # None where its assembly came with the input
     explaining: Build | None = None  # None where no compile gives the same instructions
     mir: str = ""  # of that one, as its scheduler receives it
     scheduled: str = ""  # and as its scheduler leaves it, if that was asked for
@@ -101,6 +102,10 @@ class Need:
     function: str = ""  # Only the functions with this in their symbols must agree.
 
 
+def pass_after_scheduler(llc_flags: Collection[str]) -> str:
+    return _AFTER_SCHEDULER_AT_O1 if "-O1" in llc_flags else _AFTER_SCHEDULER
+
+
 def lower(users: UsersBuild, need: Need) -> Lowered:
     try:
         with ThreadPoolExecutor(2) as pool:
@@ -119,7 +124,7 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
     if explaining is None:
         return _figures_alone(users, own.result(), users.why_unexplained)
 
-    following = _AFTER_SCHEDULER_AT_O1 if "-O1" in users.llc_flags else _AFTER_SCHEDULER
+    following = pass_after_scheduler(users.llc_flags)
     scheduling = None
     if need.scheduled or users.with_variables:
         scheduling = pool.submit(_mir_if_any, explaining, following)
@@ -129,7 +134,7 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
         with_variables = _mir_if_any(fuller, following)
         if _schedule_alike(with_variables, scheduling.result(), need.function):
             explaining = fuller
-    mir = pool.submit(explaining.mir_before, _SCHEDULER)
+    mir = pool.submit(explaining.mir_before, SCHEDULER)
     outcome: DirectBuild | Refused
     try:
         outcome = own.result()
@@ -144,6 +149,7 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
         sized_kernels = users.find_sized_kernels(outcome.assembly)
     return Lowered(
         own=outcome,
+        own_build=build if isinstance(build, Build) else None,
         explaining=explaining,
         sized_kernels=sized_kernels,
         mir=mir.result(),
@@ -158,7 +164,10 @@ def _lower(users: UsersBuild, need: Need, pool: ThreadPoolExecutor) -> Lowered:
 def _figures_alone(users: UsersBuild, own: DirectBuild, why: str) -> Lowered:
     ir = users.read_ir() if users.read_ir else ""
     sized_kernels = users.find_sized_kernels(own.assembly)
-    return Lowered(own=own, ir=ir, why_unexplained=why, sized_kernels=sized_kernels)
+    build = users.own if isinstance(users.own, Build) else None
+    return Lowered(
+        own=own, own_build=build, ir=ir, why_unexplained=why, sized_kernels=sized_kernels
+    )
 
 
 def _first_that_agrees(

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rematviz_engine.allocation.work import as_price
 from rematviz_engine.llvm.compiler import CompilerError
 from rematviz_engine.llvm.finish import Finish, LossError, ModuleBuild
+from rematviz_engine.optimize.fixing import FixedModule
 from rematviz_engine.optimize.own_build import StartingPoint
 from rematviz_engine.optimize.plans import Merit, Preference, is_no_worse
 from rematviz_engine.optimize.trials import Exploration, Trial, Trials
@@ -21,6 +23,12 @@ class Combination:
     picks: Picks  # none for the compiler's own
     built: Mapping[str, Built]
     module_build: ModuleBuild | None  # likewise
+    fixed: FixedModule | None = None  # if fixes take the place of plans
+
+    def added_work(self, name: str) -> float:
+        if self.fixed and name in self.fixed.outcomes:
+            return as_price(self.fixed.outcomes[name].growth)
+        return self.picks[name].option.added_work_percent if name in self.picks else 0.0
 
 
 class ModuleOptimizer:
@@ -40,7 +48,11 @@ class ModuleOptimizer:
         self._explorations: dict[str, Exploration] = {}
         self._scheduled = {each.name: each.given.program for each in start.own}
         kernels = [] if start.why_no_plans else [each for each in start.own if each.is_kernel]
-        self.trials = {each.name: Trials(each, start.builder, self._scheduled) for each in kernels}
+        self.trials: dict[str, Trials] = {}
+        for own in kernels:
+            task = start.tasks[own.name]
+            debug = task.module.ir.debug.with_nodes_of(task.source.head)
+            self.trials[own.name] = Trials(own, start.builder, self._scheduled, debug)
 
     def explore(self, name: str, goal: int | None) -> None:
         own = self.own[name]

@@ -1,4 +1,4 @@
-"""Optimize an upload: try plans, and hand out the best build or each one worth choosing."""
+"""Optimize an upload: try fixes and plans, and hand out the best build or each one worth choosing."""
 
 import shlex
 from collections.abc import Container, Iterator, Sequence
@@ -6,20 +6,23 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
 from rematviz_engine.attribution.sources import reader_of_lines
 from rematviz_engine.errors import InputError
 from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.summary import Identity
-from rematviz_engine.llvm.assembly import without_debug_information, without_source_text
+from rematviz_engine.llvm.assembly import Assembled, without_debug_information, without_source_text
 from rematviz_engine.llvm.compiler import Compiler, CompilerError, CompilerLimitError
-from rematviz_engine.llvm.finish import Finish, LossError, ModuleBuild
+from rematviz_engine.llvm.finish import Finish, LossError, ModuleBuild, read_build
 from rematviz_engine.llvm.users_build import UsersBuild
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.optimize import sentences
+from rematviz_engine.optimize.fixing import Fixing, FixRequest, knobs_for
 from rematviz_engine.optimize.module import Combination, ModuleOptimizer
 from rematviz_engine.optimize.own_build import CANNOT_FINISH, check_ir, find_starting_point
 from rematviz_engine.optimize.plans import (
+    Merit,
     OptimizedFunction,
     PlanFigures,
     Plans,
@@ -38,10 +41,12 @@ from rematviz_engine.pipeline.upload import (
     Code,
     Progress,
     Provenance,
+    Upload,
     read_upload,
     select_functions,
 )
-from rematviz_engine.remat.policy_table import choose_policy
+from rematviz_engine.remat.planner.best import BestPolicy
+from rematviz_engine.remat.policy_table import Choice, choose_policy
 
 _ANY_WORK = Preference(max_added_work=float("inf"))
 _LINE_TABLE = "\t.section\t.debug_line"
@@ -66,8 +71,9 @@ class Optimization:
         provenance: Provenance,
         progress: Progress = lambda phase: None,
         max_instructions: int = MAX_INSTRUCTIONS,
+        fixes: FixRequest | None = None,
     ) -> None:
-        """This does the work. `auto` means `best`. Any other policy's moves are its one plan."""
+        """This does the work. `auto` means `best`. Any other policy's moves are the one answer."""
         if not compilers:
             message = "Only a real compiler can finish a plan, and none is in use."
             raise InputError(message, "no-compiler")
@@ -80,13 +86,30 @@ class Optimization:
             # Of bitcode there is only the compiler's print, where its own features come first.
             ir = IrModule(f"\n{code}") if isinstance(code, str) else upload.module.ir
             check_ir(ir, options, is_launch_known=provenance.dynamic_lds_bytes is not None)
-        select_functions(upload.module, options.function)  # Refuse a wrong name before slow work.
+        selected = [each.name for each in select_functions(upload.module, options.function)]
         choice = choose_policy(options)
         self._module = upload.module
         self._debug = upload.module.ir.debug
         self._provenance = provenance
         self._policy = choice.policy
-        self._start = start = find_starting_point(upload, provenance, choice, progress)
+        knobs = knobs_for(code, upload, provenance)
+        self.fixing = None
+        if fixes and knobs and isinstance(choice.policy, BestPolicy):
+            release = upload.guess.plausible[0].release
+            self.fixing = Fixing(knobs, upload, release, selected, fixes)
+        try:
+            self._plan(upload, choice, progress)
+        except BaseException:
+            if self.fixing:
+                self.fixing.stop()
+            raise
+
+    def _plan(self, upload: Upload, choice: Choice, progress: Progress) -> None:
+        options = upload.options
+        if self.fixing:
+            progress("finding the lines that hold the registers")
+            self.fixing.diagnose()
+        self._start = start = find_starting_point(upload, self._provenance, choice, progress)
         self._optimizer = ModuleOptimizer(start, choice.policy, progress)
         self.compiler = start.builder.compiler
         self.target = start.builder.target
@@ -107,7 +130,13 @@ class Optimization:
             raise InputError(message, CANNOT_FINISH)
         self._kernels = [name for name in self.names if name in self._optimizer.trials]
         for name in self._kernels:
+            if self.fixing and self.is_own_build_sound and not self.fixing.bench.seconds_left():
+                self.notes.append(sentences.NO_TIME_FOR_PLANS)
+                break
             self._optimizer.explore(name, options.goal)
+        if self.fixing:
+            progress("compiling fixes")
+            self.notes += self.fixing.finish()
 
     @property
     def limit_reached(self) -> CompilerLimitError | None:
@@ -119,6 +148,9 @@ class Optimization:
         own = self._optimizer.own[name]
         trials = self._optimizer.trials.get(name)
         written = self._debug.subprogram(name)
+        notes = list(sentences.trial_notes(own, trials, is_compiled=self._module.is_compiled))
+        fixing = None if own.fault else self.fixing  # A fix would have the same wrong moves.
+        summary = self.fixing.diagnosis.get(name) if self.fixing else None
         return Plans(
             name=name,
             title=written[0] if written else name,
@@ -127,7 +159,13 @@ class Optimization:
             options=[trial.option for trial in self._worth_choosing(name)],
             builds=trials.builds if trials else 0,
             was_refused=bool(self._start.why_no_plans or (trials and trials.failure)),
-            notes=list(sentences.trial_notes(own, trials, is_compiled=self._module.is_compiled)),
+            notes=sentences.callee_notes(summary)
+            + notes
+            + (fixing.notes_on(name) if fixing else []),
+            fixes=Preference().ranked(fixing.fixes_of(name), own.built) if fixing else [],
+            fix_compiles=fixing.bench.compiles if fixing else None,
+            spills_in_loops=own.work.spills_in_loops,
+            obstacle=sentences.obstacle_sentence(own.built, own.given.settings),
         )
 
     def _worth_choosing(self, name: str, left_out: Container[Trial] = ()) -> list[Trial]:
@@ -135,7 +173,53 @@ class Optimization:
         rest = [each for each in trials.acceptable if each not in left_out] if trials else []
         return worth_choosing(rest, lambda trial: trial.option, self._optimizer.own[name].to_beat)
 
-    def best_within(self, preference: Preference) -> Combination:
+    def best_within(
+        self, preference: Preference, *, takes_fixes: bool = True, is_written: bool = True
+    ) -> Combination:
+        """What `is_written` has the compiler's own moves checked, as those of any plan are."""
+        fixed = self._with_fixes(preference, is_written) if takes_fixes else None
+        if fixed and not any(
+            self._has_a_better_plan(name, fixed, preference) for name in self._kernels
+        ):
+            return fixed
+        planned = self._with_plans(preference)
+        if fixed and self._total(fixed, preference) >= self._total(planned, preference):
+            return fixed
+        return planned
+
+    def _with_fixes(self, preference: Preference, is_written: bool) -> Combination | None:
+        if not (self.fixing and self.is_own_build_sound):
+            return None
+        module = self.fixing.best_module(self.names, preference)
+        if module is None:
+            return None
+        if is_written and not self.fixing.is_sound(module):
+            self.notes.append(sentences.FIXES_NOT_WRITTEN)
+            return None
+        built = dict(self.compilers_own.built)
+        for name in built.keys() & set(module.compiled.assembly.functions):
+            settings = self._optimizer.own[name].given.settings
+            if name in module.outcomes:
+                built[name] = module.outcomes[name].measured.built
+            elif isinstance(
+                callee := read_build(module.compiled.assembly, name, settings), Assembled
+            ):
+                built[name] = describe_build(callee, settings)
+        return Combination({}, built, None, module)
+
+    def _has_a_better_plan(self, name: str, fixed: Combination, preference: Preference) -> bool:
+        options = filter(preference.allows, (trial.option for trial in self._worth_choosing(name)))
+        to_beat = preference.merit_as_fix(fixed.built[name], fixed.added_work(name))
+        return any(preference.merit_of(each) > to_beat for each in options)
+
+    def _total(self, combination: Combination, preference: Preference) -> Merit:
+        merit = preference.merit_as_fix if combination.fixed else preference.merit
+        merits = [
+            merit(combination.built[name], combination.added_work(name)) for name in self.names
+        ]
+        return Merit(*map(sum, zip(*merits, strict=True)))
+
+    def _with_plans(self, preference: Preference) -> Combination:
         combination = self._optimizer.best_within(preference, self._kernels)
         if combination is None:
             plans = self.plans(next(each.name for each in self._start.own if each.fault))
@@ -148,9 +232,12 @@ class Optimization:
     ) -> Iterator[OptimizedFunction]:
         for name in self.names:
             plans = self.plans(name)
+            plans = structs.replace(plans, fixes=preference.ranked(plans.fixes, plans.baseline))
+            fixed = combination.fixed
+            fix = fixed.fixes.get(name) if fixed else None
             pick = combination.picks[name].option if name in combination.picks else None
             result = combination.built[name]
-            added_work = pick.added_work_percent if pick else 0.0
+            added_work = combination.added_work(name)
             gains = preference.merit(result) > preference.merit(plans.baseline)
             differs = pick or figures_phrase(result) != figures_phrase(plans.baseline)
             if differs and not gains and plans.is_baseline_safe:
@@ -160,13 +247,16 @@ class Optimization:
                 result=result,
                 added_work_percent=added_work,
                 chosen=plans.options.index(pick) if pick and pick in plans.options else None,
-                verdict=sentences.optimize_verdict(plans, result, added_work, preference),
+                chosen_fix=plans.fixes.index(fix) if fix else None,
+                verdict=sentences.optimize_verdict(plans, result, added_work, preference, fix),
             )
 
     def assembly(self, combination: Combination) -> str:
-        assembly = (
-            combination.module_build.assembly if combination.module_build else self._start.assembly
-        )
+        assembly = self._start.assembly
+        if combination.module_build:
+            assembly = combination.module_build.assembly
+        elif combination.fixed:
+            assembly = combination.fixed.compiled.assembly.text
         if not self._provenance.is_from_source:  # IR carries its source for the pages alone.
             assembly = without_source_text(assembly)
         elif combination.module_build and _LINE_TABLE not in self._start.assembly:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from rematviz_engine.allocation.work import work_of
 from rematviz_engine.assess.built import describe_build
 from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.explain.summary import why_there_is_no_stage
@@ -49,7 +50,6 @@ from rematviz_engine.options.settings import SettingName
 from rematviz_engine.pipeline.compilers import subject_as_built
 from rematviz_engine.pipeline.task import Task, prepare_task
 from rematviz_engine.pipeline.upload import Progress, Provenance, Upload, leave_out_kernel_twins
-from rematviz_engine.remat.planner.plan import executed_instructions
 from rematviz_engine.remat.policy_table import Choice, guess_from_compiler
 from rematviz_engine.remat.stage_input import StageInput
 from rematviz_engine.target.limits import WORK_GROUP_SIZE, integers
@@ -289,7 +289,7 @@ def _own_build(task: Task, run: CompilerRun | None, assembly: Assembly) -> OwnBu
     return OwnBuild(
         given=given,
         built=describe_build(assembled, given.settings),
-        work=executed_instructions(output),
+        work=work_of(assembly, name),
         fault=find_compilers_fault(given.program, output, given.settings) if has_moves else None,
         has_calls=subject_as_built(task).has_calls,
     )

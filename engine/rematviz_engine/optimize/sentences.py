@@ -1,15 +1,31 @@
-"""Plans and their builds, in words. No sentence claims a speed-up: none has been measured."""
+"""Fixes, plans and their builds, in words. No sentence claims a speed-up: none has been measured."""
 
 from collections.abc import Iterator, Sequence
 
+from rematviz_engine.allocation.work import GUESSED_TRIPS
+from rematviz_engine.assess.built import residency_of
 from rematviz_engine.explain.built import (
     figures_phrase,
+    limit_sentence,
     residency_sentence,
     short_name,
+    spilled_phrase,
     why_it_cannot_launch,
 )
+from rematviz_engine.explain.causes import advice_on_lds
 from rematviz_engine.explain.faults import fault_message
-from rematviz_engine.explain.text import CAP_NAMES, join, listed, plural, waves_phrase
+from rematviz_engine.explain.text import (
+    CAP_NAMES,
+    agreeing,
+    join,
+    listed,
+    plural,
+    shortened,
+    uncapitalized,
+    waves_phrase,
+)
+from rematviz_engine.fixes.change import Change
+from rematviz_engine.fixes.fix import Fix, OtherKernel
 from rematviz_engine.llvm.finish import LossError
 from rematviz_engine.llvm.launch import Loss, Mismatch
 from rematviz_engine.optimize.plans import (
@@ -18,13 +34,18 @@ from rematviz_engine.optimize.plans import (
     Preference,
 )
 from rematviz_engine.optimize.trials import OwnBuild, Trials
-from rematviz_engine.record.schema import Built
+from rematviz_engine.options.settings import Settings
+from rematviz_engine.record.schema import Built, FunctionSummary
 
 NOT_A_SPEED_UP = "More waves are not always faster: time it on your GPU."
 WHOSE_FIGURES = "The figures are the compiler's, after allocation."
 ADDED_WORK = (
-    "Added work is how many more instructions run than in the compiler's own code, "
-    "by LLVM's estimate of how often each block runs."
+    "Added work is how many more instructions of the final code run, spills and copies included. "
+    f"A loop counts its constant number of trips, or else {GUESSED_TRIPS}."
+)
+NO_TIME_FOR_PLANS = "The time ran out before every kernel had been given plans."
+FIXES_NOT_WRITTEN = (
+    "No fix was written, because the moves that the compiler then makes do not pass the checker."
 )
 REBUILT = (
     "The chosen work-group size or waves per EU were compiled in, so even the compiler's own build "
@@ -78,7 +99,7 @@ def _gain(built: Built, baseline: Built) -> str:
 
 
 def _price(added_work: float) -> str:
-    return f"{percent(added_work)} more work" if added_work else "under 0.1% more work"
+    return f"{percent(added_work)} more work" if added_work else "no added work"
 
 
 def _state(built: Built) -> str:
@@ -86,7 +107,74 @@ def _state(built: Built) -> str:
     return f"{waves} with {_scratch(built.scratch_bytes)}" if built.scratch_bytes else waves
 
 
-def optimize_verdict(plans: Plans, result: Built, added_work: float, preference: Preference) -> str:
+def change_sentence(change: Change) -> str:
+    phrases = [knob.phrase for knob in change.in_order]
+    for opening in ("compile with ", "launch it with "):  # Several read as one.
+        alike = [each.removeprefix(opening) for each in phrases if each.startswith(opening)]
+        phrases = [each for each in phrases if not each.startswith(opening)]
+        phrases += [opening + (" " if "compile" in opening else ", ").join(alike)] if alike else []
+    sentence = ", and ".join(phrases)
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def fix_sentence(title: str, baseline: Built, fix: Fix, spills_in_loops: int | None = None) -> str:
+    """Of one that is offered, and has not been taken."""
+    gain = _gain(fix.built, baseline)
+    if gain:
+        effect = f"can go from {gain}"
+    elif spills_in_loops and fix.spills_in_loops < spills_in_loops:
+        effect = f"can go from {spills_in_loops:,} to {fix.spills_in_loops:,} spills and reloads in its loops"
+    else:
+        effect = "can run less spill code"
+    sentence = (
+        f"{short_name(title, baseline)} {effect} for {_price(fix.added_work_percent)}. {fix.title}"
+    )
+    return f"{sentence} {assumption_sentence(fix)}".strip()
+
+
+def assumption_sentence(fix: Fix) -> str:
+    return f"That is right only if {uncapitalized(fix.assumes)}" if fix.assumes else ""
+
+
+def other_kernel_sentence(other: OtherKernel) -> str:
+    name = shortened(other.title)
+    if gain := _gain(other.after, other.before):
+        return f"{name} goes from {gain}, for {_price(other.added_work_percent)}."
+    spills = f", and spills {spilled_phrase(other.after) or 'nothing'}"
+    is_changed = spilled_phrase(other.after) != spilled_phrase(other.before)
+    return f"{name} keeps its waves, for {_price(other.added_work_percent)}{spills if is_changed else ''}."
+
+
+def broken_fixes_sentence(count: int) -> str:
+    fixes = agreeing(count, "One fix is", f"{count} fixes are")
+    return (
+        f"{fixes} left out, because the moves that the compiler then makes do not pass the checker."
+    )
+
+
+def out_of_time_sentence(seconds: float) -> str:
+    return f"The search for fixes reached its limit of {seconds:g} seconds, so there may be more to gain."
+
+
+def obstacle_sentence(built: Built, settings: Settings) -> str:
+    """What would have to go for one more wave."""
+    limit = built.limit
+    if limit and limit.resource == "lds" and built.occupancy:
+        residency = residency_of(settings, built.lds_bytes)
+        advice = advice_on_lds(residency, built.occupancy)
+        return advice and f"A work-group has {built.lds_bytes:,} bytes of LDS. {advice}"
+    return limit_sentence(built) if limit and limit.next_waves else ""
+
+
+def callee_notes(summary: FunctionSummary | None) -> list[str]:
+    """The call that sets its register count."""
+    return [each.sentence for each in summary.causes if each.kind == "callee"] if summary else []
+
+
+def optimize_verdict(
+    plans: Plans, result: Built, added_work: float, preference: Preference, fix: Fix | None = None
+) -> str:
+    """`fix` is the one that gave the result, if any did."""
     baseline = plans.baseline
     if not plans.is_baseline_safe:
         if baseline.occupancy is None:
@@ -97,13 +185,38 @@ def optimize_verdict(plans: Plans, result: Built, added_work: float, preference:
         return " ".join([_broken(plans), safe, *_what_else(plans, result, preference)])
     if baseline.occupancy is None:
         return f"{_name(plans)} is not compiled as a kernel, so it has no waves to gain."
+    offered = _better_fix(plans, result, preference)
     if gain := _gain(result, baseline):
         opening = f"{_name(plans)} goes from {gain} for {_price(added_work)}."
-    elif baseline.occupancy == 0:
+        how = join([fix.title, assumption_sentence(fix)]) if fix else ""
+        if plans.fixes and not fix and result in plans.options:
+            how = "That takes a plan, which comes as a binary."
+        more = fix_sentence("It", baseline, offered) if offered else ""
+        rest = () if fix or offered else _what_else(plans, result, preference)
+        return str(join([opening, how, more, *rest, residency_sentence(result)]))
+    if offered:
+        return fix_sentence(plans.title or plans.name, baseline, offered, plans.spills_in_loops)
+    if baseline.occupancy == 0:
         opening = f"{_name(plans)} {why_it_cannot_launch(baseline)}, and no plan changes that."
     else:
         opening = f"{_name(plans)} stays at {_state(baseline)}{_why_not(plans, preference)}."
-    return str(join([opening, *_what_else(plans, result, preference), residency_sentence(result)]))
+    obstacle = "" if plans.options or plans.fixes else plans.obstacle
+    rest = _what_else(plans, result, preference)
+    return str(join([opening, *rest, obstacle, residency_sentence(result)]))
+
+
+def _better_fix(plans: Plans, result: Built, preference: Preference) -> Fix | None:
+    """The best fix that gives more than the result, or as much with no plan."""
+    ranked = preference.ranked(plans.fixes, plans.baseline)
+    if not _gain(result, plans.baseline):
+        return next(iter(ranked), None)
+    gaining = (each for each in ranked if each.built.scratch_bytes <= plans.baseline.scratch_bytes)
+    to_beat = preference.merit(result)
+    for fix in gaining:
+        merit = preference.merit(fix.built)
+        if merit > to_beat or (merit == to_beat and result in plans.options):
+            return fix
+    return None
 
 
 def _broken(plans: Plans) -> str:
@@ -127,18 +240,21 @@ def _why_not(plans: Plans, preference: Preference) -> str:
         return ""
     if better:
         return f": no plan gains anything within {percent(preference.max_added_work)} more work"
-    if plans.was_refused:
+    tried = "fix or plan" if plans.fix_compiles else "plan"
+    if plans.was_refused and not plans.fix_compiles:
         return ": no plan is offered" if not plans.builds else ": its plans could not be built"
+    if plans.was_refused:
+        tried = "fix"
     if baseline.has_unknown_lds:
         return ": more cannot be claimed while the size of its LDS is unknown"
     cap = CAP_NAMES.get(baseline.limit.resource) if baseline.limit else None
     if baseline.scratch_bytes and baseline.vgpr_spills != 0:
-        return ": no plan was found that does better"
-    if cap:
+        return f": no {tried} was found that does better"
+    if cap and not baseline.scratch_bytes:
         return f": {cap} allows no more"
     if preference.goal and preference.goal <= (baseline.occupancy or 0):
         return ", which meets the goal"
-    return ": no plan was found that does better"
+    return f": no {tried} was found that does better"
 
 
 def _what_else(plans: Plans, result: Built, preference: Preference) -> Iterator[str]:
@@ -173,7 +289,7 @@ def trial_notes(own: OwnBuild, trials: Trials | None, *, is_compiled: bool) -> I
     if trials.unsafe:
         yield f"The checker's findings ruled out {plural(trials.unsafe, 'plan')}."
     if own.has_calls and trials.builds and not trials.gains_waves:
-        yield "Through MIR its calls lose what the compiler knew of their callees' registers. Inlining them may help."
+        yield "Through MIR its calls lose what the compiler knew of their callees' registers, so plans gain little."
     if trials.was_cut_short:
         yield "The search reached the limit on its effort, so there may be more to gain."
     if isinstance(trials.failure, LossError):
@@ -219,7 +335,7 @@ def other_instructions_sentence(finisher: str, maker: str, functions: Sequence[s
     return (
         "No plan is offered, because it would differ from your build by more than its moves. Even "
         f"with no move, {finisher} finishes the MIR of {named} to other instructions than {maker} "
-        "builds. rematviz analyze says what to try in the source instead."
+        "builds."
     )
 
 
@@ -237,6 +353,15 @@ def plan_phrase(option: PlanFigures) -> str:
     return f"{plural(option.moves, 'move') if option.moves else 'no move'}{loads}, {order}"
 
 
+def recomputed_sentence(option: PlanFigures) -> str:
+    """What an author could do by hand."""
+    if not option.lines:
+        return ""
+    places = listed([f"{each.file}:{each.line}" for each in option.lines])
+    plan = f"The plan for {waves_phrase(option.occupancy)}"
+    return f"{plan} recomputes values where they are used, most of them from {places}."
+
+
 def own_phrase(plans: Plans) -> str:
     return "the compiler's own" if plans.is_baseline_safe else "the compiler's own, NOT SAFE"
 
@@ -246,5 +371,5 @@ def choice_phrase(max_added_work: float, goal: int | None) -> str:
     return f"the best within {percent(max_added_work)}{for_goal}"
 
 
-def added_work_phrase(option: PlanFigures) -> str:
+def added_work_phrase(option: PlanFigures | Fix) -> str:
     return f"+{percent(option.added_work_percent)}"

@@ -4,6 +4,7 @@
 for each occupancy, aimed lower wherever the allocator needs more.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,6 +13,7 @@ from functools import partial
 
 from msgspec import structs
 
+from rematviz_engine.allocation.work import Work, as_price, work_of
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.built import describe_build, residency_of
 from rematviz_engine.checker.faults import Fault
@@ -21,12 +23,12 @@ from rematviz_engine.llvm.assembly import Assembled, Assembly
 from rematviz_engine.llvm.compiler import CompilerError, CompilerLimitError
 from rematviz_engine.llvm.difference import Difference
 from rematviz_engine.llvm.finish import Builder, Finish, LossError, ModuleBuild, read_build
+from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.optimize.plans import PlanFigures, added_spills, is_no_worse
 from rematviz_engine.options.settings import Settings
 from rematviz_engine.pipeline.upload import Progress
-from rematviz_engine.record.schema import Built
+from rematviz_engine.record.schema import Built, FileLine
 from rematviz_engine.remat.planner.best import Planning
-from rematviz_engine.remat.planner.plan import executed_instructions
 from rematviz_engine.remat.planner.styles import Measured
 from rematviz_engine.remat.policies.replay import check_difference
 from rematviz_engine.remat.result import StageResult
@@ -36,6 +38,7 @@ from rematviz_engine.target.pressure import Budget, Excess, Pressure
 _ATTEMPTS = 4  # at one occupancy
 _SHARES_OF_THE_SPILLS = (0.125, 0.25, 0.5, 1, 2)  # to free. Cheap ones are for a low cap on work.
 _NEAR_MISS = 0.1  # of a budget, which rescheduling may still make up
+_LINES_NAMED = 5
 _SMALLEST_STEP = 2  # registers
 _SCRATCH_PER_VGPR = 4  # bytes
 
@@ -48,7 +51,7 @@ class OwnBuild:
 
     given: StageInput  # in the order that the compiler's stage receives
     built: Built
-    work: float
+    work: Work
     fault: Fault | None  # in the moves of the compiler's own stage
     has_calls: bool
 
@@ -96,7 +99,9 @@ def find_compilers_fault(before: Program, after: Program, settings: Settings) ->
 
 
 class Trials:
-    def __init__(self, own: OwnBuild, builder: Builder, scheduled: Mapping[str, Program]) -> None:
+    def __init__(
+        self, own: OwnBuild, builder: Builder, scheduled: Mapping[str, Program], debug: DebugInfo
+    ) -> None:
         """`scheduled` has each function of the module in its order for `Finish.KEPT`."""
         self.own = own
         self.acceptable: list[Trial] = []
@@ -106,6 +111,7 @@ class Trials:
         self.failure: LossError | CompilerError | None = None  # the latest
         self._builder = builder
         self._scheduled = scheduled
+        self._debug = debug
         self._only = None if len(scheduled) == 1 or own.has_calls else own.name
 
     @property
@@ -143,33 +149,41 @@ class Trials:
         own = self.own
         try:
             built = own.built_in(build, self._builder.compiler.version)
-            code = self._code_of(stage, finish) if is_no_worse(built, own.built) else None
+            is_acceptable = is_no_worse(built, own.built) and self._is_safe(stage, finish)
         except CompilerError as error:
             self.failure = error
             return None
-        if code:
-            growth = executed_instructions(code) / own.work - 1 if own.work else 0
+        if is_acceptable:
+            work = work_of(Assembly(built.compiler, build.assembly), own.name)
             changes = stage.program.changes.items()
             copies = (row for position, row in changes if row and position != int(position))
             option = PlanFigures(
                 **structs.asdict(built),
-                added_work_percent=round(max(100 * growth, 0.0), 1),
+                added_work_percent=as_price(work.growth_over(own.work)),
                 moves=len(stage.moves) if stage.moved else 0,
                 repeated_loads=sum("load" in row.shape.traits for row in copies),
                 order=finish.value,
+                spills_in_loops=work.spills_in_loops,
+                lines=self._recomputed_lines(stage),
             )
             self.acceptable.append(Trial(stage, finish, option, None if self._only else build))
         return built
 
-    def _code_of(self, stage: StageResult, finish: Finish) -> Program | None:
-        """What the allocator receives. Rescheduling runs LLVM's stage, so its moves are checked."""
+    def _is_safe(self, stage: StageResult, finish: Finish) -> bool:
+        """Rescheduling runs LLVM's stage, so its moves are checked."""
         if finish is Finish.KEPT:
-            return stage.program
+            return True
         before, after = self._builder.reschedule(stage.program)
-        if find_compilers_fault(before, after, self.own.given.settings):
-            self.unsafe += 1
-            return None
-        return after
+        fault = find_compilers_fault(before, after, self.own.given.settings)
+        self.unsafe += bool(fault)
+        return not fault
+
+    def _recomputed_lines(self, stage: StageResult) -> list[FileLine]:
+        defs = self.own.given.program.defs
+        originals = (defs[reg][0] for reg in stage.moved if reg < len(defs) and defs[reg])
+        locations = filter(None, (self._debug.location(row.text) for row in originals))
+        counts = Counter(location.innermost for location in locations)
+        return [FileLine(*line) for line, _ in counts.most_common(_LINES_NAMED)]
 
 
 class Exploration:

@@ -11,7 +11,7 @@ from itertools import islice
 from rematviz_engine.attribution.sources import ReadFile
 from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.explain.summary import Identity
-from rematviz_engine.llvm.compiler import Compiler, best_fit_first, llvm_major
+from rematviz_engine.llvm.compiler import Compiler, TritonBuild, best_fit_first, llvm_major
 from rematviz_engine.llvm.finish import OwnAssembly
 from rematviz_engine.llvm.users_build import IrCompile, Lowered, Need, Optimizer, UsersBuild, lower
 from rematviz_engine.mir.debug_info import KERNEL_TWIN
@@ -139,6 +139,7 @@ class Provenance:
     dynamic_lds_bytes: int | None = None
     read_file: ReadFile = lambda path: None
     optimizer: Optimizer | None = None  # for IR that is as a front end left it
+    triton: TritonBuild | None = None
 
 
 @dataclass(frozen=True)

@@ -64,15 +64,6 @@ def issue_cost(program: Program, rows: Iterable[Instruction]) -> int:
     return sum(instruction_count(program, row) * _rate(row.shape.opcode) for row in rows)
 
 
-def executed_instructions(program: Program) -> float:
-    """For one run of the function as it is now, by its blocks' estimated frequencies."""
-    frequencies = program.frequencies
-    return (
-        sum(instruction_count(program, row) * frequencies[row.block] for row in program.rows())
-        / frequencies[0]
-    )
-
-
 # What is recomputed as one: a register's defs or, where carries tie them together, those of several
 # registers.
 

@@ -1,0 +1,1 @@
+"""Changes that people can commit, each compiled with their own command before it is shown."""
