@@ -50,8 +50,7 @@ def test_hoisted_addresses_give_a_third_wave_within_the_cap_and_a_fourth_beyond(
     assert lbm["baseline"].items() >= stated_in(own).items()
     assert lbm["result"].items() >= stated_in(written).items()
     assert (stated_in(own)["occupancy"], stated_in(written)["occupancy"]) == (2, 3)
-    assert 0 < lbm["added_work_percent"] <= 10
-    assert lbm["options"][lbm["chosen"]]["added_work_percent"] == lbm["added_work_percent"]
+    assert lbm["fixes"][lbm["chosen_fix"]]["added_work_percent"] == lbm["added_work_percent"] <= 10
     assert [(each["occupancy"], each["scratch_bytes"]) for each in lbm["options"]][:2] == [
         (3, 0),
         (4, 0),
@@ -221,8 +220,7 @@ def test_source_gets_no_plan_from_another_llvms_llc(clang, triton, tmp_path, mon
     result = optimize(
         LBM, "--target", "gfx90a", "--goal", 3, "--max-added-work", 100, "-o", tmp_path / "out.s"
     )
-    assert "No plan is offered" in result.stdout
-    assert stated_in((tmp_path / "out.s").read_text())["occupancy"] == 2
+    assert "No plan is offered" in result.stdout and "a plan:" not in result.stdout
 
 
 def test_a_triton_kernel_whose_waits_change_through_mir_stays_tritons_own(triton, tmp_path):

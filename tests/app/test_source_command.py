@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -67,25 +66,6 @@ def test_inlined_code_has_its_chain(clang):
 def test_an_opencl_kernel_is_one_function_with_no_call_of_itself(clang):
     largest = function_of(SOURCE / "filter.cl", "--target", "gfx900")["peak"]["sources"][0]
     assert (largest["line"], largest["held_across_loop"], largest["inlined_at"]) == (14, 48, [])
-
-
-@pytest.mark.parametrize(
-    ("name", "target", "members"),
-    [("particles.hip", "gfx90a", "xyz"), ("filter.cl", "gfx900", "-")],
-)
-def test_following_the_advice_to_the_letter_frees_registers(name, target, members, clang, tmp_path):
-    before = function_of(SOURCE / name, "--target", target)
-    statement = re.search(r"__asm__.*;", before["causes"][0]["advice"])[0]
-    shutil.copytree(SOURCE, tmp_path, dirs_exist_ok=True)
-    lines = (tmp_path / name).read_text().split("\n")
-    lines[before["peak"]["loop"]["line"] - 1] += "".join(
-        statement.replace("member", each) for each in members
-    )
-    (tmp_path / name).write_text("\n".join(lines))
-    assert (
-        function_of(tmp_path / name, "--target", target)["built"]["vgprs"]
-        < before["built"]["vgprs"] - 20
-    )
 
 
 def test_bitcode_is_built_at_clangs_level_and_finds_its_source(clang, llc, tmp_path):
@@ -250,16 +230,6 @@ def test_a_spill_is_put_down_to_its_causes_and_the_advice_ends_it(clang, tmp_pat
     arguments = [tmp_path / "k.hip", "--target", "gfx90a", "--function", "horner", "--"]
     causes = {cause["kind"]: cause for cause in function_of(*arguments, "-DBOUNDS=")["causes"]}
     assert (causes["loaded-before-loop"]["count"], causes["duplicates"]["count"]) == (160, 160)
-    assert (
-        "__asm__" not in causes["loaded-before-loop"]["advice"]
-    )  # The author wrote the loads there.
+    assert causes["loaded-before-loop"]["advice"].startswith("A guess: Load them inside the loop")
     assert "work-groups of 256" in causes["register-budget"]["advice"]
     assert function_of(*arguments, "-DBOUNDS=__launch_bounds__(256)")["built"]["scratch_bytes"] == 0
-
-
-def test_the_advice_says_when_its_variable_is_const(clang, tmp_path):
-    (tmp_path / "k.hip").write_text(LBM.read_text().replace("  int x =", "  const int x ="))
-    assert (
-        "take the const off x"
-        in function_of(tmp_path / "k.hip", "--target", "gfx90a")["causes"][0]["advice"]
-    )

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from rematviz.cli import main
-from tests.support import SOURCE, form, kernel, output_of, poll, stated_in
+from tests.support import BUILDS, SOURCE, form, kernel, output_of, poll, stated_in
 from tools.server import api_path, running_server
 
 
@@ -116,3 +116,22 @@ def test_plans_are_deleted_with_their_analysis(any_database, llc):
         assert [
             server.client.get(url).status_code for url in (build["assembly"], build["files"]["s"])
         ] == [404, 404]
+
+
+def test_each_fix_has_an_analysis_with_its_figures_that_is_deleted_with_the_upload(clang, tmp_path):
+    with running_server(tmp_path / "db") as server:
+        source = (BUILDS / "asked.hip").read_text()
+        page = server.function_path(
+            source, "k.hip", target="gfx906", order="auto", function="twice"
+        )
+        waves = server.client.post(f"{api_path(page)}/waves").json()
+
+        assert {bool(fix["flags"]) for fix in waves["fixes"]} == {True, False}
+        for fix, links in zip(waves["fixes"], waves["links_of_fixes"], strict=True):
+            analysed = server.client.get(api_path(links["analysis"].removeprefix(server.url)))
+            assert analysed.json()["built"] == fix["built"]
+            assert fix["patch"] == (links["patch"] and server.client.get(links["patch"]).text)
+        assert server.client.get(f"{api_path(page)}/fixes/99.diff").status_code == 404
+
+        CliRunner().invoke(main, ["delete", page, "--database", str(tmp_path / "db")])
+        assert server.client.get(links["analysis"]).status_code == 404

@@ -1,7 +1,7 @@
 """Measure rematviz beside llc-22, and print Markdown tables. Linux only; run it on an idle machine.
 
     python -m tools.benchmark [compiled] [analysis] [steps] [map] [scaling] [load]
-        [kernels] [projects] [passes] [policies] [optimize]
+        [kernels] [projects] [passes] [fixes] [policies] [optimize]
 
 docs/performance.md gives the method.
 """
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from tools.benchmark.analysis import analysis
 from tools.benchmark.compiled import compiled
-from tools.benchmark.optimizing import optimize_rows
+from tools.benchmark.optimizing import fixes, optimize_rows
 from tools.benchmark.policies import policy_rows
 from tools.benchmark.projects import one_file, passes, projects
 from tools.benchmark.scaling import scaling
@@ -28,6 +28,7 @@ SECTIONS = {
     "kernels": one_file,
     "projects": projects,
     "passes": passes,
+    "fixes": fixes,
 }
 TABLES = {"policies": policy_rows, "optimize": optimize_rows}
 

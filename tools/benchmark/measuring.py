@@ -29,12 +29,14 @@ class Figure(NamedTuple):
     is_met: bool
 
 
-def ratio_figure(work: str, ours: Sequence[float], theirs: Sequence[float], most: float) -> Figure:
-    """Each has one time for each round. The rounds take turns, since a shared machine's speed drifts."""
+def ratio_figure(
+    work: str, ours: Sequence[float], theirs: Sequence[float], most: float, against: str = "llc"
+) -> Figure:
+    """Each has a time for each round. They take turns, since a machine's speed drifts."""
     we, llc = statistics.median(ours), statistics.median(theirs)
     return Figure(
         work,
-        f"{we:.2f} s against llc's {llc:.2f} s: {we / llc:.2f}",
+        f"{we:.2f} s against {llc:.2f} s for {against}: {we / llc:.2f}",
         f"at most {most}",
         we / llc <= most,
     )
