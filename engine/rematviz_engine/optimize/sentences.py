@@ -191,7 +191,11 @@ def optimize_verdict(
         how = join([fix.title, assumption_sentence(fix)]) if fix else ""
         if plans.fixes and not fix and result in plans.options:
             how = "That takes a plan, which comes as a binary."
-        more = fix_sentence("It", baseline, offered) if offered else ""
+        more = (
+            fix_sentence("With another fix, it" if fix else "With a fix, it", baseline, offered)
+            if offered
+            else ""
+        )
         rest = () if fix or offered else _what_else(plans, result, preference)
         return str(join([opening, how, more, *rest, residency_sentence(result)]))
     if offered:
