@@ -8,8 +8,6 @@ for (const chooser of document.querySelectorAll("[data-chooser]")) {
       if (field.type === "file") field.value = "";
       else field.checked = false;
     }
-    const earlier = $('#diff [name="files_of"]');
-    if (earlier && event.target.name === "file") earlier.checked = false;
   });
 }
 

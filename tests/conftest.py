@@ -35,6 +35,7 @@ def users_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):
             patch.setenv(name, str(tmp_path_factory.mktemp("user")))
+        patch.setenv("REMATVIZ_TRACEBACK", "1")
         yield installed
 
 

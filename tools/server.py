@@ -53,8 +53,15 @@ class Server:
         return f"/a/{body['id']}/f/{body['functions'][0]['key']}"
 
     def workers(self) -> list[int]:
-        """Linux only. They are the children of the server's fork server."""
-        return [worker for child in children_of(self.process.pid) for worker in children_of(child)]
+        """Linux only. The server's other child tracks its resources."""
+        children = children_of(self.process.pid)
+        return [pid for pid in children if b"spawn_main" in _command_of(pid)]
+
+
+def _command_of(pid: int) -> bytes:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    return b""
 
 
 def children_of(pid: int) -> list[int]:

@@ -12,7 +12,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["check_output_file", "replace_file", "zstd"]
+__all__ = ["check_output_file", "readable_name", "replace_file", "zstd"]
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -25,8 +25,13 @@ def replace_file(path: Path, content: bytes) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def check_output_file(output: Path, input_path: str) -> None:
+def check_output_file(output: Path, input_path: str, name: str = "OUT") -> None:
     if not output.parent.is_dir():
         raise invalid_option(f"There is no folder {output.parent} to write to.")
     if output.exists() and input_path != "-" and output.samefile(input_path):
-        raise invalid_option("OUT is the input itself. Choose another name.")
+        raise invalid_option(f"{name} is the input itself. Choose another name.")
+
+
+def readable_name(name: str) -> str:
+    """A file's name need not be UTF-8, but JSON must be."""
+    return os.fsencode(name).decode(errors="backslashreplace")

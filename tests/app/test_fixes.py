@@ -212,6 +212,45 @@ def test_where_lds_stands_in_the_way_it_says_how_much_must_go(clang, tmp_path):
     assert "40,000 bytes of LDS. With at most 32,768 bytes, LDS would allow 2." in verdict
 
 
+FILTER = """extern "C" __global__ __launch_bounds__(256) void k(const float *__restrict__ taps,
+    const float *__restrict__ in, float *__restrict__ out, int n) {
+  int tid = __builtin_amdgcn_workitem_id_x();
+  int warp = tid / WAVE;
+  float w[64];
+  _Pragma("unroll") for (int i = 0; i < 64; ++i) w[i] = taps[warp * 64 + i];
+  for (int j = 0; j < n; ++j) {
+    float x = in[j * 256 + tid], y = 0;
+    _Pragma("unroll") for (int i = 0; i < 64; ++i) y = y * x + w[i];
+    out[j * 256 + tid] = y;
+  }
+}
+"""
+
+
+@pytest.mark.parametrize(("divisor", "is_offered"), [("64", True), ("32", False)])
+def test_only_the_number_of_a_whole_wave_is_read_from_its_first_lane(
+    divisor, is_offered, clang, tmp_path
+):
+    (tmp_path / "k.hip").write_text(FILTER.replace("WAVE", divisor))
+    fixes = only_function("optimize", "k.hip", "--target", "gfx906")["fixes"]
+    assert any("readfirstlane" in (fix["patch"] or "") for fix in fixes) == is_offered
+
+
+def test_a_change_that_halves_what_a_trip_does_is_not_called_free(clang, tmp_path):
+    """On gfx90a the loop takes two elements on each trip, until something stops the vectorizer."""
+    path = tmp_path / "k.hip"
+    path.write_text(FILTER.replace("WAVE", "1"))
+    own = output_of("clang-22", *HIP, "--offload-arch=gfx90a", "-S", "-o", "-", path)
+    assert own.count("v_pk_fma_f32") == 64
+
+    function = only_function("optimize", "k.hip", "--target", "gfx90a")
+
+    assert all(
+        fix["built"]["vgprs"] > 128 or fix["added_work_percent"] for fix in function["fixes"]
+    )
+    assert "its price is unknown" in " ".join(function["notes"])
+
+
 def test_only_text_can_be_patched(llc, tmp_path):
     result = rematviz("optimize", next((DATA / "corpus").glob("chem.*")), "--patch", "k.diff")
     assert result.exit_code == 2 and "can be patched" in result.stderr

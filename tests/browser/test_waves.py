@@ -42,7 +42,7 @@ def test_from_source_to_a_patch_its_before_and_after_and_back(open_page, server,
     page.get_by_role("button", name="Find fixes").click()
     expect(page.locator("#picked")).to_be_visible(timeout=120_000)
 
-    page.locator("#plans").get_by_role("link", name="Make x fresh in the loop").click()
+    page.locator("#plans").get_by_role("link", name="Make the variable x fresh in the loop").click()
     expect(page.locator("#patch .added")).to_contain_text('"+v"(x)')
     expect(page.locator(".maps figure")).to_have_count(2)
     with page.expect_download() as download:
@@ -52,6 +52,6 @@ def test_from_source_to_a_patch_its_before_and_after_and_back(open_page, server,
     page.get_by_role("link", name="Apply and analyze").click()
     expect(page.locator("h1")).to_contain_text("4")
     page.go_back()
-    expect(page.locator("#picked")).to_contain_text("Make x fresh")
+    expect(page.locator("#picked")).to_contain_text("Make the variable x fresh")
     page.get_by_role("link", name="Overview").click()
     expect(page.locator("#best-fix")).to_contain_text("goes from 2 to")

@@ -1,7 +1,11 @@
 """The `rematviz` command. Importing is slow, so each subcommand loads alone."""
 
 import gc
+import os
+import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import Any, NoReturn
 
 import click
 
@@ -18,7 +22,46 @@ _MODULES = {
 }
 
 
+_EXIT_FAILURE = 2
+_EXIT_INTERRUPTED = 130
+
+
+def _fail(error: Exception) -> NoReturn:
+    if isinstance(error, OSError):
+        what = f"{error.filename or 'A file'} could not be read or written: {error.strerror}."
+        with suppress(OSError):  # Python would try the write again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    else:
+        what = (
+            f"rematviz failed with {error!r:.200}. Please report that, with the input and what it "
+            "prints under REMATVIZ_TRACEBACK=1."
+        )
+    with suppress(OSError):
+        if not isinstance(error, BrokenPipeError):
+            click.echo(f"rematviz: error: {what}", err=True)
+    sys.exit(_EXIT_FAILURE)
+
+
 class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Status 1 is a gate's, so no failure of ours may end with it."""
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except click.ClickException as error:
+            error.exit_code = _EXIT_FAILURE  # type: ignore[misc]
+            raise
+        except KeyboardInterrupt:
+            sys.exit(_EXIT_INTERRUPTED)
+        except (click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            if os.environ.get("REMATVIZ_TRACEBACK"):
+                raise
+            _fail(error)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 

@@ -17,9 +17,10 @@ from rematviz.cli.gates import EXIT_FAILED_CHECK, EXIT_REFUSED
 from rematviz.cli.inputs import find_toolchain, usable_cores, with_clangs_target, working_on
 from rematviz.cli.scan import MOST_ON_A_TERMINAL, open_scan, scan_paths
 from rematviz.compare.diff import DiffJob, StoredDiff, is_paired
-from rematviz.compare.files import files_at, pair_files
+from rematviz.compare.files import files_at, left_out, pair_files
 from rematviz.compare.result import Diff
 from rematviz.compare.sides import Side, Sides
+from rematviz.ids import make_id
 from rematviz.inputs.kinds import source_name
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.jobs.job import JobLimits, Output
@@ -107,12 +108,14 @@ def diff(
             "With --base, each PATH must be relative, so that it names a file in both trees."
         )
     with working_on("rematviz diff") as progress:
-        files = pair_files(files_at(paths), files_at(paths, base) if base else None)
+        versions = files_at(paths), files_at(paths, base) if base else None
+        files = pair_files(*versions)
         needs_clang = any(source_name(file.name) or _HOLDS_IR.search(file.name) for file in files)
         old_side = replace(_side("--old", old, both, needs_clang), tree=base)
         sides = Sides(old_side, _side("--new", new, both, needs_clang))
-        # A path's content is no part of the id.
-        job = DiffJob(files, sides, attempt=os.urandom(16).hex(), keeps_analyses=opens)
+        job = DiffJob(
+            make_id(os.urandom(16)), files, sides, left_out(*versions), keeps_analyses=opens
+        )
         with closing(Pool(min(usable_cores(), len(files)), JobLimits())) as pool:
             output = asyncio.run(pool.run(job, None, progress))
     assert isinstance(output, Output)

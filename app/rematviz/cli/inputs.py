@@ -114,11 +114,14 @@ def _stopping_cleanly() -> Iterator[None]:
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
     numbers = (
-        (signal.SIGINT, signal.SIGTERM)
+        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         if threading.current_thread() is threading.main_thread()
         else ()
     )
-    earlier = {number: signal.signal(number, stop) for number in numbers}
+    heeded = (
+        number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN
+    )  # as under nohup
+    earlier = {number: signal.signal(number, stop) for number in heeded}
     try:
         yield
     finally:

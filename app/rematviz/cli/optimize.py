@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +104,7 @@ def _whose(combination: Combination, options: Options) -> str:
             f", with {agreeing(len(combination.fixed.fixes), 'the fix', 'the fixes')} marked above"
         )
     if combination.picks:
-        return ""
+        return f", with {agreeing(len(combination.picks), 'the plan', 'the plans')} marked above"
     is_changed = options.waves_per_eu or options.work_group_size or options.llc_flags
     return ", which is the compiler's own build" + (" under your settings" if is_changed else "")
 
@@ -119,7 +120,7 @@ def _check_patch(patch: Path, output: Path | None, input_path: str, given: Input
         raise invalid_option("Only HIP, OpenCL or IR as text can be patched, and this is none.")
     if output and output.resolve() == patch.resolve():
         raise invalid_option("The patch and OUT are one file. Choose another name.")
-    check_output_file(patch, input_path)
+    check_output_file(patch, input_path, "The patch")
 
 
 def _write_patch(
@@ -130,7 +131,7 @@ def _write_patch(
     module = fixing and fixing.best_module(optimization.names, preference, patch_alone=True)
     if not (fixing and module):
         replace_file(patch.resolve(), b"")
-        return f"Wrote {patch}, which is empty: no edit alone gains anything within the cap and assumes nothing."
+        return f"Wrote {patch}, which is empty. {_why_no_patch(optimization, preference)}"
     saved = Path(input_path).read_bytes() if os.path.isfile(input_path) else None
     is_plain = not input_path.endswith((".gz", ".xz", ".zst"))
     replace_file(patch.resolve(), fixing.patch(module.change, saved if is_plain else None))
@@ -138,7 +139,28 @@ def _write_patch(
         f"{shortened(short_title(name, demangled(name)))} has {figures_phrase(module.outcomes[name].measured.built)}"
         for name in module.fixes
     ]
-    return f"Wrote {patch}. With it, {'; '.join(gains)}."
+    is_elsewhere = os.path.relpath(input_path).startswith("..")
+    where = f" Apply it in {os.path.dirname(input_path)}." if is_elsewhere else ""
+    return f"Wrote {patch}. With it, {'; '.join(gains)}.{where}"
+
+
+def _why_no_patch(optimization: Optimization, preference: Preference) -> str:
+    found = [optimization.plans(name) for name in optimization.names]
+    edits = [(fix, plans.baseline) for plans in found for fix in plans.fixes if not fix.flags]
+    if not edits:
+        return "No fix is an edit alone."
+    with_assumptions = replace(preference, allows_assumptions=True)
+    if any(with_assumptions.may_write(*each) and each[0].assumes for each in edits):
+        return "The edit that gains assumes something. If that holds, add --allow-assumptions."
+    if any(
+        replace(with_assumptions, max_added_work=inf).may_write(*each)
+        and not preference.allows(each[0])
+        for each in edits
+    ):
+        return "The edits that gain cost more than --max-added-work allows."
+    return (
+        "Each edit also loses waves, adds spills or harms another kernel, so the choice is yours."
+    )
 
 
 def _percentage(text: str) -> float:

@@ -77,6 +77,9 @@ def serve(llcs: tuple[str, ...], **flags: Any) -> None:
     # of scratch files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)

@@ -1,7 +1,7 @@
 """A whole diff as a job, and how it is stored: beside its upload, with the sides of each changed file as analyses."""
 
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,34 +10,36 @@ from typing import Any
 from msgspec import Struct
 
 from rematviz.compare.file_diff import compare_file
-from rematviz.compare.files import Content, DiffFile, Link
+from rematviz.compare.files import DiffFile, files_of_upload, left_out, lined_up, pair_files
 from rematviz.compare.result import ChangedFunction, Diff, FailedComparison, FileResult
 from rematviz.compare.sides import FileRequest, Sides
 from rematviz.ids import make_id
 from rematviz.jobs.job import Batch, Finished, Job, Output, Workplace
 from rematviz.store.format import DIFF_PART, compress, pack, unpack
 from rematviz_engine.compare.changes import diff_message
-from rematviz_engine.explain.text import listed, plural
+from rematviz_engine.errors import InputError
+from rematviz_engine.explain.text import join, listed, plural
 from rematviz_engine.options.options import AUTO_POLICY
-from rematviz_engine.remat.policy_table import POLICIES
+from rematviz_engine.remat.policy_table import POLICIES, resolve_policy
 
 # Put the results of a diff's files together.
 
 
-def sum_up(sides: Sides, results: Sequence[FileResult]) -> Diff:
+def sum_up(sides: Sides, results: Sequence[FileResult], left_out: Sequence[str] = ()) -> Diff:
     sized = [pair for result in results for pair in zip(result.changed, result.sizes, strict=True)]
     changed = [entry for entry, _ in sorted(sized, key=lambda pair: pair[1], reverse=True)]
     same = sum(result.same for result in results)
     failed = [failure for result in results for failure in result.failed]
     directions = [entry.direction for entry in changed if is_paired(entry)]
     broken = sum(map(is_newly_broken, changed))
+    message = diff_message(
+        directions, broken, same, len(failed), unpaired=len(changed) - len(directions)
+    )
     return Diff(
-        message=diff_message(
-            directions, broken, same, len(failed), unpaired=len(changed) - len(directions)
-        ),
+        message=str(join([message, _other_policy(sides, results)])),
         old=sides.old.label,
         new=sides.new.label,
-        notes=list(_notes(sides, results)),
+        notes=[*_notes(sides, results), *_about_left_out(left_out)],
         files=len(results),
         changed=changed,
         same=same,
@@ -70,13 +72,37 @@ def _notes(sides: Sides, results: Sequence[FileResult]) -> Iterator[str]:
     if renumbered := sum(result.renumbered for result in results):
         yield f"Not listed: {plural(renumbered, 'function')} in which only the registers' numbers differ."
     yield from _idle_switches(sides, modelled)
+    yield from _implied_switches(sides, modelled)
+
+
+def _other_policy(sides: Sides, results: Sequence[FileResult]) -> str:
+    """Or else the headline would put all of it down to a switch."""
+    runs = (
+        (old, new) for result in results for old, new, is_followed in result.runs if not is_followed
+    )
+    old, new = next(((old, new) for old, new in runs if old != new), (None, None))
     is_unchosen = all(side.asked.options.policy == AUTO_POLICY for side in (sides.old, sides.new))
-    other = next((new for old, new in modelled if old != new), None)
-    if other and is_unchosen and not sides.have_other_compilers:
-        yield (
-            "Where the policies differ, a switch needed another one, and the list has all that differs between them. "
-            f"To see the switches alone, give both sides one policy, such as {other}."
-        )
+    if not (old and is_unchosen) or sides.have_other_compilers:
+        return ""
+    return (
+        f"This is {old} against {new}, because a switch needed another policy. "
+        "To see the switches alone, give both sides that policy."
+    )
+
+
+def _implied_switches(sides: Sides, modelled: Sequence[tuple[str, str]]) -> Iterator[str]:
+    for name, side, policy in zip(("old", "new"), (sides.old, sides.new), modelled[0], strict=True):
+        options = side.asked.options
+        with suppress(InputError):
+            used = resolve_policy(policy, options.enable, options.disable).switches
+            if implied := sorted(used - POLICIES[policy].switches - set(options.enable)):
+                yield f"On the {name} side, the chosen switches also turn on {listed(implied)}."
+
+
+def _about_left_out(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        files = f"{plural(len(names), 'file')} with another suffix"
+        yield f"Left out: {files}, such as {listed([name[-80:] for name in names[:3]])}."
 
 
 def _idle_switches(sides: Sides, modelled: Sequence[tuple[str, str]]) -> Iterator[str]:
@@ -109,23 +135,48 @@ def upload_part(field_name: str) -> str:
 
 
 @dataclass(frozen=True)
-class DiffJob(Batch):
-    files: Sequence[DiffFile]
+class DiffUpload(Job):
+    """For the server. Its archives are unpacked in a worker, under its caps."""
+
+    uploads: dict[str, tuple[str, bytes]]  # by field, each with its name
     sides: Sides
-    choices: dict[str, dict[str, Any]] = field(default_factory=dict)
-    uploads: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # each with its name
-    attempt: str = ""  # sets it apart from an equal job whose result may not hold
-    keeps_analyses: bool = True
+    choices: dict[str, dict[str, Any]]
+    attempt: int = 0  # sets it apart from an equal job whose result may not hold
 
     @cached_property
     def id(self) -> str:
-        asked = (self.sides.old.asked.id, self.sides.new.asked.id, self.attempt)
-        files = (
-            piece
-            for file in self.files
-            for piece in (os.fsencode(file.name), _key(file.old), _key(file.new))
+        asked = (self.sides.old.asked.id, self.sides.new.asked.id, str(self.attempt))
+        pieces = [each.encode() for each in asked]
+        for field_name, (name, content) in sorted(self.uploads.items()):
+            pieces += [field_name.encode(), name.encode(), content]
+        return make_id(b"diff", *pieces)
+
+    def run(self, workplace: Workplace) -> Output:
+        workplace.progress("unpacking")
+        versions = {
+            field_name: files_of_upload(*upload, workplace.limits.text_bytes)
+            for field_name, upload in self.uploads.items()
+        }
+        files = pair_files(*lined_up(versions["file"], versions.get("base")))
+        others = left_out(*versions.values())
+        return Output(
+            {}, then=DiffJob(self.id, files, self.sides, others, self.choices, self.uploads)
         )
-        return make_id(b"diff", *(each.encode() for each in asked), *files)
+
+
+@dataclass(frozen=True)
+class DiffJob(Batch):
+    diff_id: str
+    files: Sequence[DiffFile]
+    sides: Sides
+    left_out: Sequence[str] = ()
+    choices: dict[str, dict[str, Any]] = field(default_factory=dict)
+    uploads: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # each with its name
+    keeps_analyses: bool = True
+
+    @property
+    def id(self) -> str:
+        return self.diff_id
 
     def jobs(self) -> list[Job]:
         diff_id = self.id if self.keeps_analyses else None
@@ -139,7 +190,7 @@ class DiffJob(Batch):
         outputs = (each for each in finished if isinstance(each, Output))
         analyses = {id: parts for each in outputs for id, parts in each.analyses.items()}
         stored = StoredDiff(
-            diff=sum_up(self.sides, results),
+            diff=sum_up(self.sides, results, self.left_out),
             choices=self.choices,
             uploads={field_name: name for field_name, (name, _) in self.uploads.items()},
             analyses=list(analyses),
@@ -171,14 +222,6 @@ class _FileJob(Job):
 
     def run(self, workplace: Workplace) -> Output:
         return compare_file(self.request, workplace.limits)
-
-
-def _key(content: Content | None) -> bytes:
-    if content is None:
-        return b""
-    if isinstance(content, Link):
-        return b"link"
-    return os.fsencode(content) if isinstance(content, Path) else make_id(content).encode()
 
 
 def _result_of(file: DiffFile, finished: Finished) -> FileResult:

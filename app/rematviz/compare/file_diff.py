@@ -3,7 +3,12 @@
 from dataclasses import replace
 
 from rematviz.commands import analyze_command, flags_for
-from rematviz.compare.functions import alignment_of, compare_functions, decisions_apart
+from rematviz.compare.functions import (
+    alignment_of,
+    compare_functions,
+    decisions_apart,
+    properties_of,
+)
 from rematviz.compare.result import (
     ChangedFunction,
     FailedComparison,
@@ -34,6 +39,7 @@ from rematviz_engine.compare.changes import (
     lone_sentence,
 )
 from rematviz_engine.compare.regression import BuiltSide, explain_regression, is_worse
+from rematviz_engine.compare.sentences import edits_sentence, properties_sentence
 from rematviz_engine.explain.notes import policy_phrase
 from rematviz_engine.record.passes import Regression
 from rematviz_engine.record.schema import Built, FunctionSummary
@@ -115,8 +121,9 @@ class _Comparison:
             each.record.rescheduled for each in timelines
         )
         basis = Basis(is_same_mir, is_followed, is_assembly)
+        edits = "" if is_assembly else _edits_of_input(key, old, new)
         change = Change(
-            final_state_of(timelines[0], basis), final_state_of(timelines[1], basis), basis
+            final_state_of(timelines[0], basis), final_state_of(timelines[1], basis), basis, edits
         )
         is_a_gain_or_loss = change.compiler_gain or (
             change.builds and change.direction != "neutral"
@@ -285,6 +292,16 @@ def _why_unscheduled(summary: FunctionSummary, sides: Sides) -> str:
 
 def _failure_of(summary: FunctionSummary) -> Refusal | None:
     return Refusal(summary.verdict, may_pass=False) if summary.status == "failed" else None
+
+
+def _edits_of_input(key: str, old: Analysed, new: Analysed) -> str:
+    """Of MIR. An edit is a change even if the stage and the compiler make nothing of it."""
+    if old.given == new.given or old.analysis.form in COMPILED_FORMS:
+        return ""
+    ours, theirs = StoredFunction(old.stored, key), StoredFunction(new.stored, key)
+    alignment = alignment_of(ours, theirs, is_same_mir=False)
+    properties = properties_sentence(properties_of(ours, theirs, alignment), ("the old", "the new"))
+    return f"{edits_sentence(alignment.edits, 'The new input')} {properties}".strip()
 
 
 def _first_difference(

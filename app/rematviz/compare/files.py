@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from rematviz.files import readable_name
 from rematviz.inputs import triton
 from rematviz.inputs.archives import is_archive, list_files, list_links, pack_files, unpack_files
 from rematviz.inputs.folders import files_in
@@ -84,6 +85,7 @@ TAKEN_SUFFIXES = (".mir", ".ll", ".bc", ".hip", ".cu", ".cl")
 
 _TAKEN = re.compile(rf"({'|'.join(map(re.escape, TAKEN_SUFFIXES))})(\.(gz|xz|zst))?$", re.I)
 _ARCHIVE_NAME = re.compile(r"\.(zip|tgz|tar(\.(gz|xz|zst))?)$", re.I)
+CHOSEN_FILES = re.compile(r"[\d,]+ files")  # names an upload of several, each of which counts
 _FIRST_BYTES = 512
 
 
@@ -92,7 +94,13 @@ class Link:
     """A member of an archive that has no content of its own."""
 
 
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    """A file of a folder or an archive whose suffix is none of those that are taken."""
+
+
 Content = bytes | Path | Link  # A path is read by the worker that needs it.
+Files = dict[str, Content | LeftOut]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,8 +112,13 @@ class DiffFile:
     new: Content | None
 
 
-def pair_files(new: Mapping[str, Content], base: Mapping[str, Content] | None) -> list[DiffFile]:
-    old = new if base is None else base
+def _taken(files: Files) -> dict[str, Content]:
+    return {name: each for name, each in files.items() if not isinstance(each, LeftOut)}
+
+
+def pair_files(later: Files, base: Files | None) -> list[DiffFile]:
+    new = _taken(later)
+    old = new if base is None else _taken(base)
     if not new and not old:
         kinds = ", ".join(TAKEN_SUFFIXES)
         raise InputError(
@@ -137,64 +150,110 @@ def _kernels_only_in(
     return kernels
 
 
-def files_at(paths: Sequence[str], root: str = "") -> dict[str, Content]:
+def files_at(paths: Sequence[str], root: str = "") -> Files:
     """By their paths below `root`. One that is named counts whatever its suffix, and one that is missing does not."""
-    files: dict[str, Content] = {}
+    files: Files = {}
     for name in map(os.path.normpath, paths):
         path = Path(root, name)
         if path.is_dir():
-            files |= {
-                os.path.normpath(Path(name, each.relative_to(path))): each
-                for each in files_in(path, lambda each: _is_taken(each.name))
-            }
+            for each in files_in(path, lambda each: not each.name.startswith(".")):
+                is_taken = each.is_dir() or _is_taken(each.name)
+                files[os.path.normpath(Path(name, each.relative_to(path)))] = (
+                    each if is_taken else LeftOut()
+                )
         elif path.is_file() and _ARCHIVE_NAME.search(name):
             files |= {
                 f"{name}/{member}": content for member, content in _of_archive_at(path).items()
             }
         elif path.exists():
             files[name] = path
-    return files
+    return {readable_name(name): content for name, content in files.items()}
 
 
 def _is_taken(name: str) -> bool:
     return bool(_TAKEN.search(name)) and not posixpath.basename(name).startswith(".")
 
 
-def _of_archive_at(path: Path) -> dict[str, Content]:
+def _of_archive_at(path: Path) -> Files:
     try:
         return files_of_upload(path.name, path.read_bytes(), MAX_TEXT_BYTES)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def files_of_upload(name: str, content: bytes, most_bytes: int) -> dict[str, Content]:
+def files_of_upload(name: str, content: bytes, most_bytes: int) -> Files:
     """Those in an archive, or else the upload itself."""
-    with unpacking(io.BytesIO(content)) as stream:
-        start = stream.read(_FIRST_BYTES)
-        if not is_archive(start):
-            return {name: content}
-        archive = start + stream.read(most_bytes)
-    if len(archive) > most_bytes:
-        raise InputError(
-            f"The archive is larger than {size_phrase(most_bytes)} once unpacked, the limit.",
-            "limit",
-        )
+    archive = _archive_in(content, most_bytes)
+    if archive is None:
+        return {name: content}
     paths = list_files(archive)
     kernels = {
         posixpath.dirname(posixpath.normpath(path)) for path in paths if path.endswith(".llir")
     }
+    are_chosen = CHOSEN_FILES.fullmatch(name) and "" not in kernels
+
+    def is_chosen(path: str) -> bool:
+        return bool(are_chosen) and "/" not in path
+
     wanted = [
-        path for path in paths if _is_taken(path) or (kernels and path.endswith(triton.SUFFIXES))
+        path
+        for path in paths
+        if _is_taken(path) or is_chosen(path) or (kernels and path.endswith(triton.SUFFIXES))
     ]
     members = unpack_files(archive, wanted, most_bytes)
-    links = (
-        path for path in list_links(archive) if _is_taken(path) or not posixpath.splitext(path)[1]
-    )
-    files: dict[str, Content] = dict.fromkeys(links, Link())
-    plain = (path for path in members if _is_taken(path) and posixpath.dirname(path) not in kernels)
-    files |= {path: members[path] for path in plain}
+    room = most_bytes
+    files: Files = {}
+    for path in list_links(archive):
+        files[path] = Link() if _is_taken(path) or not posixpath.splitext(path)[1] else LeftOut()
+    for path in map(posixpath.normpath, paths):
+        if posixpath.dirname(path) in kernels:
+            continue
+        if is_chosen(path) and _ARCHIVE_NAME.search(path):
+            inner = files_of_upload(path, members[path], room)
+            room = max(
+                room - sum(len(each) for each in inner.values() if isinstance(each, bytes)), 0
+            )
+            files |= {f"{path}/{member}": each for member, each in inner.items()}
+        else:
+            files[path] = members[path] if _is_taken(path) or is_chosen(path) else LeftOut()
     for folder in kernels:
-        files[folder or name] = pack_files(
-            {p: data for p, data in members.items() if posixpath.dirname(p) == folder}
-        )
+        own = {path: data for path, data in members.items() if posixpath.dirname(path) == folder}
+        files[folder or name] = pack_files(own)
     return files
+
+
+def _archive_in(content: bytes, most_bytes: int) -> bytes | None:
+    with unpacking(io.BytesIO(content)) as stream:
+        start = stream.read(_FIRST_BYTES)
+        archive = start + stream.read(most_bytes) if is_archive(start) else None
+    if archive and len(archive) > most_bytes:
+        message = f"The archive is larger than {size_phrase(most_bytes)} once unpacked, the limit."
+        raise InputError(message, "limit")
+    return archive
+
+
+def lined_up(new: Files, base: Files | None) -> tuple[Files, Files | None]:
+    """Two versions of a tree seldom have the same top folder, nor those of a file one name."""
+    if base is None or new.keys() & base.keys():
+        return new, base
+    if len(new) == len(base) == 1:
+        return new, dict(zip(new, base.values(), strict=True))
+    return _below_top(new), _below_top(base)
+
+
+def _below_top(files: Files) -> Files:
+    has_one_top = (
+        all("/" in path for path in files) and len({path.partition("/")[0] for path in files}) == 1
+    )
+    return (
+        {path.partition("/")[2]: content for path, content in files.items()}
+        if has_one_top
+        else files
+    )
+
+
+def left_out(*versions: Files | None) -> list[str]:
+    found = (
+        name for files in versions for name, each in (files or {}).items() if each == LeftOut()
+    )
+    return sorted(set(found))

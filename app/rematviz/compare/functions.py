@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from rematviz.store.format import COMPILED_FORMS
 from rematviz.store.reader import StoredFunction
-from rematviz_engine.compare.alignment import Alignment, Edit, align
+from rematviz_engine.compare.alignment import Alignment, Edit, align, reordered_rows
+from rematviz_engine.compare.properties import (
+    InFile,
+    PropertyEdit,
+    edited_properties,
+    edited_settings,
+)
 from rematviz_engine.compare.sentences import DecisionsApart
 from rematviz_engine.explain.registers import decision_phrase
 from rematviz_engine.mir.machine_function import Reg
@@ -77,6 +84,7 @@ class FunctionComparison(Struct, frozen=True):
     unmatched_registers: int
     regions: list[RegionDifference]
     agreeing_regions: int
+    properties: list[PropertyEdit]  # that differ, beside the instructions
 
 
 class _Decided(NamedTuple):
@@ -110,11 +118,29 @@ def _decisions(function: StoredFunction) -> dict[Reg, _Decided]:
 
 def alignment_of(a: StoredFunction, b: StoredFunction, is_same_mir: bool) -> Alignment:
     if not is_same_mir:
-        return align(a.record, b.record)
+        return align(a.record, b.record, is_compiled=_is_either_compiled(a, b))
     theirs = b.indexes.numbers
     registers = {reg: theirs[name] for name, reg in a.indexes.numbers.items() if name in theirs}
     shared = range(min(len(a.summary.regions), len(b.summary.regions)))
-    return Alignment(registers, {index: index for index in shared}, [])
+    is_uploaded_order = a.summary.order == b.summary.order == "as-is"
+    reordered = [] if is_uploaded_order else reordered_rows(a.record, b.record)
+    return Alignment(registers, {index: index for index in shared}, [], reordered)
+
+
+def _is_either_compiled(a: StoredFunction, b: StoredFunction) -> bool:
+    return any(side.analysis.header.form in COMPILED_FORMS for side in (a, b))
+
+
+def properties_of(a: StoredFunction, b: StoredFunction, alignment: Alignment) -> list[PropertyEdit]:
+    """What two uploads differ in beside their instructions."""
+    if a.analysis.header.source_digest == b.analysis.header.source_digest:
+        return []
+    edits = edited_properties(
+        *(InFile(side.record, side.analysis.preamble) for side in (a, b)),
+        is_compiled=_is_either_compiled(a, b),
+        has_other_edits=bool(alignment.edits),
+    )
+    return [*edited_settings(a.record, b.record), *edits]
 
 
 def _differing_decisions(
@@ -176,11 +202,13 @@ def compare_functions(
     differing.sort(key=lambda pair: _importance(a, b, pair))
     regions = pair_regions(a, b, alignment)
     changed = sorted(filter(ends_differently, regions), key=_most_vgprs, reverse=True)
+    edits = alignment.edits or alignment.reordered
     return FunctionComparison(
         key_a=a.summary.key,
         key_b=b.summary.key,
-        edits=[_describe_edit(a, b, edit) for edit in alignment.edits[:MOST_EDITS]],
-        edit_count=len(alignment.edits),
+        edits=[_describe_edit(a, b, edit) for edit in edits[:MOST_EDITS]],
+        edit_count=len(edits),
+        properties=properties_of(a, b, alignment),
         first_difference=differing[0] if differing else None,
         registers=differing[offset : offset + PAGE],
         differing_registers=len(differing),

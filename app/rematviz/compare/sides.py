@@ -15,6 +15,7 @@ from rematviz.commands import flags_for
 from rematviz.compare.files import Content, DiffFile, Link, flags_in_tree
 from rematviz.compilers.clang import Folders, Source
 from rematviz.compilers.toolchain import Transcripts
+from rematviz.files import readable_name
 from rematviz.ids import make_id
 from rematviz.inputs.kinds import Input, read_input
 from rematviz.inputs.run import Run, analyze_input
@@ -179,7 +180,7 @@ def analyze_side(
         return Refusal(place + error.message, may_pass=bool(stops))
     if stops:
         return Refusal(stops[0], may_pass=True)
-    path = str(content) if isinstance(content, Path) else request.file.name
+    path = readable_name(str(content)) if isinstance(content, Path) else request.file.name
     return Analysed(
         make_id(request.id.encode(), f"{name} {run_line}".encode()),
         side,

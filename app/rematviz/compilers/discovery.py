@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +17,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from platformdirs import user_cache_path
 
-from rematviz.compilers.process import Tool
+from rematviz.compilers.process import Tool, kill_group
 from rematviz.compilers.toolchain import NAMING_FILES, Llc, build_id, files_of, is_script
 from rematviz.ids import make_id
 from rematviz_engine import InputError
@@ -23,7 +25,7 @@ from rematviz_engine.llvm.compiler import llvm_major
 
 OLDEST_LLVM = 19
 
-_PROBE_SECONDS = 120
+_PROBE_SECONDS = 20
 _LLC_VERSION = re.compile(r"(AMD )?LLVM version (\d+\.\d[\w.]*)(?: (\(Triton [\w.+]+\)))?")
 _CLANG_VERSION = re.compile(r"(AMD )?clang version (\d+\.\d[\w.]*)")
 _AMDGPU_TARGET = re.compile(r"\bamd(gcn|gpu)\b")
@@ -55,7 +57,8 @@ def _locate(path: str) -> str:
 
 
 def _refuse(path: str, kind: str) -> NoReturn:
-    raise InputError(f"{path} is not {kind} with an AMDGPU target.", "no-compiler")
+    message = f"{path} is not {kind} with an AMDGPU target, or does not say so within {_PROBE_SECONDS} seconds."
+    raise InputError(message, "no-compiler")
 
 
 def find_programs(pattern: str, first: Sequence[Path]) -> list[str]:
@@ -120,24 +123,41 @@ def _ask(command: Sequence[str], program: str) -> _Answer:
         said, files, kept_id = json.loads(kept.read_bytes())
         if build_id(files) == kept_id:
             return _Answer(said, tuple(files), kept_id)
-    try:
-        finished = subprocess.run(
-            command,
-            env=os.environ | NAMING_FILES,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+    said, loaders_log = _run_briefly(command)
+    if not said:
         return _Answer("", (), "")
-    files = files_of(program, os.fsdecode(finished.stderr))
-    answer = _Answer(finished.stdout.decode(errors="replace"), files, build_id(files))
+    files = files_of(program, loaders_log)
+    answer = _Answer(said, files, build_id(files))
     with suppress(OSError):
         if not is_script(program):  # A script may run another program each time.
             kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_text(json.dumps(answer), encoding="ascii")
     return answer
+
+
+def _run_briefly(command: Sequence[str]) -> tuple[str, str]:
+    """Its output and its messages. There are none if it fails or hangs."""
+    with suppress(OSError), tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            command,
+            env=os.environ | NAMING_FILES,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=log,
+            start_new_session=True,
+        )
+        timer = threading.Timer(_PROBE_SECONDS, kill_group, [process])
+        timer.start()
+        try:
+            status = process.wait()
+        finally:
+            timer.cancel()
+            kill_group(process)
+        if status == 0:
+            output.seek(0)
+            log.seek(0)
+            return output.read().decode(errors="replace"), os.fsdecode(log.read())
+    return "", ""
 
 
 def _probe_llc(program: str) -> Llc | None:

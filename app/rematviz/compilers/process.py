@@ -55,6 +55,7 @@ INPUT_FOLDER = "<input>"  # In an argument, this stands for the folder that hold
 OUTPUT_FOLDER = "<output>"  # Likewise an empty one, for a program that cannot print its result.
 SHOW_JOBS = "-###"  # Clang then prints its answer as a message.
 
+_GROUP_FILE = "process-group-"  # It is followed by its number.
 _KILLING_SIGNALS = (1, 2, 9, 15)  # SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside.
 _SIGNAL_BEHIND_A_SHELL = 128  # is added to its number
 _SIGXFSZ = 25
@@ -81,7 +82,14 @@ def stop_compilers() -> None:
     """For good. They run in other threads, which a signal does not reach."""
     _is_ending.set()
     for process in list(_running):
-        _kill_group(process)
+        kill_group(process)
+
+
+def kill_compilers_below(folder: Path) -> None:
+    """Those of a worker that was killed. A wrapper script dies with it, but its children do not."""
+    for path in folder.glob(f"*/{_GROUP_FILE}*"):
+        with suppress(OSError, ValueError):
+            os.killpg(int(path.name.removeprefix(_GROUP_FILE)), signal.SIGKILL)
 
 
 class FailedProgramError(CompilerError):
@@ -228,15 +236,16 @@ class Tool:
         except OSError as error:
             raise self._stopped(f"it could not be started ({error.strerror})") from None
         # `wait` with a timeout polls, which would add half its interval to each short run.
-        timer = threading.Timer(self.seconds, _kill_group, [process])
+        timer = threading.Timer(self.seconds, kill_group, [process])
         deadline = time.monotonic() + self.seconds
         _running.add(process)
         try:
+            Path(scratch, f"{_GROUP_FILE}{process.pid}").touch()
             timer.start()
             process.wait()
         finally:
             timer.cancel()
-            _kill_group(process)
+            kill_group(process)
             _running.discard(process)
         if process.returncode and time.monotonic() >= deadline:
             raise self._stopped(f"it was stopped after {self.seconds:g} seconds")
@@ -260,10 +269,9 @@ def _without_folder(output: str, folder: Path) -> str:
     return output
 
 
-def _kill_group(process: "subprocess.Popen[bytes]") -> None:
-    if process.returncode is None:
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+def kill_group(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _telling_lines(message: str) -> list[str]:

@@ -17,7 +17,7 @@ def files_in(top: Path, is_taken: Callable[[Path], bool]) -> Iterator[Path]:
             for name in below
             if not name.startswith(".") and not _leads_back(Path(folder, name), top)
         )
-        if any(name.endswith(".llir") for name in names):
+        if any(name.endswith(".llir") and not name.startswith(".") for name in names):
             yield Path(folder)
         else:
             yield from filter(is_taken, (Path(folder, name) for name in sorted(names)))

@@ -34,6 +34,8 @@ _LANGUAGES: dict[str, Language] = {
 }
 _UNNAMED = {"hip": "kernel.hip", "opencl": "kernel.cl"}
 _COMPILED_CODE = re.compile(r"\bbb\.\d+[ .:]|\n *define [^\n@]*@|\nbody:|MI Scheduling")
+_MIR_OR_IR_NAME = re.compile(r"\.(mir|ll|llir)(\.(gz|xz|zst))?$", re.I)
+_C_COMMENT = re.compile(r"//[^\n]*|/\*(?:[^*]|\*(?!/)){0,5000}+\*/")
 _HIP_KERNEL = re.compile(r"__global__|__attribute__\(\(global\)\)")
 _OPENCL_KERNEL = re.compile(r"\b(__)?kernel\s+(void|__attribute__)")
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
@@ -107,18 +109,18 @@ def source_name(filename: str) -> str | None:
 
 
 def _read_text(text: str, filename: str, language: Language | None) -> str | Source | AssemblyText:
-    """The text counts for more than the name, as MIR may have been pasted over a file's source."""
+    """A suffix that names a kind decides. Otherwise the text does, less its comments."""
     if not text.strip():
         return text
-    if language is None and is_assembly(text):
-        return AssemblyText(text)
-    if language is None and _COMPILED_CODE.search("\n" + text[: 4 * MIB]):
-        return text
     name = source_name(filename)
-    by_name = _LANGUAGES[PurePosixPath(name).suffix.lower()] if name else None
-    language = language or _language_of(text) or by_name
+    language = language or (_LANGUAGES[PurePosixPath(name).suffix.lower()] if name else None)
+    if language is None and not _MIR_OR_IR_NAME.search(filename):
+        code = _C_COMMENT.sub("", text) if len(text) <= MAX_SOURCE_BYTES else text
+        if is_assembly(code):
+            return AssemblyText(text)
+        language = None if is_compiled_code(code) else _language_of(code)
     if language is None:
-        if filename.endswith(".py") or "@triton.jit" in text:
+        if filename.endswith(".py") or ("@triton.jit" in text and not is_compiled_code(text)):
             raise InputError(
                 f"This is Python, which rematviz never runs. {triton.HOW_TO_FIND}", "python-source"
             )
@@ -130,6 +132,10 @@ def _read_text(text: str, filename: str, language: Language | None) -> str | Sou
         )
     plain = re.sub(r"\r\n?", "\n", text).replace(_NO_BREAK_SPACE, " ")
     return Source(name or _UNNAMED[language], plain, language)
+
+
+def is_compiled_code(text: str) -> bool:
+    return bool(_COMPILED_CODE.search(_C_COMMENT.sub("", "\n" + text[: 4 * MIB])))
 
 
 def _language_of(text: str) -> Language | None:
@@ -150,3 +156,7 @@ def stored_form(given: Input) -> bytes:
         case Bitcode() | Binary():
             return given.content
     return pack_files(given.files)
+
+
+def has_known_suffix(filename: str) -> bool:
+    return bool(source_name(filename) or _MIR_OR_IR_NAME.search(filename))

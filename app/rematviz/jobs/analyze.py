@@ -13,12 +13,21 @@ import msgspec
 from rematviz.compilers.clang import Compilation, Folders, Source, processor_in
 from rematviz.compilers.toolchain import Toolchain, Transcripts
 from rematviz.ids import make_id
-from rematviz.inputs.kinds import MAX_SOURCE_BYTES, Input, read_input, stored_form
+from rematviz.inputs.archives import is_archive
+from rematviz.inputs.kinds import (
+    MAX_SOURCE_BYTES,
+    Input,
+    has_known_suffix,
+    read_input,
+    source_name,
+    stored_form,
+)
 from rematviz.inputs.run import Run, analyze_input
 from rematviz.inputs.text import read_upload
 from rematviz.jobs.job import Job, JobLimits, Output, Workplace
 from rematviz.store.format import (
     OUTPUTS_PART,
+    SOURCE_FORMS,
     Header,
     Parts,
     PlanOrigin,
@@ -66,10 +75,12 @@ class AnalysisJob(Job):
     def of_stored(analysis: StoredAnalysis) -> "AnalysisJob":
         """With no toolchain."""
         header = analysis.header
+        is_misnamed = (header.form in SOURCE_FORMS) != bool(source_name(header.filename))
+        suffix = ".txt" if is_misnamed and has_known_suffix(header.filename) else ""
         return AnalysisJob(
             source=analysis.raw("source"),
             after=analysis.raw("after") if header.has_after else None,
-            filename=header.filename,
+            filename=header.filename + suffix,  # Once, the text decided its kind.
             options=header.options,
             folders=header.folders,
             includes_digest=header.includes_digest,
@@ -199,7 +210,7 @@ class AnalysisJob(Job):
             return self
         flags = self.options.clang_flags
         has_paths = self.folders.folder or any(flag.startswith("-I") for flag in flags)
-        if not (has_paths or _ABSOLUTE_INCLUDE.search(self.source)):
+        if is_archive(self.source) or not (has_paths or _ABSOLUTE_INCLUDE.search(self.source)):
             return self
         with suppress(InputError):
             given = self.read(JobLimits(text_bytes=MAX_SOURCE_BYTES))

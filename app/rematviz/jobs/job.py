@@ -1,10 +1,10 @@
 """A job is work for a worker process, and its result is parts for the store."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from rematviz.ids import make_id
 from rematviz.inputs.text import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES
@@ -43,6 +43,7 @@ class Workplace:
 class Output:
     parts: Parts
     analyses: dict[str, Parts] = field(default_factory=dict)  # others that the job made, by id
+    then: "Job | None" = None  # goes on with the work, and gives the result
 
 
 Finished = Output | Problem
@@ -103,3 +104,20 @@ class Batch(Job):
 
     def run(self, workplace: Workplace) -> Output:
         return self.conclude([job.run(workplace) for job in self.jobs()])
+
+
+class _HasAttempts(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def attempt(self) -> int: ...
+
+
+_Attempted = TypeVar("_Attempted", bound=_HasAttempts)
+
+
+def first_that_holds(job: _Attempted, was_cut_short: Callable[[_Attempted], bool]) -> _Attempted:
+    """A result that a limit or a crash has cut short keeps its address, and is not the answer again."""
+    while was_cut_short(job):
+        job = replace(job, attempt=job.attempt + 1)
+    return job

@@ -16,6 +16,7 @@ from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
+from rematviz.compilers.process import kill_compilers_below
 from rematviz.jobs.job import Batch, Finished, Job, JobLimits, Output
 from rematviz.jobs.worker import serve_jobs
 from rematviz.problems import INTERRUPTED, Problem, problem
@@ -80,6 +81,7 @@ class _Worker:
     def dispose(self) -> None:
         self.kill()
         self.process.join()
+        kill_compilers_below(Path(self.folder))
         self.pipe.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -107,8 +109,8 @@ class Pool:
     def __init__(self, size: int, limits: JobLimits) -> None:
         self._limits = limits
         self._size = size
-        self._context: Any = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["rematviz.jobs.worker", "rematviz.jobs.analyze"])
+        # A fork server would need a socket in the temporary folder, whose path may be too long.
+        self._context: Any = multiprocessing.get_context("spawn")
         self._scratch = Scratch()
         self._threads = ThreadPoolExecutor(size)
         self._tickets: set[_Ticket] = set()
@@ -130,10 +132,13 @@ class Pool:
         future = self._threads.submit(self._run, ticket, job, seconds, progress)
         future.add_done_callback(lambda _: self._tickets.discard(ticket))
         try:
-            return await asyncio.shield(asyncio.wrap_future(future))
+            finished = await asyncio.shield(asyncio.wrap_future(future))
         except asyncio.CancelledError:
             ticket.stop(INTERRUPTED)
             raise
+        if isinstance(finished, Output) and finished.then:
+            return await self.run(finished.then, seconds, progress)
+        return finished
 
     async def _run_batch(self, batch: Batch, seconds: float | None, progress: Progress) -> Output:
         """No more of its jobs wait than there are workers, so that others get their turn."""

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from cachetools import LRUCache
 
@@ -33,14 +35,25 @@ class Running:
     is_published: bool = False
     submitted: float = field(default_factory=time.monotonic)
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    has_an_address: bool = False  # Someone may come back for it.
+    waiting: int = 0  # requests
+    abandon: Callable[[], None] = lambda: None
 
     def report(self, phase: str) -> None:
         self.phase = phase
 
     async def wait(self, seconds: float | None) -> bool:
         """Whether it ended in that time. If it failed, this raises its problem."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.done.wait(), seconds)
+        self.waiting += 1
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.done.wait(), seconds)
+        except asyncio.CancelledError:
+            if self.waiting == 1 and not self.has_an_address:
+                self.abandon()
+            raise
+        finally:
+            self.waiting -= 1
         if self.problem:
             raise ProblemError(self.problem)
         return self.done.is_set()
@@ -84,12 +97,20 @@ class Runner:
             self._failures.pop(job.id, None)
             running = self._jobs[job.id] = Running(job)
             task = asyncio.create_task(self._run(running))
+            running.abandon = partial(self._abandon, running, task)
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         return self._jobs[job.id]
 
+    def _abandon(self, running: Running, task: "asyncio.Task[None]") -> None:
+        """One that is being stored is as good as done."""
+        if not (running.writing.locked() or running.done.is_set()):
+            del self._jobs[running.job.id]
+            task.cancel()
+
     async def publish(self, running: Running) -> None:
         """Call before handing out its address, so that every server can answer for it."""
+        running.has_an_address = True
         async with running.writing:
             if not running.is_published and not running.done.is_set():
                 await asyncio.to_thread(self._store_job, running)
@@ -99,6 +120,9 @@ class Runner:
 
     def _store_job(self, running: Running) -> None:
         self._store.publish_job(running.job.id, running.phase, running.job.upload_to_keep())
+
+    def running(self, job_id: str) -> Running | None:
+        return self._jobs.get(job_id)
 
     def seconds_so_far(self, job_id: str) -> int | None:
         running = self._jobs.get(job_id)
@@ -118,7 +142,8 @@ class Runner:
         finally:
             async with running.writing:
                 running.problem = await asyncio.to_thread(self._record, running, finished)
-                del self._jobs[running.job.id]
+                if self._jobs.get(running.job.id) is running:
+                    del self._jobs[running.job.id]
                 running.done.set()
 
     async def _compute(self, running: Running) -> Finished:

@@ -15,7 +15,8 @@ from multiprocessing import parent_process
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from rematviz.compilers.process import cap_memory
+import rematviz.jobs.analyze  # noqa: F401  The first job should not wait for it.
+from rematviz.compilers.process import cap_memory, stop_compilers
 from rematviz.jobs.job import Finished, Job, JobLimits, Output, Workplace
 from rematviz.problems import DISK_FULL, input_problem, is_disk_full, problem
 from rematviz_engine import InputError
@@ -34,7 +35,8 @@ def serve_jobs(
     pipe: "Connection[str | Finished, Job | None]", limits: JobLimits, scratch: Path
 ) -> None:
     """Each job is answered with its phases, as text, and then its result."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops us.
+    for number in (signal.SIGINT, signal.SIGHUP):  # They are for the server, which stops us.
+        signal.signal(number, signal.SIG_IGN)
     os.nice(_NICENESS)
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
     threading.Thread(target=_exit_with_server, args=[scratch], daemon=True).start()
@@ -56,6 +58,7 @@ def _exit_with_server(scratch: Path) -> None:
 
 def _vanish(scratch: Path) -> None:
     """The server is gone, so nobody else would remove the upload that a compiler was given."""
+    stop_compilers()
     shutil.rmtree(scratch.parent, ignore_errors=True)
     os._exit(1)
 

@@ -29,6 +29,8 @@ _MOST_FAILURES = 10
 _MOST_COMMANDS = 10
 _LONGEST_NAME = 120
 _LONGEST_MESSAGE = 400
+_LONGEST_COMMAND = 2500
+_TOO_LONG = "# This command is too long for a comment. The JSON has it."
 _DEFAULTS = "the defaults"
 
 
@@ -72,7 +74,10 @@ def diff_markdown(diff: Diff, url: str | None = None) -> str:
         _rest(diff.changed, _MOST_ROWS),
     ]
     if shown and not url:
-        commands = [entry.command[: 2 * _LONGEST_MESSAGE] for entry in shown[:_MOST_COMMANDS]]
+        commands = [
+            entry.command if len(entry.command) <= _LONGEST_COMMAND else _TOO_LONG
+            for entry in shown[:_MOST_COMMANDS]
+        ]
         heading = "To see the instructions, from the first row on"
         blocks.append(Section(heading, [Code(commands, "sh")], is_folded=True))
     if diff.failed:

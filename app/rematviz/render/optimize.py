@@ -63,21 +63,21 @@ def _table(function: OptimizedFunction, preference: Preference) -> Table:
     return Table([list(compress(cells, is_shown)) for cells in rows])
 
 
-def _fix(number: int, fix: Fix, with_patch: bool) -> Section:
+def _fix(number: int, fix: Fix) -> Section:
     others = list(map(sentences.other_kernel_sentence, fix.other_kernels))
     if more := others[_OTHERS_NAMED:]:
         others[_OTHERS_NAMED:] = [f"It changes {len(more):,} more, which the JSON lists."]
-    lines = fix.patch.splitlines() if fix.patch and with_patch else []
+    lines = fix.patch.splitlines() if fix.patch else []
     is_readable = len(lines) <= _LONGEST_PATCH and all(len(each) <= _LONGEST_LINE for each in lines)
-    remarks = Items([sentences.assumption_sentence(fix), *others])
-    patch = Code(lines if is_readable else [], "diff")
+    remarks = Items([sentences.assumption_sentence(fix.assumes), *others])
+    patch = Code(
+        lines if is_readable else ["The patch is too long to show. The JSON has it."], "diff"
+    )
     return Section(f"Fix {number}: {fix.title}", [Group([remarks, patch])])
 
 
 def _fixes(function: OptimizedFunction) -> list[Block]:
-    """The first and the chosen one have their patches."""
-    fixes = enumerate(function.fixes)
-    return [_fix(at + 1, fix, at in (0, function.chosen_fix)) for at, fix in fixes]
+    return [_fix(number, fix) for number, fix in enumerate(function.fixes, 1)]
 
 
 def _notes(function: OptimizedFunction) -> list[str]:
@@ -92,7 +92,9 @@ def _footnote(functions: Sequence[OptimizedFunction]) -> list[str]:
     if not (finishers or any(function.fixes for function in functions)):
         return []
     whose = sentences.WHOSE_FIGURES + (f" {finishers} finished the plans." if finishers else "")
-    return [whose, sentences.ADDED_WORK, sentences.NOT_A_SPEED_UP]
+    titles = (fix.title for function in functions for fix in function.fixes)
+    fresh = sentences.FRESH if any(" fresh " in title for title in titles) else ""
+    return [fresh, whose, sentences.ADDED_WORK, sentences.NOT_A_SPEED_UP]
 
 
 def optimize_text(

@@ -57,7 +57,7 @@ environment.filters.update(
     plural=plural,
     printable=printable,
     percent=percent,
-    shell_words=shlex.join,
+    shell_words=lambda words: words if isinstance(words, str) else shlex.join(words),
     linked=markup.link_references,
     register_link=markup.link_register,
     operands_linked=markup.link_operands,

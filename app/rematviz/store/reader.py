@@ -79,17 +79,18 @@ class PartStore(Protocol):
 @dataclass(frozen=True, slots=True)
 class _UnsavedParts:
     parts: Parts
+    format: int
 
     def stamp(self, analysis_id: str) -> Stamp:
-        return Stamp(FORMAT, 0)
+        return Stamp(self.format, 0)
 
     def part(self, analysis_id: str, name: str) -> bytes | None:
         return self.parts.get(name)
 
 
-def read_unsaved(analysis_id: str, parts: Parts) -> "StoredAnalysis":
+def read_unsaved(analysis_id: str, parts: Parts, stored_format: int = FORMAT) -> "StoredAnalysis":
     """So that the views work without a database."""
-    store = _UnsavedParts(parts)
+    store = _UnsavedParts(parts, stored_format)
     return StoredAnalysis(Library(store), analysis_id, store.stamp(analysis_id))
 
 
@@ -98,6 +99,11 @@ class Library:
         self.store = store
         self.cache = _Cache()
         self.derived = _Cache()  # Apart, or else reading a large function would push these out.
+
+    def kept(self, key: Hashable, make: Callable[[], tuple[_Value, int]]) -> _Value:
+        """What is costly to work out. `make` gives it, with its size as JSON."""
+        with collector_paused():
+            return self.derived.get(key, lambda: _Entry(*make()))
 
     def find(self, analysis_id: str) -> "StoredAnalysis | None":
         """The database is asked each time, so a deletion holds at once on every server."""
@@ -110,7 +116,7 @@ class StoredAnalysis:
         self.id = analysis_id
         # What was deleted and uploaded again may have another file name.
         self.cache_key = (analysis_id, stamp.created)
-        self._format = stamp.format
+        self.format = stamp.format
         self.library = library
 
     def raw(self, name: str) -> bytes:
@@ -128,7 +134,7 @@ class StoredAnalysis:
 
     @cached_property
     def header(self) -> Header:
-        return self.load("header", partial(decode_header, stored_format=self._format))
+        return self.load("header", partial(decode_header, stored_format=self.format))
 
     @property
     def preamble(self) -> str:
@@ -152,7 +158,7 @@ class StoredAnalysis:
             return self.load(f"{number}/{name}", decode)
 
         def build() -> tuple[Timeline, int]:
-            timeline = Timeline(decode_record(read, brief.lengths, self._format))
+            timeline = Timeline(decode_record(read, brief.lengths, self.format))
             items = 1 + timeline.final + len(timeline.record.summary.regions)
             return timeline, _BYTES_PER_TIMELINE_ITEM * items
 
@@ -256,8 +262,8 @@ class StoredFunction:
     def kept(self, key: Hashable, make: Callable[[], tuple[_Value, int]]) -> _Value:
         """What is costly to work out from the parts. `make` gives it, with its size as JSON."""
         key = (self.analysis.cache_key, self.number, key)
-        with self.indexes.deriving, collector_paused():
-            return self.analysis.library.derived.get(key, lambda: _Entry(*make()))
+        with self.indexes.deriving:
+            return self.analysis.library.kept(key, make)
 
     def peak_row(self, bank: BankKey, state: int) -> Position:
         """Before the stage, or in the state that it leaves."""

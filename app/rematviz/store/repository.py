@@ -15,6 +15,7 @@ from rematviz.problems import DISK_FULL, INTERRUPTED, Problem, ProblemError, pro
 from rematviz.store.database import analyses, cause_of, jobs, parts
 from rematviz.store.format import (
     DIFF_PART,
+    OUTPUTS_PART,
     PLANS_SUFFIX,
     SCAN_PART,
     Parts,
@@ -105,6 +106,20 @@ class Store:
         with self._transaction() as connection:
             data: bytes | None = connection.scalar(_PART, {"id": analysis_id, "name": name})
         return data
+
+    def has_part(self, analysis_id: str, name: str) -> bool:
+        query = _PART.with_only_columns(parts.c.name)
+        with self._transaction() as connection:
+            return bool(connection.scalar(query, {"id": analysis_id, "name": name}))
+
+    def parts_to_read(self, analysis_id: str) -> Parts:
+        """Those that its functions' records are made of."""
+        is_extra = parts.c.name.startswith(OUTPUTS_PART) | parts.c.name.contains(PLANS_SUFFIX)
+        query = select(parts.c.name, parts.c.data).where(
+            parts.c.analysis_id == analysis_id, ~is_extra
+        )
+        with self._transaction() as connection:
+            return {row.name: row.data for row in connection.execute(query)}
 
     def part_beside(self, marker: str, name: str) -> bytes | None:
         """That of the newest analysis that has a part named `marker`."""

@@ -189,11 +189,17 @@ def changed_figures(view: OptimizeView, answer: Answer) -> list[Figure]:
         "VGPRs": (own.vgprs, built.vgprs),
         "AGPRs": (own.agprs, built.agprs),
         "bytes of scratch": (own.scratch_bytes, built.scratch_bytes),
+        "bytes of LDS": (own.lds_bytes, built.lds_bytes),
         "spills in loops": (view.spills_in_loops, answer.spills_in_loops),
     }
-    figures = [
-        Figure(f"{after or 0:,}", label, before=f"{before or 0:,}" if before != after else "")
-        for label, (before, after) in counts.items()
-        if before != after or label == "waves/EU"
-    ]
+    figures = []
+    for label, (before, after) in counts.items():
+        growth = (after or 0) - (before or 0)
+        is_bad = growth < 0 if label == "waves/EU" else growth > 0 and "PRs" not in label
+        if growth or label == "waves/EU":
+            figures.append(
+                Figure(
+                    f"{after or 0:,}", label, f"{before or 0:,}" if growth else "", is_bad=is_bad
+                )
+            )
     return [*figures, Figure(f"+{percent(answer.added_work_percent)}", "work")]

@@ -80,14 +80,15 @@ class LiveMap:
         self.colours = function.kept(
             ("colours", self.bank), lambda: (colours_of(function, self.bank), 1)
         )
-        self.colour: Colour = query.colour if query.colour in self.colours else "fate"
+        is_shared = not beside or query.colour in colours_of(beside, self.bank)
+        self.colour: Colour = query.colour if query.colour in self.colours and is_shared else "fate"
         self.state = self._state()
         self._beside = beside
         self._sharers = [function, *([beside] if beside and _has_rows_of(function, beside) else [])]
         self.key = (*(each.path for each in self._sharers), self.bank)
         self.slots = function.kept(("slots", *self.key[:-1]), self._find_slots)
         self.window = self._window()
-        self.key += (self.colour, str(self.window))
+        self.key += (self.colour, str(self.window), beside.path if beside else "")
         self.film, self.groups, self.ranked, self.extents, self.stretches = function.kept(
             ("film", *self.key), self._shoot
         )
@@ -125,7 +126,7 @@ class LiveMap:
             return found, _BYTES_PER_REGISTER * len(found.versions)
 
         ranges = function.kept(("ranges", *self.key[:-2]), find_ranges)
-        groups, bands_of = colouring(function, self.bank, self.colour)
+        groups, bands_of = colouring(function, self.bank, self.colour, self._beside)
         window = self.window
         count = _COLUMNS if self.is_sampled else len(window)
         columns = [*(window[each.start] for each in buckets_of(len(window), count)), window.stop]

@@ -44,10 +44,13 @@ def colours_of(function: StoredFunction, bank: BankKey) -> list[Colour]:
     return offered
 
 
-def colouring(function: StoredFunction, bank: BankKey, colour: Colour) -> Colouring:
+def colouring(
+    function: StoredFunction, bank: BankKey, colour: Colour, beside: StoredFunction | None = None
+) -> Colouring:
+    """A role has the colour that it has in the map `beside`."""
     if colour == "fate":
         return _by_fate(function)
-    return _by_line(function, bank) if colour == "line" else _by_role(function, bank)
+    return _by_line(function, bank) if colour == "line" else _by_role(function, bank, beside)
 
 
 _FATE_LABELS = {
@@ -168,14 +171,14 @@ def _roles_in(function: StoredFunction, bank: BankKey) -> list[Role]:
     return [role for role in function.record.roles if banks[role.reg] == BANK_OF_KEY[bank]]
 
 
-def _by_role(function: StoredFunction, bank: BankKey) -> Colouring:
+def _by_role(function: StoredFunction, bank: BankKey, beside: StoredFunction | None) -> Colouring:
     """These are the causes that the overview names, so the legend has the same counts."""
     roles = _roles_in(function, bank)
     held = Counter[str]()
-    for role in roles:
+    for role in (*roles, *(_roles_in(beside, bank) if beside else ())):
         if role.kind:
             held[role.kind] += count_dwords(role.lanes)
-    kinds = [kind for kind, _ in held.most_common(_HUES)]
+    kinds = sorted(held, key=lambda kind: (-held[kind], kind))[:_HUES]
     groups = [Group(kind, ROLE_LABELS[kind], f"hue{place}") for place, kind in enumerate(kinds)]
     groups.append(Group("other", "other values", "unrepeatable"))
     groups.append(Group("elsewhere", "not classified", "local"))

@@ -9,7 +9,6 @@ import msgspec
 from fastapi import Query, Request, Response
 from msgspec import Struct
 
-from rematviz.compare.analyses import Comparison, build_comparison
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.problems import invalid
 from rematviz.render.offline import offline_html
@@ -305,16 +304,6 @@ def get_html(services: Server, id: str, function: str | None = None) -> Response
     name = function or analysis.header.filename.partition(".")[0]
     return download(
         offline_html(analysis, keys).encode(errors="replace"), f"{name}.html", "text/html"
-    )
-
-
-@api_router.get("/compare/{a}/{b}", responses=answers(Comparison))
-def compare(
-    services: Server, a: str, b: str, function: str | None = None, offset: Count = 0
-) -> Response:
-    """Which functions differ and, for the one whose key is `function`, in which decisions."""
-    return json_response(
-        build_comparison(services.analysis(a), services.analysis(b), function, offset)
     )
 
 

@@ -8,10 +8,12 @@ from importlib import import_module
 from importlib.metadata import version
 from pkgutil import iter_modules
 
+from anyio import to_thread
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.staticfiles import StaticFiles
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -29,6 +31,7 @@ from rematviz.web import (
     api,
     forms,
 )
+from rematviz.web.abandoned import StopWhenAbandoned
 from rematviz.web.frame import is_partial, render
 from rematviz.web.guard import Guard
 from rematviz.web.responses import Api, json_response, problem_json, retry_header
@@ -41,6 +44,8 @@ from rematviz.web.services import (
     services_of,
 )
 
+_HEALTH_SECONDS = 3
+_PAGE_THREADS = 8  # More would only share the one interpreter, and could not be called off.
 _DESCRIPTION = (
     "What LLVM's AMDGPU rematerialization stage does to a kernel, and why. Errors are application/problem+json, "
     "with `line` and `column` where the input is at fault."
@@ -57,6 +62,7 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        to_thread.current_default_thread_limiter().total_tokens = _PAGE_THREADS
         runner = Runner(settings, store)
         app.state.services = Services(settings, store, Library(store), runner, compilers, token)
         await asyncio.gather(runner.ping(), asyncio.to_thread(_compile_templates))
@@ -91,6 +97,7 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
     ):
         app.add_exception_handler(kind, _answer_failure)
     app.add_middleware(GZipMiddleware, minimum_size=2048, compresslevel=1)
+    app.add_middleware(StopWhenAbandoned)
     app.add_middleware(Guard, settings=settings, token=token)
     return app
 
@@ -117,6 +124,12 @@ def _compile_templates() -> None:
 
 
 async def health(services: Server) -> Response:
+    """It waits for a thread as a page does."""
+    try:
+        await asyncio.wait_for(run_in_threadpool(lambda: None), _HEALTH_SECONDS)
+    except TimeoutError:
+        detail = f"Pages have to wait more than {_HEALTH_SECONDS} seconds for their turn."
+        raise ProblemError(problem(503, "overloaded", detail)) from None
     await asyncio.to_thread(services.store.ping)
     if not await services.runner.ping():
         raise ProblemError(problem(503, "workers-unavailable", "The workers do not answer."))

@@ -1,6 +1,7 @@
 """The settings that a request may choose, and their checks."""
 
 import re
+import shlex
 from collections.abc import Collection
 from typing import Annotated, Any
 
@@ -64,6 +65,9 @@ Submission = create_model(
 
 def check_fields(fields: dict[str, Any], trusted_flags: Collection[str] = ()) -> Options:
     """`trusted_flags` need not be among those that a server takes from anyone."""
+    for name in FLAG_LISTS:
+        if isinstance(typed := fields.get(name), str):
+            _check_quotes(typed)
     try:
         chosen = Choices.model_validate(fields).model_dump(exclude_none=True)
     except ValidationError as error:
@@ -80,6 +84,13 @@ def check_fields(fields: dict[str, Any], trusted_flags: Collection[str] = ()) ->
         check_llc_flags(flag for flag in options.llc_flags if flag not in trusted_flags)
         check_choices(options)
     return options
+
+
+def _check_quotes(flags: str) -> None:
+    try:
+        shlex.split(flags)
+    except ValueError as error:
+        raise invalid(f"The flags cannot be read: {error}.") from None
 
 
 def _describe(fault: ErrorDetails) -> str:

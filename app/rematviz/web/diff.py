@@ -1,9 +1,7 @@
 """A diff over many files: its form, its page, and their JSON."""
 
 import asyncio
-from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -11,16 +9,16 @@ from msgspec import structs
 from pydantic import BaseModel, ConfigDict, Field
 
 from rematviz.compare import result as diff_view
-from rematviz.compare.diff import DiffJob, StoredDiff, upload_part
-from rematviz.compare.files import Content, files_of_upload, pair_files
+from rematviz.compare.diff import DiffUpload, StoredDiff, upload_part
 from rematviz.compare.result import DiffView, build_diff
 from rematviz.compare.sides import Side, Sides
 from rematviz.files import zstd
 from rematviz.ids import is_id
 from rematviz.inputs.archives import MOST_FILES, pack_files
 from rematviz.jobs.analyze import AnalysisJob
+from rematviz.jobs.job import first_that_holds
 from rematviz.jobs.runner import Running
-from rematviz.problems import Problem, ProblemError, invalid, refusals_as_problems
+from rematviz.problems import Problem, ProblemError, invalid
 from rematviz.render.diff import SIGNS, diff_markdown
 from rematviz.store.format import DIFF_PART, unpack
 from rematviz.views.navigation import Pager
@@ -44,8 +42,6 @@ SIDE_NAMES = ("old", "new")
 
 _UPLOAD_FIELDS = {"file": "files", "base": "base_files"}  # each with its name in JSON
 _LONGEST_NAME = 300
-
-Files = dict[str, Content]
 
 
 class DiffSubmission(BaseModel):
@@ -86,7 +82,7 @@ def choices_in(fields: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return choices
 
 
-def diff_request(received: Received, services: Services) -> DiffJob:
+def diff_request(received: Received, services: Services) -> DiffUpload:
     known = DiffSubmission.model_fields
     strays = [name for name in received.fields if name.partition(".")[0] not in known]
     if stray := next(iter([*strays, *(received.files.keys() - _UPLOAD_FIELDS)]), None):
@@ -96,17 +92,16 @@ def diff_request(received: Received, services: Services) -> DiffJob:
     choices = choices_in(received.fields)
     sides = Sides(*(_side(name, choices["both"] | choices[name], services) for name in SIDE_NAMES))
     uploads = _uploads(received, services)
-    with refusals_as_problems():
-        versions = {
-            name: files_of_upload(*upload, services.settings.max_text_bytes)
-            for name, upload in uploads.items()
-        }
-        files = pair_files(*_lined_up(versions["file"], versions.get("base")))
     if "base" not in uploads and sides.old == sides.new:
         raise invalid(
             "The two sides are the same. Change a setting of one, or give earlier versions of the files."
         )
-    return _first_that_holds(DiffJob(files, sides, choices, dict(uploads)), services)
+
+    def may_pass(job: DiffUpload) -> bool:
+        stored = stored_diff(services, job.id)
+        return bool(stored and any(failure.may_pass for failure in stored.diff.failed))
+
+    return first_that_holds(DiffUpload(dict(uploads), sides, choices), may_pass)
 
 
 def _side(name: str, fields: dict[str, Any], services: Services) -> Side:
@@ -169,36 +164,6 @@ def _of_earlier_diff(diff_id: object, services: Services) -> dict[str, Upload]:
     }
 
 
-def _lined_up(new: Files, base: Files | None) -> tuple[Files, Files | None]:
-    """Two versions of a tree seldom have the same top folder, nor those of a file one name."""
-    if base is None or new.keys() & base.keys():
-        return new, base
-    if len(new) == len(base) == 1:
-        return new, dict(zip(new, base.values(), strict=True))
-    return _below_top(new), _below_top(base)
-
-
-def _below_top(files: Files) -> Files:
-    has_one_top = (
-        all("/" in path for path in files) and len({path.partition("/")[0] for path in files}) == 1
-    )
-    return (
-        {path.partition("/")[2]: content for path, content in files.items()}
-        if has_one_top
-        else files
-    )
-
-
-def _first_that_holds(asked: DiffJob, services: Services) -> DiffJob:
-    """A diff in which a limit or a crash cost a file keeps its address, but is not reused."""
-    for attempt in count(1):
-        stored = stored_diff(services, asked.id)
-        if not stored or not any(failure.may_pass for failure in stored.diff.failed):
-            break
-        asked = replace(asked, attempt=str(attempt))
-    return asked
-
-
 _ROWS_PER_PAGE = 100
 _FORM_FIELDS = {
     "file": file_field(
@@ -219,7 +184,7 @@ def _view(request: Request, services: Services, diff_id: str) -> DiffView:
     return build_diff(diff_id, _find(services, diff_id).diff, services.base_url(request))
 
 
-async def _start(services: Services, received: Received) -> tuple[DiffJob, Running | None]:
+async def _start(services: Services, received: Received) -> tuple[DiffUpload, Running | None]:
     asked = await asyncio.to_thread(diff_request, received, services)
     return asked, await services.submit_unless_stored(asked)
 

@@ -9,16 +9,18 @@ from msgspec import structs
 
 from rematviz.examples import EXAMPLES, HERO
 from rematviz.ids import find_id, is_id
+from rematviz.inputs.kinds import has_known_suffix, is_compiled_code, source_name
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.problems import Problem, ProblemError, input_problem, invalid, not_found
 from rematviz.render.report import with_caret
+from rematviz.store.format import COMPILED_FORMS
 from rematviz.store.reader import StoredAnalysis
 from rematviz.views.live_map import MapQuery
 from rematviz.web.choices import as_on_the_form
 from rematviz.web.frame import FunctionPage, Refusal, render
 from rematviz.web.pages import render_overview
 from rematviz.web.places import Place, Visit, place_after_rerun
-from rematviz.web.reruns import inherited_choices, rerun_request, with_additions
+from rematviz.web.reruns import inherited_choices, rerun_request, waiting_choices, with_additions
 from rematviz.web.responses import retry_header
 from rematviz.web.services import Server, Services, services_of
 from rematviz.web.submissions import (
@@ -31,6 +33,7 @@ from rematviz.web.submissions import (
     take_kept_files,
 )
 from rematviz_engine import InputError
+from rematviz_engine.binary.assembly import is_assembly
 from rematviz_engine.options.options import ABOUT
 
 _HINTS = {
@@ -68,6 +71,8 @@ def failed_job_page(request: Request, services: Services, job_id: str, found: Pr
     if stored is None:
         return landing(request, {}, found)
     fields = refilled_from(AnalysisJob.of_kept_upload(stored))
+    if request.path_params.get("b") == job_id:  # It was to be shown beside an earlier one.
+        fields["against"] = request.path_params["a"]
     return landing(request, fields, found, retry=job_id if found.status >= 500 else None)
 
 
@@ -77,6 +82,16 @@ async def open_analysis(
     """The analysis's id goes between `above` and `below`."""
     analysis_id, running = await services.start(asked)
     return await services.go_when_done(running, f"{above}/{analysis_id}{below}")
+
+
+def _is_of_its_kind(fields: dict[str, Any]) -> bool:
+    """The form keeps a file's name with its text, and other code may have been pasted over that."""
+    name, text = fields.get("filename"), fields.get("source")
+    if not (isinstance(name, str) and isinstance(text, str)):
+        return True
+    return bool(source_name(name)) != (
+        is_compiled_code(text) or is_assembly(text)
+    ) or not has_known_suffix(name)
 
 
 @router.get("/")
@@ -95,6 +110,7 @@ def edit_upload(request: Request, services: Server, id: str, key: str | None = N
         error = InputError(finding.message, finding.code, finding.line, finding.column)
         found = structs.replace(input_problem(error), status=200)
     fields = refilled_from(AnalysisJob.of_stored(analysis))
+    fields["is_compiled"] = analysis.header.form in COMPILED_FORMS
     if any(brief.status == "analysed" for brief in analysis.header.functions) and not found:
         fields["against"] = id  # The result is then shown beside this one.
     return landing(request, fields, found)
@@ -108,6 +124,8 @@ async def submit(request: Request, services: Server) -> Response:
         take_kept_files(received)
         given = Received(dict(received.fields), received.files)
         against = str(given.fields.pop("against", ""))
+        if not _is_of_its_kind(given.fields):
+            given.fields.pop("filename")
         if "file" in given.files:
             given.fields.pop("filename", None)
             if "source" in given.fields:
@@ -147,9 +165,11 @@ async def rerun(request: Request, services: Server, id: str) -> Response:
     chosen |= {
         verb: [name for name in chosen[verb] or () if name != undo] for verb in ("force", "forbid")
     }
+    if "order" in changes:  # The form of all settings does not show what waits.
+        chosen |= waiting_choices(analysis.header, replaced)
     chosen = with_additions(chosen, changes)
     try:
-        asked = await rerun_request(analysis, chosen, changes, services)
+        asked = await rerun_request(analysis, chosen, changes, services, is_from_a_menu=bool(now))
     except ProblemError as error:
         refusal = Refusal(as_on_the_form(error.problem), chosen, place.address)
         return await asyncio.to_thread(_refused, request, analysis, place.key, refusal)
@@ -169,13 +189,13 @@ def _refused(request: Request, analysis: StoredAnalysis, key: str, refusal: Refu
 
 
 @router.post("/a/{id}/retry")
-async def retry(services: Server, id: str) -> Response:
+async def retry(services: Server, id: str, against: str = "") -> Response:
     stored = await asyncio.to_thread(services.store.job_request, id)
     if stored is None:
         return services.redirect(f"/a/{id}" if is_id(id) else "/")
     asked = AnalysisJob.of_kept_upload(stored)
     asked = replace(asked, toolchain=services.toolchain_for(asked.options))
-    return await open_analysis(services, asked)
+    return await open_analysis(services, asked, f"/compare/{against}" if is_id(against) else "/a")
 
 
 @router.get("/compare")

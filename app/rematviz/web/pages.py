@@ -6,8 +6,6 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
 
-from rematviz.compare.analyses import build_comparison, comparison_layout
-from rematviz.compare.functions import PAGE as COMPARISON_PAGE
 from rematviz.problems import ProblemError
 from rematviz.render import review
 from rematviz.render.review import function_markdown, register_markdown, step_markdown
@@ -23,7 +21,6 @@ from rematviz.views.map_page import (
     before_and_after,
     cursor_map,
     opening_colour,
-    side_by_side,
     step_map,
     zooms,
 )
@@ -49,11 +46,10 @@ from rematviz.views.region import RegionQuery, RegionView, build_region
 from rematviz.views.register import RegisterView, build_register, build_what_if
 from rematviz.views.step import build_step, keep_of_step, offers_disagreement, step_card, step_table
 from rematviz.views.step_list import StepList, build_step_list, filter_steps
-from rematviz.web.frame import FUNCTION, Address, FunctionPage, Page, Refusal, render
+from rematviz.web.frame import FUNCTION, FunctionPage, Page, Refusal, render
 from rematviz.web.parameters import Count, InCode, InRegion, OnMap, Opened, Pins, Text
 from rematviz.web.services import Server
 from rematviz_engine.explain.registers import shares_phrase
-from rematviz_engine.record.schema import BankKey
 
 _FUNCTIONS_PER_PAGE = 200
 
@@ -290,35 +286,6 @@ def find(page: Page, q: Text = "") -> Response:
 @router.get(f"{FUNCTION}/compare")
 def choose_comparison(page: Page) -> Response:
     return page.render("choose_comparison.html")
-
-
-@router.get("/compare/{a}/{b}")
-def comparison_page(
-    request: Request,
-    services: Server,
-    a: str,
-    b: str,
-    function: str | None = None,
-    offset: Count = 0,
-    bank: BankKey | None = None,
-) -> Response:
-    view = build_comparison(services.analysis(a), services.analysis(b), function, offset)
-    address = Address(request)
-    detail = view.function
-    maps = []
-    if detail:
-        sides = services.function(a, detail.key_a), services.function(b, detail.key_b)
-        maps = side_by_side(*sides, bank, address.root)
-    return render(
-        request,
-        "comparison.html",
-        twin=f"/compare/{a}/{b}{address.query('function', 'offset')}",
-        view=view,
-        layout=comparison_layout(view),
-        maps=maps,
-        pager=Pager(offset, COMPARISON_PAGE, detail.differing_registers if detail else 0),
-        markdown=review.comparison_markdown(view, address.shared),
-    )
 
 
 @router.get(f"{FUNCTION}/code")

@@ -7,20 +7,27 @@ from typing import Any
 
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.examples import EXAMPLES
+from rematviz.ids import make_id
 from rematviz.jobs.analyze import AnalysisJob
-from rematviz.store.format import Header
+from rematviz.store.format import COMPILED_FORMS, Header
 from rematviz.store.reader import StoredAnalysis
 from rematviz.web.choices import check_fields
 from rematviz.web.services import Services
 from rematviz.web.submissions import example_request
 from rematviz_engine import InputError, Options
-from rematviz_engine.options.options import AUTO_POLICY, parse_target
+from rematviz_engine.options.options import ABOUT, AUTO_POLICY, parse_target, register_names
 from rematviz_engine.pipeline.upload import check_choices
+from rematviz_engine.record.codec import to_json
 from rematviz_engine.remat.stage_input import Switch, switches_needing
 from rematviz_engine.target.processors import PROCESSORS
 
 _OPPOSITES = {"enable": "disable", "disable": "enable", "force": "forbid", "forbid": "force"}
 _SWITCH_LISTS = ("enable", "disable")
+
+_VERBS = ("force", "forbid")
+# What can wait beside the options.
+_MODES = "target_modes"
+_PICKS = "picked_registers"
 
 Fields = dict[str, Any]
 
@@ -28,10 +35,52 @@ Fields = dict[str, Any]
 def inherited_choices(header: Header, replaced: Collection[str]) -> Fields:
     """With what was set aside, unless it is among the `replaced`."""
     chosen = asdict(header.options)
-    for name, value in header.set_aside.items():
-        if name not in replaced:
-            chosen[name] = [*chosen[name], *value] if name in _SWITCH_LISTS else value
+    for name, value in waiting_choices(header, ABOUT.keys() - replaced).items():
+        chosen[name] = [*chosen[name], *value] if name in _SWITCH_LISTS else value
     return chosen
+
+
+def waiting_choices(header: Header, names: Collection[str]) -> Fields:
+    return {name: value for name, value in header.set_aside.items() if name in names}
+
+
+def _with_its_modes(
+    header: Header, options: Options, is_from_a_menu: bool
+) -> tuple[Options, Fields]:
+    """The menu has bare processors. A mode such as xnack- waits for the one that it was given for."""
+    own = header.options.target or ""
+    whole = own if ":" in own else header.set_aside.get(_MODES)
+    if not whole or not options.target or (options.target != own and not is_from_a_menu):
+        return options, {}
+    if parse_target(whole).processor == parse_target(options.target).processor:
+        return replace(options, target=whole), {}
+    return options, {_MODES: whole}
+
+
+def _with_its_picks(header: Header, options: Options, changes: Fields) -> tuple[Options, Fields]:
+    """Another compile numbers its registers anew, so a forced or forbidden one waits for its own."""
+    if header.form not in COMPILED_FORMS:
+        return options, {}
+    was, now = (_name_of_compile(header, each) for each in (header.options, options))
+    waiting = header.set_aside.get(_PICKS)
+    own = {verb: getattr(header.options, verb) for verb in _VERBS}
+    if was != now and any(own.values()):
+        waiting = {"compile": was, **own}
+        options = _picking(options, changes)
+    if waiting and waiting["compile"] == now:
+        return _picking(options, waiting), {}
+    return options, {_PICKS: waiting} if waiting else {}
+
+
+def _name_of_compile(header: Header, options: Options) -> str:
+    target = options.target or header.functions[0].target
+    seen = replace(options.seen_by_compilers, target=target, order="auto", function=None)
+    return make_id(to_json(seen))
+
+
+def _picking(options: Options, picks: Fields) -> Options:
+    force, forbid = (tuple(register_names(picks.get(verb) or ())) for verb in _VERBS)
+    return replace(options, force=force, forbid=forbid)
 
 
 def with_additions(chosen: Fields, changes: Fields) -> Fields:
@@ -104,7 +153,12 @@ def _takes(chosen: Fields, name: str, switch: str) -> bool:
 
 
 async def rerun_request(
-    analysis: StoredAnalysis, chosen: Fields, changes: Fields, services: Services
+    analysis: StoredAnalysis,
+    chosen: Fields,
+    changes: Fields,
+    services: Services,
+    *,
+    is_from_a_menu: bool = False,
 ) -> AnalysisJob:
     """`chosen` includes the `changes`."""
     header = analysis.header
@@ -113,7 +167,9 @@ async def rerun_request(
     own_flags = (
         [*header.options.clang_flags, *header.options.llc_flags] if services.is_owner else []
     )
-    options = check_fields(chosen, own_flags)
+    options, modes = _with_its_modes(header, check_fields(chosen, own_flags), is_from_a_menu)
+    options, picks = _with_its_picks(header, options, changes)
+    set_aside |= modes | picks
 
     def load() -> AnalysisJob:
         asked = replace(AnalysisJob.of_stored(analysis), options=options, set_aside=set_aside)

@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import count
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +12,7 @@ from msgspec import structs
 from rematviz.files import zstd
 from rematviz.ids import find_id
 from rematviz.jobs.analyze import AnalysisJob
+from rematviz.jobs.job import first_that_holds
 from rematviz.jobs.runner import Running
 from rematviz.problems import Problem, ProblemError, invalid, not_found
 from rematviz.render import scan as scan_text
@@ -96,13 +96,12 @@ def _job(received: Received, services: Services) -> ScanUpload:
     options = check_fields(received.fields)
     name, content = received.files["file"]
     job = ScanUpload(Unit(name, content, options, services.toolchain_for(options)))
-    # One in which a limit or a crash cost a file keeps its address, but is not reused.
-    for attempt in count(1):
+
+    def lost_a_file(job: ScanUpload) -> bool:
         stored = _stored(services, job.id)
-        if not stored or not stored.scan.skipped:
-            break
-        job = replace(job, attempt=attempt)
-    return job
+        return bool(stored and stored.scan.skipped)
+
+    return first_that_holds(job, lost_a_file)
 
 
 async def _start(services: Services, received: Received) -> tuple[ScanUpload, Running | None]:

@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.jobs.analyze import AnalysisJob, digest_of
-from rematviz.jobs.job import Job
+from rematviz.jobs.job import Job, first_that_holds
 from rematviz.jobs.runner import Runner, Running
 from rematviz.owner import Token
 from rematviz.problems import (
@@ -161,15 +161,14 @@ class Services:
         return Started(job.id, None if is_stored else self.runner.submit(job))
 
     def _as_of_now(self, job: AnalysisJob) -> tuple[AnalysisJob, bool]:
-        """The job that stands for this one now, and whether its result is stored.
+        """The job that stands for this one now, and whether its result is stored."""
 
-        A result in which a compiler was stopped keeps its address, and is not the answer a second
-        time.
-        """
-        job = job.with_its_includes()
-        while (stored := self.library.find(job.id)) and stored.header.stopped:
-            job = replace(job, attempt=job.attempt + 1)
-        if stored:
+        def was_stopped(job: AnalysisJob) -> bool:
+            stored = self.library.find(job.id)
+            return bool(stored and stored.header.stopped)
+
+        job = first_that_holds(job.with_its_includes(), was_stopped)
+        if self.store.stamp(job.id):
             return job, True
         kept = self.store.part_beside(job.outputs_marker(digest_of(job.source)), OUTPUTS_PART)
         return replace(job, kept_outputs=kept) if kept else job, False

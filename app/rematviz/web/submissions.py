@@ -80,7 +80,7 @@ async def _receive_form(request: Request, services: Services, takes_a_folder: bo
                 if value.filename or content:
                     uploads.setdefault(name, []).append(Upload(value.filename or "", content))
             elif setting in FLAG_LISTS:
-                received.fields.setdefault(name, []).extend(_split_flags(value))
+                _add_flags(received.fields, name, value)
             elif setting in LISTS:
                 words = filter(None, re.split(r"[,\s]+", value))
                 received.fields.setdefault(name, []).extend(words)
@@ -94,11 +94,13 @@ async def _receive_form(request: Request, services: Services, takes_a_folder: bo
     return received
 
 
-def _split_flags(text: str) -> list[str]:
+def _add_flags(fields: dict[str, Any], name: str, text: str) -> None:
+    """What cannot be split stays as it was typed, to be refused once the whole form is read."""
+    earlier = fields.get(name, [])
     try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise invalid(f"The flags cannot be read: {error}.") from None
+        fields[name] = earlier if isinstance(earlier, str) else [*earlier, *shlex.split(text)]
+    except ValueError:
+        fields[name] = text
 
 
 def _as_one(files: list[Upload]) -> Upload:
@@ -108,7 +110,8 @@ def _as_one(files: list[Upload]) -> Upload:
     named = {_base_name(file.filename): file.content for file in files}
     if len(named) < len(files):
         raise invalid("Several of the files have one name. Give one of them.")
-    kernel = next((name.removesuffix(".llir") for name in named if name.endswith(".llir")), "files")
+    shown = (name for name in named if not name.startswith("."))
+    kernel = next((name.removesuffix(".llir") for name in shown if name.endswith(".llir")), "files")
     return Upload(kernel, pack_files(named))
 
 

@@ -22,6 +22,11 @@ _LANE_MOVES = (Kind.TO_LANE, Kind.FROM_LANE)
 _CALL = re.compile(r"s_swap_?pc|s_call")
 _SYMBOL = re.compile(r"([\w.$]+)@(?:gotpc)?rel")
 _ADD = re.compile(r"s_add(k)?(_co|_nc)?_[iu](32|64)")
+_ACCESS = re.compile(
+    r"(global|flat|buffer|s)_(load|store)_(\w*dwordx(?P<words>\d+)|[biu](?P<bits>\d+))?"
+)
+_ARITHMETIC = re.compile(r"v_(pk_|dual_)?(add|sub|mul|fma|mad|mac|mfma|wmma)\w*_b?f(16|32|64)")
+_FEWER_PER_TRIP = 0.6
 _INTEGER = re.compile(r"-?\d{1,10}|0x[0-9a-f]{1,8}")
 
 
@@ -32,6 +37,9 @@ class Runs(NamedTuple):
     spill_code: float = 0  # to and from scratch
     spill_code_in_loops: float = 0
     lane_moves_in_loops: float = 0  # of spilled SGPRs
+    # What a loop is there to do. If both fall, each of its trips does less.
+    bytes_in_loops: float = 0  # loaded and stored
+    arithmetic_in_loops: float = 0  # operations on floating point
 
     def plus(self, other: "Runs", times: float = 1) -> "Runs":
         return Runs(*(ours + times * theirs for ours, theirs in zip(self, other, strict=True)))
@@ -60,6 +68,16 @@ class Work:
         return 100 * (ours.instructions / theirs.instructions - 1) if theirs.instructions else 0
 
 
+def does_less_in_its_loops(ours: Runs, own: Runs) -> bool:
+    """Then a loop of unknown length makes more trips than it is counted for."""
+    pairs = (
+        (ours.bytes_in_loops, own.bytes_in_loops),
+        (ours.arithmetic_in_loops, own.arithmetic_in_loops),
+    )
+    shares = [now / was for now, was in pairs if was]
+    return bool(shares) and max(shares) <= _FEWER_PER_TRIP
+
+
 def as_price(growth: float) -> float:
     """Rounded up, so that 0 means that no work is added."""
     return max(ceil(round(10 * growth, 6)), 0) / 10
@@ -77,7 +95,9 @@ def work_of(assembly: Assembly, function: str, callers: tuple[str, ...] = ()) ->
         kinds = Counter(code.instructions[row].kind for row in block.rows)
         spill_code = sum(kinds[kind] for kind in _SPILL_CODE)
         lane_moves = sum(kinds[kind] for kind in _LANE_MOVES) if chain else 0
-        once = Runs(len(block.rows), spill_code, 0, lane_moves).plus(callees.run_by(code, block))
+        payload = _payload(code, block) if chain else (0, 0)
+        once = Runs(len(block.rows), spill_code, 0, lane_moves, *payload)
+        once = once.plus(callees.run_by(code, block))
         if chain:
             once = once.inside_a_loop()
             spills_in_loops += spill_code + lane_moves
@@ -90,6 +110,17 @@ def work_of(assembly: Assembly, function: str, callers: tuple[str, ...] = ()) ->
         open_steps=tuple(sorted(each.step for each in counters.values() if not each.trips)),
         spills_in_loops=spills_in_loops,
     )
+
+
+def _payload(code: AllocatedCode, block: Block) -> tuple[int, int]:
+    size = arithmetic = 0
+    for row in block.rows:
+        decoded = code.instructions[row]
+        if decoded.kind is Kind.OTHER and (access := _ACCESS.match(decoded.opcode)):
+            size += int(access["bits"] or 32) // 8 * int(access["words"] or 1)
+        elif _ARITHMETIC.match(decoded.opcode):
+            arithmetic += 2 if decoded.opcode.startswith(("v_pk_", "v_dual_")) else 1
+    return size, arithmetic
 
 
 class _Callees:

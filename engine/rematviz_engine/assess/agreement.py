@@ -40,7 +40,7 @@ def compare_moves(outcome: CompilerOutcome, policy: Policy, own: StageResult) ->
     theirs = spelled(own, outcome.moved)
     moved_by_policy = set(ours)
     accounted_for = set(theirs)
-    if policy.conventions.copy_keeps_number:
+    if policy.conventions.copy_keeps_number and not own.given.what_if.force:
         accounted_for.update(spelled(own, _moves_within_a_stretch(own)))
     return Agreement(
         outcome=outcome,

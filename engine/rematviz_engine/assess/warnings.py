@@ -182,3 +182,29 @@ class ChecksChangeInstruction(Finding):
     severity = Severity.ERROR
     checked: Instruction | None
     given: Instruction | None
+
+
+class Flaw(Enum):
+    DEAD_DEF_IS_READ = auto()
+    READ_IS_UNDEF = auto()
+    READ_ABOVE_DEF = auto()
+    OTHER_SUCCESSORS = auto()
+    CROSSES_BOUNDARY = auto()
+
+
+@dataclass(frozen=True)
+class FlawedOutput(Finding):
+    """No scheduler leaves this, whatever it moves."""
+
+    code = "flawed-output"
+    severity = Severity.ERROR
+    flaw: Flaw
+    row: Instruction  # of the later version
+
+
+@dataclass(frozen=True)
+class VerifierFails(Finding):
+    code = "verifier-fails"
+    severity = Severity.ERROR
+    compiler: str
+    message: str  # its own

@@ -11,12 +11,12 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from rematviz_engine.mir.lexing import fingerprint
+from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, fingerprint
 from rematviz_engine.mir.machine_function import Reg
 from rematviz_engine.record.function_record import FunctionRecord, Row
 
@@ -26,6 +26,13 @@ _OPCODE = re.compile(r"\b[A-Z]\w+")
 _LASTING_FLAG = re.compile(r"\bundef(?= %)|\bdead \$\w+")  # Those that no scheduler changes.
 _PROBABILITY = re.compile(r"%bb\.\d+\((\w+)\)")
 _ABOUT_MEMORY = re.compile(r"\b(?:invariant|volatile|dereferenceable|load|store|addrspace \d+)\b")
+
+_OPERAND_FLAG = re.compile(r"\b(?:early-clobber|killed|dead|undef|internal|tied-def)\b")
+_NAMES = re.compile(
+    rf"{VIRTUAL_REGISTER.pattern}(\.\w+)?(:\w+)?|%?bb\.\d+[\w.]*(\(\w+\))?|;.*|/\*.*?\*/|successors:"
+    r"|(debug-\w+|mmra|pcsections) (!DILocation\(.*?\)|!?\d+)"
+)
+_WORD = re.compile(r"[^\s,]+")
 
 _Item = TypeVar("_Item", bound=Hashable)
 _Keys = Sequence[Hashable]
@@ -50,13 +57,17 @@ class Alignment:
 
     registers: Mapping[Reg, Reg]
     regions: Mapping[int, int]
-    edits: Sequence[Edit]
+    edits: Sequence[Edit]  # between the two as they were uploaded
+    reordered: Sequence[
+        Edit
+    ] = ()  # with no such edit: the rows that the stage gets in another order
 
 
 class _Version:
     """A function's labels and instructions, and the keys of each."""
 
-    def __init__(self, record: FunctionRecord) -> None:
+    def __init__(self, record: FunctionRecord, is_compiled: bool) -> None:
+        self._is_compiled = is_compiled
         self.record = record
         code = [(position, row) for position, row in enumerate(record.rows) if not row.is_debug]
         code.sort(key=lambda each: each[1].line)
@@ -133,6 +144,15 @@ class _Version:
         _, above, index = self._regions[place] if place < len(self._regions) else (0, position, 0)
         return index if above < position else None
 
+    def details(self, at: int) -> list[str]:
+        """All that it says beside the names of registers, blocks and metadata."""
+        text = self.rows[at].text
+        if (
+            self._is_compiled
+        ):  # Another compile names the IR's values anew, and spells types its way.
+            return _OPERAND_FLAG.findall(text.partition(" :: ")[0])
+        return _WORD.findall(_NAMES.sub("", text))
+
     def class_of(self, reg: Reg) -> str:
         record = self.record.registers[reg]
         return record.register_class if record else ""
@@ -154,9 +174,9 @@ def _operands(row: Row, are_defs: bool) -> list[Reg]:
     return [reg for slot, reg in enumerate(row.regs) if row.defines(slot) == are_defs]
 
 
-def align(first: FunctionRecord, second: FunctionRecord) -> Alignment:
-    a = _Version(first)
-    b = _Version(second)
+def align(first: FunctionRecord, second: FunctionRecord, *, is_compiled: bool = False) -> Alignment:
+    a = _Version(first, is_compiled)
+    b = _Version(second, is_compiled)
     fewest_possible = abs(len(a.rows) - len(b.rows))
     best = None
     for alignment in _attempts(a, b):
@@ -165,7 +185,27 @@ def align(first: FunctionRecord, second: FunctionRecord) -> Alignment:
         if len(best.edits) <= max(fewest_possible, 1):
             break
     assert best is not None
-    return best
+    return best if best.edits else replace(best, reordered=reordered_rows(first, second))
+
+
+def reordered_rows(first: FunctionRecord, second: FunctionRecord) -> list[Edit]:
+    """Of two that were uploaded with the same instructions: the fewest that must change places."""
+    from rapidfuzz.distance import LCSseq
+
+    def ranks(record: FunctionRecord) -> dict[int, int]:
+        """The row of each instruction, by its place in the upload."""
+        code = [(row.line, at) for at, row in enumerate(record.rows) if not row.is_debug]
+        rank_of = {at: rank for rank, (_, at) in enumerate(sorted(code))}
+        return {rank_of[at]: at for _, at in code}
+
+    ours, theirs = ranks(first), ranks(second)
+    in_order = list(ours)
+    if len(ours) != len(theirs):
+        return []
+    moved = (
+        in_order[op.src_pos] for op in LCSseq.editops(in_order, list(theirs)) if op.tag == "delete"
+    )
+    return [Edit(EditKind.MOVED, ours[rank], theirs[rank]) for rank in moved]
 
 
 def _attempts(a: _Version, b: _Version) -> Iterator[Alignment]:
@@ -252,11 +292,11 @@ def _conclude(
         row, other = a.rows[ours], b.rows[theirs]
         return (
             a.shapes[ours] != b.shapes[theirs]
+            or a.details(ours) != b.details(theirs)
             or _probabilities(row) != _probabilities(other)
             or list(map(registers.get, row.regs)) != list(other.regs)
             or list(map(blocks.get, a.blocks[ours])) != b.blocks[theirs]
-            or list(map(a.class_of, _operands(row, True)))
-            != list(map(b.class_of, _operands(other, True)))
+            or list(map(a.class_of, row.regs)) != list(map(b.class_of, other.regs))
         )
 
     placed: list[tuple[float, Edit]] = []  # each with its place in the second version

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from rematviz_engine.explain.text import agreeing, join, listed, plural, register_list
@@ -15,6 +16,9 @@ from rematviz_engine.record.timeline import Timeline
 Direction = Literal["worse", "mixed", "better", "neutral"]
 
 _REGISTER_AND_CLASS = re.compile(rf"{VIRTUAL_REGISTER.pattern}(\.\w+)?(?::\w+)?")
+
+
+_DETAIL = re.compile(r"\b(?:early-clobber|killed|dead|undef)\b|(?<=\w):[a-z]\w+")
 
 
 class Basis(NamedTuple):
@@ -28,10 +32,12 @@ class Line(NamedTuple):
 
     text: str
     registers: Sequence[int]
+    details: Sequence[str] = ()  # the flags of its operands, and the classes that it gives them
 
 
 class CodeChange(Enum):
     NONE = auto()
+    RESPELLED = auto()  # in register classes or operand flags alone
     REORDERED = auto()
     REWRITTEN = auto()
 
@@ -63,6 +69,10 @@ class FinalState:
         return next(
             (each.message for each in self.summary.findings if each.severity == "error"), ""
         )
+
+    @property
+    def fault_codes(self) -> list[str]:
+        return [each.code for each in self.summary.errors]
 
     def warning(self, code: str) -> str:
         return next((each.message for each in self.summary.findings if each.code == code), "")
@@ -97,6 +107,7 @@ def _by_text(texts: Iterable[str]) -> list[Line]:
         Line(
             _REGISTER_AND_CLASS.sub(r"%\2", text),
             _numbered(VIRTUAL_REGISTER.findall(text), numbers),
+            _DETAIL.findall(text.partition(" :: ")[0]),
         )
         for text in texts
     ]
@@ -110,6 +121,7 @@ def _by_meaning(texts: Iterable[str]) -> list[Line]:
         else Line(
             fingerprint(text),
             _numbered((operand["name"] for operand in find_operands(text)), numbers),
+            _DETAIL.findall(text.partition(" :: ")[0]),
         )
         for text in texts
     ]
@@ -124,11 +136,17 @@ class Change:
     old: FinalState
     new: FinalState
     basis: Basis
+    edits: str = ""  # a sentence on how the two inputs differ, if they do
 
     @property
     def code(self) -> CodeChange:
         if self.old.code == self.new.code:
             return CodeChange.NONE
+        if all(
+            ours[:2] == theirs[:2]
+            for ours, theirs in zip_longest(self.old.code, self.new.code, fillvalue=())
+        ):
+            return CodeChange.RESPELLED
         ours, theirs = (Counter(line.text for line in side.code) for side in (self.old, self.new))
         return CodeChange.REORDERED if ours == theirs else CodeChange.REWRITTEN
 
@@ -159,9 +177,9 @@ class Change:
         )
         has_other_figures = ours != theirs and any(self._gains_in_pressure)
         is_built_alike = not self.builds or not built_trends(*self.builds)
-        is_sound_alike = bool(self.old.fault) == bool(self.new.fault)
+        is_sound_alike = self.old.fault_codes == self.new.fault_codes
         is_alike = self.code is CodeChange.NONE and is_built_alike and is_sound_alike
-        return is_alike and not has_other_figures and not self.compiler_gain
+        return is_alike and not (has_other_figures or self.compiler_gain or self.edits)
 
     @property
     def direction(self) -> Direction:
@@ -225,7 +243,11 @@ _DIRECTIONS: dict[Direction, str] = {
 def change_sentence(change: Change) -> str:
     if change.compiler_gain:
         return _one_sided(change)
-    return str(join([_faults(change), _as_built(change), _in_pressure(change), _code(change)]))
+    return str(
+        join(
+            [_faults(change), _as_built(change), _in_pressure(change), change.edits, _code(change)]
+        )
+    )
 
 
 def _one_sided(change: Change) -> str:
@@ -330,7 +352,7 @@ def _code(change: Change) -> str:
         is_broken = (
             change.old.fault or change.new.fault
         )  # A replay leaves out what it cannot match.
-        return "" if is_broken else "The instructions and their order are the same."
+        return "" if is_broken or change.edits else "The instructions and their order are the same."
     if change.basis.is_assembly:
         return "Its assembly differs."
     if len(old) != len(new):
@@ -340,12 +362,24 @@ def _code(change: Change) -> str:
     alike = (
         f"Each stage moves {plural(len(new), 'register')}" if new else "Neither stage keeps a move"
     )
+    if code is CodeChange.RESPELLED:
+        return f"{alike}; {_first_respelling(change)}."
     if code is CodeChange.REORDERED:
         return f"{alike}; the instructions are in another order, or read other registers."
     ours, theirs = len(change.old.code), len(change.new.code)
     if ours == theirs:
         return f"{alike}; some instructions differ."
     return f"{alike}; the new MIR is {plural(abs(theirs - ours), 'line')} {'longer' if theirs > ours else 'shorter'}."
+
+
+def _first_respelling(change: Change) -> str:
+    pairs = zip(change.old.code, change.new.code, strict=True)
+    ours, theirs = next((ours, theirs) for ours, theirs in pairs if ours != theirs)
+    opcode = next(iter(re.findall(r"\b[A-Z]\w+", theirs.text)), "an instruction")
+    was, now = (
+        " ".join(each.lstrip(":") for each in line.details) or "none" for line in (ours, theirs)
+    )
+    return f"register classes or operand flags differ, first at {opcode} (old: {was}; new: {now})"
 
 
 def _deed(ending: FinalState) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rematviz_engine.compare.alignment import Alignment, Edit, EditKind
+from rematviz_engine.compare.changes import Change, built_trends, change_sentence
+from rematviz_engine.compare.properties import PropertyEdit, properties_phrase
 from rematviz_engine.explain.built import figures_phrase
 from rematviz_engine.explain.text import (
     Text,
@@ -60,13 +62,22 @@ def file_message(counts: FileCounts) -> str:
     return str(join(sentences))
 
 
-def edits_sentence(edits: Sequence[Edit]) -> str:
+def edits_sentence(edits: Sequence[Edit], later: str = "B") -> str:
     """Labels count, so these are rows of the MIR."""
     kinds = Counter(edit.kind for edit in edits)
     counted = [
         f"{_EDIT_VERBS[kind]} {plural(kinds[kind], 'line')}" for kind in EditKind if kinds[kind]
     ]
-    return f"B {listed(counted)} of MIR." if counted else ""
+    return f"{later} {listed(counted)} of MIR." if counted else ""
+
+
+def properties_sentence(properties: list[PropertyEdit], sides: tuple[str, str] = ("A", "B")) -> str:
+    return f"They differ in {properties_phrase(properties, sides)}." if properties else ""
+
+
+def _reordered(alignment: Alignment) -> str:
+    count = len(alignment.reordered)
+    return f"The stage gets {plural(count, 'instruction')} in another order." if count else ""
 
 
 def differing_functions_message(differing: int, functions: int) -> str:
@@ -76,12 +87,12 @@ def differing_functions_message(differing: int, functions: int) -> str:
 def comparison_message(
     a: FunctionRecord,
     b: FunctionRecord,
-    edits: Sequence[Edit],
+    alignment: Alignment,
     apart: DecisionsApart,
-    *,
-    names_settings: bool,
+    properties: list[PropertyEdit],
+    of_compilers: Change | None,
 ) -> Text:
-    """`names_settings` is for two uploads, whose own settings nobody chose."""
+    """`of_compilers` is for two that follow their compilers. It has the figures of a diff's row."""
     broken = [
         f"{name} has a broken rewrite." for name, side in (("B", b), ("A", a)) if _is_broken(side)
     ]
@@ -92,16 +103,24 @@ def comparison_message(
     elif apart.other_reasons:
         stay = f"{plural(apart.other_reasons, 'register')} {agreeing(apart.other_reasons, 'stays', 'stay')}"
         parting = Text(f"The moves are the same; {stay} for another reason.")
+    elif alignment.edits or properties or alignment.reordered or of_compilers:
+        parting = Text("The stage does the same with every register that both have.")
     else:
-        parting = Text(f"They agree on every register{' that both have' if edits else ''}.")
+        parting = Text("They agree on every register.")
+    differences = [
+        edits_sentence(alignment.edits),
+        properties_sentence(properties),
+        _reordered(alignment),
+    ]
+    if of_compilers:
+        return join([_as_in_a_diff(of_compilers), *differences, parting])
     builds = _builds(a.summary.built, b.summary.built)
     waves = f"Before allocation: {_waves(a, b)}" if builds else _waves(a, b)
     return join(
         [
             *broken,
             builds,
-            edits_sentence(edits),
-            _settings(a, b) if names_settings else "",
+            *differences,
             waves,
             _moves(a, b),
             _excess(a, b),
@@ -109,6 +128,10 @@ def comparison_message(
             parting,
         ]
     )
+
+
+def _as_in_a_diff(change: Change) -> str:
+    return f"{change_sentence(change)} The old side is A, and the new one B."
 
 
 def _counting(a: FunctionRecord, b: FunctionRecord) -> str:
@@ -120,8 +143,9 @@ def _counting(a: FunctionRecord, b: FunctionRecord) -> str:
 
 def _builds(a: Built | None, b: Built | None) -> str:
     in_a, in_b = (built and figures_phrase(built) for built in (a, b))
-    if in_a and in_a == in_b:
-        return f"Both are built with {in_a}."
+    if a and b and in_a == in_b:
+        trends = built_trends(a, b)
+        return f"Both are built with {in_a}{f', but from A to B {trends}' if trends else ''}."
     return " ".join(
         f"{name} is built with {figures}."
         for name, figures in (("A", in_a), ("B", in_b))
@@ -132,15 +156,6 @@ def _builds(a: Built | None, b: Built | None) -> str:
 def builds_difference(a: Built | None, b: Built | None) -> str:
     """For two functions of which one has nothing but its figures. It never says that they are alike."""
     return f"{_builds(a, b)} Nothing else can be compared."
-
-
-def _settings(a: FunctionRecord, b: FunctionRecord) -> str:
-    ours, theirs = ({each.name: each.value for each in side.summary.settings} for side in (a, b))
-    names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-    described = [
-        f"{name} ({ours.get(name, 'none')} in A, {theirs.get(name, 'none')} in B)" for name in names
-    ]
-    return f"They differ in {listed(described)}." if described else ""
 
 
 def _is_broken(record: FunctionRecord) -> bool:
@@ -179,21 +194,28 @@ def difference_sentence(
     b: FunctionRecord,
     alignment: Alignment,
     regions_changed: int,
-    *,
-    names_settings: bool,
+    properties: list[PropertyEdit],
+    of_compilers: Change | None,
 ) -> str:
     """All that differs, for a row in a list of functions. Nothing if nothing does."""
+    if of_compilers:
+        outputs = "" if of_compilers.is_empty else _as_in_a_diff(of_compilers)
+        return str(
+            join([outputs, edits_sentence(alignment.edits), properties_sentence(properties)])
+        )
     waves = [side.summary.occupancy.after for side in (a, b)]
-    builds = [built and figures_phrase(built) for built in (side.summary.built for side in (a, b))]
+    ours, theirs = a.summary.built, b.summary.built
+    is_built_otherwise = built_trends(ours, theirs) if ours and theirs else ours != theirs
     is_same_count = _what_it_does(a) == _what_it_does(b)
     ends = f"{plural(regions_changed, 'region')} {agreeing(regions_changed, 'ends', 'end')} at another pressure."
     sentences = [
         f"Only {'A' if _is_broken(a) else 'B'} has a broken rewrite."
         if _is_broken(a) != _is_broken(b)
         else "",
-        _builds(a.summary.built, b.summary.built) if builds[0] != builds[1] else "",
+        _builds(ours, theirs) if is_built_otherwise else "",
         edits_sentence(alignment.edits),
-        _settings(a, b) if names_settings else "",
+        properties_sentence(properties),
+        _reordered(alignment),
         _waves(a, b) if waves[0] != waves[1] else "",
         "" if is_same_count else _moves(a, b),
         "They move different registers."

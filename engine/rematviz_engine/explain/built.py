@@ -21,8 +21,23 @@ _LONGEST_NAME = 40
 _COMPILED_IN = (SettingName.WORK_GROUP_SIZE, SettingName.WAVES_PER_EU)
 
 
-def headline(name: str, built: Built, settings: Settings, *, is_plan: bool = False) -> str:
+def headline(
+    name: str,
+    built: Built,
+    settings: Settings,
+    *,
+    is_plan: bool = False,
+    is_from_a_dump: bool = False,
+) -> str:
     subject = _subject(name, built, settings, is_plan)
+    if is_from_a_dump and not is_plan:
+        size = settings.sources[SettingName.WORK_GROUP_SIZE]
+        whose = "an assumed" if size.source is Source.ASSUMED else "a"
+        return (
+            f"A dump does not hold the figures of its own build. Rebuilt by {built.compiler} for "
+            f"{whose} work-group size of {size.value}, {short_name(name, built).replace('The ', 'the ', 1)} "
+            f"has {figures_phrase(built)}. {_spills(built)}"
+        ).strip()
     figures = f"{_registers(built)} and {_scratch(built)}{_built_by(built, settings)}"
     if built.occupancy is None:
         no_kernel = "It is not compiled as a kernel, so its caller sets the occupancy."

@@ -42,6 +42,8 @@ FINDING_CODES = {
         "unsafe-copy": "A copy repeats a side effect, or a load that is volatile or of memory that may change.",
         "different-instruction": "A copy is not the instruction that it stems from.",
         "instruction-changed": "CHECK lines add, drop or change an instruction, which the scheduler never does.",
+        "flawed-output": "A replayed output has a wrong flag, other successors, or an order that no scheduler leaves.",
+        "verifier-fails": "A compiler's verifier takes its scheduler's input, and refuses its output.",
         "copy-after-terminator": "A copy stands between a block's terminators.",
         "exec-changed": "A copy runs under another EXEC, and so writes other lanes than a user needs.",
         "temporal-divergence": "Lanes left a cycle on different trips, and a copy gives them all a later trip's value.",

@@ -75,7 +75,9 @@ def _agreement(summary: FunctionSummary, compiler: CompilerInfo) -> str:
     """Ends the sentence about the compiler's moves."""
     if not POLICIES[summary.policy].models_llvm or summary.checks:
         return "."
-    policy = policy_phrase(summary) + (_WITH_WHAT_IFS if summary.has_what_ifs else "")
+    if summary.has_what_ifs:
+        return ". It knows nothing of your what-ifs."
+    policy = policy_phrase(summary)
     if compiler.agrees:
         return f", and our model of {policy} agrees."
     if not is_order_known(summary):
@@ -93,7 +95,12 @@ def is_order_known(summary: FunctionSummary) -> bool:
 def is_known_to_differ(summary: FunctionSummary) -> bool:
     """Of the compiler's moves and the policy's."""
     is_comparable = is_order_known(summary) and POLICIES[summary.policy].models_llvm
-    return bool(is_comparable and summary.compiler and not summary.compiler.agrees)
+    return bool(
+        is_comparable
+        and not summary.has_what_ifs
+        and summary.compiler
+        and not summary.compiler.agrees
+    )
 
 
 # Which policy `auto` stood for, and how sure that is.

@@ -88,6 +88,8 @@ def _about_rescheduling(result: FunctionResult, verb: str) -> str:
     if agreement.has_same_moves:
         return f"The compiler makes the same moves, and then reorders the code again, which {verb}."
     version = agreement.outcome.version or ""
+    if result.order.given.what_if.is_asked:
+        return f"From here on, these are the figures of {version} without your what-ifs."
     policy = policy_as_run(result)
     moves = (
         f"{version} keeps {plural(len(agreement.moved), 'move')} of its own, not those of {policy}"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rematviz_engine.assess.result import Decider, FunctionResult, OrderSource
-from rematviz_engine.assess.warnings import ChecksChangeInstruction, UnmarkedRegions
+from rematviz_engine.assess.warnings import UnmarkedRegions
 from rematviz_engine.attribution.causes import Peak
 from rematviz_engine.checker.faults import Fault
 from rematviz_engine.explain.built import headline
@@ -31,7 +31,7 @@ from rematviz_engine.explain.text import (
     uncapitalized,
     waves_phrase,
 )
-from rematviz_engine.explain.warnings import changed_instruction_message
+from rematviz_engine.explain.warnings import BrokenOutput, broken_output_message
 from rematviz_engine.findings import Severity
 from rematviz_engine.llvm.finish import CalleesUndefined
 from rematviz_engine.names import demangled, short_title
@@ -65,13 +65,15 @@ def verdict(result: FunctionResult) -> Verdict:
         if fault.severity is Severity.ERROR:
             return Verdict("", _broken(result.decision.shown, index, fault))
     for finding in result.decision.warnings:
-        if isinstance(finding, ChecksChangeInstruction):
-            return Verdict("", f"Broken rewrite. {changed_instruction_message(finding)}")
+        if isinstance(finding, BrokenOutput):
+            return Verdict("", f"Broken rewrite. {broken_output_message(finding)}")
     story = join([_story(result), _unknown_lds(result)])
     against = _compilers_other_outcome(result)
     under = f"under {policy_as_run(result)}"
+    if result.decision.decider is Decider.DIFFERENCE and not result.finished:
+        story = _story_of_output(result, story)
     if result.decision.check_prefix:
-        return Verdict("", _story_of_check_lines(result, story))
+        return Verdict("", story)
     if result.order.source is OrderSource.LOG:
         return Verdict("", _whose_story(result, under, story))
     if (
@@ -98,7 +100,16 @@ def _lead(result: FunctionResult) -> str:
     if result.built:
         symbol = stage.program.function.name
         name = result.sources.name or short_title(symbol, demangled(symbol))
-        return headline(name, result.built, stage.given.settings, is_plan=result.is_finished_plan)
+        settings = stage.given.settings
+        is_dump = bool(settings.convention) and symbol not in result.origin.ir.functions
+        is_from_a_dump = is_dump and not result.origin.is_compiled
+        return headline(
+            name,
+            result.built,
+            settings,
+            is_plan=result.is_finished_plan,
+            is_from_a_dump=is_from_a_dump,
+        )
     if isinstance(result.finished, CalleesUndefined):
         callees = listed(result.finished.names, most=2)
         return f"There are no final figures, because it calls {callees}, which nothing defines."
@@ -135,13 +146,17 @@ def _broken(stage: StageResult, index: int, fault: Fault) -> Text:
     )
 
 
-def _story_of_check_lines(result: FunctionResult, story: str) -> str:
-    """The lines' own order is what the compiler left, so it leads where it allows other waves than the test's."""
+def _story_of_output(result: FunctionResult, story: str) -> Text:
+    """Its own order is what the compiler left, so it leads where it allows other waves than the earlier one."""
     waves = result.agreement.occupancy if result.agreement else None
     if waves is None or waves == result.figures.occupancy.after:
-        return story
-    own = f"The code in the {result.decision.check_prefix} lines allows {waves_phrase(waves)}."
-    return join([own, "In the order of the test,", uncapitalized(story)])
+        return join([story])
+    prefix = result.decision.check_prefix
+    code = f"The code in the {prefix} lines" if prefix else "The compiler's output"
+    order = "of the test" if prefix else "from before the moves"
+    return join(
+        [f"{code} allows {waves_phrase(waves)}.", f"In the order {order},", uncapitalized(story)]
+    )
 
 
 def _whose_story(result: FunctionResult, under: str, story: str) -> str:
@@ -278,7 +293,7 @@ def _kept(result: FunctionResult) -> str:
     stage = result.decision.shown
     trend = _trend(figures)
     if not figures.regions:
-        return f"Occupancy {trend} after {plural(len(stage.moves), 'rematerialization')}."
+        return f"Occupancy {trend} after {plural(len(stage.kept_moves), 'rematerialization')}."
     worst = _worst_region(figures)
     before, after = _before_and_after(worst, figures)
     effect = _effect(result, worst, before, after)
@@ -328,7 +343,7 @@ def _before_and_after(info: RegionInfo, figures: Figures) -> tuple[Amount, Amoun
 
 
 def _effect(result: FunctionResult, worst: RegionInfo, before: Amount, after: Amount) -> Text:
-    count = len(result.decision.shown.moves)
+    count = len(result.decision.shown.kept_moves)
     if before.used == after.used:
         verb = "leave"
         change = "at"

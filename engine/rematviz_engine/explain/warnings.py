@@ -241,7 +241,8 @@ def _about_the_compiler(
     decision = result.decision
     models_llvm = result.policy.models_llvm
     # The policy's moves depend on the order that the stage received, which two versions lack.
-    if models_llvm and decision.decider is not Decider.DIFFERENCE:
+    is_as_released = models_llvm and not result.order.given.what_if.is_asked
+    if is_as_released and decision.decider is not Decider.DIFFERENCE:
         policy = policy_as_run(result)
         sides = ((compiler, agreement.only_compiler), (policy, agreement.only_policy))
         if parts := [say("only {} moves {}", who, register_list(own)) for who, own in sides if own]:
@@ -345,8 +346,10 @@ def _message(warning: Finding, compiler: str) -> str:
         case warnings.LogDisagrees(differences):
             shown = map(_log_difference, differences[:_LOG_DIFFERENCES_SHOWN])
             return say("The log differs from this analysis: {}.", join(shown, "; "))
-        case warnings.ChecksChangeInstruction():
-            return changed_instruction_message(warning)
+        case (
+            warnings.ChecksChangeInstruction() | warnings.FlawedOutput() | warnings.VerifierFails()
+        ):
+            return broken_output_message(warning)
         case warnings.UnmatchedInstructions(in_later, in_earlier, line, text):
             return (
                 f"{plural(in_later, 'instruction')} of the later version and {in_earlier:,} of the "
@@ -392,7 +395,26 @@ def _log_difference(difference: LogDifference) -> str:
     assert_never(difference)
 
 
-def changed_instruction_message(change: warnings.ChecksChangeInstruction) -> str:
+_FLAWS = {
+    warnings.Flaw.DEAD_DEF_IS_READ: "marks a def as dead that is still read",
+    warnings.Flaw.READ_IS_UNDEF: "marks a read as undef that needs its value",
+    warnings.Flaw.READ_ABOVE_DEF: "reads a register above its def",
+    warnings.Flaw.OTHER_SUCCESSORS: "gives its block other successors",
+    warnings.Flaw.CROSSES_BOUNDARY: "stands on the other side of a terminator or another boundary",
+}
+BrokenOutput = warnings.ChecksChangeInstruction | warnings.FlawedOutput | warnings.VerifierFails
+
+
+def broken_output_message(finding: BrokenOutput) -> str:
+    if isinstance(finding, warnings.VerifierFails):
+        return f"What the scheduler of {finding.compiler} leaves fails its machine verifier: {finding.message}."
+    if isinstance(finding, warnings.FlawedOutput):
+        text = shortened(" ".join(finding.row.text.split()), _LONGEST_QUOTE)
+        return f"Line {finding.row.line} of the later version {_FLAWS[finding.flaw]}: {text}"
+    return _changed_instruction_message(finding)
+
+
+def _changed_instruction_message(change: warnings.ChecksChangeInstruction) -> str:
     checked, given = (
         row and shortened(" ".join(row.text.split()), _LONGEST_QUOTE)
         for row in (change.checked, change.given)

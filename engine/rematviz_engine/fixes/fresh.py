@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rematviz_engine.attribution.causes import CauseKind
-from rematviz_engine.explain.text import listed
+from rematviz_engine.explain.text import agreeing, listed
 from rematviz_engine.fixes.change import Edit, Knob
 from rematviz_engine.fixes.outline import Definition, Outline, Variable
 from rematviz_engine.record.allocation import BuiltLoop
@@ -159,16 +159,19 @@ class _Finder:
         operands = ", ".join(f'"+{constraint}"({each.name})' for each in variables)
         statement = self._statement(f'__asm__ volatile("" : {operands});')
         names = listed([each.name for each in variables], most=_MOST_OPERANDS)
+        unconst = list(filter(None, map(self._without_const, variables)))
+        which = agreeing(len(variables), "variable", "variables")
         return Knob(
             slot=f"fresh {constraint} at {self._place.span.start}",
-            phrase=f"make {names} fresh {self._place.phrase}",
-            edits=(statement, *filter(None, map(self._without_const, variables))),
+            phrase=f"make the {which} {names} fresh {self._place.phrase}{' (it drops a const)' if unconst else ''}",
+            edits=(statement, *unconst),
         )
 
     def _statement(self, statement: str) -> Edit:
         outline, start = self._outline, self._place.span.start
         following = outline.next_code(start)
-        lines = [outline.indent_at(following) + statement]
+        indent = max(outline.indent_at(following), outline.indent_at(start), key=len)
+        lines = [indent + statement]
         is_device_only = "__device__" in self._head and "__host__" not in self._head
         if not (self._is_opencl or self._is_kernel or is_device_only):
             lines = ["#ifdef __HIP_DEVICE_COMPILE__", *lines, "#endif"]  # The host has no "v".

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rematviz_engine.allocation.work import Runs
+from rematviz_engine.allocation.work import Runs, does_less_in_its_loops
 from rematviz_engine.fixes.change import Change
 from rematviz_engine.fixes.knobs import Compiled, Kernel, Measured, variable_bytes
 
@@ -57,9 +57,16 @@ class Outcome:
 
     @property
     def has_a_price(self) -> bool:
-        """Where a loop of unknown length is unrolled otherwise, its trips cannot be compared."""
+        """Where a loop of unknown length is unrolled or vectorized otherwise, its trips cannot be compared."""
+        steps = self.measured.work.open_steps
         unrolls = any(knob.unrolls for knob in self.change.knobs)
-        return not unrolls or self.measured.work.open_steps == self.kernel.own.work.open_steps
+        if unrolls and steps != self.kernel.own.work.open_steps:
+            return False
+        return not (steps and does_less_in_its_loops(*self._runs))
+
+    @property
+    def lacks_only_a_price(self) -> bool:
+        return not self.has_a_price and self.waves > self._own_waves and not self.adds_hot_spills
 
     @property
     def adds_hot_spills(self) -> bool:
@@ -127,12 +134,8 @@ def worth_showing(outcomes: Iterable[Outcome]) -> list[Outcome]:
     """Those that gain, less each that a simpler or a better one makes needless. The best is first."""
     kept: list[Outcome] = []
     gaining = (each for each in outcomes if each.gains)
-    for outcome in sorted(gaining, key=lambda each: (_effort(each.change), each.growth)):
+    for outcome in sorted(gaining, key=lambda each: (len(each.change.knobs), each.growth)):
         if not any(each.makes_needless(outcome) for each in kept):
             kept = [each for each in kept if not outcome.makes_needless(each)]
             kept.append(outcome)
     return sorted(kept, key=lambda each: (*each.need[:3], each.growth))
-
-
-def _effort(change: Change) -> tuple[int, int]:
-    return len(change.knobs), sum(len(edit.text) for edit in change.edits)

@@ -8,7 +8,7 @@ from rematviz_engine.allocation.work import Work
 from rematviz_engine.assess.built import USUAL_SIZE
 from rematviz_engine.fixes.change import Change, Edit, Knob
 from rematviz_engine.llvm.assembly import Assembled, Assembly
-from rematviz_engine.llvm.compiler import Build
+from rematviz_engine.llvm.compiler import VERIFY, Build
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.options.options import flag_name
 from rematviz_engine.options.settings import Settings
@@ -27,7 +27,6 @@ _LARGER_ARRAYS = (
 _ARRAY_LIMITS = ({"registers": 64, "ratio": 2}, {"registers": 128, "ratio": 1})
 _BYTES_PER_SPILL = 4
 _PADDING = 16  # bytes
-_VERIFY = "-verify-machineinstrs"
 _GROUP = re.compile(r"\n *attributes +#(\d{1,9})")
 
 
@@ -97,7 +96,7 @@ class Knobs:
         if any(
             "iterative-" in knob.phrase for knob in change.knobs
         ):  # LLVM calls them experimental.
-            run = run.with_flags(*build.to_back_end, _VERIFY)
+            run = run.with_flags(*build.to_back_end, VERIFY)
         return Compiled(Assembly(build.compiler.version, run.run()), build)
 
     def waves_knob(self, kernel: Kernel, waves: int, most: int | None = None) -> Knob | None:

@@ -56,6 +56,12 @@ class Search:
             self._try(kernels, self._climb)
         return self._confirmed(kernels)
 
+    def best_without_a_price(self, kernel: Kernel) -> Outcome | None:
+        unpriced = (
+            each for each in self._results(kernel) if each.is_alone and each.lacks_only_a_price
+        )
+        return min(unpriced, key=lambda each: each.need, default=None)
+
     def _try(self, kernels: Sequence[Kernel], choose: Callable[[Kernel], Iterable[Change]]) -> None:
         """The kernels take turns, so that each gets its share of a budget that runs out."""
         queues = []

@@ -29,7 +29,7 @@ _UNROLL_PRAGMA = re.compile(
 _NOT_INLINED = {"__noinline__": "__forceinline__", "noinline": "always_inline"}
 _WAVE_INDEX = re.compile(
     r"\s*\(?\s*(threadIdx\.x|get_local_id\(0\)|__builtin_amdgcn_workitem_id_x\(\)|\w*tid\w*)\s*\)?"
-    r"\s*(/\s*(32|64|\w*(warp|wave)\w*)|>>\s*[56])\s*",
+    r"\s*(/\s*(?P<divisor>32|64|warpSize)|>>\s*(?P<shift>[56]))\s*",
     re.I,
 )
 _LOOPS_TRIED = 2
@@ -113,7 +113,7 @@ class SourceKnobs(Knobs):
             yield from self._inlining(callee)
         if definition := self._definitions.get(kernel.name):
             yield from self._restrict(definition)
-            yield from self._uniform(definition)
+            yield from self._uniform(definition, kernel.own.settings.subtarget.wave_size)
             if may_declare_its_size(kernel):
                 yield self._launch_bounds(definition)
 
@@ -160,17 +160,17 @@ class SourceKnobs(Knobs):
             ),
         )
 
-    def _uniform(self, definition: Definition) -> Iterator[Knob]:
+    def _uniform(self, definition: Definition, wave_size: int) -> Iterator[Knob]:
         """The compiler does not see that the number of a wave is the same in all its lanes."""
         outline = self._outline
         for variable in outline.variables(definition):
-            if variable.value and _WAVE_INDEX.fullmatch(outline.code_in(variable.value)):
+            if variable.value and _is_number_of_wave(outline.code_in(variable.value), wave_size):
                 start = outline.next_code(variable.value.start)
                 end = variable.value.start + len(outline.code_in(variable.value).rstrip())
                 opening = Edit(start, start, "__builtin_amdgcn_readfirstlane(")
                 yield Knob(
                     slot=f"uniform at {start}",
-                    phrase=f"read {variable.name} from the first lane at line {outline.line_of(start)}",
+                    phrase=f"read the variable {variable.name} from the first lane at line {outline.line_of(start)}",
                     edits=(opening, Edit(end, end, ")")),
                     kernels=self._kernels_of(definition),
                     assumes=f"every lane of a wave has the same value in {variable.name}",
@@ -244,3 +244,12 @@ class SourceKnobs(Knobs):
                 loop.start, loop.start, f"#pragma {request}\n{outline.indent_at(loop.start)}"
             )
         return Edit(loop.start, loop.start, f'_Pragma("{request}") ')
+
+
+def _is_number_of_wave(expression: str, wave_size: int) -> bool:
+    """Code from CUDA divides by 32, which in a wave of 64 gives two values."""
+    found = _WAVE_INDEX.fullmatch(expression)
+    if found is None:
+        return False
+    divisor = found["divisor"] or str(2 ** int(found["shift"]))
+    return not divisor.isdigit() or int(divisor) >= wave_size

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.target.processors import Release
 
+VERIFY = "-verify-machineinstrs"
 PRINT_CHANGED = "-print-changed"  # A run with this flag gives its messages, and not its output.
 
 
@@ -99,6 +100,7 @@ class CompilerError(Exception):
 
     place: tuple[int, int] | None = None
     excerpt: str = ""
+    output: str = ""  # the start of all that it said
 
     @property
     def unknown_flag(self) -> str | None:

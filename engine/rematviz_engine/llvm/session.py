@@ -17,6 +17,7 @@ from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.llvm.adapt import Adaptation, Subject, adapt, without_blocking_uses
 from rematviz_engine.llvm.compiler import (
+    VERIFY,
     Compiler,
     CompilerError,
     CompilerLimitError,
@@ -33,6 +34,8 @@ from rematviz_engine.mir.machine_function import Function, Reg
 from rematviz_engine.target.processors import as_llc_names_it
 
 _UNKNOWN_KEY = re.compile(r"unknown key '(\w+)'")
+_AFTER_SCHEDULING = re.compile(r"^# After Machine Instruction Scheduler", re.M)
+_BAD_CODE = re.compile(r"Bad machine code: (.*?)\.? \*\*\*")
 _MOST_UNKNOWN_KEYS = 12
 _MOST_SPLITS = 24
 # Printed by one LLVM and rejected by another, and of no effect on registers.
@@ -152,6 +155,7 @@ class CompilerRun:
     output_ir: IrModule
     registers: dict[Reg, Reg]  # the output's, as ours
     lost_ir: bool
+    verifiers_message: str = ""  # if it was asked, and refuses the output alone
 
 
 class Failure(Enum):
@@ -263,3 +267,23 @@ def _in_order_of(program: Program, entry: Function) -> Function:
         inside = range(region.above + 1, region.below)
         schedules[region] = [in_place_of[at] for at in inside if at in in_place_of]
     return reorder(program.function, schedules)
+
+
+def verify(compiler: Compiler, ir: IrModule, subjects: Sequence[Subject]) -> list[str]:
+    """For each function, what the verifier says against the scheduler's output, if anything."""
+    session = Session(compiler, ir)
+
+    def run(mir: str, target: CompileTarget) -> str:
+        return compiler.schedule(mir, target._replace(flags=(*target.flags, VERIFY)))
+
+    def together(batch: list[Subject], keep_ir: bool) -> list[str]:
+        session.ask(run, batch, keep_ir=keep_ir)
+        return [""] * len(batch)
+
+    def refuse(error: CompilerError) -> str:
+        if not _AFTER_SCHEDULING.search(error.output):
+            return ""
+        found = _BAD_CODE.search(error.output)
+        return found[1] if found else str(error).rstrip(".")
+
+    return session.for_each(subjects, together, refuse)

@@ -101,6 +101,7 @@ class Fixing:
         self._announced: dict[str, Outcome] = {}
         self._diagnosed: Future[Diagnosis] = Future()
         self._mirs: dict[object, list[dict[str, FunctionSource]]] = {}
+        self._unpriced: dict[str, str] = {}
         self._fixes: dict[Outcome, Fix] = {}
         background = ThreadPoolExecutor(1)
         self._found = background.submit(self._search)
@@ -132,6 +133,12 @@ class Fixing:
             return {}
         search = Search(self.bench, self._upload.options.goal, self._announce)
         found = search.run(self._needy, self._diagnosed.result)
+        for kernel in self._needy:
+            best = max((each.waves for each in found[kernel.name]), default=0)
+            if (unpriced := search.best_without_a_price(kernel)) and unpriced.waves > best:
+                self._unpriced[kernel.name] = sentences.unpriced_sentence(
+                    unpriced.change, unpriced.waves
+                )
         at_risk = [
             outcome
             for outcomes in found.values()
@@ -196,7 +203,7 @@ class Fixing:
 
     def notes_on(self, name: str) -> list[str]:
         needy = (kernel for kernel in self._needy if kernel.name == name)
-        return list(filter(None, map(self.knobs.note_on, needy)))
+        return list(filter(None, [self._unpriced.get(name), *map(self.knobs.note_on, needy)]))
 
     def _fix(self, outcome: Outcome) -> Fix:
         if outcome not in self._fixes:

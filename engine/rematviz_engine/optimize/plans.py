@@ -119,7 +119,7 @@ class Preference:
             return (
                 fix.built.scratch_bytes > baseline.scratch_bytes,
                 self.harms_others(fix),
-                not self.allows(fix),
+                max(fix.added_work_percent - self.max_added_work, 0),
                 -merit.waves,
                 -merit.less_scratch,
                 fix.spills_in_loops,

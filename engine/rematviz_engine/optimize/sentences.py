@@ -43,6 +43,10 @@ ADDED_WORK = (
     "Added work is how many more instructions of the final code run, spills and copies included. "
     f"A loop counts its constant number of trips, or else {GUESSED_TRIPS}."
 )
+FRESH = (
+    "An empty asm makes its variable fresh. It emits no instruction and changes no value, but the "
+    "optimizer no longer knows that, so it cannot reuse or hoist what depends on the variable."
+)
 NO_TIME_FOR_PLANS = "The time ran out before every kernel had been given plans."
 FIXES_NOT_WRITTEN = (
     "No fix was written, because the moves that the compiler then makes do not pass the checker."
@@ -95,6 +99,8 @@ def _gain(built: Built, baseline: Built) -> str:
     if built.scratch_bytes != baseline.scratch_bytes:
         scratch = plural(built.scratch_bytes, "byte")
         gains.append(f"{baseline.scratch_bytes:,} to {scratch} of scratch")
+    if gains and built.lds_bytes != baseline.lds_bytes:
+        gains.append(f"{baseline.lds_bytes:,} to {plural(built.lds_bytes, 'byte')} of LDS")
     return " and from ".join(gains)
 
 
@@ -129,11 +135,11 @@ def fix_sentence(title: str, baseline: Built, fix: Fix, spills_in_loops: int | N
     sentence = (
         f"{short_name(title, baseline)} {effect} for {_price(fix.added_work_percent)}. {fix.title}"
     )
-    return f"{sentence} {assumption_sentence(fix)}".strip()
+    return f"{sentence} {assumption_sentence(fix.assumes)}".strip()
 
 
-def assumption_sentence(fix: Fix) -> str:
-    return f"That is right only if {uncapitalized(fix.assumes)}" if fix.assumes else ""
+def assumption_sentence(assumes: str | None) -> str:
+    return f"That is right only if {uncapitalized(assumes)}" if assumes else ""
 
 
 def other_kernel_sentence(other: OtherKernel) -> str:
@@ -143,6 +149,14 @@ def other_kernel_sentence(other: OtherKernel) -> str:
     spills = f", and spills {spilled_phrase(other.after) or 'nothing'}"
     is_changed = spilled_phrase(other.after) != spilled_phrase(other.before)
     return f"{name} keeps its waves, for {_price(other.added_work_percent)}{spills if is_changed else ''}."
+
+
+def unpriced_sentence(change: Change, waves: int) -> str:
+    return (
+        f"One more change gives {waves_phrase(waves)}. It is not listed, because it alters how much a loop "
+        f"of unknown length does on each trip, so its price is unknown. {change_sentence(change)} "
+        f"{assumption_sentence(change.assumes)}"
+    ).strip()
 
 
 def broken_fixes_sentence(count: int) -> str:
@@ -188,18 +202,25 @@ def optimize_verdict(
     offered = _better_fix(plans, result, preference)
     if gain := _gain(result, baseline):
         opening = f"{_name(plans)} goes from {gain} for {_price(added_work)}."
-        how = join([fix.title, assumption_sentence(fix)]) if fix else ""
-        if plans.fixes and not fix and result in plans.options:
+        how = join([fix.title, assumption_sentence(fix.assumes)]) if fix else ""
+        if plans.fix_compiles and not fix and result in plans.options:
             how = "That takes a plan, which comes as a binary."
         more = (
-            fix_sentence("With another fix, it" if fix else "With a fix, it", baseline, offered)
+            fix_sentence(
+                "With a different fix, it" if fix else "With a fix in its place, it",
+                baseline,
+                offered,
+            )
             if offered
             else ""
         )
         rest = () if fix or offered else _what_else(plans, result, preference)
         return str(join([opening, how, more, *rest, residency_sentence(result)]))
     if offered:
-        return fix_sentence(plans.title or plans.name, baseline, offered, plans.spills_in_loops)
+        sentence = fix_sentence(plans.title or plans.name, baseline, offered, plans.spills_in_loops)
+        cap = percent(preference.max_added_work)
+        is_over = offered.added_work_percent > preference.max_added_work
+        return f"{sentence} That is over the cap of {cap}." if is_over else sentence
     if baseline.occupancy == 0:
         opening = f"{_name(plans)} {why_it_cannot_launch(baseline)}, and no plan changes that."
     else:
@@ -371,6 +392,8 @@ def own_phrase(plans: Plans) -> str:
 
 
 def choice_phrase(max_added_work: float, goal: int | None) -> str:
+    if not max_added_work:
+        return "a cap of 0 keeps this"
     for_goal = f", for a goal of {plural(goal, 'wave')}" if goal else ""
     return f"the best within {percent(max_added_work)}{for_goal}"
 

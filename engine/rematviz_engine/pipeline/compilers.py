@@ -12,7 +12,7 @@ from rematviz_engine.llvm.adapt import Subject
 from rematviz_engine.llvm.compiler import Compiler
 from rematviz_engine.llvm.finish import Finished, finish
 from rematviz_engine.llvm.likeness import have_the_same_flow
-from rematviz_engine.llvm.session import Attempt, CompilerRun, FailedRun, Failure, schedule
+from rematviz_engine.llvm.session import Attempt, CompilerRun, FailedRun, Failure, schedule, verify
 from rematviz_engine.mir.body import parse_function
 from rematviz_engine.mir.source import Module
 from rematviz_engine.options.resolver import resolve_settings
@@ -52,6 +52,8 @@ def ask_compilers(
                 task: _confirmed(task, each, upload)
                 for task, each in zip(ordered, scheduled, strict=True)
             }
+        if upload.options.follow_compiler and not upload.lowered:
+            attempts |= _verified(attempts, module)
         by_compiler = _by_scheduler(wanting, attempts)
         if not (building and by_compiler == {compilers[0]: wanting}):
             building = pool.submit(_finish_with_each, by_compiler, module) if by_compiler else None
@@ -78,6 +80,16 @@ def _confirmed(task: Task, attempt: Attempt, upload: Upload) -> Attempt:
     if real and have_the_same_flow(real.body, (row.text for row in attempt.output.rows)):
         return attempt
     return FailedRun(attempt.compiler.version, Failure.OTHER_CODE)
+
+
+def _verified(attempts: dict[Task, Attempt], module: Module) -> dict[Task, Attempt]:
+    verified: dict[Task, Attempt] = {}
+    for compiler, tasks in _by_scheduler(list(attempts), attempts).items():
+        messages = verify(compiler, module.ir, [task.subject for task in tasks])
+        for task, message in zip(tasks, messages, strict=True):
+            if isinstance(run := attempts[task], CompilerRun):
+                verified[task] = replace(run, verifiers_message=message)
+    return verified
 
 
 def _by_scheduler(tasks: list[Task], attempts: dict[Task, Attempt]) -> dict[Compiler, list[Task]]:

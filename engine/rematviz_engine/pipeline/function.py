@@ -1,6 +1,7 @@
 """Analyse one function. Whose order it is in, who decides, and what a compiler did are settled apart."""
 
 from dataclasses import replace
+from itertools import islice
 
 from msgspec import structs
 
@@ -22,6 +23,7 @@ from rematviz_engine.assess.agreement import (
     without_each_patch,
 )
 from rematviz_engine.assess.caveats import named_registers
+from rematviz_engine.assess.output import find_flaws
 from rematviz_engine.assess.result import (
     Decider,
     Decision,
@@ -86,15 +88,18 @@ from rematviz_engine.target.processors import Release
 
 
 def follow_compiler(
-    policy: Policy, decision: Decision, output: Program, outcome: CompilerOutcome
+    policy: Policy, decision: Decision, run: CompilerRun, output: Program, outcome: CompilerOutcome
 ) -> Decision:
     """The policy's steps give reasons, so they stay as long as they lead to the compiler's output."""
     own = decision.own
     difference = Difference(own.given.program, output)
     replayed = replay_difference(difference, policy, own)
+    doubts = about_unmatched(difference)
+    if run.verifiers_message:
+        doubts.append(warnings.VerifierFails(run.compiler.version, run.verifiers_message))
     if compare_moves(outcome, policy, own).has_same_moves and _gist(replayed) == _gist(own):
-        return Decision(decision.decider, own, own, about_unmatched(difference))
-    return Decision(Decider.DIFFERENCE, replayed, own, about_unmatched(difference))
+        return Decision(decision.decider, own, own, doubts)
+    return Decision(Decider.DIFFERENCE, replayed, own, doubts)
 
 
 def _gist(stage: StageResult) -> tuple[set[str], int]:
@@ -336,8 +341,8 @@ def analyze_function(
         if run and output
         else _outcome_of_replay(decision, difference)
     )
-    if task.options.follow_compiler and output and outcome:
-        decision = follow_compiler(task.policy, decision, output, outcome)
+    if task.options.follow_compiler and run and output and outcome:
+        decision = follow_compiler(task.policy, decision, run, output, outcome)
     result = assess(task.policy, order, decision, outcome, done.await_build(), origin)
     record = analysed_record(identity, task.source, result, origin.debug)
     prefixes = offered_prefixes(task.module, task.source)
@@ -380,6 +385,8 @@ def _decide(
         replayed = replay_difference(difference, policy, own)
         prefix = task.checks.prefix if task.checks else None
         doubts = about_changed_checks(difference) if prefix else []
+        if not (doubts or replayed.faults):  # A broken move would show here again.
+            doubts += islice(find_flaws(difference), 1)
         return Decision(
             Decider.DIFFERENCE, replayed, own, doubts or about_unmatched(difference), prefix
         )

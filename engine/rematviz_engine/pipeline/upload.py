@@ -31,6 +31,8 @@ from rematviz_engine.remat.policy_table import NO_GUESS, Guess, choose_policy, g
 # From an upload's text to the functions that are to be analysed.
 
 MAX_INSTRUCTIONS = 1_000_000
+MAX_FUNCTIONS = 20_000
+_FUNCTION_OPENINGS = ("\nbody:", "\ndefine ", "# Machine code for function")
 
 _LINES_PER_INSTRUCTION = (
     5  # A compiled kernel, with its IR and its list of registers, has three or four.
@@ -41,6 +43,7 @@ _TWIN_SYMBOL = re.compile(rf"@({KERNEL_TWIN}\w+)")
 
 def read_within_limits(text: str, max_instructions: int) -> Module:
     _check_line_count(text, _LINES_PER_INSTRUCTION * max(max_instructions, MAX_INSTRUCTIONS))
+    _check_function_count(text)
     module = read_module(text)
     if _has_more_instructions(module, max_instructions):
         raise InputError(
@@ -54,6 +57,13 @@ def _check_line_count(text: str, most: int) -> None:
     """Before any line is split off, since a short one takes twenty times its size as an object."""
     if len(text) > most and any(ending in text and text.count(ending) > most for ending in "\n\r"):
         raise InputError(f"The input has more than {most:,} lines, which is the limit.", "limit")
+
+
+def _check_function_count(text: str) -> None:
+    """Each costs some milliseconds, however empty it is."""
+    if any(text.count(opening) > MAX_FUNCTIONS for opening in _FUNCTION_OPENINGS):
+        message = f"The input has more than {MAX_FUNCTIONS:,} functions, which is the limit."
+        raise InputError(message, "limit")
 
 
 def _has_more_instructions(module: Module, most: int) -> bool:
@@ -211,6 +221,7 @@ def read_upload(
         progress("compiling")
         lowered = lower(code, need)
     elif isinstance(code, bytes) or (compilers and is_llvm_ir(code)):
+        _check_function_count(code if isinstance(code, str) else "")
         progress("compiling the IR")
         compiling = IrCompile(
             options=options,

@@ -7,7 +7,7 @@ from itertools import count
 from textwrap import wrap
 
 from rematviz_engine.llvm.adapt import spelled_for
-from rematviz_engine.llvm.compiler import CompileTarget
+from rematviz_engine.llvm.compiler import VERIFY, CompileTarget
 from rematviz_engine.mir.lexing import edit_operands, mask_literals, memory_operands
 from rematviz_engine.mir.machine_function import LABEL, Function, Instruction, Reg
 from rematviz_engine.reduce.flow import physical_live_ins
@@ -413,7 +413,6 @@ class _BodyPrinter:
 
 # The lines that make MIR a lit test. They are YAML comments, outside the body.
 
-VERIFY = "-verify-machineinstrs"
 
 _WIDTH = 100
 _NOT_PROSE = re.compile(

@@ -12,7 +12,7 @@ from rematviz_engine.assess.result import Origin
 from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.explain.catalog import FINDING_CODES
 from rematviz_engine.explain.summary import Identity
-from rematviz_engine.llvm.compiler import Compiler, CompilerError, llvm_major
+from rematviz_engine.llvm.compiler import VERIFY, Compiler, CompilerError, llvm_major
 from rematviz_engine.llvm.log import read_decisions
 from rematviz_engine.llvm.order import CompilerOutcome, moved_registers
 from rematviz_engine.llvm.session import CompilerRun, schedule
@@ -39,7 +39,7 @@ from rematviz_engine.reduce import printer, sentences
 from rematviz_engine.reduce.claim import FINDINGS_WITH_NO_TEST, Claim, Observation, claim_of
 from rematviz_engine.reduce.judge import Answer, Judge, Merit, Trial
 from rematviz_engine.reduce.keep import Keep, Reduction, read_keep
-from rematviz_engine.reduce.printer import FUNCTION_NAME, VERIFY, Printed, check_lines, run_line
+from rematviz_engine.reduce.printer import FUNCTION_NAME, Printed, check_lines, run_line
 from rematviz_engine.reduce.search import find_test
 from rematviz_engine.reduce.seeds import Projector
 from rematviz_engine.reduce.sketch import Frame, frame_of
@@ -363,17 +363,27 @@ def _write(case: _Case, bench: PolicyBench, trial: Trial) -> Reduction:
         forbid=[f"%{name}" for name in options.forbid],
         order="auto" if bench.takes_compilers_order else "as-is",
     )
-    mir = _head(reduction, trial) + trial.printed.mir
+    mir = (
+        _head(reduction, trial, may_pin=is_own or _is_the_same_for_any_llvm(claim))
+        + trial.printed.mir
+    )
     confirmation = reduction.confirmation
     if trial.answer and trial.answer.refusal:  # It is no text of ours, so it stays out of the test.
         confirmation += f" {sentences.compilers_words(trial.answer.refusal)}"
     return structs.replace(reduction, mir=mir, confirmation=confirmation)
 
 
-def _head(reduction: Reduction, trial: Trial) -> str:
+def _is_the_same_for_any_llvm(claim: Claim) -> bool:
+    """Another LLVM's output can show that a register moves or stays, but no finding and no narrowing."""
+    narrows = any(move.narrowed for move in claim.original.stage.moves)
+    return claim.is_about_a_compiler or not (claim.keep.code or narrows)
+
+
+def _head(reduction: Reduction, trial: Trial, *, may_pin: bool) -> str:
     """CHECK lines of a compiler that does otherwise would test the opposite of what is kept."""
     checks = trial.answer.checks if trial.answer else None
-    checked = checks if Merit.VERIFIED | Merit.COMPILER_AGREES in trial.merits else None
+    is_borne_out = Merit.VERIFIED | Merit.COMPILER_AGREES in trial.merits
+    checked = checks if is_borne_out and may_pin else None
     verifies = reduction.is_verified or checks is None
     paragraphs = sentences.comments(
         reduction, has_ballast=any(trial.sketch.ballast), has_checks=bool(checked)

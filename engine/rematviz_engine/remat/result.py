@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from rematviz_engine.analysis.program import Edit, Program
@@ -79,6 +80,18 @@ class StageResult:
             if settled.fate is Fate.REMATERIALIZED
         }
         return sorted(steps, key=steps.__getitem__)
+
+    @property
+    def kept_moves(self) -> list[Move]:
+        """Less those that a rollback undid. One that is forced comes after it."""
+        moves: list[Move] = []
+        made = iter(self.moves)
+        for step, _ in self.edits:
+            if isinstance(self.event(step), RolledBack):
+                moves.clear()
+            else:
+                moves += islice(made, 1)
+        return moves
 
     @cached_property
     def pressures(self) -> list[Pressure]:
