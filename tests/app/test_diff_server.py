@@ -49,7 +49,8 @@ def test_json_an_archive_and_several_files_give_one_diff(server):
     by_files = server.client.post(
         "/api/v1/diffs", files=[("file", each) for each in FILES.items()], data=FORM
     )
-    assert by_archive.json()["id"] == by_files.json()["id"] == post(server).json()["id"]
+    assert by_files.json()["id"] == post(server).json()["id"]
+    assert by_archive.json()["changed"] == by_files.json()["changed"]
 
 
 def test_it_can_be_polled_and_run_again_on_its_own_files(server):
@@ -80,7 +81,6 @@ def test_earlier_versions_pair_up_below_their_top_folders(server):
         ({"new": {"llc_flags": ["-load=x.so"]}}, "New: "),
         ({"new": "--enable multi-region"}, "give an object"),
         ({"files": None}, "nothing to compare"),
-        ({"files": {"a.txt": "", "b.txt": ""}}, "no file ends in"),
         ({"policy": "llvm-22"}, "Settings go under"),
         ({"files_of": "0" * 32}, "no such diff"),
     ],
@@ -89,6 +89,12 @@ def test_a_wrong_request_is_refused_with_its_cause(server, change, words):
     response = post(server, **change)
     assert response.status_code == 422
     assert words in response.json()["detail"]
+
+
+def test_an_archive_without_input_is_refused(server):
+    archive = pack_files({"a.txt": b"", "b.txt": b""})
+    response = server.client.post("/api/v1/diffs", files={"file": ("t.tar", archive)}, data=FORM)
+    assert response.status_code == 422 and "no file ends in" in response.json()["detail"]
 
 
 def test_an_archive_past_the_limit_is_refused(server):

@@ -329,11 +329,15 @@ def test_a_worker_that_dies_in_the_middle_of_its_answer_stalls_nothing(monkeypat
         assert asyncio.run(pool.run(None, 30)) == Output({})
 
 
+def _threads_of(pid):
+    return len(list(Path(f"/proc/{pid}/task").glob("*")))
+
+
 def test_killing_idle_workers_loses_no_job_and_leaks_no_process(tmp_path):
     with running_server(tmp_path / "db", workers=2) as server:
         for name in ("occupancy-gain", "rollback", "stale-score"):
             victim = next(filter(is_running, reversed(server.workers())))
             os.kill(victim, signal.SIGKILL)
-            wait_until(lambda pid=victim: not Path(f"/proc/{pid}").exists())
+            wait_until(lambda pid=victim: not is_running(pid) and _threads_of(pid) <= 1)
             assert server.post(case(name)).status_code == 201
             assert len(server.workers()) <= 2

@@ -10,7 +10,9 @@ import pytest
 from rematviz.inputs.archives import pack_files
 from rematviz.inputs.kinds import read_input
 from rematviz_engine import InputError
-from tests.support import case, kernel, poll
+from tests.app.commands import rematviz
+from tests.check_lines import with_check_lines
+from tests.support import SOURCE, case, kernel, poll, read
 from tools.server import api_path
 
 FIRST, SECOND = (lzma.compress(case(name).encode()) for name in ("occupancy-gain", "rollback"))
@@ -150,3 +152,123 @@ def test_a_permalink_may_end_in_a_slash(server):
 
 def test_the_docs_page_says_what_to_upload(server):
     assert "-stop-before=machine-scheduler" in server.client.get("/help").text
+
+
+FILTER = (SOURCE / "filter.cl").read_text()
+
+
+@pytest.mark.parametrize(
+    "remark", ["// The peak is in bb.4 now.", "/* Ported from a __global__ kernel. */"]
+)
+@pytest.mark.parametrize("name", ["k.cl", "pasted text"])
+def test_a_comment_does_not_decide_what_a_file_is(remark, name):
+    assert read_input(io.BytesIO(f"{remark}\n{FILTER}".encode()), name).language == "opencl"
+
+
+def test_a_suffix_decides_what_a_file_is():
+    assert isinstance(read_input(io.BytesIO(b"; from a __global__ kernel\nS_NOP 0"), "k.mir"), str)
+
+
+def test_mir_that_is_pasted_over_source_is_mir(server):
+    fields = {"source": case("occupancy-gain"), "filename": "k.hip", "order": "as-is"}
+    assert (
+        "rises from 9 to 10"
+        in server.client.post("/analyses", data=fields, follow_redirects=True).text
+    )
+
+
+def test_each_file_that_is_chosen_for_a_diff_counts_and_the_rest_is_named(server):
+    archive = pack_files({"t/b.mir": case("rollback").encode(), "t/README.md": b"words"})
+    files = [
+        ("file", each)
+        for each in [("a.txt", case("occupancy-gain")), ("b.tar", archive), ("c.tar", archive)]
+    ]
+    diff = server.client.post(
+        "/api/v1/diffs", files=files, data={"new.policy": "best", "both.order": "as-is"}
+    ).json()
+    assert (diff["files"], diff["failed"]) == (3, [])
+    assert "b.tar/t/README.md" in diff["notes"][-1]
+
+
+def test_the_same_tests_under_a_new_name_are_shown_under_that(server):
+    archive = pack_files({"b.mir": case("rollback").encode()})
+    for name in ("first.tar", "second.tar"):
+        diff = server.client.post(
+            "/api/v1/diffs", files={"file": (name, archive)}, data={"new.policy": "best"}
+        ).json()
+        assert name in server.client.get(diff["permalink"]).text
+
+
+def test_a_command_in_a_comment_is_whole(tmp_path):
+    name = "f" * 900
+    text = case("occupancy-gain")
+    (tmp_path / "k.mir").write_text(
+        text + text[text.index("---") :].replace("occupancy_gain", name)
+    )
+    flags = ["--both", "--order as-is", "--new", "--forbid %2", "--markdown"]
+    assert f"--function {name} " in rematviz("diff", tmp_path / "k.mir", *flags).stdout
+
+
+def test_what_macos_adds_is_no_second_kernel(server, triton_cache):
+    files = [("file", (each.name, each.read_bytes())) for each in triton_cache.iterdir()]
+    answer = server.client.post(
+        "/api/v1/analyses", files=[("file", ("._k.llir", b"\0\5")), *files]
+    ).json()
+    assert not answer["filename"].startswith(".")
+
+
+def follow_rerun(server, page, **fields):
+    answer = server.client.post(f"{page.partition('/f/')[0]}/rerun", data=fields)
+    location = answer.headers["location"].partition("?")[0]
+    return location, poll(server, api_path(location).partition("/functions/")[0]).json()
+
+
+def test_a_forced_register_waits_for_the_compile_that_numbered_it(server, llc):
+    page = server.function_path(read("ir", "poly_f32."), "k.ll", order="auto", force="50")
+    other, there = follow_rerun(server, page, target="gfx1100")
+    assert (there["options"]["force"], there["set_aside"]["picked_registers"]["force"]) == (
+        [],
+        ["50"],
+    )
+    assert "force %50" in server.client.get(other).text
+    _, back = follow_rerun(server, other, target="gfx900")
+    assert (back["options"]["force"], back["set_aside"]) == (["50"], {})
+
+
+def test_a_mode_of_the_target_survives_the_menu(server):
+    page = server.function_path(case("occupancy-gain"), target="gfx900:xnack-")
+    other, _ = follow_rerun(server, page, target="gfx906", now="target|gfx900|")
+    assert (
+        follow_rerun(server, other, target="gfx900", now="target|gfx906|")[1]["options"]["target"]
+        == "gfx900:xnack-"
+    )
+
+
+def test_analyzing_again_keeps_a_switch_that_was_set_aside(server):
+    page = server.function_path(case("occupancy-gain"), policy="llvm-23", enable="multi-region")
+    other, there = follow_rerun(server, page, policy="llvm-22")
+    _, again = follow_rerun(server, other, order="as-is", reset="enable disable lds", lds="64")
+    assert there["set_aside"] == again["set_aside"] == {"enable": ["multi-region"]}
+
+
+@pytest.mark.parametrize(
+    ("path", "field"), [("/analyses", "llc_flags"), ("/diffs", "new.llc_flags")]
+)
+def test_an_unclosed_quote_keeps_the_form(path, field, server, llc):
+    answer = server.client.post(
+        path, data={field: "-O2 'open"}, files={"file": ("mine.mir", case("rollback"))}
+    )
+    assert answer.status_code == 422 and "No closing quotation" in answer.text
+    assert "-O2 &#39;open" in answer.text and "mine.mir" in answer.text
+
+
+def test_a_slow_refusal_keeps_what_it_was_to_be_compared_with(server):
+    earlier = server.post(case("rollback")).json()["id"]
+    failing = server.post("body: |\n  bb.0:\n    %0 = ???", wait=False).json()["id"]
+    assert f'name="against" value="{earlier}"' in poll(server, f"/compare/{earlier}/{failing}").text
+
+
+def test_a_replay_of_check_lines_is_compared_with_another(server):
+    checked = with_check_lines(case("occupancy-gain"), case("occupancy-gain"))
+    page = server.function_path(checked, after_checks="CHECK")
+    assert 'name="after_checks" value="CHECK"' in server.client.get(f"{page}/compare").text

@@ -78,3 +78,16 @@ def test_from_a_step_to_its_small_test_and_through_that(open_page, server):
     expect(page.locator("#reduced")).to_contain_text("# RUN: llc", timeout=90_000)
     page.get_by_role("button", name="Step through the test").click()
     expect(page.locator("h1")).to_contain_text("rolled back", timeout=60_000)
+
+
+def test_new_files_keep_the_earlier_ones_of_a_diff(open_page, server, tmp_path):
+    body = {"files": {"k.mir": case("occupancy-gain")}, "base_files": {"k.mir": case("rollback")}}
+    diff = server.client.post("/api/v1/diffs", json=body).json()
+    (tmp_path / "k.mir").write_text(case("spill-reduction"))
+    page = open_page(f"{server.url}/diff?like={diff['id']}")
+
+    page.get_by_label("Files or an archive").set_input_files(tmp_path / "k.mir")
+    page.get_by_role("button", name="Compare").click()
+
+    expect(page.locator("#changes")).to_contain_text("spill_reduction")
+    expect(page.locator("#changes")).to_contain_text("Only the old version has this function")

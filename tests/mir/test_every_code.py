@@ -22,6 +22,8 @@ TESTED_IN_PYTHON = {
     "undefined-callee": "engine/llvm/test_built.py",
     "cannot-launch": "app/test_own_build.py",
     "stage-not-shown": "app/test_own_build.py",
+    "flawed-output": "engine/llvm/test_check_lines.py",
+    "verifier-fails": "app/test_true_sentences.py",
     "log-disagrees": "engine/llvm/test_logs.py",
     "log-incomplete": "engine/llvm/test_logs.py",
     "rollback-incomplete": "engine/checker/test_broken_mechanism.py",

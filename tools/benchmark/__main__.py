@@ -1,6 +1,6 @@
 """Measure rematviz beside llc-22, and print Markdown tables. Linux only; run it on an idle machine.
 
-    python -m tools.benchmark [compiled] [analysis] [steps] [map] [scaling] [load]
+    python -m tools.benchmark [compiled] [analysis] [steps] [map] [scaling] [load] [waiting]
         [kernels] [projects] [passes] [fixes] [policies] [optimize]
 
 docs/performance.md gives the method.
@@ -16,7 +16,7 @@ from tools.benchmark.optimizing import fixes, optimize_rows
 from tools.benchmark.policies import policy_rows
 from tools.benchmark.projects import one_file, passes, projects
 from tools.benchmark.scaling import scaling
-from tools.benchmark.stepping import live_map, load, steps
+from tools.benchmark.stepping import live_map, load, steps, waiting
 
 SECTIONS = {
     "compiled": compiled,
@@ -25,6 +25,7 @@ SECTIONS = {
     "map": live_map,
     "scaling": scaling,
     "load": load,
+    "waiting": waiting,
     "kernels": one_file,
     "projects": projects,
     "passes": passes,

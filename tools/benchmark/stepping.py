@@ -16,6 +16,8 @@ from tools.server import Server, api_path, running_server
 
 _PARTIAL = {"HX-Request-Type": "partial"}
 _STEP_SAMPLES = 300
+_WAITING_CLIENTS = 20
+_DELAY_SECONDS = 2
 _CLIENTS = 20
 _LOAD_SECONDS = 60
 _THINK_SECONDS = 0.5
@@ -114,4 +116,42 @@ def load() -> Iterator[Figure]:
     quiet, loaded = p95_milliseconds(idle), p95_milliseconds(busy)
     measured = f"{loaded:.0f} ms against {quiet:.0f} ms idle; {len(busy):,} steps, {uploads} uploads, no error"
     work = f"step p95 of {_CLIENTS} clients beside two large uploads"
+    yield Figure(work, measured, "at most 3 times idle", loaded <= 3 * quiet)
+
+
+def waiting() -> Iterator[Figure]:
+    """Each client polls as the page does: a second after its last answer, which comes 2 s late."""
+    with fresh_server() as server:
+        source = kernel("mechanism_20k")
+        ids = [
+            server.post(each).json()["id"]
+            for each in (source, source.replace(b"S_ENDPGM 0", b"S_ENDPGM 1"))
+        ]
+
+        def wait_for_result() -> float:
+            start = time.monotonic()
+            with httpx2.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+                while (
+                    client.get(f"/compare/{ids[0]}/{ids[1]}").raise_for_status().status_code == 202
+                ):
+                    time.sleep(_DELAY_SECONDS + 1)
+            return time.monotonic() - start + _DELAY_SECONDS
+
+        def landing() -> float:
+            time.sleep(0.05)
+            return step_seconds(server.client, "/")
+
+        idle = [landing() for _ in range(40)]
+        with ThreadPoolExecutor(_WAITING_CLIENTS) as pool:
+            clients = [pool.submit(wait_for_result) for _ in range(_WAITING_CLIENTS)]
+            busy = [landing()]
+            while not all(client.done() for client in clients):
+                busy.append(landing())
+    quiet, loaded = (1000 * statistics.median(times) for times in (idle, busy))
+    last = max(client.result() for client in clients)
+    measured = (
+        f"{loaded:.1f} ms against {quiet:.1f} ms idle, and {1000 * max(busy):.0f} ms at worst; "
+        f"the last result after {last:.0f} s"
+    )
+    work = f"`/` while {_WAITING_CLIENTS} clients wait for a comparison of mechanism_20k"
     yield Figure(work, measured, "at most 3 times idle", loaded <= 3 * quiet)

@@ -1,6 +1,7 @@
 """The `rematviz` command. Importing is slow, so each subcommand loads alone."""
 
 import gc
+import io
 import os
 import sys
 from contextlib import suppress
@@ -42,9 +43,20 @@ def _fail(error: Exception) -> NoReturn:
     sys.exit(_EXIT_FAILURE)
 
 
+def _notice_short_writes() -> None:
+    """Under `PYTHONUNBUFFERED`, Python drops what a full disk does not take, and says nothing."""
+    raw = getattr(sys.stdout, "buffer", None)
+    if isinstance(raw, io.FileIO):
+        own = io.FileIO(raw.fileno(), "w", closefd=False)
+        sys.stdout = io.TextIOWrapper(
+            io.BufferedWriter(own), sys.stdout.encoding, sys.stdout.errors, line_buffering=True
+        )
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Status 1 is a gate's, so no failure of ours may end with it."""
+        _notice_short_writes()
         try:
             try:
                 return super().invoke(ctx)

@@ -152,11 +152,8 @@ def _why_no_patch(optimization: Optimization, preference: Preference) -> str:
     with_assumptions = replace(preference, allows_assumptions=True)
     if any(with_assumptions.may_write(*each) and each[0].assumes for each in edits):
         return "The edit that gains assumes something. If that holds, add --allow-assumptions."
-    if any(
-        replace(with_assumptions, max_added_work=inf).may_write(*each)
-        and not preference.allows(each[0])
-        for each in edits
-    ):
+    at_any_price = replace(with_assumptions, max_added_work=inf)
+    if any(at_any_price.may_write(fix, own) and not preference.allows(fix) for fix, own in edits):
         return "The edits that gain cost more than --max-added-work allows."
     return (
         "Each edit also loses waves, adds spills or harms another kernel, so the choice is yours."

@@ -262,6 +262,8 @@ def _one_sided(change: Change) -> str:
 
 
 def _faults(change: Change) -> str:
+    if change.new.fault and change.old.fault and change.old.fault_codes != change.new.fault_codes:
+        return f"Both rewrites are broken. In the old one: {change.old.fault} In the new one: {change.new.fault}"
     if change.new.fault:
         whose = (
             "Both rewrites are broken. In the new one"

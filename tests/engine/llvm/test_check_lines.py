@@ -211,3 +211,30 @@ def test_a_line_that_changed_in_its_place_is_no_move(old, new):
     assert old in third_sunk()
     function = run(with_check_lines(GAIN, third_sunk().replace(old, new)), after_checks="CHECK")
     assert (moves(function), codes(function, "error")) == (["%4"], ["instruction-changed"])
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ("%3:vgpr_32 =", "dead %3:vgpr_32 =", "as dead"),
+        ("%4:vgpr_32 =", "dead %4:vgpr_32 =", "as dead"),
+        ("implicit %3", "implicit undef %3", "as undef"),
+        ("bb.0:\n", "bb.0:\n    successors: %bb.0(0x80000000)\n", "other successors"),
+    ],
+)
+def test_a_wrong_flag_or_successor_is_a_broken_rewrite(right, wrong, words):
+    output = third_sunk().replace(right, wrong)
+    assert output != third_sunk()
+    checked = run(with_check_lines(GAIN, output), after_checks="CHECK")
+    assert words in message_of(checked, "flawed-output")
+    assert checked["verdict"].startswith("Broken rewrite")
+    assert run(GAIN, after=output)["verdict"].startswith("Broken rewrite")
+
+
+def test_an_end_that_moved_up_is_a_broken_rewrite():
+    lines = third_sunk().split("\n")
+    end = next(at for at, line in enumerate(lines) if "S_ENDPGM" in line)
+    lines[end - 1 : end + 1] = reversed(lines[end - 1 : end + 1])
+    output = "\n".join(lines)
+    assert run(GAIN, after=output)["verdict"].startswith("Broken rewrite")
+    assert run(with_check_lines(GAIN, output), after_checks="CHECK")["verdict"].startswith("Broken")
