@@ -111,7 +111,7 @@ def test_a_forced_move_is_not_held_against_the_policy(llc):
         .invoke(main, ["analyze", str(ROOT / "tests/mir/lanes/interpolation.mir"), *arguments])
         .stdout
     )
-    assert "moves of llvm-22 with your what-ifs" in report
+    assert "It knows nothing of your what-ifs" in report and "compiler-disagrees" not in report
 
 
 def test_a_goal_above_what_the_launchs_lds_allows_is_explained():

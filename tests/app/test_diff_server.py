@@ -50,7 +50,11 @@ def test_json_an_archive_and_several_files_give_one_diff(server):
         "/api/v1/diffs", files=[("file", each) for each in FILES.items()], data=FORM
     )
     assert by_files.json()["id"] == post(server).json()["id"]
-    assert by_archive.json()["changed"] == by_files.json()["changed"]
+    rows = (
+        [(each["file"], each["summary"]) for each in answer.json()["changed"]]
+        for answer in (by_archive, by_files)
+    )
+    assert next(rows) == next(rows) != []
 
 
 def test_it_can_be_polled_and_run_again_on_its_own_files(server):

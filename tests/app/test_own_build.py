@@ -159,7 +159,16 @@ def test_a_fence_keeps_its_scope_through_mir(clang, tmp_path):
     own = opcodes(
         output_of(clang, *HIP, "--offload-arch=gfx90a", "-S", "-o", "-", tmp_path / "k.hip")
     )
-    flags = ["--target", "gfx90a", "--max-added-work", 100, "-o", tmp_path / "k.s"]
+    flags = [
+        "--target",
+        "gfx90a",
+        "--max-added-work",
+        100,
+        "-o",
+        tmp_path / "k.s",
+        "--policy",
+        "proposed",
+    ]
     assert only_function("optimize", tmp_path / "k.hip", *flags)["chosen"] is not None
     ours = opcodes((tmp_path / "k.s").read_text())
     assert ours["buffer_wbinvl1_vol"] == own["buffer_wbinvl1_vol"] == 1
@@ -182,7 +191,7 @@ def test_no_plan_is_offered_where_the_route_through_mir_gives_other_instructions
         "-o",
         tmp_path / "k.s",
     ]
-    result = rematviz("optimize", BUILDS / "plain.hip", *flags)
+    result = rematviz("optimize", BUILDS / "plain.hip", *flags, "--policy", "llvm-22")
     own = output_of(clang, *HIP, "--offload-arch=gfx90a", "-S", "-o", "-", BUILDS / "plain.hip")
     assert "to other instructions than clang" in result.stdout
     assert opcodes((tmp_path / "k.s").read_text()) == opcodes(own)
