@@ -1,3 +1,3 @@
-from rematviz.cli import main
+from rematviz.cli import run
 
-main()
+run()

@@ -1,18 +1,10 @@
-"""Files: zstd, and writing one whole or not at all."""
+"""Files: naming one, and writing one whole or not at all."""
 
 import os
-import sys
 from pathlib import Path
 
 from rematviz_engine import InputError
 from rematviz_engine.errors import invalid_option
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-__all__ = ["check_output_file", "readable_name", "replace_file", "zstd"]
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -1,8 +1,9 @@
 """Something that a reader of a result must be told. Each kind is a type that holds the facts."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
+
+from msgspec import Struct
 
 
 class Severity(StrEnum):
@@ -10,7 +11,6 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     code: ClassVar[str]
     severity: ClassVar[Severity] = Severity.WARNING

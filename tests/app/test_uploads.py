@@ -7,9 +7,9 @@ import textwrap
 
 import pytest
 
-from rematviz.files import zstd
 from rematviz.inputs.text import read_upload
 from rematviz_engine import InputError, analyze
+from rematviz_engine.compression import zstd
 from tests.support import form, kernel
 
 SAVED_AS = {

@@ -1,6 +1,6 @@
 """Regenerate the engine's register class and physical register tables from LLVM.
 
-    python tools/tables/generate.py --triton-python PYTHON
+    python -m tools.tables.generate --triton-python PYTHON
 
 Needs g++, Debian's llvm-22-dev, and a PYTHON that has triton==3.9.0 (LLVM 24).
 """
@@ -12,6 +12,8 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+
+from rematviz_engine.compression import zstd
 
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parents[1] / "engine" / "rematviz_engine" / "target" / "data"
@@ -63,6 +65,12 @@ def write(name: str, table: object) -> None:
     (DATA / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps(table).encode(), mtime=0))
 
 
+def write_by_name(name: str, table: dict[str, str]) -> None:
+    """For a `NameTable`."""
+    lines = sorted(f"{key} {fields}\n" for key, fields in table.items())
+    (DATA / f"{name}.txt.zst").write_bytes(zstd.compress("".join(lines).encode(), 19))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--triton-python", required=True)
@@ -71,7 +79,7 @@ def main() -> None:
     )
     llvm_22 = dump_llvm_22()
     write("classes", class_table(llvm_22, llvm_24))
-    write("physical-registers", physical_register_table(llvm_22))
+    write_by_name("physical-registers", physical_register_table(llvm_22))
 
 
 if __name__ == "__main__":

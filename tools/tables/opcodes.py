@@ -10,13 +10,12 @@ builds only.
 import argparse
 import re
 import struct
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.tables.generate import write
+from tools.tables.generate import write_by_name
 
 FLAG_BITS = {
     "call": 7,
@@ -93,17 +92,17 @@ def read_names(library: bytes) -> Iterator[str]:
 
 
 def opcode_table(library: bytes) -> dict[str, str]:
-    """Opcode names, grouped under "implicit uses, implicit defs, traits..."."""
-    groups = defaultdict(list)
+    """For each opcode, "implicit uses, implicit defs, traits..."."""
+    table = {}
     for descriptor, name in zip(read_descriptors(library), read_names(library), strict=False):
         traits = [trait for trait, bit in FLAG_BITS.items() if descriptor.flags >> bit & 1]
         traits += [
             trait for trait, bit in TARGET_FLAG_BITS.items() if descriptor.target_flags >> bit & 1
         ]
-        groups[
-            " ".join([str(descriptor.implicit_uses), str(descriptor.implicit_defs), *traits])
-        ].append(name)
-    return {traits: " ".join(sorted(names)) for traits, names in groups.items()}
+        table[name] = " ".join(
+            [str(descriptor.implicit_uses), str(descriptor.implicit_defs), *traits]
+        )
+    return table
 
 
 def main() -> None:
@@ -111,7 +110,7 @@ def main() -> None:
     parser.add_argument("name")
     parser.add_argument("library", type=Path)
     arguments = parser.parse_args()
-    write(arguments.name, opcode_table(arguments.library.read_bytes()))
+    write_by_name(arguments.name, opcode_table(arguments.library.read_bytes()))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """The `rematviz` command. Importing is slow, so each subcommand loads alone."""
 
+import atexit
 import gc
 import io
 import os
 import sys
+import threading
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
@@ -95,3 +97,17 @@ class _Commands(click.Group):
 @click.version_option(package_name="rematviz")
 def main() -> None:
     """See what fills an AMD GPU kernel's registers, and why LLVM did, or did not, rematerialize one."""
+
+
+def run() -> None:
+    """As a process. It ends without freeing each object, which takes a tenth of a short command."""
+    try:
+        main(prog_name="rematviz")
+    except SystemExit as ending:
+        if threading.active_count() > 1 or not isinstance(ending.code, int):
+            raise
+        atexit._run_exitfuncs()
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(ending.code)

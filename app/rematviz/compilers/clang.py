@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+
+from msgspec import Struct
 
 from rematviz.compilers import rocm
 from rematviz.compilers.process import (
@@ -42,16 +44,14 @@ _HARMLESS_FLAG = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Folders:
+class Folders(Struct, frozen=True):
     """Where source lies on this machine. An upload has none."""
 
     folder: str | None = None  # of the file, for its includes
     directory: str | None = None  # in which the flags were given
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Struct, frozen=True):
     name: str
     text: str
     language: Language
@@ -107,8 +107,7 @@ _WITH_VARIABLES = ("-gdwarf-5", "-g")
 _WITH_LINES = ("-gdwarf-5", "-gline-tables-only")
 
 
-@dataclass(frozen=True, slots=True)
-class _Job:
+class _Job(Struct, frozen=True):
     """The command that clang's driver makes of all the flags, however they were spelled."""
 
     words: Sequence[str]

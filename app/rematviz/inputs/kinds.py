@@ -2,9 +2,10 @@
 
 import io
 import re
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from rematviz.compilers.clang import Source
 from rematviz.inputs import triton
@@ -41,20 +42,17 @@ _OPENCL_KERNEL = re.compile(r"\b(__)?kernel\s+(void|__attribute__)")
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 
 
-@dataclass(frozen=True, slots=True)
-class Bitcode:
+class Bitcode(Struct, frozen=True):
     content: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Binary:
+class Binary(Struct, frozen=True):
     """A code object, or a file that holds some."""
 
     content: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class AssemblyText:
+class AssemblyText(Struct, frozen=True):
     text: str
 
 

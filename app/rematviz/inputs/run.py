@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+
 from rematviz.compilers.clang import Compilation, Folders, Source, optimizing_build, processor_in
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.inputs.kinds import MAX_SOURCE_BYTES, AssemblyText, Binary, Bitcode, Input
@@ -49,8 +51,7 @@ class Run:
     builds: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     """An input as the engine takes it."""
 
     code: Code

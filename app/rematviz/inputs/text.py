@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import BinaryIO, TextIO, cast
 
-from rematviz.files import zstd
 from rematviz_engine import InputError
+from rematviz_engine.compression import zstd
 from rematviz_engine.llvm.log import condense_log
 from rematviz_engine.mir.dumps import LOG_START
 from rematviz_engine.mir.pasted import MAX_LINE_LENGTH

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from rematviz.compilers.clang import Folders
-from rematviz.files import zstd
 from rematviz_engine import Analysis, Options
+from rematviz_engine.compression import zstd
 from rematviz_engine.names import short_title
 from rematviz_engine.optimize.plans import Plans
 from rematviz_engine.record.codec import encode_record, table_lengths, to_builtins, to_json
@@ -123,9 +123,10 @@ def brief_of(record: FunctionRecord) -> FunctionBrief:
 
 def pack_analysis(analysis: Analysis) -> Parts:
     parts = {"preamble": pack(analysis.preamble)}
+    compressor = zstd.ZstdCompressor(_LEVEL)  # Making one takes longer than packing a part.
     for number, record in enumerate(analysis.records):
         for name, data in encode_record(record):
-            parts[f"{number}/{name}"] = compress(data)
+            parts[f"{number}/{name}"] = compressor.compress(data, compressor.FLUSH_FRAME)
     return parts
 
 

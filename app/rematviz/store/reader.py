@@ -13,11 +13,11 @@ import msgspec
 from cachetools import LRUCache
 from msgspec import Struct
 
-from rematviz.files import zstd
 from rematviz.garbage import collector_paused
 from rematviz.problems import not_found
 from rematviz.store.format import Header, Parts, Stamp, decode_header
 from rematviz_engine import Options
+from rematviz_engine.compression import zstd
 from rematviz_engine.explain.notes import is_order_known
 from rematviz_engine.mir.machine_function import Position, Reg
 from rematviz_engine.options.settings import SettingName

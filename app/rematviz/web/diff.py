@@ -12,7 +12,6 @@ from rematviz.compare import result as diff_view
 from rematviz.compare.diff import DiffUpload, StoredDiff, upload_part
 from rematviz.compare.result import DiffView, build_diff
 from rematviz.compare.sides import Side, Sides
-from rematviz.files import zstd
 from rematviz.ids import is_id
 from rematviz.inputs.archives import MOST_FILES, pack_files
 from rematviz.jobs.analyze import AnalysisJob
@@ -37,6 +36,7 @@ from rematviz.web.responses import (
 )
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import Received, Upload, kept_files, receive, take_kept_files
+from rematviz_engine.compression import zstd
 
 SIDE_NAMES = ("old", "new")
 

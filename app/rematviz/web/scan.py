@@ -9,7 +9,6 @@ import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 from msgspec import structs
 
-from rematviz.files import zstd
 from rematviz.ids import find_id
 from rematviz.jobs.analyze import AnalysisJob
 from rematviz.jobs.job import first_that_holds
@@ -39,6 +38,7 @@ from rematviz.web.responses import (
 from rematviz.web.services import PendingError, Server, Services
 from rematviz.web.submissions import Received, kept_files, receive, take_kept_files
 from rematviz_engine.compare.changes import built_trends
+from rematviz_engine.compression import zstd
 from rematviz_engine.explain.built import verdict_alone
 from rematviz_engine.pipeline.built import TO_LEARN_MORE
 from rematviz_engine.scan import result

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.instruction import Decoded, Kind, bank_mask, decode, registers_in
 from rematviz_engine.record.function_record import CodeLine
@@ -23,10 +24,9 @@ _LANE_MARK = "SGPR spill to VGPR lane"
 _ARGUMENTS = bank_mask(Bank.ARCH_VGPR, 32) | bank_mask(Bank.SGPR, 40)
 
 
-@dataclass(eq=False, slots=True)
-class Loop:
+class Loop(Struct, eq=False):
     parent: "Loop | None" = None
-    blocks: list["Block"] = field(default_factory=list)  # less those of its inner loops
+    blocks: list["Block"] = []  # less those of its inner loops
 
     @property
     def chain(self) -> list["Loop"]:
@@ -37,14 +37,13 @@ class Loop:
         return chain
 
 
-@dataclass(eq=False, slots=True)
-class Block:
+class Block(Struct, eq=False):
     label: str
-    rows: list[int] = field(default_factory=list)  # of its instructions, in the listing
+    rows: list[int] = []  # of its instructions, in the listing
     loop: Loop | None = None
     is_header: bool = False
-    successors: list["Block"] = field(default_factory=list)
-    predecessors: list["Block"] = field(default_factory=list)
+    successors: list["Block"] = []
+    predecessors: list["Block"] = []
 
     @property
     def depth(self) -> int:

@@ -4,9 +4,10 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.code import AllocatedCode, Block
 from rematviz_engine.allocation.instruction import Decoded, Kind, members, registers_in
@@ -27,14 +28,13 @@ class Origin(NamedTuple):
     register: Place
 
 
-@dataclass(eq=False, slots=True)
-class Spilled:
+class Spilled(Struct, eq=False):
     """One register's worth, in one place. A loop may store it there anew on each trip."""
 
     bank: Bank
     place: Place
-    stores: list[int] = field(default_factory=list)
-    reloads: list[int] = field(default_factory=list)
+    stores: list[int] = []
+    reloads: list[int] = []
     origin: Origin | None = None  # None for what the function was handed
 
 

@@ -3,10 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache
-from statistics import median_low
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.code import AllocatedCode, Block, Loop
 from rematviz_engine.allocation.scratch import StackVariable
@@ -24,13 +24,12 @@ _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _ASSIGNED = re.compile(r"([A-Za-z_][\w.]*) *[-+*/^|&]?=(?!=)")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Context:
+class Context(Struct, frozen=True, kw_only=True):
     """What the MIR and the source add to the assembly."""
 
     files: Sequence[SourceFile] = ()
     loop_starts: Collection[SourceLine] = ()
-    frequencies: Mapping[SourceLine, float] = field(default_factory=dict)  # the entry's is 1
+    frequencies: Mapping[SourceLine, float] = {}  # the entry's is 1
     stack: Sequence[StackVariable] | None = None  # None where there is no MIR
 
     def text_of(self, line: SourceLine | None) -> str | None:
@@ -54,7 +53,7 @@ def describe_values(
         """The assembly has none, so it is that of most of its lines in the MIR."""
         lines = filter(None, (code.lines[row].source for row in block.rows))
         known = [context.frequencies[line] for line in lines if line in context.frequencies]
-        return median_low(known) if known else GUESSED_TRIPS**block.depth
+        return sorted(known)[(len(known) - 1) // 2] if known else GUESSED_TRIPS**block.depth
 
     groups = defaultdict[_Maker, list[Spilled]](list)
     for value in spilled:

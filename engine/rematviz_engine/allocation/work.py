@@ -6,9 +6,10 @@ Assembly does not say how often a branch is taken, so every branch counts.
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from math import ceil, prod
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.code import AllocatedCode, Block, Loop
 from rematviz_engine.allocation.instruction import Decoded, Kind, registers_in
@@ -48,8 +49,7 @@ class Runs(NamedTuple):
         return self._replace(spill_code_in_loops=self.spill_code)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Work:
+class Work(Struct, frozen=True, kw_only=True):
     counted: Runs  # A loop makes its constant count of trips, if it has one.
     guessed: Runs  # No loop does.
     loops: int

@@ -1,9 +1,10 @@
 """Order, dominators and natural loops. Blocks are named by their place in the layout."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.mir.machine_function import Block, Instruction
 
@@ -12,12 +13,11 @@ ENTRY = 0
 BlockRun = tuple[int, int]  # a first block, and the one after the last
 
 
-@dataclass(eq=False, slots=True)
-class Loop:
+class Loop(Struct, eq=False):
     """LLVM's `MachineLoop`."""
 
     header: int
-    blocks: list[int] = field(default_factory=list)  # those in no inner loop
+    blocks: list[int] = []  # those in no inner loop
     parent: "Loop | None" = None
     depth: int = 1
 

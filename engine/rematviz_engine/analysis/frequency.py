@@ -8,9 +8,10 @@ it. Blocks are named by their rank in reverse post-order. `irr_loop` profile wei
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.cfg import ENTRY, ControlFlow
 
@@ -29,15 +30,14 @@ class _Edge(NamedTuple):
     weight: int
 
 
-@dataclass(eq=False)
-class _Level:
+class _Level(Struct, eq=False, dict=True):
     """A loop, or the whole function."""
 
     headers: list[int]
     nodes: list[int]
-    inner: dict[int, "_Level"] = field(default_factory=dict)  # the nodes that stand for a loop
-    mass: dict[int, int] = field(default_factory=dict)
-    exits: list[_Edge] = field(default_factory=list)
+    inner: dict[int, "_Level"] = {}  # the nodes that stand for a loop
+    mass: dict[int, int] = {}
+    exits: list[_Edge] = []
     scale: Fraction = Fraction(1)  # how many times it runs for each time it is entered
 
 

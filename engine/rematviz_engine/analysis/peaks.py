@@ -8,9 +8,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
 from itertools import accumulate, chain, repeat
 from operator import add, sub
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.live_range import Span
 from rematviz_engine.analysis.regions import Region, Regions
@@ -110,8 +111,7 @@ class Column:
 _RUN_LENGTH = 48
 
 
-@dataclass(slots=True)
-class _Run:
+class _Run(Struct):
     """Consecutive rows, as columns. Its pressures count from what is live before its first row."""
 
     positions: list[Position]

@@ -2,13 +2,14 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
 from math import ceil
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.cfg import ControlFlow
 from rematviz_engine.analysis.first_pass import (
@@ -54,8 +55,7 @@ _SHARE_BEFORE_ORIGINAL = 1 / 4096
 _SHARE_BEFORE_COPY = 1 / 2
 
 
-@dataclass(slots=True)
-class Edit:
+class Edit(Struct):
     """One atomic change. A rewritten instruction is removed, and added again where it was."""
 
     removed: list[Instruction]
@@ -350,26 +350,26 @@ class Program:
         return Edit(removed, added, ranges, [(classes[reg].bank, span) for reg, span in spans])
 
     def _replace_rows(self, removed: list[Instruction], added: list[Instruction]) -> None:
+        defs, users = self.defs, self.users
         for reg in {reg for row in removed + added for reg in row.regs} - self._owned:
-            self.defs[reg] = self.defs[reg].copy()
-            self.users[reg] = self.users[reg].copy()
+            defs[reg] = defs[reg].copy()
+            users[reg] = users[reg].copy()
             self._owned.add(reg)
         for row in removed:
             self.changes[row.position] = None
-            for mentions in self._mention_lists(row):
+            for reg, is_def in _mentions(row):
+                mentions = defs[reg] if is_def else users[reg]
                 del mentions[bisect_left(mentions, row.position, key=position_of)]
         for row in added:
             self.changes[row.position] = row
-            for mentions in self._mention_lists(row):
-                insort(mentions, row, key=position_of)
+            for reg, is_def in _mentions(row):
+                insort(defs[reg] if is_def else users[reg], row, key=position_of)
 
-    def _mention_lists(self, row: Instruction) -> Iterable[list[Instruction]]:
-        """The lists of defs and of users that a row belongs in, each once."""
-        lists = {}
-        for slot, is_def in row.shape.mentions:
-            mentions = (self.defs if is_def else self.users)[row.regs[slot]]
-            lists[id(mentions)] = mentions
-        return lists.values()
+
+def _mentions(row: Instruction) -> set[tuple[Reg, bool]]:
+    """Each register, and whether it is defined. A row is in a list of defs or of users once."""
+    regs = row.regs
+    return {(regs[slot], is_def) for slot, is_def in row.shape.mentions}
 
 
 def _difference(old: list[Span], new: list[Span]) -> list[Span]:

@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, starmap
 from math import ceil
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.live_range import LiveRange
 from rematviz_engine.mir.machine_function import Block, Function, Instruction, Position
@@ -56,8 +57,7 @@ def set_bits(bits: int) -> Iterator[int]:
     return chain.from_iterable(starmap(range, runs_of(bits)))
 
 
-@dataclass(slots=True, eq=False)
-class Region:
+class Region(Struct, eq=False):
     place: int  # in text order
     block: int
     above: int  # the position of the label or boundary above it

@@ -1,9 +1,11 @@
 """Hold a policy's decisions against those of a compiler, a log, CHECK lines or another version."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.assess import warnings
 from rematviz_engine.assess.warnings import LogDifference
@@ -18,8 +20,7 @@ from rematviz_engine.remat.result import Outcome, StageResult
 from rematviz_engine.remat.stage_input import ObjectiveKind, Switch
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Agreement:
+class Agreement(Struct, frozen=True, kw_only=True):
     """Registers are named as the text spells them."""
 
     outcome: CompilerOutcome
@@ -92,8 +93,7 @@ def _differences(
             yield warnings.OtherCount(region.index, theirs, ours)
 
 
-@dataclass(frozen=True, slots=True)
-class Departure:
+class Departure(Struct, frozen=True):
     """Where the moves in a test's CHECK lines leave those of a policy."""
 
     policy: Policy
@@ -152,8 +152,7 @@ class NetEffect(NamedTuple):
         return NetEffect(frozenset(spelled(stage, stage.moved)), stage.occupancy, faults)
 
 
-@dataclass(frozen=True, slots=True)
-class VersionRun:
+class VersionRun(Struct, frozen=True):
     policy: Policy
     stage: StageResult
     warnings: Sequence[Finding]

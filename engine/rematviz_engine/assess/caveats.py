@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import compress, count
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import NO_REGIONS, Region
@@ -104,8 +105,7 @@ def about_recorded_occupancy(stage: StageResult) -> Iterator[Finding]:
         yield warnings.OccupancyNotReached(stage.recorded_occupancy, stage.occupancy)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Uncounted:
+class Uncounted(Struct, frozen=True, kw_only=True):
     """What takes registers or waves from the binary, and is no part of the pressure."""
 
     calls: int

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from msgspec import Struct
+
 from rematviz_engine.assess import caveats
 from rematviz_engine.assess.agreement import Agreement, compare_moves
 from rematviz_engine.assess.built import describe_build
@@ -52,8 +54,7 @@ class Decider(StrEnum):
     DIFFERENCE = "diff"
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(Struct, frozen=True):
     decider: Decider
     shown: StageResult  # the run that the steps tell
     own: StageResult  # the policy's, which in a replay is another

@@ -4,7 +4,6 @@ Those that follow from the finished result need no type: `explain.warnings` find
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -17,34 +16,30 @@ from rematviz_engine.target.pressure import Budget, Pressure
 from rematviz_engine.target.registers import Bank
 
 
-@dataclass(frozen=True)
-class UnknownOpcodes(Finding):
+class UnknownOpcodes(Finding, frozen=True):
     code = "unknown-opcode"
     llvm_major: int
     opcodes: Sequence[str]
     instructions: int
 
 
-class EarlyDump(Finding):
+class EarlyDump(Finding, frozen=True):
     code = "early-dump"
 
 
-@dataclass(frozen=True)
-class SeveralBuilds(Finding):
+class SeveralBuilds(Finding, frozen=True):
     code = "several-builds"
     number: int
     count: int
     line: int
 
 
-@dataclass(frozen=True)
-class HunksLeftOut(Finding):
+class HunksLeftOut(Finding, frozen=True):
     code = "hunks-left-out"
     lines: Sequence[int]
 
 
-@dataclass(frozen=True)
-class Miscount(Finding):
+class Miscount(Finding, frozen=True):
     """LLVM's count of some regions is not the true one. The figures are those of the fullest."""
 
     regions: Sequence[int]
@@ -55,59 +50,54 @@ class Miscount(Finding):
     stale_registers: Sequence[str]
 
 
-class StaleLiveIns(Miscount):
+class StaleLiveIns(Miscount, frozen=True):
     code = "stale-live-ins"
 
 
-class SeparatePeaks(Miscount):
+class SeparatePeaks(Miscount, frozen=True):
     code = "separate-peaks"
 
 
-class BundleMiscount(Miscount):
+class BundleMiscount(Miscount, frozen=True):
     code = "bundle-miscount"
 
 
-@dataclass(frozen=True)
-class UnmarkedRegions(Finding):
+class UnmarkedRegions(Finding, frozen=True):
     code = "unmarked-regions"
     regions: Sequence[int]
 
 
-@dataclass(frozen=True)
-class SpillingNotSeen(Finding):
+class SpillingNotSeen(Finding, frozen=True):
     code = "pooled-banks"
     regions: Sequence[int]
     allowed: int
 
 
-@dataclass(frozen=True)
-class OccupancyNotReached(Finding):
+class OccupancyNotReached(Finding, frozen=True):
     code = "occupancy-not-reached"
     recorded: int
     reached: int
 
 
-class UndefinedCallees(Finding):
+class UndefinedCallees(Finding, frozen=True):
     code = "undefined-callee"
 
 
-class NotBuilt(Finding):
+class NotBuilt(Finding, frozen=True):
     code = "not-built"
 
 
-@dataclass(frozen=True)
-class CompilerFailed(Finding):
+class CompilerFailed(Finding, frozen=True):
     code = "compiler-failed"
     run: FailedRun
 
 
-@dataclass(frozen=True)
-class StageNotShown(Finding):
+class StageNotShown(Finding, frozen=True):
     code = "stage-not-shown"
     run: FailedRun
 
 
-class IrReplaced(Finding):
+class IrReplaced(Finding, frozen=True):
     code = "ir-replaced"
 
 
@@ -138,14 +128,12 @@ class MovesOnlyInLog(NamedTuple):
 LogDifference = MovesOnlyInLog | OtherBudget | OtherObjective | OtherOutcome | OtherCount
 
 
-@dataclass(frozen=True)
-class LogDisagrees(Finding):
+class LogDisagrees(Finding, frozen=True):
     code = "log-disagrees"
     differences: Sequence[LogDifference]
 
 
-@dataclass(frozen=True)
-class LogIncomplete(Finding):
+class LogIncomplete(Finding, frozen=True):
     code = "log-incomplete"
     gap: LogGap
 
@@ -157,16 +145,14 @@ class LogLack(Enum):
     OUTCOME = auto()
 
 
-@dataclass(frozen=True)
-class LogNotFollowed(Finding):
+class LogNotFollowed(Finding, frozen=True):
     """It gives the order, but not all that the stage did."""
 
     code = "log-incomplete"
     lack: LogLack
 
 
-@dataclass(frozen=True)
-class UnmatchedInstructions(Finding):
+class UnmatchedInstructions(Finding, frozen=True):
     code = "unmatched-instructions"
     in_later: int
     in_earlier: int
@@ -174,8 +160,7 @@ class UnmatchedInstructions(Finding):
     first_text: str
 
 
-@dataclass(frozen=True)
-class ChecksChangeInstruction(Finding):
+class ChecksChangeInstruction(Finding, frozen=True):
     """Either may be absent."""
 
     code = "instruction-changed"
@@ -192,8 +177,7 @@ class Flaw(Enum):
     CROSSES_BOUNDARY = auto()
 
 
-@dataclass(frozen=True)
-class FlawedOutput(Finding):
+class FlawedOutput(Finding, frozen=True):
     """No scheduler leaves this, whatever it moves."""
 
     code = "flawed-output"
@@ -202,8 +186,7 @@ class FlawedOutput(Finding):
     row: Instruction  # of the later version
 
 
-@dataclass(frozen=True)
-class VerifierFails(Finding):
+class VerifierFails(Finding, frozen=True):
     code = "verifier-fails"
     severity = Severity.ERROR
     compiler: str

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.live_range import lanes_after
 from rematviz_engine.analysis.program import Program
@@ -24,8 +25,7 @@ from rematviz_engine.target.registers import Bank
 _NEAREST_LOCATION = 40  # rows
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Peak:
+class Peak(Struct, frozen=True, kw_only=True):
     region: int
     bank: Bank
     position: Position
@@ -122,8 +122,7 @@ _LOADED = (CauseKind.LOADS_IN_FLIGHT, CauseKind.LOADED_BEFORE_LOOP, CauseKind.UN
 _HOISTED = (CauseKind.HOISTED_ADDRESSES, CauseKind.HOISTED_VALUES, CauseKind.LOADED_BEFORE_LOOP)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Cause:
+class Cause(Struct, frozen=True, kw_only=True):
     kind: CauseKind
     bank: Bank
     count: int

@@ -4,8 +4,10 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache, partial
+
+import msgspec
+from msgspec import Struct
 
 from rematviz_engine.analysis.cfg import Loop
 from rematviz_engine.analysis.program import Program
@@ -186,12 +188,11 @@ ReadFile = Callable[[str], bytes | None]
 ReadLines = Callable[[DebugFile], list[str]]
 
 
-@dataclass(frozen=True, slots=True)
-class Sources:
+class Sources(Struct, frozen=True):
     loops: Sequence[LoopExtent]
-    map: SourceMap = field(default_factory=SourceMap)
+    map: SourceMap = msgspec.field(default_factory=SourceMap)
     files: Sequence[SourceFile] = ()
-    variables: Mapping[Reg, Sequence[Variable]] = field(default_factory=dict)
+    variables: Mapping[Reg, Sequence[Variable]] = {}
     name: str | None = None  # the function's, as its author wrote it
 
 

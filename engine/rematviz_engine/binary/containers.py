@@ -2,18 +2,13 @@
 
 import re
 import struct
-import sys
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from rematviz_engine.binary.elf import ELF_MAGIC, Data, Elf, damaged, part_of
+from rematviz_engine.compression import zstd
 from rematviz_engine.errors import InputError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED = b"CCOB"

@@ -7,11 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, NamedTuple, cast
 
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
-from elftools.elf.elffile import ELFFile
-from elftools.elf.notes import iter_notes
-
 from rematviz_engine.errors import InputError
 
 Data = bytes | mmap.mmap
@@ -36,6 +31,10 @@ def part_of(data: Data, offset: int, size: int) -> bytes:
 
 @contextmanager
 def _parsing() -> Iterator[None]:
+    """The library is slow to import, and most inputs are no ELF."""
+    from elftools.common.exceptions import ELFError
+    from elftools.construct import ConstructError
+
     try:
         yield
     except (ELFError, ConstructError, ValueError, OverflowError, AssertionError, OSError) as error:
@@ -63,6 +62,8 @@ class Symbol(NamedTuple):
 
 class Elf:
     def __init__(self, data: Data) -> None:
+        from elftools.elf.elffile import ELFFile
+
         self.data = data
         stream = io.BytesIO(data) if isinstance(data, bytes) else cast(IO[bytes], data)
         with _parsing():
@@ -111,6 +112,8 @@ class Elf:
         return self.sections[number]
 
     def notes(self, owner: str, kind: int) -> list[bytes]:
+        from elftools.elf.notes import iter_notes
+
         with _parsing():
             return [
                 note["n_descdata"]

@@ -1,7 +1,8 @@
 """Check one edit. The work follows the instructions and live ranges that it touched."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec import structs
 
 from rematviz_engine.analysis.program import Edit
 from rematviz_engine.checker import faults
@@ -14,8 +15,8 @@ from rematviz_engine.mir.machine_function import Instruction, Position, position
 
 
 def check_edit(versions: Versions, edit: Edit) -> list[Fault]:
-    """Call this right after the edit is applied."""
-    distinct = {fault: fault for fault in _find_faults(versions, edit)}
+    """Call this right after the edit is applied. Faults that differ only in their site are one."""
+    distinct = {structs.replace(fault, site=None): fault for fault in _find_faults(versions, edit)}
     return list(distinct.values())
 
 
@@ -93,4 +94,4 @@ def _with_one_displacement(found: list[Fault]) -> list[Fault]:
     if not displaced:
         return found
     others = [fault for fault in found if not isinstance(fault, RollbackDisplaced)]
-    return [*others, replace(displaced[0], others=len(displaced) - 1)]
+    return [*others, structs.replace(displaced[0], others=len(displaced) - 1)]

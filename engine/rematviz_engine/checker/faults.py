@@ -1,6 +1,5 @@
 """What the checker can find. Registers are named as the text spells them, with their `%`."""
 
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -31,16 +30,12 @@ class ByteRange(NamedTuple):
     last: int
 
 
-@dataclass(frozen=True)
-class Fault(Finding):
-    """Two faults that differ only in their site are one."""
-
+class Fault(Finding, frozen=True):
     severity = Severity.ERROR
-    site: Site | None = field(compare=False)
+    site: Site | None
 
 
-@dataclass(frozen=True)
-class DifferentInstruction(Fault):
+class DifferentInstruction(Fault, frozen=True):
     code = "different-instruction"
     register: str
     line: int
@@ -48,42 +43,36 @@ class DifferentInstruction(Fault):
     in_original: str
 
 
-@dataclass(frozen=True)
-class CopyInOtherClass(Fault):
+class CopyInOtherClass(Fault, frozen=True):
     code = "class-mismatch"
     register: str
     of_copy: str
     of_original: str
 
 
-@dataclass(frozen=True)
-class ImpureCopy(Fault):
+class ImpureCopy(Fault, frozen=True):
     code = "unsafe-copy"
     register: str
     opcode: str
 
 
-@dataclass(frozen=True)
-class MemoryMayChange(Fault):
+class MemoryMayChange(Fault, frozen=True):
     code = "unsafe-copy"
     register: str
 
 
-@dataclass(frozen=True)
-class OrderedLoad(Fault):
+class OrderedLoad(Fault, frozen=True):
     code = "unsafe-copy"
     register: str
 
 
-@dataclass(frozen=True)
-class CopyAboveExecRestore(Fault):
+class CopyAboveExecRestore(Fault, frozen=True):
     code = "copy-before-exec-restore"
     register: str
     restore: Cited
 
 
-@dataclass(frozen=True)
-class IndexingInForce(Fault):
+class IndexingInForce(Fault, frozen=True):
     code = "gpr-indexing"
     register: str
     switch: Cited
@@ -98,8 +87,7 @@ class Spread(Enum):
     LANES_THAT_ARE_OFF_TOO = auto()
 
 
-@dataclass(frozen=True)
-class LanesLeftEarlier(Fault):
+class LanesLeftEarlier(Fault, frozen=True):
     code = "temporal-divergence"
     register: str
     input: str  # with its `%` or `$`
@@ -108,88 +96,77 @@ class LanesLeftEarlier(Fault):
     widener: Cited | None = None  # the whole-wave operation that the writer feeds
 
 
-@dataclass(frozen=True)
-class LoadInMoreLanes(Fault):
+class LoadInMoreLanes(Fault, frozen=True):
     code = "exec-changed"
     register: str
 
 
-@dataclass(frozen=True)
-class LanesOfAnotherDef(Fault):
+class LanesOfAnotherDef(Fault, frozen=True):
     code = "exec-changed"
     register: str
     other: Cited
 
 
-@dataclass(frozen=True)
-class LanesOnAgain(Fault):
+class LanesOnAgain(Fault, frozen=True):
     code = "exec-changed"
     register: str
     writer: Cited
     reader: Cited
 
 
-@dataclass(frozen=True)
-class NoLongerWidened(Fault):
+class NoLongerWidened(Fault, frozen=True):
     code = "exec-changed"
     register: str
     reader: Cited
 
 
-@dataclass(frozen=True)
-class ResultNoLongerWidened(Fault):
+class ResultNoLongerWidened(Fault, frozen=True):
     code = "exec-changed"
     register: str
 
 
-@dataclass(frozen=True)
-class CopyAfterTerminator(Fault):
+class CopyAfterTerminator(Fault, frozen=True):
     code = "copy-after-terminator"
     register: str
     terminator_line: int
 
 
-@dataclass(frozen=True)
-class CopyClobbers(Fault):
+class CopyClobbers(Fault, frozen=True):
     code = "physical-register-clobbered"
     register: str
     physical: str
     reader: Cited
 
 
-class CopyClobbersScc(CopyClobbers):
+class CopyClobbersScc(CopyClobbers, frozen=True):
     code = "scc-clobbered"
 
 
-@dataclass(frozen=True)
-class WriterDeleted(Fault):
+class WriterDeleted(Fault, frozen=True):
     code = "physical-register-clobbered"
     line: int
     physical: str
     reader: Cited
 
 
-class SccWriterDeleted(WriterDeleted):
+class SccWriterDeleted(WriterDeleted, frozen=True):
     code = "scc-clobbered"
 
 
-@dataclass(frozen=True)
-class PhysicalInputChanged(Fault):
+class PhysicalInputChanged(Fault, frozen=True):
     code = "physical-input-changed"
     register: str
     physical: str
     writer: Cited
 
 
-@dataclass(frozen=True)
-class PhysicalInputNotLive(Fault):
+class PhysicalInputNotLive(Fault, frozen=True):
     code = "physical-input-changed"
     register: str
     physical: str
 
 
-@dataclass(frozen=True)
-class ClassMismatch(Fault):
+class ClassMismatch(Fault, frozen=True):
     code = "class-mismatch"
     opcode: str
     dwords: int
@@ -197,8 +174,7 @@ class ClassMismatch(Fault):
     register_class: str
 
 
-@dataclass(frozen=True)
-class MissingLanes(Fault):
+class MissingLanes(Fault, frozen=True):
     code = "missing-lanes"
     reader: Cited
     index: str
@@ -207,16 +183,14 @@ class MissingLanes(Fault):
     copy_class: str
 
 
-@dataclass(frozen=True)
-class ValueChanged(Fault):
+class ValueChanged(Fault, frozen=True):
     """Other defs reach the operand."""
 
     code = "value-changed"
     read: Read
 
 
-@dataclass(frozen=True)
-class InputRedefined(Fault):
+class InputRedefined(Fault, frozen=True):
     """The same defs reach the operand, but one of them has run again."""
 
     code = "value-changed"
@@ -224,42 +198,36 @@ class InputRedefined(Fault):
     writer: Cited
 
 
-@dataclass(frozen=True)
-class WrongBytes(Fault):
+class WrongBytes(Fault, frozen=True):
     code = "wrong-bytes"
     read: Read
     needed: ByteRange
     loaded: ByteRange
 
 
-@dataclass(frozen=True)
-class ExecChanged(Fault):
+class ExecChanged(Fault, frozen=True):
     code = "exec-changed"
     register: str
     writer: Cited
     reader: Cited
 
 
-@dataclass(frozen=True)
-class FirstLaneUnwritten(Fault):
+class FirstLaneUnwritten(Fault, frozen=True):
     code = "exec-changed"
     register: str
     reader: Cited
 
 
-@dataclass(frozen=True)
-class RollbackLostInstructions(Fault):
+class RollbackLostInstructions(Fault, frozen=True):
     code = "rollback-incomplete"
 
 
-@dataclass(frozen=True)
-class RollbackLeftOperands(Fault):
+class RollbackLeftOperands(Fault, frozen=True):
     code = "rollback-incomplete"
     line: int
 
 
-@dataclass(frozen=True)
-class RollbackChangedOpcode(Fault):
+class RollbackChangedOpcode(Fault, frozen=True):
     code = "rollback-changed"
     severity = Severity.WARNING
     line: int
@@ -267,8 +235,7 @@ class RollbackChangedOpcode(Fault):
     opcode: str
 
 
-@dataclass(frozen=True)
-class RollbackDisplaced(Fault):
+class RollbackDisplaced(Fault, frozen=True):
     code = "rollback-moved"
     severity = Severity.WARNING
     line: int

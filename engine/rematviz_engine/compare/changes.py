@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import zip_longest
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.explain.text import agreeing, join, listed, plural, register_list
 from rematviz_engine.mir.lexing import VIRTUAL_REGISTER, find_operands, fingerprint
@@ -42,8 +43,7 @@ class CodeChange(Enum):
     REWRITTEN = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class FinalState:
+class FinalState(Struct, frozen=True):
     summary: FunctionSummary
     code: Sequence[Line]
     is_compilers: bool
@@ -131,8 +131,7 @@ def _numbered(names: Iterable[str], numbers: dict[str, int]) -> list[int]:
     return [numbers.setdefault(name, len(numbers)) for name in names]
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     old: FinalState
     new: FinalState
     basis: Basis

@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import reduce
 from operator import or_
+
+import msgspec
+from msgspec import Struct
 
 from rematviz_engine.allocation.work import work_of
 from rematviz_engine.assess.built import describe_build
@@ -22,8 +25,7 @@ DEFAULT_SECONDS = 120.0
 _LEAST_SECONDS = 1  # for a compile
 
 
-@dataclass(frozen=True, slots=True)
-class Effort:
+class Effort(Struct, frozen=True):
     seconds: float = DEFAULT_SECONDS
     cores: int = 2
 
@@ -57,12 +59,11 @@ def _settings_after(kernel: Kernel, change: Change, launch: Launch | None) -> Se
     )
 
 
-@dataclass
-class _Batch:
+class _Batch(Struct, dict=True):
     """Changes that share one compile: they have the same flags, and edit different kernels."""
 
-    members: dict[Change, list[Kernel]] = field(default_factory=dict)
-    edited: set[str] = field(default_factory=set)
+    members: dict[Change, list[Kernel]] = {}
+    edited: set[str] = msgspec.field(default_factory=set)
 
 
 class Bench:

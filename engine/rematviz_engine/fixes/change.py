@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
+from msgspec import Struct
+
 TritonValue = int | str
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
@@ -33,8 +35,7 @@ class Knob:
     unrolls: bool = False  # It may change how many trips a loop makes.
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     knobs: frozenset[Knob] = frozenset()
 
     @staticmethod

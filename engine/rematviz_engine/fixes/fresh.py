@@ -7,7 +7,9 @@ can neither hoist what depends on the variable, nor keep such a value from befor
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from rematviz_engine.attribution.causes import CauseKind
 from rematviz_engine.explain.text import agreeing, listed
@@ -27,8 +29,7 @@ _TRIED_ALONE = 2
 _MOST_OPERANDS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(Struct, frozen=True):
     """The statement goes before `span`, whose values are then made anew."""
 
     function: Definition

@@ -1,7 +1,8 @@
 """Which compiled changes gain anything, and which of those are worth showing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.work import Runs, does_less_in_its_loops
 from rematviz_engine.fixes.change import Change
@@ -14,8 +15,7 @@ _SAME_SPILLING = 1.1
 _LANE_MOVE = 0.1  # of the cost of going to scratch
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Outcome:
+class Outcome(Struct, frozen=True, eq=False):
     """What one change does to one kernel."""
 
     kernel: Kernel

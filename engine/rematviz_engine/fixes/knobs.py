@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.work import Work
 from rematviz_engine.assess.built import USUAL_SIZE
@@ -30,8 +32,7 @@ _PADDING = 16  # bytes
 _GROUP = re.compile(r"\n *attributes +#(\d{1,9})")
 
 
-@dataclass(frozen=True, slots=True)
-class Measured:
+class Measured(Struct, frozen=True):
     """One kernel of one build."""
 
     assembled: Assembled
@@ -40,8 +41,7 @@ class Measured:
     work: Work
 
 
-@dataclass(frozen=True, slots=True)
-class Kernel:
+class Kernel(Struct, frozen=True):
     name: str
     own: Measured
 
@@ -54,20 +54,18 @@ class Kernel:
         return bool(self.own.built.vgpr_spills or self.own.built.sgpr_spills)
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """What Triton chooses with its options."""
 
     work_group_size: int
     lds_bytes: int
 
 
-@dataclass(frozen=True, slots=True)
-class Compiled:
+class Compiled(Struct, frozen=True):
     assembly: Assembly
     build: Build  # that gives it, and can be stopped at a pass
     launch: Launch | None = None
-    files: Mapping[str, str] = field(default_factory=dict)  # that Triton leaves, by suffix
+    files: Mapping[str, str] = {}  # that Triton leaves, by suffix
 
 
 class Knobs:

@@ -7,8 +7,9 @@ an edit that it misplaces is refused by the compiler.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 _NOT_CODE = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'"""
@@ -31,8 +32,7 @@ _NOT_PRIVATE = re.compile(
 _LONGEST_NAME = 300
 
 
-@dataclass(frozen=True, slots=True)
-class Definition:
+class Definition(Struct, frozen=True):
     """Of a function. Its head reaches from `start` to its name."""
 
     name: str
@@ -42,15 +42,13 @@ class Definition:
     body: range  # likewise
 
 
-@dataclass(frozen=True, slots=True)
-class SourceLoop:
+class SourceLoop(Struct, frozen=True):
     start: int  # of its keyword
     body: range
     has_braces: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Variable:
+class Variable(Struct, frozen=True):
     """A parameter that is passed by value, or a local variable with an initializer."""
 
     name: str

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from rematviz_engine.mir.ir import IrModule
 from rematviz_engine.target.processors import Release
 
@@ -34,8 +36,7 @@ class Executable(Protocol):
         """For a run that may be given up."""
 
 
-@dataclass(frozen=True, slots=True)
-class DirectBuild:
+class DirectBuild(Struct, frozen=True):
     """The assembly of a compile that never stopped at MIR, which loses details."""
 
     compiler: str
@@ -81,8 +82,7 @@ class Build:
         return self.with_flags(*self.to_back_end, f"-stop-before={pass_name}").run()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TritonBuild:
+class TritonBuild(Struct, frozen=True, kw_only=True):
     """How Triton compiles a kernel again, from the IR that no option of its launch has touched."""
 
     version: str

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from msgspec import Struct
+
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.llvm.adapt import Subject
 from rematviz_engine.llvm.assembly import Assembled, Assembly, UnknownValueError
@@ -27,33 +29,28 @@ from rematviz_engine.options.settings import Settings
 from rematviz_engine.target.processors import release_nearest
 
 
-@dataclass(frozen=True, slots=True)
-class Refused:
+class Refused(Struct, frozen=True):
     compiler: str
     message: str  # its own
 
 
-@dataclass(frozen=True, slots=True)
-class Unreadable:
+class Unreadable(Struct, frozen=True):
     compiler: str
     what: str
 
 
-@dataclass(frozen=True, slots=True)
-class CalleesMissing:
+class CalleesMissing(Struct, frozen=True):
     compiler: str
 
 
-@dataclass(frozen=True, slots=True)
-class CalleesUndefined:
+class CalleesUndefined(Struct, frozen=True):
     """The compiler could only guess at their registers, and the linked kernel will have other figures."""
 
     compiler: str
     names: Sequence[str]
 
 
-@dataclass(frozen=True, slots=True)
-class NotItsCommand:
+class NotItsCommand(Struct, frozen=True):
     """Its RUN line has parts that were not run."""
 
     parts: Sequence[str]

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
@@ -46,16 +47,15 @@ class LoggedBudget(NamedTuple):
     arch_vgpr: int
 
 
-@dataclass(slots=True)
-class LoggedStage:
+class LoggedStage(Struct):
     """1cc81891 prints under two debug types, and a log may have only one of them."""
 
     dialect: Dialect
     objective: str | None = None  # as the API names it; None without the type machine-scheduler
     start_waves: int | None = None
-    targets: dict[int, Pressure] = field(default_factory=dict)
+    targets: dict[int, Pressure] = {}
     budget: LoggedBudget | None = None
-    moves: list[str] = field(default_factory=list)
+    moves: list[str] = []
     achieved: int | None = None
     rolled_back: bool = False
     is_past_first_targets: bool = False

@@ -5,9 +5,11 @@ Reordered instructions keep the upload's text and lines.
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
@@ -90,8 +92,7 @@ class Stretch(NamedTuple):
     boundaries_above: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CompilerOutcome:
+class CompilerOutcome(Struct, frozen=True, kw_only=True):
     version: str | None  # A log and a later dump do not say.
     moved: Sequence[Reg]
     may_be_rolled_back: bool = False  # A log of the moves alone does not say.

@@ -13,6 +13,8 @@ from enum import Enum, auto
 from functools import partial
 from typing import TypeVar
 
+from msgspec import Struct
+
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.errors import InputError
 from rematviz_engine.llvm.adapt import Adaptation, Subject, adapt, without_blocking_uses
@@ -166,8 +168,7 @@ class Failure(Enum):
     OTHER_CODE = auto()  # than the scheduler of the user's own build gave
 
 
-@dataclass(frozen=True, slots=True)
-class FailedRun:
+class FailedRun(Struct, frozen=True):
     version: str
     failure: Failure
     message: str = ""  # the compiler's own

@@ -12,6 +12,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from msgspec import Struct
+
 from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.llvm.adapt import with_attributes
 from rematviz_engine.llvm.compiler import (
@@ -61,8 +63,7 @@ _AFTER_SCHEDULER = "amdgpu-pre-ra-optimizations"
 _AFTER_SCHEDULER_AT_O1 = "si-wqm"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class UsersBuild:
+class UsersBuild(Struct, frozen=True, kw_only=True):
     own: Build | DirectBuild  # It can be run, or its assembly came with the input.
     second_compiles: Iterable[Build] = ()  # Each is held against its assembly, in turn.
     with_variables: Callable[[], Build] | None = None  # held against the code its scheduler leaves
@@ -94,8 +95,7 @@ class Lowered:
         return self.explaining.compiler.version if self.explaining else self.own.compiler
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Need:
+class Need(Struct, frozen=True, kw_only=True):
     """What the explaining compile is wanted for."""
 
     scheduled: bool  # to check another run of the scheduler against
@@ -219,8 +219,7 @@ _NEEDS_OPTIMIZER = (
 Optimizer = Callable[[str | bytes, CompileTarget], UsersBuild]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class IrCompile:
+class IrCompile(Struct, frozen=True, kw_only=True):
     options: Options
     compilers: Sequence[Compiler]
     release: Release

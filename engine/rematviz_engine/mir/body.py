@@ -1,7 +1,8 @@
 """Parse a function's body into rows, blocks and registers."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.header import Declarations, Header, read_header
@@ -65,13 +66,12 @@ _SUCCESSOR = re.compile(
 )
 
 
-@dataclass(slots=True)
-class SuccessorList:
+class SuccessorList(Struct):
     """What the `successors:` lines of one block say."""
 
     line: int  # of the first
-    numbers: list[int] = field(default_factory=list)
-    weights: list[int] = field(default_factory=list)
+    numbers: list[int] = []
+    weights: list[int] = []
 
     def read(self, code: str) -> None:
         entries = code.removeprefix("successors:")

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.source import FunctionSource
@@ -27,8 +28,7 @@ class Directive(NamedTuple):
     pattern: str
 
 
-@dataclass(frozen=True, slots=True)
-class CheckedCode:
+class CheckedCode(Struct, frozen=True):
     """A variable is spelled as a named register."""
 
     prefix: str

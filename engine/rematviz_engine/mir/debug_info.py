@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.mir.escapes import unescape
 
@@ -53,8 +54,7 @@ class Variable(NamedTuple):
     line: int  # of its declaration
 
 
-@dataclass(frozen=True, slots=True)
-class DebugFile:
+class DebugFile(Struct, frozen=True):
     """LLVM's `DIFile`."""
 
     name: str

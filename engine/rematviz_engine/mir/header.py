@@ -4,10 +4,11 @@ Only these reach the YAML library. Every other key is ignored.
 """
 
 import re
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
 import yaml
+from msgspec import Struct
 
 from rematviz_engine.errors import InputError
 from rematviz_engine.mir.instruction_parser import MAX_NESTING
@@ -64,20 +65,18 @@ _NUMERIC_FIELDS = ("occupancy", "ldsSize", "dynamicVGPRBlockSize")
 _LONGEST_QUOTED = 40  # characters of a value, in a message
 
 
-@dataclass(slots=True)
-class Declarations:
+class Declarations(Struct):
     """The entries of `registers:`, as columns: a large kernel has 200,000."""
 
-    ids: list[str] = field(default_factory=list)
-    classes: list[str] = field(default_factory=list)
-    preferred: list[str] = field(default_factory=list)  # false unless it is a virtual register
+    ids: list[str] = []
+    classes: list[str] = []
+    preferred: list[str] = []  # false unless it is a virtual register
 
 
-@dataclass(slots=True)
-class Header:
-    declarations: Declarations = field(default_factory=Declarations)
-    live_ins: list[str] = field(default_factory=list)  # the virtual registers under `liveins:`
-    info: dict[str, str] = field(default_factory=dict)  # the scalars of `machineFunctionInfo:`
+class Header(Struct):
+    declarations: Declarations = msgspec.field(default_factory=Declarations)
+    live_ins: list[str] = []  # the virtual registers under `liveins:`
+    info: dict[str, str] = {}  # the scalars of `machineFunctionInfo:`
 
 
 class _Section(NamedTuple):

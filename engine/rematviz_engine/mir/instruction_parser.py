@@ -5,8 +5,8 @@ import re
 import zlib
 from contextlib import suppress
 from functools import cache, partial
-from importlib.resources import files
 from importlib.util import cache_from_source
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
@@ -216,7 +216,7 @@ class _ShapeBuilder(Transformer[Token, Shape]):
 @cache
 def _parser() -> Lark:
     """Its tables take longer to build than a small kernel to analyse, so they are kept beside the bytecode."""
-    grammar = (files(__package__) / "grammar.lark").read_text(encoding="utf-8")
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     build = partial(Lark, grammar, start="instruction", parser="lalr", transformer=_ShapeBuilder())
     kept = f"{cache_from_source(__file__)}.{zlib.crc32((grammar + lark_version).encode())}.tables"
     if os.path.exists(kept):

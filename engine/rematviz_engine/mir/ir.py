@@ -1,8 +1,10 @@
 """The few facts taken from embedded LLVM IR: triple, function attributes, and what made it."""
 
 import re
-from dataclasses import dataclass, field
 from functools import cached_property
+
+import msgspec
+from msgspec import Struct
 
 from rematviz_engine.mir.debug_info import DebugInfo
 from rematviz_engine.mir.escapes import unescape
@@ -26,20 +28,18 @@ _HIP_SIZES = "1,1024"
 _OPENCL_SIZES = "1,256"
 
 
-@dataclass(frozen=True, slots=True)
-class IrFunction:
+class IrFunction(Struct, frozen=True):
     convention: str = ""
-    attributes: dict[str, str] = field(default_factory=dict)  # `optnone` too, with no value
+    attributes: dict[str, str] = {}  # `optnone` too, with no value
     attributes_end: int = 0  # where in the module's text another attribute could go
     indent: int = 0
-    parameters: slice = field(default_factory=lambda: slice(0))  # of the module's text
-    body: slice = field(
+    parameters: slice = msgspec.field(default_factory=lambda: slice(0))  # of the module's text
+    body: slice = msgspec.field(
         default_factory=lambda: slice(0)
     )  # likewise, with what follows the last function
 
 
-@dataclass
-class IrModule:
+class IrModule(Struct, dict=True):
     text: str = ""
 
     @cached_property

@@ -1,7 +1,8 @@
 """Find registers, blocks and memory operands in an instruction's text, and edit them in place."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 VIRTUAL_REGISTER = re.compile(
@@ -58,7 +59,8 @@ def find_operands(text: str) -> list[re.Match[str]]:
     return list(_OPERAND.finditer(_only_slots(text)))
 
 
-def find_registers(text: str) -> list[re.Match[str]]:
+@lru_cache(maxsize=256)  # A def is copied many times in a row.
+def find_registers(text: str) -> Sequence[re.Match[str]]:
     """As `find_operands`, but without the flags, and so several times as quick."""
     return list(_REGISTER.finditer(_only_slots(text)))
 

@@ -7,10 +7,12 @@ ever changes its own.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import NewType
+
+from msgspec import Struct
 
 from rematviz_engine.target.registers import (
     ALL_LANES,
@@ -170,8 +172,7 @@ Position = int | float
 Reg = NewType("Reg", int)  # a virtual register, by the number that LLVM's parser gives it
 
 
-@dataclass(slots=True, eq=False)
-class Instruction:
+class Instruction(Struct, eq=False, gc=False):
     """LLVM's `MachineInstr`. Never changed once the function is built: an edit replaces it."""
 
     shape: Shape
@@ -202,20 +203,18 @@ class Instruction:
 position_of: Callable[[Instruction], Position] = attrgetter("position")
 
 
-@dataclass(slots=True)
-class Block:
+class Block(Struct):
     """LLVM's `MachineBasicBlock`. Blocks name each other by their place in the layout."""
 
     number: int  # as in `bb.3`
     start: int  # the position of its label
     end: int = 0  # the position of the next label
-    successors: list[int] = field(default_factory=list)
-    weights: list[int] = field(default_factory=list)  # of the successors; 0 where none is written
-    predecessors: list[int] = field(default_factory=list)
+    successors: list[int] = []
+    weights: list[int] = []  # of the successors; 0 where none is written
+    predecessors: list[int] = []
 
 
-@dataclass(slots=True)
-class Registers:
+class Registers(Struct):
     """Virtual registers, by `Reg`.
 
     A name is unique and has no `%`. Registers that share their spelling in the text get a suffix:
@@ -239,8 +238,7 @@ def spelling(name: str) -> str:
     return "%" + name.partition("~")[0]
 
 
-@dataclass(slots=True)
-class Layout:
+class Layout(Struct):
     """The text around a function's rows. With them it gives the MIR back, comments included."""
 
     head: str

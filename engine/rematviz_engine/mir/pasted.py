@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
 
 from rematviz_engine.errors import InputError
 
@@ -73,7 +75,7 @@ def line_at(text: str, offset: int) -> int:
 
 def inside_fences(text: str) -> str:
     """Blank all but the Markdown fences that hold machine code. With none such, keep everything."""
-    if "```" not in text and "~~~" not in text:
+    if not any(mark in text and 3 * mark in text for mark in "`~"):  # One is quicker to seek.
         return text
     lines = text.split("\n")
     fences = [number for number, line in enumerate(lines) if _FENCE.match(line)]
@@ -116,15 +118,14 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,\d+)? @@")
 _FILES_NAMED = 4
 
 
-@dataclass(slots=True)
-class _Hunk:
+class _Hunk(Struct):
     file: str = ""
     header: int = 0  # the place of the line that names its file
     is_whole_file: bool = False
-    lines: dict[int, str] = field(
+    lines: dict[int, str] = msgspec.field(
         default_factory=dict
     )  # the new side's, by their place in the patch
-    changed: set[int] = field(default_factory=set)
+    changed: set[int] = msgspec.field(default_factory=set)
 
 
 class Patched(NamedTuple):

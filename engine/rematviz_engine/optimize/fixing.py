@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from operator import or_
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.work import as_price
 from rematviz_engine.analysis.program import Program
@@ -40,16 +42,14 @@ _NOTABLE_GROWTH = 1.0  # of another kernel's work, in percent
 _MOST_ANNOUNCED = 8
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FixRequest:
+class FixRequest(Struct, frozen=True, kw_only=True):
     filename: str  # as a patch names it
     diagnose: Callable[[], Diagnosis]  # It is called only where source can be edited.
     effort: Effort = Effort()
     announce: Progress = lambda sentence: None  # of each fix that is the best so far
 
 
-@dataclass(frozen=True, slots=True)
-class FixedModule:
+class FixedModule(Struct, frozen=True):
     change: Change
     compiled: Compiled
     fixes: Mapping[str, Fix]  # by kernel

@@ -1,7 +1,8 @@
 """Put the kernels' plans together into one module, and judge that by its own assembly."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.work import as_price
 from rematviz_engine.llvm.compiler import CompilerError
@@ -18,8 +19,7 @@ from rematviz_engine.remat.policies.policy import Policy
 Picks = Mapping[str, Trial]  # by kernel
 
 
-@dataclass(frozen=True, slots=True)
-class Combination:
+class Combination(Struct, frozen=True):
     picks: Picks  # none for the compiler's own
     built: Mapping[str, Built]
     module_build: ModuleBuild | None  # likewise

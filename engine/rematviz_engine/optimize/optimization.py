@@ -2,9 +2,9 @@
 
 import shlex
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from rematviz_engine.assess.built import describe_build
 from rematviz_engine.assess.result import Decider, Decision, Order, OrderSource, Origin, assess
@@ -53,8 +53,7 @@ _LINE_TABLE = "\t.section\t.debug_line"
 _OTHER_FLAGS = "Other flags give other figures."
 
 
-@dataclass(frozen=True, slots=True)
-class FinishedPlan:
+class FinishedPlan(Struct, frozen=True):
     """The whole module, with one kernel's plan."""
 
     option: PlanFigures

@@ -6,7 +6,9 @@ An analysis can shrug off code from the wrong stage, or made for other settings.
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from rematviz_engine.allocation.work import work_of
 from rematviz_engine.assess.built import describe_build
@@ -154,8 +156,7 @@ def _changed_setting(task: Task) -> SettingName | None:
     return SettingName.TRIPLE if task.module.ir.triple and settings.triple != own.triple else None
 
 
-@dataclass(frozen=True, slots=True)
-class StartingPoint:
+class StartingPoint(Struct, frozen=True):
     tasks: Mapping[str, Task]  # by name
     own: Sequence[OwnBuild]
     assembly: str  # the compiler's own

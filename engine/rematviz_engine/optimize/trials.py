@@ -8,10 +8,9 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from rematviz_engine.allocation.work import Work, as_price, work_of
 from rematviz_engine.analysis.program import Program
@@ -45,8 +44,7 @@ _SCRATCH_PER_VGPR = 4  # bytes
 Results = Mapping[Finish, Built]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class OwnBuild:
+class OwnBuild(Struct, frozen=True, kw_only=True):
     """One function, and what the compiler makes of it by itself."""
 
     given: StageInput  # in the order that the compiler's stage receives
@@ -82,8 +80,7 @@ class OwnBuild:
         return built
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Trial:
+class Trial(Struct, frozen=True, eq=False):
     stage: StageResult
     finish: Finish
     option: PlanFigures

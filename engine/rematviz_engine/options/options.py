@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
+from msgspec import Struct
+
 from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.target.limits import MAX_WORK_GROUP_SIZE, integers
 from rematviz_engine.target.processors import CODE_NAMES, PROCESSORS
@@ -108,8 +110,7 @@ Order = Literal["auto", "as-is", "llc"]
 Language = Literal["hip", "opencl"]
 
 
-@dataclass(frozen=True, slots=True)
-class About:
+class About(Struct, frozen=True):
     """What the flags, the form and the API say of an option."""
 
     help: str

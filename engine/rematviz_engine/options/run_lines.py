@@ -1,7 +1,8 @@
 """Which processor a function is analysed for."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rematviz_engine.errors import InputError, invalid_option
 from rematviz_engine.mir.ir import IrFunction
@@ -22,8 +23,7 @@ from rematviz_engine.target.processors import (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessorChoice:
+class ProcessorChoice(Struct, frozen=True):
     processor: Processor
     source: Source
     features: list[str]  # given with it, as in gfx90a:xnack+

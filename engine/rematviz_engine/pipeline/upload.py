@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
+from msgspec import Struct
+
 from rematviz_engine.attribution.sources import ReadFile
 from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.explain.summary import Identity
@@ -152,8 +154,7 @@ class Provenance:
     triton: TritonBuild | None = None
 
 
-@dataclass(frozen=True)
-class Upload:
+class Upload(Struct, frozen=True, dict=True):
     module: Module
     options: Options
     lowered: Lowered | None  # None for MIR

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import compress, count
 from operator import add, attrgetter
 
 from msgspec import structs
@@ -113,9 +113,10 @@ def _own_registers(stage: StageResult, numbered_by_llvm: bool) -> list[RegisterR
     unsettled = Settled(Fate.NOT_CHOSEN if stage.objective.target_regions else Fate.NOT_CONSIDERED)
     undefined = Settled(Fate.UNDEFINED)
     records: list[RegisterRecord | None] = [None] * len(original.defs)
-    for reg, defs, users in zip(map(Reg, count()), original.defs, original.users, strict=False):
-        if not defs and not users:
-            continue
+    is_mentioned = map(any, zip(original.defs, original.users, strict=True))
+    for reg in map(Reg, compress(count(), is_mentioned)):
+        defs = original.defs[reg]
+        users = original.users[reg]
         name = registers.names[reg]
         register_class = registers.classes[reg]
         settled = stage.fates.get(reg, unsettled) if defs else undefined

@@ -1,11 +1,10 @@
 """What must hold of a test, in terms of the input's registers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.agreement import Agreement
@@ -92,8 +91,7 @@ _FATES = {
 _FINDINGS_OF_A_COMPILER = ("compiler-records-other", "reschedule-worse")
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
+class Observation(Struct, frozen=True):
     """What one analysis shows, of the input or of a test."""
 
     stage: StageResult
@@ -132,8 +130,7 @@ class Witness(NamedTuple):
     name: str | None  # in the test
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(Struct, frozen=True):
     keep: Keep
     original: Observation
     registers: Sequence[Reg]  # Any one of them will do.

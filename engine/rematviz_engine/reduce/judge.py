@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import IntFlag, auto
 from typing import Protocol
 
+from msgspec import Struct
+
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.webs import find_webs
 from rematviz_engine.assess.caveats import about_llvms_counts
@@ -55,8 +57,7 @@ OF_THE_ENGINE = ~OF_A_COMPILER
 _OF_LIKENESS = Merit.SAME_GOAL | Merit.REAL_USER | Merit.LIVE_ACROSS_TARGET | Merit.HAS_USER
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Struct, frozen=True):
     """A compiler's, to the test's own RUN line."""
 
     refusal: str | None  # its message, where it does not verify the test

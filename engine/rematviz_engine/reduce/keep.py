@@ -1,7 +1,6 @@
 """What the user wants a reduced test to keep."""
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
@@ -22,8 +21,7 @@ class Kind(StrEnum):
     DISAGREEMENT = "disagreement"
 
 
-@dataclass(frozen=True, slots=True)
-class Keep:
+class Keep(Struct, frozen=True):
     kind: Kind
     register: str | None = None  # without its `%`
     code: str | None = None  # of the finding

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from textwrap import wrap
+
+from msgspec import Struct
 
 from rematviz_engine.llvm.adapt import spelled_for
 from rematviz_engine.llvm.compiler import VERIFY, CompileTarget
@@ -320,8 +322,7 @@ FUNCTION_NAME = "reduced"
 _ANY_CONDITION = f"S_CBRANCH_SCC1 {BRANCH_TARGET}, implicit undef $scc"
 
 
-@dataclass(frozen=True, slots=True)
-class Printed:
+class Printed(Struct, frozen=True):
     mir: str  # with no comment, and so with no RUN line
     body_lines: int
     numbers: Mapping[Reg, int]  # of the input's registers that are left

@@ -1,10 +1,10 @@
 """From an upload to a small lit test that keeps one thing that its analysis shows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.assess.agreement import compare_moves
@@ -84,8 +84,7 @@ def _findings(task: Task, work: CompilersWork) -> dict[str, str | None]:
     return found
 
 
-@dataclass(frozen=True, kw_only=True)
-class PolicyBench:
+class PolicyBench(Struct, frozen=True, kw_only=True, dict=True):
     original: Task
     compilers: Sequence[Compiler]
     takes_compilers_order: bool
@@ -194,8 +193,7 @@ def parse_keep(text: str) -> Keep:
     return keep
 
 
-@dataclass(frozen=True, slots=True)
-class _Case:
+class _Case(Struct, frozen=True):
     """The function in which it holds."""
 
     task: Task

@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import count
+
+import msgspec
+from msgspec import Struct
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.llvm.order import stretches
@@ -32,16 +34,17 @@ _MENTION_FLAGS = ("implicit-def", "implicit", "def", "undef", "internal", "early
 _NEEDS_LIVENESS = ("sgpr", "vgpr", "agpr", "vcc", "scc")
 
 
-@dataclass(slots=True)
-class Selection:
-    real: set[Instruction] = field(default_factory=set)
-    ghosts: set[Instruction] = field(
+class Selection(Struct):
+    real: set[Instruction] = msgspec.field(default_factory=set)
+    ghosts: set[Instruction] = msgspec.field(
         default_factory=set
     )  # Of these, only the tracked operands stay.
-    tracked: set[Reg] = field(default_factory=set)  # Any other register is a new one in each row.
-    pinned: set[Reg] = field(default_factory=set)
+    tracked: set[Reg] = msgspec.field(
+        default_factory=set
+    )  # Any other register is a new one in each row.
+    pinned: set[Reg] = msgspec.field(default_factory=set)
     # Below each of these rows, a stand-in reads the inputs of some others that were live there.
-    kept_alive: dict[Instruction, list[Instruction]] = field(default_factory=dict)
+    kept_alive: dict[Instruction, list[Instruction]] = {}
 
 
 def everything(program: Program, pinned: set[Reg]) -> Selection:
@@ -201,8 +204,7 @@ _MOST_REGISTERS = 3  # of those that could each show the claim
 _MOST_GHOSTS = 200
 
 
-@dataclass(frozen=True, slots=True)
-class _Reach:
+class _Reach(Struct, frozen=True):
     users: int = MAX_LISTED
     has_real_users: bool = (
         True  # A compiler that lacks a user's opcode can still read its stand-in.

@@ -1,8 +1,10 @@
 """A register's defs, users and inputs, and their regions (LLVM's `Rematerializer::Reg`)."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import Region
@@ -80,13 +82,12 @@ def is_used_inside_bundle(user: Instruction, reg: Reg) -> bool:
 # Where a register's copies go.
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """One copy, before the first of `users`. Inputs in `chain` are copied along; others are reused."""
 
     users: Sequence[Instruction]
     chain: Collection[Reg] = ()
-    partners: Mapping[Reg, Sequence[Reg]] = field(
+    partners: Mapping[Reg, Sequence[Reg]] = msgspec.field(
         default_factory=dict
     )  # registers that are copied only together
 

@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from msgspec import Struct
+
 from rematviz_engine.errors import InputError, invalid_option, suggest
 from rematviz_engine.llvm.compiler import llvm_major
 from rematviz_engine.llvm.log import Dialect
@@ -162,8 +164,7 @@ class Witness(Enum):
     LOG = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Guess:
+class Guess(Struct, frozen=True):
     witness: Witness
     plausible: Sequence[Policy]  # the likeliest first
     is_certain: bool = False

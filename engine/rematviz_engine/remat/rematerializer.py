@@ -7,9 +7,10 @@ of the instruction that it stems from.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.carries import carry_in
 from rematviz_engine.analysis.cfg import precedes_on_every_path
@@ -168,8 +169,7 @@ class NarrowedLoad(NamedTuple):
     user: Position  # the one that it was narrowed for
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(Struct, frozen=True):
     reg: Reg
     edit: Edit
     copies: Sequence[Reg]
@@ -178,16 +178,15 @@ class Move:
     narrowed: Sequence[NarrowedLoad] = ()
 
 
-@dataclass(slots=True)
-class _Draft:
+class _Draft(Struct):
     """A move that is being put together."""
 
-    removed: list[Instruction] = field(default_factory=list)
-    added: list[Instruction] = field(default_factory=list)
-    copies: list[Reg] = field(default_factory=list)
-    chain: list[Reg] = field(default_factory=list)
-    units: list[tuple[Reg, ...]] = field(default_factory=list)  # all that was copied, inputs first
-    narrowed: list[NarrowedLoad] = field(default_factory=list)
+    removed: list[Instruction] = []
+    added: list[Instruction] = []
+    copies: list[Reg] = []
+    chain: list[Reg] = []
+    units: list[tuple[Reg, ...]] = []  # all that was copied, inputs first
+    narrowed: list[NarrowedLoad] = []
 
 
 Listener = Callable[[Move], None]

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.checker.faults import Fault
 from rematviz_engine.mir.machine_function import Reg
@@ -34,8 +36,7 @@ class StepFault(NamedTuple):
     fault: Fault
 
 
-@dataclass(frozen=True, slots=True)
-class Obstacle:
+class Obstacle(Struct, frozen=True):
     """What fills the worst region once a search has done its best."""
 
     region: int

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from msgspec import Struct
+
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import NO_REGIONS, RegionSet
 from rematviz_engine.mir.machine_function import Reg
@@ -48,8 +50,7 @@ class StageInput:
 # What LLVM has on file when the stage starts. Its decisions follow this, and not the truth.
 
 
-@dataclass(frozen=True, slots=True)
-class Belief:
+class Belief(Struct, frozen=True):
     occupancy: int
     pressures: tuple[Pressure, ...]  # by each region's place
     stale_live_ins: tuple[tuple[Reg, ...], ...]  # likewise

@@ -1,8 +1,9 @@
 """Register pressure, and a budget to hold it against."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 AGPR_ALIGNMENT = 4  # In a unified file, the AGPRs start at a multiple of this.
 
@@ -46,8 +47,7 @@ class Excess(NamedTuple):
     vector_registers: int
 
 
-@dataclass(frozen=True, slots=True)
-class Budget:
+class Budget(Struct, frozen=True):
     """The most that a region may hold (LLVM's `GCNRPTarget`)."""
 
     sgpr: int

@@ -1,11 +1,12 @@
 """Register classes, sub-register indices and physical registers."""
 
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from rematviz_engine.target.tables import load_table
+from msgspec import Struct
+
+from rematviz_engine.target.tables import NameTable, load_table
 
 # The three register files that pressure is counted in.
 
@@ -64,8 +65,7 @@ def dwords_of(lanes: LaneMask) -> tuple[int, ...]:
 _BANKS = {"sgpr": Bank.SGPR, "vgpr": Bank.ARCH_VGPR, "av": Bank.ARCH_VGPR, "agpr": Bank.AGPR}
 
 
-@dataclass(frozen=True, slots=True)
-class SubRegIndex:
+class SubRegIndex(Struct, frozen=True):
     name: str
     number: int
     lanes: LaneMask
@@ -73,8 +73,7 @@ class SubRegIndex:
     bits: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class RegisterClass:
+class RegisterClass(Struct, frozen=True, eq=False):
     """LLVM's `TargetRegisterClass`."""
 
     name: str
@@ -97,8 +96,7 @@ class RegisterClass:
         return self.bank is other.bank or is_either_vector_bank
 
 
-@dataclass(frozen=True, slots=True)
-class PhysicalRegister:
+class PhysicalRegister(Struct, frozen=True):
     hard_wired: bool
     allocatable: bool
     units: frozenset[int]
@@ -130,18 +128,17 @@ def register_classes() -> dict[str, RegisterClass]:
 
 
 @cache
-def _physical_registers() -> dict[str, str]:
-    return dict(load_table("physical-registers"))
+def _physical_registers() -> NameTable[PhysicalRegister]:
+    return NameTable("physical-registers", _decode_physical_register)
 
 
 def physical_register(name: str) -> PhysicalRegister | None:
     """`name` is without its `$`."""
-    return _decode_physical_register(name) if name in _physical_registers() else None
+    return _physical_registers().get(name)
 
 
-@cache
-def _decode_physical_register(name: str) -> PhysicalRegister:
-    hard_wired, allocatable, *units = map(int, _physical_registers()[name].split())
+def _decode_physical_register(fields: list[str]) -> PhysicalRegister:
+    hard_wired, allocatable, *units = map(int, fields)
     return PhysicalRegister(bool(hard_wired), bool(allocatable), frozenset(units))
 
 

@@ -18,12 +18,12 @@ from rematviz_engine.target.tables import load_table, opcodes
     ],
 )
 def test_the_flag_bits_mean_what_the_table_generator_assumes(opcode, traits):
-    assert opcodes(LLVM_22)[opcode].traits == opcodes(LLVM_24)[opcode].traits == traits
+    assert opcodes(LLVM_22).get(opcode).traits == opcodes(LLVM_24).get(opcode).traits == traits
 
 
 def test_compares_become_rematerializable_in_llvm_24():
-    assert "rematerializable" not in opcodes(LLVM_22)["V_CMP_EQ_U32_e64"].traits
-    assert "rematerializable" in opcodes(LLVM_24)["V_CMP_EQ_U32_e64"].traits
+    assert "rematerializable" not in opcodes(LLVM_22).get("V_CMP_EQ_U32_e64").traits
+    assert "rematerializable" in opcodes(LLVM_24).get("V_CMP_EQ_U32_e64").traits
 
 
 def test_classes_and_indices():
@@ -40,3 +40,10 @@ def test_classes_and_indices():
 
 def test_every_processor_that_llvm_lists_is_known():
     assert {*PROCESSORS, *CODE_NAMES} == set(load_table("subtargets")["processors"])
+
+
+def test_a_name_is_found_whole_wherever_it_sorts():
+    table = opcodes(LLVM_22)
+    assert "ADJCALLSTACKDOWN" in table and "WWM_COPY" in table
+    for name in ("", "A", "V_MOV_B32", "V_MOV_B32_e32 1", "V_MOV_B32_e320", "zzz", "\N{SNOWMAN}"):
+        assert name not in table

@@ -5,7 +5,8 @@ stands in for the many values computed from it. Each recomputed register adds it
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rematviz_engine.mir.machine_function import Reg
 
@@ -23,8 +24,7 @@ _SOURCE = "source"
 _SINK = "sink"
 
 
-@dataclass(slots=True)
-class InputGraph:
+class InputGraph(Struct):
     """Inputs that are alive at the point in any case are left out."""
 
     live: list[Node]

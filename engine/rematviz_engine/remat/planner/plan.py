@@ -7,6 +7,8 @@ from functools import cache
 from operator import gt
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from rematviz_engine.analysis.carries import carry_in, find_giver
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.checker.edits import check_edit
@@ -76,8 +78,7 @@ class Read(NamedTuple):
     lanes: LaneMask
 
 
-@dataclass(frozen=True, slots=True)
-class Unit:
+class Unit(Struct, frozen=True):
     members: Sequence[Reg]  # all that its rows define
     results: Sequence[Reg]  # those that are read elsewhere; the first is its leader
     rows: Sequence[Instruction]
@@ -174,8 +175,7 @@ class Units:
         return self._uses[leader]
 
 
-@dataclass(frozen=True, slots=True)
-class PlannedMove:
+class PlannedMove(Struct, frozen=True):
     reg: Reg
     groups: Sequence[Sequence[Position]]  # the users that share each copy
 
@@ -304,8 +304,7 @@ class Standing(NamedTuple):
         return self.adds_a_spill, self.missing_waves, self.excess
 
 
-@dataclass(frozen=True, slots=True)
-class Yardstick:
+class Yardstick(Struct, frozen=True):
     limits: Limits
     before: Sequence[Pressure]
     waves: int  # More count for nothing.

@@ -5,7 +5,6 @@ Relieve the fullest probe, again and again, then drop the moves that were not ne
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
 from operator import attrgetter, sub
 from typing import NamedTuple
 
@@ -39,8 +38,7 @@ _NO_EXCESS = Pressure(0, 0, 0)
 _PRUNING_ROUNDS = 2  # Giving up a root can make room for another to go.
 
 
-@dataclass(slots=True)
-class Effort:
+class Effort(Struct):
     """Bounds the search by counting its work, never by the clock."""
 
     solver: CutSolver

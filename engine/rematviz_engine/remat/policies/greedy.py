@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
+from msgspec import Struct
+
+from rematviz_engine.analysis.first_pass import defined_registers
 from rematviz_engine.analysis.live_range import Segment
 from rematviz_engine.analysis.regions import NO_REGIONS, Region, RegionSet, region_range
 from rematviz_engine.mir.machine_function import Reg
@@ -97,8 +100,7 @@ class GreedyPolicy(Policy):
         return _GreedyRun(self, given, scheduler).run()
 
 
-@dataclass(slots=True)
-class _Choice:
+class _Choice(Struct):
     """A planned move, and the regions that have the register as a live-in."""
 
     reg: Reg
@@ -179,7 +181,7 @@ class _GreedyRun:
             for row in rows[region.above + 1 : region.below]
         )
         inside = [row.regs[slot] for row in walked for slot in row.shape.defs]
-        every = [Reg(reg) for reg, defs in enumerate(self.program.defs) if defs]
+        every = list(defined_registers(self.program.defs))
         return list(dict.fromkeys(inside + every))
 
     def _credit(self, reg: Reg) -> _Choice | None:
@@ -223,9 +225,10 @@ class _GreedyRun:
             short, bank, self.target.surely_over_above(estimates, bank) + count
         )
         for place in in_doubt:
-            if not self.target.is_short(estimates[place], bank):
+            estimate = estimates[place]
+            if not self.target.is_short(estimate, bank):
                 short &= ~region_range(place, place + 1)
-            elif self.target.is_satisfied(estimates[place].less(bank, count)):
+            elif self.target.is_satisfied(estimate.less(bank, count)):
                 self.still_over &= ~region_range(place, place + 1)
         estimates.lower(short, bank, count)
         return bool(short)
@@ -305,8 +308,7 @@ class _GreedyRun:
             self.rewrite.roll_back(achieved, missed=worst, counted=self.on_file[worst.place])
 
 
-@dataclass(frozen=True, slots=True)
-class _Target:
+class _Target(Struct, frozen=True):
     """LLVM's `GCNRPTarget`. Where it `pools` the vector banks, one may take what the other leaves."""
 
     budget: Budget

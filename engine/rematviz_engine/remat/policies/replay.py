@@ -1,8 +1,10 @@
 """What the replays share: they make a compiler's moves, and hold each against a policy's own run."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import takewhile
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.carries import tied_by_carries
 from rematviz_engine.analysis.regions import RegionSet
@@ -171,13 +173,12 @@ def check_difference(difference: Difference, settings: Settings) -> list[Fault]:
     return [found.fault for found in rewrite.finish(recorded_occupancy=None).faults]
 
 
-@dataclass(slots=True)
-class _Draft:
+class _Draft(Struct):
     """A move that is being put together."""
 
-    copied: list[Reg] = field(default_factory=list)  # ours
-    new_defs: list[Instruction] = field(default_factory=list)
-    new_users: dict[Position, Instruction] = field(default_factory=dict)
+    copied: list[Reg] = []  # ours
+    new_defs: list[Instruction] = []
+    new_users: dict[Position, Instruction] = {}
 
 
 class _Editor:

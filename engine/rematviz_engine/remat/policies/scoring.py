@@ -1,8 +1,9 @@
 """How a candidate is rated against the target regions (LLVM's `PreRARematStage::ScoredRemat`)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.analysis.regions import NO_REGIONS, Region, RegionSet, region_range, set_bits
@@ -82,8 +83,7 @@ _SCALE_THRESHOLD = 2**20
 _SCALE = 1024
 
 
-@dataclass(slots=True, kw_only=True)
-class Candidate:
+class Candidate(Struct, kw_only=True):
     reg: Reg
     rank: int  # in the model; the lower wins a tie
     bank: Bank

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, ClassVar
+
+from msgspec import Struct
 
 from rematviz_engine.analysis.program import Program
 from rematviz_engine.mir.machine_function import Reg, Shape
@@ -55,8 +56,7 @@ class Rule(Reason, ABC):
         """None if the register passes. It has a def, and has passed the rules listed before this one."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RuleBook:
+class RuleBook(Struct, frozen=True, kw_only=True):
     """A policy's rules, in the order that it asks them."""
 
     model: tuple[Rule, ...] = ()  # Could it be recomputed at all?
