@@ -33,6 +33,12 @@ def check(requirement: str, folder: Path) -> None:
     )["functions"][0]
     if function["moved"] != ["%2", "%3"]:
         sys.exit(f"{requirement}: analyze moved {function['moved']}")
+    source = ROOT / "static" / "examples" / "lbm.hip"
+    for_target = (source, "--target", "gfx90a", "--json")
+    (kernel,) = json.loads(run(program, "scan", *for_target, cwd=folder))["kernels"]
+    (found,) = json.loads(run(program, "optimize", *for_target, cwd=folder))["functions"]
+    if not found["result"]["occupancy"] > kernel["built"]["occupancy"]:
+        sys.exit(f"{requirement}: optimize gains no wave")
     with running_server(folder / "check.db", program=[str(program)]) as server:
         page = server.function_path(KERNEL.read_bytes())
         for path in (
@@ -44,7 +50,7 @@ def check(requirement: str, folder: Path) -> None:
             f"{page}/steps",
         ):
             server.client.get(path, follow_redirects=True).raise_for_status()
-    print(f"{requirement}: analyze and serve work")
+    print(f"{requirement}: analyze, scan, optimize and serve work")
 
 
 def main() -> None:

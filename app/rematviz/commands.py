@@ -8,15 +8,23 @@ from rematviz_engine import Options
 from rematviz_engine.options.options import ABOUT, AUTO_POLICY
 from rematviz_engine.remat.policy_table import POLICIES
 from rematviz_engine.remat.stage_input import Switch
+from rematviz_engine.target.processors import PROCESSORS
 
 
 def flag_of(option: str) -> str:
     return "--llc-flag" if option == "llc_flags" else f"--{option.replace('_', '-')}"
 
 
+NAMES_OF: dict[str, Iterable[str]] = {
+    "target": PROCESSORS,
+    "policy": (AUTO_POLICY, *POLICIES),
+    "enable": Switch,
+    "disable": Switch,
+}
+
+
 def help_of(option: str) -> str:
-    names: dict[str, Iterable[str]] = {"policy": (AUTO_POLICY, *POLICIES), "enable": Switch}
-    among = f" One of {', '.join(names[option])}." if option in names else ""
+    among = f" One of {', '.join(NAMES_OF[option])}." if option in ("policy", "enable") else ""
     return ABOUT[option].help + among
 
 

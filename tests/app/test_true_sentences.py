@@ -164,3 +164,25 @@ def test_a_switch_that_brings_another_policy_is_not_given_all_the_blame(llc):
     diff = json.loads(rematviz("diff", *arguments, "--json").stdout)
     assert "This is llvm-22 against llvm-23" in diff["message"]
     assert "also turn on multi-user" in " ".join(diff["notes"])
+
+
+def diff_with(script, llc, tmp_path):
+    """From an llc to the same one behind a script."""
+    program = tmp_path / "patched-llc"
+    program.write_text(f'#!/bin/sh\n{script}\nexec {llc} "$@"\n')
+    program.chmod(0o755)
+    sides = ["--old", f"--llc {llc}", "--new", f"--llc {program}"]
+    return json.loads(rematviz("diff", case_path("occupancy-gain"), *sides, "--json").stdout)
+
+
+def test_a_compiler_that_reports_an_error_has_built_nothing_whatever_its_status(llc, tmp_path):
+    script = 'case "$*" in *-start-before*) echo "error: illegal VGPR to SGPR copy" >&2;; esac'
+    (entry,) = diff_with(script, llc, tmp_path)["changed"]
+    assert (entry["direction"], entry["new"]["built"]) == ("worse", None)
+    assert "Only the old compiler builds it" in entry["summary"]
+
+
+def test_a_flag_that_one_compiler_lacks_is_no_change_in_the_function(llc, tmp_path):
+    script = '[ "$1" = --version ] || set -- -no-such-flag "$@"'
+    diff = diff_with(script, llc, tmp_path)
+    assert (diff["changed"], diff["same"], len(diff["failed"])) == ([], 0, 1)

@@ -8,20 +8,27 @@ import sys
 import threading
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import click
 
-_MODULES = {
-    "analyze": "analyze",
-    "scan": "scan",
-    "optimize": "optimize",
-    "diff": "diff",
-    "reduce": "reduce",
-    "serve": "service",
-    "setup": "setup",
-    "token": "service",
-    "delete": "service",
+
+class _Entry(NamedTuple):
+    module: str
+    summary: str
+
+
+_COMMANDS = {
+    "analyze": _Entry("analyze", "Show a kernel's waves, and what fills its registers."),
+    "optimize": _Entry("optimize", "Find changes that give more waves or less spilling."),
+    "scan": _Entry("scan", "Rank the kernels of a project, and hold them to a budget."),
+    "diff": _Entry("diff", "List what changes between two compilers or two builds."),
+    "reduce": _Entry("reduce", "Cut a kernel down to a small lit test."),
+    "serve": _Entry("service", "Serve the pages and the REST API."),
+    "setup": _Entry("setup", "Get HIP's headers and ROCm's device libraries."),
+    "token": _Entry("service", "Print the token that lets a request upload source."),
+    "delete": _Entry("service", "Delete a stored analysis and its upload."),
+    "completion": _Entry("completion", "Print the script with which a shell completes commands."),
 }
 
 
@@ -77,26 +84,37 @@ class _Commands(click.Group):
             _fail(error)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in _COMMANDS.items()])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _COMMANDS:
             return None
         gc.disable()  # Importing makes many objects, and no garbage.
         try:
             command: click.Command = getattr(
-                import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name
+                import_module(f"{__name__}.{_COMMANDS[cmd_name].module}"), cmd_name
             )
         finally:
             gc.freeze()
             gc.enable()
+        command.short_help = _COMMANDS[cmd_name].summary
         return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="rematviz")
 def main() -> None:
-    """See what fills an AMD GPU kernel's registers, and why LLVM did, or did not, rematerialize one."""
+    """\b
+      rematviz analyze kernel.hip --target gfx90a --open
+      rematviz optimize kernel.hip --target gfx90a --patch kernel.diff
+      rematviz scan build/libkernels.so
+
+    See what fills an AMD GPU kernel's registers, and why LLVM did, or did not, rematerialize one.
+    """
 
 
 def run() -> None:

@@ -61,13 +61,19 @@ def analyze(
     opens: bool,
     **choices: Any,
 ) -> None:
-    """Analyse INPUT: HIP, OpenCL, a kernel's folder in Triton's cache, assembly, a binary,
-    bitcode, LLVM IR, MIR, a dump or a scheduler log; or - for standard input. Source is compiled with -O3, and then any
-    flags after --.
+    """\b
+      rematviz analyze kernel.hip --target gfx90a --open -- -DTILE=32
+      rematviz analyze kernel.mir --why %57
 
-    Exits with 1 when the checker finds a broken rewrite or a gate fails, and with 2 when the input
-    is refused, no function can be analysed, a compiler is stopped, or a gate has no figure to
-    judge.
+    Show a kernel's waves, what fills its registers, and what LLVM rematerialized.
+
+    INPUT is HIP, OpenCL, a kernel's folder in Triton's cache, assembly, a binary, bitcode, LLVM IR,
+    MIR, a dump or a scheduler log. Give - to read standard input. Source is compiled with -O3 and
+    the flags after --.
+
+    It exits with 1 when the checker finds a broken rewrite or a gate fails. It exits with 2 when
+    the input is refused, no function can be analysed, a compiler is stopped, or a gate has no
+    figure to judge.
     """
     if as_json + emit_mir + markdown > 1:
         raise click.UsageError("Choose one of --json, --emit-mir and --markdown.")

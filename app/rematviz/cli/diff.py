@@ -13,9 +13,11 @@ from typing import Any
 import click
 
 from rematviz.cli.analyze import analyze
+from rematviz.cli.completion import among
 from rematviz.cli.gates import EXIT_FAILED_CHECK, EXIT_REFUSED
 from rematviz.cli.inputs import find_toolchain, usable_cores, with_clangs_target, working_on
 from rematviz.cli.scan import MOST_ON_A_TERMINAL, open_scan, scan_paths
+from rematviz.commands import NAMES_OF
 from rematviz.compare.diff import DiffJob, StoredDiff, is_paired
 from rematviz.compare.files import files_at, left_out, pair_files
 from rematviz.compare.result import Diff
@@ -65,7 +67,12 @@ _OTHER_CHOICES = {"path", "llcs", "clang"}
     type=click.Path(exists=True),
     help="Compare the built kernels of PATH with those of OLD. Each is what scan takes.",
 )
-@click.option("--target", metavar="CPU", help="Short for --both '--target CPU'.")
+@click.option(
+    "--target",
+    metavar="CPU",
+    shell_complete=among(NAMES_OF["target"]),
+    help="Short for --both '--target CPU'.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--markdown", is_flag=True, help="Print it as a comment for a pull request.")
 @click.option(
@@ -87,11 +94,18 @@ def diff(
     fail_on_worse: bool,
     opens: bool,
 ) -> None:
-    """List the functions that change between two sets of flags or two builds, largest effect first.
+    """\b
+      rematviz diff tests/ --old '--llc base/llc' --new '--llc patched/llc'
+      rematviz diff build/libkernels.so --against main/libkernels.so
+
+    List the functions that change between two compilers, two sets of flags or two builds, with the
+    largest effect first.
 
     A PATH is any input of analyze, or a folder or an archive of MIR, IR, bitcode, HIP, OpenCL and
-    Triton kernels. Exits with 1 when something changed; failing that, with 2 when something could
-    not be compared, or is on one side only.
+    Triton kernels.
+
+    It exits with 1 when something changed. If nothing did, it exits with 2 when something could not
+    be compared, or is on one side only.
     """
 
     if as_json and markdown:

@@ -14,8 +14,9 @@ from typing import Any, BinaryIO, Literal, TypeVar, cast, get_args, get_origin
 
 import click
 
+from rematviz.cli.completion import among
 from rematviz.cli.gates import EXIT_REFUSED
-from rematviz.commands import flag_of, help_of
+from rematviz.commands import NAMES_OF, flag_of, help_of
 from rematviz.compilers.clang import Folders, Source, processor_in
 from rematviz.compilers.discovery import find_clangs, find_llcs
 from rematviz.compilers.process import stop_compilers
@@ -57,6 +58,7 @@ def input_options(without: Collection[str] = (), **helps: str) -> Callable[[_Com
         click.option(
             "--clang",
             metavar="PATH",
+            type=click.Path(readable=False),
             envvar="REMATVIZ_CLANG",
             help="For source. Default: the newest found.",
         ),
@@ -81,6 +83,7 @@ def _flag(option: str, more_help: str) -> Callable[[_Command], _Command]:
         multiple=kind == Names,
         metavar=ABOUT[option].metavar,
         help=f"{help_of(option)} {more_help}",
+        shell_complete=among(NAMES_OF[option]) if option in NAMES_OF else None,
     )
 
 

@@ -218,14 +218,16 @@ def optimize(
     as_json: bool,
     **choices: Any,
 ) -> None:
-    """Find what to change in INPUT for more waves or less spilling, and show what each costs.
+    """\b
+      rematviz optimize kernel.hip --target gfx90a --patch kernel.diff
+      rematviz optimize kernel.hip --target gfx90a -o kernel.hsaco
 
-    \b
-    rematviz optimize kernel.hip --target gfx90a --patch kernel.diff
+    Find what to change in INPUT for more waves or less spilling, and show what each change costs.
 
     Each fix is compiled with your own command before it is shown. OUT gets the best fix or plan
-    within --max-added-work that assumes nothing, or else the compiler's own build. Exits with 0
-    whenever all that was asked for was written, and with 2 when it was not.
+    within --max-added-work that assumes nothing, or else the compiler's own build.
+
+    It exits with 0 when all that you asked for was written, and otherwise with 2.
     """
     with working_on(path) as progress:
         preference = Preference(max_added_work, choices["goal"], allow_assumptions)

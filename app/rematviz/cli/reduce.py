@@ -41,11 +41,15 @@ from rematviz_engine.reduce.sentences import analyze_flags
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the test and what it keeps as JSON.")
 def reduce(path: str, keep: str, output: Path, order: Order, as_json: bool, **choices: Any) -> None:
-    """Cut INPUT down to a small lit test that keeps one decision, finding or disagreement. INPUT is
-    anything that analyze takes. The test has none of its names, and a compiler runs it if there is
-    one.
+    """\b
+      rematviz reduce kernel.mir --keep moved:%57 -o test.mir
 
-    Exits with 2 when the input is refused, WHAT does not hold in it, or no test is found.
+    Cut INPUT down to a small lit test that keeps one decision, finding or disagreement.
+
+    INPUT is anything that analyze takes. The test has none of its names, and a compiler runs the
+    test if there is one.
+
+    It exits with 2 when the input is refused, WHAT does not hold in it, or no test is found.
     """
     with working_on(path) as progress:
         parse_keep(keep)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import click
 
+from rematviz.cli.completion import among
 from rematviz.cli.gates import (
     EXIT_REFUSED,
     Complaint,
@@ -20,6 +21,7 @@ from rematviz.cli.gates import (
     waves_complaints,
 )
 from rematviz.cli.inputs import find_toolchain, usable_cores, with_clangs_target, working_on
+from rematviz.commands import NAMES_OF
 from rematviz.compilers.toolchain import Toolchain
 from rematviz.files import check_output_file, replace_file
 from rematviz.ids import make_id
@@ -69,9 +71,18 @@ class _WithClangFlags(click.Command):
 @click.option("--json", "as_json", is_flag=True, help="Print every kernel as JSON.")
 @click.option("--markdown", is_flag=True, help="Print the worst as a comment for a pull request.")
 @click.option("--open", "opens", is_flag=True, help="Show the result in the browser too.")
-@click.option("--target", metavar="CPU", help="Build source for this, and leave out other targets.")
 @click.option(
-    "--clang", metavar="PATH", envvar="REMATVIZ_CLANG", help="Build all source with this."
+    "--target",
+    metavar="CPU",
+    shell_complete=among(NAMES_OF["target"]),
+    help="Build source for this, and leave out other targets.",
+)
+@click.option(
+    "--clang",
+    metavar="PATH",
+    type=click.Path(readable=False),
+    envvar="REMATVIZ_CLANG",
+    help="Build all source with this.",
 )
 @click.option(
     "--llc", "llcs", multiple=True, type=click.Path(), envvar="REMATVIZ_LLC", help="For IR and MIR."
@@ -105,15 +116,17 @@ def scan(
     budget: Path | None,
     write_budget: Path | None,
 ) -> None:
-    """Rank the kernels of a project, worst first.
+    """\b
+      rematviz scan build/libkernels.so
+      rematviz scan build/compile_commands.json --budget kernels.budget
 
-    \b
-        rematviz scan build/libkernels.so
-        rematviz scan build/compile_commands.json --budget kernels.budget
+    Rank the kernels of a project, with the worst first.
 
     A PATH is a library, a program, an object, assembly, a compile_commands.json, a Triton cache,
-    any input of analyze, or a folder of such files. Exits with 1 when a gate fails, and with 2
-    when no kernel was read, or a gate could not judge something.
+    any input of analyze, or a folder of such files.
+
+    It exits with 1 when a gate fails. It exits with 2 when no kernel was read, or when a gate could
+    not judge something.
     """
     if as_json and markdown:
         raise click.UsageError("Choose one of --json and --markdown.")

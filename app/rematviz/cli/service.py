@@ -48,15 +48,22 @@ def open_store(flags: dict[str, Any], *, must_exist: bool = False) -> tuple["Set
 @click.option("--port", type=int, help="Default: 8000.")
 @click.option("--database", metavar="URL", help=_DATABASE_HELP)
 @click.option(
-    "--llc", "llcs", multiple=True, metavar="PATH", help="A compiler. Repeat it for a menu of them."
+    "--llc",
+    "llcs",
+    multiple=True,
+    type=click.Path(readable=False),
+    help="A compiler. Repeat it for a menu of them.",
 )
-@click.option("--clang", metavar="PATH", help="For the owner's HIP and OpenCL.")
+@click.option("--clang", type=click.Path(readable=False), help="For the owner's HIP and OpenCL.")
 @click.option("--public-url", metavar="URL", help="Where others reach this server, behind a proxy.")
 def serve(llcs: tuple[str, ...], **flags: Any) -> None:
-    """Serve the pages and the REST API.
+    """\b
+      rematviz serve --port 8000
 
-    The link that it prints makes a browser the owner's, which may upload source. Each flag is also
-    an environment variable, such as REMATVIZ_PUBLIC_URL.
+    Serve the pages and the REST API.
+
+    A browser that opens the link that it prints becomes the owner's, and may upload source. Each
+    flag is also an environment variable, such as REMATVIZ_PUBLIC_URL.
     """
     import uvicorn
 
@@ -116,10 +123,12 @@ def _announce(settings: "Settings", port: int, owners: Token) -> None:
 
 @click.command()
 def token() -> None:
-    """Print the owner's token, which a request needs in order to upload source.
+    """\b
+      curl -H "Authorization: Bearer $(rematviz token)" ...
 
-    Send it as the header "Authorization: Bearer TOKEN", or open the server's address with
-    ?token=TOKEN.
+    Print the owner's token, which a request needs in order to upload source.
+
+    In a browser, open the server's address with ?token=TOKEN.
     """
     click.echo(owners_token(os.environ.get("REMATVIZ_TOKEN")).text)
 
@@ -131,7 +140,10 @@ def token() -> None:
     "--same-upload", is_flag=True, help="Also delete every other analysis of the same text."
 )
 def delete(analysis: str, same_upload: bool, **flags: Any) -> None:
-    """Delete a stored analysis and its upload, by id or permalink.
+    """\b
+      rematviz delete http://127.0.0.1:8000/a/ID --same-upload
+
+    Delete a stored analysis and its upload, by id or permalink.
 
     A re-run with another target, policy or setting is an analysis of its own, with its own copy of
     the upload.

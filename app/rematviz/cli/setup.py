@@ -8,7 +8,10 @@ from rematviz.compilers import rocm
 
 @click.command()
 def setup() -> None:
-    """Get HIP's headers and ROCm's device libraries, for a machine that has no ROCm.
+    """\b
+      rematviz setup
+
+    Get HIP's headers and ROCm's device libraries, for a machine that has no ROCm.
 
     They come from conda-forge and from Triton's wheel, so this needs micromamba, mamba or conda.
     An installed ROCm is always preferred to them.

@@ -32,8 +32,12 @@ def sum_up(sides: Sides, results: Sequence[FileResult], left_out: Sequence[str] 
     failed = [failure for result in results for failure in result.failed]
     directions = [entry.direction for entry in changed if is_paired(entry)]
     broken = sum(map(is_newly_broken, changed))
+    listed_too = {(entry.file, entry.run_line, entry.function) for entry in changed}
+    others = [
+        each for each in failed if (each.file, each.run_line, each.function) not in listed_too
+    ]
     message = diff_message(
-        directions, broken, same, len(failed), unpaired=len(changed) - len(directions)
+        directions, broken, same, len(others), unpaired=len(changed) - len(directions)
     )
     return Diff(
         message=str(join([message, _other_policy(sides, results)])),

@@ -41,6 +41,7 @@ from rematviz_engine.compare.changes import (
 from rematviz_engine.compare.regression import BuiltSide, explain_regression, is_worse
 from rematviz_engine.compare.sentences import edits_sentence, properties_sentence
 from rematviz_engine.explain.notes import policy_phrase
+from rematviz_engine.llvm.compiler import lacks_a_flag
 from rematviz_engine.record.passes import Regression
 from rematviz_engine.record.schema import Built, FunctionSummary
 from rematviz_engine.record.timeline import Timeline
@@ -132,6 +133,9 @@ class _Comparison:
             self._fail(theirs.name, refusal)
             return
         failures = [_compilers_failure(summary) for summary in (ours, theirs)]
+        if any(each and lacks_a_flag(each.message) for each in failures):
+            self._fail(theirs.name, _of_both(*failures))  # That says nothing of the function.
+            return
         if (
             any(failures) and not change.compiler_gain
         ):  # What could be compared is, but that is not all.
@@ -150,7 +154,7 @@ class _Comparison:
             if is_same_mir and not is_followed:
                 self._result.renumbered += len({each.mir(each.final) for each in timelines}) > 1
             return
-        has_decisions = not (change.compiler_gain or is_assembly)
+        has_decisions = not is_assembly and (change.are_both_scheduled or not change.compiler_gain)
         first = _first_difference(key, old, new, is_same_mir) if has_decisions else None
         if first and not first.new:
             command = _command(old, ours, first.old.register if first.old else None)

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rematviz.store.format import COMPILED_FORMS
 from rematviz.store.reader import StoredFunction
@@ -85,6 +85,7 @@ class FunctionComparison(Struct, frozen=True):
     regions: list[RegionDifference]
     agreeing_regions: int
     properties: list[PropertyEdit]  # that differ, beside the instructions
+    is_rescheduled: bool  # `regions` are as the compilers' rescheduling left them
 
 
 class _Decided(NamedTuple):
@@ -217,6 +218,7 @@ def compare_functions(
         unmatched_registers=sum(not pair.a or not pair.b for pair in differing),
         regions=changed,
         agreeing_regions=len(regions) - len(changed),
+        is_rescheduled=ends_as_its_compiler(a) or ends_as_its_compiler(b),
     )
 
 
@@ -230,13 +232,28 @@ def _describe_edit(a: StoredFunction, b: StoredFunction, edit: Edit) -> Instruct
     return InstructionEdit(kind=edit.kind.value, a=side(a, edit.a), b=side(b, edit.b))
 
 
+def ends_as_its_compiler(function: StoredFunction) -> bool:
+    """Whether its regions count as the compiler rescheduled them, as they do in a diff's row."""
+    summary = function.summary
+    is_known = summary.compiler and len(summary.compiler.region_waves) == len(summary.regions)
+    return bool(is_known and function.analysis.header.options.follow_compiler)
+
+
+def _final_regions(function: StoredFunction) -> list[RegionInfo]:
+    regions, compiler = function.summary.regions, function.summary.compiler
+    if not (compiler and ends_as_its_compiler(function)):
+        return regions
+    endings = zip(regions, compiler.regions, compiler.region_waves, strict=True)
+    return [structs.replace(each, after=after, waves_after=waves) for each, after, waves in endings]
+
+
 def pair_regions(
     a: StoredFunction, b: StoredFunction, alignment: Alignment
 ) -> list[RegionDifference]:
-    theirs = dict(enumerate(b.summary.regions))
+    theirs = dict(enumerate(_final_regions(b)))
     pairs = [
         _region_pair(ours, theirs.pop(alignment.regions.get(ours.index, -1), None))
-        for ours in a.summary.regions
+        for ours in _final_regions(a)
     ]
     return [*pairs, *(_region_pair(None, other) for other in theirs.values())]
 

@@ -69,6 +69,8 @@ _PLACE_IN_INPUT = re.compile(
 _STATES_A_CAUSE = re.compile(
     r"^(?!#\d|\d+[. ]|.*frontend command failed).*(error|Bad machine code|Assertion)", re.I
 )
+# A program around LLVM's library can report one, write broken code, and still exit with 0.
+_ERROR = re.compile(r"^(\S+: )?error: ", re.M)
 _WARNING = re.compile(r"(\S+: )?warning: ")
 _RUNNING_PASS = re.compile(r"^\d+\.\s+Running pass ['\"](.+?)['\"] on ", re.M)
 _UNKNOWN_PROCESSOR = re.compile(r"'(\S+)' is not a recognized processor")
@@ -213,8 +215,13 @@ class Tool:
             message
         ):  # llc only warns, and goes on with another.
             raise CompilerError(f"it does not know the processor {unknown[1]}")
-        if status:
-            raise FailedProgramError(_gist(message) or f"it ended with status {status}", message)
+        if status or (_ERROR.search(message) and SHOW_JOBS not in arguments):
+            ending = (
+                f"it crashed with signal {-status}"
+                if status < 0
+                else f"it ended with status {status}"
+            )
+            raise FailedProgramError(_gist(message) or ending, message)
         return message.encode() if SHOW_JOBS in arguments else output, folder
 
     def _wait_for(

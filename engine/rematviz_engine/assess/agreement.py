@@ -25,6 +25,7 @@ class Agreement(Struct, frozen=True, kw_only=True):
 
     outcome: CompilerOutcome
     occupancy: int | None  # the true one of the compiler's output
+    region_waves: Sequence[int]  # likewise
     moved: Sequence[str]
     only_compiler: Sequence[str]
     only_policy: Sequence[str]
@@ -46,6 +47,7 @@ def compare_moves(outcome: CompilerOutcome, policy: Policy, own: StageResult) ->
     return Agreement(
         outcome=outcome,
         occupancy=own.given.limits.occupancy(outcome.pressures) if outcome.pressures else None,
+        region_waves=[own.given.limits.occupancy([each]) for each in outcome.pressures],
         moved=theirs,
         only_compiler=[name for name in theirs if name not in moved_by_policy],
         only_policy=[name for name in ours if name not in accounted_for],

@@ -169,6 +169,10 @@ class Change(Struct, frozen=True):
         )
 
     @property
+    def are_both_scheduled(self) -> bool:
+        return self.old.is_compilers and self.new.is_compilers
+
+    @property
     def is_empty(self) -> bool:
         """With the same code and settings, other figures come only from another way of counting."""
         ours, theirs = (
@@ -185,7 +189,7 @@ class Change(Struct, frozen=True):
         if self.new.fault and not self.old.fault:
             return "worse"
         gains = [bool(self.old.fault) - bool(self.new.fault), self.compiler_gain]
-        if not self.compiler_gain:
+        if not self.compiler_gain or self.are_both_scheduled:
             gains += [*self._gains_as_built, *self._gains_in_pressure]
         if min(gains) < 0:
             return "mixed" if max(gains) > 0 else "worse"
@@ -240,13 +244,10 @@ _DIRECTIONS: dict[Direction, str] = {
 
 
 def change_sentence(change: Change) -> str:
-    if change.compiler_gain:
-        return _one_sided(change)
-    return str(
-        join(
-            [_faults(change), _as_built(change), _in_pressure(change), change.edits, _code(change)]
-        )
-    )
+    if change.compiler_gain and not change.are_both_scheduled:
+        return str(join([_faults(change), _one_sided(change)]))
+    built = _one_sided(change) if change.compiler_gain else _as_built(change)
+    return str(join([_faults(change), built, _in_pressure(change), change.edits, _code(change)]))
 
 
 def _one_sided(change: Change) -> str:
@@ -255,9 +256,7 @@ def _one_sided(change: Change) -> str:
         lack = [f"Only the {able} compiler builds it.", unable.warning("not-built")]
     else:
         lack = [f"Only the {able} compiler schedules it.", unable.warning("compiler-failed")]
-    return str(
-        join([f"The new rewrite is broken: {change.new.fault}" if change.new.fault else "", *lack])
-    )
+    return str(join(lack))
 
 
 def _faults(change: Change) -> str:
@@ -315,7 +314,8 @@ def built_trends(old: Built, new: Built) -> str:
 
 def _as_built(change: Change) -> str:
     if not change.builds:
-        return ""
+        is_unbuilt = change.old.warning("not-built") and change.new.warning("not-built")
+        return "Neither side can be built." if is_unbuilt else ""
     old, new = change.builds
     if trends := built_trends(old, new):
         return f"As built, {trends}."
@@ -339,7 +339,18 @@ def _in_pressure(change: Change) -> str:
         if excess
         else "",
     ]
-    return f"Before allocation, {listed(list(filter(None, trends)))}." if any(trends) else ""
+    if not any(trends):
+        return ""
+    return f"Before allocation, {listed(list(filter(None, trends)))}.{_by_rescheduling(change)}"
+
+
+def _by_rescheduling(change: Change) -> str:
+    """The steps and the maps end before it, so they show other waves than these."""
+    return "".join(
+        f" The {name} compiler's moves reach {side.summary.occupancy.after}, and its rescheduling leaves {side.waves}."
+        for name, side in (("old", change.old), ("new", change.new))
+        if side.summary.occupancy.after not in (None, side.waves)
+    )
 
 
 def _at_entry(old: int | None, new: int | None) -> str:
@@ -353,7 +364,11 @@ def _code(change: Change) -> str:
         is_broken = (
             change.old.fault or change.new.fault
         )  # A replay leaves out what it cannot match.
-        return "" if is_broken or change.edits else "The instructions and their order are the same."
+        if is_broken or change.edits:
+            return ""
+        if change.builds and not change.new.is_compilers:
+            return "In our model of the stage, the instructions and their order are the same."
+        return "The instructions and their order are the same."
     if change.basis.is_assembly:
         return "Its assembly differs."
     if len(old) != len(new):

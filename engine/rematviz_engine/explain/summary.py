@@ -128,6 +128,7 @@ def _compiler(agreement: Agreement, name: str) -> CompilerInfo:
         only_engine=list(agreement.only_policy),
         occupancy=agreement.occupancy,
         regions=list(map(counts, agreement.outcome.pressures)),
+        region_waves=list(agreement.region_waves),
     )
 
 

@@ -92,7 +92,23 @@ def verdict(result: FunctionResult) -> Verdict:
     is_callee = result.built and result.built.occupancy is None
     moment = "Taken alone and before allocation" if is_callee else "Before allocation"
     opening = f"{moment}, {under}{' alone' if against else ''},"
-    return Verdict(_lead(result), join([against, opening, uncapitalized(story)]))
+    sentences = [against, opening, uncapitalized(story), _after_rescheduling(result)]
+    return Verdict(_lead(result), join(sentences))
+
+
+def _after_rescheduling(result: FunctionResult) -> str:
+    """The compiler reorders the code after its moves, which can lose the wave or gain one."""
+    agreement = result.agreement
+    if not (agreement and agreement.occupancy and agreement.outcome.version and result.finished):
+        return ""
+    is_followed = result.decision.decider is Decider.DIFFERENCE
+    is_the_same = agreement.has_same_moves and result.policy.models_llvm
+    if agreement.occupancy == result.figures.occupancy.after or not (is_followed or is_the_same):
+        return ""
+    waves = waves_phrase(agreement.occupancy)
+    return (
+        f"{agreement.outcome.version} then reorders the code, and its final order allows {waves}."
+    )
 
 
 def _lead(result: FunctionResult) -> str:

@@ -166,7 +166,7 @@ def about_the_build(
     if isinstance(build, finish.CalleesUndefined):
         yield _finding(warnings.UndefinedCallees.code, undefined_callees_message(build.names))
     elif build and not isinstance(build, Assembled):
-        message = f"All figures are from before allocation, since {why_unbuilt(build)}"
+        message = f"All figures are from before allocation, since {why_unbuilt(build).rstrip('.')}."
         yield _finding(warnings.NotBuilt.code, message)
 
 
@@ -325,7 +325,7 @@ def _message(warning: Finding, compiler: str) -> str:
             return f"LLVM records {waves_phrase(recorded)}, but the code reaches only {reached}."
         case warnings.CompilerFailed(run):
             why = _FAILURES.get(run.failure, run.message)
-            return f"{run.version} could not schedule this function, so the uploaded order is used: {why}"
+            return f"{run.version} could not schedule this function, so the uploaded order is used: {why.rstrip('.')}."
         case warnings.StageNotShown(run):
             why = _FAILURES.get(run.failure, run.message).rstrip(".")
             return (

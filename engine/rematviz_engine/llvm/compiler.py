@@ -108,6 +108,11 @@ class CompilerError(Exception):
         return found[1] if found else None
 
 
+def lacks_a_flag(message: str) -> bool:
+    """Of a sentence that quotes a compiler."""
+    return bool(_UNKNOWN_FLAG.search(message))
+
+
 class CompilerLimitError(CompilerError):
     """It ran out of time or memory, so another attempt is pointless."""
 

@@ -170,6 +170,7 @@ class CompilerInfo(Struct, frozen=True):
     only_engine: list[str]
     occupancy: int | None
     regions: list[Counts]
+    region_waves: list[int] = []  # what each of those allows
 
 
 class OpcodeShare(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """Take every move back. It listens to the rematerializer, as LLVM's `Rollbacker` does."""
 
-from dataclasses import replace
+from msgspec import structs
 
 from rematviz_engine.analysis.program import Edit, Program
 from rematviz_engine.mir.machine_function import Instruction, Position
@@ -44,11 +44,13 @@ class Rollback:
         slots = dict.fromkeys(user.use_slots(move.reg), reg)
         restored[user.position] = with_registers(user, slots, registers, index="")
         clone = with_registers(narrowed.load, {0: reg}, registers)
-        restored[wide.position] = replace(clone, position=wide.position, block=wide.block)
+        restored[wide.position] = structs.replace(clone, position=wide.position, block=wide.block)
 
     def _sink_to_region_end(self, move: Move, restored: _Restored) -> None:
         for deleted in move.edit.removed:
             region = self._program.regions.holding(deleted.position)
             if region and deleted.def_lanes(move.reg):
                 position = self._program.reserve_position_before(region.below)
-                restored[position] = replace(restored.pop(deleted.position), position=position)
+                restored[position] = structs.replace(
+                    restored.pop(deleted.position), position=position
+                )

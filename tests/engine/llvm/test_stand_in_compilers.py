@@ -83,6 +83,7 @@ def test_a_reschedule_that_makes_things_worse_is_reported():
 
     function = scheduled(source, StandIn(hoist_the_dead_def))[0]
     assert "takes R1 from 17 to 33 VGPRs" in message_of(function, "reschedule-worse")
+    assert "its final order allows 7 waves/EU" in function["verdict"]  # 256 // 36
 
 
 def test_a_move_that_no_output_could_show_is_no_disagreement():

@@ -5,7 +5,8 @@ on each plan.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec import structs
 
 from rematviz_engine.analysis.carries import carry_in
 from rematviz_engine.analysis.cfg import find_between, precedes_on_every_path
@@ -110,7 +111,7 @@ class Safety:
 
 
 def _copy_before(row: Instruction, user: Instruction) -> Instruction:
-    return replace(row, position=user.position - _JUST_ABOVE, block=user.block)
+    return structs.replace(row, position=user.position - _JUST_ABOVE, block=user.block)
 
 
 def _changes(row: Instruction, reg: Reg, lanes: LaneMask) -> bool:
