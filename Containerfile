@@ -1,5 +1,5 @@
 # A team's server, with its compilers. docs/deployment.md says how to run it.
-FROM mambaorg/micromamba:2.3.2 AS micromamba
+FROM mambaorg/micromamba:2 AS micromamba
 
 FROM debian:bookworm-slim
 RUN apt-get update \

@@ -38,6 +38,7 @@ TOURED = (
     "versions",
     "waves",
     "diff",
+    "broken-step",
     "project",
     "allocation",
     "passes",
@@ -46,7 +47,6 @@ TOURED = (
 Theme = Literal["light", "dark"]
 HEIGHTS = {
     "diff": 480,
-    "waves": 500,
     "project": 640,
 }  # of the pages that are shorter than the window
 THEMES: tuple[Theme, ...] = ("light", "dark")
@@ -118,9 +118,15 @@ def diff_page(server: Server) -> str:
     sides = {
         "both.order": "as-is",
         "both.policy": "llvm-24-b010a18d",
-        "new.enable": "multi-region,multi-def",
+        "new.enable": "multi-user",
     }
     return f"/diffs/{server.client.post('/api/v1/diffs', files=files, data=sides).json()['id']}"
+
+
+def broken_step(server: Server) -> str:
+    source = (DATA / "cases" / "16-wide-load-two-users.mir").read_bytes()
+    page = server.function_path(source, policy="llvm-24-b010a18d", enable=["multi-user"])
+    return f"{page}/steps/5"
 
 
 def built_pages(server: Server) -> dict[str, str]:
@@ -170,6 +176,7 @@ def main() -> None:
                 (DATA / "cases" / "16-wide-load-two-users.mir").read_bytes()
             )
             pages["diff"] = diff_page(server)
+            pages["broken-step"] = broken_step(server)
             pages |= built_pages(server)
             pages["project"] = project_page(server)
             hero = browser.new_page(viewport={"width": 1440, "height": 900})

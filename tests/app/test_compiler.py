@@ -32,7 +32,7 @@ print(open(sys.argv[-1]).read())
     [
         (stand_in("import time; time.sleep(60)", seconds=0.3), "stopped after 0.3 seconds"),
         (stand_in(NEEDS_2_GIB, memory_mib=1024), "it needed more than 1,024 MiB"),
-        (stand_in("import os; os.abort()"), "status -6"),
+        (stand_in("import os; os.abort()"), "crashed with signal 6"),
         (stand_in("import os; os.kill(os.getpid(), 9)"), "it was killed"),
         (
             stand_in("while True: print('x' * 999)", most_output_bytes=2**20),
