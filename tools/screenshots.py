@@ -46,7 +46,7 @@ TOURED = (
 
 Theme = Literal["light", "dark"]
 HEIGHTS = {
-    "diff": 480,
+    "diff": 340,
     "project": 640,
 }  # of the pages that are shorter than the window
 THEMES: tuple[Theme, ...] = ("light", "dark")

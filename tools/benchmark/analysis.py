@@ -49,10 +49,8 @@ def analysis() -> Iterator[Figure]:
         return list(map(sum, zip(*(times[name] for name in small), strict=True)))
 
     for name in LARGE:
-        yield ratio_figure(
-            f"{name} as-is, under llvm-22", ours_as_llvm_22[name], theirs[name], 0.25
-        )
-        yield ratio_figure(f"{name} as-is", ours[name], theirs[name], 0.25)
+        yield ratio_figure(f"{name} as-is, under llvm-22", ours_as_llvm_22[name], theirs[name], 0.2)
+        yield ratio_figure(f"{name} as-is", ours[name], theirs[name], 0.35)
     yield ratio_figure(
         f"{len(small)} other kernels as-is, summed", summed(ours), summed(theirs), 1.5
     )

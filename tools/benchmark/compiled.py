@@ -37,7 +37,7 @@ def compiled() -> Iterator[Figure]:
             times["switch"].append(
                 post_seconds(server, kernel(_LARGE), order="llc", enable="multi-region")
             )
-    yield ratio_figure(f"{_LARGE} with a compiler, to `built`", times["first"], times["llc"], 1.7)
+    yield ratio_figure(f"{_LARGE} with a compiler, to `built`", times["first"], times["llc"], 1.4)
     yield ratio_figure("the same upload under another policy", times["policy"], times["llc"], 0.5)
     yield ratio_figure("the same upload with a switch", times["switch"], times["llc"], 0.5)
     yield _whole_command()
@@ -57,4 +57,4 @@ def _whole_command() -> Figure:
             subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
             ours.append(time.perf_counter() - start)
             theirs.append(llc_seconds(_SMALL, TO_ASSEMBLY) or 0)
-    return ratio_figure(f"`rematviz analyze` on {_SMALL}, the whole process", ours, theirs, 6)
+    return ratio_figure(f"`rematviz analyze` on {_SMALL}, the whole process", ours, theirs, 5)

@@ -20,6 +20,7 @@ from rematviz_engine.optimize.plans import OptimizedFunction, Preference, is_no_
 from rematviz_engine.optimize.sentences import percent
 from rematviz_engine.record.schema import Built
 from tools.benchmark.measuring import CORPUS, Figure, ratio_figure
+from tools.benchmark.projects import CLANG, DEVICE
 
 _ANY = Preference(inf)
 _OPTIMIZE = (sys.executable, "-m", "rematviz", "optimize")
@@ -127,24 +128,25 @@ def fixes() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         ir = Path(scratch, "chem.ll")
         ir.write_bytes(lzma.decompress(_IR["chem"].read_bytes()))
-        head, _, body = (STATIC / "examples/lbm.hip").read_text().partition('extern "C"')
+        lbm = (STATIC / "examples/lbm.hip").read_text()
+        unrolled = Path(scratch, "unrolled.hip")  # 2,090 instructions
+        unrolled.write_text(lbm.replace("  for (int z", "#pragma unroll 2\n  for (int z"))
+        head, _, body = lbm.partition('extern "C"')
         sources = {count: Path(scratch, f"lbm{count}.hip") for count in (1, 10)}
         for count, path in sources.items():
             copies = (f'extern "C"{body}'.replace("lbm(", f"lbm{each}(") for each in range(count))
             path.write_text(head + "".join(copies))
         commands: list[list[str | Path]] = [
-            ["llc-22", "-O3", "-mcpu=gfx90a", "-o", "-", ir],
+            [*CLANG, *DEVICE, "-S", "-o", "-", unrolled],
             [*_OPTIMIZE, ir],
             [*_OPTIMIZE, CORPUS["chem"]],
-            [*_OPTIMIZE, sources[1], "--target=gfx90a"],
-            [*_OPTIMIZE, sources[10], "--target=gfx90a"],
+            *([*_OPTIMIZE, path, "--target=gfx90a"] for path in (*sources.values(), unrolled)),
         ]
         rounds = [[_timed(*command) for command in commands] for _ in range(_ROUNDS)]
-    llc, search, plans, one, ten = (
+    clang, search, plans, one, ten, _whole = (
         [each.whole for each in runs] for runs in zip(*rounds, strict=True)
     )
-    yield ratio_figure(
-        "chem as IR, to its first fix", [each[1].first_fix for each in rounds], llc, 15
-    )
+    first = [each[-1].first_fix for each in rounds]
+    yield ratio_figure("2,090 instructions, to the first fix", first, clang, 15, against="clang")
     yield ratio_figure("chem, fixes and plans", search, plans, 2, against="the plans alone")
     yield ratio_figure("`optimize` of ten copies of lbm in one file", ten, one, 10, against="one")

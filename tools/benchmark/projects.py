@@ -29,8 +29,8 @@ extern "C" __attribute__((global)) void k(float *p, int n) {
     for (int k = 0; k < 1000; ++k) x = __builtin_fmaxf(x * x + k % 37 * 0.3f, p[j]);
   p[__builtin_amdgcn_workitem_id_x()] = x;
 }"""
-_CLANG = ["clang-22", "-x", "hip", "-O3", "-nogpulib", "-nogpuinc", f"--offload-arch={_TARGET}"]
-_DEVICE = ["--cuda-device-only", "--no-gpu-bundle-output"]
+CLANG = ["clang-22", "-x", "hip", "-O3", "-nogpulib", "-nogpuinc", f"--offload-arch={_TARGET}"]
+DEVICE = ["--cuda-device-only", "--no-gpu-bundle-output"]
 _REMATVIZ = [sys.executable, "-m", "rematviz"]
 
 _Command = Sequence[str | Path]
@@ -65,13 +65,16 @@ def _figure(work: str, ours: float, whose: str, theirs: float, most: float) -> F
 def one_file() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         source = _source(Path(scratch, "many.hip"), range(1000))
-        clang, scan, analyze = _medians(
-            [*_CLANG, *_DEVICE, "-S", source, "-o", "-"],
+        fewer = _source(Path(scratch, "fewer.hip"), range(100))
+        clang, scan, analyze, analyze_fewer = _medians(
+            [*CLANG, *DEVICE, "-S", source, "-o", "-"],
             [*_REMATVIZ, "scan", source, "--target", _TARGET],
             [*_REMATVIZ, "analyze", source, "--target", _TARGET],
+            [*_REMATVIZ, "analyze", fewer, "--target", _TARGET],
         )
     yield _figure("`scan` of 1,000 kernels in one file", scan, "clang's", clang, 1.5)
     yield _figure("`analyze` of the same", analyze, "clang's", clang, 3)
+    yield _figure("the same against a tenth of it", analyze, "100 kernels'", analyze_fewer, 13)
 
 
 def passes() -> Iterator[Figure]:
@@ -89,7 +92,7 @@ def projects() -> Iterator[Figure]:
         sources = [_source(folder / f"{n}.hip", range(250 * n, 250 * n + 250)) for n in range(12)]
         database = folder / "compile_commands.json"
         entries = (
-            {"directory": scratch, "file": each.name, "arguments": [*_CLANG, "-c", each.name]}
+            {"directory": scratch, "file": each.name, "arguments": [*CLANG, "-c", each.name]}
             for each in sources
         )
         database.write_text(json.dumps(list(entries)))
@@ -100,7 +103,7 @@ def projects() -> Iterator[Figure]:
         whole = _source(folder / "all.hip", range(10_000))
         binary, small = folder / "all.hsaco", folder / "one.hsaco"
         for source, built in ((whole, binary), (_source(folder / "one.hip", range(1)), small)):
-            subprocess.run([*_CLANG, *_DEVICE, "-O1", "-c", source, "-o", built], check=True)
+            subprocess.run([*CLANG, *DEVICE, "-O1", "-c", source, "-o", built], check=True)
         readelf, scan, start_up = _medians(
             ["llvm-readelf-22", "--notes", binary],
             [*_REMATVIZ, "scan", binary],
