@@ -140,7 +140,9 @@ def fixes() -> Iterator[Figure]:
             [*CLANG, *DEVICE, "-S", "-o", "-", unrolled],
             [*_OPTIMIZE, ir],
             [*_OPTIMIZE, CORPUS["chem"]],
-            *([*_OPTIMIZE, path, "--target=gfx90a"] for path in (*sources.values(), unrolled)),
+            [*_OPTIMIZE, sources[1], "--target=gfx90a"],
+            [*_OPTIMIZE, sources[10], "--target=gfx90a"],
+            [*_OPTIMIZE, unrolled, "--target=gfx90a"],
         ]
         rounds = [[_timed(*command) for command in commands] for _ in range(_ROUNDS)]
     clang, search, plans, one, ten, _whole = (
