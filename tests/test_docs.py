@@ -80,3 +80,9 @@ def test_the_site_serves_each_page_with_its_links_and_images(server):
         for address in set(re.findall(r'(?:href|src)="(?!http|#)([^"#]*)', served)):
             assert server.client.get(address).status_code == 200, address
     assert server.client.get("/manual/..%2FREADME").status_code == 404
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_table_has_its_heading(page):
+    for table in re.findall(r"(?m)^(?:\|.*\n)+", page.read_text()):
+        assert table.splitlines()[1].startswith("|--"), table

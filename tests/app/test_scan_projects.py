@@ -245,3 +245,17 @@ def test_a_binary_names_its_compiler_and_not_that_of_the_device_libraries():
     assert (
         compiler_named_in("clang version 19.1.7 (x) Debian clang version 22.1.8") == "clang 22.1.8"
     )
+
+
+def test_a_kernel_does_not_escape_its_budget_by_a_new_parameter(clang, tmp_path):
+    source, budget = tmp_path / "k.hip", tmp_path / "budget"
+
+    def scan(kernels, flag):
+        source.write_text("".join(f"__global__ void {each} {{}}\n" for each in kernels))
+        return rematviz("scan", source, "--target", "gfx90a", flag, budget)
+
+    scan(["a(int)", "b(int)"], "--write-budget")
+    renamed = scan(["a(int)", "b(int, int)"], "--budget")
+    assert renamed.exit_code == 2 and "_Z1bi on gfx90a" in renamed.stderr
+    assert scan(["a(int)", "b(int)", "c()"], "--budget").exit_code == 0
+    assert scan(["a(int)"], "--budget").exit_code == 0

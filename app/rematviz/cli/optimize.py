@@ -1,11 +1,12 @@
 """`rematviz optimize`: what to change for more waves or less spilling, and its price."""
 
 import os
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import inf
+from math import ceil, inf
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ from rematviz_engine.names import demangled, short_title
 from rematviz_engine.optimize.fixing import FixRequest
 from rematviz_engine.optimize.module import Combination
 from rematviz_engine.optimize.optimization import Optimization
-from rematviz_engine.optimize.plans import Preference
+from rematviz_engine.optimize.plans import OptimizedFunction, Preference
 from rematviz_engine.options.options import Options
 from rematviz_engine.record.codec import to_json
 
@@ -153,11 +154,27 @@ def _why_no_patch(optimization: Optimization, preference: Preference) -> str:
     if any(with_assumptions.may_write(*each) and each[0].assumes for each in edits):
         return "The edit that gains assumes something. If that holds, add --allow-assumptions."
     at_any_price = replace(with_assumptions, max_added_work=inf)
-    if any(at_any_price.may_write(fix, own) and not preference.allows(fix) for fix, own in edits):
-        return "The edits that gain cost more than --max-added-work allows."
-    return (
-        "Each edit also loses waves, adds spills or harms another kernel, so the choice is yours."
-    )
+    dear = [
+        fix for fix, own in edits if at_any_price.may_write(fix, own) and not preference.allows(fix)
+    ]
+    if dear:
+        enough = max(ceil(min(fix.added_work_percent for fix in dear)), 1)
+        return f"The edits that gain cost too much. --max-added-work {enough} allows the cheapest."
+    return "No edit gains without also losing waves, adding spills or harming another kernel."
+
+
+def _beyond_a_patch(functions: Sequence[OptimizedFunction], has_output: bool) -> str:
+    """How to get each best answer that a patch cannot hold."""
+    fixes = (each.fixes[each.chosen_fix] for each in functions if each.chosen_fix is not None)
+    flags = dict.fromkeys(shlex.join(fix.flags) for fix in fixes if fix.flags)
+    sentences = [
+        f"The best fix needs {each}, which you add to your build yourself." for each in flags
+    ]
+    if not has_output and any(each.chosen is not None for each in functions):
+        sentences.append(
+            "The best result is a plan, which no patch holds. -o kernel.hsaco writes it."
+        )
+    return " ".join(sentences)
 
 
 def _percentage(text: str) -> float:
@@ -256,6 +273,7 @@ def optimize(
             written.append(f"{what}{_whose(combination, run.options)}.")
         if patch:
             written.append(_write_patch(patch, path, optimization, preference))
+            written.append(_beyond_a_patch(functions, has_output=bool(output)))
     if as_json:
         body = {
             "functions": functions,

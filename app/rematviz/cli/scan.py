@@ -35,7 +35,7 @@ from rematviz.scan.reading import Reading, read_unit
 from rematviz.scan.units import Project, Unit, needs_compilers, project_at
 from rematviz.store.format import SCAN_PART, unpack
 from rematviz_engine.errors import InputError
-from rematviz_engine.explain.text import plural
+from rematviz_engine.explain.text import listed, plural
 from rematviz_engine.options.options import Options
 from rematviz_engine.pipeline.upload import Progress, check_choices
 from rematviz_engine.record.codec import to_json
@@ -196,9 +196,9 @@ def _complaints(
         yield from ((kernel, fails(text)) for kernel, text in verdict.breaches)
         yield from ((kernel, unjudged(text)) for kernel, text in verdict.unjudged)
         if verdict.unused:
+            names = listed([f"{key.name} on {key.target}" for key in verdict.unused], most=5)
             click.echo(
-                f"No kernel answers to {plural(len(verdict.unused), 'line')} of the budget.",
-                err=True,
+                printable(f"The budget names {names}, which the scan did not find."), err=True
             )
         if len(verdict.unused) == len(allowed) and result.kernels:
             yield (

@@ -47,7 +47,7 @@ _TOLD_BY_THE_RESULT = (
     "clang_flags",
 )
 
-_BUILDS = re.compile(r"((A is|B is|Both are) built with [^.]*\. )+")
+_BUILDS = re.compile(r"(((A is|B is|Both are|It is) built with|As built,) [^.]*\. )+")
 _MOST_SOURCE_LINES = 10_000
 _MOST_LINES_OF_EDIT = 300
 _MOST_ROWS_AT_ONCE = 5000

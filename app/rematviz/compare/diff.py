@@ -37,7 +37,12 @@ def sum_up(sides: Sides, results: Sequence[FileResult], left_out: Sequence[str] 
         each for each in failed if (each.file, each.run_line, each.function) not in listed_too
     ]
     message = diff_message(
-        directions, broken, same, len(others), unpaired=len(changed) - len(directions)
+        directions,
+        broken,
+        same,
+        len(others),
+        unpaired=len(changed) - len(directions),
+        in_part=len(failed) - len(others),
     )
     return Diff(
         message=str(join([message, _other_policy(sides, results)])),

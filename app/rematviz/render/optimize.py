@@ -94,7 +94,13 @@ def _footnote(functions: Sequence[OptimizedFunction]) -> list[str]:
     whose = sentences.WHOSE_FIGURES + (f" {finishers} finished the plans." if finishers else "")
     titles = (fix.title for function in functions for fix in function.fixes)
     fresh = sentences.FRESH if any(" fresh " in title for title in titles) else ""
-    return [fresh, whose, sentences.ADDED_WORK, sentences.NOT_A_SPEED_UP]
+    return [
+        fresh,
+        sentences.PLAN if finishers else "",
+        whose,
+        sentences.ADDED_WORK,
+        sentences.NOT_A_SPEED_UP,
+    ]
 
 
 def optimize_text(

@@ -195,10 +195,11 @@ def _source_table(summary: FunctionSummary) -> list[list[str]]:
     shown = [source for source in peak.sources if source.line][:_LINES_SHOWN]
     rows = []
     for source in shown:
-        calls = "".join(f" < {call.file}:{call.line}" for call in source.inlined_at)
+        calls = "".join(f", inlined at {call.file}:{call.line}" for call in source.inlined_at)
         figures = str(source.count), str(source.held_across_loop or "")
         variables = listed(source.variables, most=3)
-        text = (source.text or "")[:_SOURCE_SHOWN]
+        text = source.text or ""
+        text = f"{text[: _SOURCE_SHOWN - 1]}…" if text[_SOURCE_SHOWN:] else text
         rows.append([f"{source.file}:{source.line}{calls}", *figures, variables, text])
     if rest := [source for source in peak.sources if source not in shown]:
         held = sum(source.held_across_loop for source in rest)

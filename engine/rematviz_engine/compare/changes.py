@@ -401,7 +401,9 @@ def _first_respelling(change: Change) -> str:
 def _deed(ending: FinalState) -> str:
     if moved := ending.summary.moved:
         return f"moves {plural(len(moved), 'register')}"
-    return "rolls its moves back" if ending.summary.outcome == "rolled-back" else "keeps no move"
+    # A compiler's output does not show a rollback.
+    is_rolled_back = ending.summary.outcome == "rolled-back" and not ending.is_compilers
+    return "rolls its moves back" if is_rolled_back else "keeps no move"
 
 
 def _apart(names: Sequence[str], others: Sequence[str]) -> str:
@@ -414,7 +416,13 @@ def lone_sentence(side: str, verdict: str) -> str:
 
 
 def diff_message(
-    directions: Sequence[Direction], broken: int, same: int, failed: int, unpaired: int
+    directions: Sequence[Direction],
+    broken: int,
+    same: int,
+    failed: int,
+    *,
+    unpaired: int,
+    in_part: int,
 ) -> str:
     """`directions` are of the functions that both sides have. `broken` counts those that only the new side breaks."""
     changed = len(directions)
@@ -445,5 +453,6 @@ def diff_message(
         f"{failed:,} {others} could not be compared."
         if failed and changed + same + unpaired
         else "",
+        f"Of those that change, {in_part:,} could be compared only in part." if in_part else "",
     ]
     return str(join(sentences))

@@ -60,7 +60,9 @@ def compiler_sentence(summary: FunctionSummary) -> str:
         say("{} rematerialized {}{}", name, moved, _agreement(summary, compiler))
     ]
     if compiler.recorded and compiler.recorded == compiler.occupancy:
-        sentences.append(f"It ends at {waves_phrase(compiler.recorded)}.")
+        sentences.append(
+            f"Before allocation, its final order allows {waves_phrase(compiler.recorded)}."
+        )
         return join(sentences)
     if compiler.recorded:
         sentences.append(f"It records {waves_phrase(compiler.recorded)}.")

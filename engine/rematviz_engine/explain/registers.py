@@ -106,8 +106,16 @@ def _moved(timeline: Timeline, record: RegisterRecord) -> Text:
         into=say(" into {regions}", regions=into_phrase(move)) if move.into.count else "",
         along=say(" along with {leader}", leader=register(leader)) if leader != record.name else "",
         at=step(record.step),
-        undone=", and rolled back with the other moves" if record.fate is Fate.ROLLED_BACK else "",
+        undone=_undone(timeline) if record.fate is Fate.ROLLED_BACK else "",
     )
+
+
+def _undone(timeline: Timeline) -> str:
+    """The rollback's own step says why."""
+    for index in reversed(timeline.changing_steps):
+        if isinstance(timeline.event(index), RolledBack):
+            return say(", and rolled back with the other moves at {at}", at=step(index))
+    return ", and rolled back with the other moves"
 
 
 def _movers_before(timeline: Timeline, index: int, template: str) -> str:

@@ -47,6 +47,10 @@ FRESH = (
     "An empty asm makes its variable fresh. It emits no instruction and changes no value, but the "
     "optimizer no longer knows that, so it cannot reuse or hoist what depends on the variable."
 )
+PLAN = (
+    "A plan edits the compiler's machine code, so that values are computed again where they are used. "
+    "It comes as a binary, and not as a change to your source."
+)
 NO_TIME_FOR_PLANS = "The time ran out before every kernel had been given plans."
 FIXES_NOT_WRITTEN = (
     "No fix was written, because the moves that the compiler then makes do not pass the checker."
@@ -167,7 +171,7 @@ def broken_fixes_sentence(count: int) -> str:
 
 
 def out_of_time_sentence(seconds: float) -> str:
-    return f"The search for fixes reached its limit of {seconds:g} seconds, so there may be more to gain."
+    return f"The search for fixes stopped to stay within {seconds:g} seconds, so there may be more to gain."
 
 
 def obstacle_sentence(built: Built, settings: Settings) -> str:
@@ -301,7 +305,7 @@ def rebuilt_sentence(result: Built, added_work: float) -> str:
     """For a function that gains nothing, and still does not come out as the compiler's own."""
     price = f", at {_price(added_work)}" if added_work else ""
     figures = figures_phrase(result)
-    return f"What was written is not the compiler's own code{price}. It has {figures}."
+    return f"With what is chosen for the other kernels, its code changes too{price}. It then has {figures}."
 
 
 def trial_notes(own: OwnBuild, trials: Trials | None, *, is_compiled: bool) -> Iterator[str]:

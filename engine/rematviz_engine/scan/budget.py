@@ -15,6 +15,10 @@ _HEADING = """\
 # rematviz scan --budget fails when a kernel is worse than its line, or spills and has none.
 # Take a figure off a line to leave it unchecked.
 """
+_PERHAPS_RENAMED = (
+    "It has no line in the budget, while a line there has no kernel, so it may have been renamed. "
+    "Compare its figures with that line, and write the budget again."
+)
 _LONGEST_COMMENT = 100
 _QUALIFIERS = ("variant", "file", "rank")
 
@@ -144,6 +148,7 @@ def check_budget(kernels: Sequence[Kernel], budget: Budget) -> Verdict:
     verdict = Verdict([], [], [])
     named = {(key.target, key.name) for key in budget}
     used = set()
+    unlisted = []
     for kernel, keys in _with_keys(kernels):
         key = next((each for each in reversed(keys) if each in budget), None)
         if key:
@@ -155,7 +160,14 @@ def check_budget(kernels: Sequence[Kernel], budget: Budget) -> Verdict:
             verdict.breaches.append((kernel, f"{spills}, and has no line in the budget."))
         elif (kernel.target, kernel.name) in named:
             verdict.unjudged.append((kernel, "The budget has lines of its name, but none fits it."))
+        else:
+            unlisted.append(kernel)
     verdict.unused.extend(key for key in budget if key not in used)
+    # A C++ kernel gets another symbol with each new parameter, and must not escape its line so.
+    bereft = {key.target for key in verdict.unused}
+    verdict.unjudged.extend(
+        (kernel, _PERHAPS_RENAMED) for kernel in unlisted if kernel.target in bereft
+    )
     return verdict
 
 
