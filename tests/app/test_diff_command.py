@@ -241,7 +241,7 @@ def test_a_function_that_is_no_kernel_is_judged_by_its_waves_before_allocation(t
 def test_a_warning_is_not_given_as_the_cause_of_a_crash(tmp_path, llc):
     crash = "sys.exit('warning: this will be an error\\nAssertion `x` failed') if 'Occupancy' in text else None"
     _, result = against(tmp_path, llc, crash)
-    assert result["changed"][0]["summary"].endswith("Assertion `x` failed")
+    assert "this function: Assertion `x` failed." in result["changed"][0]["summary"]
 
 
 def test_a_switch_that_is_on_already_is_pointed_out():

@@ -37,7 +37,8 @@ def test_from_the_overview_to_a_binary_its_steps_and_back(open_page, server, llc
 
 
 def test_from_source_to_a_patch_its_before_and_after_and_back(open_page, server, clang):
-    path = server.function_path(LBM.read_text(), "lbm.hip", target="gfx90a", order="auto")
+    source = f"{LBM.read_text()}// No other test has found the fixes of this one.\n"
+    path = server.function_path(source, "lbm.hip", target="gfx90a", order="auto")
     page = open_page(server.url + path)
     page.get_by_role("button", name="Find fixes").click()
     expect(page.locator("#picked")).to_be_visible(timeout=120_000)
