@@ -217,7 +217,8 @@ document.addEventListener("htmx:after:request", (event) => {
   if (context.response.status < 400) return;
   event.preventDefault(); // Keep the pane and the address as they are.
   const page = new DOMParser().parseFromString(context.text, "text/html");
-  fail(context, page.querySelector("#problem, h1")?.textContent ?? `The server answered ${context.response.status}.`);
+  const cause = page.querySelector("#problem") ?? page.querySelector("h1");
+  fail(context, cause?.textContent ?? `The server answered ${context.response.status}.`);
 });
 
 document.addEventListener("htmx:before:swap", () => {

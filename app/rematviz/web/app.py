@@ -34,11 +34,13 @@ from rematviz.web import (
 from rematviz.web.abandoned import StopWhenAbandoned
 from rematviz.web.frame import is_partial, render
 from rematviz.web.guard import Guard
+from rematviz.web.late_refusals import SentForms
 from rematviz.web.responses import Api, json_response, problem_json, retry_header
 from rematviz.web.services import (
     FailedJobError,
     FoundCompilers,
     PendingError,
+    RefusedLateError,
     Server,
     Services,
     services_of,
@@ -64,7 +66,9 @@ def create_app(settings: Settings, store: Store, token: Token) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         to_thread.current_default_thread_limiter().total_tokens = _PAGE_THREADS
         runner = Runner(settings, store)
-        app.state.services = Services(settings, store, Library(store), runner, compilers, token)
+        app.state.services = Services(
+            settings, store, Library(store), runner, compilers, token, SentForms()
+        )
         await asyncio.gather(runner.ping(), asyncio.to_thread(_compile_templates))
         gc.freeze()
         try:
@@ -166,7 +170,9 @@ def _answer_failure(request: Request, error: Exception) -> Response:
         response = problem_json(found)
     elif isinstance(error, FailedJobError) and is_partial(request):
         response = Response(headers={"HX-Refresh": "true"})
-    elif isinstance(error, FailedJobError):
+    elif isinstance(error, RefusedLateError) and (form := services.sent_forms.find(error.job_id)):
+        response = form.show(request, found)
+    elif isinstance(error, FailedJobError) and not isinstance(error, RefusedLateError):
         response = forms.failed_job_page(request, services, error.job_id, found)
     else:
         response = render(request, "problem.html", found.status, problem=found)

@@ -250,7 +250,9 @@ async def submit_diff(request: Request, services: Server) -> Response:
         received = await receive(request, services, takes_a_folder=True)
         take_kept_files(received)
         asked, running = await _start(services, received)
-        return await services.go_when_done(running, f"/diffs/{asked.id}")
+        return await services.go_when_done(
+            running, f"/diffs/{asked.id}", received.as_sent_form(_refused)
+        )
     except ProblemError as error:
         return await asyncio.to_thread(_refused, request, services, received, error.problem)
 

@@ -195,7 +195,9 @@ async def submit_scan(request: Request, services: Server) -> Response:
         against = find_id(str(given.fields.pop("against", "")))
         job, running = await _start(services, given)
         query = f"?against={against}" if against else ""
-        return await services.go_when_done(running, f"/scans/{job.id}{query}")
+        return await services.go_when_done(
+            running, f"/scans/{job.id}{query}", received.as_sent_form(_form)
+        )
     except ProblemError as error:
         return await asyncio.to_thread(_form, request, services, received, error.problem)
 

@@ -27,6 +27,7 @@ from rematviz.store.format import OUTPUTS_PART, Header
 from rematviz.store.reader import Library, StoredAnalysis, StoredFunction
 from rematviz.store.repository import Store
 from rematviz.web.choices import check_fields
+from rematviz.web.late_refusals import SentForm, SentForms
 from rematviz_engine import InputError, Options
 
 _PATIENCE_SECONDS = 1.5  # After this the browser is sent to the address, which shows the progress.
@@ -48,6 +49,10 @@ class FailedJobError(ProblemError):
     def __init__(self, job_id: str, found: Problem) -> None:
         super().__init__(found)
         self.job_id = job_id
+
+
+class RefusedLateError(FailedJobError):
+    """Of a scan or a diff."""
 
 
 class Started(NamedTuple):
@@ -83,6 +88,7 @@ class Services:
     runner: Runner
     compilers: FoundCompilers
     token: Token
+    sent_forms: SentForms
     is_owner: bool = False
 
     @property
@@ -131,11 +137,11 @@ class Services:
     def stored_or_refused(
         self, noun: str, job_id: str, find: Callable[[], _Result | None]
     ) -> _Result:
-        """For a job that keeps no upload, so that its failure has no form to hand back."""
+        """For a job whose upload is not stored unless it succeeds."""
         try:
             found = self.result_of(job_id, find)
         except FailedJobError as error:
-            raise ProblemError(error.problem) from None
+            raise RefusedLateError(job_id, error.problem) from None
         if found is None:
             raise not_found(
                 f"There is no {noun} at this address. It may have been deleted, or be on another server."
@@ -181,8 +187,12 @@ class Services:
         if running:
             await running.wait(None)
 
-    async def go_when_done(self, running: Running | None, path: str) -> Response:
+    async def go_when_done(
+        self, running: Running | None, path: str, form: SentForm | None = None
+    ) -> Response:
         if running and not await running.wait(_PATIENCE_SECONDS):
+            if form:
+                self.sent_forms.keep(running.job.id, form)
             await self.runner.publish(running)
         return self.redirect(path)
 

@@ -3,22 +3,24 @@
 import base64
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import msgspec
-from fastapi import Request
+from fastapi import Request, Response
 from starlette.datastructures import UploadFile
 
 from rematviz.examples import EXAMPLES, recorded_toolchain
 from rematviz.inputs.archives import MOST_FILES, pack_files
 from rematviz.inputs.text import MIB
 from rematviz.jobs.analyze import AnalysisJob
-from rematviz.problems import DISK_FULL, ProblemError, invalid, is_disk_full, problem
+from rematviz.problems import DISK_FULL, Problem, ProblemError, invalid, is_disk_full, problem
 from rematviz.render.templates import STATIC
 from rematviz.web.choices import FLAG_LISTS, LISTS, check_fields
 from rematviz.web.guard import too_large
-from rematviz.web.services import Services
+from rematviz.web.late_refusals import SentForm
+from rematviz.web.services import Services, services_of
 
 _FILE_FIELDS = ("file", "source", "after")
 _MOST_FIELDS = 200
@@ -34,6 +36,14 @@ class Upload(NamedTuple):
 class Received:
     fields: dict[str, Any] = field(default_factory=dict)
     files: dict[str, Upload] = field(default_factory=dict)
+
+    def as_sent_form(
+        self, show: Callable[[Request, Services, "Received", Problem], Response]
+    ) -> SentForm:
+        return SentForm(
+            lambda request, found: show(request, services_of(request), self, found),
+            sum(len(upload.content) for upload in self.files.values()),
+        )
 
 
 async def receive(
