@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 
 import pytest
@@ -39,7 +40,10 @@ def test_a_slow_refusal_names_its_cause_and_hands_the_form_back(form, field, ope
         for worker in server.workers():
             os.kill(worker, signal.SIGCONT)
         expect(page.locator(f'[name="{field}"]')).to_have_value("gfx906")
-        expect(page.get_by_role("alert").filter(visible=True)).to_contain_text("mine.tar")
+        expect(page.get_by_role("alert").filter(visible=True)).to_contain_text(
+            re.compile("no (file|kernel)")
+        )
+        expect(page.locator("form").filter(has_text="mine.tar")).to_be_visible()
         page.close()
 
 
